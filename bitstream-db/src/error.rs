@@ -1,0 +1,33 @@
+//! Why a client could not get what it asked a database for.
+
+use std::time::SystemTime;
+
+use crate::blob::BlobError;
+use crate::files::FileError;
+use crate::http::HttpError;
+use crate::index::IndexError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the database {0} is remote, so it needs a trusted key")]
+    NoKey(String),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Http(#[from] HttpError),
+    #[error("the index of {database} is refused: {cause}")]
+    Index { database: String, cause: IndexError },
+    #[error("{file} is refused: {cause}")]
+    Blob { file: String, cause: BlobError },
+    #[error("the index of {database} expired at {}", humantime::format_rfc3339_seconds(*at))]
+    Expired { database: String, at: SystemTime },
+    #[error(
+        "the index of {database} is older than one seen before: expected sequence {seen} or later \
+         but found {found}"
+    )]
+    Older { database: String, seen: u64, found: u64 },
+    #[error("expected images for shell {shell} in {database} but found {found}")]
+    NoShell { database: String, shell: String, found: String },
+    #[error("{0} did not answer in time")]
+    Late(String),
+}

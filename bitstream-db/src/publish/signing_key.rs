@@ -1,0 +1,49 @@
+//! The publisher's secret key and its file.
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use crate::files::{self, FileError, cannot};
+use crate::key::{PublicKey, SECRET_PREFIX};
+
+const VERSION: &str = "v1:";
+const MAX_FILE_SIZE: u64 = 4096;
+
+pub struct SigningKey(pub(super) ed25519_dalek::SigningKey);
+
+impl SigningKey {
+    pub fn generate() -> io::Result<Self> {
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret)?;
+        Ok(Self(ed25519_dalek::SigningKey::from_bytes(&secret)))
+    }
+
+    pub fn read(path: &Path) -> Result<Self, FileError> {
+        let file = files::read_capped(path, MAX_FILE_SIZE)?;
+        let not_a_key = "it is not a signing key written by `almacl db init`";
+        String::from_utf8_lossy(&file)
+            .split_once(SECRET_PREFIX)
+            .and_then(|(_, rest)| rest.trim_end().strip_prefix(VERSION))
+            .and_then(|digits| hex::FromHex::from_hex(digits).ok())
+            .map(|secret| Self(ed25519_dalek::SigningKey::from_bytes(&secret)))
+            .ok_or_else(|| cannot("use", path)(io::Error::other(not_a_key)))
+    }
+
+    /// Writes the key to a new file that only its owner can read.
+    pub fn write_new(&self, path: &Path) -> Result<(), FileError> {
+        let write = || {
+            let mut file =
+                OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+            writeln!(file, "{SECRET_PREFIX}{VERSION}{}", hex::encode(self.0.as_bytes()))?;
+            file.sync_all()?;
+            files::sync_folder_of(path)
+        };
+        write().map_err(cannot("write", path))
+    }
+
+    pub fn public(&self) -> PublicKey {
+        PublicKey(self.0.verifying_key())
+    }
+}

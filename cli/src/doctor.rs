@@ -1,0 +1,269 @@
+//! `almacl doctor`: each thing that stands between a program and a board, checked in turn.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
+use std::{env, io};
+
+use almacl::config::Config;
+use almacl::fabric::Fabric;
+use anyhow::Result;
+use bitstream_db::{Access, Database, Error, IndexError, Location};
+use serde::Serialize;
+
+use crate::driver::{self, Boards};
+use crate::opencl;
+
+const VENDORS: &str = "/etc/OpenCL/vendors";
+const EXPIRY_NOTICE: Duration = Duration::from_hours(7 * 24);
+const RENEW: &str = "its publisher renews it by running `almacl build` again";
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    status: &'static str,
+    detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cure: Option<String>,
+}
+
+#[derive(Default)]
+struct Report(Vec<Finding>);
+
+pub fn run(as_json: bool, out: &mut impl Write) -> Result<ExitCode> {
+    let mut report = Report::default();
+    report.check_installation();
+    report.check_configuration();
+    if as_json {
+        writeln!(out, "{:#}", serde_json::json!(report.0))?;
+    } else {
+        for Finding { check, status, detail, cure } in &report.0 {
+            writeln!(out, "{status:<8}{check:<14}{detail}")?;
+            cure.iter().try_for_each(|cure| writeln!(out, "{:<22}-> {cure}", ""))?;
+        }
+    }
+    Ok(u8::from(report.0.iter().any(|finding| finding.status == "problem")).into())
+}
+
+impl Report {
+    fn ok(&mut self, check: &'static str, detail: impl Display) {
+        self.0.push(Finding { check, status: "ok", detail: detail.to_string(), cure: None });
+    }
+
+    fn note(&mut self, check: &'static str, detail: impl Display, cure: &str) {
+        self.0.push(Finding {
+            check,
+            status: "note",
+            detail: detail.to_string(),
+            cure: Some(cure.to_owned()),
+        });
+    }
+
+    fn problem(&mut self, check: &'static str, detail: impl Display, cure: &str) {
+        self.0.push(Finding {
+            check,
+            status: "problem",
+            detail: format!("{detail:#}"),
+            cure: Some(cure.to_owned()),
+        });
+    }
+
+    fn check_installation(&mut self) {
+        match opencl::Loader::open() {
+            Ok(_) => self.ok("loader", opencl::LOADER),
+            Err(error) => self.problem(
+                "loader",
+                error,
+                "install an OpenCL loader, such as the package ocl-icd-libopencl1",
+            ),
+        }
+        match driver::library() {
+            Ok(library) => self.ok("driver", library.display()),
+            Err(error) => self.problem(
+                "driver",
+                error,
+                "run `make install`, or set ALMACL_DRIVER to the library's path",
+            ),
+        }
+        let vendors = env::var_os("OCL_ICD_VENDORS")
+            .filter(|path| !path.is_empty())
+            .map_or(VENDORS.into(), PathBuf::from);
+        match registration(&vendors) {
+            Some(library) if library.is_absolute() && !library.is_file() => {
+                let detail = format!(
+                    "{} names {}, which does not exist",
+                    vendors.display(),
+                    library.display()
+                );
+                self.problem("registration", detail, "run `make install` again");
+            }
+            Some(library) => self.ok("registration", library.display()),
+            None => {
+                let detail = format!("{} does not list the driver", vendors.display());
+                self.note(
+                    "registration",
+                    detail,
+                    "start programs with `almacl run`, or run `sudo make install`",
+                );
+            }
+        }
+    }
+
+    fn check_configuration(&mut self) {
+        let opened = Config::load().and_then(|config| Ok((Boards::open(&config)?, config)));
+        let (boards, config) = match opened {
+            Ok(opened) => opened,
+            Err(error) => {
+                let cure = "correct or remove that setting, or make that file readable; until then programs see no platform";
+                return self.problem("configuration", error, cure);
+            }
+        };
+        self.ok(
+            "configuration",
+            config.file.as_ref().map_or("no file".to_owned(), |file| file.display().to_string()),
+        );
+        if !boards.are_configured {
+            let cure = "start programs with `almacl run`, or set ALMACL_BOARDS=virtual";
+            self.note("boards", "none is configured, so programs see no platform", cure);
+        }
+        if let Some(access) = &config.database {
+            self.check_cache(access);
+            let shells: BTreeSet<_> =
+                boards.fabrics.iter().map(|fabric| &fabric.board().shell).collect();
+            if !shells.into_iter().all(|shell| self.check_database(access, shell)) {
+                return;
+            }
+        }
+        boards.fabrics.iter().for_each(|fabric| self.check_board(fabric));
+    }
+
+    fn check_cache(&mut self, access: &Access) {
+        let cure = "give this user write permission there, or set ALMACL_CACHE; until then every run downloads again";
+        match (&access.location, &access.cache) {
+            (Location::Folder(_), _) => {}
+            (_, None) => self.problem(
+                "cache",
+                "this user has no home folder to keep one in",
+                "set ALMACL_CACHE",
+            ),
+            (_, Some(cache)) => match fs::create_dir_all(cache)
+                .and_then(|()| tempfile::tempfile_in(cache)?.write_all(b"probe"))
+            {
+                Ok(()) => self.ok("cache", cache.display()),
+                Err(error) => self.problem(
+                    "cache",
+                    format!("cannot write in {}: {error}", cache.display()),
+                    cure,
+                ),
+            },
+        }
+    }
+
+    /// Returns whether the database can be used.
+    fn check_database(&mut self, access: &Access, shell: &str) -> bool {
+        let database = match Database::open_fresh(access, shell) {
+            Ok(database) => database,
+            Err(error) => {
+                self.problem("database", &error, &cure_for(&error));
+                return false;
+            }
+        };
+        let (location, expiry) = (&access.location, database.root().expiry());
+        self.ok(
+            "database",
+            format!("{location} has {} images for the shell {shell}", database.images().len()),
+        );
+        match location {
+            Location::Folder(folder) => {
+                if let Err((path, error)) = open_every_file(folder, &database) {
+                    let cure = "give this user read permission, or copy the database again";
+                    self.problem(
+                        "database",
+                        format!("cannot read {}: {error}", path.display()),
+                        cure,
+                    );
+                }
+                if access.key.is_none() {
+                    self.note(
+                        "database",
+                        "without a key, its hashes are checked but not its signature",
+                        "set ALMACL_DB_KEY",
+                    );
+                }
+            }
+            Location::Web(_) if expiry < SystemTime::now() + EXPIRY_NOTICE => {
+                self.note(
+                    "database",
+                    format!("its index expires at {}", humantime::format_rfc3339_seconds(expiry)),
+                    RENEW,
+                );
+            }
+            Location::Web(_) => {}
+        }
+        true
+    }
+
+    fn check_board(&mut self, fabric: &Fabric) {
+        let board = fabric.board();
+        match fabric.catalog().map(|catalog| (catalog.kernels().len(), catalog.source_name())) {
+            Ok((0, source)) => {
+                let detail = format!(
+                    "{}: no image in {source} fits build {} of its shell",
+                    board.name, board.shell_build
+                );
+                self.problem("board", detail, &publish_for(&board.shell));
+            }
+            Ok((kernels, source)) => {
+                self.ok("board", format!("{}: {kernels} kernels from {source}", board.name))
+            }
+            Err(fault) => self.problem("board", fault, "try again"),
+        }
+    }
+}
+
+/// The library that the loader's list of vendors names for this driver.
+fn registration(vendors: &Path) -> Option<PathBuf> {
+    let files = fs::read_dir(vendors).map_or(vec![vendors.to_owned()], |folder| {
+        folder.flatten().map(|entry| entry.path()).collect()
+    });
+    let is_icd = |file: &&PathBuf| file.extension().is_some_and(|extension| extension == "icd");
+    let named = files
+        .iter()
+        .filter(is_icd)
+        .filter_map(|file| Some(PathBuf::from(fs::read_to_string(file).ok()?.trim())));
+    named.chain([vendors.to_owned()]).find(|library| library.ends_with(driver::LIBRARY))
+}
+
+fn open_every_file(folder: &Path, database: &Database) -> Result<(), (PathBuf, io::Error)> {
+    let files = database
+        .images()
+        .iter()
+        .flat_map(|image| image.bitstream.files().into_iter().chain(&image.firmware));
+    files
+        .map(|file| folder.join(file.path()))
+        .try_for_each(|path| File::open(&path).map(drop).map_err(|error| (path, error)))
+}
+
+fn cure_for(error: &Error) -> String {
+    match error {
+        Error::NoShell { shell, .. } => return publish_for(shell),
+        Error::NoKey(_) | Error::Index { cause: IndexError::Envelope(_), .. } => {
+            "check ALMACL_DB, and set ALMACL_DB_KEY to the key that its publisher gave you; if both are right, the index has been tampered with"
+        }
+        Error::Index { cause: IndexError::Format(_), .. } => "upgrade almacl",
+        Error::Index { .. } | Error::Blob { .. } => "the database is damaged; copy it again, or tell its publisher",
+        Error::File(_) => "set ALMACL_DB to a database's folder, and give this user permission to read it",
+        Error::Http(_) | Error::Late(_) => "check the URL, the server and the proxy variables; what is cached works meanwhile",
+        Error::Expired { .. } => return format!("check this machine's clock; if it is right, {RENEW}"),
+        Error::Older { .. } => "the server has a stale copy; tell its publisher",
+    }
+    .to_owned()
+}
+
+fn publish_for(shell: &str) -> String {
+    format!("use another database, or publish images with `almacl build --shell {shell}`")
+}

@@ -1,0 +1,67 @@
+//! Finding libalmacl.so, and starting a program on it.
+
+use std::env;
+use std::ffi::OsStr;
+use std::path::{self, PathBuf};
+use std::process::Command;
+
+use almacl::boards::Spec;
+use almacl::config::{Config, ConfigError, Setting};
+use almacl::fabric::Fabric;
+use anyhow::{Context, Result};
+
+pub const LIBRARY: &str = "libalmacl.so";
+const DEFAULT_BOARD: &str = "virtual";
+
+/// The driver that belongs with this command: beside it, as built, or in `../lib`, as installed.
+pub fn library() -> Result<PathBuf> {
+    let candidates = match env::var_os("ALMACL_DRIVER").filter(|path| !path.is_empty()) {
+        Some(path) => vec![path::absolute(path)?],
+        None => {
+            let command = env::current_exe().context("cannot find this command's own file")?;
+            let prefix = command.ancestors().nth(2);
+            [command.with_file_name(LIBRARY)]
+                .into_iter()
+                .chain(prefix.map(|prefix| prefix.join("lib").join(LIBRARY)))
+                .collect()
+        }
+    };
+    let tried: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
+    (candidates.into_iter().find(|path| path.is_file()))
+        .with_context(|| format!("there is no driver at {}", tried.join(" or ")))
+}
+
+/// The boards that a program gets under `almacl run`. Never none.
+pub struct Boards {
+    pub fabrics: Vec<Fabric>,
+    /// False if the virtual board stands in.
+    pub are_configured: bool,
+}
+
+impl Boards {
+    pub fn open(config: &Config) -> Result<Self, ConfigError> {
+        let fabrics = config.open_boards()?;
+        if !fabrics.is_empty() {
+            return Ok(Self { fabrics, are_configured: true });
+        }
+        let value = Spec::parse_list(DEFAULT_BOARD).unwrap_or_default();
+        let boards = Some(Setting { value, origin: "the default board".to_owned() });
+        Ok(Self {
+            fabrics: Config { boards, ..config.clone() }.open_boards()?,
+            are_configured: false,
+        })
+    }
+}
+
+/// A command whose only OpenCL platform is this driver. A broken configuration is an error here,
+/// where the program would only find no platform.
+pub fn command(program: &OsStr) -> Result<Command> {
+    let (library, mut command) = (library()?, Command::new(program));
+    // ocl-icd takes a library as its list of vendors. The Khronos loader finds no vendor in what is
+    // not a folder, and takes libraries from the second variable.
+    command.env("OCL_ICD_VENDORS", &library).env("OCL_ICD_FILENAMES", &library);
+    if !Boards::open(&Config::load()?)?.are_configured {
+        command.env("ALMACL_BOARDS", DEFAULT_BOARD);
+    }
+    Ok(command)
+}

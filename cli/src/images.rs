@@ -1,0 +1,30 @@
+//! Building a shell's images.
+
+use std::slice;
+
+use almacl::boards::virtual_board::{MAX_REGIONS, image};
+use almacl::kernels;
+use anyhow::{Context, Result, ensure};
+use bitstream_db::Image;
+use semver::Version;
+
+/// An image for each kernel that is named. With no names, an image for each family.
+pub fn build(shell: &str, names: &[String], version: &Version) -> Result<Vec<Image<Vec<u8>>>> {
+    ensure!(
+        shell == image::SHELL,
+        "there is no tool flow for the shell {shell:?}; the only shell is {}",
+        image::SHELL
+    );
+    if names.is_empty() {
+        return Ok(image::starters(version, MAX_REGIONS));
+    }
+    let build_one = |name: &String| {
+        let kernel = kernels::by_name(name).with_context(|| {
+            let known: Vec<_> =
+                kernels::all().map(|kernel| kernel.description.name.as_str()).collect();
+            format!("no kernel is named {name:?}; the kernels are {}", known.join(", "))
+        })?;
+        Ok(image::build(name, slice::from_ref(kernel), version, MAX_REGIONS))
+    };
+    names.iter().map(build_one).collect()
+}

@@ -1,0 +1,214 @@
+//! The driver's end of AlmaIF: discovery, firmware and the packet ring of one accelerator.
+
+mod error;
+mod layout;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use error::AlmaifError;
+use layout::{ARGUMENTS_SIZE, Layout};
+
+use crate::boards::{Board, BoardError, Window};
+use crate::kernels::Grid;
+use crate::wire::register::{self, Identity};
+use crate::wire::{self, Dispatch, Record, header, queue};
+
+pub enum Argument {
+    Pointer(u64),
+    /// `size` is 4 or 8.
+    Scalar {
+        value: u64,
+        size: usize,
+    },
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Completion {
+    pub succeeded: bool,
+    /// How long the packet ran, if the accelerator has a clock.
+    pub cycles: Option<u64>,
+}
+
+/// A running accelerator. Its packets run one after another, and nothing here ever waits for one.
+pub struct Accelerator {
+    board: Arc<dyn Board>,
+    region: usize,
+    layout: Layout,
+    /// Counts of packets since the ring was cleared: `released <= completed <= submitted`.
+    submitted: u32,
+    completed: u32,
+    released: u32,
+    /// Firmware may count packets in 32 bits or in 64, and unless the ring's length is a power of
+    /// two, those disagree on the slot after a wrap. So the ring is cleared before there is one.
+    clear_at: u32,
+}
+
+impl Accelerator {
+    /// Resets the accelerator in a loaded region, gives it its firmware and lets it run.
+    pub fn start(
+        board: Arc<dyn Board>,
+        region: usize,
+        window: Window,
+        firmware: &[u8],
+    ) -> Result<Self, AlmaifError> {
+        board.write_window(region, register::COMMAND, &[register::COMMAND_RESET])?;
+        let mut identity = [0; Identity::WORDS];
+        board.read_window(region, register::IDENTITY, &mut identity)?;
+        let layout = Layout::new(&Identity::decode(&identity), window)?;
+
+        let room = layout.configuration.end - layout.configuration.start;
+        if firmware.len().next_multiple_of(4) as u64 > room {
+            return Err(AlmaifError::Firmware { size: firmware.len(), room });
+        }
+        if !firmware.is_empty() {
+            board.write_window(region, layout.configuration.start, &wire::words_of(firmware))?;
+        }
+        let mut accelerator = Self {
+            board,
+            region,
+            layout,
+            submitted: 0,
+            completed: 0,
+            released: 0,
+            clear_at: u32::MAX,
+        };
+        accelerator.clear_ring_and_run()?;
+        Ok(accelerator)
+    }
+
+    /// Stops the accelerator, whatever it is doing.
+    pub fn reset(&self) -> Result<(), BoardError> {
+        self.write(register::COMMAND, &[register::COMMAND_RESET])
+    }
+
+    /// Whether a packet can be submitted now.
+    pub fn has_room(&mut self) -> Result<bool, AlmaifError> {
+        if self.submitted == self.clear_at {
+            if self.completed < self.submitted {
+                return Ok(false);
+            }
+            self.reset()?;
+            self.clear_ring_and_run()?;
+        }
+        // An accelerator may mark a packet invalid after completing it, which would erase a new one.
+        if self.submitted - self.released == self.layout.depth && self.released < self.completed {
+            let [first_word] = self.read(self.layout.packet(self.released))?;
+            self.released += u32::from(header::is_invalid(first_word));
+        }
+        Ok(self.submitted - self.released < self.layout.depth)
+    }
+
+    /// Submits a launch. There must be room.
+    pub fn dispatch(
+        &mut self,
+        kernel: u64,
+        grid: Grid,
+        arguments: &[Argument],
+    ) -> Result<(), AlmaifError> {
+        let mut cell = self.layout.blank_record().encode().to_vec();
+        for argument in arguments {
+            let (value, size) = match *argument {
+                Argument::Scalar { value, size } => (value, size),
+                Argument::Pointer(address) if self.can_point_at(address) => {
+                    (address, self.layout.pointer_size)
+                }
+                Argument::Pointer(address) => return Err(AlmaifError::Pointer(address)),
+            };
+            wire::push_argument(&mut cell, value, size);
+        }
+        let size = 4 * cell.len() as u64 - Record::SIZE;
+        if size > ARGUMENTS_SIZE {
+            return Err(AlmaifError::Arguments { size, limit: ARGUMENTS_SIZE });
+        }
+        let record = self.layout.cell(self.submitted);
+        let packet = Dispatch {
+            dimensions: if grid.height > 1 { 2 } else { 1 },
+            grid: [grid.width, grid.height, 1],
+            kernel,
+            arguments: record + Record::SIZE,
+            record,
+        }
+        .encode();
+
+        // The slot's header stays invalid until all that it stands for is in place.
+        let slot = self.layout.packet(self.submitted);
+        self.write(self.layout.offset_of(record), &cell)?;
+        self.write(slot + 4, &packet[1..])?;
+        self.write(slot, &packet[..1])?;
+        self.submitted += 1;
+        Ok(self.write(self.layout.queue + queue::WRITE_INDEX, &[self.submitted])?)
+    }
+
+    /// The outcome of the oldest packet whose outcome has not been returned, if it is done.
+    pub fn poll(&mut self) -> Result<Option<Completion>, AlmaifError> {
+        if self.completed == self.submitted {
+            return Ok(None);
+        }
+        let offset = self.layout.offset_of(self.layout.cell(self.completed));
+        let succeeded = match self.read(offset)? {
+            [0] => return Ok(None),
+            [Record::SUCCESS] => true,
+            [Record::FAILURE] => false,
+            [other] => {
+                let found = format!("{other:#x}");
+                return Err(AlmaifError::Reply {
+                    what: "the completion word",
+                    found,
+                    expected: "1 or 2",
+                });
+            }
+        };
+        let record = Record::decode(&self.read(offset)?);
+        self.completed += 1;
+        let cycles = record.finish.checked_sub(record.start).filter(|&cycles| cycles > 0);
+        Ok(Some(Completion { succeeded, cycles }))
+    }
+
+    /// For an accelerator that cannot reach board memory: the pointers where its buffers may go.
+    pub fn local_memory(&self) -> Option<Range<u64>> {
+        (!self.layout.bus_master).then(|| self.layout.spare_data())
+    }
+
+    /// Writes to local memory at an aligned pointer, padding to a whole word.
+    pub fn write_local(&self, pointer: u64, bytes: &[u8]) -> Result<(), BoardError> {
+        self.write(self.layout.offset_of(pointer), &wire::words_of(bytes))
+    }
+
+    pub fn read_local(&self, pointer: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+        let mut words = vec![0; bytes.len().div_ceil(4)];
+        self.board.read_window(self.region, self.layout.offset_of(pointer), &mut words)?;
+        for (bytes, word) in bytes.chunks_mut(4).zip(words) {
+            bytes.copy_from_slice(&word.to_le_bytes()[..bytes.len()]);
+        }
+        Ok(())
+    }
+
+    fn can_point_at(&self, address: u64) -> bool {
+        self.layout.pointer_size == 8 || u32::try_from(address).is_ok()
+    }
+
+    fn clear_ring_and_run(&mut self) -> Result<(), BoardError> {
+        let mut queue_header = [0; queue::PACKET_WORDS];
+        queue_header[queue::LENGTH as usize / 4] = self.layout.slots as u32;
+        self.write(self.layout.queue, &queue_header)?;
+        for slot in 0..self.layout.slots as u32 {
+            self.write(self.layout.packet(slot), &[header::INVALID])?;
+        }
+        (self.submitted, self.completed, self.released) = (0, 0, 0);
+        self.write(register::COMMAND, &[register::COMMAND_RUN])
+    }
+
+    /// No header or completion word is all ones, but that is what a lost board reads as.
+    fn read<const N: usize>(&self, offset: u64) -> Result<[u32; N], BoardError> {
+        let mut words = [0; N];
+        self.board.read_window(self.region, offset, &mut words)?;
+        if words[0] == u32::MAX { Err(BoardError::Lost) } else { Ok(words) }
+    }
+
+    fn write(&self, offset: u64, words: &[u32]) -> Result<(), BoardError> {
+        self.board.write_window(self.region, offset, words)
+    }
+}

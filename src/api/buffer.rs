@@ -1,0 +1,148 @@
+use std::ffi::c_void;
+
+use opencl_sys as cl;
+
+use super::context::{ObjectCallback, destructor};
+use super::entry::{create, status};
+use super::info::{self, Answer, boolean, list, pointer, size, uint, ulong};
+use super::pointers::{self, Out, required};
+use crate::device::HostSpan;
+use crate::runtime::handle::{self, Object, Raw};
+use crate::runtime::{Buffer, Context, Result, ensure};
+
+pub(super) unsafe extern "C" fn create_plain(
+    context: Raw,
+    flags: u64,
+    size: usize,
+    host: *mut c_void,
+    errcode_ret: *mut cl::cl_int,
+) -> Raw {
+    // SAFETY: the contract.
+    unsafe {
+        create("clCreateBuffer", context, errcode_ret, || {
+            new_buffer(context, Vec::new(), flags, size, host)
+        })
+    }
+}
+
+pub(super) unsafe extern "C" fn create_with_properties(
+    context: Raw,
+    properties: *const cl::cl_mem_properties,
+    flags: u64,
+    size: usize,
+    host: *mut c_void,
+    errcode_ret: *mut cl::cl_int,
+) -> Raw {
+    // SAFETY: the contract.
+    unsafe {
+        create("clCreateBufferWithProperties", context, errcode_ret, || {
+            new_buffer(context, pointers::properties(properties), flags, size, host)
+        })
+    }
+}
+
+/// # Safety
+/// `host` is null or has `size` bytes, which under `CL_MEM_USE_HOST_PTR` are the buffer's until it is destroyed.
+unsafe fn new_buffer(
+    context: Raw,
+    properties: Vec<u64>,
+    flags: u64,
+    size: usize,
+    host: *mut c_void,
+) -> Result<Raw> {
+    let context = handle::find(context)?;
+    ensure!(
+        properties.len() <= 1,
+        cl::CL_INVALID_PROPERTY,
+        "the buffer property {:#x} is not supported",
+        properties[0]
+    );
+    // SAFETY: the caller's promise.
+    let contents = (!host.is_null()).then(|| unsafe { HostSpan::new(host.cast(), size) });
+    Buffer::new(context, flags, size as u64, contents, properties).map(handle::give)
+}
+
+pub(super) unsafe extern "C" fn create_sub_buffer(
+    parent: Raw,
+    flags: u64,
+    kind: cl::cl_buffer_create_type,
+    region: *const c_void,
+    errcode_ret: *mut cl::cl_int,
+) -> Raw {
+    let body = || {
+        let parent = handle::find::<Buffer>(parent)?;
+        ensure!(
+            kind == cl::CL_BUFFER_CREATE_TYPE_REGION,
+            cl::CL_INVALID_VALUE,
+            "{kind:#x} is not a kind of sub-buffer"
+        );
+        // SAFETY: the contract, for this kind.
+        let region =
+            required(unsafe { region.cast::<cl::cl_buffer_region>().as_ref() }, "the region")?;
+        parent.sub_buffer(flags, region.origin as u64, region.size as u64).map(handle::give)
+    };
+    // SAFETY: the contract.
+    unsafe { create("clCreateSubBuffer", parent, errcode_ret, body) }
+}
+
+info::query!(get_info, "clGetMemObjectInfo", answer);
+
+fn answer(buffer: Raw, query: u32) -> Result<Answer> {
+    let buffer = handle::find::<Buffer>(buffer)?;
+    Ok(match query {
+        cl::CL_MEM_TYPE => uint(cl::CL_MEM_OBJECT_BUFFER),
+        cl::CL_MEM_FLAGS => ulong(buffer.flags),
+        cl::CL_MEM_SIZE => size(buffer.size() as usize),
+        cl::CL_MEM_HOST_PTR => pointer(buffer.application_pointer().unwrap_or_default().cast()),
+        cl::CL_MEM_MAP_COUNT => uint(buffer.map_count() as u32),
+        cl::CL_MEM_REFERENCE_COUNT => uint(buffer.handle().references()),
+        cl::CL_MEM_CONTEXT => info::object(&buffer.context),
+        cl::CL_MEM_ASSOCIATED_MEMOBJECT => {
+            pointer(buffer.parent.as_ref().map(handle::of).unwrap_or_default())
+        }
+        cl::CL_MEM_OFFSET => size(buffer.window.start as usize),
+        cl::CL_MEM_USES_SVM_POINTER => boolean(false),
+        cl::CL_MEM_PROPERTIES => list(buffer.properties.iter().copied().map(ulong)),
+        _ => return Err(info::unknown(query)),
+    })
+}
+
+pub(super) unsafe extern "C" fn set_destructor(
+    buffer: Raw,
+    callback: ObjectCallback,
+    user_data: *mut c_void,
+) -> cl::cl_int {
+    status("clSetMemObjectDestructorCallback", buffer, || {
+        // SAFETY: the contract.
+        handle::find::<Buffer>(buffer)?
+            .destructors
+            .push(unsafe { destructor(buffer, callback, user_data) }?);
+        Ok(())
+    })
+}
+
+pub(super) unsafe extern "C" fn get_image_formats(
+    context: Raw,
+    flags: u64,
+    image_type: cl::cl_mem_object_type,
+    room: cl::cl_uint,
+    formats: *mut cl::cl_image_format,
+    count: *mut cl::cl_uint,
+) -> cl::cl_int {
+    // SAFETY: the contract.
+    let count = unsafe { Out::new(count) };
+    status("clGetSupportedImageFormats", context, || {
+        handle::find::<Context>(context)?;
+        Buffer::check_flags(flags & !cl::CL_MEM_KERNEL_READ_AND_WRITE)?;
+        let is_image =
+            (cl::CL_MEM_OBJECT_IMAGE2D..=cl::CL_MEM_OBJECT_IMAGE1D_BUFFER).contains(&image_type);
+        ensure!(is_image, cl::CL_INVALID_VALUE, "{image_type:#x} is not a type of image");
+        ensure!(
+            room > 0 || formats.is_null(),
+            cl::CL_INVALID_VALUE,
+            "the list has room for no entry"
+        );
+        count.set(0);
+        Ok(())
+    })
+}

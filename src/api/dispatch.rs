@@ -1,0 +1,270 @@
+//! The ICD dispatch table, and the three symbols by which a loader finds it.
+//!
+//! The table holds no exported function. The loader exports the same names, and a call through one
+//! of them could end up back in the loader.
+
+use std::ffi::{c_char, c_void};
+
+use opencl_sys as cl;
+use opencl_sys::cl_icd::cl_icd_dispatch;
+
+use super::refusal::{Absent, refuse, refuse_outright, refuse_to_create};
+use super::{
+    buffer, context, device, enqueue, entry, event, kernel, platform, pointers, program, queue,
+    transfer,
+};
+use crate::runtime::handle::{self, Raw};
+use crate::runtime::{Buffer, Context, Device, Event, Kernel, Platform, Program, Queue};
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clIcdGetPlatformIDsKHR(
+    room: cl::cl_uint,
+    platforms: *mut Raw,
+    count: *mut cl::cl_uint,
+) -> cl::cl_int {
+    // SAFETY: the contract.
+    unsafe { get_platform_ids(room, platforms, count) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clGetPlatformInfo(
+    platform: Raw,
+    query: u32,
+    room: usize,
+    value: *mut c_void,
+    size: *mut usize,
+) -> cl::cl_int {
+    // SAFETY: the contract.
+    unsafe { platform::get_info(platform, query, room, value, size) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> *mut c_void {
+    // SAFETY: the contract.
+    unsafe { extension_address(name) }
+}
+
+/// The call that makes the first handle.
+unsafe extern "C" fn get_platform_ids(
+    room: cl::cl_uint,
+    platforms: *mut Raw,
+    count: *mut cl::cl_uint,
+) -> cl::cl_int {
+    handle::set_dispatch((&raw const DISPATCH).expose_provenance());
+    // SAFETY: the contract.
+    unsafe { platform::get_ids(room, platforms, count) }
+}
+
+unsafe extern "C" fn extension_address(name: *const c_char) -> *mut c_void {
+    // SAFETY: the contract.
+    match unsafe { pointers::text(name) }.unwrap_or_default().to_bytes() {
+        b"clIcdGetPlatformIDsKHR" => get_platform_ids as *mut c_void,
+        // ocl-icd asks for this one here too.
+        b"clGetPlatformInfo" => platform::get_info as *mut c_void,
+        _ => std::ptr::null_mut(),
+    }
+}
+
+unsafe extern "C" fn extension_address_for_platform(
+    _platform: Raw,
+    name: *const c_char,
+) -> *mut c_void {
+    // SAFETY: the contract.
+    unsafe { extension_address(name) }
+}
+
+extern "C" fn svm_alloc(
+    context: Raw,
+    _flags: u64,
+    _size: usize,
+    _alignment: cl::cl_uint,
+) -> *mut c_void {
+    entry::status("clSVMAlloc", context, || SVM.refuse::<Context, _>(context));
+    std::ptr::null_mut()
+}
+
+/// Only null can have come from `svm_alloc`.
+extern "C" fn svm_free(_context: Raw, _pointer: *mut c_void) {}
+
+macro_rules! counting {
+    ($operation:ident, $kind:ty, $name:ident) => {{
+        extern "C" fn entry(raw: Raw) -> cl::cl_int {
+            entry::$operation::<$kind>(stringify!($name), raw)
+        }
+        Some(entry)
+    }};
+}
+
+const IMAGES: Absent = Absent("images or samplers", cl::CL_INVALID_OPERATION);
+const NOT_AN_IMAGE: Absent = Absent("images", cl::CL_INVALID_MEM_OBJECT);
+const NOT_A_SAMPLER: Absent = Absent("samplers", cl::CL_INVALID_SAMPLER);
+const PIPES: Absent = Absent("pipes", cl::CL_INVALID_OPERATION);
+const NOT_A_PIPE: Absent = Absent("pipes", cl::CL_INVALID_MEM_OBJECT);
+const SVM: Absent = Absent("shared virtual memory", cl::CL_INVALID_OPERATION);
+const OPENGL: Absent = Absent("sharing with OpenGL", cl::CL_INVALID_CONTEXT);
+const NOT_FROM_GL: Absent = Absent("sharing with OpenGL", cl::CL_INVALID_GL_OBJECT);
+const SHARING: Absent = Absent("sharing with graphics APIs", cl::CL_INVALID_OPERATION);
+const SUB_DEVICES: Absent = Absent("sub-devices", cl::CL_INVALID_VALUE);
+const SUB_GROUPS: Absent = Absent("sub-groups", cl::CL_INVALID_OPERATION);
+const NATIVE_KERNELS: Absent = Absent("native kernels", cl::CL_INVALID_OPERATION);
+const IL: Absent = Absent("intermediate languages", cl::CL_INVALID_OPERATION);
+const LINKING: Absent = Absent("linking", cl::CL_LINKER_NOT_AVAILABLE);
+const DEVICE_QUEUES: Absent = Absent("queues on the device", cl::CL_INVALID_OPERATION);
+const PROGRAM_DESTRUCTORS: Absent = Absent("program destructors", cl::CL_INVALID_OPERATION);
+const CHANGING_QUEUES: Absent = Absent("changing a queue's properties", cl::CL_INVALID_OPERATION);
+const SUGGESTED_SIZES: Absent = Absent("suggesting a local size", cl::CL_INVALID_OPERATION);
+
+#[rustfmt::skip]
+static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
+    clGetPlatformIDs: Some(get_platform_ids),
+    clGetPlatformInfo: Some(platform::get_info),
+    clGetDeviceIDs: Some(platform::get_device_ids),
+    clGetDeviceInfo: Some(device::get_info),
+    clCreateContext: Some(context::create_with_devices),
+    clCreateContextFromType: Some(context::create_from_type),
+    clRetainContext: counting!(retain, Context, clRetainContext),
+    clReleaseContext: counting!(release, Context, clReleaseContext),
+    clGetContextInfo: Some(context::get_info),
+    clCreateCommandQueue: Some(queue::create_with_flags),
+    clRetainCommandQueue: counting!(retain, Queue, clRetainCommandQueue),
+    clReleaseCommandQueue: counting!(release, Queue, clReleaseCommandQueue),
+    clGetCommandQueueInfo: Some(queue::get_info),
+    clCreateBuffer: Some(buffer::create_plain),
+    clRetainMemObject: counting!(retain, Buffer, clRetainMemObject),
+    clReleaseMemObject: counting!(release, Buffer, clReleaseMemObject),
+    clGetSupportedImageFormats: Some(buffer::get_image_formats),
+    clGetMemObjectInfo: Some(buffer::get_info),
+    clCreateProgramWithSource: Some(program::create_with_source),
+    clCreateProgramWithBinary: Some(program::create_with_binary),
+    clRetainProgram: counting!(retain, Program, clRetainProgram),
+    clReleaseProgram: counting!(release, Program, clReleaseProgram),
+    clBuildProgram: Some(program::build),
+    clUnloadCompiler: Some(platform::unload_compiler),
+    clGetProgramInfo: Some(program::get_info),
+    clGetProgramBuildInfo: Some(program::get_build_info),
+    clCreateKernel: Some(kernel::create_by_name),
+    clCreateKernelsInProgram: Some(kernel::create_all),
+    clRetainKernel: counting!(retain, Kernel, clRetainKernel),
+    clReleaseKernel: counting!(release, Kernel, clReleaseKernel),
+    clSetKernelArg: Some(kernel::set_argument),
+    clGetKernelInfo: Some(kernel::get_info),
+    clGetKernelWorkGroupInfo: Some(kernel::get_work_group_info),
+    clWaitForEvents: Some(event::wait_for_events),
+    clGetEventInfo: Some(event::get_info),
+    clRetainEvent: counting!(retain, Event, clRetainEvent),
+    clReleaseEvent: counting!(release, Event, clReleaseEvent),
+    clGetEventProfilingInfo: Some(event::get_profiling_info),
+    clFlush: Some(queue::flush),
+    clFinish: Some(queue::finish),
+    clEnqueueReadBuffer: Some(transfer::read),
+    clEnqueueWriteBuffer: Some(transfer::write),
+    clEnqueueCopyBuffer: Some(transfer::copy),
+    clEnqueueMapBuffer: Some(transfer::map),
+    clEnqueueUnmapMemObject: Some(transfer::unmap),
+    clEnqueueNDRangeKernel: Some(kernel::enqueue_range),
+    clEnqueueTask: Some(kernel::enqueue_task),
+    clEnqueueMarker: Some(enqueue::marker),
+    clEnqueueWaitForEvents: Some(enqueue::wait_for_events),
+    clEnqueueBarrier: Some(enqueue::barrier),
+    clGetExtensionFunctionAddress: Some(extension_address),
+    clSetEventCallback: Some(event::set_callback),
+    clCreateSubBuffer: Some(buffer::create_sub_buffer),
+    clSetMemObjectDestructorCallback: Some(buffer::set_destructor),
+    clCreateUserEvent: Some(event::create_user_event),
+    clSetUserEventStatus: Some(event::set_user_event_status),
+    clEnqueueReadBufferRect: Some(transfer::read_rect),
+    clEnqueueWriteBufferRect: Some(transfer::write_rect),
+    clEnqueueCopyBufferRect: Some(transfer::copy_rect),
+    clRetainDeviceEXT: Some(device::retain_or_release),
+    clReleaseDeviceEXT: Some(device::retain_or_release),
+    clRetainDevice: Some(device::retain_or_release),
+    clReleaseDevice: Some(device::retain_or_release),
+    clCreateProgramWithBuiltInKernels: Some(program::create_with_built_ins),
+    clCompileProgram: Some(program::compile),
+    clUnloadPlatformCompiler: Some(platform::unload_platform_compiler),
+    clGetKernelArgInfo: Some(kernel::get_argument_info),
+    clEnqueueFillBuffer: Some(transfer::fill),
+    clEnqueueMigrateMemObjects: Some(transfer::migrate),
+    clEnqueueMarkerWithWaitList: Some(enqueue::marker_with_wait_list),
+    clEnqueueBarrierWithWaitList: Some(enqueue::barrier_with_wait_list),
+    clGetExtensionFunctionAddressForPlatform: Some(extension_address_for_platform),
+    clCreateCommandQueueWithProperties: Some(queue::create_with_properties),
+    clSVMAlloc: Some(svm_alloc),
+    clSVMFree: Some(svm_free),
+    clCloneKernel: Some(kernel::clone),
+    clGetDeviceAndHostTimer: Some(device::get_both_timers),
+    clGetHostTimer: Some(device::get_host_timer),
+    clCreateBufferWithProperties: Some(buffer::create_with_properties),
+    clSetContextDestructorCallback: Some(context::set_destructor),
+
+    clSetCommandQueueProperty: refuse!(clSetCommandQueueProperty(Queue, A, B, C), CHANGING_QUEUES),
+    clCreateImage2D: refuse_to_create!(clCreateImage2D(Context, A, B, C, D, E, F), IMAGES),
+    clCreateImage3D: refuse_to_create!(clCreateImage3D(Context, A, B, C, D, E, F, G, H), IMAGES),
+    clGetImageInfo: refuse!(clGetImageInfo(Buffer, A, B, C, D), NOT_AN_IMAGE),
+    clCreateSampler: refuse_to_create!(clCreateSampler(Context, A, B, C), IMAGES),
+    clRetainSampler: refuse_outright!(clRetainSampler(A), NOT_A_SAMPLER),
+    clReleaseSampler: refuse_outright!(clReleaseSampler(A), NOT_A_SAMPLER),
+    clGetSamplerInfo: refuse_outright!(clGetSamplerInfo(A, B, C, D, E), NOT_A_SAMPLER),
+    clEnqueueReadImage: refuse!(clEnqueueReadImage(Queue, A, B, C, D, E, F, G, H, I, J), IMAGES),
+    clEnqueueWriteImage: refuse!(clEnqueueWriteImage(Queue, A, B, C, D, E, F, G, H, I, J), IMAGES),
+    clEnqueueCopyImage: refuse!(clEnqueueCopyImage(Queue, A, B, C, D, E, F, G, H), IMAGES),
+    clEnqueueCopyImageToBuffer: refuse!(clEnqueueCopyImageToBuffer(Queue, A, B, C, D, E, F, G, H), IMAGES),
+    clEnqueueCopyBufferToImage: refuse!(clEnqueueCopyBufferToImage(Queue, A, B, C, D, E, F, G, H), IMAGES),
+    clEnqueueMapImage: refuse_to_create!(clEnqueueMapImage(Queue, A, B, C, D, E, F, G, H, I, J), IMAGES),
+    clEnqueueNativeKernel: refuse!(clEnqueueNativeKernel(Queue, A, B, C, D, E, F, G, H, I), NATIVE_KERNELS),
+    clCreateFromGLBuffer: refuse_to_create!(clCreateFromGLBuffer(Context, A, B), OPENGL),
+    clCreateFromGLTexture2D: refuse_to_create!(clCreateFromGLTexture2D(Context, A, B, C, D), OPENGL),
+    clCreateFromGLTexture3D: refuse_to_create!(clCreateFromGLTexture3D(Context, A, B, C, D), OPENGL),
+    clCreateFromGLRenderbuffer: refuse_to_create!(clCreateFromGLRenderbuffer(Context, A, B), OPENGL),
+    clGetGLObjectInfo: refuse!(clGetGLObjectInfo(Buffer, A, B), NOT_FROM_GL),
+    clGetGLTextureInfo: refuse!(clGetGLTextureInfo(Buffer, A, B, C, D), NOT_FROM_GL),
+    clEnqueueAcquireGLObjects: refuse!(clEnqueueAcquireGLObjects(Queue, A, B, C, D, E), OPENGL),
+    clEnqueueReleaseGLObjects: refuse!(clEnqueueReleaseGLObjects(Queue, A, B, C, D, E), OPENGL),
+    clGetGLContextInfoKHR: refuse_outright!(clGetGLContextInfoKHR(A, B, C, D, E), SHARING),
+    clGetDeviceIDsFromD3D10KHR: refuse!(clGetDeviceIDsFromD3D10KHR(Platform, A, B, C, D, E, F), SHARING),
+    clCreateFromD3D10BufferKHR: refuse_to_create!(clCreateFromD3D10BufferKHR(Context, A, B), SHARING),
+    clCreateFromD3D10Texture2DKHR: refuse_to_create!(clCreateFromD3D10Texture2DKHR(Context, A, B, C), SHARING),
+    clCreateFromD3D10Texture3DKHR: refuse_to_create!(clCreateFromD3D10Texture3DKHR(Context, A, B, C), SHARING),
+    clEnqueueAcquireD3D10ObjectsKHR: refuse!(clEnqueueAcquireD3D10ObjectsKHR(Queue, A, B, C, D, E), SHARING),
+    clEnqueueReleaseD3D10ObjectsKHR: refuse!(clEnqueueReleaseD3D10ObjectsKHR(Queue, A, B, C, D, E), SHARING),
+    clCreateSubDevicesEXT: refuse!(clCreateSubDevicesEXT(Device, A, B, C, D), SUB_DEVICES),
+    clCreateEventFromGLsyncKHR: refuse_to_create!(clCreateEventFromGLsyncKHR(Context, A), OPENGL),
+    clCreateSubDevices: refuse!(clCreateSubDevices(Device, A, B, C, D), SUB_DEVICES),
+    clCreateImage: refuse_to_create!(clCreateImage(Context, A, B, C, D), IMAGES),
+    clLinkProgram: refuse_to_create!(clLinkProgram(Context, A, B, C, D, E, F, G), LINKING),
+    clEnqueueFillImage: refuse!(clEnqueueFillImage(Queue, A, B, C, D, E, F, G), IMAGES),
+    clCreateFromGLTexture: refuse_to_create!(clCreateFromGLTexture(Context, A, B, C, D), OPENGL),
+    clGetDeviceIDsFromD3D11KHR: refuse!(clGetDeviceIDsFromD3D11KHR(Platform, A, B, C, D, E, F), SHARING),
+    clCreateFromD3D11BufferKHR: refuse_to_create!(clCreateFromD3D11BufferKHR(Context, A, B), SHARING),
+    clCreateFromD3D11Texture2DKHR: refuse_to_create!(clCreateFromD3D11Texture2DKHR(Context, A, B, C), SHARING),
+    clCreateFromD3D11Texture3DKHR: refuse_to_create!(clCreateFromD3D11Texture3DKHR(Context, A, B, C), SHARING),
+    clCreateFromDX9MediaSurfaceKHR: refuse_to_create!(clCreateFromDX9MediaSurfaceKHR(Context, A, B, C, D), SHARING),
+    clEnqueueAcquireD3D11ObjectsKHR: refuse!(clEnqueueAcquireD3D11ObjectsKHR(Queue, A, B, C, D, E), SHARING),
+    clEnqueueReleaseD3D11ObjectsKHR: refuse!(clEnqueueReleaseD3D11ObjectsKHR(Queue, A, B, C, D, E), SHARING),
+    clGetDeviceIDsFromDX9MediaAdapterKHR: refuse!(clGetDeviceIDsFromDX9MediaAdapterKHR(Platform, A, B, C, D, E, F, G), SHARING),
+    clEnqueueAcquireDX9MediaSurfacesKHR: refuse!(clEnqueueAcquireDX9MediaSurfacesKHR(Queue, A, B, C, D, E), SHARING),
+    clEnqueueReleaseDX9MediaSurfacesKHR: refuse!(clEnqueueReleaseDX9MediaSurfacesKHR(Queue, A, B, C, D, E), SHARING),
+    clCreateFromEGLImageKHR: refuse_to_create!(clCreateFromEGLImageKHR(Context, A, B, C, D), SHARING),
+    clEnqueueAcquireEGLObjectsKHR: refuse!(clEnqueueAcquireEGLObjectsKHR(Queue, A, B, C, D, E), SHARING),
+    clEnqueueReleaseEGLObjectsKHR: refuse!(clEnqueueReleaseEGLObjectsKHR(Queue, A, B, C, D, E), SHARING),
+    clCreateEventFromEGLSyncKHR: refuse_to_create!(clCreateEventFromEGLSyncKHR(Context, A, B), SHARING),
+    clCreatePipe: refuse_to_create!(clCreatePipe(Context, A, B, C, D), PIPES),
+    clGetPipeInfo: refuse!(clGetPipeInfo(Buffer, A, B, C, D), NOT_A_PIPE),
+    clEnqueueSVMFree: refuse!(clEnqueueSVMFree(Queue, A, B, C, D, E, F, G), SVM),
+    clEnqueueSVMMemcpy: refuse!(clEnqueueSVMMemcpy(Queue, A, B, C, D, E, F, G), SVM),
+    clEnqueueSVMMemFill: refuse!(clEnqueueSVMMemFill(Queue, A, B, C, D, E, F, G), SVM),
+    clEnqueueSVMMap: refuse!(clEnqueueSVMMap(Queue, A, B, C, D, E, F, G), SVM),
+    clEnqueueSVMUnmap: refuse!(clEnqueueSVMUnmap(Queue, A, B, C, D), SVM),
+    clCreateSamplerWithProperties: refuse_to_create!(clCreateSamplerWithProperties(Context, A), IMAGES),
+    clSetKernelArgSVMPointer: refuse!(clSetKernelArgSVMPointer(Kernel, A, B), SVM),
+    clSetKernelExecInfo: refuse!(clSetKernelExecInfo(Kernel, A, B, C), SVM),
+    clGetKernelSubGroupInfoKHR: refuse!(clGetKernelSubGroupInfoKHR(Kernel, A, B, C, D, E, F, G), SUB_GROUPS),
+    clCreateProgramWithIL: refuse_to_create!(clCreateProgramWithIL(Context, A, B), IL),
+    clEnqueueSVMMigrateMem: refuse!(clEnqueueSVMMigrateMem(Queue, A, B, C, D, E, F, G), SVM),
+    clGetKernelSubGroupInfo: refuse!(clGetKernelSubGroupInfo(Kernel, A, B, C, D, E, F, G), SUB_GROUPS),
+    clSetDefaultDeviceCommandQueue: refuse!(clSetDefaultDeviceCommandQueue(Context, A, B), DEVICE_QUEUES),
+    clSetProgramReleaseCallback: refuse!(clSetProgramReleaseCallback(Program, A, B), PROGRAM_DESTRUCTORS),
+    clSetProgramSpecializationConstant: refuse!(clSetProgramSpecializationConstant(Program, A, B, C), IL),
+    clCreateImageWithProperties: refuse_to_create!(clCreateImageWithProperties(Context, A, B, C, D, E), IMAGES),
+    clGetKernelSuggestedLocalWorkSize: refuse!(clGetKernelSuggestedLocalWorkSize(Queue, A, B, C, D, E), SUGGESTED_SIZES),
+};

@@ -1,0 +1,146 @@
+//! What all `clEnqueue` calls share, and those of them that only order others.
+
+use std::ptr;
+use std::sync::Arc;
+
+use opencl_sys as cl;
+
+use super::entry::status;
+use super::pointers::{self, Out, objects};
+use crate::runtime::handle::{self, Raw};
+use crate::runtime::{Error, Event, Queue, Result, Scope, Task, ensure};
+
+/// A call's queue, wait list and place for its event.
+pub(super) struct Submission<'a> {
+    queue: Raw,
+    wait_count: cl::cl_uint,
+    wait_list: Option<&'a [Raw]>,
+    event: Out<Raw>,
+    is_blocking: bool,
+    scope: Scope,
+}
+
+impl Submission<'_> {
+    /// # Safety
+    /// `wait_list` is null or has `wait_count` entries, and `event` is null or writable.
+    pub(super) unsafe fn new(
+        queue: Raw,
+        wait_count: cl::cl_uint,
+        wait_list: *const Raw,
+        event: *mut Raw,
+    ) -> Self {
+        // SAFETY: the caller's promise.
+        let (wait_list, event) =
+            unsafe { (pointers::array(wait_list, wait_count as usize), Out::new(event)) };
+        Self { queue, wait_count, wait_list, event, is_blocking: false, scope: Scope::default() }
+    }
+
+    pub(super) fn blocking(self, is_blocking: cl::cl_bool) -> Self {
+        Self { is_blocking: is_blocking != cl::CL_FALSE, ..self }
+    }
+
+    /// The whole of an entry point that returns a status.
+    pub(super) fn call(
+        self,
+        name: &str,
+        command_type: cl::cl_command_type,
+        task: impl FnOnce(&Queue) -> Result<Task>,
+    ) -> cl::cl_int {
+        status(name, self.queue, || self.submit(command_type, task))
+    }
+
+    /// `task` is called last, so that nothing it does need be undone for a bad wait list.
+    pub(super) fn submit(
+        self,
+        command_type: cl::cl_command_type,
+        task: impl FnOnce(&Queue) -> Result<Task>,
+    ) -> Result<()> {
+        let queue = handle::find::<Queue>(self.queue)?;
+        let awaited = self.awaited(&queue)?;
+        let event = queue.enqueue(command_type, task(&queue)?, &awaited, self.scope);
+        if self.is_blocking {
+            event.wait()?;
+        }
+        if self.event.is_wanted() {
+            self.event.set(handle::give(event));
+        }
+        Ok(())
+    }
+
+    fn awaited(&self, queue: &Queue) -> Result<Vec<Arc<Event>>> {
+        let count = self.wait_count;
+        let is_consistent = self.wait_list.is_some() == (count > 0);
+        ensure!(
+            is_consistent,
+            cl::CL_INVALID_EVENT_WAIT_LIST,
+            "the wait list must be null exactly when its count is 0, and the count is {count}"
+        );
+        let find = |&raw: &Raw| {
+            let event = handle::find::<Event>(raw)
+                .map_err(|error| Error { code: cl::CL_INVALID_EVENT_WAIT_LIST, ..error })?;
+            queue.context.check_same(&event.context, "an event of the wait list").map(|()| event)
+        };
+        self.wait_list.unwrap_or_default().iter().map(find).collect()
+    }
+
+    /// A marker or a barrier. Without a wait list it waits for all that came before it.
+    fn order(mut self, command_type: cl::cl_command_type) -> Result<()> {
+        self.scope = Scope {
+            follows_all: self.wait_count == 0,
+            is_fence: command_type == cl::CL_COMMAND_BARRIER,
+        };
+        self.submit(command_type, |_| Ok(Task::default()))
+    }
+}
+
+pub(super) unsafe extern "C" fn marker_with_wait_list(
+    queue: Raw,
+    count: cl::cl_uint,
+    list: *const Raw,
+    event: *mut Raw,
+) -> cl::cl_int {
+    // SAFETY: the contract.
+    let submission = unsafe { Submission::new(queue, count, list, event) };
+    status("clEnqueueMarkerWithWaitList", queue, || submission.order(cl::CL_COMMAND_MARKER))
+}
+
+pub(super) unsafe extern "C" fn barrier_with_wait_list(
+    queue: Raw,
+    count: cl::cl_uint,
+    list: *const Raw,
+    event: *mut Raw,
+) -> cl::cl_int {
+    // SAFETY: the contract.
+    let submission = unsafe { Submission::new(queue, count, list, event) };
+    status("clEnqueueBarrierWithWaitList", queue, || submission.order(cl::CL_COMMAND_BARRIER))
+}
+
+pub(super) unsafe extern "C" fn marker(queue: Raw, event: *mut Raw) -> cl::cl_int {
+    // SAFETY: the contract.
+    let submission = unsafe { Submission::new(queue, 0, ptr::null(), event) };
+    status("clEnqueueMarker", queue, || {
+        handle::find::<Queue>(queue)?;
+        ensure!(!event.is_null(), cl::CL_INVALID_VALUE, "the event's pointer is null");
+        submission.order(cl::CL_COMMAND_MARKER)
+    })
+}
+
+pub(super) extern "C" fn barrier(queue: Raw) -> cl::cl_int {
+    // SAFETY: both pointers are null.
+    let submission = unsafe { Submission::new(queue, 0, ptr::null(), ptr::null_mut()) };
+    status("clEnqueueBarrier", queue, || submission.order(cl::CL_COMMAND_BARRIER))
+}
+
+pub(super) unsafe extern "C" fn wait_for_events(
+    queue: Raw,
+    count: cl::cl_uint,
+    list: *const Raw,
+) -> cl::cl_int {
+    // SAFETY: the contract.
+    let submission = unsafe { Submission::new(queue, count, list, ptr::null_mut()) };
+    status("clEnqueueWaitForEvents", queue, || {
+        handle::find::<Queue>(queue)?;
+        objects::<Event>(submission.wait_list)?;
+        submission.order(cl::CL_COMMAND_BARRIER)
+    })
+}

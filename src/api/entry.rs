@@ -1,0 +1,72 @@
+//! What every entry point is wrapped in: no panic gets out, and each error is told and made a code.
+
+use std::ptr;
+
+use opencl_sys as cl;
+
+use super::pointers::Out;
+use super::process;
+use crate::guest;
+use crate::runtime::handle::{self, Object, Raw};
+use crate::runtime::{Error, Result};
+
+/// For a call that returns a status. `subject` is the handle that leads to the context to be told.
+pub(super) fn status(name: &str, subject: Raw, body: impl FnOnce() -> Result<()>) -> cl::cl_int {
+    call(name, subject, body).err().unwrap_or(cl::CL_SUCCESS)
+}
+
+/// For a call that returns a pointer, and its status through `errcode_ret`.
+///
+/// # Safety
+/// `errcode_ret` is null or writable.
+pub(super) unsafe fn create(
+    name: &str,
+    subject: Raw,
+    errcode_ret: *mut cl::cl_int,
+    body: impl FnOnce() -> Result<Raw>,
+) -> Raw {
+    let outcome = call(name, subject, body);
+    // SAFETY: the caller's promise.
+    unsafe { Out::new(errcode_ret) }.set(outcome.err().unwrap_or(cl::CL_SUCCESS));
+    outcome.unwrap_or(ptr::null_mut())
+}
+
+pub(super) fn retain<T: Object>(name: &str, raw: Raw) -> cl::cl_int {
+    count(name, raw, || handle::find::<T>(raw).map(handle::give).map(drop))
+}
+
+pub(super) fn release<T: Object>(name: &str, raw: Raw) -> cl::cl_int {
+    count(name, raw, || handle::find::<T>(raw).and_then(handle::release))
+}
+
+/// A forked child runs its parent's destructors, and they should find nothing wrong.
+pub(super) fn count(name: &str, raw: Raw, body: impl FnOnce() -> Result<()>) -> cl::cl_int {
+    if guest::is_orphan() { cl::CL_SUCCESS } else { status(name, raw, body) }
+}
+
+fn call<T>(
+    name: &str,
+    subject: Raw,
+    body: impl FnOnce() -> Result<T>,
+) -> std::result::Result<T, cl::cl_int> {
+    if guest::is_orphan() {
+        process::explain_fork();
+        return Err(cl::CL_OUT_OF_RESOURCES);
+    }
+    let outcome =
+        guest::contain(body).unwrap_or_else(|bug| Err(Error::new(cl::CL_OUT_OF_RESOURCES, bug)));
+    outcome.map_err(|error| {
+        let _ = guest::contain(|| tell(name, subject, &error));
+        error.code
+    })
+}
+
+fn tell(name: &str, subject: Raw, error: &Error) {
+    if error.is_quiet {
+        return log::debug!("{name}: {}", error.message);
+    }
+    match handle::find_any(subject).and_then(|object| object.context()) {
+        Some(context) => context.announce(&format!("{name}: {}", error.message)),
+        None => log::warn!("{name}: {}", error.message),
+    }
+}

@@ -1,0 +1,25 @@
+//! The C entry points: they check arguments, call the runtime and turn errors into codes.
+//!
+//! Every `unsafe extern "C"` function here has one safety contract, the one that the OpenCL
+//! specification gives its caller: a pointer that is not null points at as much as the call says,
+//! and stays valid for as long as the specification asks. Handles are exempt: they are looked up,
+//! never followed. A `SAFETY` comment that cites "the contract" means this.
+
+#![expect(unsafe_code)]
+
+mod buffer;
+mod context;
+mod device;
+mod dispatch;
+mod enqueue;
+mod entry;
+mod event;
+mod info;
+mod kernel;
+mod platform;
+mod pointers;
+mod process;
+mod program;
+mod queue;
+mod refusal;
+mod transfer;

@@ -1,0 +1,69 @@
+//! The driver's hooks into its host process: standard error, panics, fork and exit.
+
+use std::io::{self, Write};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+
+use crate::guest;
+
+/// The logger and the panic hook belong to this library's own copy of `log` and `std`.
+pub(super) fn start_logging() {
+    let _ = crate::logger().target(env_logger::Target::Pipe(Box::new(StandardError))).try_init();
+    std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
+}
+
+pub(super) fn watch_fork_and_exit() {
+    extern "C" fn in_child() {
+        guest::note_fork();
+    }
+    extern "C" fn at_exit() {
+        guest::note_exit();
+    }
+    // SAFETY: both handlers are sound at any time, and the library is linked never to be unloaded.
+    unsafe {
+        libc::pthread_atfork(None, None, Some(in_child));
+        libc::atexit(at_exit);
+    }
+}
+
+/// Says once why calls fail in a forked child. It bypasses the logger, whose lock may be held for ever.
+pub(super) fn explain_fork() {
+    static IS_EXPLAINED: AtomicBool = AtomicBool::new(false);
+    if !IS_EXPLAINED.swap(true, Relaxed) && log::max_level() >= log::Level::Warn {
+        let _ = StandardError.write_all(
+            b"almacl: warn: OpenCL was in use before this process was forked, so it works only in the \
+              parent; fork before creating a context, or start a new program\n",
+        );
+    }
+}
+
+/// Standard error, without a lock, and without the SIGPIPE that would end the application if
+/// nothing reads it any more.
+struct StandardError;
+
+impl Write for StandardError {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let sigpipe = SigSet::from(Signal::SIGPIPE);
+        let before = sigpipe.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        // SAFETY: the pointer and the length are a slice's.
+        let written =
+            unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) };
+        let outcome = usize::try_from(written).map_err(|_| io::Error::last_os_error());
+        if outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+            && !before.contains(Signal::SIGPIPE)
+        {
+            // SAFETY: a timespec of zeros is valid, and the info pointer may be null.
+            unsafe {
+                libc::sigtimedwait(sigpipe.as_ref(), std::ptr::null_mut(), &std::mem::zeroed())
+            };
+        }
+        before.thread_set_mask()?;
+        outcome
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

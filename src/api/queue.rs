@@ -1,0 +1,94 @@
+use opencl_sys as cl;
+
+use super::device::QUEUE_PROPERTIES;
+use super::entry::{create, status};
+use super::info::{self, Answer, list, pointer, uint, ulong};
+use super::pointers;
+use crate::runtime::handle::{self, Object, Raw};
+use crate::runtime::{Error, Queue, Result, ensure};
+
+pub(super) unsafe extern "C" fn create_with_flags(
+    context: Raw,
+    device: Raw,
+    flags: u64,
+    errcode_ret: *mut cl::cl_int,
+) -> Raw {
+    // SAFETY: the contract.
+    unsafe {
+        create("clCreateCommandQueue", context, errcode_ret, || {
+            new_queue(context, device, flags, Vec::new())
+        })
+    }
+}
+
+pub(super) unsafe extern "C" fn create_with_properties(
+    context: Raw,
+    device: Raw,
+    properties: *const cl::cl_queue_properties,
+    errcode_ret: *mut cl::cl_int,
+) -> Raw {
+    // SAFETY: the contract.
+    unsafe {
+        create("clCreateCommandQueueWithProperties", context, errcode_ret, || {
+            new_queue(context, device, 0, pointers::properties(properties))
+        })
+    }
+}
+
+fn new_queue(context: Raw, device: Raw, flags: u64, property_list: Vec<u64>) -> Result<Raw> {
+    const ON_DEVICE: u64 = cl::CL_QUEUE_ON_DEVICE | cl::CL_QUEUE_ON_DEVICE_DEFAULT;
+    let (context, device) = (handle::find(context)?, handle::find(device)?);
+    let (flag_pairs, others): (Vec<[u64; 2]>, Vec<_>) = property_list
+        .as_chunks()
+        .0
+        .iter()
+        .partition(|[name, _]| *name == u64::from(cl::CL_QUEUE_PROPERTIES));
+    let flags = flag_pairs.first().map_or(flags, |[_, flags]| *flags);
+    ensure!(
+        flags & !(QUEUE_PROPERTIES | ON_DEVICE) == 0,
+        cl::CL_INVALID_VALUE,
+        "{flags:#x} is not a set of queue properties"
+    );
+    ensure!(
+        flags & ON_DEVICE == 0,
+        cl::CL_INVALID_QUEUE_PROPERTIES,
+        "the device has no queues of its own"
+    );
+    if let Some([name, _]) = others.first().or(flag_pairs.get(1)) {
+        return Err(Error::new(
+            cl::CL_INVALID_VALUE,
+            format!("the queue property {name:#x} is unknown or given twice"),
+        ));
+    }
+    Queue::new(context, &device, flags, property_list).map(handle::give)
+}
+
+info::query!(get_info, "clGetCommandQueueInfo", answer);
+
+fn answer(queue: Raw, query: u32) -> Result<Answer> {
+    let queue = handle::find::<Queue>(queue)?;
+    Ok(match query {
+        cl::CL_QUEUE_CONTEXT => info::object(&queue.context),
+        cl::CL_QUEUE_DEVICE => info::object(queue.device()),
+        cl::CL_QUEUE_REFERENCE_COUNT => uint(queue.handle().references()),
+        cl::CL_QUEUE_PROPERTIES => ulong(queue.properties),
+        cl::CL_QUEUE_PROPERTIES_ARRAY => list(queue.property_list.iter().copied().map(ulong)),
+        cl::CL_QUEUE_DEVICE_DEFAULT => pointer(Raw::default()),
+        cl::CL_QUEUE_SIZE => {
+            return Err(Error::quiet(
+                cl::CL_INVALID_COMMAND_QUEUE,
+                "only a queue on a device has a size",
+            ));
+        }
+        _ => return Err(info::unknown(query)),
+    })
+}
+
+/// Commands start as soon as they can, so there is never anything to flush.
+pub(super) extern "C" fn flush(queue: Raw) -> cl::cl_int {
+    status("clFlush", queue, || handle::find::<Queue>(queue).map(drop))
+}
+
+pub(super) extern "C" fn finish(queue: Raw) -> cl::cl_int {
+    status("clFinish", queue, || handle::find::<Queue>(queue)?.finish())
+}

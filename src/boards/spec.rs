@@ -1,0 +1,171 @@
+//! A board as the user names it: `kind,key=value,...`.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spec {
+    pub kind: String,
+    options: Vec<(String, String)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SpecError {
+    #[error("{0:?} is not a kind of board; the kinds are virtual and auto")]
+    Kind(String),
+    #[error("{0:?} is not of the form key=value")]
+    Form(String),
+    #[error("the option {0:?} is given twice")]
+    Repeated(String),
+    #[error("{key:?} is not an option of this board; its options are {known}")]
+    Unknown { key: String, known: String },
+    #[error("{key} cannot be {value:?}; it takes {expected}")]
+    Value { key: &'static str, value: String, expected: String },
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl Spec {
+    /// Parses boards separated by white space. Space around `,` and `=` separates nothing.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, SpecError> {
+        let mut boards: Vec<String> = Vec::new();
+        for word in text.split_whitespace() {
+            match boards.last_mut() {
+                Some(board) if board.ends_with([',', '=']) || word.starts_with([',', '=']) => {
+                    board.push_str(word);
+                }
+                _ => boards.push(word.to_owned()),
+            }
+        }
+        boards.iter().map(|board| board.parse()).collect()
+    }
+
+    pub fn options(&self) -> Options {
+        Options { left: self.options.clone(), known: Vec::new() }
+    }
+}
+
+impl FromStr for Spec {
+    type Err = SpecError;
+
+    fn from_str(text: &str) -> Result<Self, SpecError> {
+        let (kind, rest) = text.split_once(',').unwrap_or((text, ""));
+        let mut options: Vec<(String, String)> = Vec::new();
+        for option in rest.split(',').filter(|option| !option.is_empty()) {
+            let (key, value) =
+                option.split_once('=').ok_or_else(|| SpecError::Form(option.to_owned()))?;
+            if options.iter().any(|(earlier, _)| earlier == key) {
+                return Err(SpecError::Repeated(key.to_owned()));
+            }
+            options.push((key.to_owned(), value.to_owned()));
+        }
+        Ok(Self { kind: kind.to_owned(), options })
+    }
+}
+
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.kind)?;
+        self.options.iter().try_for_each(|(key, value)| write!(f, ",{key}={value}"))
+    }
+}
+
+/// A board's options. Each layer takes those it knows, and whatever is left is an error.
+pub struct Options {
+    left: Vec<(String, String)>,
+    known: Vec<&'static str>,
+}
+
+impl Options {
+    pub fn number(
+        &mut self,
+        key: &'static str,
+        range: RangeInclusive<u64>,
+    ) -> Result<Option<u64>, SpecError> {
+        let expected = format!("a whole number from {} to {}", range.start(), range.end());
+        self.take(key, expected, |text| text.parse().ok().filter(|number| range.contains(number)))
+    }
+
+    pub fn milliseconds(&mut self, key: &'static str) -> Result<Option<Duration>, SpecError> {
+        Ok(self.number(key, 0..=DAY_MS)?.map(Duration::from_millis))
+    }
+
+    pub fn size(
+        &mut self,
+        key: &'static str,
+        range: RangeInclusive<u64>,
+    ) -> Result<Option<u64>, SpecError> {
+        let (least, most) = (ByteSize(*range.start()), ByteSize(*range.end()));
+        self.take(key, format!("a size such as 64MiB, from {least} to {most}"), |text| {
+            text.parse().ok().map(|ByteSize(size)| size).filter(|size| range.contains(size))
+        })
+    }
+
+    pub fn flag(&mut self, key: &'static str) -> Result<Option<bool>, SpecError> {
+        let words = [
+            ("true", true),
+            ("false", false),
+            ("yes", true),
+            ("no", false),
+            ("1", true),
+            ("0", false),
+        ];
+        self.choice(key, &words)
+    }
+
+    pub fn choice<T: Copy>(
+        &mut self,
+        key: &'static str,
+        words: &[(&str, T)],
+    ) -> Result<Option<T>, SpecError> {
+        let names: Vec<_> = words.iter().map(|(name, _)| *name).collect();
+        self.take(key, format!("one of {}", names.join(", ")), |text| {
+            words.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, value)| value)
+        })
+    }
+
+    pub fn finish(self) -> Result<(), SpecError> {
+        match self.left.into_iter().next() {
+            Some((key, _)) => Err(SpecError::Unknown { key, known: self.known.join(", ") }),
+            None => Ok(()),
+        }
+    }
+
+    fn take<T>(
+        &mut self,
+        key: &'static str,
+        expected: String,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>, SpecError> {
+        self.known.push(key);
+        let Some(at) = self.left.iter().position(|(given, _)| given == key) else {
+            return Ok(None);
+        };
+        let (_, value) = self.left.remove(at);
+        parse(&value).map(Some).ok_or(SpecError::Value { key, value, expected })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn boards_are_read_as_people_type_them() {
+        for text in [
+            "virtual,regions=2,wipe=true auto",
+            "  virtual, regions=2, wipe=true\tauto\r\n",
+            "virtual , regions = 2 ,wipe= true auto,",
+        ] {
+            let boards: Vec<_> =
+                Spec::parse_list(text).unwrap().iter().map(Spec::to_string).collect();
+            assert_eq!(boards, ["virtual,regions=2,wipe=true", "auto"], "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! What a virtual accelerator is wired to: the memories it can reach, and its reset and pause lines.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::thread;
+
+use super::card::{Card, violation};
+use super::shared_memory::SharedMemory;
+
+/// Why a packet did not run to its end.
+pub(super) enum Stop {
+    Failed,
+    /// Nothing more happens until a reset.
+    Hung,
+    Reset,
+}
+
+impl Stop {
+    pub(super) fn violation(what: String) -> Self {
+        violation(what);
+        Self::Failed
+    }
+}
+
+pub(super) struct Bus {
+    pub card: Arc<Card>,
+    pub window: SharedMemory,
+    region: usize,
+    in_reset: AtomicBool,
+    paused: AtomicBool,
+}
+
+impl Bus {
+    pub(super) fn new(card: Arc<Card>, region: usize, window: SharedMemory) -> Self {
+        Self {
+            card,
+            window,
+            region,
+            in_reset: AtomicBool::new(true),
+            paused: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn set_reset(&self, in_reset: bool) {
+        self.in_reset.store(in_reset, Release);
+    }
+
+    pub(super) fn set_paused(&self, paused: bool) {
+        self.paused.store(paused, Release);
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.paused.load(Acquire)
+    }
+
+    /// Holds while paused, and fails once reset.
+    pub(super) fn checkpoint(&self) -> Result<(), Stop> {
+        while !self.in_reset.load(Acquire) {
+            if !self.is_paused() {
+                return Ok(());
+            }
+            thread::park();
+        }
+        Err(Stop::Reset)
+    }
+
+    /// The memory, and the offset in it, of `length` bytes at a pointer.
+    pub(super) fn reach(&self, pointer: u64, length: u64) -> Result<(&SharedMemory, u64), Stop> {
+        let settings = &self.card.settings;
+        let within = |start: u64, size: u64| {
+            pointer.checked_sub(start).filter(|offset| length <= size && *offset <= size - length)
+        };
+        let data = settings.data().start;
+        let data_pointer =
+            if settings.bus_master { settings.window(self.region).base + data } else { 0 };
+        if let Some(offset) = within(data_pointer, settings.data_size) {
+            return Ok((&self.window, data + offset));
+        }
+        match within(settings.memory.start, settings.memory.end - settings.memory.start) {
+            Some(offset) if settings.bus_master => Ok((&self.card.memory, offset)),
+            _ => Err(Stop::violation(format!(
+                "an accelerator reach for {length} bytes at {pointer:#x}"
+            ))),
+        }
+    }
+
+    pub(super) fn words(&self, pointer: u64, count: usize) -> Result<&[AtomicU32], Stop> {
+        let (memory, offset) = self.reach(pointer, 4 * count as u64)?;
+        (memory.words(offset, count))
+            .ok_or_else(|| Stop::violation(format!("the unaligned pointer {pointer:#x}")))
+    }
+}
+
+pub(super) fn load(cell: &AtomicU32) -> u32 {
+    u32::from_le(cell.load(Acquire))
+}
+
+pub(super) fn store(cell: &AtomicU32, word: u32) {
+    cell.store(word.to_le(), Release);
+}

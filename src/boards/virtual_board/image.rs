@@ -1,0 +1,101 @@
+//! The virtual shell's images: a descriptor in place of a bitstream, and a list of ids as firmware.
+
+use std::sync::Arc;
+
+use bitstream_db::{Bitstream, Image, Limits, Served};
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use crate::boards::BoardError;
+use crate::kernels::{self, Kernel};
+
+pub const SHELL: &str = "virtual";
+pub const SHELL_BUILD: &str = "1";
+const FORMAT: u32 = 1;
+const FIRMWARE_MAGIC: u32 = u32::from_le_bytes(*b"AFW1");
+
+#[derive(Serialize, Deserialize)]
+struct Descriptor {
+    format: u32,
+    shell: String,
+    shell_build: String,
+    /// `None` fits every region.
+    region: Option<usize>,
+    kernels: Vec<u64>,
+}
+
+/// Returns the kernels that an image file puts in `region`.
+pub(super) fn kernels_of(file: &[u8], region: usize) -> Result<Vec<Arc<Kernel>>, BoardError> {
+    let refuse = |why: String| BoardError::Refused(format!("the image: {why}"));
+    let descriptor: Descriptor = serde_json::from_slice(file)
+        .map_err(|error| refuse(format!("it is not a virtual board's descriptor ({error})")))?;
+    let fits = [
+        ("format", FORMAT.to_string(), descriptor.format.to_string()),
+        ("shell", SHELL.to_owned(), descriptor.shell),
+        ("shell build", SHELL_BUILD.to_owned(), descriptor.shell_build),
+        ("region", region.to_string(), descriptor.region.unwrap_or(region).to_string()),
+    ];
+    if let Some((what, expected, found)) =
+        fits.iter().find(|(_, expected, found)| expected != found)
+    {
+        return Err(refuse(format!(
+            "expected {what} {expected} but found {}",
+            found.escape_debug()
+        )));
+    }
+    let kernel =
+        |id| kernels::by_id(id).cloned().ok_or_else(|| refuse(format!("no kernel has id {id}")));
+    descriptor.kernels.into_iter().map(kernel).collect()
+}
+
+/// Whether the firmware in a configuration memory knows a kernel. `word` reads that memory.
+pub(super) fn firmware_knows(id: u64, word: impl Fn(usize) -> Option<u32>) -> bool {
+    let count = word(1).unwrap_or(0) as usize;
+    word(0) == Some(FIRMWARE_MAGIC)
+        && (2..).map_while(&word).take(count).any(|known| u64::from(known) == id)
+}
+
+/// An image of `kernels` with a file for each of `regions`. It is named after its one kernel, or
+/// else after `family`.
+pub fn build(
+    family: &str,
+    kernels: &[Arc<Kernel>],
+    version: &Version,
+    regions: usize,
+) -> Image<Vec<u8>> {
+    let ids: Vec<_> = kernels.iter().map(|kernel| kernel.description.id).collect();
+    let file = |region| {
+        let descriptor = serde_json::json!(Descriptor {
+            format: FORMAT,
+            shell: SHELL.to_owned(),
+            shell_build: SHELL_BUILD.to_owned(),
+            region: Some(region),
+            kernels: ids.clone(),
+        });
+        (region, descriptor.to_string().into_bytes())
+    };
+    let firmware =
+        [FIRMWARE_MAGIC, ids.len() as u32].into_iter().chain(ids.iter().map(|&id| id as u32));
+    let served = |kernel: &Arc<Kernel>| Served {
+        name: kernel.description.name.clone(),
+        inexact: false,
+        limits: Limits::default(),
+    };
+    Image {
+        name: match kernels {
+            [only] => only.description.name.clone(),
+            _ => family.to_owned(),
+        },
+        version: version.clone(),
+        shell_build: SHELL_BUILD.to_owned(),
+        bitstream: Bitstream::Regions((0..regions).map(file).collect()),
+        firmware: Some(firmware.flat_map(u32::to_le_bytes).collect()),
+        kernels: kernels.iter().map(served).collect(),
+    }
+}
+
+/// An image for each family in the registry.
+pub fn starters(version: &Version, regions: usize) -> Vec<Image<Vec<u8>>> {
+    let families = kernels::families().iter();
+    families.map(|family| build(family.name, &family.kernels, version, regions)).collect()
+}

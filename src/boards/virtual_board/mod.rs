@@ -1,0 +1,228 @@
+//! The virtual board: AlmaIF accelerators on threads, reached only as hardware would be.
+//!
+//! It is strict. What would corrupt or hang a real board is refused here and logged as an error.
+
+mod bus;
+mod card;
+mod datapath;
+pub mod image;
+mod processor;
+mod region;
+mod settings;
+mod shared_memory;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Once, OnceLock};
+use std::thread;
+use std::time::Instant;
+
+use bitstream_db::Image;
+use card::Card;
+use parking_lot::{Mutex, MutexGuard};
+use region::{Region, refuse};
+use semver::Version;
+pub use settings::MAX_REGIONS;
+use settings::{Dialect, Settings};
+use shared_memory::SharedMemory;
+
+use super::{Board, BoardError, BoardInfo, InterruptHandler, Options, SpecError, Window};
+
+/// Timestamps count nanoseconds.
+const CLOCK_MHZ: u32 = 1000;
+
+pub struct VirtualBoard {
+    info: BoardInfo,
+    card: Arc<Card>,
+    sockets: Vec<Mutex<Socket>>,
+    loads_begun: AtomicU64,
+    loads_under_way: AtomicUsize,
+    returned: Once,
+}
+
+#[derive(Default)]
+struct Socket {
+    region: Option<Region>,
+    is_loading: bool,
+    stamp: u128,
+}
+
+impl Socket {
+    fn clear(&mut self) {
+        self.region = None;
+        self.stamp += 1;
+    }
+}
+
+impl VirtualBoard {
+    pub fn open(options: &mut Options) -> Result<Self, SpecError> {
+        let settings = Settings::take_from(options)?;
+        let size = settings.memory.end - settings.memory.start;
+        let memory = SharedMemory::zeroed(size).map_err(|error| {
+            SpecError::Unavailable(format!(
+                "cannot reserve {size} bytes for it ({error}); lower `memory`"
+            ))
+        })?;
+        let info = BoardInfo {
+            name: "almacl virtual board".to_owned(),
+            shell: image::SHELL.to_owned(),
+            shell_build: image::SHELL_BUILD.to_owned(),
+            regions: settings.regions,
+            banks: vec![settings.memory.clone()],
+            load_keeps_memory: !settings.wipe,
+            address_bits: 8 * settings.pointer_size,
+            clock_mhz: CLOCK_MHZ,
+        };
+        Ok(Self {
+            sockets: (0..info.regions).map(|_| Mutex::default()).collect(),
+            info,
+            card: Arc::new(Card {
+                settings,
+                memory,
+                interrupt: OnceLock::new(),
+                powered_on: Instant::now(),
+                fault_struck: OnceLock::new(),
+                items_begun: AtomicU64::new(0),
+            }),
+            loads_begun: AtomicU64::new(0),
+            loads_under_way: AtomicUsize::new(0),
+            returned: Once::new(),
+        })
+    }
+
+    /// A board that has vanished comes back after a while, blank.
+    fn check_present(&self) -> Result<(), BoardError> {
+        match self.card.vanished_at() {
+            Some(at) if at.elapsed() < self.card.settings.vanish_time => {
+                return Err(BoardError::Lost);
+            }
+            Some(_) => self.returned.call_once(|| {
+                self.sockets.iter().for_each(|socket| socket.lock().clear());
+                self.card.memory.scramble();
+            }),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn socket(&self, region: usize) -> Result<MutexGuard<'_, Socket>, BoardError> {
+        self.check_present()?;
+        match self.sockets.get(region).map(Mutex::lock) {
+            None => Err(refuse(format!("an access to region {region}, which it does not have"))),
+            Some(socket) if socket.is_loading => {
+                Err(refuse(format!("an access to region {region} during its load")))
+            }
+            Some(socket) => Ok(socket),
+        }
+    }
+
+    /// Like a bus with nothing on it, an absent region swallows the access.
+    fn with_region(
+        &self,
+        region: usize,
+        access: impl FnOnce(&mut Region) -> Result<(), BoardError>,
+    ) -> Result<(), BoardError> {
+        match self.socket(region) {
+            Ok(mut socket) => socket.region.as_mut().map_or(Ok(()), access),
+            Err(BoardError::Lost) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn with_memory(
+        &self,
+        address: u64,
+        length: usize,
+        access: impl FnOnce(&SharedMemory, u64) -> Option<()>,
+    ) -> Result<(), BoardError> {
+        self.check_present()?;
+        if self.card.settings.wipe && self.loads_under_way.load(SeqCst) > 0 {
+            return Err(refuse("an access to memory during a load that wipes it".to_owned()));
+        }
+        (address.checked_sub(self.card.settings.memory.start))
+            .and_then(|offset| access(&self.card.memory, offset))
+            .ok_or_else(|| {
+                refuse(format!("an access to {length} bytes at {address:#x}, outside its memory"))
+            })
+    }
+
+    /// The slow part of a load, during which the region is fenced off.
+    fn configure(&self) -> Result<(), BoardError> {
+        let settings = &self.card.settings;
+        let number = self.loads_begun.fetch_add(1, SeqCst) + 1;
+        if settings.wipe {
+            self.card.memory.scramble();
+        }
+        while settings.load_hangs == Some(number) {
+            thread::park();
+        }
+        if settings.load_fails.is_some_and(|every| number.is_multiple_of(every)) {
+            thread::sleep(settings.load_time / 2);
+            return Err(BoardError::Failed("the configuration port timed out halfway".to_owned()));
+        }
+        thread::sleep(settings.load_time);
+        Ok(())
+    }
+}
+
+impl Board for VirtualBoard {
+    fn info(&self) -> &BoardInfo {
+        &self.info
+    }
+
+    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+        self.with_memory(address, bytes.len(), |memory, offset| {
+            memory.bytes(offset, bytes.len()).map(|source| bytes.copy_from_slice(source))
+        })
+    }
+
+    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+        self.with_memory(address, bytes.len(), |memory, offset| memory.write(offset, bytes))
+    }
+
+    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
+        words.fill(u32::MAX);
+        self.with_region(region, |region| region.read(offset, words))
+    }
+
+    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
+        self.with_region(region, |region| region.write(offset, words))
+    }
+
+    fn load(&self, region: usize, file: &[u8]) -> Result<Window, BoardError> {
+        drop(self.socket(region)?);
+        let kernels = image::kernels_of(file, region)?;
+        let mut disturbed = self
+            .sockets
+            .iter()
+            .enumerate()
+            .filter(|&(index, _)| index == region || self.card.settings.wipe);
+        if disturbed.any(|(_, socket)| socket.lock().region.as_ref().is_some_and(Region::is_busy)) {
+            return Err(refuse(format!("a load of region {region} under a running kernel")));
+        }
+        let mut socket = self.socket(region)?;
+        socket.clear();
+        socket.is_loading = true;
+        self.loads_under_way.fetch_add(1, SeqCst);
+        let configured = MutexGuard::unlocked(&mut socket, || self.configure());
+        self.loads_under_way.fetch_sub(1, SeqCst);
+        socket.is_loading = false;
+        configured?;
+        socket.region = Some(Region::new(&self.card, region, kernels)?);
+        Ok(self.card.settings.window(region))
+    }
+
+    fn stamp(&self, region: usize) -> Result<u128, BoardError> {
+        Ok(self.socket(region)?.stamp)
+    }
+
+    fn on_interrupt(&self, handler: InterruptHandler) -> bool {
+        self.card.settings.dialect == Dialect::Almacl && self.card.interrupt.set(handler).is_ok()
+    }
+
+    fn built_in_images(&self) -> Vec<Image<Vec<u8>>> {
+        image::starters(&Version::new(1, 0, 0), self.info.regions)
+    }
+}

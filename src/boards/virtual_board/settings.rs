@@ -1,0 +1,120 @@
+//! The virtual board's options, and the memory map that follows from them.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::boards::{Options, SpecError, Window};
+use crate::wire::queue;
+use crate::wire::register::{self, Identity, Segment};
+
+pub const MAX_REGIONS: usize = 8;
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+/// Where AFOCL's Alveo designs have their first accelerator. Board memory lies below or far above.
+const FIRST_WINDOW: u64 = 0x4000_0000;
+const SEGMENT: u64 = 16 * KIB;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    Almacl,
+    /// No interrupts or timestamps, firmware required, and the quirks of AFOCL's firmware.
+    Afocl,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fault {
+    Fail,
+    Hang,
+    Vanish,
+}
+
+pub(super) struct Settings {
+    pub regions: usize,
+    pub load_time: Duration,
+    pub memory: Range<u64>,
+    pub wipe: bool,
+    pub dialect: Dialect,
+    pub pointer_size: u32,
+    pub bus_master: bool,
+    pub slots: u64,
+    pub data_size: u64,
+    pub fault: Option<Fault>,
+    pub fault_after: u64,
+    pub vanish_time: Duration,
+    pub load_fails: Option<u64>,
+    pub load_hangs: Option<u64>,
+}
+
+impl Settings {
+    pub(super) fn take_from(options: &mut Options) -> Result<Self, SpecError> {
+        let dialects = [("almacl", Dialect::Almacl), ("afocl", Dialect::Afocl)];
+        let dialect = options.choice("dialect", &dialects)?.unwrap_or(Dialect::Almacl);
+        let (pointer_size, slots) = if dialect == Dialect::Afocl { (4, 3) } else { (8, 63) };
+        let pointer_size =
+            options.choice("pointer-size", &[("4", 4), ("8", 8)])?.unwrap_or(pointer_size);
+        // With wide pointers, memory starts where a narrow one cannot reach.
+        let (base, usual, most) = match pointer_size {
+            4 => (0, GIB, FIRST_WINDOW),
+            _ => (4 * GIB, if usize::BITS < 64 { GIB } else { 2 * GIB }, 1024 * GIB),
+        };
+        let modes = [("absolute", true), ("relative", false)];
+        let bus_master = options.choice("addressing", &modes)?.unwrap_or(true);
+        let data_size = options.size("data-memory", 8 * KIB..=256 * MIB)?;
+        let faults = [("fail", Fault::Fail), ("hang", Fault::Hang), ("vanish", Fault::Vanish)];
+        Ok(Self {
+            regions: options.number("regions", 1..=MAX_REGIONS as u64)?.unwrap_or(1) as usize,
+            load_time: options.milliseconds("load-ms")?.unwrap_or_default(),
+            memory: base..base + options.size("memory", 4 * KIB..=most)?.unwrap_or(usual),
+            wipe: options.flag("wipe")?.unwrap_or(false),
+            dialect,
+            pointer_size,
+            bus_master,
+            slots: options.number("slots", 1..=4095)?.unwrap_or(slots),
+            data_size: data_size.unwrap_or(if bus_master { SEGMENT } else { 64 * MIB }) & !3,
+            fault: options.choice("fault", &faults)?,
+            fault_after: options.number("fault-after", 0..=u64::MAX)?.unwrap_or(0),
+            vanish_time: options.milliseconds("vanish-ms")?.unwrap_or(Duration::from_secs(1)),
+            load_fails: options.number("load-fails", 1..=u64::MAX)?,
+            load_hangs: options.number("load-hangs", 1..=u64::MAX)?,
+        })
+    }
+
+    /// These three are offsets within a region's window.
+    pub(super) fn configuration(&self) -> Range<u64> {
+        SEGMENT..2 * SEGMENT
+    }
+
+    pub(super) fn queue(&self) -> Range<u64> {
+        2 * SEGMENT..2 * SEGMENT + (self.slots + 1) * queue::PACKET_SIZE
+    }
+
+    pub(super) fn data(&self) -> Range<u64> {
+        let start = self.queue().end.next_multiple_of(SEGMENT);
+        start..start + self.data_size
+    }
+
+    pub(super) fn window(&self, region: usize) -> Window {
+        let size = self.data().end.next_multiple_of(4 * SEGMENT);
+        Window { base: FIRST_WINDOW + region as u64 * size, size }
+    }
+
+    pub(super) fn identity(&self, region: usize) -> Identity {
+        let origin = if self.bus_master { self.window(region).base } else { 0 };
+        let segment = |range: Range<u64>| Segment {
+            start: origin + range.start,
+            size: range.end - range.start,
+        };
+        Identity {
+            version: register::VERSION,
+            cores: 1,
+            control_size: register::SPACE as u32,
+            configuration: segment(self.configuration()),
+            queue: segment(self.queue()),
+            data: segment(self.data()),
+            features: if self.bus_master { register::FEATURE_BUS_MASTER } else { 0 },
+            pointer_size: self.pointer_size,
+        }
+    }
+}

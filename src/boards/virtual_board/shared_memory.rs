@@ -1,0 +1,60 @@
+//! Memory that the host and the virtual accelerators both reach.
+//!
+//! Control words are atomics. Bulk bytes are plain, as in a real board's DRAM: whoever hands a range
+//! to the other side does so through a control word, and leaves it alone until it is handed back.
+//! An application that races two commands on the same bytes breaks that rule, and OpenCL's too.
+
+#![expect(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::{io, slice};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+pub(super) struct SharedMemory {
+    map: MmapRaw,
+    /// Pages past this were never written, and cost nothing.
+    written_end: AtomicUsize,
+}
+
+impl SharedMemory {
+    pub(super) fn zeroed(size: u64) -> io::Result<Self> {
+        let size = usize::try_from(size).map_err(io::Error::other)?;
+        let map = MmapOptions::new().len(size).no_reserve_swap().map_anon()?;
+        Ok(Self { map: map.into(), written_end: AtomicUsize::new(0) })
+    }
+
+    pub(super) fn words(&self, offset: u64, count: usize) -> Option<&[AtomicU32]> {
+        let range =
+            self.within(offset, count.checked_mul(4)?).filter(|_| offset.is_multiple_of(4))?;
+        // SAFETY: the range is inside the mapping, which is page-aligned and lives as long as `self`.
+        Some(unsafe { slice::from_raw_parts(self.map.as_ptr().add(range.start).cast(), count) })
+    }
+
+    pub(super) fn bytes(&self, offset: u64, length: usize) -> Option<&[u8]> {
+        let range = self.within(offset, length)?;
+        // SAFETY: the range is inside the mapping, and by the rule above nobody writes it meanwhile.
+        Some(unsafe { slice::from_raw_parts(self.map.as_ptr().add(range.start), length) })
+    }
+
+    pub(super) fn write(&self, offset: u64, bytes: &[u8]) -> Option<()> {
+        let range = self.within(offset, bytes.len())?;
+        self.written_end.fetch_max(range.end, Relaxed);
+        // SAFETY: the range is inside the mapping, and by the rule above it is the caller's alone.
+        unsafe { self.map.as_mut_ptr().add(range.start).copy_from(bytes.as_ptr(), bytes.len()) };
+        Some(())
+    }
+
+    /// Overwrites all that `write` has written with rubbish. No accelerator may be running.
+    pub(super) fn scramble(&self) {
+        // SAFETY: `written_end` is the end of a checked range, and nobody else uses the memory now.
+        unsafe { self.map.as_mut_ptr().write_bytes(0xDB, self.written_end.swap(0, Relaxed)) };
+    }
+
+    fn within(&self, offset: u64, length: usize) -> Option<Range<usize>> {
+        let start = usize::try_from(offset).ok()?;
+        Some(start..start.checked_add(length).filter(|&end| end <= self.map.len())?)
+    }
+}

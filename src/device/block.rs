@@ -1,0 +1,48 @@
+//! Rectangular blocks of bytes. A plain range is a block of one row.
+
+use std::ops::Range;
+
+/// Bytes in a row, rows in a slice, and slices. None is zero.
+pub type Extent = [u64; 3];
+
+/// Where a block lies in its memory. Rows rise and do not overlap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub offset: u64,
+    pub row_pitch: u64,
+    pub slice_pitch: u64,
+}
+
+impl Placement {
+    /// For a block of one row.
+    pub fn at(offset: u64) -> Self {
+        Self { offset, row_pitch: 0, slice_pitch: 0 }
+    }
+
+    pub fn rows(self, [width, height, depth]: Extent) -> impl Iterator<Item = Range<u64>> {
+        (0..depth).flat_map(move |z| {
+            (0..height).map(move |y| {
+                let start = self.offset + z * self.slice_pitch + y * self.row_pitch;
+                start..start + width
+            })
+        })
+    }
+
+    /// From the block's first byte to its last, unless that overflows.
+    pub fn bounds(self, [width, height, depth]: Extent) -> Option<Range<u64>> {
+        let last_row = self
+            .row_pitch
+            .checked_mul(height - 1)?
+            .checked_add(self.slice_pitch.checked_mul(depth - 1)?)?;
+        Some(self.offset..self.offset.checked_add(last_row)?.checked_add(width)?)
+    }
+
+    /// Whether two blocks in one memory share a byte.
+    pub fn overlaps(self, other: Self, extent: Extent) -> bool {
+        let mut others = other.rows(extent).peekable();
+        self.rows(extent).any(|row| {
+            while others.next_if(|other| other.end <= row.start).is_some() {}
+            others.peek().is_some_and(|other| other.start < row.end)
+        })
+    }
+}

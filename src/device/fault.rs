@@ -1,0 +1,37 @@
+/// Why a device could not do something.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub kind: FaultKind,
+    /// One sentence that names the cause.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    /// No verified image for the kernel can be had.
+    NoImage,
+    /// No image takes a launch of this size.
+    SizeLimit,
+    /// No image takes one of the launch's scalars.
+    ArgumentLimit,
+    DeviceMemory,
+    HostMemory,
+    /// The board is gone, or no longer holds what was put on it.
+    BoardLost,
+    /// A load, a launch or a transfer went wrong.
+    Failed,
+    /// The command that this one followed has failed.
+    Cancelled,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, message: impl ToString) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// The same fault, with what it got in the way of said first.
+    pub fn during(self, what: impl std::fmt::Display) -> Self {
+        Self::new(self.kind, format!("{what}: {}", self.message))
+    }
+}

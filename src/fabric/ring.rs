@@ -1,0 +1,223 @@
+//! The launches in flight on one loaded region, from dispatch to their end.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::jobs::{JobId, Jobs};
+use super::memory::Memory;
+use super::operands::{self, Hold, Reach};
+use super::site::Site;
+use crate::almaif::{Accelerator, AlmaifError, Completion};
+use crate::boards::BoardError;
+use crate::device::{Fault, FaultKind};
+use crate::trace::{self, Activity};
+
+/// Without interrupts, the pause between polls grows with the wait, within these bounds.
+const POLL: std::ops::RangeInclusive<Duration> =
+    Duration::from_micros(10)..=Duration::from_millis(1);
+/// With interrupts, only the deadline needs watching.
+const WATCH: Duration = Duration::from_millis(50);
+
+pub(super) struct Ring {
+    region: usize,
+    image_name: String,
+    reach: Reach,
+    flights: VecDeque<Flight>,
+    /// When the oldest flight could first have started.
+    pub free_since: Instant,
+    wants_room: bool,
+    last_poll: Instant,
+    stalled_for: Duration,
+}
+
+struct Flight {
+    job: JobId,
+    hold: Hold,
+    dispatched: Instant,
+    completion: Option<Completion>,
+}
+
+pub(super) enum Offer {
+    Taken,
+    /// The ring is full.
+    NoSlot,
+    /// Launches in flight hold the memory that this one needs.
+    NoMemory,
+    /// The launch cannot run, though the region is sound.
+    Refused(Fault),
+}
+
+impl Ring {
+    pub(super) fn new(region: usize, image_name: String, accelerator: Accelerator) -> Self {
+        Self {
+            region,
+            image_name,
+            reach: Reach::new(accelerator),
+            flights: VecDeque::new(),
+            free_since: Instant::now(),
+            wants_room: false,
+            last_poll: Instant::now(),
+            stalled_for: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.flights.is_empty()
+    }
+
+    pub(super) fn can_chain(&self) -> bool {
+        self.reach.can_chain()
+    }
+
+    pub(super) fn reset(&self) -> Result<(), BoardError> {
+        self.reach.accelerator.reset()
+    }
+
+    /// Tries to put a launch in the ring. An error means that the region is not to be trusted.
+    pub(super) fn offer(
+        &mut self,
+        job: JobId,
+        jobs: &mut Jobs,
+        memory: &mut Memory,
+    ) -> Result<Offer, Fault> {
+        if self.is_empty() && !self.wants_room {
+            self.last_poll = Instant::now();
+        }
+        self.wants_room = !self.reach.accelerator.has_room()?;
+        if self.wants_room {
+            return Ok(Offer::NoSlot);
+        }
+        let launch = jobs.launch(job);
+        if let Err(fault) = operands::check_inputs(memory, launch) {
+            // A launch in flight may be about to write those bytes anew.
+            return Ok(if self.is_empty() { Offer::Refused(fault) } else { Offer::NoSlot });
+        }
+        let (arguments, hold) = match self.reach.prepare(memory, launch) {
+            Ok(Some(prepared)) => prepared,
+            Ok(None) => return Ok(Offer::NoMemory),
+            Err(fault) if fault.kind == FaultKind::BoardLost => return Err(fault),
+            Err(fault) => return Ok(Offer::Refused(fault)),
+        };
+        let dispatched = Instant::now();
+        let outcome = self.reach.accelerator.dispatch(
+            launch.kernel.description.id,
+            launch.plan.grid,
+            &arguments,
+        );
+        if let Err(error @ (AlmaifError::Pointer(_) | AlmaifError::Arguments { .. })) = outcome {
+            self.reach.release(memory, hold);
+            return Ok(Offer::Refused(error.into()));
+        }
+        // Even after an error the packet may be live, so the launch counts as in flight.
+        self.flights.push_back(Flight { job, hold, dispatched, completion: None });
+        jobs.enter_ring(job, self.region);
+        if self.flights.len() == 1 {
+            self.stalled_for = Duration::ZERO;
+            jobs.started(job);
+        }
+        Ok(outcome.map(|()| Offer::Taken)?)
+    }
+
+    /// Notes which launches are done, and fails if none has been for too long.
+    pub(super) fn poll(&mut self, site: &Site) -> Result<(), Fault> {
+        // Time during which this process was stopped is not the accelerator's.
+        let waited = self.last_poll.elapsed().min(2 * WATCH);
+        self.last_poll = Instant::now();
+        if !self.is_empty() || self.wants_room {
+            self.stalled_for += waited;
+        }
+        for flight in self.flights.iter_mut().filter(|flight| flight.completion.is_none()) {
+            flight.completion = self.reach.accelerator.poll()?;
+            if flight.completion.is_none() {
+                break;
+            }
+            self.stalled_for = Duration::ZERO;
+        }
+        self.wants_room = self.wants_room && !self.reach.accelerator.has_room()?;
+        if self.stalled_for > site.run_timeout {
+            let limit = site.run_timeout.as_millis();
+            let message = format!(
+                "the accelerator finished nothing in {limit} ms (the board option run-timeout-ms)"
+            );
+            return Err(Fault::new(FaultKind::Failed, message));
+        }
+        Ok(())
+    }
+
+    /// How soon this ring needs another poll.
+    pub(super) fn patience(&self, has_interrupts: bool) -> Option<Duration> {
+        match (self.is_empty(), self.wants_room) {
+            (true, false) => None,
+            (false, _) if has_interrupts => Some(WATCH),
+            _ => Some((self.stalled_for / 8).clamp(*POLL.start(), *POLL.end())),
+        }
+    }
+
+    /// Ends the launches that `poll` found done. `confirm` must vouch for the region's identity
+    /// before any result is believed.
+    pub(super) fn retire(
+        &mut self,
+        site: &Site,
+        jobs: &mut Jobs,
+        memory: &mut Memory,
+        confirm: impl Fn() -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        while let Some(Flight { job, hold, dispatched, completion: Some(completion) }) =
+            self.flights.front()
+        {
+            let launch = jobs.launch(*job);
+            let mut outcome = match completion.succeeded && !jobs.is_doomed(*job) {
+                true => self.reach.collect(memory, launch, hold),
+                false => Err(Fault::new(FaultKind::Failed, "the accelerator reported a failure")),
+            };
+            confirm()?;
+            let start = self.free_since.max(*dispatched);
+            let measured = completion.cycles.and_then(|cycles| site.duration_of(cycles));
+            let now = Instant::now();
+            let end = measured.map_or(now, |measured| start + measured.min(now - start));
+            trace::record(
+                site.number,
+                Activity::Kernel { region: self.region },
+                &launch.kernel.description.name,
+                start..end,
+                || {
+                    let items = launch.plan.grid.items();
+                    json!({ "ran_on": "board", "region": self.region, "image": self.image_name, "items": items, "ok": outcome.is_ok() })
+                },
+            );
+            self.free_since = end;
+            outcome = outcome.map_err(|fault| self.blame(&launch.kernel.description.name, fault));
+            self.land(jobs, memory, outcome.map(|()| start..end));
+            if let Some(next) = self.flights.front() {
+                jobs.started(next.job);
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails every launch in flight. The accelerator must have been stopped, or be gone.
+    pub(super) fn abort(mut self, jobs: &mut Jobs, memory: &mut Memory, fault: &Fault) {
+        while let Some(flight) = self.flights.front() {
+            let fault = self.blame(&jobs.launch(flight.job).kernel.description.name, fault.clone());
+            self.land(jobs, memory, Err(fault));
+        }
+    }
+
+    fn land(
+        &mut self,
+        jobs: &mut Jobs,
+        memory: &mut Memory,
+        outcome: Result<std::ops::Range<Instant>, Fault>,
+    ) {
+        let Some(flight) = self.flights.pop_front() else { return };
+        operands::settle_outputs(memory, jobs.launch(flight.job), outcome.is_ok());
+        self.reach.release(memory, flight.hold);
+        jobs.end(flight.job, outcome);
+    }
+
+    fn blame(&self, kernel: &str, fault: Fault) -> Fault {
+        fault.during(format!("{kernel} failed in region {}", self.region))
+    }
+}

@@ -1,0 +1,104 @@
+//! Fetches images in the background, and keeps the ones used lately in memory.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::json;
+
+use super::catalog::Catalog;
+use super::faults;
+use super::message::{Files, Mailbox, Message, Parcel};
+use crate::device::Fault;
+use crate::guest;
+use crate::trace::{self, Activity};
+
+/// Bytes of images kept after their use. Others are read from the cache and verified again.
+const BUDGET: usize = 256 << 20;
+
+pub(super) struct Shelf {
+    board: usize,
+    mailbox: Mailbox,
+    fetching: HashSet<Parcel>,
+    /// Most recently used last.
+    held: Vec<(Parcel, Arc<Files>)>,
+}
+
+impl Shelf {
+    pub(super) fn new(board: usize, mailbox: Mailbox) -> Self {
+        Self { board, mailbox, fetching: HashSet::new(), held: Vec::new() }
+    }
+
+    pub(super) fn has_or_expects(&self, parcel: Parcel) -> bool {
+        self.fetching.contains(&parcel) || self.held.iter().any(|(held, _)| *held == parcel)
+    }
+
+    /// Starts a fetch unless the parcel is here or on its way. It ends in `Message::Fetched`.
+    pub(super) fn order(&mut self, catalog: &Arc<Catalog>, parcel: Parcel) -> Result<(), Fault> {
+        if !self.has_or_expects(parcel) {
+            let (catalog, board, mailbox) = (catalog.clone(), self.board, self.mailbox.clone());
+            let deliver = move || {
+                let files = guest::contain(|| fetch(&catalog, parcel, board))
+                    .map_err(faults::bug)
+                    .flatten();
+                let _ = mailbox.send(Message::Fetched(parcel, files));
+            };
+            guest::spawn("fetch", deliver).map_err(faults::no_thread)?;
+            self.fetching.insert(parcel);
+        }
+        Ok(())
+    }
+
+    pub(super) fn receive(
+        &mut self,
+        parcel: Parcel,
+        files: Result<Files, Fault>,
+    ) -> Result<(), Fault> {
+        self.fetching.remove(&parcel);
+        self.held.push((parcel, Arc::new(files?)));
+        Ok(())
+    }
+
+    /// Hands out a parcel for a load. Room is made only now, and never at the cost of a parcel that
+    /// `is_wanted`, so that large images cannot push each other out before they are used.
+    pub(super) fn take(
+        &mut self,
+        parcel: Parcel,
+        is_wanted: impl Fn(Parcel) -> bool,
+    ) -> Option<Arc<Files>> {
+        let (_, files) = self.held.remove(self.held.iter().position(|(held, _)| *held == parcel)?);
+        self.held.push((parcel, files.clone()));
+        let mut size: usize = self.held.iter().map(|(_, files)| files.bitstream.len()).sum();
+        self.held.retain(|(held, files)| {
+            let stays = size <= BUDGET || (*held != parcel && is_wanted(*held));
+            size -= if stays { 0 } else { files.bitstream.len() };
+            stays
+        });
+        Some(files)
+    }
+}
+
+fn fetch(catalog: &Catalog, parcel: Parcel, board: usize) -> Result<Files, Fault> {
+    let (image, start) = (&catalog.images()[parcel.image], Instant::now());
+    let mut fetched_bytes = 0;
+    let mut get = |file: &bitstream_db::Blob| {
+        let fetched = catalog
+            .fetch(file)
+            .map_err(|fault| fault.during(format!("cannot fetch image {}", image.name)))?;
+        fetched_bytes += if fetched.from_cache { 0 } else { file.size };
+        Ok::<_, Fault>(fetched.content)
+    };
+    let bitstream = get(&parcel.bitstream)?;
+    let firmware = image.firmware.as_ref().map(get).transpose()?.unwrap_or_default();
+    if fetched_bytes > 0 {
+        log::info!("fetched image {} {} from {}", image.name, image.version, catalog.source_name());
+        trace::record(
+            board,
+            Activity::Fetch,
+            &image.name,
+            start..Instant::now(),
+            || json!({ "version": image.version, "bytes": fetched_bytes, "from": catalog.source_name() }),
+        );
+    }
+    Ok(Files { bitstream, firmware })
+}

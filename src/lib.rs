@@ -1,0 +1,21 @@
+//! almacl, an OpenCL driver for FPGAs.
+//!
+//! Applications reach it through the ICD loader alone. What is public here is for the `almacl`
+//! command. Imports point one way: `api`, `runtime`, `fabric`, `almaif`, `boards`.
+
+#![warn(clippy::print_stdout, clippy::print_stderr, clippy::exit, clippy::unwrap_used)]
+
+mod almaif;
+mod api;
+pub mod boards;
+pub mod config;
+pub mod device;
+pub mod fabric;
+mod guest;
+pub mod kernels;
+mod logging;
+mod runtime;
+mod trace;
+mod wire;
+
+pub use logging::logger;

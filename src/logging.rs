@@ -1,0 +1,13 @@
+//! The log's filter and look, which the driver and the command share.
+
+use std::io::Write;
+
+use env_logger::{Builder, Env};
+
+pub fn logger() -> Builder {
+    let mut builder = Builder::from_env(Env::new().filter_or("ALMACL_LOG", "warn"));
+    builder.format(|line, record| {
+        writeln!(line, "almacl: {}: {}", record.level().as_str().to_lowercase(), record.args())
+    });
+    builder
+}

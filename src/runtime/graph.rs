@@ -1,0 +1,362 @@
+//! A context's pending commands, and the dependencies between them.
+//!
+//! A command goes to its device once its wait list has completed and its bytes are there. It need
+//! not wait for the command before it in its queue, which the device is told to keep it behind.
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use opencl_sys as cl;
+
+use super::event::{EventId, Failure};
+use super::residency::Move;
+use super::task::Use;
+use super::{Buffer, Context, Error, Event, Queue, Result, Scope, Task};
+use crate::device::{Command, Fault, Placement, Ticket, Transfer, Watcher, Work};
+
+const DEPENDENCY_FAILED: cl::cl_int = cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+
+#[derive(Default)]
+pub(super) struct Graph {
+    nodes: HashMap<EventId, Node>,
+}
+
+struct Node {
+    event: Arc<Event>,
+    /// `None` once it has been handed on, and for a user event.
+    task: Option<Task>,
+    ticket: Option<Ticket>,
+    is_fence: bool,
+    /// Events of its wait list that have not ended.
+    awaited: usize,
+    /// Commands of its queue, and moves of its buffers, that even its failure must wait for.
+    ahead: usize,
+    /// The command of its queue that it may follow onto the device.
+    leader: Option<EventId>,
+    /// The command that may follow it there.
+    follower: Option<EventId>,
+    dependents: Vec<(EventId, Edge)>,
+    doom: Option<Arc<Failure>>,
+}
+
+#[derive(Clone, Copy)]
+enum Edge {
+    WaitList,
+    Queue { forgives: bool },
+}
+
+/// A command that is over, but whose event does not say so yet.
+struct Ending {
+    event: Arc<Event>,
+    uses: Vec<Use>,
+    outcome: Result<Range<Instant>>,
+}
+
+/// Endings are worked off in a loop, outside the lock: they call the application, and chains of
+/// them can be a million long.
+type Endings = VecDeque<Ending>;
+
+impl Queue {
+    pub fn enqueue(
+        self: &Arc<Self>,
+        command_type: cl::cl_command_type,
+        task: Task,
+        wait_list: &[Arc<Event>],
+        scope: Scope,
+    ) -> Arc<Event> {
+        let in_order = !self.has(cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+        let scope = if in_order { Scope { follows_all: false, is_fence: true } } else { scope };
+        let mut graph = self.context.graph.lock();
+        // Made under the lock, so that ids rise in the order in which commands join the queue.
+        let event = Event::new(self.context.clone(), Some(self.clone()), command_type);
+        let position = self.order.lock().append(&event, scope);
+        let mut node = Node {
+            is_fence: scope.is_fence,
+            ahead: position.after.len(),
+            ..Node::new(&event, Some(task))
+        };
+        for earlier in &position.after {
+            let Some(earlier) = graph.nodes.get_mut(earlier) else { continue };
+            earlier.dependents.push((event.id, Edge::Queue { forgives: position.forgives }));
+            if in_order && !position.forgives {
+                (node.leader, earlier.follower) = (Some(earlier.event.id), Some(event.id));
+            }
+        }
+        position.inherits.inspect(|failure| node.inherit(failure));
+        for awaited in wait_list {
+            if let Some(pending) = graph.nodes.get_mut(&awaited.id) {
+                pending.dependents.push((event.id, Edge::WaitList));
+                node.awaited += 1;
+            } else if let Some(failure) = awaited.failure() {
+                node.fail_like(&failure);
+            }
+        }
+        graph.nodes.insert(event.id, node);
+        let mut endings = Endings::new();
+        graph.advance(event.id, &mut endings);
+        drop(graph);
+        settle(endings);
+        event
+    }
+}
+
+impl Event {
+    pub fn new_user(context: Arc<Context>) -> Arc<Self> {
+        let event = Self::new(context, None, cl::CL_COMMAND_USER);
+        event.context.graph.lock().nodes.insert(event.id, Node::new(&event, None));
+        event
+    }
+}
+
+pub(super) fn end_user_event(event: &Arc<Event>, error: Option<Error>) {
+    let outcome = error.map_or_else(|| Ok(Instant::now()..Instant::now()), Err);
+    settle([Ending { event: event.clone(), uses: Vec::new(), outcome }].into());
+}
+
+fn settle(mut endings: Endings) {
+    while let Some(Ending { event, uses, outcome }) = endings.pop_front() {
+        // Both come before the status, so that whoever sees it finds the buffers let go and the cause told.
+        uses.into_iter().for_each(|usage| usage.commit(outcome.is_ok()));
+        if let Err(error @ Error { is_quiet: false, .. }) = &outcome {
+            event.context.announce(&error.message);
+        }
+        event.context.graph.lock().end(event.id, outcome, &mut endings);
+    }
+}
+
+impl Node {
+    fn new(event: &Arc<Event>, task: Option<Task>) -> Self {
+        let (ticket, is_fence, awaited, ahead, leader, follower, dependents, doom) =
+            Default::default();
+        Self {
+            event: event.clone(),
+            task,
+            ticket,
+            is_fence,
+            awaited,
+            ahead,
+            leader,
+            follower,
+            dependents,
+            doom,
+        }
+    }
+
+    /// Dooms the command with a failure that is new to its queue.
+    fn fail(&mut self, failure: Arc<Failure>) {
+        if let Some(queue) = &self.event.queue {
+            queue.order.lock().note(&failure, self.is_fence);
+        }
+        self.doom.get_or_insert(failure);
+    }
+
+    /// Dooms the command because an event of its wait list has failed.
+    fn fail_like(&mut self, cause: &Failure) {
+        self.fail(Failure::new(cause.message.clone(), cause.is_told()));
+    }
+
+    /// Dooms the command because one before it in its queue has failed.
+    fn inherit(&mut self, failure: &Arc<Failure>) {
+        match &self.event.queue {
+            // Only from here on does that failure stand in the way of later commands.
+            Some(queue)
+                if self.is_fence && queue.has(cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) =>
+            {
+                self.fail(failure.clone())
+            }
+            _ => drop(self.doom.get_or_insert_with(|| failure.clone())),
+        }
+    }
+}
+
+impl Graph {
+    fn end(&mut self, id: EventId, outcome: Result<Range<Instant>>, endings: &mut Endings) {
+        let Some(mut node) = self.nodes.remove(&id) else { return };
+        let code = outcome.as_ref().err().map_or(cl::CL_COMPLETE, |error| error.code);
+        match outcome {
+            Ok(ran) => node.event.mark_complete(ran),
+            Err(error) if node.doom.is_none() => {
+                node.fail(Failure::new(error.message, node.event.queue.is_none()))
+            }
+            Err(_) => {}
+        }
+        node.doom.iter().for_each(|failure| node.event.mark_failed(code, failure.clone()));
+        node.event.queue.iter().for_each(|queue| queue.order.lock().remove(id));
+
+        for (dependent, edge) in node.dependents {
+            let Some(waiting) = self.nodes.get_mut(&dependent) else { continue };
+            match edge {
+                Edge::WaitList => {
+                    waiting.awaited -= 1;
+                    node.doom.iter().for_each(|failure| waiting.fail_like(failure));
+                }
+                Edge::Queue { forgives } => {
+                    (waiting.ahead, waiting.leader) = (waiting.ahead - 1, None);
+                    let unforgiven =
+                        node.doom.iter().filter(|failure| !(forgives && failure.is_told()));
+                    unforgiven.for_each(|failure| waiting.inherit(failure));
+                }
+            }
+            self.advance(dependent, endings);
+        }
+    }
+
+    /// Hands on a command if it is ready, and then each follower that is.
+    fn advance(&mut self, id: EventId, endings: &mut Endings) {
+        let mut next = Some(id);
+        while let Some(id) = next {
+            next = self.hand_on(id, endings);
+        }
+    }
+
+    /// Returns the command's follower if the command has gone to its device.
+    fn hand_on(&mut self, id: EventId, endings: &mut Endings) -> Option<EventId> {
+        let after =
+            self.nodes.get(&id)?.leader.and_then(|leader| self.nodes.get(&leader)?.ticket.clone());
+        let node = self.nodes.get_mut(&id)?;
+        let (task, queue, event) =
+            (node.task.as_ref()?, node.event.queue.clone()?, node.event.clone());
+        let mut outcome = Ok(());
+        if let Some(failure) = &node.doom {
+            (node.ahead == 0).then_some(())?;
+            outcome = Err(Error::quiet(DEPENDENCY_FAILED, &failure.message));
+        } else if node.awaited > 0 {
+            return None;
+        } else if node.ahead > 0 {
+            (after.is_some() && task.work.is_some() && task.uses.iter().all(is_in_place))
+                .then_some(())?;
+        } else {
+            match task
+                .uses
+                .iter()
+                .map(|usage| gather(usage, id))
+                .find(|is_there| !matches!(is_there, Ok(true)))
+            {
+                Some(Ok(_)) => {
+                    node.ahead += 1;
+                    return None;
+                }
+                Some(Err(fault)) => outcome = Err(fault.into()),
+                None => {}
+            }
+        }
+
+        let Task { work, uses } = node.task.take()?;
+        if outcome.is_ok() {
+            event.mark_submitted();
+        }
+        let Some(work) = work.filter(|_| outcome.is_ok()) else {
+            endings.push_back(Ending {
+                event,
+                uses,
+                outcome: outcome.map(|()| Instant::now()..Instant::now()),
+            });
+            return None;
+        };
+        let ticket = node.ticket.insert(Ticket::issue()).clone();
+        queue.device().backend.submit(Command {
+            ticket,
+            after,
+            work,
+            watcher: Box::new(Submitted { event, uses }),
+        });
+        node.follower
+    }
+}
+
+fn is_in_place(usage: &Use) -> bool {
+    let residency = usage.buffer.storage.residency.lock();
+    !residency.is_moving()
+        && (!usage.needs_contents()
+            || residency.moves_towards(usage.holder, &usage.range).is_empty())
+}
+
+/// Returns whether the bytes are where `command` needs them. If not, it is woken after their next move.
+fn gather(usage: &Use, command: EventId) -> std::result::Result<bool, Fault> {
+    let (buffer, storage) = (&usage.buffer, &usage.buffer.storage);
+    let mut residency = storage.residency.lock();
+    if !residency.is_moving() {
+        let moves = if usage.needs_contents() {
+            residency.moves_towards(usage.holder, &usage.range)
+        } else {
+            Vec::new()
+        };
+        if moves.is_empty() {
+            return Ok(true);
+        }
+        let host = storage.host()?;
+        residency.begin(&moves);
+        for step in moves {
+            let (placement, extent) =
+                (Placement::at(step.range.start), [step.range.end - step.range.start, 1, 1]);
+            let (host, device) = ((host, placement), (storage.on_device(step.device), placement));
+            let transfer = match step.is_upload {
+                true => Transfer::Write { from: host, to: device, extent },
+                false => Transfer::Read { from: device, to: host, extent },
+            };
+            let backend = &buffer.context.devices[step.device].backend;
+            let watcher = Box::new(Moving { buffer: buffer.clone(), step });
+            backend.submit(Command {
+                ticket: Ticket::issue(),
+                after: None,
+                work: Work::Transfer(transfer),
+                watcher,
+            });
+        }
+    }
+    residency.add_waiter(command);
+    Ok(false)
+}
+
+struct Submitted {
+    event: Arc<Event>,
+    uses: Vec<Use>,
+}
+
+impl Watcher for Submitted {
+    fn started(&self) {
+        self.event.mark_running();
+    }
+
+    fn ended(self: Box<Self>, outcome: std::result::Result<Range<Instant>, Fault>) {
+        settle(
+            [Ending { event: self.event, uses: self.uses, outcome: outcome.map_err(Error::from) }]
+                .into(),
+        );
+    }
+}
+
+struct Moving {
+    buffer: Arc<Buffer>,
+    step: Move,
+}
+
+impl Watcher for Moving {
+    fn ended(self: Box<Self>, outcome: std::result::Result<Range<Instant>, Fault>) {
+        let context = self.buffer.context.clone();
+        let (waiters, mut fault) =
+            self.buffer.storage.residency.lock().end(&self.step, outcome.map(drop));
+        drop(self);
+        let mut endings = Endings::new();
+        let mut graph = context.graph.lock();
+        for id in waiters {
+            let Some(node) = graph.nodes.get_mut(&id) else { continue };
+            node.ahead -= 1;
+            // The command that began the moves takes their fault. The others may not need those bytes.
+            if let Some(fault) = fault.take()
+                && let Some(task) = node.task.take()
+            {
+                endings.push_back(Ending {
+                    event: node.event.clone(),
+                    uses: task.uses,
+                    outcome: Err(fault.into()),
+                });
+            }
+            graph.advance(id, &mut endings);
+        }
+        drop(graph);
+        settle(endings);
+    }
+}

@@ -1,0 +1,30 @@
+//! OpenCL's objects, and the order in which commands run.
+//!
+//! Locks are taken in this order: a context's graph; then one of a queue's order, a buffer's
+//! residency or an event's state; then the handle table. None is held while the application is
+//! called, or while the last reference to a buffer or a context may be dropped.
+
+mod buffer;
+mod callbacks;
+mod context;
+mod error;
+mod event;
+mod graph;
+pub mod handle;
+mod kernel;
+mod platform;
+mod program;
+mod queue;
+mod residency;
+mod task;
+
+pub use buffer::{Buffer, HostUse};
+pub use context::{Context, Notify};
+pub(crate) use error::ensure;
+pub use error::{Error, Result};
+pub use event::Event;
+pub use kernel::{Kernel, Setting};
+pub use platform::{Device, Platform};
+pub use program::Program;
+pub use queue::{Queue, Scope};
+pub use task::{Block, Task};

@@ -1,0 +1,53 @@
+//! The one platform and its devices, which live as long as the process.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use opencl_sys as cl;
+
+use super::handle::{self, Handle};
+use crate::config::{Config, ConfigError};
+use crate::{device, trace};
+
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+pub struct Platform {
+    handle: Handle,
+    /// Never empty. The first is the default device.
+    pub devices: Vec<Arc<Device>>,
+}
+
+pub struct Device {
+    handle: Handle,
+    pub backend: Box<dyn device::Device>,
+}
+
+impl Platform {
+    /// The platform that the configuration describes. Without a device there is none, since an empty
+    /// platform trips programs that take the first they find.
+    pub fn discover() -> Result<Option<Arc<Self>>, ConfigError> {
+        let config = Config::load()?;
+        let device =
+            |fabric| Arc::new(Device { handle: Handle::default(), backend: Box::new(fabric) });
+        let devices: Vec<_> = config.open_boards()?.into_iter().map(device).collect();
+        if devices.is_empty() {
+            return Ok(None);
+        }
+        if let Some(path) = &config.trace
+            && let Err(error) = trace::start(path)
+        {
+            log::warn!("ALMACL_TRACE: cannot write {}: {error}", path.display());
+        }
+        LazyLock::force(&EPOCH);
+        Ok(Some(Arc::new(Self { handle: Handle::default(), devices })))
+    }
+
+    /// A moment in nanoseconds, on the clock that the host and every device share.
+    pub fn timestamp(moment: Instant) -> u64 {
+        moment.duration_since(*EPOCH).as_nanos() as u64
+    }
+}
+
+handle::object!(Platform, "platform", cl::CL_INVALID_PLATFORM, |_| None);
+
+handle::object!(Device, "device", cl::CL_INVALID_DEVICE, |_| None);

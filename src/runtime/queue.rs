@@ -1,0 +1,133 @@
+//! Command queues: which earlier commands a new one comes after.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use opencl_sys as cl;
+use parking_lot::Mutex;
+
+use super::event::{EventId, Failure};
+use super::handle::{self, Handle};
+use super::{Context, Device, Error, Event, Result};
+
+pub struct Queue {
+    handle: Handle,
+    pub context: Arc<Context>,
+    /// An index into the context's devices.
+    pub(super) device_index: usize,
+    pub properties: cl::cl_command_queue_properties,
+    /// As given, with the terminating zero.
+    pub property_list: Vec<cl::cl_queue_properties>,
+    pub(super) order: Mutex<Order>,
+}
+
+/// How a command is ordered in an out-of-order queue. In an in-order queue, each is both.
+#[derive(Clone, Copy, Default)]
+pub struct Scope {
+    pub follows_all: bool,
+    /// Every later command follows this one.
+    pub is_fence: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Order {
+    pending: BTreeMap<EventId, Arc<Event>>,
+    fence: Option<EventId>,
+    /// The last command that follows all before it, and so can stand for them.
+    covers_earlier: EventId,
+    failures: Vec<Arc<Failure>>,
+    fence_failures: Vec<Arc<Failure>>,
+    /// The application has been told that the fence fails, and has chosen to go on.
+    is_fence_forgiven: bool,
+}
+
+/// What a new command comes after.
+pub(super) struct Position {
+    pub after: Vec<EventId>,
+    /// Failures among those of which the application has been told are not this command's.
+    pub forgives: bool,
+    /// An earlier failure of which it has not been told. Without this, whether a read returned stale
+    /// data or an error would depend on how quickly the kernel before it had failed.
+    pub inherits: Option<Arc<Failure>>,
+}
+
+impl Queue {
+    pub fn new(
+        context: Arc<Context>,
+        device: &Arc<Device>,
+        properties: cl::cl_command_queue_properties,
+        property_list: Vec<cl::cl_queue_properties>,
+    ) -> Result<Arc<Self>> {
+        let (device_index, handle, order) =
+            (context.index_of(device)?, Handle::default(), Mutex::default());
+        Ok(Arc::new(Self { handle, context, device_index, properties, property_list, order }))
+    }
+
+    pub fn device(&self) -> &Arc<Device> {
+        &self.context.devices[self.device_index]
+    }
+
+    pub fn has(&self, property: cl::cl_command_queue_properties) -> bool {
+        self.properties & property != 0
+    }
+
+    /// Waits for every command enqueued so far. Fails if one did and the application has not been told.
+    pub fn finish(&self) -> Result<()> {
+        let newest = self.order.lock().pending.last_key_value().map(|(&id, _)| id);
+        let next = || Some(self.order.lock().pending.range(..=newest?).next_back()?.1.clone());
+        while let Some(event) = next() {
+            event.await_end();
+        }
+        let failures = std::mem::take(&mut self.order.lock().failures);
+        let news = failures.iter().find(|failure| !failure.is_told()).cloned();
+        failures.iter().for_each(|failure| failure.tell());
+        news.map_or(Ok(()), |failure| Err(Error::quiet(cl::CL_OUT_OF_RESOURCES, &failure.message)))
+    }
+}
+
+impl Order {
+    pub(super) fn append(&mut self, event: &Arc<Event>, scope: Scope) -> Position {
+        self.is_fence_forgiven |=
+            self.fence_failures.last().is_some_and(|failure| failure.is_told());
+        let mut position = Position {
+            after: self
+                .fence
+                .into_iter()
+                .filter(|fence| self.pending.contains_key(fence))
+                .collect(),
+            forgives: self.is_fence_forgiven,
+            inherits: last_untold(&mut self.fence_failures),
+        };
+        if scope.follows_all {
+            position.after = self.pending.range(self.covers_earlier..).map(|(&id, _)| id).collect();
+            position.inherits = last_untold(&mut self.failures).or(position.inherits);
+            self.covers_earlier = event.id;
+        }
+        if scope.is_fence {
+            (self.fence, self.is_fence_forgiven) = (Some(event.id), false);
+        }
+        self.pending.insert(event.id, event.clone());
+        position
+    }
+
+    /// Notes that a command of this queue fails, or is sure to.
+    pub(super) fn note(&mut self, failure: &Arc<Failure>, is_fence: bool) {
+        last_untold(&mut self.failures);
+        self.failures.push(failure.clone());
+        self.fence_failures.extend(is_fence.then(|| failure.clone()));
+    }
+
+    pub(super) fn remove(&mut self, id: EventId) {
+        self.pending.remove(&id);
+    }
+}
+
+/// Forgets the latest failures as far as the application has been told of them.
+fn last_untold(failures: &mut Vec<Arc<Failure>>) -> Option<Arc<Failure>> {
+    while failures.pop_if(|failure| failure.is_told()).is_some() {}
+    failures.last().cloned()
+}
+
+handle::object!(Queue, "command queue", cl::CL_INVALID_COMMAND_QUEUE, |it| Some(
+    it.context.clone()
+));

@@ -1,0 +1,28 @@
+//! AlmaIF version 3 as plain data, for the driver and for accelerators alike.
+//!
+//! Everything is in whole little-endian 32-bit words, since some buses carry nothing else. A 64-bit
+//! value is its low word, then its high word.
+
+mod packet;
+pub mod register;
+
+pub use packet::{Dispatch, Record, header, queue};
+
+fn split(value: u64) -> [u32; 2] {
+    [value as u32, (value >> 32) as u32]
+}
+
+pub fn join(words: &[u32]) -> u64 {
+    words.iter().rev().fold(0, |value, &word| value << 32 | u64::from(word))
+}
+
+/// Appends a pointer or scalar of `size` bytes, 4 or 8, to a packet's arguments.
+pub fn push_argument(arguments: &mut Vec<u32>, value: u64, size: usize) {
+    arguments.extend(&split(value)[..size / 4]);
+}
+
+/// A raw file as words, the last one padded with zeros.
+pub fn words_of(bytes: &[u8]) -> Vec<u32> {
+    let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
+    bytes.chunks(4).map(word).collect()
+}

@@ -1,0 +1,152 @@
+//! The packet ring, its packets, and the record in which a packet's outcome is left.
+
+use super::{join, split};
+
+/// Queue memory: a header the size of a packet, then the packets. Offsets are in bytes.
+pub mod queue {
+    pub const PACKET_SIZE: u64 = 64;
+    pub const PACKET_WORDS: usize = 16;
+
+    pub const LENGTH: u64 = 24;
+    pub const WRITE_INDEX: u64 = 40;
+    pub const READ_INDEX: u64 = 48;
+
+    /// In a packet of any kind: the word at which its record's address starts.
+    pub const RECORD_WORD: usize = 14;
+    /// In an AND barrier: the words of its five signal addresses.
+    pub const SIGNAL_WORDS: std::ops::Range<usize> = 2..12;
+
+    /// Firmware may use the header's length field as scratch, so the size is what counts.
+    pub fn slots(memory_size: u64) -> u64 {
+        (memory_size / PACKET_SIZE).saturating_sub(1)
+    }
+
+    pub fn packet_offset(index: u32, slots: u64) -> u64 {
+        PACKET_SIZE * (1 + u64::from(index) % slots)
+    }
+}
+
+/// The low half of a packet's first word. This is not HSA's encoding.
+pub mod header {
+    pub const INVALID: u32 = 1;
+    pub const DISPATCH: u32 = 1 << 2;
+    pub const BARRIER_AND: u32 = 1 << 3;
+    pub const AFTER_ALL_EARLIER: u32 = 1 << 8;
+
+    pub fn is_invalid(first_word: u32) -> bool {
+        first_word & 0xFFFF == INVALID
+    }
+}
+
+/// A kernel launch. Its work-groups are single items, which every grid divides into.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dispatch {
+    pub dimensions: u16,
+    pub grid: [u32; 3],
+    pub kernel: u64,
+    pub arguments: u64,
+    pub record: u64,
+}
+
+impl Dispatch {
+    pub fn encode(&self) -> [u32; queue::PACKET_WORDS] {
+        let mut words = [0; queue::PACKET_WORDS];
+        words[0] = u32::from(self.dimensions) << 16 | header::DISPATCH | header::AFTER_ALL_EARLIER;
+        words[1..3].copy_from_slice(&[1 << 16 | 1, 1]);
+        words[3..6].copy_from_slice(&self.grid);
+        words[8..].copy_from_slice(
+            [self.kernel, self.arguments, 0, self.record].map(split).as_flattened(),
+        );
+        words
+    }
+
+    pub fn decode(words: &[u32; queue::PACKET_WORDS]) -> Self {
+        Self {
+            dimensions: (words[0] >> 16) as u16,
+            grid: [words[3], words[4], words[5]],
+            kernel: join(&words[8..10]),
+            arguments: join(&words[10..12]),
+            record: join(&words[queue::RECORD_WORD..]),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Record {
+    /// 0 until the packet is done. Nothing else means done.
+    pub completion: u32,
+    /// In the accelerator's cycles; both stay 0 where it has no clock.
+    pub start: u64,
+    pub finish: u64,
+    pub printf_buffer: u32,
+    pub printf_capacity: u32,
+    /// The address of the word that counts the bytes printed.
+    pub printf_position: u32,
+}
+
+impl Record {
+    pub const WORDS: usize = 8;
+    pub const SIZE: u64 = 32;
+    pub const SUCCESS: u32 = 1;
+    pub const FAILURE: u32 = 2;
+
+    pub fn encode(&self) -> [u32; Self::WORDS] {
+        let mut words = [0; Self::WORDS];
+        words[..2].copy_from_slice(&[self.completion, self.printf_buffer]);
+        words[2..6].copy_from_slice([self.start, self.finish].map(split).as_flattened());
+        words[6..].copy_from_slice(&[self.printf_capacity, self.printf_position]);
+        words
+    }
+
+    pub fn decode(words: &[u32; Self::WORDS]) -> Self {
+        Self {
+            completion: words[0],
+            printf_buffer: words[1],
+            start: join(&words[2..4]),
+            finish: join(&words[4..6]),
+            printf_capacity: words[6],
+            printf_position: words[7],
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dispatch_has_the_documented_layout() {
+        let dispatch = Dispatch {
+            dimensions: 2,
+            grid: [640, 480, 1],
+            kernel: 25,
+            arguments: 0x1_0000_0040,
+            record: 0x2_0000_0020,
+        };
+        let words = [0x0002_0104, 0x0001_0001, 1, 640, 480, 1, 0, 0, 25, 0, 0x40, 1, 0, 0, 0x20, 2];
+        assert_eq!(dispatch.encode(), words);
+        assert_eq!(Dispatch::decode(&words), dispatch);
+    }
+
+    /// Each word holds its own byte offset.
+    #[test]
+    fn a_record_has_the_documented_layout() {
+        let words = [0, 4, 8, 12, 16, 20, 24, 28];
+        let record = Record {
+            completion: 0,
+            printf_buffer: 4,
+            start: 12 << 32 | 8,
+            finish: 20 << 32 | 16,
+            printf_capacity: 24,
+            printf_position: 28,
+        };
+        assert_eq!(Record::decode(&words), record);
+        assert_eq!(record.encode(), words);
+    }
+
+    #[test]
+    fn a_ring_of_three_wraps_after_its_third_packet() {
+        assert_eq!(queue::slots(256), 3);
+        assert_eq!([0, 1, 2, 3].map(|index| queue::packet_offset(index, 3)), [64, 128, 192, 64]);
+    }
+}
