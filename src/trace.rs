@@ -1,13 +1,12 @@
 //! The Chrome trace that `ALMACL_TRACE` asks for.
 
-use std::fs::{File, OpenOptions};
-use std::io;
+use std::fs::{File, OpenOptions, TryLockError};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
-use std::process;
+use std::path::{self, Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Instant;
+use std::{io, process};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -19,10 +18,16 @@ static TRACE: OnceLock<Trace> = OnceLock::new();
 
 struct Trace {
     epoch: Instant,
+    path: PathBuf,
+    writer: Mutex<Writer>,
+}
+
+struct Writer {
+    process: u32,
     file: File,
     /// Where the closing brackets are. Each event overwrites them and writes them again, so the
     /// file is whole however the process ends.
-    end: Mutex<u64>,
+    end: u64,
 }
 
 /// The kind of work that an event records. Each has a track of its own on each board.
@@ -34,20 +39,9 @@ pub enum Activity {
     Kernel { region: usize },
 }
 
-/// Starts tracing to `path`, or to `path.PID` if a running process traces there already.
 pub fn start(path: &Path) -> io::Result<()> {
-    let open = |path: &Path| OpenOptions::new().write(true).create(true).truncate(false).open(path);
-    let mut file = open(path)?;
-    if matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
-        file = open(&path.with_added_extension(process::id().to_string()))?;
-    }
-    file.set_len(0)?;
-    file.write_all_at(format!("{OPENING}{CLOSING}").as_bytes(), 0)?;
-    TRACE.get_or_init(|| Trace {
-        epoch: Instant::now(),
-        file,
-        end: Mutex::new(OPENING.len() as u64),
-    });
+    let (path, writer) = (path::absolute(path)?, Mutex::new(Writer::open(path)?));
+    TRACE.get_or_init(|| Trace { epoch: Instant::now(), path, writer });
     Ok(())
 }
 
@@ -79,16 +73,39 @@ pub fn record(
         "tid": 100 * board + track,
         "args": arguments,
     });
-    let mut end = trace.end.lock();
-    let separator = if *end == OPENING.len() as u64 { "" } else { "," };
-    let text = format!("{separator}\n{event}{CLOSING}");
-    match trace.file.write_all_at(text.as_bytes(), *end) {
-        Ok(()) => *end += (text.len() - CLOSING.len()) as u64,
-        Err(error) => {
-            log::debug!("a trace event was dropped: {error}");
-            // On a full disk, cut off the torn event and close the file again.
-            let _ = trace.file.write_all_at(CLOSING.as_bytes(), *end);
-            let _ = trace.file.set_len(*end + CLOSING.len() as u64);
+    if let Err(error) = trace.writer.lock().append(&event, &trace.path) {
+        log::debug!("a trace event was dropped: {error}");
+    }
+}
+
+impl Writer {
+    /// Writes to `path`, or to `path.PID` if a running process has that file.
+    fn open(path: &Path) -> io::Result<Self> {
+        let open =
+            |path: &Path| OpenOptions::new().write(true).create(true).truncate(false).open(path);
+        let mut file = open(path)?;
+        if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+            file = open(&path.with_added_extension(process::id().to_string()))?;
         }
+        file.set_len(0)?;
+        file.write_all_at(format!("{OPENING}{CLOSING}").as_bytes(), 0)?;
+        Ok(Self { process: process::id(), file, end: OPENING.len() as u64 })
+    }
+
+    fn append(&mut self, event: &Value, path: &Path) -> io::Result<()> {
+        // A forked child has inherited its parent's file.
+        if self.process != process::id() {
+            *self = Self::open(path)?;
+        }
+        let separator = if self.end == OPENING.len() as u64 { "" } else { "," };
+        let text = format!("{separator}\n{event}{CLOSING}");
+        if let Err(error) = self.file.write_all_at(text.as_bytes(), self.end) {
+            // The disk may be full: cut off the torn event and close the list again.
+            self.file.write_all_at(CLOSING.as_bytes(), self.end)?;
+            self.file.set_len(self.end + CLOSING.len() as u64)?;
+            return Err(error);
+        }
+        self.end += (text.len() - CLOSING.len()) as u64;
+        Ok(())
     }
 }

@@ -113,6 +113,10 @@ impl Floor {
 
     /// Stops a region that has misbehaved. The next launch that needs its image loads it afresh.
     fn fail_region(&mut self, index: usize, fault: &Fault) {
+        // The cause may be that the logic is no longer ours, and then it must be left alone.
+        if self.audit().is_err() {
+            return;
+        }
         // An accelerator that cannot be stopped may still be writing anywhere.
         let is_contained = fault.kind != FaultKind::BoardLost
             && self.regions[index].active().is_some_and(|active| active.ring.reset().is_ok());

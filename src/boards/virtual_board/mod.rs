@@ -11,7 +11,7 @@ mod region;
 mod settings;
 mod shared_memory;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};

@@ -1,0 +1,44 @@
+export PREFIX ?= /usr/local
+PROFILE ?= release
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+BUILD := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+TOOLS := $(TARGET)/venv/bin
+
+.PHONY: build demo test lint format install uninstall setup-build setup-demo setup-test
+.NOTPARALLEL:
+
+build: setup-build
+	cargo build --locked --profile $(PROFILE)
+
+demo: setup-demo build
+	$(BUILD)/almacl demo
+
+test: lint
+	cargo build --locked
+	cargo test --locked
+	$(TOOLS)/python -m pytest -q
+
+# rustfmt does not follow the macro that declares the kernels' modules.
+lint: setup-test
+	cargo fmt --all --check
+	rustfmt --edition 2024 --check src/kernels/builtin/*.rs
+	cargo clippy --locked --all-targets -- -D warnings
+	$(TOOLS)/ruff check .
+	$(TOOLS)/ruff format --check .
+	$(TOOLS)/mypy examples/python
+	shellcheck .ci/run icd/*.sh scripts/*.sh
+
+format: setup-test
+	cargo fmt --all
+	rustfmt --edition 2024 src/kernels/builtin/*.rs
+	$(TOOLS)/ruff format .
+
+# Under sudo, root may have no cargo and should leave no files here, so it installs what is built.
+install: $(if $(SUDO_USER),,build)
+	@icd/install.sh install "$(BUILD)"
+
+uninstall:
+	@icd/install.sh uninstall
+
+setup-build setup-demo setup-test:
+	@scripts/setup.sh $(@:setup-%=%)

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Puts the driver, the command and the .icd file in place, or takes them away.
+# Usage: install.sh install|uninstall BUILD_FOLDER, with PREFIX, and perhaps ICDDIR and DESTDIR, set.
+set -euo pipefail
+
+: "${PREFIX:?}"
+# The shell leaves the tilde in `make install PREFIX=~/.local` alone, and loaders need a full path.
+prefix=$(realpath --no-symlinks --canonicalize-missing "${PREFIX/#\~/$HOME}")
+system_vendors=/etc/OpenCL/vendors
+case $prefix in
+  /usr | /usr/local) vendors=${ICDDIR:-$system_vendors} ;;
+  *) vendors=${ICDDIR:-$prefix$system_vendors} ;;
+esac
+library=$prefix/lib/libalmacl.so
+command=$prefix/bin/almacl
+root=${DESTDIR:-}
+
+if [[ $1 == uninstall ]]; then
+  rm -f -- "$root$library" "$root$command" "$root$vendors/almacl.icd"
+  exit
+fi
+if [[ ! -f $2/libalmacl.so ]]; then
+  echo "There is nothing in $2 to install. Run 'make build' first." >&2
+  exit 1
+fi
+install -D -m 644 "$2/libalmacl.so" "$root$library"
+install -D -m 755 "$2/almacl" "$root$command"
+install -D -m 644 <(echo "$library") "$root$vendors/almacl.icd"
+echo "Installed $command, $library and $vendors/almacl.icd"
+if [[ $vendors != "$system_vendors" ]]; then
+  echo "Loaders look in $system_vendors. Copy almacl.icd there, or start programs with 'almacl run'."
+fi

@@ -1,0 +1,21 @@
+//! Tests of the driver through the system's ICD loader, and of the command.
+
+#![expect(unsafe_code)]
+
+#[macro_use]
+mod support;
+
+mod bad_calls;
+mod board_faults;
+mod cache;
+mod command;
+mod config;
+mod downloads;
+mod events;
+mod host_process;
+mod launches;
+mod model;
+mod objects;
+mod queries;
+mod reconfiguration;
+mod trust;

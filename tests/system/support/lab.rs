@@ -1,0 +1,211 @@
+//! The driver reads its settings once for each process, so each test starts processes of its own.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{Seek, read_to_string};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const IS_PROGRAM: &str = "ALMACL_TEST_IS_PROGRAM";
+const STEP: &str = "ALMACL_TEST_STEP";
+pub const COMMAND: &str = env!("CARGO_BIN_EXE_almacl");
+
+pub fn driver() -> PathBuf {
+    Path::new(COMMAND).with_file_name("deps/libalmacl.so")
+}
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// A home folder and an environment in which almacl is the only driver, with one virtual board.
+pub struct Lab {
+    folder: TempDir,
+    variables: BTreeMap<String, OsString>,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        let mut lab = Self { folder: tempfile::tempdir().unwrap(), variables: BTreeMap::new() };
+        for inherited in ["PATH", "LD_LIBRARY_PATH", "RUST_BACKTRACE"] {
+            lab.variables.extend(env::var_os(inherited).map(|value| (inherited.to_owned(), value)));
+        }
+        // An empty file keeps the machine's own configuration out.
+        lab.write(".config/almacl/config.toml", "");
+        lab.write("vendors/almacl.icd", driver().to_str().unwrap());
+        let [home, vendors, trace] = ["", "vendors", "trace.json"].map(|name| lab.path(name));
+        lab.set("HOME", home).set("OCL_ICD_VENDORS", vendors).set("ALMACL_TRACE", trace);
+        lab.set("ALMACL_DRIVER", driver()).set("ALMACL_BOARDS", "virtual");
+        lab
+    }
+
+    /// Must come first in a test. `run` starts the same test again in a new process, where this
+    /// calls `program` with the step's name and never returns.
+    pub fn with_program(program: impl FnOnce(&str)) -> Self {
+        if env::var_os(IS_PROGRAM).is_some() {
+            program(&env::var(STEP).unwrap());
+            std::process::exit(0);
+        }
+        Self::new()
+    }
+
+    pub fn set(&mut self, variable: &str, value: impl AsRef<OsStr>) -> &mut Self {
+        self.variables.insert(variable.to_owned(), value.as_ref().to_owned());
+        self
+    }
+
+    pub fn unset(&mut self, variable: &str) -> &mut Self {
+        self.variables.remove(variable);
+        self
+    }
+
+    pub fn boards(&mut self, boards: &str) -> &mut Self {
+        self.set("ALMACL_BOARDS", boards)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .envs(&self.variables)
+            .current_dir(self.folder.path())
+            .stdin(Stdio::null());
+        command
+    }
+
+    pub fn almacl(&self, arguments: &[&str]) -> Run {
+        Process::start(self.command(COMMAND).args(arguments)).wait()
+    }
+
+    pub fn start(&self, step: &str) -> Process {
+        let test = thread::current().name().unwrap().to_owned();
+        let mut command = self.command(env::current_exe().unwrap());
+        Process::start(
+            command.args([&test, "--exact", "--nocapture"]).env(IS_PROGRAM, "1").env(STEP, step),
+        )
+    }
+
+    /// Runs the test's program, which must pass, and returns its log.
+    #[track_caller]
+    pub fn run(&self, step: &str) -> String {
+        let run = self.start(step).wait().succeeds();
+        assert!(run.stdout.contains("running 1 test"), "the program was not found");
+        // The virtual board logs whatever real hardware would not forgive.
+        assert!(
+            !run.stderr.contains("the virtual board saw") && !run.stderr.contains("panicked"),
+            "{}",
+            run.stderr
+        );
+        run.stderr
+    }
+
+    /// The same, for a program that gives the driver nothing to say.
+    #[track_caller]
+    pub fn run_quietly(&self, step: &str) {
+        assert_eq!(self.run(step), "");
+    }
+
+    /// The last run's trace events of one category.
+    pub fn traced(&self, category: &str) -> Vec<Value> {
+        let trace: Value =
+            serde_json::from_slice(&fs::read(self.path("trace.json")).unwrap()).unwrap();
+        trace["traceEvents"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|event| event["cat"] == category)
+            .cloned()
+            .collect()
+    }
+
+    /// Builds a C program of the repository's.
+    pub fn compile(&self, source: &str, libraries: &[&str]) -> PathBuf {
+        let program = self.path(Path::new(source).file_stem().unwrap().to_str().unwrap());
+        let mut compiler = self.command("cc");
+        compiler
+            .args(["-std=gnu17", "-Wall", "-Wextra", "-Werror", "-o"])
+            .arg(&program)
+            .arg(in_repository(source));
+        Process::start(compiler.args(libraries)).wait().succeeds();
+        program
+    }
+}
+
+/// Killed when dropped.
+pub struct Process {
+    child: Child,
+    outputs: [File; 2],
+}
+
+pub struct Run {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let outputs = [(); 2].map(|()| tempfile::tempfile().unwrap());
+        command.stdout(outputs[0].try_clone().unwrap()).stderr(outputs[1].try_clone().unwrap());
+        Self {
+            child: command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")),
+            outputs,
+        }
+    }
+
+    pub fn stdout_so_far(&self) -> String {
+        fs::read_to_string(format!("/proc/{}/fd/1", self.child.id())).unwrap()
+    }
+
+    pub fn wait(mut self) -> Run {
+        let start = Instant::now();
+        while self.child.try_wait().unwrap().is_none() && start.elapsed() < Duration::from_secs(240)
+        {
+            thread::sleep(Duration::from_millis(1));
+        }
+        self.child.kill().unwrap();
+        let [stdout, stderr] = self.outputs.each_mut().map(|file| {
+            file.rewind().unwrap();
+            read_to_string(file).unwrap()
+        });
+        Run { status: self.child.wait().unwrap(), stdout, stderr }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+    }
+}
+
+impl Run {
+    #[track_caller]
+    pub fn succeeds(self) -> Self {
+        assert!(self.status.success(), "{}\n{}\n{}", self.status, self.stdout, self.stderr);
+        self
+    }
+
+    /// Returns all that was printed.
+    #[track_caller]
+    pub fn fails(self) -> String {
+        assert_eq!(self.status.code(), Some(1), "{}\n{}", self.stdout, self.stderr);
+        self.stdout + &self.stderr
+    }
+}

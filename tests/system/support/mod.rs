@@ -1,0 +1,34 @@
+#[macro_use]
+pub mod host;
+pub mod database;
+pub mod lab;
+pub mod server;
+
+use std::time::{Duration, Instant};
+
+/// A virtual board of each kind that the driver must handle.
+pub const KINDS_OF_BOARD: [&str; 6] = [
+    "virtual",
+    "virtual,regions=3,load-ms=1",
+    "virtual,wipe=true,regions=2",
+    "virtual,dialect=afocl,wipe=true",
+    "virtual,addressing=relative,pointer-size=4,slots=5",
+    "virtual,addressing=relative,slots=1,dialect=afocl,pointer-size=8",
+];
+
+/// Waits for something that needs no further call to happen. The deadline only ends a hang.
+#[track_caller]
+pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < Duration::from_secs(60), "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "{word:?} is not in:\n{text}");
+    }
+}
