@@ -22,13 +22,12 @@ struct Shape {
 type Corner = (*const usize, usize, usize);
 
 impl Shape {
-    fn linear(from: usize, to: usize, size: usize) -> Result<Self> {
-        ensure!(size > 0, cl::CL_INVALID_VALUE, "the size is 0");
-        Ok(Self {
+    fn linear(from: usize, to: usize, size: usize) -> Self {
+        Self {
             from: Placement::at(from as u64),
             to: Placement::at(to as u64),
             extent: [size as u64, 1, 1],
-        })
+        }
     }
 
     /// # Safety
@@ -140,7 +139,7 @@ pub(super) unsafe extern "C" fn read(
         Submission::new(queue, wait_count, wait_list, event).blocking(blocking).call(
             "clEnqueueReadBuffer",
             cl::CL_COMMAND_READ_BUFFER,
-            |queue| Shape::linear(offset, 0, size)?.read(queue, buffer, host),
+            |queue| Shape::linear(offset, 0, size).read(queue, buffer, host),
         )
     }
 }
@@ -161,7 +160,7 @@ pub(super) unsafe extern "C" fn write(
         Submission::new(queue, wait_count, wait_list, event).blocking(blocking).call(
             "clEnqueueWriteBuffer",
             cl::CL_COMMAND_WRITE_BUFFER,
-            |queue| Shape::linear(0, offset, size)?.write(queue, host, buffer),
+            |queue| Shape::linear(0, offset, size).write(queue, host, buffer),
         )
     }
 }
@@ -180,7 +179,7 @@ pub(super) unsafe extern "C" fn copy(
     // SAFETY: the contract.
     let submission = unsafe { Submission::new(queue, wait_count, wait_list, event) };
     submission.call("clEnqueueCopyBuffer", cl::CL_COMMAND_COPY_BUFFER, |queue| {
-        Shape::linear(source_offset, target_offset, size)?.copy(queue, source, target)
+        Shape::linear(source_offset, target_offset, size).copy(queue, source, target)
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-/// Bytes in a row, rows in a slice, and slices. None is zero.
+/// Bytes in a row, rows in a slice, and slices. Only the first can be zero.
 pub type Extent = [u64; 3];
 
 /// Where a block lies in its memory. Rows rise and do not overlap.

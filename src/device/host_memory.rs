@@ -86,7 +86,7 @@ impl HostMemory {
     }
 
     /// The owner keeps `self` for as long as the span is in use, and orders the commands that use it.
-    pub fn span(&self) -> HostSpan {
+    pub(crate) fn span(&self) -> HostSpan {
         self.span
     }
 }

@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use range_alloc::RangeAllocator;
 use rangemap::RangeSet;
 use serde_json::json;
 
+use super::free_space::FreeSpace;
 use crate::boards::Board;
-use crate::device::{ALIGNMENT, Fault, FaultKind, HostMemory, MemoryId};
+use crate::device::{Fault, FaultKind, HostMemory, MemoryId};
 use crate::trace::{self, Activity};
 
 /// The most bytes that pass through a temporary buffer at once. Every fill pattern divides it.
@@ -19,7 +19,7 @@ const CHUNK: u64 = 256 << 10;
 pub(super) struct Memory {
     board: Arc<dyn Board>,
     board_number: usize,
-    banks: Vec<RangeAllocator<u64>>,
+    banks: Vec<FreeSpace>,
     allocations: HashMap<MemoryId, Allocation>,
     /// What is on the board, least recently used first.
     on_board: BTreeMap<u64, MemoryId>,
@@ -50,7 +50,7 @@ enum Place {
 
 impl Memory {
     pub(super) fn new(board: Arc<dyn Board>, board_number: usize) -> Self {
-        let banks = board.info().banks.iter().cloned().map(RangeAllocator::new).collect();
+        let banks = board.info().banks.iter().cloned().map(FreeSpace::new).collect();
         let (allocations, on_board) = Default::default();
         Self { board, board_number, banks, allocations, on_board, clock: 0, is_closed: false }
     }
@@ -197,14 +197,11 @@ impl Memory {
     /// all of it is about to be overwritten.
     fn move_to_board(&mut self, id: MemoryId, will_overwrite: bool) -> Result<bool, Fault> {
         let Allocation { size, place, .. } = &self.allocations[&id];
-        let banks = self.banks.iter_mut().enumerate().filter(|_| !self.is_closed);
-        let mut found = banks.filter_map(|(bank, free)| {
-            Some((
-                bank,
-                free.allocate_range_aligned(size.next_multiple_of(ALIGNMENT), ALIGNMENT).ok()?,
-            ))
-        });
-        let Some((bank, range)) = found.next() else { return Ok(false) };
+        let mut banks = self.banks.iter_mut().enumerate().filter(|_| !self.is_closed);
+        let Some((bank, range)) = banks.find_map(|(bank, free)| Some((bank, free.take(*size)?)))
+        else {
+            return Ok(false);
+        };
         let start = Instant::now();
         let copied = match place {
             Place::Host(saved) => {
@@ -220,7 +217,7 @@ impl Memory {
             }
         };
         if let Err(error) = copied {
-            self.banks[bank].free_range(range);
+            self.banks[bank].give_back(range);
             return Err(error.into());
         }
         self.clock += 1;
@@ -244,7 +241,7 @@ impl Memory {
         if let Place::Board { bank, range, last_use } =
             std::mem::replace(&mut self.allocation(id).place, place)
         {
-            self.banks[bank].free_range(range);
+            self.banks[bank].give_back(range);
             self.on_board.remove(&last_use);
         }
     }

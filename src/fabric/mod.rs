@@ -4,6 +4,7 @@
 mod catalog;
 mod faults;
 mod floor;
+mod free_space;
 mod jobs;
 mod library;
 mod manager;

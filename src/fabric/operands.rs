@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use range_alloc::RangeAllocator;
-
+use super::free_space::FreeSpace;
 use super::memory::{Memory, chunks};
 use crate::almaif::{Accelerator, Argument};
 use crate::device::{ALIGNMENT, Fault, FaultKind, Launch, MemoryId};
@@ -21,12 +20,12 @@ pub(super) enum Hold {
 pub(super) struct Reach {
     pub accelerator: Accelerator,
     /// Free local memory, for an accelerator without a bus master.
-    local: Option<RangeAllocator<u64>>,
+    local: Option<FreeSpace>,
 }
 
 impl Reach {
     pub(super) fn new(accelerator: Accelerator) -> Self {
-        Self { local: accelerator.local_memory().map(RangeAllocator::new), accelerator }
+        Self { local: accelerator.local_memory().map(FreeSpace::new), accelerator }
     }
 
     /// Whether a launch sees the results of the one before it in the ring without the host's help.
@@ -79,7 +78,7 @@ impl Reach {
         match hold {
             Hold::Pinned(ids) => memory.unpin(&ids),
             Hold::Staged { room, .. } => {
-                self.local.iter_mut().for_each(|local| local.free_range(room.clone()))
+                self.local.iter_mut().for_each(|local| local.give_back(room.clone()))
             }
         }
     }
@@ -95,16 +94,14 @@ impl Reach {
                 .map(|(_, range, _)| (range.end - range.start).next_multiple_of(ALIGNMENT))
         };
         let needed: u64 = sizes().sum();
-        let room = match local.allocate_range_aligned(needed, ALIGNMENT) {
-            Ok(room) => room,
-            Err(_) if !local.is_empty() => return Ok(None),
-            Err(_) => {
-                let room = local.total_available();
-                let message =
-                    format!("it needs {needed} bytes and the accelerator reaches only {room}");
-                return Err(Fault::new(FaultKind::DeviceMemory, message));
-            }
-        };
+        if needed > local.capacity() {
+            let message = format!(
+                "it needs {needed} bytes and the accelerator reaches only {}",
+                local.capacity()
+            );
+            return Err(Fault::new(FaultKind::DeviceMemory, message));
+        }
+        let Some(room) = local.take(needed) else { return Ok(None) };
         let pointers: Vec<_> = sizes()
             .scan(room.start, |next, size| Some(std::mem::replace(next, *next + size)))
             .collect();
@@ -118,7 +115,7 @@ impl Reach {
                 Ok::<_, Fault>(self.accelerator.write_local(pointer + offset, &bounce)?)
             })
         });
-        copied.inspect_err(|_| local.free_range(room.clone()))?;
+        copied.inspect_err(|_| local.give_back(room.clone()))?;
         Ok(Some((pointers.clone(), Hold::Staged { room, pointers })))
     }
 }

@@ -121,10 +121,13 @@ impl Program {
         let names = self.kernel_names()?;
         let found = self.built_ins.iter().find(|(_, kernel)| kernel.description.answers_to(name));
         found.map(|(_, kernel)| kernel.clone()).ok_or_else(|| {
-            Error::new(
-                cl::CL_INVALID_KERNEL_NAME,
-                format!("the program has no kernel {name:?}; it has {}", names.join(", ")),
-            )
+            let message =
+                format!("the program has no kernel {name:?}; it has {}", names.join(", "));
+            // pyopencl looks for its own private attributes among the kernels.
+            Error {
+                is_quiet: name.starts_with('_'),
+                ..Error::new(cl::CL_INVALID_KERNEL_NAME, message)
+            }
         })
     }
 }

@@ -111,9 +111,6 @@ impl Task {
         );
         let range = buffer.locate(offset, size)?;
         let mut task = Self::default();
-        if range.is_empty() {
-            return queue.context.check_same(&buffer.context, "the buffer").map(|()| task);
-        }
         let memory = task.use_on_device(queue, buffer, range.clone(), Effect::Overwrite)?;
         Ok(task.with(Transfer::Fill { memory, range, pattern: pattern.to_vec() }))
     }
@@ -220,11 +217,12 @@ impl Task {
 
     fn add_use(&mut self, queue: &Queue, usage: Use) -> Result<()> {
         queue.context.check_same(&usage.buffer.context, "the buffer")?;
-        self.uses.push(usage);
+        self.uses.extend(Some(usage).filter(|usage| !usage.range.is_empty()));
         Ok(())
     }
 
+    /// A transfer of no bytes is no work.
     fn with(self, transfer: Transfer) -> Self {
-        Self { work: Some(Work::Transfer(transfer)), ..self }
+        Self { work: (!self.uses.is_empty()).then_some(Work::Transfer(transfer)), ..self }
     }
 }

@@ -227,6 +227,10 @@ fn bad_transfers_are_refused_and_change_nothing() {
         refused(queue.read(&hidden), CL_INVALID_OPERATION, "host read");
         refused(queue.write(&hidden, &[1]), CL_INVALID_OPERATION, "host write");
         refused(queue.map(&hidden, CL_MAP_READ, 0, 4, &[]), CL_INVALID_OPERATION, "host read");
+        // OpenCL 3.0 has no error for a transfer of nothing.
+        write(256, 0, host).unwrap();
+        enqueue!(&[], clEnqueueCopyBuffer(q, b, b, 9, 9, 0)).unwrap();
+        enqueue!(&[], clEnqueueFillBuffer(q, b, host, 1, 9, 0)).unwrap();
         assert_eq!(queue.read(&buffer), Ok(vec![7; 256]));
     })
     .run("");
