@@ -4,7 +4,8 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 BUILD := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 TOOLS := $(TARGET)/venv/bin
 
-.PHONY: build demo test lint format install uninstall setup-build setup-demo setup-test
+.PHONY: build demo test bench lint format install uninstall deb
+.PHONY: setup-build setup-demo setup-test setup-bench
 .NOTPARALLEL:
 
 build: setup-build
@@ -18,6 +19,9 @@ test: lint
 	cargo test --locked
 	$(TOOLS)/python -m pytest -q
 
+bench: setup-bench build
+	PYTHONPATH=tests/python $(TOOLS)/python benches/database.py $(BUILD)
+
 # rustfmt does not follow the macro that declares the kernels' modules.
 lint: setup-test
 	cargo fmt --all --check
@@ -25,7 +29,7 @@ lint: setup-test
 	cargo clippy --locked --all-targets -- -D warnings
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
-	$(TOOLS)/mypy examples/python
+	$(TOOLS)/mypy examples/python benches
 	shellcheck .ci/run icd/*.sh scripts/*.sh
 
 format: setup-test
@@ -40,5 +44,8 @@ install: $(if $(SUDO_USER),,build)
 uninstall:
 	@icd/install.sh uninstall
 
-setup-build setup-demo setup-test:
+deb: build
+	@icd/deb.sh "$(BUILD)" "$(TARGET)"
+
+setup-build setup-demo setup-test setup-bench:
 	@scripts/setup.sh $(@:setup-%=%)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Puts the driver, the command and the .icd file in place, or takes them away.
+# Puts the driver, the command, its manual and the .icd file in place, or takes them away.
 # Usage: install.sh install|uninstall BUILD_FOLDER, with PREFIX, and perhaps ICDDIR and DESTDIR, set.
 set -euo pipefail
 
@@ -14,9 +14,18 @@ esac
 library=$prefix/lib/libalmacl.so
 command=$prefix/bin/almacl
 root=${DESTDIR:-}
+manual=$prefix/share/man/man1
+declare -A completions=(
+  [bash]=$prefix/share/bash-completion/completions/almacl
+  [zsh]=$prefix/share/zsh/site-functions/_almacl
+  [fish]=$prefix/share/fish/vendor_completions.d/almacl.fish
+)
 
 if [[ $1 == uninstall ]]; then
-  rm -f -- "$root$library" "$root$command" "$root$vendors/almacl.icd"
+  rm -f -- "$root$library" "$root$command" "$root$vendors/almacl.icd" "$root$manual"/almacl{,-*}.1
+  for file in "${completions[@]}"; do
+    rm -f -- "$root$file"
+  done
   exit
 fi
 if [[ ! -f $2/libalmacl.so ]]; then
@@ -26,6 +35,12 @@ fi
 install -D -m 644 "$2/libalmacl.so" "$root$library"
 install -D -m 755 "$2/almacl" "$root$command"
 install -D -m 644 <(echo "$library") "$root$vendors/almacl.icd"
+umask 022
+mkdir -p "$root$manual"
+"$2/almacl" manual "$root$manual"
+for shell in "${!completions[@]}"; do
+  install -D -m 644 <("$2/almacl" completions "$shell") "$root${completions[$shell]}"
+done
 echo "Installed $command, $library and $vendors/almacl.icd"
 if [[ $vendors != "$system_vendors" ]]; then
   echo "Loaders look in $system_vendors. Copy almacl.icd there, or start programs with 'almacl run'."

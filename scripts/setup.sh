@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target needs and this machine lacks. Usage: setup.sh build|demo|test
+# Installs what a make target needs and this machine lacks. Usage: setup.sh build|demo|test|bench
 set -euo pipefail
 
 packages=()
@@ -19,31 +19,43 @@ need build-essential command -v cc
 if [[ $1 != build ]]; then
   need ocl-icd-libopencl1 has_loader
 fi
-if [[ $1 == test ]]; then
+if [[ $1 == test || $1 == bench ]]; then
   need ocl-icd-opencl-dev test -e /usr/include/CL/cl_icd.h -a -e "$(cc -print-file-name=libOpenCL.so)"
   need pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
-  for program in clinfo openssl shellcheck; do
+  for program in chromium clinfo curl git openssl shellcheck; do
     need "$program" command -v "$program"
   done
+  need chromium-driver command -v chromedriver
+  need dpkg-dev command -v dpkg-shlibdeps
   # The system's pyopencl uses the system's loader; PyPI's brings its own.
-  for module in pyopencl:pyopencl pytest:pytest pil:PIL venv:ensurepip; do
+  for module in pyopencl:pyopencl pytest:pytest pil:PIL selenium:selenium venv:ensurepip; do
     need "python3-${module%:*}" /usr/bin/python3 -c "import ${module#*:}"
   done
 fi
+if [[ $1 == bench ]]; then
+  need time test -x /usr/bin/time
+  need wrk command -v wrk
+  need zstd command -v zstd
+fi
+tools=${CARGO_TARGET_DIR:-target}/tools
+lacks_nginx=false
+if [[ $1 == test || $1 == bench ]] && [[ ! -x $tools/nginx/usr/sbin/nginx ]]; then
+  lacks_nginx=true
+fi
 
-if ((${#packages[@]} > 0)); then
+if ((${#packages[@]} > 0)) || $lacks_nginx; then
   if ! command -v apt-get >/dev/null; then
     echo "Install this system's equivalents of these Debian packages: ${packages[*]}" >&2
     exit 1
   fi
-  echo "Installing ${packages[*]}"
+  echo "Installing what 'make $1' needs." "${packages[@]}"
   apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   ((EUID == 0)) || apt=(sudo "${apt[@]}")
   "${apt[@]}" update
   "${apt[@]}" install -y --no-install-recommends "${packages[@]}"
 fi
 
-if [[ $1 == test ]]; then
+if [[ $1 == test || $1 == bench ]]; then
   { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1 || rustup component add clippy rustfmt
   venv=${CARGO_TARGET_DIR:-target}/venv
   if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
@@ -51,4 +63,17 @@ if [[ $1 == test ]]; then
     "$venv/bin/pip" install --quiet --requirement scripts/requirements.txt
     cp scripts/requirements.txt "$venv"
   fi
+fi
+
+# Unpacked rather than installed, since its package would start a server on port 80.
+if $lacks_nginx; then
+  mkdir -p "$tools"
+  (cd "$tools" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download nginx && dpkg-deb -x nginx_*.deb nginx && rm nginx_*.deb)
+fi
+if [[ $1 == test && ! -x $tools/seaweedfs/bin/weed ]]; then
+  if ! command -v micromamba >/dev/null; then
+    echo "The S3 tests need SeaweedFS. Install micromamba, or put its 'weed' in $tools/seaweedfs/bin." >&2
+    exit 1
+  fi
+  micromamba create --quiet --yes --prefix "$(realpath "$tools")/seaweedfs" --override-channels --channel conda-forge seaweedfs=4.18
 fi

@@ -1,7 +1,7 @@
 //! almacl, an OpenCL driver for FPGAs.
 //!
 //! Applications reach it through the ICD loader alone. What is public here is for the `almacl`
-//! command. Imports point one way: `api`, `runtime`, `fabric`, `almaif`, `boards`.
+//! command. Imports point one way: `api`, `runtime`, `fabric`, `library`, `almaif`, `boards`.
 
 #![warn(clippy::print_stdout, clippy::print_stderr, clippy::exit, clippy::unwrap_used)]
 
@@ -13,9 +13,11 @@ pub mod device;
 pub mod fabric;
 mod guest;
 pub mod kernels;
+pub mod library;
 mod logging;
 mod runtime;
 mod trace;
 mod wire;
 
+pub use api::dispatch_table;
 pub use logging::logger;

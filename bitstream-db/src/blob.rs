@@ -6,8 +6,10 @@ use std::io::{self, Read};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+pub(crate) const BLOBS: &str = "blobs";
+
 /// A SHA-256 hash, written in hexadecimal.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Digest([u8; 32]);
 
@@ -16,7 +18,16 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
-    fn of_stream(mut stream: impl Read) -> io::Result<(Self, u64)> {
+    pub(crate) fn path(self) -> String {
+        format!("{BLOBS}/{self}.zst")
+    }
+
+    /// The digest in a blob's file name.
+    pub(crate) fn in_file_name(name: &str) -> Option<Self> {
+        Self::try_from(name.strip_suffix(".zst")?.to_owned()).ok()
+    }
+
+    pub(crate) fn of_stream(mut stream: impl Read) -> io::Result<(Self, u64)> {
         let mut hasher = Sha256::new();
         let mut chunk = vec![0; 256 << 10];
         let mut size = 0;
@@ -93,7 +104,7 @@ impl Blob {
 
     /// Where the file is, relative to the root of a database or a cache.
     pub fn path(&self) -> String {
-        format!("blobs/{}.zst", self.sha256)
+        self.sha256.path()
     }
 
     pub(crate) fn verify(&self, stored: impl Read) -> Result<(), BlobError> {

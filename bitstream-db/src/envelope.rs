@@ -1,4 +1,4 @@
-//! The DSSE envelope around the root index (secure-systems-lab/dsse, protocol 1.0).
+//! The DSSE envelope around all that is signed (secure-systems-lab/dsse, protocol 1.0).
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
@@ -7,19 +7,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::key::PublicKey;
 
-const PAYLOAD_TYPE: &str = "application/vnd.almacl.index+json";
+pub(crate) const INDEX: &str = "application/vnd.almacl.index+json";
+pub(crate) const ROTATION: &str = "application/vnd.almacl.rotation+json";
 /// Each signature costs a hash of the whole payload.
 const MAX_SIGNATURES: usize = 16;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope {
+pub(crate) struct Envelope {
     payload_type: String,
     payload: String,
     signatures: Vec<Signed>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Signed {
     #[serde(default)]
     keyid: String,
@@ -34,49 +35,64 @@ pub enum EnvelopeError {
     Untrusted { expected: String, found: String },
 }
 
-/// Returns the payload. Without a key, signatures are not looked at.
-pub(crate) fn open(file: &[u8], key: Option<&PublicKey>) -> Result<Vec<u8>, EnvelopeError> {
-    let malformed = |why: &str| EnvelopeError::Malformed(why.to_owned());
-    let envelope: Envelope =
-        serde_json::from_slice(file).map_err(|error| malformed(&error.to_string()))?;
-    if envelope.payload_type != PAYLOAD_TYPE {
-        return Err(malformed(&format!("its payload type is not {PAYLOAD_TYPE}")));
+impl Envelope {
+    pub(crate) fn parse(file: &[u8]) -> Result<Self, EnvelopeError> {
+        serde_json::from_slice(file).map_err(|error| EnvelopeError::Malformed(error.to_string()))
     }
-    if envelope.signatures.len() > MAX_SIGNATURES {
-        return Err(malformed(&format!("it has more than {MAX_SIGNATURES} signatures")));
+
+    pub(crate) fn unverified(&self, payload_type: &str) -> Result<Vec<u8>, EnvelopeError> {
+        if self.payload_type != payload_type {
+            return Err(EnvelopeError::Malformed(format!(
+                "its payload type is not {payload_type}"
+            )));
+        }
+        decode(&self.payload)
+            .ok_or_else(|| EnvelopeError::Malformed("its payload is not base64".to_owned()))
     }
-    let payload =
-        decode(&envelope.payload).ok_or_else(|| malformed("its payload is not base64"))?;
-    let Some(key) = key else { return Ok(payload) };
 
-    let message = signed_message(PAYLOAD_TYPE, &payload);
-    let trusted = (envelope.signatures.iter())
-        .filter_map(|signed| Signature::from_slice(&decode(&signed.sig)?).ok())
-        .any(|signature| key.0.verify_strict(&message, &signature).is_ok());
-    if trusted {
-        return Ok(payload);
+    pub(crate) fn verified(
+        &self,
+        payload_type: &str,
+        key: &PublicKey,
+    ) -> Result<Vec<u8>, EnvelopeError> {
+        let payload = self.unverified(payload_type)?;
+        let message = signed_message(payload_type, &payload);
+        let trusted = (self.signatures.iter().take(MAX_SIGNATURES))
+            .filter_map(|signed| Signature::from_slice(&decode(&signed.sig)?).ok())
+            .any(|signature| key.0.verify_strict(&message, &signature).is_ok());
+        let found = match self.claimed_signer() {
+            _ if trusted => return Ok(payload),
+            _ if self.signatures.is_empty() => "none".to_owned(),
+            Some(other) if other != *key => format!("one by {other}"),
+            _ => "one that does not match the content".to_owned(),
+        };
+        Err(EnvelopeError::Untrusted { expected: key.to_string(), found })
     }
-    let found = match envelope.signatures.first().map(|signed| signed.keyid.parse::<PublicKey>()) {
-        None => "none".to_owned(),
-        Some(Ok(other)) if other != *key => format!("one by {other}"),
-        Some(_) => "one that does not match the content".to_owned(),
-    };
-    Err(EnvelopeError::Untrusted { expected: key.to_string(), found })
-}
 
-#[cfg(feature = "publish")]
-pub(crate) fn seal(payload: &[u8], key: &ed25519_dalek::SigningKey) -> serde_json::Result<Vec<u8>> {
-    use ed25519_dalek::Signer;
+    /// Only a hint, which anyone could have written.
+    pub(crate) fn claimed_signer(&self) -> Option<PublicKey> {
+        self.signatures.first()?.keyid.parse().ok()
+    }
 
-    let signature = key.sign(&signed_message(PAYLOAD_TYPE, payload));
-    serde_json::to_vec_pretty(&Envelope {
-        payload_type: PAYLOAD_TYPE.to_owned(),
-        payload: STANDARD.encode(payload),
-        signatures: vec![Signed {
-            keyid: PublicKey(key.verifying_key()).to_string(),
-            sig: STANDARD.encode(signature.to_bytes()),
-        }],
-    })
+    #[cfg(feature = "publish")]
+    pub(crate) fn seal(
+        payload_type: &str,
+        payload: &impl Serialize,
+        key: &ed25519_dalek::SigningKey,
+    ) -> serde_json::Result<Self> {
+        use ed25519_dalek::Signer;
+
+        let payload = serde_json::to_vec(payload)?;
+        let signature = key.sign(&signed_message(payload_type, &payload));
+        Ok(Self {
+            payload_type: payload_type.to_owned(),
+            payload: STANDARD.encode(payload),
+            signatures: vec![Signed {
+                keyid: PublicKey(key.verifying_key()).to_string(),
+                sig: STANDARD.encode(signature.to_bytes()),
+            }],
+        })
+    }
 }
 
 /// DSSE requires a verifier to take either base64 alphabet.

@@ -30,4 +30,20 @@ pub enum Error {
     NoShell { database: String, shell: String, found: String },
     #[error("{0} did not answer in time")]
     Late(String),
+    #[error("{file}: {cause}")]
+    Afocl { file: String, cause: String },
+}
+
+impl Error {
+    pub fn no_shell<'a>(
+        database: &str,
+        shell: &str,
+        others: impl Iterator<Item = &'a String>,
+    ) -> Self {
+        let found = match others.map(String::as_str).collect::<Vec<_>>().join(", ") {
+            none if none.is_empty() => "no shell at all".to_owned(),
+            others => format!("only {others}"),
+        };
+        Self::NoShell { database: database.to_owned(), shell: shell.to_owned(), found }
+    }
 }

@@ -1,9 +1,11 @@
 //! File access that names the path in its errors, caps what it reads and survives a crash.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action} {}: {cause}", path.display())]
@@ -13,13 +15,19 @@ pub struct FileError {
     cause: io::Error,
 }
 
+impl FileError {
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::NotFound
+    }
+}
+
 /// For `map_err`: adds the action and the path to an I/O error.
 pub(crate) fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> FileError {
     move |cause| FileError { action, path: path.to_owned(), cause }
 }
 
 /// Reads at most one byte more than `limit`, so that the caller can tell a file that is too long.
-pub(crate) fn read_capped(path: &Path, limit: u64) -> Result<Vec<u8>, FileError> {
+pub fn read_capped(path: &Path, limit: u64) -> Result<Vec<u8>, FileError> {
     let read = || {
         // Opening a FIFO would wait for ever.
         let metadata = fs::metadata(path)?;
@@ -35,6 +43,15 @@ pub(crate) fn read_capped(path: &Path, limit: u64) -> Result<Vec<u8>, FileError>
     read().map_err(cannot("read", path))
 }
 
+/// Refuses a file that is longer than `limit`, without reading it.
+pub fn read_whole(path: &Path, limit: u64) -> Result<Vec<u8>, FileError> {
+    if fs::metadata(path).is_ok_and(|about| about.len() > limit) {
+        let why = format!("it is larger than the limit of {} MiB", limit >> 20);
+        return Err(cannot("read", path)(io::Error::other(why)));
+    }
+    read_capped(path, limit)
+}
+
 /// Opens a file for reading and writing, keeping its content, and makes it and its folder if need be.
 pub(crate) fn open_or_create(path: &Path) -> Result<File, FileError> {
     fs::create_dir_all(folder_of(path))
@@ -45,18 +62,50 @@ pub(crate) fn open_or_create(path: &Path) -> Result<File, FileError> {
 }
 
 /// After a crash, `path` has either its old content or all of `bytes`.
-pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
     let write = || {
+        if fs::metadata(path).is_ok_and(|old| !old.is_file()) {
+            return Err(io::Error::other("it is not a regular file"));
+        }
         fs::create_dir_all(folder_of(path))?;
-        let mut file = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder_of(path))?;
+        let mut file = temporary_beside(path)?;
         file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        sync_folder_of(path)
+        persist(file, path)
     };
     write().map_err(cannot("write", path))
+}
+
+/// It has the permissions of the file that it is to replace, if there is one.
+pub(crate) fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let permissions =
+        fs::metadata(path).map_or(Permissions::from_mode(0o666), |old| old.permissions());
+    tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(path))
+}
+
+pub(crate) fn persist(file: NamedTempFile, path: &Path) -> io::Result<()> {
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    sync_folder_of(path)
+}
+
+/// The files in a folder, with their metadata. One that is absent has none.
+pub(crate) fn list(folder: &Path) -> Result<Vec<(PathBuf, Metadata)>, FileError> {
+    match fs::read_dir(folder) {
+        // Another process may remove a file meanwhile.
+        Ok(entries) => Ok(entries
+            .flatten()
+            .filter_map(|entry| Some((entry.path(), entry.metadata().ok()?)))
+            .collect()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(cannot("read", folder)(error)),
+    }
+}
+
+/// A file that has gone already is no error.
+pub(crate) fn remove(path: &Path) -> Result<(), FileError> {
+    fs::remove_file(path)
+        .map_err(cannot("remove", path))
+        .or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
 }
 
 pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {

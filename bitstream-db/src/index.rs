@@ -3,21 +3,22 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use semver::Version;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::blob::Blob;
-use crate::envelope::{self, EnvelopeError};
+use crate::envelope::{Envelope, EnvelopeError, INDEX, ROTATION};
+use crate::image::{Image, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE};
 use crate::key::PublicKey;
 
 pub(crate) const FORMAT: u32 = 1;
 pub(crate) const ROOT_FILE: &str = "index.json";
 pub(crate) const MAX_ROOT_SIZE: u64 = 1 << 20;
 const MAX_SHELL_INDEX_SIZE: u64 = 64 << 20;
-const MAX_IMAGE_SIZE: u64 = 2 << 30;
-const MAX_FIRMWARE_SIZE: u64 = 16 << 20;
+const MAX_IMAGES: usize = 100_000;
+const MAX_ROTATIONS: usize = 256;
 const MAX_NAME_LENGTH: usize = 128;
+const MAX_TEXT_LENGTH: usize = 1000;
 /// The last second of the year 9999, past which a date cannot be written.
 const MAX_EXPIRY: u64 = 253_402_300_799;
 
@@ -29,7 +30,26 @@ pub struct RootIndex {
     pub sequence: u64,
     /// Seconds since the Unix epoch.
     pub expires: u64,
+    /// The seconds from signing to expiry, which the next publisher keeps unless told otherwise.
+    #[serde(default)]
+    pub(crate) lifetime: Option<u64>,
     pub shells: BTreeMap<String, Blob>,
+    /// Each key's signed word that the next has replaced it, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) rotations: Vec<Envelope>,
+    /// Until this time unreferenced files are being deleted, and other publishers wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) collecting_until: Option<u64>,
+    /// The key whose signature was checked, if one was.
+    #[serde(skip)]
+    pub signer: Option<PublicKey>,
+}
+
+/// The payload of one of `rotations`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Rotation {
+    pub format: u32,
+    pub next_key: PublicKey,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,55 +57,6 @@ pub(crate) struct ShellIndex {
     pub format: u32,
     pub shell: String,
     pub images: Vec<Image>,
-}
-
-/// One version of one accelerator for one build of a shell.
-///
-/// `F` stands for a file: a [`Blob`] in an index, its bytes on the way into one.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Image<F = Blob> {
-    pub name: String,
-    pub version: Version,
-    pub shell_build: String,
-    pub bitstream: Bitstream<F>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub firmware: Option<F>,
-    pub kernels: Vec<Served>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Bitstream<F = Blob> {
-    /// One file that fits every region.
-    Relocatable(F),
-    /// A file for each region that the image was built for, by region number.
-    Regions(BTreeMap<usize, F>),
-}
-
-/// A kernel that an image runs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Served {
-    pub name: String,
-    /// Results may differ from the registry's.
-    #[serde(default)]
-    pub inexact: bool,
-    #[serde(default)]
-    pub limits: Limits,
-}
-
-/// The launches that an image can take. An absent limit does not apply.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Limits {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub max_width: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub width_multiple: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub min_height: Option<u64>,
-    /// The largest value of a scalar argument, by the argument's name.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub max_arguments: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -100,14 +71,30 @@ pub enum IndexError {
     TooLarge { what: String, limit: u64 },
     #[error("{0:?} is not a valid name: use 1 to {MAX_NAME_LENGTH} letters, digits and ._-+:")]
     Name(String),
+    #[error("there are more than {limit} {what}")]
+    TooMany { what: &'static str, limit: usize },
+    #[error("{0:?} is not valid text: use at most {MAX_TEXT_LENGTH} bytes, on one line")]
+    Text(String),
     #[error("expected the index of shell {expected} but found that of {found}")]
     Shell { expected: String, found: String },
 }
 
 impl RootIndex {
-    pub(crate) fn open(file: &[u8], key: Option<&PublicKey>) -> Result<Self, IndexError> {
+    /// Checks the signature of `trusted`, or of the key that it has handed over to.
+    pub(crate) fn open(file: &[u8], trusted: Option<&PublicKey>) -> Result<Self, IndexError> {
         check_size(file.len() as u64, MAX_ROOT_SIZE, || ROOT_FILE.to_owned())?;
-        let root: Self = parse(&envelope::open(file, key)?)?;
+        let envelope = Envelope::parse(file)?;
+        let mut root: Self = parse(&envelope.unverified(INDEX)?)?;
+        check_count(root.rotations.len(), MAX_ROTATIONS, "key rotations")?;
+        if let Some(mut key) = trusted.copied() {
+            for rotation in &root.rotations {
+                if let Ok(payload) = rotation.verified(ROTATION, &key) {
+                    key = parse::<Rotation>(&payload)?.next_key;
+                }
+            }
+            envelope.verified(INDEX, &key)?;
+            root.signer = Some(key);
+        }
         for (shell, blob) in &root.shells {
             check_name(shell)?;
             check_blob(blob, MAX_SHELL_INDEX_SIZE, || format!("the index of shell {shell}"))?;
@@ -131,66 +118,41 @@ impl ShellIndex {
         if index.shell != shell {
             return Err(IndexError::Shell { expected: shell.to_owned(), found: index.shell });
         }
-        index.images.iter().try_for_each(Image::check)?;
+        Self::check_images(&index.images)?;
         Ok(index)
     }
-}
 
-impl<F> Bitstream<F> {
-    pub fn for_region(&self, region: usize) -> Option<&F> {
-        match self {
-            Self::Relocatable(file) => Some(file),
-            Self::Regions(files) => files.get(&region),
-        }
-    }
-
-    pub fn files(&self) -> Vec<&F> {
-        match self {
-            Self::Relocatable(file) => vec![file],
-            Self::Regions(files) => files.values().collect(),
-        }
+    pub(crate) fn check_images(images: &[Image]) -> Result<(), IndexError> {
+        check_count(images.len(), MAX_IMAGES, "images for one shell")?;
+        images.iter().try_for_each(check_image)
     }
 }
 
-impl<F> Image<F> {
-    /// The same image with each file replaced by what `convert` makes of it.
-    pub fn map_files<G, E>(
-        self,
-        mut convert: impl FnMut(F) -> Result<G, E>,
-    ) -> Result<Image<G>, E> {
-        let bitstream = match self.bitstream {
-            Bitstream::Relocatable(file) => Bitstream::Relocatable(convert(file)?),
-            Bitstream::Regions(files) => Bitstream::Regions(
-                (files.into_iter())
-                    .map(|(region, file)| Ok((region, convert(file)?)))
-                    .collect::<Result<_, E>>()?,
-            ),
-        };
-        Ok(Image {
-            name: self.name,
-            version: self.version,
-            shell_build: self.shell_build,
-            bitstream,
-            firmware: self.firmware.map(convert).transpose()?,
-            kernels: self.kernels,
-        })
+fn check_image(image: &Image) -> Result<(), IndexError> {
+    let (about, kernels) = (&image.about, &image.kernels);
+    let arguments = kernels.iter().flat_map(|kernel| kernel.limits.max_arguments.keys());
+    let names = [&image.name, &image.shell_build]
+        .into_iter()
+        .chain(kernels.iter().map(|kernel| &kernel.name));
+    names
+        .chain(arguments)
+        .chain(about.area.keys())
+        .chain(about.properties.keys())
+        .try_for_each(|name| check_name(name))?;
+    let texts = [&about.part, &about.licence, &about.notes, &image.yanked].into_iter().flatten();
+    // A control character could rewrite a terminal or forge a line of the log.
+    if let Some(text) = texts
+        .chain(about.properties.values())
+        .find(|text| text.len() > MAX_TEXT_LENGTH || text.contains(char::is_control))
+    {
+        return Err(IndexError::Text(text.chars().take(MAX_NAME_LENGTH).collect()));
     }
-}
-
-impl Image {
-    pub(crate) fn check(&self) -> Result<(), IndexError> {
-        let kernels = self.kernels.iter().map(|kernel| &kernel.name);
-        [&self.name, &self.shell_build]
-            .into_iter()
-            .chain(kernels)
-            .try_for_each(|n| check_name(n))?;
-        for file in self.bitstream.files() {
-            check_blob(file, MAX_IMAGE_SIZE, || format!("image {}", self.name))?;
-        }
-        self.firmware.iter().try_for_each(|firmware| {
-            check_blob(firmware, MAX_FIRMWARE_SIZE, || format!("the firmware of {}", self.name))
-        })
+    for file in image.bitstream.files() {
+        check_blob(file, MAX_IMAGE_SIZE, || format!("image {}", image.name))?;
     }
+    image.firmware.iter().try_for_each(|firmware| {
+        check_blob(firmware, MAX_FIRMWARE_SIZE, || format!("the firmware of {}", image.name))
+    })
 }
 
 /// Looks at the format first, since a later one may have another shape.
@@ -216,6 +178,13 @@ pub(crate) fn check_name(name: &str) -> Result<(), IndexError> {
 
 fn check_blob(blob: &Blob, limit: u64, what: impl FnOnce() -> String) -> Result<(), IndexError> {
     check_size(blob.size.max(blob.unpacked_size), limit, what)
+}
+
+fn check_count(count: usize, limit: usize, what: &'static str) -> Result<(), IndexError> {
+    if count > limit {
+        return Err(IndexError::TooMany { what, limit });
+    }
+    Ok(())
 }
 
 fn check_size(size: u64, limit: u64, what: impl FnOnce() -> String) -> Result<(), IndexError> {

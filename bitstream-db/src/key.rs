@@ -4,12 +4,14 @@ use std::fmt;
 use std::str::FromStr;
 
 use ed25519_dalek::VerifyingKey;
+use serde::{Deserialize, Serialize};
 
 const PUBLIC_PREFIX: &str = "ed25519:";
 pub(crate) const SECRET_PREFIX: &str = "almacl-signing-key-";
 
 /// The key that a database's index must be signed with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct PublicKey(pub(crate) VerifyingKey);
 
 /// No variant repeats the text it was given, which may be a secret pasted by mistake.
@@ -36,6 +38,20 @@ impl FromStr for PublicKey {
             .and_then(|bytes| VerifyingKey::from_bytes(&bytes).ok())
             .map(Self)
             .ok_or(KeyError::Malformed)
+    }
+}
+
+impl TryFrom<String> for PublicKey {
+    type Error = KeyError;
+
+    fn try_from(text: String) -> Result<Self, KeyError> {
+        text.parse()
+    }
+}
+
+impl From<PublicKey> for String {
+    fn from(key: PublicKey) -> Self {
+        key.to_string()
     }
 }
 

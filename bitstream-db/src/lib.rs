@@ -1,15 +1,17 @@
-//! A database of FPGA images made of static, signed files. `docs/database.md` describes the format.
+//! A database of FPGA images made of static, signed files. `docs/database-format.md` describes them.
 //!
 //! Trust flows one way: a key signs the root index, which names each shell's index by hash, which
-//! names each image by hash. Nothing is decompressed or parsed before its hash has been checked.
+//! names each image by hash. Nothing is decompressed before its hash has been checked.
 
+pub mod afocl;
 mod blob;
 mod cache;
 mod client;
 mod envelope;
 mod error;
-mod files;
+pub mod files;
 mod http;
+mod image;
 mod index;
 mod key;
 mod listing;
@@ -21,10 +23,14 @@ mod remote;
 pub mod server;
 
 pub use blob::{Blob, BlobError, Digest};
-pub use client::{Access, Database};
+pub use cache::{Cache, CachedFile};
+pub use client::Database;
 pub use error::Error;
-pub use files::FileError;
-pub use index::{Bitstream, Image, IndexError, Limits, RootIndex, Served};
+pub use http::HttpError;
+pub use image::{
+    ANY_SHELL_BUILD, About, Bitstream, Image, Limits, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE, Served,
+};
+pub use index::{IndexError, RootIndex};
 pub use key::{KeyError, PublicKey};
-pub use location::{Location, LocationError};
+pub use location::{Access, Location, LocationError, Token};
 pub use remote::Fetched;

@@ -5,7 +5,8 @@ use std::path::Path;
 use crate::blob::Blob;
 use crate::error::Error;
 use crate::files;
-use crate::index::{Image, IndexError, MAX_ROOT_SIZE, ROOT_FILE, RootIndex, ShellIndex};
+use crate::image::Image;
+use crate::index::{IndexError, MAX_ROOT_SIZE, ROOT_FILE, RootIndex, ShellIndex};
 use crate::key::PublicKey;
 
 /// What a database offers one shell.
@@ -23,13 +24,7 @@ impl Listing {
         read: impl FnOnce(&Blob) -> Result<Vec<u8>, Error>,
     ) -> Result<Self, Error> {
         let Some(blob) = root.shells.get(shell) else {
-            let others: Vec<_> = root.shells.keys().map(String::as_str).collect();
-            let found = match others.as_slice() {
-                [] => "no shell at all".to_owned(),
-                _ => format!("only {}", others.join(", ")),
-            };
-            let (database, shell) = (database.to_owned(), shell.to_owned());
-            return Err(Error::NoShell { database, shell, found });
+            return Err(Error::no_shell(database, shell, root.shells.keys()));
         };
         let index = ShellIndex::open(&read(blob)?, shell).map_err(refused(database))?;
         Ok(Self { root, images: index.images })

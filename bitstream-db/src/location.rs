@@ -1,24 +1,88 @@
-//! Where a database is.
+//! Where a database is, and how to reach it.
 
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use url::Url;
+
+use crate::key::PublicKey;
+
+#[derive(Clone, Debug)]
+pub struct Access {
+    pub location: Location,
+    /// A client needs one unless the database is a local folder.
+    pub key: Option<PublicKey>,
+    /// For a private web server.
+    pub token: Option<Token>,
+    /// Whether S3 credentials may come from the EC2 instance's role.
+    pub s3_instance_role: bool,
+    /// How long a server may be silent before an attempt is given up.
+    pub stall: Duration,
+}
+
+/// A bearer token. It is never shown.
+#[derive(Clone)]
+pub struct Token(pub(crate) String);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
     Folder(PathBuf),
     /// Always ends in a slash, so that file names can be joined to it.
     Web(Url),
+    /// The prefix is empty or ends in a slash.
+    S3 {
+        bucket: String,
+        prefix: String,
+    },
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum LocationError {
+    #[error("it is empty; give a folder or a URL")]
+    Empty,
     #[error("the URL is not valid: {0}")]
     Url(#[from] url::ParseError),
-    #[error("{0}:// is not supported; give a folder or an http:// or https:// URL")]
+    #[error("{0}:// is not supported; give a folder, or an http://, https:// or s3:// URL")]
     Scheme(String),
+    #[error("an S3 location is s3://BUCKET/PREFIX, with no `.` or `..` in the prefix")]
+    S3,
+    #[error("a token is made of printable ASCII characters, with no space")]
+    Token,
+}
+
+impl Access {
+    pub const DEFAULT_STALL: Duration = Duration::from_secs(10);
+
+    pub fn new(location: Location) -> Self {
+        Self {
+            location,
+            key: None,
+            token: None,
+            s3_instance_role: false,
+            stall: Self::DEFAULT_STALL,
+        }
+    }
+}
+
+impl FromStr for Token {
+    type Err = LocationError;
+
+    fn from_str(text: &str) -> Result<Self, LocationError> {
+        let is_valid =
+            |token: &&str| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        Some(text.trim_start_matches('\u{FEFF}').trim())
+            .filter(is_valid)
+            .map(|token| Self(token.to_owned()))
+            .ok_or(LocationError::Token)
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Token(..)")
+    }
 }
 
 impl FromStr for Location {
@@ -26,8 +90,24 @@ impl FromStr for Location {
 
     fn from_str(text: &str) -> Result<Self, LocationError> {
         let text = text.trim();
+        if text.is_empty() {
+            return Err(LocationError::Empty);
+        }
         if !text.contains("://") {
             return Ok(Self::Folder(text.into()));
+        }
+        if let Some(path) = text.strip_prefix("s3://") {
+            let mut parts = path.split('/').filter(|part| !part.is_empty());
+            let is_bucket =
+                |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+            let is_plain = path.split('/').all(|part| !matches!(part, "." | ".."));
+            let bucket = parts
+                .next()
+                .filter(is_bucket)
+                .filter(|_| is_plain)
+                .ok_or(LocationError::S3)?
+                .to_owned();
+            return Ok(Self::S3 { bucket, prefix: parts.flat_map(|part| [part, "/"]).collect() });
         }
         let mut url = Url::parse(text)?;
         if !matches!(url.scheme(), "http" | "https") {
@@ -43,12 +123,13 @@ impl fmt::Display for Location {
         match self {
             Self::Folder(path) => path.display().fmt(f),
             Self::Web(url) => f.write_str(&without_secrets(url)),
+            Self::S3 { bucket, prefix } => write!(f, "s3://{bucket}/{prefix}"),
         }
     }
 }
 
 /// A URL fit for a message: no user name, password or query.
-pub(crate) fn without_secrets(url: &Url) -> String {
+fn without_secrets(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
@@ -60,6 +141,14 @@ mod tests {
     fn the_last_slash_and_surrounding_space_do_not_matter() {
         for text in ["http://host/db", "http://host/db/", " HTTP://host/db//\r\n"] {
             assert_eq!(text.parse::<Location>().unwrap().to_string(), "http://host/db/");
+        }
+    }
+
+    #[test]
+    fn an_s3_prefix_stays_within_its_bucket() {
+        assert_eq!("s3://bucket//a/b".parse::<Location>().unwrap().to_string(), "s3://bucket/a/b/");
+        for text in ["s3://", "s3://bucket/../other", "s3://me@host/a", "s3://.."] {
+            assert!(text.parse::<Location>().is_err(), "{text}");
         }
     }
 

@@ -11,16 +11,17 @@ use std::{env, io};
 
 use almacl::config::Config;
 use almacl::fabric::Fabric;
+use almacl::library::{Freshness, Source};
 use anyhow::Result;
-use bitstream_db::{Access, Database, Error, IndexError, Location};
+use bitstream_db::{Access, Cache, Database, Error, Image, IndexError, Location};
 use serde::Serialize;
 
 use crate::driver::{self, Boards};
-use crate::opencl;
+use crate::{opencl, text};
 
 const VENDORS: &str = "/etc/OpenCL/vendors";
 const EXPIRY_NOTICE: Duration = Duration::from_hours(7 * 24);
-const RENEW: &str = "its publisher renews it by running `almacl build` again";
+const RENEW: &str = "its publisher renews it by running `almacl db refresh`";
 
 #[derive(Serialize)]
 struct Finding {
@@ -130,97 +131,127 @@ impl Report {
             let cure = "start programs with `almacl run`, or set ALMACL_BOARDS=virtual";
             self.note("boards", "none is configured, so programs see no platform", cure);
         }
-        if let Some(access) = &config.database {
-            self.check_cache(access);
-            let shells: BTreeSet<_> =
-                boards.fabrics.iter().map(|fabric| &fabric.board().shell).collect();
-            if !shells.into_iter().all(|shell| self.check_database(access, shell)) {
-                return;
+        if config.databases.iter().any(|access| !matches!(access.location, Location::Folder(_))) {
+            self.check_cache(config.cache.as_ref());
+        }
+        let shells: BTreeSet<_> =
+            boards.fabrics.iter().map(|fabric| &fabric.board().shell).collect();
+        let mut are_usable = true;
+        for (access, shell) in config
+            .databases
+            .iter()
+            .flat_map(|access| shells.iter().map(move |shell| (access, shell)))
+        {
+            match Source::open(access, config.cache.as_ref(), shell, Freshness::Current) {
+                Ok(source) => self.check_database(access, &source, shell),
+                Err(error @ Error::NoShell { .. }) if config.databases.len() > 1 => {
+                    self.ok("database", error)
+                }
+                Err(error) => {
+                    self.problem("database", &error, &cure_for(&error));
+                    are_usable = false;
+                }
             }
         }
-        boards.fabrics.iter().for_each(|fabric| self.check_board(fabric));
+        if let Some(lock) = &config.lock {
+            self.ok("lock file", lock.display());
+        }
+        boards
+            .fabrics
+            .iter()
+            .filter(|_| are_usable)
+            .for_each(|fabric| self.check_board(fabric, config.lock.is_some()));
     }
 
-    fn check_cache(&mut self, access: &Access) {
-        let cure = "give this user write permission there, or set ALMACL_CACHE; until then every run downloads again";
-        match (&access.location, &access.cache) {
-            (Location::Folder(_), _) => {}
-            (_, None) => self.problem(
+    fn check_cache(&mut self, cache: Option<&Cache>) {
+        let Some(folder) = cache.map(Cache::folder) else {
+            return self.problem(
                 "cache",
                 "this user has no home folder to keep one in",
                 "set ALMACL_CACHE",
+            );
+        };
+        let cure = "give this user write permission there, or set ALMACL_CACHE; until then every run downloads again";
+        match fs::create_dir_all(folder)
+            .and_then(|()| tempfile::tempfile_in(folder)?.write_all(b"probe"))
+        {
+            Ok(()) => self.ok("cache", folder.display()),
+            Err(error) => self.problem(
+                "cache",
+                format!("cannot write in {}: {error}", folder.display()),
+                cure,
             ),
-            (_, Some(cache)) => match fs::create_dir_all(cache)
-                .and_then(|()| tempfile::tempfile_in(cache)?.write_all(b"probe"))
-            {
-                Ok(()) => self.ok("cache", cache.display()),
-                Err(error) => self.problem(
-                    "cache",
-                    format!("cannot write in {}: {error}", cache.display()),
-                    cure,
-                ),
-            },
         }
     }
 
-    /// Returns whether the database can be used.
-    fn check_database(&mut self, access: &Access, shell: &str) -> bool {
-        let database = match Database::open_fresh(access, shell) {
-            Ok(database) => database,
-            Err(error) => {
-                self.problem("database", &error, &cure_for(&error));
-                return false;
-            }
-        };
-        let (location, expiry) = (&access.location, database.root().expiry());
+    fn check_database(&mut self, access: &Access, source: &Source, shell: &str) {
         self.ok(
             "database",
-            format!("{location} has {} images for the shell {shell}", database.images().len()),
+            format!(
+                "{} has {} for the shell {shell}",
+                source.name,
+                text::count(source.images().len(), "image")
+            ),
         );
-        match location {
-            Location::Folder(folder) => {
-                if let Err((path, error)) = open_every_file(folder, &database) {
-                    let cure = "give this user read permission, or copy the database again";
-                    self.problem(
-                        "database",
-                        format!("cannot read {}: {error}", path.display()),
-                        cure,
-                    );
-                }
-                if access.key.is_none() {
-                    self.note(
-                        "database",
-                        "without a key, its hashes are checked but not its signature",
-                        "set ALMACL_DB_KEY",
-                    );
-                }
+        let Some(database) = source.database() else {
+            return self.note(
+                "database",
+                "it is in AFOCL's layout, so nothing in it is verified",
+                "convert it with `almacl db import`",
+            );
+        };
+        let expiry = database.root().expiry();
+        if let Location::Folder(folder) = &access.location {
+            if let Err((path, error)) = open_every_file(folder, database) {
+                let cure = "give this user read permission, or copy the database again";
+                self.problem("database", format!("cannot read {}: {error}", path.display()), cure);
             }
-            Location::Web(_) if expiry < SystemTime::now() + EXPIRY_NOTICE => {
+            if access.key.is_none() {
                 self.note(
                     "database",
-                    format!("its index expires at {}", humantime::format_rfc3339_seconds(expiry)),
-                    RENEW,
+                    "without a key, its hashes are checked but not its signature",
+                    "set ALMACL_DB_KEY, or its `key`",
                 );
             }
-            Location::Web(_) => {}
+        } else if expiry < SystemTime::now() + EXPIRY_NOTICE {
+            self.note(
+                "database",
+                format!("its index expires at {}", humantime::format_rfc3339_seconds(expiry)),
+                RENEW,
+            );
         }
-        true
+        if let Some(signer) = database.root().signer.filter(|signer| Some(*signer) != access.key) {
+            let cure =
+                "give it that key with `almacl db add`, so that the old one is never trusted again";
+            self.note("database", format!("its key has been replaced by {signer}"), cure);
+        }
     }
 
-    fn check_board(&mut self, fabric: &Fabric) {
-        let board = fabric.board();
-        match fabric.catalog().map(|catalog| (catalog.kernels().len(), catalog.source_name())) {
-            Ok((0, source)) => {
+    fn check_board(&mut self, fabric: &Fabric, is_locked: bool) {
+        let (board, relock) =
+            (fabric.board(), "add the database that has the pinned images, or run `almacl lock`");
+        let catalog = match fabric.catalog() {
+            Ok(catalog) => catalog,
+            Err(fault) => return self.problem("board", fault, &publish_for(&board.shell)),
+        };
+        catalog.broken_pins().into_iter().for_each(|why| self.problem("lock file", why, relock));
+        match (catalog.kernels().len(), catalog.source_names()) {
+            (0, _) if is_locked => self.problem(
+                "board",
+                format!("{}: the lock file leaves it no image", board.name),
+                relock,
+            ),
+            (0, sources) => {
                 let detail = format!(
-                    "{}: no image in {source} fits build {} of its shell",
+                    "{}: no image in {sources} fits build {} of its shell",
                     board.name, board.shell_build
                 );
                 self.problem("board", detail, &publish_for(&board.shell));
             }
-            Ok((kernels, source)) => {
-                self.ok("board", format!("{}: {kernels} kernels from {source}", board.name))
-            }
-            Err(fault) => self.problem("board", fault, "try again"),
+            (kernels, sources) => self.ok(
+                "board",
+                format!("{}: {} from {sources}", board.name, text::count(kernels, "kernel")),
+            ),
         }
     }
 }
@@ -239,10 +270,8 @@ fn registration(vendors: &Path) -> Option<PathBuf> {
 }
 
 fn open_every_file(folder: &Path, database: &Database) -> Result<(), (PathBuf, io::Error)> {
-    let files = database
-        .images()
-        .iter()
-        .flat_map(|image| image.bitstream.files().into_iter().chain(&image.firmware));
+    let files =
+        database.images().iter().filter(|image| image.yanked.is_none()).flat_map(Image::files);
     files
         .map(|file| folder.join(file.path()))
         .try_for_each(|path| File::open(&path).map(drop).map_err(|error| (path, error)))
@@ -257,6 +286,8 @@ fn cure_for(error: &Error) -> String {
         Error::Index { cause: IndexError::Format(_), .. } => "upgrade almacl",
         Error::Index { .. } | Error::Blob { .. } => "the database is damaged; copy it again, or tell its publisher",
         Error::File(_) => "set ALMACL_DB to a database's folder, and give this user permission to read it",
+        Error::Afocl { .. } => "correct that, or convert the folder with `almacl db import`",
+        Error::Http(error) if error.is_refusal() => "check the URL, and the token or the S3 credentials",
         Error::Http(_) | Error::Late(_) => "check the URL, the server and the proxy variables; what is cached works meanwhile",
         Error::Expired { .. } => return format!("check this machine's clock; if it is right, {RENEW}"),
         Error::Older { .. } => "the server has a stale copy; tell its publisher",

@@ -1,8 +1,8 @@
 //! Finding libalmacl.so, and starting a program on it.
 
 use std::env;
-use std::ffi::OsStr;
-use std::path::{self, PathBuf};
+use std::ffi::{OsStr, OsString};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use almacl::boards::Spec;
@@ -15,7 +15,7 @@ const DEFAULT_BOARD: &str = "virtual";
 
 /// The driver that belongs with this command: beside it, as built, or in `../lib`, as installed.
 pub fn library() -> Result<PathBuf> {
-    let candidates = match env::var_os("ALMACL_DRIVER").filter(|path| !path.is_empty()) {
+    let candidates = match named_library() {
         Some(path) => vec![path::absolute(path)?],
         None => {
             let command = env::current_exe().context("cannot find this command's own file")?;
@@ -45,7 +45,7 @@ impl Boards {
             return Ok(Self { fabrics, are_configured: true });
         }
         let value = Spec::parse_list(DEFAULT_BOARD).unwrap_or_default();
-        let boards = Some(Setting { value, origin: "the default board".to_owned() });
+        let boards = Some(Setting::new(value, "the default board"));
         Ok(Self {
             fabrics: Config { boards, ..config.clone() }.open_boards()?,
             are_configured: false,
@@ -56,12 +56,26 @@ impl Boards {
 /// A command whose only OpenCL platform is this driver. A broken configuration is an error here,
 /// where the program would only find no platform.
 pub fn command(program: &OsStr) -> Result<Command> {
-    let (library, mut command) = (library()?, Command::new(program));
-    // ocl-icd takes a library as its list of vendors. The Khronos loader finds no vendor in what is
-    // not a folder, and takes libraries from the second variable.
-    command.env("OCL_ICD_VENDORS", &library).env("OCL_ICD_FILENAMES", &library);
-    if !Boards::open(&Config::load()?)?.are_configured {
+    let (library, mut command) = (library()?, on_boards(program, &Config::load()?)?);
+    make_only_platform(&mut command, &library);
+    Ok(command)
+}
+
+/// A command that gets the configured boards, or else the virtual one.
+pub fn on_boards(program: &OsStr, config: &Config) -> Result<Command> {
+    let mut command = Command::new(program);
+    if !Boards::open(config)?.are_configured {
         command.env("ALMACL_BOARDS", DEFAULT_BOARD);
     }
     Ok(command)
+}
+
+/// ocl-icd takes a library as its list of vendors. The Khronos loader finds no vendor in what is not a
+/// folder, and takes libraries from the second variable.
+pub fn make_only_platform(command: &mut Command, library: &Path) {
+    command.env("OCL_ICD_VENDORS", library).env("OCL_ICD_FILENAMES", library);
+}
+
+pub fn named_library() -> Option<OsString> {
+    env::var_os("ALMACL_DRIVER").filter(|path| !path.is_empty())
 }

@@ -1,9 +1,10 @@
 //! Building a shell's images.
 
 use std::slice;
+use std::sync::Arc;
 
 use almacl::boards::virtual_board::{MAX_REGIONS, image};
-use almacl::kernels;
+use almacl::kernels::{self, Kernel};
 use anyhow::{Context, Result, ensure};
 use bitstream_db::Image;
 use semver::Version;
@@ -19,12 +20,14 @@ pub fn build(shell: &str, names: &[String], version: &Version) -> Result<Vec<Ima
         return Ok(image::starters(version, MAX_REGIONS));
     }
     let build_one = |name: &String| {
-        let kernel = kernels::by_name(name).with_context(|| {
-            let known: Vec<_> =
-                kernels::all().map(|kernel| kernel.description.name.as_str()).collect();
-            format!("no kernel is named {name:?}; the kernels are {}", known.join(", "))
-        })?;
-        Ok(image::build(name, slice::from_ref(kernel), version, MAX_REGIONS))
+        Ok(image::build(name, slice::from_ref(kernel(name)?), version, MAX_REGIONS))
     };
     names.iter().map(build_one).collect()
+}
+
+pub fn kernel(name: &str) -> Result<&'static Arc<Kernel>> {
+    kernels::by_name(name.trim()).with_context(|| {
+        let known: Vec<_> = kernels::all().map(|kernel| kernel.description.name.as_str()).collect();
+        format!("no kernel is named {name:?}; the kernels are {}", known.join(", "))
+    })
 }

@@ -50,9 +50,14 @@ pub fn kernels(as_json: bool, out: &mut impl Write) -> Result<()> {
     for description in kernels::all().map(|kernel| &kernel.description) {
         let mut images = Vec::new();
         for (board, catalog) in catalogs.iter().enumerate() {
-            for image in catalog.images() {
+            for (id, image) in catalog
+                .images()
+                .iter()
+                .enumerate()
+                .filter(|_| catalog.kernel(&description.name).is_ok())
+            {
                 images.extend(image.kernels.iter().filter(|served| served.name == description.name).map(|served| {
-                    json!({ "board": board, "name": image.name, "version": image.version, "inexact": served.inexact, "limits": served.limits })
+                    json!({ "board": board, "database": catalog.source_of(id).name, "name": image.name, "version": image.version, "inexact": served.inexact, "limits": served.limits })
                 }));
             }
         }

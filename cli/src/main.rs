@@ -1,12 +1,16 @@
 //! The `almacl` command.
 
-mod database;
+mod cache;
+mod catalogue;
+mod db;
 mod demo;
 mod doctor;
 mod driver;
 mod images;
 mod listing;
+mod lock;
 mod opencl;
+mod text;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -15,11 +19,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser};
+
+const VARIABLES: &str = "Settings come from almacl/config.toml in ~/.config or /etc, and over that from the variables \
+    ALMACL_BOARDS, ALMACL_DB, ALMACL_DB_KEY, ALMACL_DB_TOKEN, ALMACL_CACHE, ALMACL_CACHE_SIZE, ALMACL_LOCK, \
+    ALMACL_CONFIG, ALMACL_LOG and ALMACL_TRACE. configuration.md in the manual describes them.";
 
 /// Runs OpenCL programs on FPGAs, with ready-made images from a signed database.
 #[derive(Parser)]
-#[command(name = "almacl", version)]
+#[command(name = "almacl", version, after_long_help = VARIABLES)]
 enum Command {
     /// Find the edges of a picture, through a database served on loopback
     Demo {
@@ -42,21 +50,26 @@ enum Command {
     /// List the kernels that the boards offer
     Kernels(Format),
     /// Build the images for a shell and publish them
-    Build(database::Build),
-    /// Make or serve a database
+    Build(db::Build),
+    /// Use, publish to, host and maintain databases
     #[command(subcommand)]
-    Db(Db),
+    Db(db::Db),
+    /// Pin the images that the boards use now, for repeatable runs
+    Lock {
+        /// The lock file [default: the one in force, or else almacl.lock]
+        file: Option<PathBuf>,
+    },
+    /// Look after the downloaded images
+    #[command(subcommand)]
+    Cache(cache::CacheCommand),
+    /// Print the completions for a command shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
     /// The demo's OpenCL program
     #[command(hide = true)]
     DemoClient(demo::Job),
-}
-
-#[derive(Subcommand)]
-enum Db {
-    /// Make an empty database and its signing key, and print the public key
-    Init(database::Init),
-    /// Serve a database over HTTP
-    Serve(database::Serve),
 }
 
 #[derive(Args)]
@@ -99,8 +112,16 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Boards(format) => listing::boards(format.json, out)?,
         Command::Kernels(format) => listing::kernels(format.json, out)?,
         Command::Build(build) => build.run(out)?,
-        Command::Db(Db::Init(init)) => init.run(out)?,
-        Command::Db(Db::Serve(serve)) => serve.run(out)?,
+        Command::Db(db) => db.run(out)?,
+        Command::Lock { file } => lock::run(file, out)?,
+        Command::Cache(cache) => cache.run(out)?,
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "almacl", &mut script);
+            out.write_all(&script)?;
+        }
+        Command::Manual { folder } => clap_mangen::generate_to(Command::command(), folder)?,
     }
     Ok(ExitCode::SUCCESS)
 }

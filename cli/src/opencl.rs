@@ -12,7 +12,11 @@ use opencl_sys::{self as cl, cl_function_types as types};
 
 pub const LOADER: &str = "libOpenCL.so.1";
 
-pub struct Loader(Library);
+pub enum Loader {
+    System(Library),
+    /// No loader: calls go straight to the driver inside this command.
+    Linked,
+}
 
 /// Calls a function of the loader, by the type that the OpenCL headers give it.
 macro_rules! call {
@@ -20,7 +24,10 @@ macro_rules! call {
         // SAFETY: the type is the function's, and every use below passes live handles, and pointers
         // that are null or valid for the size beside them. Transfers block, so none outlives its call.
         unsafe {
-            let function = *$loader.0.get::<types::$type>(stringify!($name))?;
+            let function = match $loader {
+                Loader::System(library) => *library.get::<types::$type>(stringify!($name))?,
+                Loader::Linked => almacl::dispatch_table().$name,
+            };
             function.context(stringify!($name))?($($argument),*)
         }
     }};
@@ -51,7 +58,7 @@ fn check(name: &str, status: cl::cl_int) -> Result<()> {
 impl Loader {
     pub fn open() -> Result<Self> {
         // SAFETY: an ICD loader is made to be opened by any program.
-        unsafe { Library::new(LOADER) }.map(Self).context("cannot open the OpenCL loader")
+        unsafe { Library::new(LOADER) }.map(Self::System).context("cannot open the OpenCL loader")
     }
 }
 

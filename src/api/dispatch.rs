@@ -44,6 +44,11 @@ unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> *mut 
     unsafe { extension_address(name) }
 }
 
+/// For a program that has the driver linked in, and so needs no loader.
+pub fn dispatch_table() -> &'static cl_icd_dispatch {
+    &DISPATCH
+}
+
 /// The call that makes the first handle.
 unsafe extern "C" fn get_platform_ids(
     room: cl::cl_uint,

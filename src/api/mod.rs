@@ -23,3 +23,5 @@ mod program;
 mod queue;
 mod refusal;
 mod transfer;
+
+pub use dispatch::dispatch_table;

@@ -30,6 +30,14 @@ impl Fault {
         Self { kind, message: message.to_string() }
     }
 
+    pub(crate) fn no_thread(error: std::io::Error) -> Self {
+        Self::new(FaultKind::HostMemory, format!("cannot start a thread: {error}"))
+    }
+
+    pub(crate) fn bug(sentence: String) -> Self {
+        Self::new(FaultKind::Failed, sentence)
+    }
+
     /// The same fault, with what it got in the way of said first.
     pub fn during(self, what: impl std::fmt::Display) -> Self {
         Self::new(self.kind, format!("{what}: {}", self.message))

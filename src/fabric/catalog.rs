@@ -1,87 +1,52 @@
-//! The images that fit one board, and which of them can take a launch.
+//! Which of a board's images can take a launch.
 
-use std::collections::{BTreeMap, HashMap};
-use std::convert::Infallible;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use bitstream_db::{Blob, Database, Digest, Fetched, Image, Limits};
+use bitstream_db::{Blob, Fetched, Image, Limits};
 
-use super::library::Library;
-use crate::boards::{Board, BoardInfo};
+use crate::boards::Board;
 use crate::device::{Fault, FaultKind, Launch};
 use crate::kernels::{self, Kernel, Operand, Shape};
+use crate::library::{Library, Selection, Source};
 
 /// An index into a catalog's images.
 pub(super) type ImageId = usize;
 
 pub struct Catalog {
-    source: Source,
-    source_name: String,
-    /// The newest version of each image that fits the board.
-    images: Vec<Image>,
+    selection: Selection,
     /// By kernel name: each image that serves it, and the kernel's index in that image.
     serving: HashMap<String, Vec<(ImageId, usize)>>,
-    /// By kernel name: why an image of it does not fit the board.
-    misfits: HashMap<String, String>,
-}
-
-enum Source {
-    Database(Arc<Database>),
-    BuiltIn(HashMap<Digest, Vec<u8>>),
 }
 
 impl Catalog {
-    pub(super) fn open(board: &dyn Board, library: Option<&Library>) -> Result<Self, Fault> {
-        if let Some(library) = library {
-            let database = library.open(&board.info().shell)?;
-            let source = Source::Database(database.clone());
-            return Ok(Self::new(source, library.name(), database.images(), board.info()));
-        }
-        let mut files = HashMap::new();
-        let mut keep = |content: Vec<u8>| {
-            let (sha256, size) = (Digest::of(&content), content.len() as u64);
-            files.insert(sha256, content);
-            Ok::<_, Infallible>(Blob { sha256, size, unpacked_size: size })
-        };
-        let images: Vec<_> = board
-            .built_in_images()
-            .into_iter()
-            .flat_map(|image| image.map_files(&mut keep))
-            .collect();
-        Ok(Self::new(
-            Source::BuiltIn(files),
-            "the built-in database".to_owned(),
-            &images,
-            board.info(),
-        ))
-    }
-
-    fn new(source: Source, source_name: String, listed: &[Image], board: &BoardInfo) -> Self {
-        let (mut newest, mut misfits) = (BTreeMap::<&str, &Image>::new(), HashMap::new());
-        for image in listed {
-            if let Some(why) = misfit(image, board) {
-                misfits
-                    .extend(image.kernels.iter().map(|kernel| (kernel.name.clone(), why.clone())));
-            } else if newest.get(&*image.name).is_none_or(|other| other.version < image.version) {
-                newest.insert(&image.name, image);
-            }
-        }
-        let images: Vec<_> = newest.into_values().cloned().collect();
-        let mut serving = HashMap::<_, Vec<_>>::new();
-        for (id, image) in images.iter().enumerate() {
+    pub(super) fn open(board: &dyn Board, library: &Library) -> Result<Self, Fault> {
+        let (selection, mut serving) = (library.select(board)?, HashMap::<_, Vec<_>>::new());
+        for (id, image) in selection.images.iter().enumerate() {
             for (index, kernel) in image.kernels.iter().enumerate() {
-                serving.entry(kernel.name.clone()).or_default().push((id, index));
+                if !selection.withheld.contains_key(&kernel.name) {
+                    serving.entry(kernel.name.clone()).or_default().push((id, index));
+                }
             }
         }
-        Self { source, source_name, images, serving, misfits }
+        Ok(Self { selection, serving })
     }
 
     pub fn images(&self) -> &[Image] {
-        &self.images
+        &self.selection.images
     }
 
-    pub fn source_name(&self) -> &str {
-        &self.source_name
+    pub fn source_of(&self, image: ImageId) -> &Source {
+        &self.selection.sources[self.selection.ranks[image]]
+    }
+
+    pub fn source_names(&self) -> String {
+        self.selection.source_names()
+    }
+
+    /// For each image that a lock file pins and that cannot be had, why.
+    pub fn broken_pins(&self) -> BTreeSet<&String> {
+        self.selection.withheld.values().collect()
     }
 
     pub fn kernels(&self) -> Vec<Arc<Kernel>> {
@@ -91,7 +56,7 @@ impl Catalog {
             .collect()
     }
 
-    pub(super) fn kernel(&self, name: &str) -> Result<Arc<Kernel>, Fault> {
+    pub fn kernel(&self, name: &str) -> Result<Arc<Kernel>, Fault> {
         let absent = |message| Fault::new(FaultKind::NoImage, message);
         let kernel = kernels::by_name(name).ok_or_else(|| {
             absent(format!("no built-in kernel is named {name:?}; `almacl kernels` lists them"))
@@ -100,57 +65,35 @@ impl Catalog {
         if self.serving.contains_key(name) {
             return Ok(kernel.clone());
         }
-        let why = self.misfits.get(name).map(|why| format!(" that fits this board: {why}"));
-        Err(absent(format!(
-            "{} has no image of {name}{}",
-            self.source_name,
-            why.unwrap_or_default()
-        )))
+        Err(absent(self.selection.why_absent(name)))
     }
 
-    /// The images that can take a launch, best first; never none. Inexact ones are a last resort.
+    /// The equally good images that can take a launch; never none. Exact ones come before inexact
+    /// ones, and after that an earlier database before a later one.
     pub(super) fn suitable(&self, launch: &Launch) -> Result<Vec<ImageId>, Fault> {
         let name = &launch.kernel.description.name;
-        let (mut exact, mut inexact) = (Vec::new(), Vec::new());
-        let mut refusal = None;
+        let (mut able, mut refusal) = (Vec::new(), None);
         for &(id, index) in self.serving.get(name).into_iter().flatten() {
-            let served = &self.images[id].kernels[index];
+            let served = &self.images()[id].kernels[index];
             match check_limits(&served.limits, launch) {
-                Ok(()) if served.inexact => inexact.push(id),
-                Ok(()) => exact.push(id),
+                Ok(()) => able.push(((served.inexact, self.selection.ranks[id]), id)),
                 Err(fault) => {
                     refusal = Some(fault.during(format!("no image of {name} takes this launch")))
                 }
             }
         }
-        [exact, inexact].into_iter().find(|images| !images.is_empty()).ok_or_else(|| {
-            refusal.unwrap_or_else(|| {
-                Fault::new(FaultKind::NoImage, format!("this board has no image of {name}"))
-            })
-        })
+        let Some(&(best, _)) = able.iter().min() else {
+            return Err(refusal.unwrap_or_else(|| {
+                Fault::new(FaultKind::NoImage, self.selection.why_absent(name))
+            }));
+        };
+        Ok(able.into_iter().filter(|&(grade, _)| grade == best).map(|(_, id)| id).collect())
     }
 
-    /// A file's verified content. It may wait for the network.
-    pub(super) fn fetch(&self, file: &Blob) -> Result<Fetched, Fault> {
-        match &self.source {
-            Source::Database(database) => Ok(database.fetch(file)?),
-            Source::BuiltIn(files) => {
-                Ok(Fetched { content: files[&file.sha256].clone(), from_cache: false })
-            }
-        }
+    /// The verified content of one of an image's files. It may wait for the network.
+    pub(super) fn fetch(&self, image: ImageId, file: &Blob) -> Result<Fetched, Fault> {
+        self.source_of(image).fetch(file).map_err(|error| Fault::new(FaultKind::NoImage, error))
     }
-}
-
-fn misfit(image: &Image, board: &BoardInfo) -> Option<String> {
-    if image.shell_build != board.shell_build {
-        return Some(format!(
-            "expected shell build {} but found {}",
-            board.shell_build, image.shell_build
-        ));
-    }
-    (0..board.regions).all(|region| image.bitstream.for_region(region).is_none()).then(|| {
-        format!("image {} has no file for any of its {} regions", image.name, board.regions)
-    })
 }
 
 fn check_limits(limits: &Limits, launch: &Launch) -> Result<(), Fault> {

@@ -23,17 +23,3 @@ impl From<AlmaifError> for Fault {
         }
     }
 }
-
-impl From<bitstream_db::Error> for Fault {
-    fn from(error: bitstream_db::Error) -> Self {
-        Self::new(FaultKind::NoImage, error)
-    }
-}
-
-pub(super) fn no_thread(error: std::io::Error) -> Fault {
-    Fault::new(FaultKind::HostMemory, format!("cannot start a thread: {error}"))
-}
-
-pub(super) fn bug(sentence: String) -> Fault {
-    Fault::new(FaultKind::Failed, sentence)
-}

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use super::faults;
 use super::floor::Floor;
 use super::message::{Mailbox, Message};
 use super::region::Region;
@@ -30,10 +29,10 @@ pub(super) fn start(site: Arc<Site>) -> Result<Mailbox, Fault> {
             site.board.on_interrupt(Box::new(move || drop(bell.send(Message::Interrupt))));
         let mut manager = Manager { floor: Floor::new(site), swapper, has_interrupts };
         if let Err(bug) = guest::contain(|| manager.run(&inbox)) {
-            manager.refuse_everything(&inbox, &faults::bug(bug));
+            manager.refuse_everything(&inbox, &Fault::bug(bug));
         }
     };
-    guest::spawn("board", manage).map_err(faults::no_thread)?;
+    guest::spawn("board", manage).map_err(Fault::no_thread)?;
     Ok(mailbox)
 }
 

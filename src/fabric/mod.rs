@@ -6,7 +6,6 @@ mod faults;
 mod floor;
 mod free_space;
 mod jobs;
-mod library;
 mod manager;
 mod memory;
 mod message;
@@ -26,19 +25,19 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub use catalog::Catalog;
-pub use library::Library;
 use message::{Mailbox, Message};
 use site::Site;
 
 use crate::boards::{self, Board, BoardInfo, Spec, SpecError};
 use crate::device::{ALIGNMENT, Command, Device, DeviceInfo, Fault, Launch, MemoryId};
 use crate::kernels::Kernel;
+use crate::library::Library;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Fabric {
     site: Arc<Site>,
-    library: Option<Arc<Library>>,
+    library: Arc<Library>,
     info: DeviceInfo,
     mailbox: OnceLock<Result<Mailbox, Fault>>,
     next_memory: AtomicU64,
@@ -50,7 +49,7 @@ impl Fabric {
     pub fn open(
         spec: &Spec,
         first_number: usize,
-        library: Option<&Arc<Library>>,
+        library: &Arc<Library>,
     ) -> Result<Vec<Self>, SpecError> {
         let mut options = spec.options();
         let boards = boards::open(&spec.kind, &mut options)?;
@@ -66,7 +65,7 @@ impl Fabric {
                 run_timeout,
                 catalog: OnceLock::new(),
             }),
-            library: library.cloned(),
+            library: library.clone(),
             mailbox: OnceLock::new(),
             next_memory: AtomicU64::new(0),
         };
@@ -81,7 +80,7 @@ impl Fabric {
         if let Some(catalog) = self.site.catalog.get() {
             return Ok(catalog);
         }
-        let catalog = Catalog::open(&*self.site.board, self.library.as_deref())?;
+        let catalog = Catalog::open(&*self.site.board, &self.library)?;
         Ok(self.site.catalog.get_or_init(|| Arc::new(catalog)))
     }
 

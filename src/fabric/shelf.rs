@@ -7,7 +7,6 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::catalog::Catalog;
-use super::faults;
 use super::message::{Files, Mailbox, Message, Parcel};
 use crate::device::Fault;
 use crate::guest;
@@ -38,12 +37,11 @@ impl Shelf {
         if !self.has_or_expects(parcel) {
             let (catalog, board, mailbox) = (catalog.clone(), self.board, self.mailbox.clone());
             let deliver = move || {
-                let files = guest::contain(|| fetch(&catalog, parcel, board))
-                    .map_err(faults::bug)
-                    .flatten();
+                let files =
+                    guest::contain(|| fetch(&catalog, parcel, board)).map_err(Fault::bug).flatten();
                 let _ = mailbox.send(Message::Fetched(parcel, files));
             };
-            guest::spawn("fetch", deliver).map_err(faults::no_thread)?;
+            guest::spawn("fetch", deliver).map_err(Fault::no_thread)?;
             self.fetching.insert(parcel);
         }
         Ok(())
@@ -83,7 +81,7 @@ fn fetch(catalog: &Catalog, parcel: Parcel, board: usize) -> Result<Files, Fault
     let mut fetched_bytes = 0;
     let mut get = |file: &bitstream_db::Blob| {
         let fetched = catalog
-            .fetch(file)
+            .fetch(parcel.image, file)
             .map_err(|fault| fault.during(format!("cannot fetch image {}", image.name)))?;
         fetched_bytes += if fetched.from_cache { 0 } else { file.size };
         Ok::<_, Fault>(fetched.content)
@@ -91,13 +89,14 @@ fn fetch(catalog: &Catalog, parcel: Parcel, board: usize) -> Result<Files, Fault
     let bitstream = get(&parcel.bitstream)?;
     let firmware = image.firmware.as_ref().map(get).transpose()?.unwrap_or_default();
     if fetched_bytes > 0 {
-        log::info!("fetched image {} {} from {}", image.name, image.version, catalog.source_name());
+        let source = &catalog.source_of(parcel.image).name;
+        log::info!("fetched image {} {} from {source}", image.name, image.version);
         trace::record(
             board,
             Activity::Fetch,
             &image.name,
             start..Instant::now(),
-            || json!({ "version": image.version, "bytes": fetched_bytes, "from": catalog.source_name() }),
+            || json!({ "version": image.version, "bytes": fetched_bytes, "from": source }),
         );
     }
     Ok(Files { bitstream, firmware })

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::catalog::Catalog;
-use super::faults;
 use super::floor::Floor;
 use super::jobs::Line;
 use super::message::{Files, Mailbox, Message, Parcel};
@@ -268,7 +267,7 @@ fn begin_load(
     let load = move || {
         let start = Instant::now();
         let outcome = guest::contain(|| load_with_retries(&*site.board, region, &files.bitstream))
-            .map_err(faults::bug)
+            .map_err(Fault::bug)
             .flatten();
         log::info!(
             "board {}: the load of {name} {version} into region {region} took {:?}",
@@ -284,7 +283,7 @@ fn begin_load(
         );
         let _ = mailbox.send(Message::Loaded { region, outcome });
     };
-    guest::spawn("load", load).map_err(faults::no_thread)?;
+    guest::spawn("load", load).map_err(Fault::no_thread)?;
     floor.regions[region] = Region { state: State::Loading, stamp: None };
     Ok(())
 }

@@ -27,7 +27,7 @@ impl Watcher for Sender<Outcome> {
 impl Rig {
     /// A board that has doubled a 1 once, so that the adder is in region 0.
     fn warm(spec: &str) -> Self {
-        let fabric = Fabric::open(&spec.parse().unwrap(), 0, None).unwrap().remove(0);
+        let fabric = Fabric::open(&spec.parse().unwrap(), 0, &Arc::default()).unwrap().remove(0);
         fabric.start().unwrap();
         let mut rig =
             Self { memory: fabric.allocate(1), fabric, last: None, outcomes: mpsc::channel() };

@@ -1,35 +1,122 @@
 """Points this process at the built driver and three kinds of board, before it uses OpenCL."""
 
+import contextlib
+import functools
+import http.server
 import os
-import pathlib
+import shlex
 import subprocess
+import threading
 
 import pytest
 
-ROOT = pathlib.Path(__file__).resolve().parents[2]
-BUILD = pathlib.Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "debug"
+import servers
 
-for variable in [name for name in os.environ if name.startswith("ALMACL_")]:
-    del os.environ[variable]
+BUILD = servers.TARGET / "debug"
+
+for variable in list(os.environ):
+    if variable.startswith(("ALMACL_", "AWS_")):
+        del os.environ[variable]
 os.environ.update(
     ALMACL_CONFIG=os.devnull,
     ALMACL_BOARDS="virtual virtual,dialect=afocl,wipe=true virtual,addressing=relative,regions=2",
+    ALMACL_LOCK="none",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     OCL_ICD_VENDORS=str(BUILD / "libalmacl.so"),
+    no_proxy="127.0.0.1,localhost",
+    NO_PROXY="127.0.0.1,localhost",
 )
 
 
 @pytest.fixture
 def run(tmp_path):
-    """Runs a program that must succeed, with no board configured, and returns its output."""
+    """Runs a program with no board configured, and returns its output. One that is expected to
+    fail must do so, and gives its errors instead. `run.variables` go to every program."""
 
-    def run_program(*command, **variables):
-        unset = {"ALMACL_BOARDS": "", "ALMACL_CACHE": str(tmp_path / "cache")}
-        path = {"PATH": f"{BUILD}:{os.environ['PATH']}"}
-        environment = os.environ | unset | path | variables
+    def run_program(*command, fails=False, **variables):
+        environment = os.environ | run_program.variables | variables
         done = subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
         )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+        assert done.returncode == int(fails), done.stdout + done.stderr
+        return done.stderr if fails else done.stdout
 
+    run_program.variables = {
+        "ALMACL_BOARDS": "",
+        "ALMACL_CACHE": str(tmp_path / "cache"),
+        "PATH": f"{BUILD}:{os.environ['PATH']}",
+    }
     return run_program
+
+
+@pytest.fixture
+def almacl(run):
+    """The same for a line of arguments to the command."""
+    return lambda line, **settings: run("almacl", *shlex.split(line), **settings)
+
+
+@pytest.fixture
+def key(almacl):
+    """The public key of `db`, which has every kernel and is signed by `secret`."""
+    key = almacl("db init db --key secret").strip()
+    almacl("build --shell virtual --db db --key secret")
+    return key
+
+
+@pytest.fixture
+def stack():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def serve(stack, tmp_path):
+    """Starts `almacl db serve db`. Returns its URL and its process."""
+    return lambda *options: stack.enter_context(
+        servers.almacl(BUILD / "almacl", tmp_path, *options)
+    )
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    """A folder with a certificate for 127.0.0.1."""
+    folder = tmp_path_factory.mktemp("tls")
+    certify = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
+        "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE "
+        "-keyout tls.key -out tls.pem"
+    )
+    subprocess.run(certify.split(), cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture
+def recorder(stack, tmp_path):
+    """Starts a web server for the test's folder. Returns its URL and the list of its requests.
+    `answer` may turn a request's path into a status, headers and a body."""
+
+    def start(answer=lambda path: None):
+        requests = []
+
+        class Handler(http.server.SimpleHTTPRequestHandler):
+            def do_GET(self):
+                requests.append(self)
+                if not (reply := answer(self.path)):
+                    return super().do_GET()
+                status, headers, body = reply
+                self.send_response(status)
+                for header in headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(body.encode())
+
+            do_PUT = do_GET
+
+        handler = functools.partial(Handler, directory=tmp_path)
+        server = stack.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        stack.callback(server.shutdown)
+        return f"http://127.0.0.1:{server.server_port}", requests
+
+    return start

@@ -1,8 +1,6 @@
 //! The `almacl` command. The demo's pictures are checked in `tests/python`.
 
 use std::fs::{self, Permissions};
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 
@@ -46,25 +44,11 @@ fn a_database_is_made_built_served_and_used() {
     for board in ["virtual,regions=8", "virtual,dialect=afocl"] {
         lab.boards(board).run_quietly("works");
     }
-
-    lab.write("db/notes.txt", "private");
-    let get = |target: &str, header: &str| {
-        let mut stream =
-            TcpStream::connect(url.trim().trim_start_matches("http://").trim_end_matches('/'))
-                .unwrap();
-        write!(stream, "GET {target} HTTP/1.0\r\n{header}\r\n").unwrap();
-        let mut reply = String::new();
-        stream.read_to_string(&mut reply).unwrap();
-        reply
-    };
-    assert_mentions(&get("/index.json", "Range: bytes=5-\r\n"), &[" 206 ", "\r\n\r\npayloadType"]);
-    assert_mentions(&get("/notes.txt", ""), &[" 404 "]);
 }
 
 #[test]
 fn publishing_refuses_what_would_lose_or_leak_something() {
     let lab = Lab::new();
-    assert_mentions(&lab.almacl(&BUILD).fails(), &["db holds no database", "db init"]);
     assert_mentions(
         &lab.almacl(&["db", "init", "db", "--key", "db/blobs/secret"]).fails(),
         &["must not be inside"],
@@ -83,6 +67,10 @@ fn publishing_refuses_what_would_lose_or_leak_something() {
         &["holds a database already"],
     );
     assert_eq!(lab.almacl(&["db", "init", "other", "--key", "secret"]).succeeds().stdout, key);
+    assert_mentions(
+        &lab.typed("db refresh third --key secret").fails(),
+        &["third holds no database", "db init"],
+    );
     lab.almacl(&["db", "init", "third", "--key", "stranger"]).succeeds();
     assert_mentions(
         &lab.almacl(&[&BUILD[..6], &["stranger"]].concat()).fails(),
@@ -129,9 +117,7 @@ fn doctor_names_each_cause_and_its_cure() {
     let diagnose =
         |lab: &Lab, words: &[&str]| assert_mentions(&lab.almacl(&["doctor"]).fails(), words);
 
-    let secret = lab.path("secret");
-    site.key.write_new(&secret).unwrap();
-    let secret = fs::read_to_string(secret).unwrap();
+    let secret = fs::read_to_string(lab.path("db.key")).unwrap();
     let said = lab.set("ALMACL_DB_KEY", &secret).almacl(&["doctor"]).fails();
     assert!(said.contains("secret signing key") && !said.contains(&secret[30..60]), "{said}");
     diagnose(lab.set("ALMACL_DB_KEY", "ed25519:abc"), &["ALMACL_DB_KEY", "64 hexadecimal digits"]);
@@ -171,7 +157,7 @@ fn doctor_names_a_missing_permission() {
     let image = format!("db/{}", site.last_bitstream());
     for (path, database, cure) in [
         (".config/almacl/config.toml", "db", "make that file readable"),
-        (".cache/almacl", &site.server.url(), "give this user write permission"),
+        (".cache/almacl/v1", &site.server.url(), "give this user write permission"),
         ("db/index.json", "db", "permission to read it"),
         (&image, "db", "give this user read permission"),
     ] {

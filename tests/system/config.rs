@@ -2,9 +2,7 @@
 
 use crate::support::assert_mentions;
 use crate::support::database::{Site, adder, use_adder};
-use crate::support::lab::{Lab, Process};
-
-const CONFIG: &str = ".config/almacl/config.toml";
+use crate::support::lab::{CONFIG, Lab, Process};
 
 #[test]
 fn a_config_file_works_as_people_save_it() {
@@ -13,12 +11,12 @@ fn a_config_file_works_as_people_save_it() {
     let (url, key) = (site.server.url(), site.key.public());
     lab.unset("ALMACL_BOARDS").unset("ALMACL_DB").unset("ALMACL_DB_KEY");
     for file in [
-        format!("boards = 'virtual'\ndb = '{url}'\ndb-key = '{key}'"),
+        format!("boards = 'virtual'\n[[database]]\nurl = '{url}'\nkey = '{key}'"),
         format!(
-            "\u{FEFF}version = 1\r\nboards = ['virtual, regions=2']\r\ndb = '{url}/'\r\ndb-key = '''\r\n{key}\r\n'''\r\n"
+            "\u{FEFF}version = 1\r\nboards = ['virtual, regions=2']\r\n[[database]]\r\nurl = '{url}/'\r\nkey = '''\r\n{key}\r\n'''\r\n"
         ),
-        "boards = 'virtual'\ndb = '../../db' # from this file".to_owned(),
-        "boards = 'virtual'\ndb = '~/db/'".to_owned(),
+        "boards = 'virtual'\n[[database]]\nurl = '../../db' # from this file".to_owned(),
+        "boards = 'virtual'\ndatabase = [{ url = '~/db/' }]".to_owned(),
     ] {
         lab.write(CONFIG, &file);
         lab.run_quietly("works");
@@ -34,7 +32,7 @@ fn variables_win_over_the_file_unless_they_are_empty() {
         "ALMACL_CONFIG",
         lab.write(
             "other.toml",
-            "boards = 'virtual,regions=5'\ndb = 'nowhere'\ndb-key = 'no'\ncache = 'kept'",
+            "boards = 'virtual,regions=5'\ncache = 'kept'\n[[database]]\nurl = 'nowhere'\nkey = 'no'",
         ),
     );
     lab.set("ALMACL_DB_KEY", format!("{}\n", site.key.public())).run_quietly("works");
@@ -49,9 +47,23 @@ fn variables_win_over_the_file_unless_they_are_empty() {
 #[test]
 fn a_mistake_is_named_and_leaves_no_platform() {
     let too_many = "virtual,memory=1MiB ".repeat(33);
-    let cases: [(&str, &str, &[&str]); 14] = [
+    let cases: [(&str, &str, &[&str]); 20] = [
         (CONFIG, "\nbords = 'virtual'", &["config.toml, line 2", "`bords`", "`boards`"]),
-        (CONFIG, "db = http://host", &["line 1"]),
+        (CONFIG, "[[database]]\nurl = http://host", &["line 2"]),
+        (
+            CONFIG,
+            "[[database]]\nurl = 'db'\ncache = 'here'",
+            &["line 3", "`cache`", "`token-file`"],
+        ),
+        (
+            CONFIG,
+            "[[database]]\nurl = 'db'\ntoken-file = 'absent'",
+            &["cannot read", "almacl/absent"],
+        ),
+        (CONFIG, "[[database]]\nurl = ''", &["`url` in", "empty"]),
+        ("ALMACL_CACHE_SIZE", "plenty", &["\"plenty\" is not a size"]),
+        ("ALMACL_LOCK", "absent.lock", &["cannot read", "absent.lock"]),
+        ("almacl.lock", "version = 1\n<<<<<<< HEAD", &["almacl.lock, line 2"]),
         (CONFIG, "boards = 3", &["a string or a list of strings"]),
         (CONFIG, "version = 2\nnew = true", &["version 2", "version 1"]),
         ("ALMACL_CONFIG", "absent.toml", &["cannot read absent.toml"]),
@@ -67,7 +79,7 @@ fn a_mistake_is_named_and_leaves_no_platform() {
     ];
     for (place, value, words) in cases {
         let mut lab = Lab::new();
-        if place == CONFIG {
+        if !place.starts_with("ALMACL_") {
             lab.write(place, value);
         } else {
             lab.set(place, value);

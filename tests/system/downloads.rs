@@ -4,10 +4,8 @@ use std::fs;
 
 use crate::support::assert_mentions;
 use crate::support::database::{Site, adder, use_adder};
-use crate::support::lab::Lab;
+use crate::support::lab::{CONFIG, Lab};
 use crate::support::server::{Reply, Request};
-
-const CONFIG: &str = ".config/almacl/config.toml";
 
 /// Runs the program on a cold cache, and returns its log and where each request for the image began.
 fn download(

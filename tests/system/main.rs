@@ -5,6 +5,7 @@
 #[macro_use]
 mod support;
 
+mod afocl;
 mod bad_calls;
 mod board_faults;
 mod cache;
@@ -14,8 +15,13 @@ mod downloads;
 mod events;
 mod host_process;
 mod launches;
+mod locks;
 mod model;
 mod objects;
+mod priority;
+mod publishers;
+mod publishing;
 mod queries;
 mod reconfiguration;
 mod trust;
+mod upkeep;

@@ -164,7 +164,7 @@ fn an_expired_index_is_refused_from_the_network_but_what_it_verified_keeps_worki
     site.publisher(Duration::ZERO).publish("virtual", vec![]).unwrap();
     let cached =
         fs::read_dir(lab.path(".cache/almacl/v1/indexes")).unwrap().next().unwrap().unwrap().path();
-    fs::copy(site.folder.join("index.json"), cached).unwrap();
+    fs::copy(site.folder.join("index.json"), cached.join("index.json")).unwrap();
     assert_mentions(&lab.run("expired"), &["cannot fetch image never-fetched", "expired at"]);
     site.server.behave(|_| Reply::Status(503));
     lab.run_quietly("");

@@ -11,6 +11,7 @@ use crate::key::{PublicKey, SECRET_PREFIX};
 const VERSION: &str = "v1:";
 const MAX_FILE_SIZE: u64 = 4096;
 
+#[derive(Clone)]
 pub struct SigningKey(pub(super) ed25519_dalek::SigningKey);
 
 impl SigningKey {

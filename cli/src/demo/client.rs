@@ -19,13 +19,16 @@ pub struct Job {
     height: usize,
     /// A file of raw grey pixels, which the edges replace
     pixels: PathBuf,
+    /// Call the driver inside this command rather than the loader
+    #[arg(long)]
+    linked: bool,
 }
 
 impl Job {
     /// Prints the device's name.
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let mut pixels = fs::read(&self.pixels)?;
-        let loader = Loader::open()?;
+        let loader = if self.linked { Loader::Linked } else { Loader::open()? };
         let session = Session::open(&loader)?;
         let plane = |element_size: usize| session.buffer(pixels.len() * element_size);
         let (picture, x, y, phase, magnitude, edges) =

@@ -8,14 +8,15 @@ use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::Stdio;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Instant;
 use std::{env, fs, thread};
 
-use almacl::config::Config;
+use almacl::config::{Config, NO_LOCK};
 use almacl::kernels;
 use anyhow::{Context, Result, ensure};
 use bitstream_db::publish::{Publisher, SigningKey};
-use bitstream_db::server;
+use bitstream_db::server::{self, Site};
+use bitstream_db::{Access, Location};
 pub use client::Job;
 use image::{GrayImage, ImageFormat};
 use semver::Version;
@@ -39,7 +40,7 @@ pub fn run(input: Option<&Path>, output: &Path, out: &mut impl Write) -> Result<
         None => picture::draw(),
     };
     let (width, height) = picture.dimensions();
-    let config = Config::load()?;
+    let config = Config { lock: None, ..Config::load()? };
     let shell =
         Boards::open(&config)?.fabrics.first().context("there is no board")?.board().shell.clone();
 
@@ -48,11 +49,8 @@ pub fn run(input: Option<&Path>, output: &Path, out: &mut impl Write) -> Result<
         ["db", "cache", "pixels", "trace.json"].map(|name| scratch.path().join(name));
     let (key, names) =
         (SigningKey::generate()?, kernels::all().map(|kernel| kernel.description.name.clone()));
-    let publisher = Publisher {
-        folder: &database,
-        key: &key,
-        expiry: SystemTime::now() + Duration::from_hours(24),
-    };
+    let publisher =
+        Publisher::new(&Access::new(Location::Folder(database.clone())), key.clone(), None);
     publisher.init()?;
     let image_count = publisher.publish(
         &shell,
@@ -61,13 +59,27 @@ pub fn run(input: Option<&Path>, output: &Path, out: &mut impl Write) -> Result<
     let listener =
         TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on loopback")?;
     let url = format!("http://{}/", listener.local_addr()?);
-    thread::spawn(move || server::serve(&database, listener));
+    thread::spawn(move || server::serve(Site::new(database), listener, None, None));
 
     fs::write(&pixels, picture.as_raw())?;
     let start = Instant::now();
-    let client = driver::command(env::current_exe()?.as_os_str())?
-        .args(["demo-client", &width.to_string(), &height.to_string()])
-        .arg(&pixels)
+    let mut client = driver::on_boards(env::current_exe()?.as_os_str(), &config)?;
+    client.args(["demo-client", &width.to_string(), &height.to_string()]).arg(&pixels);
+    // `cargo install` brings the command alone.
+    let driver_name = match driver::library() {
+        Ok(library) => {
+            driver::make_only_platform(&mut client, &library);
+            format!("{}, through the OpenCL loader", library.display())
+        }
+        Err(error) if driver::named_library().is_some() => return Err(error),
+        Err(_) => {
+            client.arg("--linked");
+            format!("the one inside this command, since {} is not installed", driver::LIBRARY)
+        }
+    };
+    let client = client
+        .env("ALMACL_LOCK", NO_LOCK)
+        .env_remove("ALMACL_DB_TOKEN")
         .envs([("ALMACL_DB", url.clone()), ("ALMACL_DB_KEY", key.public().to_string())])
         .envs([("ALMACL_CACHE", &cache), ("ALMACL_TRACE", &trace)])
         // No proxy could reach this machine's loopback.
@@ -93,6 +105,7 @@ pub fn run(input: Option<&Path>, output: &Path, out: &mut impl Write) -> Result<
     let source = input.map_or("drawn by the demo".to_owned(), |path| path.display().to_string());
     writeln!(out, "Picture   {width}x{height}, {source}")?;
     writeln!(out, "Database  {url} with {image_count} images, signed by a new key")?;
+    writeln!(out, "Driver    {driver_name}")?;
     writeln!(out, "Device    {}\n", String::from_utf8_lossy(&client.stdout))?;
     timeline::print(&trace?, out)?;
     let count = |grade: u8| edges.iter().filter(|&&pixel| pixel == grade).count();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bitstream_db::{Bitstream, Image, Limits, Served};
+use bitstream_db::{About, Bitstream, Image, Served};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -15,13 +15,13 @@ const FORMAT: u32 = 1;
 const FIRMWARE_MAGIC: u32 = u32::from_le_bytes(*b"AFW1");
 
 #[derive(Serialize, Deserialize)]
-struct Descriptor {
+pub struct Descriptor {
     format: u32,
-    shell: String,
-    shell_build: String,
+    pub shell: String,
+    pub shell_build: String,
     /// `None` fits every region.
-    region: Option<usize>,
-    kernels: Vec<u64>,
+    pub region: Option<usize>,
+    pub kernels: Vec<u64>,
 }
 
 /// Returns the kernels that an image file puts in `region`.
@@ -76,11 +76,7 @@ pub fn build(
     };
     let firmware =
         [FIRMWARE_MAGIC, ids.len() as u32].into_iter().chain(ids.iter().map(|&id| id as u32));
-    let served = |kernel: &Arc<Kernel>| Served {
-        name: kernel.description.name.clone(),
-        inexact: false,
-        limits: Limits::default(),
-    };
+
     Image {
         name: match kernels {
             [only] => only.description.name.clone(),
@@ -90,7 +86,9 @@ pub fn build(
         shell_build: SHELL_BUILD.to_owned(),
         bitstream: Bitstream::Regions((0..regions).map(file).collect()),
         firmware: Some(firmware.flat_map(u32::to_le_bytes).collect()),
-        kernels: kernels.iter().map(served).collect(),
+        kernels: kernels.iter().map(|kernel| Served::new(&kernel.description.name)).collect(),
+        about: About::default(),
+        yanked: None,
     }
 }
 

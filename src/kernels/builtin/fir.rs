@@ -10,7 +10,7 @@ pub(super) fn kernels() -> Vec<Kernel> {
         Argument::output("out", Element::I32, Extent::PerItem),
         Argument::scalar("count", Element::U32, 1..=64),
     ];
-    let summary = "filters a signal with 1 to 64 taps, wrapping";
+    let summary = "filters a signal: out[i] is the wrapping sum of taps[k] * in[i - k], with 0 before the start";
     vec![super::kernel(0x100, "almacl.fir.i32", summary, Shape::Sequence, arguments, run)]
 }
 

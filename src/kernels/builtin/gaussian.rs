@@ -7,7 +7,8 @@ pub(super) fn kernels() -> Vec<Kernel> {
         Argument::input("in", Element::U8, Extent::PerItem),
         Argument::output("out", Element::U8, Extent::PerItem),
     ];
-    let summary = "blurs a picture with a 3x3 Gaussian";
+    let summary =
+        "blurs a picture with the weights 1 2 1 both ways, rounding down; the border is repeated";
     vec![super::kernel(0x102, "almacl.gaussian3x3.u8", summary, Shape::Picture, arguments, run)]
 }
 

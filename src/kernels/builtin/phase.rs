@@ -22,7 +22,7 @@ pub(super) fn kernels() -> Vec<Kernel> {
         Argument::input("y", Element::I16, Extent::PerItem),
         Argument::output("out", Element::U8, Extent::PerItem),
     ];
-    let summary = "computes each gradient's direction, from 0 to 255";
+    let summary = "computes each gradient's direction, as floor(atan2(y, x) * 127.5 / pi + 128)";
     vec![super::kernel(26, "pocl.phase.u8", summary, Shape::ElementWise, arguments, run)]
 }
 

@@ -10,7 +10,7 @@ pub(super) fn kernels() -> Vec<Kernel> {
         Argument::output("x", Element::I16, Extent::PerItem),
         Argument::output("y", Element::I16, Extent::PerItem),
     ];
-    let summary = "computes the x and y gradients of a picture";
+    let summary = "computes the gradients, right minus left and lower minus upper, weighted 1 2 1; the border is repeated";
     vec![super::kernel(25, "pocl.sobel3x3.u8", summary, Shape::Picture, arguments, run)]
 }
 

@@ -11,7 +11,8 @@ pub(super) fn kernels() -> Vec<Kernel> {
         Argument::scalar("lower", Element::U16, 0..=0xFFFF),
         Argument::scalar("upper", Element::U16, 0..=0xFFFF),
     ];
-    let summary = "thins edges to their ridges and grades them 0, 127 or 255";
+    let summary =
+        "thins edges to their ridges: 255 above the upper threshold, 127 above the lower, else 0";
     vec![super::kernel(
         28,
         "pocl.oriented.nonmaxsuppression.u16",

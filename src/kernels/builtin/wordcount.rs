@@ -10,7 +10,8 @@ pub(super) fn kernels() -> Vec<Kernel> {
         Argument::scalar("length", Element::U32, 1..=32),
         Argument::output("out", Element::U64, Extent::Fixed(1)),
     ];
-    let summary = "counts how often a word of 1 to 32 letters and digits occurs";
+    let summary =
+        "counts how often a whole word of 1 to 32 ASCII letters and digits occurs; case matters";
     vec![super::kernel(0x103, "almacl.wordcount.u8", summary, Shape::Sequence, arguments, run)]
 }
 

@@ -1,10 +1,10 @@
 //! Databases with exactly the images that a test needs, written from the documented formats.
 
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bitstream_db::publish::{Publisher, SigningKey};
-use bitstream_db::{Access, Bitstream, Database, Image, Limits, Location, Served};
+use bitstream_db::{About, Access, Bitstream, Database, Image, Location, Served};
 use serde_json::{Value, json};
 
 use super::host::{CL_INVALID_VALUE, Context};
@@ -20,29 +20,40 @@ pub fn image(name: &str, kernels: &[(&str, u32)], changes: Value) -> Image<Vec<u
     let mut descriptor = json!({ "format": 1, "shell": "virtual", "shell_build": "1", "region": null, "kernels": ids });
     descriptor.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     let words = [ids.len() as u32].into_iter().chain(ids).flat_map(u32::to_le_bytes);
-    let served = |(name, _): &(&str, u32)| Served {
-        name: (*name).to_owned(),
-        inexact: false,
-        limits: Limits::default(),
-    };
+
     Image {
         name: name.to_owned(),
         version: "1.0.0".parse().unwrap(),
         shell_build: "1".to_owned(),
         bitstream: Bitstream::Relocatable(descriptor.to_string().into_bytes()),
         firmware: Some(b"AFW1".iter().copied().chain(words).collect()),
-        kernels: kernels.iter().map(served).collect(),
+        kernels: kernels.iter().map(|(name, _)| Served::new(name)).collect(),
+        about: About::default(),
+        yanked: None,
     }
 }
 
 /// An image of `pocl.add.i8` whose file is about 300 kB when compressed.
 pub fn adder() -> Image<Vec<u8>> {
+    bulky("adder", ADD)
+}
+
+/// The same for any kernel.
+pub fn bulky(name: &str, kernel: (&str, u32)) -> Image<Vec<u8>> {
     let mut rng = fastrand::Rng::with_seed(7);
     image(
-        "adder",
-        &[ADD],
+        name,
+        &[kernel],
         json!({ "padding": (0..400_000).map(|_| rng.alphanumeric()).collect::<String>() }),
     )
+}
+
+/// A small image of `pocl.add.i8`, whose file differs from that of any other name or version.
+pub fn release(name: &str, version: &str) -> Image<Vec<u8>> {
+    Image {
+        version: version.parse().unwrap(),
+        ..image(name, &[ADD], json!({ "built": [name, version] }))
+    }
 }
 
 /// A program that uses `pocl.add.i8`. The step says whether it `works`, is `not-offered`, or is
@@ -67,19 +78,36 @@ pub struct Site {
 impl Site {
     /// Publishes the images and points the lab at them.
     pub fn new(lab: &mut Lab, images: Vec<Image<Vec<u8>>>) -> Self {
-        let site = Self {
-            folder: lab.path("db"),
-            key: SigningKey::generate().unwrap(),
-            server: Server::start(lab.path("db")),
-        };
-        site.publisher(Duration::ZERO).init().unwrap();
-        site.publish(images);
+        let site = Self::at(lab.path("db"), images);
         lab.set("ALMACL_DB", site.server.url()).set("ALMACL_DB_KEY", site.key.public().to_string());
         site
     }
 
-    pub fn publisher(&self, valid_for: Duration) -> Publisher<'_> {
-        Publisher { folder: &self.folder, key: &self.key, expiry: SystemTime::now() + valid_for }
+    /// The signing key's file is beside the folder, with the extension `key`.
+    pub fn at(folder: PathBuf, images: Vec<Image<Vec<u8>>>) -> Self {
+        let site = Self {
+            key: SigningKey::generate().unwrap(),
+            server: Server::start(folder.clone()),
+            folder,
+        };
+        let _ = std::fs::remove_file(site.folder.with_extension("key"));
+        site.key.write_new(&site.folder.with_extension("key")).unwrap();
+        site.publisher(Duration::ZERO).init().unwrap();
+        site.publish(images);
+        site
+    }
+
+    /// The database as a config file lists it.
+    pub fn entry(&self) -> String {
+        format!("[[database]]\nurl = '{}'\nkey = '{}'\n", self.server.url(), self.key.public())
+    }
+
+    fn access(&self) -> Access {
+        Access::new(Location::Folder(self.folder.clone()))
+    }
+
+    pub fn publisher(&self, valid_for: Duration) -> Publisher {
+        Publisher::new(&self.access(), self.key.clone(), Some(valid_for))
     }
 
     pub fn publish(&self, images: Vec<Image<Vec<u8>>>) {
@@ -88,13 +116,13 @@ impl Site {
 
     /// The path, within the database, of the bitstream that was published last.
     pub fn last_bitstream(&self) -> String {
-        let access = Access {
-            location: Location::Folder(self.folder.clone()),
-            key: None,
-            cache: None,
-            stall: Duration::MAX,
-        };
-        Database::open(&access, "virtual").unwrap().images().last().unwrap().bitstream.files()[0]
+        Database::open(&self.access(), None, "virtual")
+            .unwrap()
+            .images()
+            .last()
+            .unwrap()
+            .bitstream
+            .files()[0]
             .path()
     }
 }

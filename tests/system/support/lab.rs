@@ -12,6 +12,7 @@ use std::{env, thread};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub const CONFIG: &str = ".config/almacl/config.toml";
 const IS_PROGRAM: &str = "ALMACL_TEST_IS_PROGRAM";
 const STEP: &str = "ALMACL_TEST_STEP";
 pub const COMMAND: &str = env!("CARGO_BIN_EXE_almacl");
@@ -37,7 +38,7 @@ impl Lab {
             lab.variables.extend(env::var_os(inherited).map(|value| (inherited.to_owned(), value)));
         }
         // An empty file keeps the machine's own configuration out.
-        lab.write(".config/almacl/config.toml", "");
+        lab.write(CONFIG, "");
         lab.write("vendors/almacl.icd", driver().to_str().unwrap());
         let [home, vendors, trace] = ["", "vendors", "trace.json"].map(|name| lab.path(name));
         lab.set("HOME", home).set("OCL_ICD_VENDORS", vendors).set("ALMACL_TRACE", trace);
@@ -92,6 +93,34 @@ impl Lab {
 
     pub fn almacl(&self, arguments: &[&str]) -> Run {
         Process::start(self.command(COMMAND).args(arguments)).wait()
+    }
+
+    /// The same, for arguments that have no spaces.
+    pub fn typed(&self, line: &str) -> Run {
+        self.almacl(&line.split_whitespace().collect::<Vec<_>>())
+    }
+
+    /// What a command that must succeed prints.
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.typed(line).succeeds().stdout).unwrap()
+    }
+
+    /// Runs the test's program on the newest index, and returns what it loaded. Unlike a program,
+    /// doctor waits for the servers however busy this machine is.
+    #[track_caller]
+    pub fn run_refreshed(&self, step: &str) -> Vec<String> {
+        self.typed("doctor");
+        self.run_quietly(step);
+        self.loaded()
+    }
+
+    /// The name and version of each image that the last run loaded.
+    pub fn loaded(&self) -> Vec<String> {
+        let label = |event: &Value| {
+            format!("{} {}", event["name"], event["args"]["version"]).replace('"', "")
+        };
+        self.traced("load").iter().map(label).collect()
     }
 
     pub fn start(&self, step: &str) -> Process {
@@ -168,6 +197,11 @@ impl Process {
             child: command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")),
             outputs,
         }
+    }
+
+    pub fn kill(mut self) -> Run {
+        self.child.kill().unwrap();
+        self.wait()
     }
 
     pub fn stdout_so_far(&self) -> String {

@@ -3,6 +3,7 @@ pub mod host;
 pub mod database;
 pub mod lab;
 pub mod server;
+pub mod vendor_files;
 
 use std::time::{Duration, Instant};
 

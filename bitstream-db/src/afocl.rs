@@ -1,0 +1,129 @@
+//! Database folders in AFOCL's layout. They have no hashes, so they count only as the user's own files.
+
+use std::path::{Component, Path, PathBuf};
+
+use semver::Version;
+use serde::Deserialize;
+
+use crate::error::Error;
+use crate::files;
+use crate::image::{ANY_SHELL_BUILD, About, Bitstream, Image, MAX_IMAGE_SIZE, Served};
+use crate::index::{self, ROOT_FILE};
+
+const MANIFEST: &str = "db.json";
+const MAX_MANIFEST_SIZE: u64 = 16 << 20;
+
+/// One shell's subfolder.
+pub struct Overlay {
+    /// The manifest's `device`, in lower case.
+    pub shell: String,
+    /// One for each firmware of each accelerator.
+    pub images: Vec<Image<PathBuf>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Manifest {
+    device: String,
+    external_memory: Option<String>,
+    accelerators: Vec<Accelerator>,
+}
+
+#[derive(Deserialize)]
+struct Accelerator {
+    name: String,
+    filename: String,
+    firmwares: Vec<Firmware>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Firmware {
+    filename: String,
+    builtin_kernels: Vec<u64>,
+}
+
+pub fn is_layout_of(folder: &Path) -> bool {
+    !folder.join(ROOT_FILE).exists()
+        && overlay_folders(folder).is_ok_and(|folders| !folders.is_empty())
+}
+
+/// `kernel` says what AFOCL's accelerators make of a kernel id. One that it does not know is left out.
+pub fn read(folder: &Path, kernel: impl Fn(u64) -> Option<Served>) -> Result<Vec<Overlay>, Error> {
+    let read_one = |folder: &PathBuf| {
+        let path = folder.join(MANIFEST);
+        let file = files::read_whole(&path, MAX_MANIFEST_SIZE)?;
+        overlay(folder, &file, &kernel)
+            .map_err(|cause| Error::Afocl { file: path.display().to_string(), cause })
+    };
+    overlay_folders(folder)?.iter().map(read_one).collect()
+}
+
+/// One of the files that `read` names.
+pub fn read_file(path: &Path) -> Result<Vec<u8>, Error> {
+    Ok(files::read_whole(path, MAX_IMAGE_SIZE)?)
+}
+
+fn overlay_folders(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let is_overlay = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().contains("overlay"))
+            && path.is_dir()
+    };
+    let mut folders: Vec<_> =
+        files::list(folder)?.into_iter().map(|(path, _)| path).filter(is_overlay).collect();
+    folders.sort();
+    Ok(folders)
+}
+
+fn overlay(
+    folder: &Path,
+    file: &[u8],
+    kernel: impl Fn(u64) -> Option<Served>,
+) -> Result<Overlay, String> {
+    let manifest: Manifest =
+        serde_json::from_str(String::from_utf8_lossy(file).trim_start_matches('\u{FEFF}'))
+            .map_err(|error| error.to_string())?;
+    let shell = manifest.device.trim().to_lowercase();
+    index::check_name(&shell).map_err(|error| error.to_string())?;
+    if shell == "rtl" {
+        return Err(
+            "images for the shell rtl are native code, so they come only from a signed database"
+                .to_owned(),
+        );
+    }
+    let mut images = Vec::new();
+    for Accelerator { name, filename, firmwares } in &manifest.accelerators {
+        let home = within(&folder.join("accelerators"), name)?;
+        let mut about = About::default();
+        about.properties.insert("ip".to_owned(), format!("{name}:{name}_1"));
+        about.properties.extend(
+            manifest.external_memory.clone().map(|memory| ("external-memory".to_owned(), memory)),
+        );
+        for firmware in firmwares {
+            let name = if firmwares.len() == 1 {
+                name.clone()
+            } else {
+                format!("{name}+{}", firmware.filename)
+            };
+            index::check_name(&name).map_err(|error| error.to_string())?;
+            images.push(Image {
+                name,
+                version: Version::new(1, 0, 0),
+                shell_build: ANY_SHELL_BUILD.to_owned(),
+                bitstream: Bitstream::Regions([(0, within(&home, filename)?)].into()),
+                firmware: Some(within(&home.join("firmwares"), &firmware.filename)?),
+                kernels: firmware.builtin_kernels.iter().filter_map(|&id| kernel(id)).collect(),
+                about: about.clone(),
+                yanked: None,
+            });
+        }
+    }
+    Ok(Overlay { shell, images })
+}
+
+fn within(folder: &Path, name: &str) -> Result<PathBuf, String> {
+    match Path::new(name).components().collect::<Vec<_>>()[..] {
+        [Component::Normal(name)] => Ok(folder.join(name)),
+        _ => Err(format!("{name:?} is not a plain file name")),
+    }
+}

@@ -1,0 +1,162 @@
+//! An entry of a shell's index.
+
+use std::collections::BTreeMap;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use crate::blob::{Blob, Digest};
+
+pub const MAX_IMAGE_SIZE: u64 = 2 << 30;
+pub const MAX_FIRMWARE_SIZE: u64 = 16 << 20;
+/// The shell build of an image that does not depend on one, such as a full bitstream.
+pub const ANY_SHELL_BUILD: &str = "any";
+
+/// One version of one accelerator for one build of a shell.
+///
+/// `F` stands for a file: a [`Blob`] in an index, its bytes on the way into one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image<F = Blob> {
+    pub name: String,
+    pub version: Version,
+    pub shell_build: String,
+    pub bitstream: Bitstream<F>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub firmware: Option<F>,
+    pub kernels: Vec<Served>,
+    #[serde(default)]
+    pub about: About,
+    /// Why the version was withdrawn, if it was. Only a lock file can then select it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub yanked: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bitstream<F = Blob> {
+    /// One file that fits every region.
+    Relocatable(F),
+    /// A file for each region that the image was built for, by region number.
+    Regions(BTreeMap<usize, F>),
+}
+
+/// A kernel that an image runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Served {
+    pub name: String,
+    /// Results may differ from the registry's.
+    #[serde(default)]
+    pub inexact: bool,
+    #[serde(default)]
+    pub limits: Limits,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items_per_second: Option<u64>,
+}
+
+/// The launches that an image can take. An absent limit does not apply.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_width: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub width_multiple: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_height: Option<u64>,
+    /// The largest value of a scalar argument, by the argument's name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub max_arguments: BTreeMap<String, u64>,
+}
+
+/// What people and back ends may want to know of an image. None of it changes what the image does.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct About {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub licence: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notes: Option<String>,
+    /// By resource, such as `luts`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub area: BTreeMap<String, u64>,
+    /// For the board's back end, such as the file's `format` or the name of its `ip`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Served {
+    /// An exact kernel with no limits.
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            inexact: false,
+            limits: Limits::default(),
+            items_per_second: None,
+        }
+    }
+}
+
+impl Image {
+    /// Of one name's versions, the greatest by this serves. A pre-release does so only until there is
+    /// a release, so that trying one out upgrades nobody.
+    pub fn precedence(&self) -> (bool, &Version) {
+        (self.version.pre.is_empty(), &self.version)
+    }
+
+    /// One hash that stands for all of the image's files.
+    pub fn digest(&self) -> Digest {
+        Digest::of(
+            self.files().map(|file| format!("{}\n", file.sha256)).collect::<String>().as_bytes(),
+        )
+    }
+}
+
+impl<F> Bitstream<F> {
+    pub fn for_region(&self, region: usize) -> Option<&F> {
+        match self {
+            Self::Relocatable(file) => Some(file),
+            Self::Regions(files) => files.get(&region),
+        }
+    }
+
+    pub fn files(&self) -> Vec<&F> {
+        match self {
+            Self::Relocatable(file) => vec![file],
+            Self::Regions(files) => files.values().collect(),
+        }
+    }
+}
+
+impl<F> Image<F> {
+    /// The bitstreams, then the firmware.
+    pub fn files(&self) -> impl Iterator<Item = &F> {
+        self.bitstream.files().into_iter().chain(&self.firmware)
+    }
+
+    /// The same image with each file replaced by what `convert` makes of it.
+    pub fn map_files<G, E>(
+        self,
+        mut convert: impl FnMut(F) -> Result<G, E>,
+    ) -> Result<Image<G>, E> {
+        let bitstream = match self.bitstream {
+            Bitstream::Relocatable(file) => Bitstream::Relocatable(convert(file)?),
+            Bitstream::Regions(files) => Bitstream::Regions(
+                (files.into_iter())
+                    .map(|(region, file)| Ok((region, convert(file)?)))
+                    .collect::<Result<_, E>>()?,
+            ),
+        };
+        Ok(Image {
+            name: self.name,
+            version: self.version,
+            shell_build: self.shell_build,
+            bitstream,
+            firmware: self.firmware.map(convert).transpose()?,
+            kernels: self.kernels,
+            about: self.about,
+            yanked: self.yanked,
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! Counters for Prometheus.
+
+use std::fmt;
+
+use axum::http::header::CONTENT_LENGTH;
+use axum::response::Response;
+use prometheus_client::encoding::{EncodeLabelSet, text};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use crate::index::RootIndex;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct Outcome {
+    kind: &'static str,
+    status: u16,
+}
+
+#[derive(Default)]
+pub(super) struct Metrics {
+    requests: Family<Outcome, Counter>,
+    bytes: Counter,
+}
+
+impl Metrics {
+    pub(super) fn count(&self, kind: &'static str, response: &Response, has_body: bool) {
+        self.requests.get_or_create(&Outcome { kind, status: response.status().as_u16() }).inc();
+        let length = response
+            .headers()
+            .get(CONTENT_LENGTH)
+            .and_then(|length| length.to_str().ok()?.parse().ok());
+        self.bytes.inc_by(length.filter(|_| has_body).unwrap_or(0));
+    }
+
+    pub(super) fn render(&self, root: Option<&RootIndex>) -> Result<String, fmt::Error> {
+        let mut registry = Registry::with_prefix("almacl_db");
+        registry.register("requests", "Requests answered", self.requests.clone());
+        registry.register(
+            "served_bytes",
+            "Bytes of the database's files that answers offered",
+            self.bytes.clone(),
+        );
+        for (name, help, value) in root.into_iter().flat_map(|root| {
+            [
+                ("index_sequence", "The index's sequence number", root.sequence),
+                ("index_expiry_timestamp_seconds", "When the index expires", root.expires),
+            ]
+        }) {
+            let gauge = Gauge::<i64>::default();
+            gauge.set(value.try_into().unwrap_or(i64::MAX));
+            registry.register(name, help, gauge);
+        }
+        let mut page = String::new();
+        text::encode(&mut page, &registry).map(|()| page)
+    }
+}

@@ -1,0 +1,177 @@
+//! `almacl cache`.
+
+use std::collections::HashSet;
+use std::io::Write;
+
+use almacl::config::Config;
+use almacl::fabric::Fabric;
+use almacl::kernels;
+use almacl::library::Freshness;
+use anyhow::{Context, Result, bail, ensure};
+use bitstream_db::{Blob, Cache, Database};
+use bytesize::ByteSize;
+use clap::Subcommand;
+use indicatif::ProgressBar;
+use serde_json::json;
+
+use crate::driver::Boards;
+use crate::{Format, text};
+
+#[derive(Subcommand)]
+pub enum CacheCommand {
+    /// List the cached files, least recently used first
+    List(Format),
+    /// Download the images that this machine's boards would use
+    Prefetch {
+        /// Only the images of these kernels
+        #[arg(value_name = "KERNEL")]
+        kernels: Vec<String>,
+    },
+    /// Delete cached images, least recently used first
+    Clean {
+        /// How much to leave, such as 2GiB
+        #[arg(long, value_name = "SIZE", default_value = "0")]
+        keep: ByteSize,
+    },
+}
+
+struct Wanted<'a> {
+    database: &'a Database,
+    file: Blob,
+    label: String,
+}
+
+impl CacheCommand {
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        let config = Config { freshness: Freshness::Current, ..Config::load()? };
+        let cache = config
+            .cache
+            .as_ref()
+            .context("this user has no home folder to keep a cache in; set ALMACL_CACHE")?;
+        match self {
+            Self::List(format) => list(cache, format.json, out),
+            Self::Prefetch { kernels } => {
+                prefetch(cache, &wanted(&Boards::open(&config)?.fabrics, kernels)?, out)
+            }
+            Self::Clean { keep } => Ok(writeln!(
+                out,
+                "Deleted {}.",
+                text::files(cache.trim_to(keep.0)?.iter().map(|file| file.size))
+            )?),
+        }
+    }
+}
+
+fn list(cache: &Cache, as_json: bool, out: &mut impl Write) -> Result<()> {
+    let (files, labels) = (cache.files()?, cache.labels()?);
+    let (mut entries, mut rows) =
+        (Vec::new(), vec![["LAST USED", "SIZE", "SHA-256", "IMAGE"].map(str::to_owned)]);
+    for file in &files {
+        let (label, used) = (
+            labels.get(&file.sha256),
+            humantime::format_rfc3339_seconds(file.last_used).to_string(),
+        );
+        entries.push(json!({ "sha256": file.sha256, "size": file.size, "last_used": used, "whole": file.is_whole, "image": label }));
+        let label = format!(
+            "{}{}",
+            label.map_or("(in no cached index)", String::as_str),
+            if file.is_whole { "" } else { ", unfinished" }
+        );
+        rows.push([
+            used,
+            ByteSize(file.size).to_string(),
+            format!("{:.12}", file.sha256.to_string()),
+            label,
+        ]);
+    }
+    if as_json {
+        return Ok(writeln!(out, "{:#}", json!(entries))?);
+    }
+    if !files.is_empty() {
+        text::table(&rows, out)?;
+    }
+    let total = text::files(files.iter().map(|file| file.size));
+    Ok(writeln!(
+        out,
+        "{} holds {total}, of at most {}.",
+        cache.folder().display(),
+        ByteSize(cache.cap)
+    )?)
+}
+
+/// The files that would come over the network, each once.
+fn wanted<'a>(fabrics: &'a [Fabric], names: &[String]) -> Result<Vec<Wanted<'a>>> {
+    let catalogs = fabrics.iter().map(Fabric::catalog).collect::<Result<Vec<_>, _>>()?;
+    for name in names {
+        let faults: Vec<_> =
+            catalogs.iter().filter_map(|catalog| catalog.kernel(name).err()).collect();
+        ensure!(faults.len() < catalogs.len(), "{}", faults[0]);
+    }
+    let is_asked_for = |kernel: &str| {
+        kernels::by_name(kernel).is_some_and(|kernel| {
+            names.is_empty() || names.iter().any(|name| kernel.description.answers_to(name))
+        })
+    };
+    let (mut wanted, mut seen) = (Vec::new(), HashSet::new());
+    for (fabric, catalog) in fabrics.iter().zip(catalogs) {
+        if let Some(why) = catalog.broken_pins().first().filter(|_| names.is_empty()) {
+            bail!("{why}");
+        }
+        for (id, image) in catalog
+            .images()
+            .iter()
+            .enumerate()
+            .filter(|(_, image)| image.kernels.iter().any(|kernel| is_asked_for(&kernel.name)))
+        {
+            let Some(database) =
+                catalog.source_of(id).database().filter(|database| database.is_cached())
+            else {
+                continue;
+            };
+            let files = (0..fabric.board().regions)
+                .filter_map(|region| image.bitstream.for_region(region))
+                .chain(&image.firmware);
+            let label = format!("{} {}", image.name, image.version);
+            wanted.extend(files.filter(|file| seen.insert(**file)).map(|&file| Wanted {
+                database,
+                file,
+                label: label.clone(),
+            }));
+        }
+    }
+    Ok(wanted)
+}
+
+fn prefetch(cache: &Cache, wanted: &[Wanted], out: &mut impl Write) -> Result<()> {
+    if wanted.is_empty() {
+        return Ok(writeln!(out, "No image for these boards comes over the network.")?);
+    }
+    let total = wanted.iter().map(|wanted| wanted.file.size).sum();
+    ensure!(
+        total <= cache.cap,
+        "the images take {} but the cache holds {}; name fewer kernels, or raise `cache-size` or ALMACL_CACHE_SIZE",
+        ByteSize(total),
+        ByteSize(cache.cap)
+    );
+    let bar = text::progress(
+        ProgressBar::new(total),
+        "{msg:32!} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}",
+    );
+    let (mut fetched, mut done) = (Vec::new(), 0);
+    let outcome = wanted.iter().try_for_each(|Wanted { database, file, label }| {
+        bar.set_message(label.clone());
+        let is_new = database
+            .prefetch(file, &|count| bar.set_position(done + count))
+            .with_context(|| format!("cannot fetch {label}"))?;
+        fetched.extend(is_new.then_some(file.size));
+        done += file.size;
+        bar.set_position(done);
+        anyhow::Ok(())
+    });
+    drop(bar);
+    // Only now, when all that is wanted counts as recently used.
+    cache.trim_to(cache.cap)?;
+    outcome?;
+    let cached = wanted.len() - fetched.len();
+    Ok(writeln!(out, "Downloaded {}; {cached} cached already.", text::files(fetched))?)
+}

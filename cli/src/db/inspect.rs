@@ -1,0 +1,164 @@
+//! `almacl db list`, `verify` and `mirror`, which need no signing key.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use bitstream_db::Blob;
+use bitstream_db::publish::Snapshot;
+use bytesize::ByteSize;
+use clap::Args;
+use indicatif::ProgressBar;
+use serde_json::json;
+
+use super::place::{Credentials, Reading};
+use crate::text;
+
+#[derive(Args)]
+struct Shells {
+    #[command(flatten)]
+    source: Reading,
+    /// Only these shells
+    #[arg(long = "shell", value_name = "NAME", value_delimiter = ',')]
+    names: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct List {
+    #[command(flatten)]
+    shells: Shells,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    #[command(flatten)]
+    shells: Shells,
+}
+
+#[derive(Args)]
+pub struct Mirror {
+    #[command(flatten)]
+    shells: Shells,
+    /// The copy: a folder, or an http://, https:// or s3:// URL
+    #[arg(long, value_name = "DB")]
+    to: String,
+    /// A file with the bearer token for the copy's server
+    #[arg(long, value_name = "FILE")]
+    to_token_file: Option<PathBuf>,
+}
+
+impl Shells {
+    fn open(&self) -> Result<(Snapshot, Vec<String>)> {
+        let snapshot = self.source.open()?;
+        let names = if self.names.is_empty() { snapshot.shells()? } else { self.names.clone() };
+        Ok((snapshot, names))
+    }
+}
+
+impl List {
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        let (snapshot, shells) = self.shells.open()?;
+        let (mut entries, mut rows) = (
+            Vec::new(),
+            vec![["SHELL", "BUILD", "NAME", "VERSION", "SIZE", "KERNELS"].map(str::to_owned)],
+        );
+        for shell in shells {
+            let mut images = snapshot.images(&shell)?;
+            images.sort_by(|a, b| (&a.name, &a.version).cmp(&(&b.name, &b.version)));
+            for image in images {
+                if self.json {
+                    entries.push_mut(json!(image))["shell"] = json!(shell);
+                    continue;
+                }
+                let size = ByteSize(image.files().map(|file| file.size).sum()).to_string();
+                let kernels: Vec<_> = image.kernels.iter().map(|kernel| &*kernel.name).collect();
+                let yanked =
+                    image.yanked.map(|reason| format!("  (yanked: {reason})")).unwrap_or_default();
+                rows.push([
+                    shell.clone(),
+                    image.shell_build,
+                    image.name,
+                    image.version.to_string(),
+                    size,
+                    kernels.join(" ") + &yanked,
+                ]);
+            }
+        }
+        if self.json {
+            writeln!(out, "{:#}", json!(entries))?
+        } else {
+            text::table(&rows, out)?
+        }
+        Ok(())
+    }
+}
+
+impl Verify {
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        let (snapshot, shells) = self.shells.open()?;
+        let (files, faults) = with_progress(|progress| snapshot.verify(&shells, progress));
+        faults.iter().for_each(|fault| eprintln!("{fault}"));
+        ensure!(
+            faults.is_empty(),
+            "{} has {}",
+            snapshot.name(),
+            text::count(faults.len(), "fault")
+        );
+        // A mirror of some shells looks the same as a database that has lost a shell's index.
+        let absent: Vec<_> = snapshot
+            .root
+            .shells
+            .keys()
+            .filter(|shell| !shells.contains(shell))
+            .map(String::as_str)
+            .collect();
+        ensure!(
+            absent.is_empty() || !self.shells.names.is_empty(),
+            "{} lacks the index of {}; if it is a mirror of some shells, name them with --shell",
+            snapshot.name(),
+            absent.join(", ")
+        );
+        let expiry = humantime::format_rfc3339_seconds(snapshot.root.expiry());
+        ensure!(
+            !snapshot.root.has_expired(),
+            "the files are sound, but the index expired at {expiry}; `almacl db refresh` renews it"
+        );
+        writeln!(
+            out,
+            "Sound: {} for {}.",
+            text::count(files, "file"),
+            text::count(shells.len(), "shell")
+        )?;
+        let signer = snapshot.root.signer.map_or("nobody".to_owned(), |key| key.to_string());
+        Ok(writeln!(
+            out,
+            "Index {} is signed by {signer} and expires at {expiry}.",
+            snapshot.root.sequence
+        )?)
+    }
+}
+
+impl Mirror {
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        let (snapshot, shells) = self.shells.open()?;
+        let s3_instance_role = self.shells.source.credentials.s3_instance_role;
+        let target = Credentials { token_file: self.to_token_file.clone(), s3_instance_role }
+            .access(&self.to)?;
+        let copied = with_progress(|progress| snapshot.mirror(&target, &shells, progress))?;
+        Ok(writeln!(
+            out,
+            "Copied {} to {}, which is at index {}.",
+            text::count(copied, "file"),
+            target.location,
+            snapshot.root.sequence
+        )?)
+    }
+}
+
+fn with_progress<T>(work: impl FnOnce(&dyn Fn(&Blob)) -> T) -> T {
+    let bar = text::progress(ProgressBar::no_length(), "{spinner} {bytes} {elapsed}");
+    work(&|file| bar.inc(file.size))
+}

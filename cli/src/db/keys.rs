@@ -1,0 +1,75 @@
+//! `almacl db init` and `rotate-key`, which make signing keys.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bitstream_db::Location;
+use bitstream_db::publish::{Publisher, SigningKey};
+use clap::Args;
+
+use super::place::{self, Writing};
+
+#[derive(Args)]
+pub struct Init {
+    #[command(flatten)]
+    target: Writing,
+}
+
+#[derive(Args)]
+pub struct Rotate {
+    #[command(flatten)]
+    target: Writing,
+    /// The file for the new secret key; it is made unless it is there
+    #[arg(long, value_name = "FILE")]
+    new_key: PathBuf,
+}
+
+impl Init {
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        let Writing { db, signing } = &self.target;
+        let access = signing.credentials.access(db)?;
+        Publisher::check_vacant(&access)?;
+        let key = read_or_make(&signing.key, &access.location)?;
+        let public = key.public();
+        signing.publisher_with(&access, key).init()?;
+        Ok(writeln!(out, "{public}")?)
+    }
+}
+
+impl Rotate {
+    /// The new key is on disk before the database names it, so a crash cannot lose it.
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        let publisher = self.target.publisher()?;
+        publisher.check_key()?;
+        let next = read_or_make(&self.new_key, &place::locate(&self.target.db)?)?;
+        publisher.rotate_key(&next)?;
+        Ok(writeln!(out, "{}", next.public())?)
+    }
+}
+
+fn read_or_make(file: &Path, database: &Location) -> Result<SigningKey> {
+    let key_folder = make_folder(std::path::absolute(file)?.parent().unwrap_or(file))?;
+    if let Location::Folder(folder) = database {
+        ensure!(
+            !key_folder.starts_with(make_folder(folder)?),
+            "the signing key must not be inside the database's folder, which is made to be served; put {} elsewhere",
+            file.display()
+        );
+    }
+    if file.exists() {
+        let key = SigningKey::read(file)?;
+        eprintln!("Signing with the key that is already in {}.", file.display());
+        return Ok(key);
+    }
+    let key = SigningKey::generate().context("cannot make a key")?;
+    key.write_new(file)?;
+    Ok(key)
+}
+
+/// Returns the folder's path without links.
+fn make_folder(folder: &Path) -> Result<PathBuf> {
+    (fs::create_dir_all(folder).and_then(|()| folder.canonicalize()))
+        .with_context(|| format!("cannot make {}", folder.display()))
+}

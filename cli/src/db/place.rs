@@ -1,0 +1,104 @@
+//! The arguments that say where a database is, and how to read or sign it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use almacl::config::{self, Config, Setting};
+use anyhow::{Context, Result};
+use bitstream_db::publish::{Publisher, SigningKey, Snapshot};
+use bitstream_db::{Access, Location, PublicKey};
+use clap::Args;
+
+#[derive(Args, Default)]
+pub struct Credentials {
+    /// A file with the bearer token for a private web server
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// Take S3 credentials from this EC2 instance's role, if there are no others
+    #[arg(long)]
+    pub s3_instance_role: bool,
+}
+
+#[derive(Args)]
+pub struct Reading {
+    /// The database: a folder, or an http://, https:// or s3:// URL
+    pub db: String,
+    /// The database's public key, unless it is a folder or is configured
+    #[arg(long, value_name = "KEY")]
+    pub key: Option<String>,
+    #[command(flatten)]
+    pub credentials: Credentials,
+}
+
+#[derive(Args)]
+pub struct Signing {
+    /// The file with the secret signing key
+    #[arg(long, value_name = "FILE")]
+    pub key: PathBuf,
+    /// For how many days clients accept the index from the network [default: as before, at first 90]
+    #[arg(long, value_name = "DAYS", value_parser = clap::value_parser!(u64).range(1..=36500))]
+    valid_days: Option<u64>,
+    #[command(flatten)]
+    pub credentials: Credentials,
+}
+
+#[derive(Args)]
+pub struct Writing {
+    /// The database: a folder, or an http://, https:// or s3:// URL
+    pub db: String,
+    #[command(flatten)]
+    pub signing: Signing,
+}
+
+pub fn locate(text: &str) -> Result<Location> {
+    Ok(config::locate(Setting::new(text.to_owned(), "the database"))?.value)
+}
+
+impl Credentials {
+    /// A remote database that is configured has its settings, under those given here.
+    pub fn access(&self, place: &str) -> Result<Access> {
+        let mut access = Access::new(locate(place)?);
+        if !matches!(access.location, Location::Folder(_)) {
+            let configured = Config::load()?
+                .databases
+                .into_iter()
+                .find(|known| known.location == access.location);
+            access = configured.unwrap_or(access);
+        }
+        self.apply_to(access)
+    }
+
+    pub fn apply_to(&self, access: Access) -> Result<Access> {
+        let token = self.token_file.as_deref().map(config::read_token).transpose()?;
+        let s3_instance_role = self.s3_instance_role || access.s3_instance_role;
+        Ok(Access { token: token.or(access.token), s3_instance_role, ..access })
+    }
+}
+
+impl Reading {
+    /// Parsed here, since clap would repeat a secret key that was given by mistake.
+    pub fn public_key(&self) -> Result<Option<PublicKey>> {
+        self.key.as_deref().map(str::parse).transpose().context("--key")
+    }
+
+    pub fn open(&self) -> Result<Snapshot> {
+        let (key, access) = (self.public_key()?, self.credentials.access(&self.db)?);
+        Ok(Snapshot::open(&Access { key: key.or(access.key), ..access })?)
+    }
+}
+
+impl Signing {
+    pub fn publisher(&self, place: &str) -> Result<Publisher> {
+        Ok(self.publisher_with(&self.credentials.access(place)?, SigningKey::read(&self.key)?))
+    }
+
+    pub fn publisher_with(&self, access: &Access, key: SigningKey) -> Publisher {
+        Publisher::new(access, key, self.valid_days.map(|days| Duration::from_hours(24 * days)))
+    }
+}
+
+impl Writing {
+    pub fn publisher(&self) -> Result<Publisher> {
+        self.signing.publisher(&self.db)
+    }
+}

@@ -1,0 +1,105 @@
+//! `almacl db serve` and `almacl db catalogue`.
+
+use std::io::Write;
+use std::net::TcpListener;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use bitstream_db::publish::{PublishError, Snapshot};
+use bitstream_db::server::{self, Site, Tls, Tokens};
+use bitstream_db::{Access, Location, files};
+use clap::Args;
+
+use super::place::Reading;
+use crate::catalogue::Catalogue;
+use crate::text;
+
+#[derive(Args)]
+pub struct Serve {
+    /// The database's folder
+    dir: PathBuf,
+    /// The address and port to listen on; port 0 picks a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8420")]
+    listen: String,
+    /// Use TLS, with this PEM certificate chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Make the database private: readers need one of the tokens in this file, one a line
+    #[arg(long, value_name = "FILE")]
+    tokens: Option<PathBuf>,
+    /// Take uploads from publishers who have one of the tokens in this file
+    #[arg(long, value_name = "FILE")]
+    publish_tokens: Option<PathBuf>,
+    #[command(flatten)]
+    catalogue: Catalogue,
+}
+
+#[derive(Args)]
+pub struct Export {
+    #[command(flatten)]
+    source: Reading,
+    /// The folder for the pages; the database's own is a good one
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    #[command(flatten)]
+    catalogue: Catalogue,
+}
+
+impl Serve {
+    /// Prints the URL once it is ready.
+    pub fn run(self, out: &mut impl Write) -> Result<()> {
+        match Snapshot::open(&Access::new(Location::Folder(self.dir.clone()))) {
+            // A publisher can make it through the server.
+            Err(PublishError::Absent(_)) if self.publish_tokens.is_some() => {}
+            opened => drop(opened?),
+        }
+        let [readers, publishers] = [&self.tokens, &self.publish_tokens]
+            .map(|file| file.as_deref().map(Tokens::read).transpose());
+        let (readers, publishers) = (readers?.unwrap_or_default(), publishers?.unwrap_or_default());
+        let tls = self
+            .tls_cert
+            .zip(self.tls_key)
+            .map(|(certificates, key)| Tls::read(&certificates, &key))
+            .transpose()?;
+        let listener = TcpListener::bind(&self.listen)
+            .with_context(|| format!("cannot listen on {}", self.listen))?;
+        let address = listener.local_addr()?;
+        if tls.is_none()
+            && !address.ip().is_loopback()
+            && !(readers.is_empty() && publishers.is_empty())
+        {
+            log::warn!(
+                "clients send no token over plain HTTP beyond loopback; give --tls-cert, or put a proxy with TLS in front"
+            );
+        }
+        let url = format!("{}://{address}/", if tls.is_some() { "https" } else { "http" });
+        let catalogue =
+            Catalogue { private: self.catalogue.private || !readers.is_empty(), ..self.catalogue };
+        let site = Site {
+            folder: self.dir,
+            readers,
+            publishers,
+            pages: Some(Box::new(move |snapshot| catalogue.render(snapshot))),
+        };
+        server::serve(site, listener, tls, Some(&mut || drop(writeln!(out, "{url}"))))
+            .context("the server failed")
+    }
+}
+
+impl Export {
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        let pages = self.catalogue.render(&self.source.open()?)?;
+        pages
+            .iter()
+            .try_for_each(|(name, page)| files::replace(&self.out.join(name), page.as_bytes()))?;
+        Ok(writeln!(
+            out,
+            "Wrote {} and {}.",
+            self.out.join("index.html").display(),
+            text::count(pages.len() - 1, "other file")
+        )?)
+    }
+}

@@ -1,0 +1,73 @@
+//! `almacl db yank`, `gc` and `refresh`.
+
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use semver::Version;
+
+use super::place::Writing;
+use crate::text;
+
+#[derive(Args)]
+pub struct Yank {
+    #[command(flatten)]
+    target: Writing,
+    /// The image's name, as `almacl db list` shows it
+    name: String,
+    version: Version,
+    /// The shell that it is published for
+    #[arg(long, value_name = "NAME")]
+    shell: String,
+    /// What users are told
+    #[arg(long, value_name = "TEXT", default_value = "no reason given")]
+    reason: String,
+    /// Restore the version instead
+    #[arg(long, conflicts_with = "reason")]
+    undo: bool,
+}
+
+#[derive(Args)]
+pub struct Gc {
+    #[command(flatten)]
+    target: Writing,
+    /// Spare newer files
+    #[arg(long, value_name = "AGE", default_value = "1h", value_parser = humantime::parse_duration)]
+    older_than: Duration,
+    /// Delete the files of yanked versions too, which breaks the lock files that pin them
+    #[arg(long)]
+    yanked: bool,
+}
+
+#[derive(Args)]
+pub struct Refresh {
+    #[command(flatten)]
+    target: Writing,
+}
+
+impl Yank {
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        let Self { name, version, shell, undo, .. } = self;
+        self.target.publisher()?.yank(shell, name, version, (!undo).then_some(&self.reason))?;
+        Ok(writeln!(
+            out,
+            "{} {name} {version} for {shell}.",
+            if *undo { "Restored" } else { "Yanked" }
+        )?)
+    }
+}
+
+impl Gc {
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        let sizes = self.target.publisher()?.collect(self.older_than, self.yanked)?;
+        Ok(writeln!(out, "Deleted {}.", text::files(sizes))?)
+    }
+}
+
+impl Refresh {
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        let expiry = self.target.publisher()?.refresh()?;
+        Ok(writeln!(out, "The index expires at {}.", humantime::format_rfc3339_seconds(expiry))?)
+    }
+}

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Packs what is built into a Debian package. Usage: deb.sh BUILD_FOLDER OUTPUT_FOLDER
+set -euo pipefail
+umask 022
+
+here=$(dirname "$0")
+work=$(mktemp -d)
+trap 'rm -rf -- "$work"' EXIT
+root=$work/debian/almacl
+version=$("$1/almacl" --version)
+version=${version#almacl }
+architecture=$(dpkg --print-architecture)
+
+PREFIX=/usr ICDDIR='' DESTDIR=$root "$here/install.sh" install "$1" >/dev/null
+strip --strip-debug "$root/usr/bin/almacl" "$root/usr/lib/libalmacl.so"
+gzip -9n "$root"/usr/share/man/man1/*
+# Debian's zsh looks here for what packages bring.
+mv "$root"/usr/share/zsh/{site-functions,vendor-completions}
+install -D -m 644 "$here/almacl-db.service" "$root/lib/systemd/system/almacl-db.service"
+install -D -m 644 "$here/almacl-db.default" "$root/etc/default/almacl-db"
+install -D -m 644 -t "$root/usr/share/doc/almacl" "$here"/../{README,CHANGELOG}.md
+install -D -m 644 -t "$root/usr/share/doc/almacl/docs" "$here"/../docs/*
+
+mkdir "$root/DEBIAN"
+touch "$work/debian/control"
+libraries=$(cd "$work" && dpkg-shlibdeps -O debian/almacl/usr/{bin/almacl,lib/libalmacl.so})
+# The .icd file is not listed: a removal must take it away with the library that it names.
+echo /etc/default/almacl-db >"$root/DEBIAN/conffiles"
+cat >"$root/DEBIAN/control" <<CONTROL
+Package: almacl
+Version: $version
+Architecture: $architecture
+Maintainer: The almacl project
+Installed-Size: $(du -sk "$root" | cut -f1)
+Depends: ${libraries#shlibs:Depends=}, ocl-icd-libopencl1 | libopencl1
+Recommends: ca-certificates
+Provides: opencl-icd
+Section: libs
+Priority: optional
+Description: OpenCL driver that makes an FPGA as easy to use as a GPU
+ Programs call built-in kernels by name. The driver fetches their images from
+ a signed database and reconfigures the board. The almacl command publishes
+ and serves such databases.
+CONTROL
+package=$2/almacl_${version}_$architecture.deb
+dpkg-deb --root-owner-group -Zzstd -z9 --build "$root" "$package" >/dev/null
+echo "$package"

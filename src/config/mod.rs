@@ -1,0 +1,148 @@
+//! The settings in force: the config file, with environment variables over it.
+
+mod databases;
+mod layers;
+pub mod stored;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bitstream_db::{Access, Cache};
+use bytesize::ByteSize;
+pub use databases::{MAX_DATABASES, locate, read_token};
+pub use layers::Setting;
+use layers::{layered, variable};
+use stored::{Boards, ConfigFile, LockFile};
+
+use crate::boards::{Spec, SpecError};
+use crate::fabric::Fabric;
+use crate::library::{Freshness, Library, Lock};
+
+/// In the folder where a program starts.
+pub const DEFAULT_LOCK: &str = "almacl.lock";
+/// As the value of `lock`, it turns the default off.
+pub const NO_LOCK: &str = "none";
+const FILE: &str = "almacl/config.toml";
+/// The runtime keeps a bit for each device of a context.
+const MAX_BOARDS: usize = 32;
+
+#[derive(Clone)]
+pub struct Config {
+    pub file: Option<PathBuf>,
+    /// `None` if neither the file nor the environment names any.
+    pub boards: Option<Setting<Vec<Spec>>>,
+    /// In order of priority.
+    pub databases: Vec<Access>,
+    pub cache: Option<Cache>,
+    pub lock: Option<PathBuf>,
+    pub trace: Option<PathBuf>,
+    pub freshness: Freshness,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{origin}: {cause}")]
+pub struct ConfigError {
+    origin: String,
+    cause: String,
+}
+
+impl Config {
+    pub fn load() -> Result<Self, ConfigError> {
+        let found = Self::find_file();
+        let stored = found.as_deref().map(ConfigFile::read).transpose()?.unwrap_or_default();
+        let file = found.as_deref().unwrap_or(Path::new(""));
+
+        let boards = stored.boards.map(|boards| match boards {
+            Boards::Line(line) => line,
+            Boards::List(list) => list.join(" "),
+        });
+        let boards = layered("ALMACL_BOARDS", file, "boards", boards)?
+            .map(|line| line.parse(Spec::parse_list))
+            .transpose()?;
+        let stall = stored
+            .db_timeout_ms
+            .map_or(Access::DEFAULT_STALL, |ms| Duration::from_millis(ms.get().into()));
+        let cap = layered("ALMACL_CACHE_SIZE", file, "cache-size", stored.cache_size)?
+            .map(|size| size.parse(parse_size))
+            .transpose()?;
+        let cache = layered("ALMACL_CACHE", file, "cache", stored.cache)?
+            .map_or_else(|| Some(dirs::cache_dir()?.join("almacl")), |folder| Some(folder.path()))
+            .map(|folder| Cache::new(&folder, cap.map_or(Cache::DEFAULT_CAP, |cap| cap.value)));
+        let lock = match layered("ALMACL_LOCK", file, "lock", stored.lock)? {
+            Some(lock) => (lock.value.trim() != NO_LOCK).then(|| lock.path()),
+            None => std::path::absolute(DEFAULT_LOCK).ok().filter(|path| path.is_file()),
+        };
+        Ok(Self {
+            boards,
+            databases: databases::resolve(file, stored.databases, stall)?,
+            cache,
+            lock,
+            trace: variable("ALMACL_TRACE").map(PathBuf::from),
+            freshness: Freshness::Quick,
+            file: found,
+        })
+    }
+
+    /// The config file in force.
+    pub fn find_file() -> Option<PathBuf> {
+        variable("ALMACL_CONFIG").map(PathBuf::from).or_else(|| {
+            Self::users_file()
+                .into_iter()
+                .chain([Path::new("/etc").join(FILE)])
+                .find(|file| file.exists())
+        })
+    }
+
+    /// Where the user's own config file is or would be.
+    pub fn users_file() -> Option<PathBuf> {
+        Some(dirs::config_dir()?.join(FILE))
+    }
+
+    /// Opens the boards. One that is absent or broken is logged and left out; a mistake is an error.
+    pub fn open_boards(&self) -> Result<Vec<Fabric>, ConfigError> {
+        let Some(Setting { value: specs, origin, .. }) = &self.boards else {
+            return Ok(Vec::new());
+        };
+        let read_lock =
+            |path: PathBuf| LockFile::read(&path).map(|file| Lock { path, pins: file.pins });
+        let lock = self.lock.clone().map(read_lock).transpose()?;
+        let library = Arc::new(Library::new(
+            self.databases.clone(),
+            self.cache.clone(),
+            lock,
+            self.freshness,
+        ));
+        let mut fabrics = Vec::new();
+        for spec in specs {
+            match Fabric::open(spec, fabrics.len(), &library) {
+                Ok(opened) => fabrics.extend(opened),
+                Err(SpecError::Unavailable(why)) => {
+                    log::warn!("the board {spec} is left out: {why}")
+                }
+                Err(error) => return Err(ConfigError::new(origin, error)),
+            }
+            if fabrics.len() > MAX_BOARDS {
+                return Err(ConfigError::new(
+                    origin,
+                    format!("there can be at most {MAX_BOARDS} boards"),
+                ));
+            }
+        }
+        Ok(fabrics)
+    }
+}
+
+impl ConfigError {
+    fn new(origin: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self { origin: origin.to_string(), cause: cause.to_string() }
+    }
+}
+
+fn parse_size(text: &str) -> Result<u64, String> {
+    text.trim()
+        .parse()
+        .map(|ByteSize(bytes)| bytes)
+        .map_err(|_| format!("{text:?} is not a size, such as 10GiB"))
+}

@@ -1,0 +1,103 @@
+//! The TOML files that users keep: the config file and lock files.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::num::NonZeroU32;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::ConfigError;
+use crate::library::Pin;
+
+/// Of both kinds of file.
+pub const VERSION: u32 = 1;
+const MAX_CONFIG_SIZE: u64 = 1 << 20;
+const MAX_LOCK_SIZE: u64 = 64 << 20;
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ConfigFile {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    pub(super) boards: Option<Boards>,
+    #[serde(default, rename = "database")]
+    pub databases: Vec<DatabaseEntry>,
+    pub(super) db_timeout_ms: Option<NonZeroU32>,
+    pub(super) cache: Option<String>,
+    pub(super) cache_size: Option<String>,
+    pub(super) lock: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+pub(super) enum Boards {
+    Line(String),
+    List(Vec<String>),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct DatabaseEntry {
+    pub url: String,
+    pub(super) key: Option<String>,
+    pub(super) token_file: Option<String>,
+    #[serde(default)]
+    pub(super) s3_instance_role: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LockFile {
+    pub version: u32,
+    #[serde(default, rename = "image")]
+    pub pins: Vec<Pin>,
+}
+
+impl ConfigFile {
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        parse(path, &read_text(path, MAX_CONFIG_SIZE)?)
+    }
+}
+
+impl LockFile {
+    pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        parse(path, &read_text(path, MAX_LOCK_SIZE)?)
+    }
+}
+
+pub fn read_token_text(path: &Path) -> Result<String, ConfigError> {
+    read_text(path, MAX_CONFIG_SIZE)
+}
+
+fn read_text(path: &Path, limit: u64) -> Result<String, ConfigError> {
+    let read = || {
+        if fs::metadata(path)?.len() > limit {
+            return Err(io::Error::other(format!("it is larger than {} MiB", limit >> 20)));
+        }
+        io::read_to_string(File::open(path)?.take(limit))
+    };
+    read().map_err(|error| ConfigError::new(format!("cannot read {}", path.display()), error))
+}
+
+fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, ConfigError> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: Option<u32>,
+    }
+
+    let malformed = |error: toml::de::Error| {
+        let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start.min(text.len()))];
+        let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
+        ConfigError::new(format!("{}, line {line}", path.display()), error.message())
+    };
+    // The version comes first, since a later one may have other keys.
+    match toml::from_str::<Versioned>(text).map_err(malformed)?.version {
+        None | Some(VERSION) => toml::from_str(text).map_err(malformed),
+        Some(other) => {
+            let cause = format!("it has version {other} but this almacl reads version {VERSION}");
+            Err(ConfigError::new(path.display(), cause))
+        }
+    }
+}

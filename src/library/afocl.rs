@@ -1,0 +1,32 @@
+//! What AFOCL's accelerators can do, which its database folders do not say.
+
+use std::path::Path;
+
+use bitstream_db::afocl::Overlay;
+use bitstream_db::{Error, Limits, Served};
+
+use crate::kernels;
+
+/// Their line buffers have a fixed size and take whole bus words.
+const STENCILS: [&str; 3] =
+    ["pocl.sobel3x3.u8", "pocl.oriented.nonmaxsuppression.u16", "pocl.canny.u8"];
+/// Their phase is computed in fixed point, and can be off by one.
+const INEXACT: [&str; 2] = ["pocl.phase.u8", "pocl.canny.u8"];
+
+pub fn read(folder: &Path) -> Result<Vec<Overlay>, Error> {
+    bitstream_db::afocl::read(folder, served)
+}
+
+fn served(id: u64) -> Option<Served> {
+    let name = kernels::by_id(id)?.description.name.as_str();
+    let mut served = Served { inexact: INEXACT.contains(&name), ..Served::new(name) };
+    if STENCILS.contains(&name) {
+        served.limits = Limits {
+            max_width: Some(4480),
+            width_multiple: Some(64),
+            min_height: Some(2),
+            ..Limits::default()
+        };
+    }
+    Some(served)
+}

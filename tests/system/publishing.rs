@@ -1,0 +1,206 @@
+//! `almacl db publish`: what it reads from an image, and what it refuses.
+
+use std::fs;
+
+use bitstream_db::publish::header::Header;
+use serde_json::{Value, json};
+
+use crate::support::assert_mentions;
+use crate::support::database::{ADD, MUL, Site, image};
+use crate::support::host::*;
+use crate::support::lab::{Lab, Run};
+use crate::support::vendor_files::{INTERFACE, PLATFORM, aocx, bit, xclbin};
+
+const AGFI: &str = "agfi-0123456789abcdef0";
+
+fn publish(lab: &Lab, arguments: &str) -> Run {
+    lab.typed(&format!("db publish db --key db.key --version 1.0.0 {arguments}"))
+}
+
+fn with_files() -> Lab {
+    let lab = Lab::new();
+    lab.typed("db init db --key db.key").succeeds();
+    lab.write("a.xclbin", xclbin("xcu280-fsvh2892-2L-e"));
+    lab.write("a.aocx", aocx(&lab, "pac_a10"));
+    lab.write("a.bit", bit("7z020clg400"));
+    lab.write("other.bit", bit("7z010clg400"));
+    lab.write("a.bin", b"\xFF\xFF\xFF\xFF\xAA\x99\x55\x66");
+    lab.write("id.txt", format!("\u{FEFF}{AGFI}\r\n"));
+    lab
+}
+
+#[test]
+fn each_format_is_published_with_what_its_header_says() {
+    let lab = with_files();
+    for (arguments, expected) in [
+        ("a.xclbin", json!([PLATFORM, INTERFACE, "xcu280-fsvh2892-2L-e", "xclbin", ["0"]])),
+        ("a.aocx --shell pac_a10", json!(["pac_a10", "any", null, "aocx", ["0"]])),
+        (
+            "a.bit a.bit --region 2,3 --shell z1 --shell-build 7 --part xc7z020clg400-1",
+            json!(["z1", "7", "xc7z020clg400-1", "bit", ["2", "3"]]),
+        ),
+        (
+            "a.bin --relocatable --shell kv260 --shell-build any",
+            json!(["kv260", "any", null, "raw", null]),
+        ),
+        (&format!("{AGFI} --shell f2"), json!(["f2", "any", null, "agfi", ["0"]])),
+    ] {
+        assert_mentions(
+            &publish(&lab, &format!("--kernel pocl_add_i32 {arguments}")).succeeds().stdout,
+            &["1 new"],
+        );
+        let image =
+            &lab.json(&format!("db list db --json --shell {}", expected[0].as_str().unwrap()))[0];
+        let regions =
+            image["bitstream"]["regions"].as_object().map(|files| files.keys().collect::<Vec<_>>());
+        let about = &image["about"];
+        assert_eq!(
+            json!([
+                image["shell"],
+                image["shell_build"],
+                about["part"],
+                about["properties"]["format"],
+                regions
+            ]),
+            expected
+        );
+        assert_eq!(image["name"], "pocl.add.i32");
+    }
+    assert_mentions(
+        &publish(&lab, "--kernel pocl.add.i32 id.txt --shell f2").succeeds().stdout,
+        &["0 new, 1 unchanged"],
+    );
+    assert_mentions(&lab.typed("db verify db").succeeds().stdout, &["5 files for 5 shells"]);
+}
+
+#[test]
+fn a_mismatch_or_a_mistake_is_named_and_changes_nothing() {
+    let lab = with_files();
+    publish(&lab, "a.bit --kernel pocl.add.i32 --shell z1 --shell-build 7 --region 0").succeeds();
+    lab.write("cut.xclbin", &xclbin("xcu280")[..500]);
+    lab.write("page.aocx", "<html>Not found</html>");
+    lab.write("empty.bin", "");
+    fs::File::create(lab.path("huge.bin")).unwrap().set_len(3 << 30).unwrap();
+    let (index, z1) =
+        (fs::read(lab.path("db/index.json")).unwrap(), "--shell z1 --shell-build 7 --region 0");
+    for (arguments, words) in [
+        (
+            "a.xclbin --shell u50",
+            &*format!("--shell gives the shell u50, but the header of a.xclbin gives {PLATFORM}"),
+        ),
+        ("a.xclbin --shell-build any", INTERFACE),
+        ("a.xclbin --part xcu50", "gives xcu280-fsvh2892-2L-e"),
+        ("a.aocx --shell de10", "the header of a.aocx gives pac_a10"),
+        (&format!("other.bit {z1} --name new"), "expected the part 7z020clg400"),
+        (
+            &format!("a.bit other.bit {z1},1 --name new"),
+            "the header of other.bit gives 7z010clg400",
+        ),
+        (&format!("a.bin {z1}"), "a version never changes"),
+        (&format!("a.bit {z1} --licence MIT"), "a version never changes"),
+        (&format!("a.bit a.bit {z1}"), "one region for each file"),
+        (&format!("a.bit a.bit {z1},0"), "two files are for region 0"),
+        ("a.bit", "give --shell"),
+        ("a.bit --shell z1", "give --shell-build"),
+        ("a.bit --shell z1 --shell-build 7", "give --region or --relocatable"),
+        ("cut.xclbin", "cut.xclbin: it is not a whole xclbin file"),
+        ("page.aocx", "not a whole aocx file"),
+        ("empty.bin", "not a whole image file"),
+        ("huge.bin", "larger than the limit of 2048 MiB"),
+        ("absent.bin", "cannot read absent.bin"),
+        ("afi-0123456789abcdef0 --shell f2", "global image id"),
+        (&format!("{AGFI} --shell ../up"), "\"../up\" is not a valid name"),
+        ("a.xclbin --name ../up", "\"../up\" is not a valid name"),
+        ("a.xclbin --notes \u{1b}[2J", "not valid text"),
+        ("a.xclbin --kernel pocl.mul.i32", "needs --name"),
+        ("a.xclbin --kernel nope", "no kernel is named \"nope\""),
+        ("a.xclbin --limit max-widht=4", "limits none of these kernels"),
+        ("a.xclbin --limit width-multiple=0", "at least 1"),
+        ("a.xclbin --speed 1,5", "such as 1200000000"),
+        ("a.xclbin --inexact pocl.phase.u8", "not given with --kernel"),
+    ] {
+        assert_mentions(
+            &publish(&lab, &format!("--kernel pocl.add.i32 {arguments}")).fails(),
+            &[words],
+        );
+    }
+    assert!(fs::read(lab.path("db/index.json")).unwrap() == index);
+}
+
+#[test]
+fn limits_and_speeds_go_to_the_kernels_that_they_are_for() {
+    let lab = with_files();
+    let kernels = "--kernel pocl.sobel3x3.u8,almacl.fir.i32,pocl.phase.u8 --inexact pocl_phase_u8";
+    let facts = "--limit max-width=4480 --limit max-count=11 --speed 1.2e9 --speed almacl.fir.i32:7 --area LUTs=6500,ffs=9 --license MIT";
+    publish(&lab, &format!("a.xclbin --name three {kernels} {facts}")).succeeds();
+    let image = &lab.json("db list db --json")[0];
+    let expected = json!([
+        { "name": "pocl.sobel3x3.u8", "inexact": false, "limits": { "max_width": 4480 }, "items_per_second": 1_200_000_000 },
+        { "name": "almacl.fir.i32", "inexact": false, "limits": { "max_arguments": { "count": 11 } }, "items_per_second": 7 },
+        { "name": "pocl.phase.u8", "inexact": true, "limits": {}, "items_per_second": 1_200_000_000 },
+    ]);
+    assert_eq!(image["kernels"], expected);
+    assert_eq!(
+        (&image["about"]["area"], &image["about"]["licence"]),
+        (&json!({ "luts": 6500, "ffs": 9 }), &Value::from("MIT"))
+    );
+}
+
+#[test]
+fn a_published_file_runs_within_its_limits() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let (source, result) = (context.buffer(&[3; 9]), context.zeros(9));
+        let kernel = context.kernel(MUL.0, &[&source, &source, &result]);
+        assert_eq!(
+            queue.try_launch(&kernel, [&[], &[9], &[]], &[]).err(),
+            Some(CL_INVALID_GLOBAL_WORK_SIZE)
+        );
+        queue.launch(&kernel, &[8], &[]);
+        assert_eq!(queue.read(&result), Ok(vec![9, 9, 9, 9, 9, 9, 9, 9, 0]));
+    });
+    let _site = Site::new(&mut lab, vec![]);
+    let built = image("", &[MUL], json!({ "region": 1 }));
+    lab.write("mul.json", built.bitstream.files()[0]);
+    lab.write("mul.img", built.firmware.unwrap());
+    assert_mentions(
+        &publish(&lab, &format!("mul.json --kernel {}", ADD.0)).fails(),
+        &["does not hold the kernel pocl.add.i8"],
+    );
+    assert_mentions(
+        &publish(&lab, "mul.json --kernel pocl.mul.i8 --region 0").fails(),
+        &["not for region 0"],
+    );
+    assert_mentions(
+        &publish(&lab, "mul.json --kernel pocl.mul.i8 --relocatable").fails(),
+        &["not relocatable"],
+    );
+    publish(&lab, "mul.json --kernel pocl.mul.i8 --firmware mul.img --limit max-width=8")
+        .succeeds();
+    lab.boards("virtual,regions=2,dialect=afocl").run("");
+    assert_eq!(lab.traced("load")[0]["args"]["region"], 1);
+}
+
+#[test]
+fn a_cut_header_is_refused_and_a_damaged_one_never_panics() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    for (file, extension) in
+        [(xclbin("xcu280"), "xclbin"), (bit("7z020"), "bit"), (aocx(&Lab::new(), "board"), "aocx")]
+    {
+        assert_eq!(Header::read(&file, "").unwrap().format, extension);
+        (0..file.len()).for_each(|length| {
+            assert!(Header::read(&file[..length], extension).is_err(), "{extension} {length}")
+        });
+        for _ in 0..5000 {
+            let mut damaged = file.clone();
+            (0..4).for_each(|_| {
+                damaged[rng.usize(..file.len())] = [0xFF, rng.u8(..)][rng.usize(..2)]
+            });
+            assert!(
+                Header::read(&damaged, extension)
+                    .ok()
+                    .is_none_or(|header| header.format == extension)
+            );
+        }
+    }
+}
