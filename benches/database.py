@@ -111,7 +111,8 @@ def index(bench: Bench) -> None:
             {"sha256": os.urandom(32).hex(), "size": 9 * MB, "unpacked_size": 40 * MB}
             for _ in range(2)
         ]
-        return real | {
+        return {
+            **real,
             "name": f"image-{number // 10}",
             "version": f"1.{number % 10}.0",
             "bitstream": {"regions": {"0": files[0]}},
@@ -153,7 +154,7 @@ def index(bench: Bench) -> None:
 
 
 def requests_per_second(url: str) -> float:
-    said = subprocess.check_output(["wrk", "-t1", "-c32", "-d3s", url], text=True)
+    said = subprocess.check_output(["wrk", "-t1", "-c32", "-d3s", "--timeout=60s", url], text=True)
     assert "Non-2xx" not in said and "Socket errors" not in said, said
     return float(re.findall(r"Requests/sec:\s*(\S+)", said)[0])
 

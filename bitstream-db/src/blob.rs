@@ -22,6 +22,11 @@ impl Digest {
         format!("{BLOBS}/{self}.zst")
     }
 
+    #[cfg(feature = "publish")]
+    pub(crate) fn etag(self) -> String {
+        format!("\"{self}\"")
+    }
+
     /// The digest in a blob's file name.
     pub(crate) fn in_file_name(name: &str) -> Option<Self> {
         Self::try_from(name.strip_suffix(".zst")?.to_owned()).ok()
@@ -44,7 +49,9 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
+        let mut digits = [0; 64];
+        hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
+        f.pad(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
     }
 }
 

@@ -77,12 +77,7 @@ fn list(cache: &Cache, as_json: bool, out: &mut impl Write) -> Result<()> {
             label.map_or("(in no cached index)", String::as_str),
             if file.is_whole { "" } else { ", unfinished" }
         );
-        rows.push([
-            used,
-            ByteSize(file.size).to_string(),
-            format!("{:.12}", file.sha256.to_string()),
-            label,
-        ]);
+        rows.push([used, ByteSize(file.size).to_string(), format!("{:.12}", file.sha256), label]);
     }
     if as_json {
         return Ok(writeln!(out, "{:#}", json!(entries))?);

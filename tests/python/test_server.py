@@ -3,8 +3,10 @@
 import base64
 import hashlib
 import http.client
+import os
 import random
 import signal
+import socket
 import urllib.parse
 
 import pytest
@@ -33,6 +35,8 @@ def path_of(content):
 def store(tmp_path, size):
     content = random.Random(size).randbytes(size)
     (tmp_path / f"db{path_of(content)}").write_bytes(content)
+    # The server keeps only files that have settled in memory.
+    os.utime(tmp_path / f"db{path_of(content)}", (0, 0))
     return path_of(content), content
 
 
@@ -71,6 +75,30 @@ def test_what_changes_on_disk_is_served_at_once(key, almacl, serve, tmp_path):
     after = (tmp_path / "db/index.json").read_bytes()
     assert fetch(url, "/index.json", if_none_match=before["etag"]) == (200, after)
     assert fetch(url, path)[0] == 404
+
+
+def test_pipelined_requests_get_their_own_files(key, serve, tmp_path):
+    (url, _), files = serve(), [store(tmp_path, size) for size in [5_000_000, 70_000, 9, 80_000]]
+    with socket.create_connection(("127.0.0.1", urllib.parse.urlsplit(url).port)) as connection:
+        requests = [
+            f"{method} {path} HTTP/1.1\r\nHost: db\r\n\r\n"
+            for path, _ in files
+            for method in ["HEAD", "GET"]
+        ]
+        connection.sendall("".join(requests).encode())
+        replies = connection.makefile("rb")
+        for _, content in files:
+            for _ in ["HEAD", "GET"]:
+                assert replies.readline().startswith(b"HTTP/1.1 200")
+                http.client.parse_headers(replies)
+            assert replies.read(len(content)) == content
+
+
+def test_a_large_image_comes_over_tls(key, run, serve, tls, tmp_path):
+    url, _ = serve("--tls-cert", tls / "tls.pem", "--tls-key", tls / "tls.key")
+    path, content = store(tmp_path, 3_000_000)
+    run("curl", "-sSf", "--cacert", tls / "tls.pem", "--range", "7-", "-o", "got", url + path[1:])
+    assert (tmp_path / "got").read_bytes() == content[7:]
 
 
 def test_nothing_but_the_database_is_served(key, serve, tmp_path):

@@ -69,6 +69,7 @@ fn an_index_that_is_unsigned_altered_or_anothers_is_refused() {
     edit_envelope(&site, |envelope| envelope["signatures"] = json!([]));
     assert_mentions(&lab.run("not-offered"), &["but found none"]);
     assert_mentions(&lab.set("ALMACL_DB", &site.folder).run("not-offered"), &["but found none"]);
+    assert_mentions(&lab.typed("db verify db").fails(), &["is not signed"]);
     assert_eq!(site.server.requests_for(".zst").len(), 0);
 }
 
@@ -204,7 +205,7 @@ fn a_malformed_or_oversized_index_is_refused_by_name() {
 
 /// `tests/formats/v1` was written by the first release, and is never written again.
 #[test]
-fn a_database_key_and_config_of_format_1_still_open() {
+fn a_database_key_lock_and_config_of_format_1_still_open() {
     let mut lab = Lab::with_program(use_adder);
     let stored = crate::support::lab::in_repository("tests/formats/v1");
     lab.unset("ALMACL_BOARDS")

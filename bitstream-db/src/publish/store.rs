@@ -56,10 +56,6 @@ pub(crate) fn open(access: &Access) -> Box<dyn Store> {
 pub(crate) struct FolderStore(pub PathBuf);
 
 impl FolderStore {
-    pub(crate) fn tag_of(file: &[u8]) -> String {
-        format!("\"{}\"", Digest::of(file))
-    }
-
     /// Only names that a store makes itself are listed or removed.
     pub(crate) fn is_own(name: &str) -> bool {
         Digest::in_file_name(name).is_some()
@@ -80,7 +76,7 @@ impl Store for FolderStore {
 
     fn root(&self) -> Result<Option<StoredRoot>> {
         match files::read_capped(&self.0.join(ROOT_FILE), MAX_ROOT_SIZE) {
-            Ok(file) => Ok(Some(StoredRoot { tag: Some(Self::tag_of(&file)), file })),
+            Ok(file) => Ok(Some(StoredRoot { tag: Some(Digest::of(&file).etag()), file })),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error.into()),
         }

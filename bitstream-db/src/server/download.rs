@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::http::header::{
@@ -17,11 +18,14 @@ use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::Response;
 use futures_util::stream;
 
+use super::sendfile::{MAX_STRETCH, Outbox};
+
 const CHUNK: u64 = 256 << 10;
 
 pub(super) enum Content {
     Memory(Bytes),
-    File(File, u64),
+    /// With its size, and the connection's outbox unless it uses TLS.
+    File(File, u64, Option<Outbox>),
 }
 
 pub(super) struct Download<'a> {
@@ -35,7 +39,7 @@ impl Download<'_> {
     pub(super) fn answer(self, request: &HeaderMap) -> Result<Response, axum::http::Error> {
         let size = match &self.content {
             Content::Memory(bytes) => bytes.len() as u64,
-            Content::File(_, size) => *size,
+            Content::File(_, size, _) => *size,
         };
         let header = |name: HeaderName| request.get(name).and_then(|value| value.to_str().ok());
         let is_current = header(IF_NONE_MATCH).is_some_and(|tags| {
@@ -70,15 +74,21 @@ impl Download<'_> {
             .header(CONTENT_LENGTH, range.end - range.start);
         response.body(match self.content {
             Content::Memory(bytes) => bytes.slice(range.start as usize..range.end as usize).into(),
-            Content::File(file, _) => Body::from_stream(stream::iter(
-                range.clone().step_by(CHUNK as usize).map(move |start| {
-                    let mut chunk = vec![0; CHUNK.min(range.end - start) as usize];
-                    file.read_exact_at(&mut chunk, start)?;
-                    Ok::<_, io::Error>(chunk)
-                }),
-            )),
+            Content::File(file, _, outbox) => stream_file(Arc::new(file), range, outbox),
         })
     }
+}
+
+fn stream_file(file: Arc<File>, range: Range<u64>, outbox: Option<Outbox>) -> Body {
+    let step = if outbox.is_some() { MAX_STRETCH } else { CHUNK };
+    Body::from_stream(stream::iter(range.clone().step_by(step as usize).map(move |start| {
+        let end = range.end.min(start + step);
+        if let Some(outbox) = &outbox {
+            return Ok::<_, io::Error>(outbox.stand_in(file.clone(), start..end));
+        }
+        let mut chunk = vec![0; (end - start) as usize];
+        file.read_exact_at(&mut chunk, start).map(|()| chunk.into())
+    })))
 }
 
 /// An empty range cannot be satisfied. `None` is for what may be ignored, such as a list of ranges.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
+use axum::handler::Handler;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
@@ -20,11 +20,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::{Site, routes};
+use super::Site;
+use super::routes::{self, Server};
+use super::sendfile::{Outbox, Socket};
 use crate::files::{FileError, cannot};
 
 /// For a handshake, and for a request's head.
 const IDLE: Duration = Duration::from_secs(30);
+const STALL_MS: u32 = 60_000;
 /// How long transfers under way get to finish.
 const GRACE: Duration = Duration::from_secs(30);
 
@@ -66,7 +69,7 @@ pub fn serve(
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
-        let (listener, router, connections) = (TcpListener::from_std(listener)?, routes::router(site), GracefulShutdown::new());
+        let (listener, site, connections) = (TcpListener::from_std(listener)?, Arc::new(Server::new(site)), GracefulShutdown::new());
         let mut signals = None;
         if let Some(announce) = on_signals {
             signals = Some((signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?));
@@ -80,7 +83,7 @@ pub fn serve(
             tokio::select! {
                 () = told_to_stop() => break,
                 accepted = listener.accept() => match accepted {
-                    Ok((stream, _)) => drop(tokio::spawn(greet(stream, tls.clone(), router.clone(), connections.watcher()))),
+                    Ok((stream, _)) => drop(tokio::spawn(greet(stream, tls.clone(), site.clone(), connections.watcher()))),
                     // Out of descriptors, most likely, until some connection ends.
                     Err(error) => {
                         log::warn!("cannot accept a connection: {error}");
@@ -97,23 +100,30 @@ pub fn serve(
     outcome
 }
 
-async fn greet(stream: TcpStream, tls: Option<Tls>, router: Router, watcher: Watcher) {
+async fn greet(stream: TcpStream, tls: Option<Tls>, site: Arc<Server>, watcher: Watcher) {
     let _ = stream.set_nodelay(true);
-    let Some(Tls(acceptor)) = tls else { return converse(stream, router, watcher).await };
+    // Ends a connection whose client has stopped reading.
+    let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, STALL_MS);
+    let Some(Tls(acceptor)) = tls else {
+        let outbox = Outbox::default();
+        return converse(Socket { stream, outbox: outbox.clone() }, Some(outbox), site, watcher)
+            .await;
+    };
     if let Ok(Ok(stream)) = timeout(IDLE, acceptor.accept(stream)).await {
-        converse(stream, router, watcher).await;
+        converse(stream, None, site, watcher).await;
     }
 }
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    router: Router,
+    outbox: Option<Outbox>,
+    site: Arc<Server>,
     watcher: Watcher,
 ) {
-    let mut http = http1::Builder::new();
+    let (mut http, service) = (http1::Builder::new(), routes::answer.with_state((site, outbox)));
     http.timer(TokioTimer::new()).header_read_timeout(IDLE);
     if let Err(error) = watcher
-        .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)))
+        .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)))
         .await
     {
         log::debug!("a connection ended: {error}");

@@ -4,6 +4,8 @@ mod download;
 mod listen;
 mod metrics;
 mod routes;
+mod sendfile;
+mod small_files;
 mod tokens;
 mod upload;
 

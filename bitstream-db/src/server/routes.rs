@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use axum::Router;
+use axum::body::Bytes;
 use axum::extract::{Request, State};
 use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -13,18 +13,21 @@ use tokio::task::block_in_place;
 
 use super::download::{Content, Download};
 use super::metrics::Metrics;
+use super::sendfile::Outbox;
+use super::small_files::SmallFiles;
 use super::upload::{self, Refusal, broken};
 use super::{Pages, Site};
 use crate::blob::{BLOBS, Digest};
-use crate::index::{ROOT_FILE, RootIndex};
+use crate::index::{MAX_ROOT_SIZE, ROOT_FILE, RootIndex};
 use crate::publish::Snapshot;
 use crate::publish::store::{FolderStore, Store};
 use crate::publish::web_store::IMMUTABLE;
 
-struct Server {
+pub(super) struct Server {
     site: Site,
     store: Arc<FolderStore>,
     metrics: Metrics,
+    small_files: SmallFiles,
     /// A shared cache must not hand a private database to others.
     blob_caching: String,
     other_caching: String,
@@ -32,19 +35,13 @@ struct Server {
     pages: Mutex<(Vec<u8>, Arc<Pages>)>,
 }
 
-pub(super) fn router(site: Site) -> Router {
-    let audience = if site.readers.is_empty() { "public" } else { "private" };
-    Router::new().fallback(answer).with_state(Arc::new(Server {
-        store: Arc::new(FolderStore(site.folder.clone())),
-        site,
-        metrics: Metrics::default(),
-        blob_caching: format!("{audience}, {IMMUTABLE}"),
-        other_caching: format!("{audience}, no-cache"),
-        pages: Mutex::default(),
-    }))
-}
+/// Anything larger is sent from its file.
+const SMALL_BLOB: u64 = 64 << 10;
 
-async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response {
+pub(super) async fn answer(
+    State((server, outbox)): State<(Arc<Server>, Option<Outbox>)>,
+    request: Request,
+) -> Response {
     let (head, body) = request.into_parts();
     let (path, headers) = (head.uri.path().strip_prefix('/').unwrap_or_default(), &head.headers);
     let blob = path.strip_prefix(BLOBS).and_then(|rest| rest.strip_prefix('/'));
@@ -60,7 +57,7 @@ async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response
     let outcome = match (server.admit(headers, is_read && path != BLOBS), &head.method, blob) {
         _ if kind == "health" && is_read => server.health(),
         (Err(refusal), ..) => Err(refusal),
-        (_, _, Some(name)) if is_read => server.blob(name, headers),
+        (_, _, Some(name)) if is_read => server.blob(name, headers, outbox),
         _ if is_read => server.read(path, headers),
         (_, &Method::PUT, Some(name)) => match Digest::in_file_name(name) {
             Some(digest) => upload::put_blob(&server.store, digest, headers, body).await.map(done),
@@ -85,6 +82,19 @@ async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response
 }
 
 impl Server {
+    pub(super) fn new(site: Site) -> Self {
+        let audience = if site.readers.is_empty() { "public" } else { "private" };
+        Self {
+            store: Arc::new(FolderStore(site.folder.clone())),
+            site,
+            metrics: Metrics::default(),
+            small_files: SmallFiles::default(),
+            blob_caching: format!("{audience}, {IMMUTABLE}"),
+            other_caching: format!("{audience}, no-cache"),
+            pages: Mutex::default(),
+        }
+    }
+
     fn admit(&self, headers: &HeaderMap, only_reads: bool) -> Result<(), Refusal> {
         let Site { readers, publishers, .. } = &self.site;
         if only_reads && (readers.is_empty() || readers.admit(headers)) || publishers.admit(headers)
@@ -97,31 +107,58 @@ impl Server {
         }
     }
 
-    fn blob(&self, name: &str, headers: &HeaderMap) -> Result<Response, Refusal> {
+    fn blob(
+        &self,
+        name: &str,
+        headers: &HeaderMap,
+        outbox: Option<Outbox>,
+    ) -> Result<Response, Refusal> {
         let digest = Digest::in_file_name(name).ok_or_else(not_found)?;
-        let opened = File::open(self.store.0.join(digest.path()))
-            .and_then(|file| Ok((file.metadata()?.len(), file)));
-        let (size, file) = opened.map_err(|error| {
-            if error.kind() == io::ErrorKind::NotFound { not_found() } else { broken(error) }
-        })?;
-        let (content, tag) = (Content::File(file, size), format!("\"{digest}\""));
-        Download { content, content_type: "application/zstd", tag, caching: &self.blob_caching }
-            .answer(headers)
-            .map_err(broken)
+        let path = self.store.0.join(digest.path());
+        let content = match self.small_files.read(&path, SMALL_BLOB).map_err(unreadable)? {
+            Some((bytes, _)) => Content::Memory(bytes),
+            None => {
+                let file = File::open(path).map_err(unreadable)?;
+                let size = file.metadata().map_err(broken)?.len();
+                Content::File(file, size, outbox)
+            }
+        };
+        Download {
+            content,
+            content_type: "application/zstd",
+            tag: digest.etag(),
+            caching: &self.blob_caching,
+        }
+        .answer(headers)
+        .map_err(broken)
     }
 
     fn read(&self, path: &str, headers: &HeaderMap) -> Result<Response, Refusal> {
+        let send_known = |(bytes, digest): (Bytes, Digest), content_type| {
+            Download {
+                content: Content::Memory(bytes),
+                content_type,
+                tag: digest.etag(),
+                caching: &self.other_caching,
+            }
+            .answer(headers)
+            .map_err(broken)
+        };
         let send = |bytes: Vec<u8>, content_type| {
-            let (tag, content) = (FolderStore::tag_of(&bytes), Content::Memory(bytes.into()));
-            Download { content, content_type, tag, caching: &self.other_caching }
-                .answer(headers)
-                .map_err(broken)
+            let digest = Digest::of(&bytes);
+            send_known((bytes.into(), digest), content_type)
         };
         match path {
-            ROOT_FILE => send(
-                self.store.root().map_err(broken)?.ok_or_else(not_found)?.file,
-                "application/json",
-            ),
+            ROOT_FILE => {
+                let root = self
+                    .small_files
+                    .read(&self.store.0.join(ROOT_FILE), MAX_ROOT_SIZE)
+                    .map_err(unreadable)?;
+                send_known(
+                    root.ok_or_else(|| broken("the root index is larger than its limit"))?,
+                    "application/json",
+                )
+            }
             BLOBS => send(
                 serde_json::to_vec(&block_in_place(|| self.store.list()).map_err(broken)?)
                     .map_err(broken)?,
@@ -179,6 +216,10 @@ impl Server {
         }
         Ok(cached.1.clone())
     }
+}
+
+fn unreadable(error: io::Error) -> Refusal {
+    if error.kind() == io::ErrorKind::NotFound { not_found() } else { broken(error) }
 }
 
 fn not_found() -> Refusal {

@@ -37,7 +37,7 @@ pub(super) async fn put_blob(
     body: Body,
 ) -> Result<(), Refusal> {
     let path = store.0.join(digest.path());
-    check_conditions(headers, path.exists().then(|| format!("\"{digest}\"")).as_deref())?;
+    check_conditions(headers, path.exists().then(|| digest.etag()).as_deref())?;
     let mut file = fs::create_dir_all(store.blobs())
         .and_then(|()| files::temporary_beside(&path))
         .map_err(broken)?;

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bitstream_db::Blob;
 use bitstream_db::publish::Snapshot;
 use bytesize::ByteSize;
@@ -99,6 +99,10 @@ impl List {
 impl Verify {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let (snapshot, shells) = self.shells.open()?;
+        let signer = snapshot
+            .root
+            .signer
+            .context("the index is not signed, or does not say by which key; give --key")?;
         let (files, faults) = with_progress(|progress| snapshot.verify(&shells, progress));
         faults.iter().for_each(|fault| eprintln!("{fault}"));
         ensure!(
@@ -132,7 +136,6 @@ impl Verify {
             text::count(files, "file"),
             text::count(shells.len(), "shell")
         )?;
-        let signer = snapshot.root.signer.map_or("nobody".to_owned(), |key| key.to_string());
         Ok(writeln!(
             out,
             "Index {} is signed by {signer} and expires at {expiry}.",
