@@ -5,7 +5,7 @@
 
 #![warn(clippy::print_stdout, clippy::print_stderr, clippy::exit, clippy::unwrap_used)]
 
-mod almaif;
+pub mod almaif;
 mod api;
 pub mod boards;
 pub mod config;
@@ -17,7 +17,7 @@ pub mod library;
 mod logging;
 mod runtime;
 mod trace;
-mod wire;
+pub mod wire;
 
 pub use api::dispatch_table;
 pub use logging::logger;

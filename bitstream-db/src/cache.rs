@@ -58,6 +58,11 @@ impl Cache {
         &self.folder
     }
 
+    /// Where tools keep what they have compiled. It does not count towards the cap.
+    pub fn builds(&self) -> PathBuf {
+        self.folder.join("builds")
+    }
+
     /// The images' files, least recently used first.
     pub fn files(&self) -> Result<Vec<CachedFile>, FileError> {
         let mut found = Vec::new();

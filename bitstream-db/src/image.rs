@@ -51,6 +51,9 @@ pub struct Served {
     pub limits: Limits,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub items_per_second: Option<u64>,
+    /// The kernel's arguments and the bytes that it touches, for drivers whose registry lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<serde_json::Value>,
 }
 
 /// The launches that an image can take. An absent limit does not apply.
@@ -86,6 +89,11 @@ pub struct About {
     pub properties: BTreeMap<String, String>,
 }
 
+impl About {
+    /// The property with what the image's identity registers must hold once it is loaded.
+    pub const IMAGE_ID: &str = "image-id";
+}
+
 impl Served {
     /// An exact kernel with no limits.
     pub fn new(name: &str) -> Self {
@@ -94,6 +102,7 @@ impl Served {
             inexact: false,
             limits: Limits::default(),
             items_per_second: None,
+            description: None,
         }
     }
 }

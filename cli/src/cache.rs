@@ -1,11 +1,11 @@
 //! `almacl cache`.
 
 use std::collections::HashSet;
+use std::fs;
 use std::io::Write;
 
 use almacl::config::Config;
 use almacl::fabric::Fabric;
-use almacl::kernels;
 use almacl::library::Freshness;
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::{Blob, Cache, Database};
@@ -27,7 +27,7 @@ pub enum CacheCommand {
         #[arg(value_name = "KERNEL")]
         kernels: Vec<String>,
     },
-    /// Delete cached images, least recently used first
+    /// Delete cached images, least recently used first, and what `almacl build` has compiled
     Clean {
         /// How much to leave, such as 2GiB
         #[arg(long, value_name = "SIZE", default_value = "0")]
@@ -53,11 +53,17 @@ impl CacheCommand {
             Self::Prefetch { kernels } => {
                 prefetch(cache, &wanted(&Boards::open(&config)?.fabrics, kernels)?, out)
             }
-            Self::Clean { keep } => Ok(writeln!(
-                out,
-                "Deleted {}.",
-                text::files(cache.trim_to(keep.0)?.iter().map(|file| file.size))
-            )?),
+            Self::Clean { keep } => {
+                if keep.0 == 0 && cache.builds().exists() {
+                    fs::remove_dir_all(cache.builds())
+                        .with_context(|| format!("cannot remove {}", cache.builds().display()))?;
+                }
+                Ok(writeln!(
+                    out,
+                    "Deleted {}.",
+                    text::files(cache.trim_to(keep.0)?.iter().map(|file| file.size))
+                )?)
+            }
         }
     }
 }
@@ -102,22 +108,16 @@ fn wanted<'a>(fabrics: &'a [Fabric], names: &[String]) -> Result<Vec<Wanted<'a>>
             catalogs.iter().filter_map(|catalog| catalog.kernel(name).err()).collect();
         ensure!(faults.len() < catalogs.len(), "{}", faults[0]);
     }
-    let is_asked_for = |kernel: &str| {
-        kernels::by_name(kernel).is_some_and(|kernel| {
-            names.is_empty() || names.iter().any(|name| kernel.description.answers_to(name))
-        })
-    };
     let (mut wanted, mut seen) = (Vec::new(), HashSet::new());
     for (fabric, catalog) in fabrics.iter().zip(catalogs) {
         if let Some(why) = catalog.broken_pins().first().filter(|_| names.is_empty()) {
             bail!("{why}");
         }
-        for (id, image) in catalog
-            .images()
-            .iter()
-            .enumerate()
-            .filter(|(_, image)| image.kernels.iter().any(|kernel| is_asked_for(&kernel.name)))
-        {
+        let asked_for = catalog.kernels().iter().filter(|kernel| {
+            names.is_empty() || names.iter().any(|name| kernel.description.answers_to(name))
+        });
+        for (id, _) in asked_for.flat_map(|kernel| catalog.serving(kernel)) {
+            let image = &catalog.images()[id];
             let Some(database) =
                 catalog.source_of(id).database().filter(|database| database.is_cached())
             else {

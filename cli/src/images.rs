@@ -1,28 +1,24 @@
-//! Building a shell's images.
+//! Images of the registry's kernels.
 
 use std::slice;
 use std::sync::Arc;
 
 use almacl::boards::virtual_board::{MAX_REGIONS, image};
 use almacl::kernels::{self, Kernel};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bitstream_db::Image;
 use semver::Version;
 
 /// An image for each kernel that is named. With no names, an image for each family.
-pub fn build(shell: &str, names: &[String], version: &Version) -> Result<Vec<Image<Vec<u8>>>> {
-    ensure!(
-        shell == image::SHELL,
-        "there is no tool flow for the shell {shell:?}; the only shell is {}",
-        image::SHELL
-    );
+pub fn for_virtual_board(names: &[String]) -> Result<Vec<Image<Vec<u8>>>> {
+    let version = &Version::new(1, 0, 0);
     if names.is_empty() {
         return Ok(image::starters(version, MAX_REGIONS));
     }
-    let build_one = |name: &String| {
-        Ok(image::build(name, slice::from_ref(kernel(name)?), version, MAX_REGIONS))
-    };
-    names.iter().map(build_one).collect()
+    names
+        .iter()
+        .map(|name| Ok(image::build(name, slice::from_ref(kernel(name)?), version, MAX_REGIONS)))
+        .collect()
 }
 
 pub fn kernel(name: &str) -> Result<&'static Arc<Kernel>> {

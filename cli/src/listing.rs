@@ -1,11 +1,13 @@
 //! `almacl boards` and `almacl kernels`.
 
+use std::collections::HashSet;
 use std::io::Write;
 
 use almacl::config::Config;
 use almacl::device::Device;
-use almacl::kernels::{self, Access, Description};
+use almacl::kernels::{Access, Description};
 use anyhow::Result;
+use bitstream_db::Image;
 use bytesize::ByteSize;
 use serde_json::{Value, json};
 
@@ -47,22 +49,18 @@ pub fn kernels(as_json: bool, out: &mut impl Write) -> Result<()> {
     let catalogs =
         boards.fabrics.iter().map(|fabric| fabric.catalog()).collect::<Result<Vec<_>, _>>()?;
     let mut rows = Vec::new();
-    for description in kernels::all().map(|kernel| &kernel.description) {
-        let mut images = Vec::new();
+    let mut seen = HashSet::new();
+    for kernel in catalogs
+        .iter()
+        .flat_map(|catalog| catalog.kernels())
+        .filter(|kernel| seen.insert(&kernel.description.name))
+    {
+        let (description, mut images) = (&kernel.description, Vec::new());
         for (board, catalog) in catalogs.iter().enumerate() {
-            for (id, image) in catalog
-                .images()
-                .iter()
-                .enumerate()
-                .filter(|_| catalog.kernel(&description.name).is_ok())
-            {
-                images.extend(image.kernels.iter().filter(|served| served.name == description.name).map(|served| {
-                    json!({ "board": board, "database": catalog.source_of(id).name, "name": image.name, "version": image.version, "inexact": served.inexact, "limits": served.limits })
-                }));
-            }
-        }
-        if images.is_empty() {
-            continue;
+            images.extend(catalog.serving(kernel).map(|(id, served)| {
+                let (database, Image { name, version, .. }) = (&catalog.source_of(id).name, &catalog.images()[id]);
+                json!({ "board": board, "database": database, "name": name, "version": version, "inexact": served.inexact, "limits": served.limits })
+            }));
         }
         if !as_json {
             writeln!(out, "{}\n    {}", signature(description), description.summary)?;

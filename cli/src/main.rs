@@ -1,11 +1,13 @@
 //! The `almacl` command.
 
+mod build;
 mod cache;
 mod catalogue;
 mod db;
 mod demo;
 mod doctor;
 mod driver;
+mod hardware;
 mod images;
 mod listing;
 mod lock;
@@ -50,7 +52,12 @@ enum Command {
     /// List the kernels that the boards offer
     Kernels(Format),
     /// Build the images for a shell and publish them
-    Build(db::Build),
+    Build(build::Build),
+    /// Lay out a working kernel in SystemVerilog, with its manifest and its test
+    New {
+        /// The folder to make, which names the kernel
+        name: PathBuf,
+    },
     /// Use, publish to, host and maintain databases
     #[command(subcommand)]
     Db(db::Db),
@@ -112,6 +119,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Boards(format) => listing::boards(format.json, out)?,
         Command::Kernels(format) => listing::kernels(format.json, out)?,
         Command::Build(build) => build.run(out)?,
+        Command::New { name } => hardware::starter::lay_out(&name, out)?,
         Command::Db(db) => db.run(out)?,
         Command::Lock { file } => lock::run(file, out)?,
         Command::Cache(cache) => cache.run(out)?,

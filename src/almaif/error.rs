@@ -6,6 +6,8 @@ pub enum AlmaifError {
     Board(#[from] BoardError),
     #[error("the accelerator reports {what} {found}, where {expected} was expected")]
     Reply { what: &'static str, found: String, expected: &'static str },
+    #[error("expected the image id {expected} in the region's registers but found {found}")]
+    Image { expected: String, found: String },
     #[error("the firmware has {size} bytes but the accelerator has room for {room}")]
     Firmware { size: usize, room: u64 },
     #[error("the accelerator's 4-byte pointers cannot hold the address {0:#x}")]

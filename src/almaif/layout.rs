@@ -12,7 +12,7 @@ use crate::wire::{Record, queue};
 const PRINTF_SIZE: u64 = 64;
 const CELL_SIZE: u64 = 128;
 const FIRST_CELL: u64 = register::FIRMWARE_CONSTANTS_SIZE + PRINTF_SIZE;
-pub(super) const ARGUMENTS_SIZE: u64 = CELL_SIZE - Record::SIZE;
+pub const ARGUMENTS_SIZE: u64 = CELL_SIZE - Record::SIZE;
 /// More packets in flight gain nothing, and lengthen the drain before a load.
 const MAX_DEPTH: u64 = 256;
 /// Bounds the work of clearing a ring.
@@ -27,6 +27,7 @@ pub(super) struct Layout {
     /// How many packets can be in flight.
     pub depth: u32,
     pub bus_master: bool,
+    pub features: u64,
     pub pointer_size: usize,
     data: Range<u64>,
     /// The pointer by which the accelerator names the start of data memory.
@@ -88,6 +89,7 @@ impl Layout {
             slots,
             depth: slots.min(cells).min(MAX_DEPTH) as u32,
             bus_master,
+            features: identity.features,
             pointer_size: pointer_size as usize,
             data,
             data_pointer: if bus_master { identity.data.start } else { 0 },

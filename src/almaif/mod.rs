@@ -9,7 +9,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use error::AlmaifError;
-use layout::{ARGUMENTS_SIZE, Layout};
+pub use layout::ARGUMENTS_SIZE;
+use layout::Layout;
 
 use crate::boards::{Board, BoardError, Window};
 use crate::kernels::Grid;
@@ -79,6 +80,26 @@ impl Accelerator {
         Ok(accelerator)
     }
 
+    /// Fails unless the image names itself by `id`, in hexadecimal.
+    pub fn check_image(&self, id: &str) -> Result<(), AlmaifError> {
+        let mut words = [0; 4];
+        let found = if self.layout.features & register::FEATURE_IMAGE_ID != 0 {
+            self.board.read_window(self.region, register::IMAGE_ID, &mut words)?;
+            words.iter().rev().map(|word| format!("{word:08x}")).collect()
+        } else {
+            "none".to_owned()
+        };
+        if found.eq_ignore_ascii_case(id) {
+            Ok(())
+        } else {
+            Err(AlmaifError::Image { expected: id.to_owned(), found })
+        }
+    }
+
+    pub fn takes_slices(&self) -> bool {
+        self.layout.features & register::FEATURE_SLICES != 0
+    }
+
     /// Stops the accelerator, whatever it is doing.
     pub fn reset(&self) -> Result<(), BoardError> {
         self.write(register::COMMAND, &[register::COMMAND_RESET])
@@ -101,11 +122,12 @@ impl Accelerator {
         Ok(self.submitted - self.released < self.layout.depth)
     }
 
-    /// Submits a launch. There must be room.
+    /// Submits a launch, or a slice of one. There must be room.
     pub fn dispatch(
         &mut self,
         kernel: u64,
         grid: Grid,
+        slice: Option<Range<u32>>,
         arguments: &[Argument],
     ) -> Result<(), AlmaifError> {
         let mut cell = self.layout.blank_record().encode().to_vec();
@@ -127,6 +149,7 @@ impl Accelerator {
         let packet = Dispatch {
             dimensions: if grid.height > 1 { 2 } else { 1 },
             grid: [grid.width, grid.height, 1],
+            slice,
             kernel,
             arguments: record + Record::SIZE,
             record,

@@ -103,7 +103,7 @@ pub(super) unsafe extern "C" fn set_argument(
                 );
                 Setting::Buffer(Arc::downgrade(&buffer))
             }
-            (Some(bits), false) => Setting::Scalar(bits & u64::MAX >> (64 - 8 * element.size())),
+            (Some(bits), false) => Setting::Scalar(bits & element.all_bits()),
             (None, false) => {
                 return Err(Error::new(
                     cl::CL_INVALID_ARG_VALUE,

@@ -1,5 +1,7 @@
 //! Boards move bytes, touch registers and load images. They hold no policy.
 
+pub mod rtl;
+mod shared_memory;
 mod spec;
 pub mod virtual_board;
 
@@ -7,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bitstream_db::Image;
+use rtl::RtlBoard;
 pub use spec::{Options, Spec, SpecError};
 use virtual_board::VirtualBoard;
 
@@ -81,6 +84,7 @@ pub trait Board: Send + Sync {
 pub fn open(kind: &str, options: &mut Options) -> Result<Vec<Arc<dyn Board>>, SpecError> {
     match kind {
         "virtual" => Ok(vec![Arc::new(VirtualBoard::open(options)?)]),
+        "rtl" => Ok(vec![Arc::new(RtlBoard::open(options)?)]),
         // `auto` stands for the cards found, and no kind of card has a back end.
         "auto" => Ok(Vec::new()),
         _ => Err(SpecError::Kind(kind.to_owned())),

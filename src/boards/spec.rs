@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ pub struct Spec {
 
 #[derive(Debug, thiserror::Error)]
 pub enum SpecError {
-    #[error("{0:?} is not a kind of board; the kinds are virtual and auto")]
+    #[error("{0:?} is not a kind of board; the kinds are virtual, rtl and auto")]
     Kind(String),
     #[error("{0:?} is not of the form key=value")]
     Form(String),
@@ -44,6 +45,11 @@ impl Spec {
             }
         }
         boards.iter().map(|board| board.parse()).collect()
+    }
+
+    /// Adds an option whose value could not be typed, such as a path with a comma.
+    pub fn set(&mut self, key: &str, value: &str) {
+        self.options.push((key.to_owned(), value.to_owned()));
     }
 
     pub fn options(&self) -> Options {
@@ -128,6 +134,10 @@ impl Options {
         self.take(key, format!("one of {}", names.join(", ")), |text| {
             words.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, value)| value)
         })
+    }
+
+    pub fn path(&mut self, key: &'static str) -> Result<Option<PathBuf>, SpecError> {
+        self.take(key, "a path".to_owned(), |text| std::path::absolute(text).ok())
     }
 
     pub fn finish(self) -> Result<(), SpecError> {

@@ -1,4 +1,4 @@
-//! The TOML files that users keep: the config file and lock files.
+//! The TOML files that users keep: the config file, lock files and manifests.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::ConfigError;
 use crate::library::Pin;
 
-/// Of both kinds of file.
+/// Of every kind of file.
 pub const VERSION: u32 = 1;
 const MAX_CONFIG_SIZE: u64 = 1 << 20;
 const MAX_LOCK_SIZE: u64 = 64 << 20;
@@ -57,7 +57,7 @@ pub struct LockFile {
 
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        parse(path, &read_text(path, MAX_CONFIG_SIZE)?)
+        read(path)
     }
 }
 
@@ -65,6 +65,11 @@ impl LockFile {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
         parse(path, &read_text(path, MAX_LOCK_SIZE)?)
     }
+}
+
+/// A file that people write, of at most 1 MiB.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, ConfigError> {
+    parse(path, &read_text(path, MAX_CONFIG_SIZE)?)
 }
 
 pub fn read_token_text(path: &Path) -> Result<String, ConfigError> {
@@ -81,7 +86,7 @@ fn read_text(path: &Path, limit: u64) -> Result<String, ConfigError> {
     read().map_err(|error| ConfigError::new(format!("cannot read {}", path.display()), error))
 }
 
-fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, ConfigError> {
+pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, ConfigError> {
     #[derive(Deserialize)]
     struct Versioned {
         version: Option<u32>,

@@ -1,35 +1,81 @@
 //! Which of a board's images can take a launch.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use bitstream_db::{Blob, Fetched, Image, Limits};
+use bitstream_db::{Blob, Fetched, Image, Limits, Served};
+use serde_json::json;
 
 use crate::boards::Board;
 use crate::device::{Fault, FaultKind, Launch};
-use crate::kernels::{self, Kernel, Operand, Shape};
+use crate::kernels::{self, Description, Kernel, Operand, Shape};
 use crate::library::{Library, Selection, Source};
 
 /// An index into a catalog's images.
-pub(super) type ImageId = usize;
+pub type ImageId = usize;
 
 pub struct Catalog {
     selection: Selection,
-    /// By kernel name: each image that serves it, and the kernel's index in that image.
-    serving: HashMap<String, Vec<(ImageId, usize)>>,
+    /// The registry's kernels in its order, and then those that the databases describe.
+    kernels: Vec<Arc<Kernel>>,
+    /// By kernel name.
+    serving: HashMap<String, Offer>,
+    /// By kernel name: what is wrong with its description.
+    unusable: HashMap<String, String>,
+}
+
+struct Offer {
+    kernel: Arc<Kernel>,
+    /// Each image that serves it, and the kernel's index in that image.
+    images: Vec<(ImageId, usize)>,
 }
 
 impl Catalog {
     pub(super) fn open(board: &dyn Board, library: &Library) -> Result<Self, Fault> {
-        let (selection, mut serving) = (library.select(board)?, HashMap::<_, Vec<_>>::new());
-        for (id, image) in selection.images.iter().enumerate() {
-            for (index, kernel) in image.kernels.iter().enumerate() {
-                if !selection.withheld.contains_key(&kernel.name) {
-                    serving.entry(kernel.name.clone()).or_default().push((id, index));
-                }
+        let selection = library.select(board)?;
+        let (mut serving, mut unusable, mut described) =
+            (HashMap::new(), HashMap::new(), Vec::new());
+        // Where descriptions differ, the earliest database's newest image decides.
+        let mut order: Vec<_> = selection.images.iter().enumerate().collect();
+        order.sort_by_key(|&(id, image)| (selection.ranks[id], Reverse(image.precedence())));
+        for (id, image) in order {
+            for (index, served) in image
+                .kernels
+                .iter()
+                .enumerate()
+                .filter(|(_, served)| !selection.withheld.contains_key(&served.name))
+            {
+                let kernel = match (kernels::by_name(&served.name), &served.description) {
+                    (Some(known), None) => known.clone(),
+                    (None, None) => continue,
+                    (known, Some(entry)) => {
+                        match (known, Description::from_entry(&served.name, entry)) {
+                            (_, Ok(description)) => Arc::new(Kernel { description, cpu: None }),
+                            // The registry has taken the kernel in since.
+                            (Some(known), _) if json!(known.description) == *entry => known.clone(),
+                            (_, Err(why)) => {
+                                unusable.insert(served.name.clone(), why);
+                                continue;
+                            }
+                        }
+                    }
+                };
+                let offer = serving.entry(kernel.description.name.clone()).or_insert_with(|| {
+                    described
+                        .extend(kernels::by_name(&served.name).is_none().then(|| kernel.clone()));
+                    Offer { kernel: kernel.clone(), images: Vec::new() }
+                });
+                offer.images.extend(offer.kernel.is_same_as(&kernel).then_some((id, index)));
             }
         }
-        Ok(Self { selection, serving })
+        let known = kernels::all().filter(|kernel| serving.contains_key(&kernel.description.name));
+        Ok(Self {
+            kernels: known.cloned().chain(described).collect(),
+            selection,
+            serving,
+            unusable,
+        })
     }
 
     pub fn images(&self) -> &[Image] {
@@ -49,23 +95,36 @@ impl Catalog {
         self.selection.withheld.values().collect()
     }
 
-    pub fn kernels(&self) -> Vec<Arc<Kernel>> {
-        kernels::all()
-            .filter(|kernel| self.serving.contains_key(&kernel.description.name))
-            .cloned()
-            .collect()
+    pub fn kernels(&self) -> &[Arc<Kernel>] {
+        &self.kernels
     }
 
     pub fn kernel(&self, name: &str) -> Result<Arc<Kernel>, Fault> {
-        let absent = |message| Fault::new(FaultKind::NoImage, message);
-        let kernel = kernels::by_name(name).ok_or_else(|| {
-            absent(format!("no built-in kernel is named {name:?}; `almacl kernels` lists them"))
-        })?;
-        let name = &kernel.description.name;
-        if self.serving.contains_key(name) {
+        let by_alias = || self.kernels.iter().find(|kernel| kernel.description.answers_to(name));
+        if let Some(kernel) = self.serving.get(name).map(|offer| &offer.kernel).or_else(by_alias) {
             return Ok(kernel.clone());
         }
-        Err(absent(self.selection.why_absent(name)))
+        let known = kernels::by_name(name).map(|kernel| kernel.description.name.as_str());
+        let why = match (self.unusable.get(known.unwrap_or(name)), known) {
+            (Some(why), _) => format!("the database's description of {name} is refused: {why}"),
+            (_, Some(name)) => self.selection.why_absent(name),
+            _ if self.selection.knows_of(name) => self.selection.why_absent(name),
+            _ => format!("no built-in kernel is named {name:?}; `almacl kernels` lists them"),
+        };
+        Err(Fault::new(FaultKind::NoImage, why))
+    }
+
+    /// The images that serve a kernel, each with its entry for it.
+    pub fn serving(&self, kernel: &Arc<Kernel>) -> impl Iterator<Item = (ImageId, &Served)> {
+        // Another device's database may describe another kernel by the same name.
+        let offer = self
+            .serving
+            .get(&kernel.description.name)
+            .filter(|offer| offer.kernel.is_same_as(kernel));
+        offer
+            .into_iter()
+            .flat_map(|offer| &offer.images)
+            .map(|&(id, index)| (id, &self.images()[id].kernels[index]))
     }
 
     /// The equally good images that can take a launch; never none. Exact ones come before inexact
@@ -73,8 +132,7 @@ impl Catalog {
     pub(super) fn suitable(&self, launch: &Launch) -> Result<Vec<ImageId>, Fault> {
         let name = &launch.kernel.description.name;
         let (mut able, mut refusal) = (Vec::new(), None);
-        for &(id, index) in self.serving.get(name).into_iter().flatten() {
-            let served = &self.images()[id].kernels[index];
+        for (id, served) in self.serving(&launch.kernel) {
             match check_limits(&served.limits, launch) {
                 Ok(()) => able.push(((served.inexact, self.selection.ranks[id]), id)),
                 Err(fault) => {

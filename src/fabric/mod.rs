@@ -3,6 +3,7 @@
 
 mod catalog;
 mod faults;
+mod flight;
 mod floor;
 mod free_space;
 mod jobs;
@@ -55,6 +56,8 @@ impl Fabric {
         let boards = boards::open(&spec.kind, &mut options)?;
         let load_timeout = options.milliseconds("load-timeout-ms")?.unwrap_or(DEFAULT_TIMEOUT);
         let run_timeout = options.milliseconds("run-timeout-ms")?.unwrap_or(DEFAULT_TIMEOUT);
+        let slice_items =
+            options.number("slice-items", 1..=u32::MAX.into())?.map(|items| items as u32);
         options.finish()?;
         let manage = |(board, number): (Arc<dyn Board>, usize)| Self {
             info: describe(board.info()),
@@ -63,6 +66,7 @@ impl Fabric {
                 number,
                 load_timeout,
                 run_timeout,
+                slice_items,
                 catalog: OnceLock::new(),
             }),
             library: library.clone(),
@@ -98,7 +102,7 @@ impl Device for Fabric {
     }
 
     fn kernels(&self) -> Result<Vec<Arc<Kernel>>, Fault> {
-        Ok(self.catalog()?.kernels())
+        Ok(self.catalog()?.kernels().to_vec())
     }
 
     fn kernel(&self, name: &str) -> Result<Arc<Kernel>, Fault> {

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::flight::Flight;
 use super::jobs::{JobId, Jobs};
 use super::memory::Memory;
-use super::operands::{self, Hold, Reach};
+use super::operands::{self, Reach};
 use super::site::Site;
-use crate::almaif::{Accelerator, AlmaifError, Completion};
+use crate::almaif::{Accelerator, AlmaifError};
 use crate::boards::BoardError;
 use crate::device::{Fault, FaultKind};
 use crate::trace::{self, Activity};
@@ -24,19 +25,13 @@ pub(super) struct Ring {
     region: usize,
     image_name: String,
     reach: Reach,
+    slice_items: Option<u32>,
     flights: VecDeque<Flight>,
     /// When the oldest flight could first have started.
     pub free_since: Instant,
     wants_room: bool,
     last_poll: Instant,
     stalled_for: Duration,
-}
-
-struct Flight {
-    job: JobId,
-    hold: Hold,
-    dispatched: Instant,
-    completion: Option<Completion>,
 }
 
 pub(super) enum Offer {
@@ -50,10 +45,16 @@ pub(super) enum Offer {
 }
 
 impl Ring {
-    pub(super) fn new(region: usize, image_name: String, accelerator: Accelerator) -> Self {
+    pub(super) fn new(
+        region: usize,
+        image_name: String,
+        accelerator: Accelerator,
+        slice_items: Option<u32>,
+    ) -> Self {
         Self {
             region,
             image_name,
+            slice_items: slice_items.filter(|_| accelerator.takes_slices()),
             reach: Reach::new(accelerator),
             flights: VecDeque::new(),
             free_since: Instant::now(),
@@ -82,6 +83,9 @@ impl Ring {
         jobs: &mut Jobs,
         memory: &mut Memory,
     ) -> Result<Offer, Fault> {
+        if self.flights.back().is_some_and(Flight::has_more) {
+            return Ok(Offer::NoSlot);
+        }
         if self.is_empty() && !self.wants_room {
             self.last_poll = Instant::now();
         }
@@ -100,18 +104,14 @@ impl Ring {
             Err(fault) if fault.kind == FaultKind::BoardLost => return Err(fault),
             Err(fault) => return Ok(Offer::Refused(fault)),
         };
-        let dispatched = Instant::now();
-        let outcome = self.reach.accelerator.dispatch(
-            launch.kernel.description.id,
-            launch.plan.grid,
-            &arguments,
-        );
+        let mut flight = Flight::new(job, hold, launch, arguments, self.slice_items);
+        let outcome = flight.dispatch(&mut self.reach.accelerator);
         if let Err(error @ (AlmaifError::Pointer(_) | AlmaifError::Arguments { .. })) = outcome {
-            self.reach.release(memory, hold);
+            self.reach.release(memory, flight.hold);
             return Ok(Offer::Refused(error.into()));
         }
         // Even after an error the packet may be live, so the launch counts as in flight.
-        self.flights.push_back(Flight { job, hold, dispatched, completion: None });
+        self.flights.push_back(flight);
         jobs.enter_ring(job, self.region);
         if self.flights.len() == 1 {
             self.stalled_for = Duration::ZERO;
@@ -128,12 +128,13 @@ impl Ring {
         if !self.is_empty() || self.wants_room {
             self.stalled_for += waited;
         }
-        for flight in self.flights.iter_mut().filter(|flight| flight.completion.is_none()) {
-            flight.completion = self.reach.accelerator.poll()?;
-            if flight.completion.is_none() {
+        for flight in self.flights.iter_mut().filter(|flight| !flight.is_done()) {
+            if flight.advance(&mut self.reach.accelerator)? {
+                self.stalled_for = Duration::ZERO;
+            }
+            if !flight.is_done() {
                 break;
             }
-            self.stalled_for = Duration::ZERO;
         }
         self.wants_room = self.wants_room && !self.reach.accelerator.has_room()?;
         if self.stalled_for > site.run_timeout {
@@ -164,8 +165,8 @@ impl Ring {
         memory: &mut Memory,
         confirm: impl Fn() -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        while let Some(Flight { job, hold, dispatched, completion: Some(completion) }) =
-            self.flights.front()
+        while let Some(Flight { job, hold, dispatched, completion, packets, .. }) =
+            self.flights.front().filter(|flight| flight.is_done())
         {
             let launch = jobs.launch(*job);
             let mut outcome = match completion.succeeded && !jobs.is_doomed(*job) {
@@ -184,7 +185,7 @@ impl Ring {
                 start..end,
                 || {
                     let items = launch.plan.grid.items();
-                    json!({ "ran_on": "board", "region": self.region, "image": self.image_name, "items": items, "ok": outcome.is_ok() })
+                    json!({ "ran_on": "board", "region": self.region, "image": self.image_name, "items": items, "packets": packets, "cycles": completion.cycles, "ok": outcome.is_ok() })
                 },
             );
             self.free_since = end;

@@ -12,6 +12,8 @@ pub(super) struct Site {
     pub number: usize,
     pub load_timeout: Duration,
     pub run_timeout: Duration,
+    /// The most work-items in one packet, for images that take slices.
+    pub slice_items: Option<u32>,
     /// Set before any launch can exist. A running program keeps the images that it started with.
     pub catalog: OnceLock<Arc<Catalog>>,
 }

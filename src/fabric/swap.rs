@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use bitstream_db::About;
 use serde_json::json;
 
 use super::catalog::Catalog;
@@ -207,11 +208,11 @@ impl Swapper {
         let (name, board) = (catalog.images()[parcel.image].name.clone(), &floor.site.board);
         let started = loaded.and_then(|window| {
             let stamp = region::check_stamp(&**board, index, floor.regions[index].stamp)?;
-            let ring = Ring::new(
-                index,
-                name.clone(),
-                Accelerator::start(board.clone(), index, window, &files.firmware)?,
-            );
+            let accelerator = Accelerator::start(board.clone(), index, window, &files.firmware)?;
+            if let Some(id) = catalog.images()[parcel.image].about.properties.get(About::IMAGE_ID) {
+                accelerator.check_image(id)?;
+            }
+            let ring = Ring::new(index, name.clone(), accelerator, floor.site.slice_items);
             let turn = load_began.map_or(Duration::ZERO, |began| began.elapsed() * TURN_PER_LOAD);
             let active = Active {
                 parcel,

@@ -84,6 +84,11 @@ impl Element {
         }
     }
 
+    /// A scalar is its bits, whatever its type, and this is the largest.
+    pub fn all_bits(self) -> u64 {
+        u64::MAX >> (64 - 8 * self.size())
+    }
+
     /// The size of a scalar in a packet's arguments, where nothing is narrower than 32 bits.
     pub fn wire_size(self) -> usize {
         self.size().max(4)

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod description;
+mod foreign;
 mod plan;
 mod slice;
 #[cfg(test)]
@@ -17,6 +18,15 @@ pub use slice::{CpuFunction, Slice};
 pub struct Kernel {
     pub description: Description,
     pub cpu: Option<CpuFunction>,
+}
+
+impl Kernel {
+    /// Whether a launch of the one is a launch of the other. Their summaries may differ.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other]
+            .map(|Self { description: it, .. }| (it.id, it.shape, &it.name, &it.arguments));
+        std::ptr::eq(self, other) || ours == theirs
+    }
 }
 
 /// The kernels of one source file, which share a starter image.

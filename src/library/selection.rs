@@ -80,6 +80,10 @@ impl Selection {
         self.sources.iter().map(|source| &*source.name).collect::<Vec<_>>().join(", ")
     }
 
+    pub(crate) fn knows_of(&self, kernel: &str) -> bool {
+        self.withheld.contains_key(kernel) || self.passed_over.contains_key(kernel)
+    }
+
     pub(crate) fn why_absent(&self, kernel: &str) -> String {
         let have = if self.sources.len() == 1 { "has" } else { "have" };
         let absent = format!("{} {have} no image of {kernel}", self.source_names());

@@ -1,5 +1,7 @@
 //! The packet ring, its packets, and the record in which a packet's outcome is left.
 
+use std::ops::Range;
+
 use super::{join, split};
 
 /// Queue memory: a header the size of a packet, then the packets. Offsets are in bytes.
@@ -13,6 +15,11 @@ pub mod queue {
 
     /// In a packet of any kind: the word at which its record's address starts.
     pub const RECORD_WORD: usize = 14;
+    /// In a dispatch: where its three sizes, its kernel, its arguments' address and its slice start.
+    pub const GRID_WORD: usize = 3;
+    pub const KERNEL_WORD: usize = 8;
+    pub const ARGUMENTS_WORD: usize = 10;
+    pub const SLICE_WORD: usize = 12;
     /// In an AND barrier: the words of its five signal addresses.
     pub const SIGNAL_WORDS: std::ops::Range<usize> = 2..12;
 
@@ -33,6 +40,9 @@ pub mod header {
     pub const BARRIER_AND: u32 = 1 << 3;
     pub const AFTER_ALL_EARLIER: u32 = 1 << 8;
 
+    /// With `FEATURE_SLICES`: the reserved field holds a slice's first item and its number of items.
+    pub const SLICED: u32 = 1 << 14;
+
     pub fn is_invalid(first_word: u32) -> bool {
         first_word & 0xFFFF == INVALID
     }
@@ -43,6 +53,8 @@ pub mod header {
 pub struct Dispatch {
     pub dimensions: u16,
     pub grid: [u32; 3],
+    /// The items to compute, if not all.
+    pub slice: Option<Range<u32>>,
     pub kernel: u64,
     pub arguments: u64,
     pub record: u64,
@@ -53,20 +65,31 @@ impl Dispatch {
         let mut words = [0; queue::PACKET_WORDS];
         words[0] = u32::from(self.dimensions) << 16 | header::DISPATCH | header::AFTER_ALL_EARLIER;
         words[1..3].copy_from_slice(&[1 << 16 | 1, 1]);
-        words[3..6].copy_from_slice(&self.grid);
-        words[8..].copy_from_slice(
-            [self.kernel, self.arguments, 0, self.record].map(split).as_flattened(),
-        );
+        words[queue::GRID_WORD..][..3].copy_from_slice(&self.grid);
+        for (word, value) in [
+            (queue::KERNEL_WORD, self.kernel),
+            (queue::ARGUMENTS_WORD, self.arguments),
+            (queue::RECORD_WORD, self.record),
+        ] {
+            words[word..][..2].copy_from_slice(&split(value));
+        }
+        if let Some(Range { start, end }) = self.slice {
+            words[0] |= header::SLICED;
+            words[queue::SLICE_WORD..][..2].copy_from_slice(&[start, end - start]);
+        }
         words
     }
 
     pub fn decode(words: &[u32; queue::PACKET_WORDS]) -> Self {
+        let wide = |word: usize| join(&words[word..][..2]);
+        let (first, count) = (words[queue::SLICE_WORD], words[queue::SLICE_WORD + 1]);
         Self {
             dimensions: (words[0] >> 16) as u16,
-            grid: [words[3], words[4], words[5]],
-            kernel: join(&words[8..10]),
-            arguments: join(&words[10..12]),
-            record: join(&words[queue::RECORD_WORD..]),
+            grid: std::array::from_fn(|side| words[queue::GRID_WORD + side]),
+            slice: (words[0] & header::SLICED != 0).then(|| first..first.wrapping_add(count)),
+            kernel: wide(queue::KERNEL_WORD),
+            arguments: wide(queue::ARGUMENTS_WORD),
+            record: wide(queue::RECORD_WORD),
         }
     }
 }
@@ -87,13 +110,16 @@ pub struct Record {
 impl Record {
     pub const WORDS: usize = 8;
     pub const SIZE: u64 = 32;
+    pub const START_WORD: usize = 2;
+    pub const FINISH_WORD: usize = 4;
     pub const SUCCESS: u32 = 1;
     pub const FAILURE: u32 = 2;
 
     pub fn encode(&self) -> [u32; Self::WORDS] {
         let mut words = [0; Self::WORDS];
         words[..2].copy_from_slice(&[self.completion, self.printf_buffer]);
-        words[2..6].copy_from_slice([self.start, self.finish].map(split).as_flattened());
+        words[Self::START_WORD..][..4]
+            .copy_from_slice([self.start, self.finish].map(split).as_flattened());
         words[6..].copy_from_slice(&[self.printf_capacity, self.printf_position]);
         words
     }
@@ -102,8 +128,8 @@ impl Record {
         Self {
             completion: words[0],
             printf_buffer: words[1],
-            start: join(&words[2..4]),
-            finish: join(&words[4..6]),
+            start: join(&words[Self::START_WORD..][..2]),
+            finish: join(&words[Self::FINISH_WORD..][..2]),
             printf_capacity: words[6],
             printf_position: words[7],
         }
@@ -119,6 +145,7 @@ mod tests {
         let dispatch = Dispatch {
             dimensions: 2,
             grid: [640, 480, 1],
+            slice: None,
             kernel: 25,
             arguments: 0x1_0000_0040,
             record: 0x2_0000_0020,
@@ -126,6 +153,11 @@ mod tests {
         let words = [0x0002_0104, 0x0001_0001, 1, 640, 480, 1, 0, 0, 25, 0, 0x40, 1, 0, 0, 0x20, 2];
         assert_eq!(dispatch.encode(), words);
         assert_eq!(Dispatch::decode(&words), dispatch);
+
+        let sliced = Dispatch { slice: Some(100..107), ..dispatch };
+        let words = sliced.encode();
+        assert_eq!((words[0], &words[12..14]), (0x0002_4104, &[100, 7][..]));
+        assert_eq!(Dispatch::decode(&words), sliced);
     }
 
     /// Each word holds its own byte offset.

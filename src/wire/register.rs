@@ -5,11 +5,30 @@ use std::ops::Range;
 use super::{join, split};
 
 pub const STATUS: u64 = 0x000;
+pub const PROGRAM_COUNTER: u64 = 0x004;
+pub const CYCLES: u64 = 0x008;
 pub const COMMAND: u64 = 0x200;
 /// Where [`Identity`] starts.
 pub const IDENTITY: u64 = 0x300;
+/// With [`FEATURE_IMAGE_ID`]: four words that name the image.
+pub const IMAGE_ID: u64 = 0x350;
 /// The least size of the register space.
 pub const SPACE: u64 = 0x400;
+
+/// The registers of [`Identity`].
+pub mod at {
+    pub const VERSION: u64 = 0x308;
+    pub const CORES: u64 = 0x30C;
+    pub const CONTROL_SIZE: u64 = 0x310;
+    pub const CONFIGURATION_SIZE: u64 = 0x314;
+    pub const CONFIGURATION_START: u64 = 0x318;
+    pub const QUEUE_SIZE: u64 = 0x320;
+    pub const QUEUE_START: u64 = 0x328;
+    pub const DATA_SIZE: u64 = 0x330;
+    pub const DATA_START: u64 = 0x338;
+    pub const FEATURES: u64 = 0x340;
+    pub const POINTER_SIZE: u64 = 0x348;
+}
 
 pub const STATUS_STALLED: u32 = 1 << 0;
 pub const STATUS_PAUSED: u32 = 1 << 1;
@@ -23,6 +42,9 @@ pub const VERSION: u32 = 3;
 /// Pointers and memory starts are absolute addresses. Without it, pointers count from the start of
 /// data memory, starts count from the control block, and nothing else can be reached.
 pub const FEATURE_BUS_MASTER: u64 = 1 << 0;
+/// These are almacl's extensions, in the word that AlmaIF leaves empty.
+pub const FEATURE_SLICES: u64 = 1 << 32;
+pub const FEATURE_IMAGE_ID: u64 = 1 << 33;
 
 /// The start of data memory belongs to the firmware's constants.
 pub const FIRMWARE_CONSTANTS_SIZE: u64 = 4096;
@@ -58,40 +80,49 @@ impl Identity {
     pub const WORDS: usize = 19;
 
     pub fn decode(words: &[u32; Self::WORDS]) -> Self {
-        let wide = |at: usize| join(&words[at..at + 2]);
+        let word = |offset| words[Self::index(offset)];
+        let wide = |offset| join(&[word(offset), word(offset + 4)]);
         Self {
-            version: words[2],
-            cores: words[3],
-            control_size: words[4],
-            configuration: Segment { size: words[5].into(), start: wide(6) },
-            queue: Segment { size: wide(8), start: wide(10) },
-            data: Segment { size: wide(12), start: wide(14) },
-            features: wide(16),
-            pointer_size: words[18],
+            version: word(at::VERSION),
+            cores: word(at::CORES),
+            control_size: word(at::CONTROL_SIZE),
+            configuration: Segment {
+                size: word(at::CONFIGURATION_SIZE).into(),
+                start: wide(at::CONFIGURATION_START),
+            },
+            queue: Segment { size: wide(at::QUEUE_SIZE), start: wide(at::QUEUE_START) },
+            data: Segment { size: wide(at::DATA_SIZE), start: wide(at::DATA_START) },
+            features: wide(at::FEATURES),
+            pointer_size: word(at::POINTER_SIZE),
         }
     }
 
     pub fn encode(&self) -> [u32; Self::WORDS] {
         let mut words = [0; Self::WORDS];
-        let configuration_size = self.configuration.size as u32;
-        words[2..6].copy_from_slice(&[
-            self.version,
-            self.cores,
-            self.control_size,
-            configuration_size,
-        ]);
-        let (queue, data) = (self.queue, self.data);
-        let wide = [
-            self.configuration.start,
-            queue.size,
-            queue.start,
-            data.size,
-            data.start,
-            self.features,
-        ];
-        words[6..18].copy_from_slice(wide.map(split).as_flattened());
-        words[18] = self.pointer_size;
+        for (offset, word) in [
+            (at::VERSION, self.version),
+            (at::CORES, self.cores),
+            (at::CONTROL_SIZE, self.control_size),
+            (at::CONFIGURATION_SIZE, self.configuration.size as u32),
+            (at::POINTER_SIZE, self.pointer_size),
+        ] {
+            words[Self::index(offset)] = word;
+        }
+        for (offset, wide) in [
+            (at::CONFIGURATION_START, self.configuration.start),
+            (at::QUEUE_SIZE, self.queue.size),
+            (at::QUEUE_START, self.queue.start),
+            (at::DATA_SIZE, self.data.size),
+            (at::DATA_START, self.data.start),
+            (at::FEATURES, self.features),
+        ] {
+            words[Self::index(offset)..][..2].copy_from_slice(&split(wide));
+        }
         words
+    }
+
+    fn index(offset: u64) -> usize {
+        (offset - IDENTITY) as usize / 4
     }
 }
 

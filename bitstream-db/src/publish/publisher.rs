@@ -50,6 +50,25 @@ impl Publisher {
         self.snapshot().map(drop)
     }
 
+    /// Every version of every image that the shell has now, if it has any.
+    pub fn images(&self, shell: &str) -> Result<Vec<Image>> {
+        let snapshot = self.snapshot()?;
+        if snapshot.root.shells.contains_key(shell) {
+            snapshot.images(shell)
+        } else {
+            Ok(Vec::new())
+        }
+    }
+
+    /// Whether an image is a published one in all but its version.
+    pub fn holds_same(&self, published: &Image, image: &Image<Vec<u8>>) -> Result<bool> {
+        let renumbered = Image { version: image.version.clone(), ..published.clone() };
+        is_same(&renumbered, image, |old, new| {
+            Ok(self.store.has(old)?
+                && old.unpack(&self.store.get(old)?).is_ok_and(|old| old == *new))
+        })
+    }
+
     /// Makes an empty database.
     pub fn init(&self) -> Result<()> {
         let (shells, rotations) = (BTreeMap::new(), Vec::new());
@@ -88,12 +107,20 @@ impl Publisher {
             let mut places: HashMap<_, _> =
                 listed.iter().enumerate().map(|(place, image)| (key_of(image), place)).collect();
             let before = listed.len();
+            // Another zstd may pack the same bytes differently.
+            let have_same_content = |old: &Blob, new: &Blob| {
+                Ok(old == new || Digest::of(&snapshot.content(old)?) == packed[new].1)
+            };
             for image in &images {
                 let place = *places.entry(key_of(image)).or_insert(listed.len());
                 match listed.get(place) {
-                    Some(twin) => check_same(twin, image, |old, new| {
-                        Ok(Digest::of(&snapshot.content(old)?) == packed[new].1)
-                    })?,
+                    Some(twin) if is_same(twin, image, have_same_content)? => {}
+                    Some(_) => {
+                        return Err(PublishError::Changed(format!(
+                            "{} {}",
+                            image.name, image.version
+                        )));
+                    }
                     None => listed.push(check_part(listed, image)?.clone()),
                 }
             }
@@ -297,24 +324,19 @@ fn key_of(image: &Image) -> (String, Version, String) {
     (image.name.clone(), image.version.clone(), image.shell_build.clone())
 }
 
-/// Files whose hashes differ go to `have_same_content`, since another zstd may pack the same bytes differently.
-fn check_same(
+fn is_same<F: Clone>(
     old: &Image,
-    new: &Image,
-    have_same_content: impl Fn(&Blob, &Blob) -> Result<bool>,
-) -> Result<()> {
-    let outline = |image: &Image| {
-        Image { yanked: None, ..image.clone() }.map_files(|_| Ok::<_, PublishError>(()))
-    };
+    new: &Image<F>,
+    have_same_content: impl Fn(&Blob, &F) -> Result<bool>,
+) -> Result<bool> {
+    fn outline<F: Clone>(image: &Image<F>) -> Result<Image<()>> {
+        Image { yanked: None, ..image.clone() }.map_files(|_| Ok(()))
+    }
     let mut is_same = outline(old)? == outline(new)?;
     for (old, new) in old.files().zip(new.files()) {
-        is_same = is_same && (old == new || have_same_content(old, new)?);
+        is_same = is_same && have_same_content(old, new)?;
     }
-    if is_same {
-        Ok(())
-    } else {
-        Err(PublishError::Changed(format!("{} {}", new.name, new.version)))
-    }
+    Ok(is_same)
 }
 
 /// A shell is for one part.

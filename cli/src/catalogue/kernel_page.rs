@@ -15,7 +15,7 @@ pub(super) fn render(catalogue: &Catalogue, root: &RootIndex, entry: &Entry) -> 
         p { (entry.summary()) }
     };
     let body = html! {
-        @if let Some(description) = entry.description { (arguments(description)) }
+        @if let Some(description) = &entry.description { (arguments(description)) }
         section {
             h2 { "Images" }
             @for (shell, releases) in &entry.releases {
@@ -23,7 +23,7 @@ pub(super) fn render(catalogue: &Catalogue, root: &RootIndex, entry: &Entry) -> 
                 @for (image, served) in releases { (release(image, served)) }
             }
         }
-        @if let Some(description) = entry.description {
+        @if let Some(description) = &entry.description {
             section #snippets {
                 h2 { "Call it" }
                 (frame::listing("Python, with pyopencl", html! { (snippet::python(description)) }))

@@ -32,8 +32,8 @@ pub struct Catalogue {
 /// All that a database has of one kernel.
 struct Entry<'a> {
     name: &'a str,
-    /// `None` if this almacl's registry lacks the kernel.
-    description: Option<&'static Description>,
+    /// The registry's, or else the newest image's.
+    description: Option<Description>,
     /// By shell, newest first.
     releases: BTreeMap<&'a str, Vec<(&'a Image, &'a Served)>>,
 }
@@ -51,7 +51,7 @@ impl Catalogue {
             .flat_map(|(shell, images)| images.iter().map(move |image| (shell, image)))
         {
             for served in &image.kernels {
-                let entry = entries.entry(&served.name).or_insert_with(|| Entry::new(&served.name));
+                let entry = entries.entry(&served.name).or_insert_with(|| Entry::new(served));
                 entry.releases.entry(shell).or_default().push((image, served));
             }
         }
@@ -72,10 +72,14 @@ impl Catalogue {
 }
 
 impl<'a> Entry<'a> {
-    fn new(name: &'a str) -> Self {
+    fn new(served: &'a Served) -> Self {
+        let name = &served.name;
+        let carried = || Description::from_entry(name, served.description.as_ref()?).ok();
         Self {
             name,
-            description: kernels::by_name(name).map(|kernel| &kernel.description),
+            description: kernels::by_name(name)
+                .map(|kernel| kernel.description.clone())
+                .or_else(carried),
             releases: BTreeMap::new(),
         }
     }
@@ -95,10 +99,10 @@ impl<'a> Entry<'a> {
     }
 
     fn summary(&self) -> String {
-        let Some(Description { summary, .. }) = self.description else {
+        let Some(Description { summary, .. }) = &self.description else {
             return "The almacl that wrote this page does not know this kernel.".to_owned();
         };
         let mut letters = summary.chars();
-        format!("{}{}.", letters.next().unwrap_or_default().to_uppercase(), letters.as_str())
+        format!("{}{}.", letters.next().unwrap_or(' ').to_uppercase(), letters.as_str())
     }
 }

@@ -14,7 +14,8 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::Subcommand;
-pub use publish::Build;
+pub use place::Signing;
+pub use publish::publish_images;
 
 #[derive(Subcommand)]
 pub enum Db {

@@ -31,6 +31,7 @@ pub struct Reading {
 }
 
 #[derive(Args)]
+#[group(args = ["key"])]
 pub struct Signing {
     /// The file with the secret signing key
     #[arg(long, value_name = "FILE")]

@@ -1,4 +1,4 @@
-//! `almacl db publish`, `almacl db import` and `almacl build`: three ways to new images.
+//! `almacl db publish` and `import`.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -15,8 +15,7 @@ use semver::Version;
 
 use super::image_file::{ImageFile, agreed};
 use super::offer::{Offer, named_number};
-use super::place::{Signing, Writing};
-use crate::images;
+use super::place::Writing;
 
 #[derive(Args)]
 pub struct Publish {
@@ -77,24 +76,6 @@ pub struct Import {
     licence: Option<String>,
 }
 
-#[derive(Args)]
-pub struct Build {
-    /// The shell to build for: virtual
-    #[arg(long, value_name = "NAME")]
-    shell: String,
-    /// The database: a folder, or an http://, https:// or s3:// URL
-    #[arg(long)]
-    db: String,
-    #[command(flatten)]
-    signing: Signing,
-    /// The images' version
-    #[arg(long, default_value = "1.0.0")]
-    version: Version,
-    /// Build an image for each of these kernels, rather than one for each family
-    #[arg(value_name = "KERNEL")]
-    kernels: Vec<String>,
-}
-
 impl Publish {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let (publisher, kernels) = (self.target.publisher()?, self.offer.served()?);
@@ -141,7 +122,7 @@ impl Publish {
         let (version, bitstream) = (self.version.clone(), self.place(files)?);
         let image =
             Image { name, version, shell_build, bitstream, firmware, kernels, about, yanked: None };
-        publish(&publisher, &shell, vec![image], out)
+        publish_images(&publisher, &shell, vec![image], out)
     }
 
     fn place(&self, mut files: Vec<ImageFile>) -> Result<Bitstream<Vec<u8>>> {
@@ -233,7 +214,7 @@ impl Import {
         // One at a time, since a folder can hold more than memory does.
         for (shell, images) in shells {
             for image in images {
-                publish(
+                publish_images(
                     &publisher,
                     &shell,
                     vec![image.map_files(|path| bitstream_db::afocl::read_file(&path))?],
@@ -245,14 +226,7 @@ impl Import {
     }
 }
 
-impl Build {
-    pub fn run(&self, out: &mut impl Write) -> Result<()> {
-        let images = images::build(&self.shell, &self.kernels, &self.version)?;
-        publish(&self.signing.publisher(&self.db)?, &self.shell, images, out)
-    }
-}
-
-fn publish(
+pub fn publish_images(
     publisher: &Publisher,
     shell: &str,
     images: Vec<Image<Vec<u8>>>,

@@ -10,6 +10,12 @@ use clap::Args;
 use crate::opencl::Argument::{Buffer, Short};
 use crate::opencl::{Loader, Session};
 
+pub const STAGES: [&str; 4] = [
+    "pocl.sobel3x3.u8",
+    "pocl.phase.u8",
+    "pocl.magnitude.u16",
+    "pocl.oriented.nonmaxsuppression.u16",
+];
 const LOWER_THRESHOLD: u16 = 120;
 const UPPER_THRESHOLD: u16 = 300;
 
@@ -36,9 +42,9 @@ impl Job {
 
         let size = [self.width, self.height];
         session.write(picture, &pixels)?;
-        session.launch("pocl.sobel3x3.u8", size, &[picture, x, y].map(Buffer))?;
-        session.launch("pocl.phase.u8", size, &[x, y, phase].map(Buffer))?;
-        session.launch("pocl.magnitude.u16", size, &[x, y, magnitude].map(Buffer))?;
+        session.launch(STAGES[0], size, &[picture, x, y].map(Buffer))?;
+        session.launch(STAGES[1], size, &[x, y, phase].map(Buffer))?;
+        session.launch(STAGES[2], size, &[x, y, magnitude].map(Buffer))?;
         let arguments = [
             Buffer(magnitude),
             Buffer(phase),
@@ -46,7 +52,7 @@ impl Job {
             Short(LOWER_THRESHOLD),
             Short(UPPER_THRESHOLD),
         ];
-        session.launch("pocl.oriented.nonmaxsuppression.u16", size, &arguments)?;
+        session.launch(STAGES[3], size, &arguments)?;
         session.read(edges, &mut pixels)?;
 
         fs::write(&self.pixels, pixels)?;

@@ -11,17 +11,19 @@ use std::process::Stdio;
 use std::time::Instant;
 use std::{env, fs, thread};
 
+use almacl::boards::BoardInfo;
+use almacl::boards::rtl::image::Geometry;
 use almacl::config::{Config, NO_LOCK};
 use almacl::kernels;
 use anyhow::{Context, Result, ensure};
 use bitstream_db::publish::{Publisher, SigningKey};
 use bitstream_db::server::{self, Site};
-use bitstream_db::{Access, Location};
+use bitstream_db::{Access, Image, Location};
 pub use client::Job;
 use image::{GrayImage, ImageFormat};
-use semver::Version;
 
 use crate::driver::{self, Boards};
+use crate::hardware::Order;
 use crate::images;
 
 pub fn run(input: Option<&Path>, output: &Path, out: &mut impl Write) -> Result<()> {
@@ -41,21 +43,17 @@ pub fn run(input: Option<&Path>, output: &Path, out: &mut impl Write) -> Result<
     };
     let (width, height) = picture.dimensions();
     let config = Config { lock: None, ..Config::load()? };
-    let shell =
-        Boards::open(&config)?.fabrics.first().context("there is no board")?.board().shell.clone();
+    let board =
+        Boards::open(&config)?.fabrics.first().context("there is no board")?.board().clone();
 
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
     let [database, cache, pixels, trace] =
         ["db", "cache", "pixels", "trace.json"].map(|name| scratch.path().join(name));
-    let (key, names) =
-        (SigningKey::generate()?, kernels::all().map(|kernel| kernel.description.name.clone()));
+    let key = SigningKey::generate()?;
     let publisher =
         Publisher::new(&Access::new(Location::Folder(database.clone())), key.clone(), None);
     publisher.init()?;
-    let image_count = publisher.publish(
-        &shell,
-        images::build(&shell, &names.collect::<Vec<_>>(), &Version::new(1, 0, 0))?,
-    )?;
+    let image_count = publisher.publish(&board.shell, build_images(&board, &config)?)?;
     let listener =
         TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on loopback")?;
     let url = format!("http://{}/", listener.local_addr()?);
@@ -115,4 +113,17 @@ pub fn run(input: Option<&Path>, output: &Path, out: &mut impl Write) -> Result<
         "\nFound {strong} strong and {weak} weak edge pixels in {took:.0} ms, and wrote {}",
         output.display()
     )?)
+}
+
+/// One for each kernel. RTL takes a while to compile, so there it is only those that the demo runs.
+fn build_images(board: &BoardInfo, config: &Config) -> Result<Vec<Image<Vec<u8>>>> {
+    let Some(geometry) = Geometry::of_build(&board.shell_build) else {
+        return images::for_virtual_board(&Vec::from_iter(
+            kernels::all().map(|kernel| kernel.description.name.clone()),
+        ));
+    };
+    Order::new(&[], &client::STAGES.map(str::to_owned), geometry)?
+        .build(config.cache.as_ref(), None)?
+        .into_iter()
+        .collect()
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::thread;
 
 use super::card::{Card, violation};
-use super::shared_memory::SharedMemory;
+use crate::boards::shared_memory::SharedMemory;
 
 /// Why a packet did not run to its end.
 pub(super) enum Stop {

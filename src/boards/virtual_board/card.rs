@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::settings::{Fault, Settings};
-use super::shared_memory::SharedMemory;
 use crate::boards::InterruptHandler;
+use crate::boards::shared_memory::SharedMemory;
 
 pub(super) struct Card {
     pub settings: Settings,

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use super::bus::{Bus, Stop, load};
 use super::settings::Fault;
-use super::shared_memory::SharedMemory;
+use crate::boards::shared_memory::SharedMemory;
 use crate::kernels::{Access, Binding, Kernel, Operand, Slice};
 use crate::wire::{self, Dispatch};
 
@@ -43,9 +43,13 @@ pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<
 
     // An output may be an input too, so a slice is computed aside and then written.
     let mut results = vec![Vec::new(); outputs.len()];
-    let total = plan.grid.items() as usize;
-    for first in (0..total).step_by(SLICE_ITEMS) {
-        let items = first..total.min(first.saturating_add(SLICE_ITEMS));
+    let asked = dispatch.slice.clone().unwrap_or(0..plan.grid.items() as u32);
+    if asked.is_empty() || u64::from(asked.end) > plan.grid.items() {
+        return Err(Stop::violation(format!("the slice {asked:?} of {} items", plan.grid.items())));
+    }
+    let (start, end) = (asked.start as usize, asked.end as usize);
+    for first in (start..end).step_by(SLICE_ITEMS) {
+        let items = first..end.min(first.saturating_add(SLICE_ITEMS));
         bus.checkpoint()?;
         match bus.card.begin(items.len() as u64) {
             Some(Fault::Fail) => return Err(Stop::Failed),
@@ -56,8 +60,16 @@ pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<
             .slice_outputs(items.clone(), outputs.iter().map(|port| port.size))
             .collect();
         let mut parts = Vec::with_capacity(results.len());
-        for (result, range) in results.iter_mut().zip(&ranges) {
+        for ((result, range), port) in results.iter_mut().zip(&ranges).zip(&outputs) {
             result.resize(range.len(), 0);
+            // An earlier packet left the carried state in memory.
+            if first == start && start > 0 {
+                result.copy_from_slice(
+                    port.memory
+                        .bytes(port.offset + range.start as u64, range.len())
+                        .ok_or(Stop::Failed)?,
+                );
+            }
             parts.push(result.as_mut_slice());
         }
         let inputs: Option<Vec<_>> =

@@ -9,7 +9,6 @@ pub mod image;
 mod processor;
 mod region;
 mod settings;
-mod shared_memory;
 #[cfg(test)]
 pub mod tests;
 
@@ -19,6 +18,7 @@ use std::sync::{Arc, Once, OnceLock};
 use std::thread;
 use std::time::Instant;
 
+use super::shared_memory::SharedMemory;
 use bitstream_db::Image;
 use card::Card;
 use parking_lot::{Mutex, MutexGuard};
@@ -26,7 +26,6 @@ use region::{Region, refuse};
 use semver::Version;
 pub use settings::MAX_REGIONS;
 use settings::{Dialect, Settings};
-use shared_memory::SharedMemory;
 
 use super::{Board, BoardError, BoardInfo, InterruptHandler, Options, SpecError, Window};
 

@@ -125,6 +125,7 @@ impl Processor {
             store(&self.bus.words(record.printf_buffer.into(), 1)?[0], 0);
             store(&self.bus.words(record.printf_position.into(), 1)?[0], 0);
         }
+        dispatch.slice = None;
         if kernel.description.shape == Shape::ElementWise {
             dispatch.grid[1..].fill(1);
         }

@@ -113,7 +113,8 @@ impl Settings {
             configuration: segment(self.configuration()),
             queue: segment(self.queue()),
             data: segment(self.data()),
-            features: if self.bus_master { register::FEATURE_BUS_MASTER } else { 0 },
+            features: if self.bus_master { register::FEATURE_BUS_MASTER } else { 0 }
+                | if self.dialect == Dialect::Almacl { register::FEATURE_SLICES } else { 0 },
             pointer_size: self.pointer_size,
         }
     }

@@ -1,4 +1,4 @@
-//! Memory that the host and the virtual accelerators both reach.
+//! Memory that the host and virtual or simulated accelerators both reach.
 //!
 //! Control words are atomics. Bulk bytes are plain, as in a real board's DRAM: whoever hands a range
 //! to the other side does so through a control word, and leaves it alone until it is handed back.
@@ -6,6 +6,7 @@
 
 #![expect(unsafe_code)]
 
+use std::fs::File;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
@@ -24,6 +25,11 @@ impl SharedMemory {
         let size = usize::try_from(size).map_err(io::Error::other)?;
         let map = MmapOptions::new().len(size).no_reserve_swap().map_anon()?;
         Ok(Self { map: map.into(), written_end: AtomicUsize::new(0) })
+    }
+
+    /// All of a file, which another process may map too.
+    pub(super) fn of_file(file: &File) -> io::Result<Self> {
+        Ok(Self { map: MmapRaw::map_raw(file)?, written_end: AtomicUsize::new(0) })
     }
 
     pub(super) fn words(&self, offset: u64, count: usize) -> Option<&[AtomicU32]> {

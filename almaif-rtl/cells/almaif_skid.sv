@@ -1,0 +1,32 @@
+// Cuts every timing path of a stream, at the full rate: each output comes from a register.
+module almaif_skid #(
+    parameter int Width = 8
+) (
+    input  logic             clk_i,
+    input  logic             rst_i,
+    input  logic             in_valid_i,
+    output logic             in_ready_o,
+    input  logic [Width-1:0] in_data_i,
+    output logic             out_valid_o,
+    input  logic             out_ready_i,
+    output logic [Width-1:0] out_data_o
+);
+  // Holds what came in while the output stood still. It is empty while in_ready_o is set.
+  logic [Width-1:0] spare_q;
+
+  always_ff @(posedge clk_i) begin
+    if (!out_valid_o || out_ready_i) begin
+      if (!in_ready_o) out_data_o <= spare_q;
+      else if (in_valid_i) out_data_o <= in_data_i;
+      out_valid_o <= in_valid_i || !in_ready_o;
+      in_ready_o  <= 1'b1;
+    end else if (in_valid_i && in_ready_o) begin
+      spare_q    <= in_data_i;
+      in_ready_o <= 1'b0;
+    end
+    if (rst_i) begin
+      out_valid_o <= 1'b0;
+      in_ready_o  <= 1'b1;
+    end
+  end
+endmodule

@@ -1,0 +1,85 @@
+// Gives each pixel of a stream its 3x3 neighbourhood, row by row from the upper left, for any width up
+// to MaxWidth. A neighbour outside the picture is the nearest pixel inside. A kernel's manifest asks
+// for one row before and after for each window that its pixels pass through.
+module almaif_window #(
+    parameter int Lanes = 4,
+    parameter int Bits = 8,
+    parameter int MaxWidth = 64
+) (
+    input  logic                    clk_i,
+    input  logic                    rst_i,
+    input  logic [            31:0] width_i,
+    input  logic [            31:0] height_i,
+    input  logic [            31:0] column_i,
+    input  logic [            31:0] row_i,
+    input  logic                    in_valid_i,
+    output logic                    in_ready_o,
+    input  logic [  Lanes*Bits-1:0] pixels_i,
+    output logic                    out_valid_o,
+    input  logic                    out_ready_i,
+    output logic [Lanes*9*Bits-1:0] windows_o,
+    output logic [       Lanes-1:0] is_outermost_o
+);
+  localparam int Width = Lanes * Bits;
+  localparam int CountBits = $clog2(MaxWidth / Lanes + 6);
+  localparam int LaneBits = $clog2(Lanes + 1);
+
+  // The picture is one long row, in which the rows above are the same stream delayed. Each is one
+  // pixel ahead, for the right-hand neighbours, and with two pixels of the group before makes the taps.
+  logic [Width-1:0] lower, middle, upper, lower_q, lower_aligned_q, middle_aligned_q;
+  logic [Width+2*Bits-1:0] lower_taps_q, middle_taps_q, upper_taps_q;
+  logic [31:0] row, rows_below, unused_column;
+  logic [Lanes:0] starts;
+  logic step;
+
+  // The lower row's next pixel is width / Lanes + 1 groups ahead, and passes four registers.
+  almaif_lookahead #(.Bits(CountBits)) lookahead (.groups_i(CountBits'(width_i / Lanes + 5)), .step_o(step), .*);
+  almaif_item_delay #(.Lanes(Lanes), .Bits(Bits), .Most(Lanes - 1)) to_lower (
+      .clk_i, .rst_i, .items_i(~width_i % Lanes), .step_i(step), .data_i(pixels_i), .data_o(lower)
+  );
+  almaif_item_delay #(.Lanes(Lanes), .Bits(Bits), .Most(MaxWidth)) to_middle (
+      .clk_i, .rst_i, .items_i(width_i), .step_i(step), .data_i(lower), .data_o(middle)
+  );
+  almaif_item_delay #(.Lanes(Lanes), .Bits(Bits), .Most(MaxWidth)) to_upper (
+      .clk_i, .rst_i, .items_i(width_i), .step_i(step), .data_i(middle), .data_o(upper)
+  );
+  almaif_cursor #(.Lanes(Lanes)) cursor (
+      .step_i(out_valid_o && out_ready_i), .column_o(unused_column), .row_o(row), .starts_o(starts), .*
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (step) begin
+      lower_q <= lower;
+      lower_aligned_q <= lower_q;
+      middle_aligned_q <= middle;
+      lower_taps_q <= {lower_aligned_q, lower_taps_q[Width+:2*Bits]};
+      middle_taps_q <= {middle_aligned_q, middle_taps_q[Width+:2*Bits]};
+      upper_taps_q <= {upper, upper_taps_q[Width+:2*Bits]};
+    end
+  end
+
+  function automatic logic [3*Bits-1:0] clamp(input logic [3*Bits-1:0] taps, input logic is_left, input logic is_right);
+    clamp = {is_right ? taps[Bits+:Bits] : taps[2*Bits+:Bits], taps[Bits+:Bits], is_left ? taps[Bits+:Bits] : taps[0+:Bits]};
+  endfunction
+
+  assign rows_below = height_i - row - 1;
+  for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
+    logic [LaneBits-1:0] rows_down;
+    logic [3*Bits-1:0] centre;
+    logic is_top, is_bottom;
+
+    always_comb begin
+      rows_down = '0;
+      for (int i = 1; i <= lane; i++) rows_down = rows_down + LaneBits'(starts[i]);
+    end
+    assign is_top = row == '0 && rows_down == '0;
+    assign is_bottom = rows_below == 32'(rows_down);
+    assign centre = middle_taps_q[lane*Bits+:3*Bits];
+    assign windows_o[lane*9*Bits+:9*Bits] = {
+      clamp(is_bottom ? centre : lower_taps_q[lane*Bits+:3*Bits], starts[lane], starts[lane+1]),
+      clamp(centre, starts[lane], starts[lane+1]),
+      clamp(is_top ? centre : upper_taps_q[lane*Bits+:3*Bits], starts[lane], starts[lane+1])
+    };
+    assign is_outermost_o[lane] = is_top || is_bottom || starts[lane] || starts[lane+1];
+  end
+endmodule

@@ -1,0 +1,23 @@
+// Wrapping sums.
+module add_datapath #(
+    parameter int Lanes = 4,
+    parameter int Bits = 32
+) (
+    input  logic clk_i,
+    input  logic rst_i,
+    input  logic in_valid_i,
+    output logic in_ready_o,
+    output logic out_valid_o,
+    input  logic out_ready_i,
+    input  logic [Lanes*Bits-1:0] a_i,
+    input  logic [Lanes*Bits-1:0] b_i,
+    output logic [Lanes*Bits-1:0] out_o
+);
+  logic step;
+
+  almaif_pipeline #(.Stages(1)) pipeline (.step_o(step), .*);
+
+  for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
+    always_ff @(posedge clk_i) if (step) out_o[lane*Bits+:Bits] <= a_i[lane*Bits+:Bits] + b_i[lane*Bits+:Bits];
+  end
+endmodule

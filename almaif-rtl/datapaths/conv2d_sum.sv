@@ -1,0 +1,29 @@
+// Nine products, added from left to right in 27 steps. A tree would be shorter, but would round differently.
+module conv2d_sum (
+    input  logic            clk_i,
+    input  logic            step_i,
+    input  logic [9*32-1:0] pixels_i,
+    input  logic [9*32-1:0] weights_i,
+    output logic [    31:0] sum_o
+);
+  logic [9*32-1:0] sums;
+
+  for (genvar i = 0; i < 9; i++) begin : g_term
+    logic [31:0] product;
+
+    almaif_float_multiply multiply (.clk_i, .step_i, .a_i(pixels_i[i*32+:32]), .b_i(weights_i[i*32+:32]), .result_o(product));
+    if (i == 0) begin : g_first
+      assign sums[31:0] = product;
+    end else begin : g_later
+      logic [31:0] term;
+
+      if (i == 1) begin : g_at_once
+        assign term = product;
+      end else begin : g_in_turn
+        almaif_delay #(.Width(32), .Stages(3 * (i - 1))) delay (.clk_i, .step_i, .data_i(product), .data_o(term));
+      end
+      almaif_float_add add (.clk_i, .step_i, .a_i(sums[(i-1)*32+:32]), .b_i(term), .result_o(sums[i*32+:32]));
+    end
+  end
+  assign sum_o = sums[8*32+:32];
+endmodule

@@ -1,0 +1,47 @@
+// The darkest and the brightest pixel, and where each first occurs.
+module minmaxloc_datapath #(
+    parameter int Lanes = 4
+) (
+    input  logic clk_i,
+    input  logic rst_i,
+    input  logic in_valid_i,
+    output logic in_ready_o,
+    output logic out_valid_o,
+    input  logic out_ready_i,
+    input  logic [31:0] width_i,
+    input  logic [31:0] column_i,
+    input  logic [31:0] row_i,
+    input  logic is_fresh_i,
+    input  logic [Lanes-1:0] own_i,
+    input  logic [Lanes*8-1:0] in_i,
+    input  logic [7:0] min_i,
+    input  logic [7:0] max_i,
+    input  logic [63:0] minloc_i,
+    input  logic [63:0] maxloc_i,
+    output logic [7:0] min_o,
+    output logic [7:0] max_o,
+    output logic [63:0] minloc_o,
+    output logic [63:0] maxloc_o
+);
+  logic [Lanes*8-1:0] pixels_q;
+  logic [31:0] column, row;
+  logic [Lanes:0] starts;
+  logic [7:0] inverted_max;
+  logic step, is_taken;
+
+  almaif_pipeline #(.Stages(1)) pipeline (.step_o(step), .*);
+  almaif_cursor #(.Lanes(Lanes)) cursor (.step_i(is_taken), .column_o(column), .row_o(row), .starts_o(starts), .*);
+
+  always_ff @(posedge clk_i) if (step) pixels_q <= in_i;
+  assign is_taken = out_valid_o && out_ready_i;
+  assign max_o = ~inverted_max;
+
+  minmaxloc_least #(.Lanes(Lanes)) darkest (
+      .step_i(is_taken), .pixels_i(pixels_q), .column_i(column), .row_i(row), .starts_i(starts),
+      .least_i(min_i), .place_i(minloc_i), .least_o(min_o), .place_o(minloc_o), .*
+  );
+  minmaxloc_least #(.Lanes(Lanes)) brightest (
+      .step_i(is_taken), .pixels_i(~pixels_q), .column_i(column), .row_i(row), .starts_i(starts),
+      .least_i(~max_i), .place_i(maxloc_i), .least_o(inverted_max), .place_o(maxloc_o), .*
+  );
+endmodule

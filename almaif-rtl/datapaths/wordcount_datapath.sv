@@ -1,0 +1,60 @@
+// Counts the whole words that equal a given one. Each belongs to the lane in which it starts.
+module wordcount_datapath #(
+    parameter int Lanes = 4
+) (
+    input  logic clk_i,
+    input  logic rst_i,
+    input  logic in_valid_i,
+    output logic in_ready_o,
+    output logic out_valid_o,
+    input  logic out_ready_i,
+    input  logic [Lanes-1:0] inside_i,
+    input  logic [Lanes-1:0] own_i,
+    input  logic [Lanes*8-1:0] text_i,
+    input  logic [32*8-1:0] word_i,
+    input  logic [31:0] length_i,
+    input  logic [63:0] out_i,
+    output logic [63:0] out_o
+);
+  // A group, the character before it, and at least the 32 after it.
+  localparam int Groups = 1 + (32 + Lanes - 1) / Lanes;
+  localparam int Held = 1 + Groups * Lanes;
+
+  logic [Held*8-1:0] text_q;
+  logic [Held-1:0] is_letter_q;
+  logic [Lanes-1:0] is_letter, is_match_q;
+  logic [32:0] letters;
+  logic shift, step, is_held, can_compare, unused;
+
+  almaif_lookahead lookahead (.groups_i(8'(Groups)), .out_valid_o(is_held), .out_ready_i(can_compare), .step_o(shift), .*);
+  almaif_pipeline #(.Stages(1)) pipeline (.in_valid_i(is_held), .in_ready_o(can_compare), .step_o(step), .*);
+  almaif_tally #(.Lanes(Lanes), .Bits(64)) tally (
+      .clk_i, .rst_i, .step_i(out_valid_o && out_ready_i), .lanes_i(is_match_q & own_i), .total_i(out_i), .total_o(out_o)
+  );
+
+  assign unused = ^{text_q, length_i};
+  assign letters = ~({33{1'b1}} << length_i[5:0]);
+  always_ff @(posedge clk_i) begin
+    if (shift) begin
+      text_q <= {text_i, text_q[Held*8-1:Lanes*8]};
+      is_letter_q <= {is_letter, is_letter_q[Held-1:Lanes]};
+    end
+    if (rst_i) is_letter_q <= '0;
+  end
+
+  for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
+    logic [7:0] character, folded;
+    logic [31:0] differs;
+
+    assign character = text_i[lane*8+:8];
+    assign folded = character | 8'h20;
+    assign is_letter[lane] = inside_i[lane] && ((character >= "0" && character <= "9") || (folded >= "a" && folded <= "z"));
+    always_comb for (int i = 0; i < 32; i++) differs[i] = text_q[(1+lane+i)*8+:8] != word_i[i*8+:8];
+    always_ff @(posedge clk_i) begin
+      if (step) begin
+        is_match_q[lane] <= (differs & letters[31:0]) == '0 && !is_letter_q[lane]
+            && (is_letter_q[1+lane+:33] & {letters[31:0], 1'b1}) == letters;
+      end
+    end
+  end
+endmodule

@@ -1,0 +1,99 @@
+// The static part of a board: at least two regions, each behind a decoupler, which take turns at one
+// memory channel or at a power of two of them. Every signal to a region comes from a register.
+`include "almaif_axi.svh"
+
+module almaif_shell #(
+    parameter int Regions   = 8,
+    parameter int Channels  = 1,
+    parameter int DataWidth = 512
+) (
+    input  logic               clk_i,
+    input  logic               rst_i,
+    input  logic [Regions-1:0] decouple_i,
+    `ALMAIF_LITE_PORTS(host, input, output, 1, almaif_pkg::WindowBits + $clog2(Regions)),
+    // A cycle for each packet that completes.
+    output logic [Regions-1:0] interrupt_o,
+    `ALMAIF_LITE_PORTS(control, output, input, Regions, almaif_pkg::WindowBits),
+    `ALMAIF_READ_PORTS(region, input, output, Regions, Regions, Regions, DataWidth),
+    `ALMAIF_WRITE_PORTS(region, input, output, Regions, Regions, Regions, DataWidth),
+    input  logic [Regions-1:0] region_interrupt_i,
+    `ALMAIF_READ_PORTS(memory, output, input, Channels, Channels, Channels, DataWidth),
+    `ALMAIF_WRITE_PORTS(memory, output, input, Channels, Channels, Channels, DataWidth)
+);
+  localparam int AddressWidth = almaif_pkg::AddressWidth;
+  localparam int Bytes = DataWidth / 8;
+  // Enough for the interleavers' single beats to fill a channel whose latency is this long.
+  localparam int Outstanding = 256;
+
+  almaif_control_bridge #(.Regions(Regions)) bridge (.*);
+  always_ff @(posedge clk_i) interrupt_o <= rst_i ? '0 : region_interrupt_i & ~decouple_i;
+
+  if (Channels == 1) begin : g_one_channel
+    `ALMAIF_READ_WIRES(bus, Regions, Regions, 1, DataWidth)
+    `ALMAIF_WRITE_WIRES(bus, Regions, Regions, 1, DataWidth)
+
+    for (genvar r = 0; r < Regions; r++) begin : g_region
+      almaif_decoupler #(.DataWidth(DataWidth)) decoupler (
+          .clk_i, .rst_i, .decouple_i(decouple_i[r]),
+          `ALMAIF_READ_AT(s, region, r, r, DataWidth), `ALMAIF_WRITE_AT(s, region, r, r, DataWidth),
+          `ALMAIF_READ_AT(m, bus, r, 0, DataWidth), `ALMAIF_WRITE_AT(m, bus, r, 0, DataWidth)
+      );
+    end
+    almaif_read_mux #(.Ports(Regions), .DataWidth(DataWidth)) read_mux (
+        .clk_i, .rst_i, `ALMAIF_READ(s, bus), `ALMAIF_READ(m, memory)
+    );
+    almaif_write_mux #(.Ports(Regions), .DataWidth(DataWidth)) write_mux (
+        .clk_i, .rst_i, `ALMAIF_WRITE(s, bus), `ALMAIF_WRITE(m, memory)
+    );
+  end else begin : g_crossbar
+    // Requests by region, responses by channel, and a handshake for each pair, by channel and then region.
+    `ALMAIF_READ_WIRES(pair, Channels * Regions, Regions, Channels, DataWidth)
+    `ALMAIF_WRITE_WIRES(pair, Channels * Regions, Regions, Channels, DataWidth)
+
+    for (genvar r = 0; r < Regions; r++) begin : g_region
+      logic [Channels-1:0] arvalid, arready, rvalid, rready, awvalid, awready, wvalid, wready, bvalid, bready;
+      `ALMAIF_READ_WIRES(bus, 1, 1, 1, DataWidth)
+      `ALMAIF_WRITE_WIRES(bus, 1, 1, 1, DataWidth)
+
+      almaif_decoupler #(.DataWidth(DataWidth)) decoupler (
+          .clk_i, .rst_i, .decouple_i(decouple_i[r]),
+          `ALMAIF_READ_AT(s, region, r, r, DataWidth), `ALMAIF_WRITE_AT(s, region, r, r, DataWidth),
+          `ALMAIF_READ(m, bus), `ALMAIF_WRITE(m, bus)
+      );
+      almaif_interleaver #(.DataWidth(DataWidth), .Channels(Channels)) interleaver (
+          .clk_i, .rst_i, `ALMAIF_READ(s, bus), `ALMAIF_WRITE(s, bus),
+          .m_arvalid(arvalid), .m_arready(arready), .m_araddr(pair_araddr[r*AddressWidth+:AddressWidth]),
+          .m_arlen(pair_arlen[r*8+:8]), .m_rvalid(rvalid), .m_rready(rready), .m_rdata(pair_rdata),
+          .m_rresp(pair_rresp), .m_rlast(pair_rlast),
+          .m_awvalid(awvalid), .m_awready(awready), .m_awaddr(pair_awaddr[r*AddressWidth+:AddressWidth]),
+          .m_awlen(pair_awlen[r*8+:8]), .m_wvalid(wvalid), .m_wready(wready),
+          .m_wdata(pair_wdata[r*DataWidth+:DataWidth]), .m_wstrb(pair_wstrb[r*Bytes+:Bytes]), .m_wlast(pair_wlast[r]),
+          .m_bvalid(bvalid), .m_bready(bready), .m_bresp(pair_bresp)
+      );
+      for (genvar c = 0; c < Channels; c++) begin : g_pair
+        localparam int P = c * Regions + r;
+        assign {pair_arvalid[P], pair_awvalid[P], pair_wvalid[P]} = {arvalid[c], awvalid[c], wvalid[c]};
+        assign {arready[c], awready[c], wready[c]} = {pair_arready[P], pair_awready[P], pair_wready[P]};
+        assign {rvalid[c], bvalid[c]} = {pair_rvalid[P], pair_bvalid[P]};
+        assign {pair_rready[P], pair_bready[P]} = {rready[c], bready[c]};
+      end
+    end
+
+    for (genvar c = 0; c < Channels; c++) begin : g_channel
+      localparam int P = c * Regions;
+      almaif_read_mux #(.Ports(Regions), .DataWidth(DataWidth), .Outstanding(Outstanding)) read_mux (
+          .clk_i, .rst_i, `ALMAIF_READ_AT(m, memory, c, c, DataWidth),
+          .s_arvalid(pair_arvalid[P+:Regions]), .s_arready(pair_arready[P+:Regions]), .s_araddr(pair_araddr),
+          .s_arlen(pair_arlen), .s_rvalid(pair_rvalid[P+:Regions]), .s_rready(pair_rready[P+:Regions]),
+          .s_rdata(pair_rdata[c*DataWidth+:DataWidth]), .s_rresp(pair_rresp[c*2+:2]), .s_rlast(pair_rlast[c])
+      );
+      almaif_write_mux #(.Ports(Regions), .DataWidth(DataWidth), .Outstanding(Outstanding)) write_mux (
+          .clk_i, .rst_i, `ALMAIF_WRITE_AT(m, memory, c, c, DataWidth),
+          .s_awvalid(pair_awvalid[P+:Regions]), .s_awready(pair_awready[P+:Regions]), .s_awaddr(pair_awaddr),
+          .s_awlen(pair_awlen), .s_wvalid(pair_wvalid[P+:Regions]), .s_wready(pair_wready[P+:Regions]),
+          .s_wdata(pair_wdata), .s_wstrb(pair_wstrb), .s_wlast(pair_wlast),
+          .s_bvalid(pair_bvalid[P+:Regions]), .s_bready(pair_bready[P+:Regions]), .s_bresp(pair_bresp[c*2+:2])
+      );
+    end
+  end
+endmodule

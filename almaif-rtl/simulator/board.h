@@ -1,0 +1,183 @@
+// The shell, its regions and its memory, on one clock, with a checker on every port.
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "Vmodel.h"
+#include "checker.h"
+#include "memory.h"
+#include "ports.h"
+
+class Board {
+ public:
+  static constexpr unsigned kWindowBits = 20;
+
+  Board(MemorySystem& memory, uint64_t first_window, uint64_t period) : shell_(configure(context_)), period_(period) {
+    for (unsigned index = 0; index < REGIONS; index++) {
+      sockets_.push_back({{}, {}, {"region " + std::to_string(index), kBusBytes}});
+      sockets_.back().pins.base = first_window + (uint64_t(index) << kWindowBits);
+    }
+    for (unsigned index = 0; index < CHANNELS; index++) {
+      channels_.push_back({{memory, index}, {}, {"memory channel " + std::to_string(index), kBusBytes}});
+    }
+    shell_.decouple_i = (1 << REGIONS) - 1;
+    shell_.rst_i = 1;
+    run(4);
+    shell_.rst_i = 0;
+  }
+
+  // For a while the region's outputs are noise, as they are during a real load.
+  void load(unsigned index, MakeRegion make, const std::string& waves) {
+    Socket& socket = sockets_.at(index);
+    if (!socket.checker.is_idle()) throw std::runtime_error("a load under a running kernel");
+    put<1>(shell_.decouple_i, index, true);
+    socket.region.reset();
+    socket.is_loading = true;
+    run(16);
+    socket.is_loading = false;
+    socket.region.reset(make(waves.c_str()));
+    socket.pins.reset = true;
+    run(4);
+    socket.pins.reset = false;
+    put<1>(shell_.decouple_i, index, false);
+  }
+
+  uint32_t read(unsigned region, uint32_t offset) {
+    host_.ar = {true, false, region << kWindowBits | offset};
+    return uint32_t(await(host_.r));
+  }
+
+  void write(unsigned region, uint32_t offset, uint32_t word) {
+    host_.aw = {true, false, region << kWindowBits | offset};
+    host_.w = {true, false, uint64_t(0xF) << 32 | word};
+    await(host_.b);
+  }
+
+  void run(unsigned cycles) {
+    while (cycles-- > 0) tick();
+  }
+
+  // Nothing more can happen until the host acts, so the clock may stop.
+  bool is_idle() const { return idle_cycles_ > 16; }
+
+  bool take_interrupt() { return std::exchange(has_interrupt_, false); }
+
+  void flush_waves() {
+    for (Socket& socket : sockets_) {
+      if (socket.region) socket.region->flush_waves();
+    }
+  }
+
+ private:
+  // Far longer than a reset waits for the slowest memory that can be set.
+  static constexpr unsigned kPatience = 1'000'000;
+
+  struct Socket {
+    std::unique_ptr<Region> region;
+    RegionPins pins;
+    AxiChecker checker;
+    bool is_loading = false;
+  };
+
+  struct Bank {
+    MemoryChannel memory;
+    Axi bus;
+    AxiChecker checker;
+  };
+
+  static VerilatedContext* configure(VerilatedContext& context) {
+    context.threads(1);
+    context.randReset(2);
+    context.randSeed(1);
+    return &context;
+  }
+
+  uint64_t await(Channel<uint64_t>& response) {
+    response.ready = true;
+    for (unsigned waited = 0; waited < kPatience; waited++) {
+      idle_cycles_ = 0;
+      tick();
+      for (auto* request : {&host_.ar, &host_.aw, &host_.w}) request->valid &= !request->ready;
+      if (response.valid) return response.payload;
+    }
+    throw std::runtime_error("a region does not answer on its control port");
+  }
+
+  // What the shell drives towards the regions comes from registers, so one pass settles everything.
+  void tick() {
+    const uint64_t now = cycle_ * period_;
+    for (unsigned index = 0; index < REGIONS; index++) settle(index, now);
+    for (unsigned index = 0; index < CHANNELS; index++) {
+      MOVE_RESPONSES(put, shell_.memory, index, channels_[index].bus);
+    }
+    PUT_LITE_REQUESTS(shell_.host, host_);
+    shell_.clk_i = 0;
+    shell_.eval();
+    if (!shell_.rst_i) sample();
+    shell_.clk_i = 1;
+    shell_.eval();
+    for (Socket& socket : sockets_) {
+      if (socket.region) socket.region->rise(now + period_ / 2);
+    }
+    cycle_++;
+  }
+
+  void settle(unsigned index, uint64_t now) {
+    Socket& socket = sockets_[index];
+    RegionPins& pins = socket.pins;
+    if (socket.region) {
+      MOVE_RESPONSES(get, shell_.region, index, pins.memory);
+      MOVE_LITE_REQUEST_FLAGS(get, shell_.control, index, pins.control);
+      pins.control.ar.payload = shell_.control_araddr;
+      pins.control.aw.payload = shell_.control_awaddr;
+      pins.control.w.payload = uint64_t(shell_.control_wstrb) << 32 | shell_.control_wdata;
+      socket.region->settle(pins, now);
+    } else if (socket.is_loading) {
+      Axi& memory = pins.memory;
+      for (bool* flag : {&memory.ar.valid, &memory.aw.valid, &memory.w.valid, &pins.control.r.valid, &pins.interrupt}) {
+        *flag = noise_() % 2;
+      }
+    } else {
+      return;
+    }
+    MOVE_REQUESTS(put, shell_.region, index, pins.memory);
+    MOVE_LITE_RESPONSE_FLAGS(put, shell_.control, index, pins.control);
+    put<32>(shell_.control_rdata, index, pins.control.r.payload);
+    put<2>(shell_.control_rresp, index, pins.control.r.payload >> 32);
+    put<1>(shell_.region_interrupt_i, index, pins.interrupt);
+  }
+
+  void sample() {
+    GET_LITE_RESPONSES(shell_.host, host_);
+    has_interrupt_ |= shell_.interrupt_o != 0;
+    bool is_busy = false, is_asked = false;
+    for (Socket& socket : sockets_) {
+      if (!socket.region || socket.pins.reset) continue;
+      socket.checker.observe(socket.pins.memory);
+      socket.checker.observe(socket.pins.control);
+      is_busy |= socket.pins.busy;
+      is_asked |= !socket.checker.is_idle();
+    }
+    for (unsigned index = 0; index < CHANNELS; index++) {
+      Bank& channel = channels_[index];
+      MOVE_REQUESTS(get, shell_.memory, index, channel.bus);
+      if (!is_asked && (channel.bus.ar.valid || channel.bus.aw.valid)) {
+        throw std::runtime_error("the shell made a request that no region did");
+      }
+      channel.checker.observe(channel.bus);
+      channel.memory.step(channel.bus, cycle_);
+    }
+    idle_cycles_ = is_busy || is_asked ? 0 : idle_cycles_ + 1;
+  }
+
+  VerilatedContext context_;
+  Vmodel shell_;
+  std::vector<Socket> sockets_;
+  std::vector<Bank> channels_;
+  Lite host_{};
+  std::minstd_rand noise_;
+  uint64_t period_, cycle_ = 0, idle_cycles_ = 0;
+  bool has_interrupt_ = false;
+};

@@ -1,0 +1,78 @@
+// Watches one AXI4 or AXI4-Lite port, and throws at the first breach of the protocol.
+#pragma once
+
+#include <deque>
+#include <stdexcept>
+#include <string>
+
+#include "pins.h"
+
+class AxiChecker {
+ public:
+  AxiChecker(std::string name, unsigned bus_bytes) : name_(std::move(name)), bus_bytes_(bus_bytes) {}
+
+  // Takes the signals as they are at a rising edge.
+  void observe(const Axi& now) {
+    check_held(before_, now);
+    require(!now.r.valid || !reads_.empty(), "read data that nobody asked for");
+    require(!now.b.valid || responses_due_ > 0, "a write response before the write's last beat");
+    if (now.r.fires()) {
+      require(now.r.payload.last == (reads_.front() == 1), "RLAST on the wrong beat");
+      if (--reads_.front() == 0) reads_.pop_front();
+    }
+    if (now.b.fires()) responses_due_--;
+    if (now.ar.fires()) reads_.push_back(beats_of(now.ar.payload));
+    if (now.aw.fires()) announced_.push_back(beats_of(now.aw.payload));
+    // Data may come before its address.
+    if (now.w.fires()) lasts_.push_back(now.w.payload.last);
+    for (; !announced_.empty() && !lasts_.empty(); lasts_.pop_front()) {
+      require(lasts_.front() == (announced_.front() == 1), "WLAST on the wrong beat");
+      if (--announced_.front() == 0) {
+        announced_.pop_front();
+        responses_due_++;
+      }
+    }
+    before_ = now;
+  }
+
+  void observe(const Lite& now) {
+    check_held(lite_before_, now);
+    lite_before_ = now;
+  }
+
+  bool is_idle() const {
+    return reads_.empty() && announced_.empty() && lasts_.empty() && responses_due_ == 0;
+  }
+
+ private:
+  template <class Port>
+  void check_held(const Port& before, const Port& now) const {
+    const auto is_held = [](const auto& then, const auto& channel) {
+      return !then.valid || then.ready || (channel.valid && channel.payload == then.payload);
+    };
+    require(is_held(before.ar, now.ar), "AR changed while it waited");
+    require(is_held(before.aw, now.aw), "AW changed while it waited");
+    require(is_held(before.w, now.w), "W changed while it waited");
+    require(is_held(before.r, now.r), "R changed while it waited");
+    require(is_held(before.b, now.b), "B changed while it waited");
+  }
+
+  uint64_t beats_of(const Burst& burst) const {
+    require(burst.address % bus_bytes_ == 0, "a burst that is not aligned to the bus");
+    require(burst.address % 4096 + (burst.length + 1) * bus_bytes_ <= 4096, "a burst across 4 KiB");
+    return burst.length + 1;
+  }
+
+  void require(bool holds, const char* breach) const {
+    if (!holds) throw std::runtime_error("the AXI checker saw " + std::string(breach) + " at " + name_);
+  }
+
+  std::string name_;
+  unsigned bus_bytes_;
+  Axi before_{};
+  Lite lite_before_{};
+  // The beats still to come of each burst.
+  std::deque<uint64_t> reads_, announced_;
+  std::deque<bool> lasts_;
+  uint64_t responses_due_ = 0;
+};

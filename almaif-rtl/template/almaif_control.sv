@@ -1,0 +1,112 @@
+// The AlmaIF memory map behind an AXI4-Lite port:
+//
+//   0x00000  registers
+//   0x04000  configuration memory, for the firmware; it reads as zeros
+//   0x80000  local memory: data memory, and after it the queue
+//
+// A reset is acknowledged only once the bus is quiet, so that memory is safe to reuse after it.
+`include "almaif_axi.svh"
+
+module almaif_control #(
+    parameter int LocalSize = 16384,
+    parameter int QueueSize = 2048,
+    parameter logic IsOnChip = 1'b0,
+    parameter logic [127:0] Identity = '0
+) (
+    input  logic                                clk_i,
+    input  logic                                rst_i,
+    // The window's address, as accelerators see it. It is aligned to the window's size.
+    input  logic [almaif_pkg::AddressWidth-1:0] base_i,
+    `ALMAIF_LITE_PORTS(control, input, output, 1, almaif_pkg::WindowBits),
+    output logic                                is_reset_o,
+    output logic                                is_paused_o,
+    output logic [                        63:0] cycles_o,
+    input  logic                                is_quiet_i,
+    input  logic                                is_busy_i,
+    input  logic [                        31:0] counter_i,
+    // Both memories take an access at once. A read's data comes in the next cycle.
+    output logic                                code_write_o,
+    output logic                                local_request_o,
+    output logic [  almaif_pkg::WindowBits-1:0] address_o,
+    output logic [                         3:0] strobe_o,
+    output logic [                        31:0] data_o,
+    input  logic [                        31:0] local_data_i
+);
+  typedef enum logic [1:0] {Idle, Access, Settle, Answer} state_e;
+  localparam int Bits = almaif_pkg::WindowBits;
+
+  state_e state_q;
+  logic is_write_q, is_local, is_register, takes_write;
+  logic [63:0] origin;
+  logic [31:0] register;
+
+  assign takes_write = state_q == Idle && control_awvalid && control_wvalid;
+  assign {control_awready, control_wready} = {2{takes_write}};
+  assign control_arready = state_q == Idle && !takes_write;
+  assign control_bvalid = state_q == Answer && is_write_q;
+  assign control_rvalid = state_q == Answer && !is_write_q;
+  assign {control_bresp, control_rresp} = '0;
+
+  assign is_local = address_o / Bits'(LocalSize) == Bits'(almaif_pkg::LocalStart / LocalSize);
+  assign is_register = address_o[Bits-1:10] == '0;
+  assign local_request_o = state_q == Access && is_local && (!is_write_q || strobe_o != '0);
+  assign code_write_o = state_q == Access && is_write_q && is_reset_o
+      && address_o / Bits'(almaif_pkg::FirmwareSize) == Bits'(almaif_pkg::FirmwareStart / almaif_pkg::FirmwareSize);
+
+  assign origin = IsOnChip ? '0 : 64'(base_i) >> Bits << Bits;
+  always_comb begin
+    case ({22'b0, address_o[9:2], 2'b00})
+      almaif_pkg::RegStatus: register = 32'({is_reset_o, is_paused_o, !is_busy_i});
+      almaif_pkg::RegCounter: register = counter_i;
+      almaif_pkg::RegCycles: register = cycles_o[31:0];
+      almaif_pkg::RegCycles + 4: register = cycles_o[63:32];
+      almaif_pkg::RegVersion: register = almaif_pkg::Version;
+      almaif_pkg::RegCores: register = 1;
+      almaif_pkg::RegControlSize: register = almaif_pkg::ControlSize;
+      almaif_pkg::RegConfigurationSize: register = almaif_pkg::FirmwareSize;
+      almaif_pkg::RegConfigurationStart: register = origin[31:0] | almaif_pkg::FirmwareStart;
+      almaif_pkg::RegQueueSize: register = QueueSize;
+      almaif_pkg::RegQueueStart: register = origin[31:0] | (almaif_pkg::LocalStart + LocalSize - QueueSize);
+      almaif_pkg::RegDataSize: register = LocalSize - QueueSize;
+      almaif_pkg::RegDataStart: register = origin[31:0] | almaif_pkg::LocalStart;
+      almaif_pkg::RegConfigurationStart + 4, almaif_pkg::RegQueueStart + 4, almaif_pkg::RegDataStart + 4: register = origin[63:32];
+      almaif_pkg::RegFeatures: register = IsOnChip ? 0 : almaif_pkg::FeatureBusMaster;
+      almaif_pkg::RegFeatures + 4: register = almaif_pkg::FeaturesHigh;
+      almaif_pkg::RegPointerSize: register = 8;
+      almaif_pkg::RegImage: register = Identity[31:0];
+      almaif_pkg::RegImage + 4: register = Identity[63:32];
+      almaif_pkg::RegImage + 8: register = Identity[95:64];
+      almaif_pkg::RegImage + 12: register = Identity[127:96];
+      default: register = '0;
+    endcase
+  end
+
+  always_ff @(posedge clk_i) begin
+    cycles_o <= cycles_o + 1'b1;
+    case (state_q)
+      Idle: begin
+        is_write_q <= takes_write;
+        address_o <= takes_write ? control_awaddr : control_araddr;
+        {strobe_o, data_o} <= {takes_write ? control_wstrb : 4'b0, control_wdata};
+        if (takes_write || control_arvalid) state_q <= Access;
+      end
+      Access: begin
+        if (strobe_o[0] && address_o == Bits'(almaif_pkg::RegCommand)) begin
+          if (data_o[7:0] == 8'(almaif_pkg::CommandReset)) is_reset_o <= 1'b1;
+          if (data_o[7:0] == 8'(almaif_pkg::CommandRun)) {is_reset_o, is_paused_o} <= '0;
+          if (data_o[7:0] == 8'(almaif_pkg::CommandPause)) is_paused_o <= 1'b1;
+        end
+        state_q <= Settle;
+      end
+      Settle: begin
+        control_rdata <= is_local ? local_data_i : is_register ? register : '0;
+        if (!is_reset_o || is_quiet_i) state_q <= Answer;
+      end
+      default: if (is_write_q ? control_bready : control_rready) state_q <= Idle;
+    endcase
+    if (rst_i) begin
+      state_q <= Idle;
+      {is_reset_o, is_paused_o, cycles_o} <= {2'b10, 64'b0};
+    end
+  end
+endmodule

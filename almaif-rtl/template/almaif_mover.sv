@@ -1,0 +1,132 @@
+// All that moves a launch's data: the DMA engines and the word port on one AXI4 port, and a sequencer
+// for each kernel. Lanes has eight bits for each kernel, and Sizes has each one's sequencer's Sizes.
+`include "almaif_axi.svh"
+
+module almaif_mover #(
+    parameter int DataWidth = 64,
+    parameter int Kernels = 1,
+    parameter int Readers = 1,
+    parameter int Writers = 1,
+    parameter logic [Kernels*8-1:0] Lanes = 8'd2,
+    parameter logic [Kernels*(Readers+Writers)*4-1:0] Sizes = 8'h11
+) (
+    input  logic                                                  clk_i,
+    input  logic                                                  rst_i,
+    // The launch. Everything is set a cycle before its kernel's bit of run_i, and stays.
+    input  logic [                                   Kernels-1:0] kernel_i,
+    input  logic                                                  run_i,
+    input  logic [(Readers+Writers)*almaif_pkg::AddressWidth-1:0] bases_i,
+    input  logic [                                          31:0] start_i,
+    input  logic [                                          31:0] first_i,
+    input  logic [                                          31:0] last_i,
+    input  logic [                                          31:0] read_last_i,
+    output logic                                                  is_over_o,
+    output logic                                                  is_quiet_o,
+    output logic                                                  error_o,
+    // The word port.
+    input  logic                                                  word_valid_i,
+    output logic                                                  word_ready_o,
+    input  logic [                  almaif_pkg::AddressWidth-1:0] word_address_i,
+    input  logic [                                           3:0] word_strobe_i,
+    input  logic [                                          31:0] word_data_i,
+    output logic                                                  reply_valid_o,
+    output logic [                                          31:0] reply_data_o,
+    // Each kernel's datapath. Its lane masks are in the low bits of 64.
+    output logic [                                   Kernels-1:0] in_valid_o,
+    input  logic [                                   Kernels-1:0] in_ready_i,
+    output logic [                 Kernels*Readers*DataWidth-1:0] in_data_o,
+    output logic [                                Kernels*64-1:0] inside_o,
+    input  logic [                                   Kernels-1:0] out_valid_i,
+    output logic [                                   Kernels-1:0] out_ready_o,
+    input  logic [                 Kernels*Writers*DataWidth-1:0] out_data_i,
+    output logic [                                Kernels*64-1:0] own_o,
+    `ALMAIF_MANAGER(m, DataWidth)
+);
+  localparam int Streams = Readers + Writers;
+  localparam int AddressWidth = almaif_pkg::AddressWidth;
+  localparam int Bytes = DataWidth / 8;
+  // What a sequencer tells the engines, as one vector.
+  localparam int Orders = Writers * (DataWidth + Bytes + 1) + Streams * 65 + Readers + 1;
+
+  logic [Kernels*Orders-1:0] all_orders;
+  logic [Orders-1:0] orders;
+  logic [Streams-1:0] is_used, is_quiet;
+  logic [Streams:0] errors;
+  logic [Streams*32-1:0] first_beat, last_beat;
+  logic [Readers-1:0] read_valid, read_ready;
+  logic [Readers*DataWidth-1:0] read_data;
+  logic [Writers-1:0] write_valid, write_ready;
+  logic [Writers*DataWidth-1:0] write_data;
+  logic [Writers*Bytes-1:0] write_strobe;
+  `ALMAIF_READ_WIRES(reads, Readers + 1, Readers + 1, 1, DataWidth)
+  `ALMAIF_WRITE_WIRES(writes, Writers + 1, Writers + 1, 1, DataWidth)
+
+  for (genvar k = 0; k < Kernels; k++) begin : g_kernel
+    localparam int KernelLanes = 32'(Lanes[k*8+:8]);
+    logic [KernelLanes-1:0] is_inside, is_own;
+    logic [Streams-1:0] uses;
+    logic [Streams*32-1:0] firsts, lasts;
+    logic [Readers-1:0] takes;
+    logic [Writers-1:0] gives;
+    logic [Writers*DataWidth-1:0] data;
+    logic [Writers*Bytes-1:0] strobes;
+    logic is_over;
+
+    almaif_sequencer #(
+        .DataWidth(DataWidth), .Lanes(KernelLanes), .Readers(Readers), .Writers(Writers),
+        .Sizes(Sizes[k*Streams*4+:Streams*4])
+    ) sequencer (
+        .clk_i, .run_i(run_i && kernel_i[k]), .start_i, .first_i, .last_i, .read_last_i, .is_over_o(is_over),
+        .is_used_o(uses), .first_beat_o(firsts), .last_beat_o(lasts),
+        .read_valid_i(read_valid), .read_ready_o(takes), .read_data_i(read_data),
+        .write_valid_o(gives), .write_ready_i(write_ready), .write_data_o(data), .write_strobe_o(strobes),
+        .in_valid_o(in_valid_o[k]), .in_ready_i(in_ready_i[k]),
+        .in_data_o(in_data_o[k*Readers*DataWidth+:Readers*DataWidth]), .inside_o(is_inside),
+        .out_valid_i(out_valid_i[k]), .out_ready_o(out_ready_o[k]),
+        .out_data_i(out_data_i[k*Writers*DataWidth+:Writers*DataWidth]), .own_o(is_own)
+    );
+    assign inside_o[k*64+:64] = 64'(is_inside);
+    assign own_o[k*64+:64] = 64'(is_own);
+    assign all_orders[k*Orders+:Orders] = {is_over, uses, takes, gives, strobes, firsts, lasts, data};
+  end
+
+  always_comb begin
+    orders = all_orders[Orders-1:0];
+    for (int k = 1; k < Kernels; k++) if (kernel_i[k]) orders = all_orders[k*Orders+:Orders];
+  end
+  assign {is_over_o, is_used, read_ready, write_valid, write_strobe, first_beat, last_beat, write_data} = orders;
+  assign is_quiet_o = is_quiet == '1 && word_ready_o;
+  assign error_o = errors != '0;
+
+  for (genvar i = 0; i < Readers; i++) begin : g_reader
+    almaif_reader #(.DataWidth(DataWidth)) reader (
+        .clk_i, .rst_i, .run_i(run_i && is_used[i] && !is_over_o), .base_i(bases_i[i*AddressWidth+:AddressWidth]),
+        .first_i(first_beat[i*32+:32]), .last_i(last_beat[i*32+:32]),
+        .valid_o(read_valid[i]), .ready_i(read_ready[i]), .data_o(read_data[i*DataWidth+:DataWidth]),
+        .is_quiet_o(is_quiet[i]), .error_o(errors[i]), `ALMAIF_READ_AT(m, reads, i, 0, DataWidth)
+    );
+  end
+
+  for (genvar i = 0; i < Writers; i++) begin : g_writer
+    localparam int Stream = Readers + i;
+    almaif_writer #(.DataWidth(DataWidth)) writer (
+        .clk_i, .rst_i, .run_i(run_i && is_used[Stream]), .base_i(bases_i[Stream*AddressWidth+:AddressWidth]),
+        .first_i(first_beat[Stream*32+:32]), .last_i(last_beat[Stream*32+:32]),
+        .valid_i(write_valid[i]), .ready_o(write_ready[i]), .data_i(write_data[i*DataWidth+:DataWidth]),
+        .strobe_i(write_strobe[i*Bytes+:Bytes]), .is_quiet_o(is_quiet[Stream]), .error_o(errors[Stream]),
+        `ALMAIF_WRITE_AT(m, writes, i, 0, DataWidth)
+    );
+  end
+
+  almaif_word_port #(.DataWidth(DataWidth)) word_port (
+      .clk_i, .rst_i, .valid_i(word_valid_i), .ready_o(word_ready_o), .address_i(word_address_i),
+      .strobe_i(word_strobe_i), .data_i(word_data_i), .reply_valid_o, .reply_data_o, .error_o(errors[Streams]),
+      `ALMAIF_READ_AT(m, reads, Readers, 0, DataWidth), `ALMAIF_WRITE_AT(m, writes, Writers, 0, DataWidth)
+  );
+  almaif_read_mux #(.Ports(Readers + 1), .DataWidth(DataWidth)) read_mux (
+      .clk_i, .rst_i, `ALMAIF_READ(s, reads), `ALMAIF_READ(m, m)
+  );
+  almaif_write_mux #(.Ports(Writers + 1), .DataWidth(DataWidth)) write_mux (
+      .clk_i, .rst_i, `ALMAIF_WRITE(s, writes), `ALMAIF_WRITE(m, m)
+  );
+endmodule

@@ -1,0 +1,80 @@
+// Runs the firmware: sixteen 32-bit registers, an instruction a cycle, and two for a load or a taken
+// branch. An instruction is {operation, d, a, b, immediate} in 4, 4, 4, 4 and 16 bits. Arithmetic
+// takes the immediate if b is 0, and firmware keeps register 0 at zero. In and Out wait for the port.
+module almaif_processor #(
+    parameter int CodeBits = $clog2(almaif_pkg::FirmwareSize / 4)
+) (
+    input  logic                clk_i,
+    input  logic                rst_i,
+    input  logic                code_write_i,
+    input  logic [CodeBits-1:0] code_address_i,
+    input  logic [        31:0] code_i,
+    output logic [CodeBits-1:0] counter_o,
+    // Of local memory or of a port.
+    output logic [        31:0] address_o,
+    output logic                load_o,
+    input  logic                load_grant_i,
+    input  logic [        31:0] load_data_i,
+    output logic                in_o,
+    output logic                out_o,
+    input  logic                port_ready_i,
+    input  logic [        31:0] in_data_i,
+    output logic [        31:0] out_data_o
+);
+  // The firmware is written only in reset.
+  (* no_rw_check *) logic [31:0] code[2**CodeBits];
+  logic [31:0] registers[16];
+  logic [31:0] instruction_q, a, b, immediate, operand, result;
+  logic [32:0] sum;
+  logic [3:0] operation, d_index, a_index, b_index;
+  logic is_valid_q, is_loaded_q, is_branch, subtracts, is_taken, is_waiting;
+
+  assign {operation, d_index, a_index, b_index} = instruction_q[31:16];
+  assign immediate = {{16{instruction_q[15]}}, instruction_q[15:0]};
+  assign a = registers[a_index];
+  assign b = registers[b_index];
+  assign is_branch = operation >= almaif_pkg::OpIfEqual;
+  assign subtracts = is_branch || operation == almaif_pkg::OpSubtract;
+  assign operand = !is_branch && (b_index == '0 || operation == almaif_pkg::OpOut) ? immediate : b;
+  assign sum = {1'b0, a} + {1'b0, subtracts ? ~operand : operand} + 33'(subtracts);
+
+  assign {address_o, out_data_o} = {sum[31:0], b};
+  assign load_o = is_valid_q && operation == almaif_pkg::OpLoad && !is_loaded_q;
+  assign in_o = is_valid_q && operation == almaif_pkg::OpIn;
+  assign out_o = is_valid_q && operation == almaif_pkg::OpOut;
+  assign is_waiting = load_o || ((in_o || out_o) && !port_ready_i);
+
+  always_comb begin
+    {result, is_taken} = {sum[31:0], 1'b0};
+    case (operation)
+      almaif_pkg::OpAnd: result = a & operand;
+      almaif_pkg::OpHalve: result = a >> 1;
+      almaif_pkg::OpUpper: result = immediate << 16;
+      almaif_pkg::OpLoad: result = load_data_i;
+      almaif_pkg::OpIn: result = in_data_i;
+      almaif_pkg::OpIfEqual: is_taken = a == b;
+      almaif_pkg::OpIfUnequal: is_taken = a != b;
+      almaif_pkg::OpIfBelow: is_taken = !sum[32];
+      almaif_pkg::OpIfNotBelow: is_taken = sum[32];
+      default: ;
+    endcase
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (code_write_i) code[code_address_i] <= code_i;
+    if (!is_waiting) instruction_q <= code[counter_o];
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (is_valid_q && !is_waiting && !is_branch && !out_o) registers[d_index] <= result;
+  end
+
+  always_ff @(posedge clk_i) begin
+    is_loaded_q <= load_o && load_grant_i;
+    if (!is_waiting) begin
+      counter_o  <= is_valid_q && is_taken ? immediate[CodeBits-1:0] : counter_o + 1'b1;
+      is_valid_q <= !(is_valid_q && is_taken);
+    end
+    if (rst_i) {counter_o, is_valid_q, is_loaded_q} <= '0;
+  end
+endmodule

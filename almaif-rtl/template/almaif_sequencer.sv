@@ -1,0 +1,125 @@
+// Stands between the DMA engines and one datapath, and turns beats into groups of Lanes items and back.
+//
+// Groups are aligned to item 0. The datapath is fed from the group that holds start_i onwards, without
+// end: past read_last_i the data means nothing. Its groups come out in the same order, and strobes keep
+// the items first_i to last_i. Sizes has four bits for each reader and then each writer: the bytes of
+// its element, or 0 if the kernel does not use it.
+module almaif_sequencer #(
+    parameter int DataWidth = 64,
+    parameter int Lanes = 2,
+    parameter int Readers = 1,
+    parameter int Writers = 1,
+    parameter logic [(Readers+Writers)*4-1:0] Sizes = 8'h11
+) (
+    input  logic                              clk_i,
+    input  logic                              run_i,
+    input  logic [                      31:0] start_i,
+    input  logic [                      31:0] first_i,
+    input  logic [                      31:0] last_i,
+    input  logic [                      31:0] read_last_i,
+    output logic                              is_over_o,
+    // The engines.
+    output logic [       Readers+Writers-1:0] is_used_o,
+    output logic [  (Readers+Writers)*32-1:0] first_beat_o,
+    output logic [  (Readers+Writers)*32-1:0] last_beat_o,
+    input  logic [               Readers-1:0] read_valid_i,
+    output logic [               Readers-1:0] read_ready_o,
+    input  logic [     Readers*DataWidth-1:0] read_data_i,
+    output logic [               Writers-1:0] write_valid_o,
+    input  logic [               Writers-1:0] write_ready_i,
+    output logic [     Writers*DataWidth-1:0] write_data_o,
+    output logic [   Writers*DataWidth/8-1:0] write_strobe_o,
+    // The datapath. Each stream's group is in the low bits of its DataWidth.
+    output logic                              in_valid_o,
+    input  logic                              in_ready_i,
+    output logic [     Readers*DataWidth-1:0] in_data_o,
+    output logic [                 Lanes-1:0] inside_o,
+    input  logic                              out_valid_i,
+    output logic                              out_ready_o,
+    input  logic [     Writers*DataWidth-1:0] out_data_i,
+    output logic [                 Lanes-1:0] own_o
+);
+  localparam int LaneBits = $clog2(Lanes);
+  localparam int Bytes = DataWidth / 8;
+
+  logic [31-LaneBits:0] in_group_q, out_group_q;
+  logic is_read_q, has_begun_q, is_last_in, is_first, is_last, is_kept, is_fed, is_taken, unused;
+
+  function automatic logic [Lanes-1:0] lanes_up_to(input logic [31:0] item);
+    lanes_up_to = ~({Lanes{1'b1}} << 1 << (item % Lanes));
+  endfunction
+
+  assign unused = ^{out_data_i, read_data_i, start_i};
+  assign is_last_in = in_group_q == read_last_i[31:LaneBits];
+  assign in_valid_o = run_i && (is_read_q || (read_valid_i | ~is_used_o[Readers-1:0]) == '1);
+  assign is_fed = in_valid_o && in_ready_i;
+  assign inside_o = is_read_q ? '0 : is_last_in ? lanes_up_to(read_last_i) : '1;
+
+  assign is_first = out_group_q == first_i[31:LaneBits];
+  assign is_last = out_group_q == last_i[31:LaneBits];
+  assign is_kept = is_first || has_begun_q;
+  assign own_o = {Lanes{is_kept}} & (is_first ? ~(lanes_up_to(first_i) >> 1) : '1) & (is_last ? lanes_up_to(last_i) : '1);
+  assign out_ready_o = run_i && !is_over_o && (write_valid_o & ~write_ready_i) == '0;
+  assign is_taken = out_valid_i && out_ready_o;
+
+  always_ff @(posedge clk_i) begin
+    if (is_fed) begin
+      in_group_q <= in_group_q + 1'b1;
+      if (is_last_in) is_read_q <= 1'b1;
+    end
+    if (is_taken) begin
+      out_group_q <= out_group_q + 1'b1;
+      {has_begun_q, is_over_o} <= {is_kept, is_last};
+    end
+    if (!run_i) begin
+      {in_group_q, out_group_q} <= {2{start_i[31:LaneBits]}};
+      {is_read_q, has_begun_q, is_over_o} <= '0;
+    end
+  end
+
+  for (genvar stream = 0; stream < Readers + Writers; stream++) begin : g_stream
+    localparam logic IsUsed = Sizes[stream*4+:4] != 0;
+    localparam int Size = IsUsed ? 32'(Sizes[stream*4+:4]) : Bytes / Lanes;
+    localparam int GroupBytes = Lanes * Size;
+    localparam int Groups = Bytes / GroupBytes;
+
+    assign is_used_o[stream] = IsUsed;
+    assign first_beat_o[stream*32+:32] = (stream < Readers ? start_i : first_i) >> $clog2(Bytes / Size);
+    assign last_beat_o[stream*32+:32] = (stream < Readers ? read_last_i : last_i) >> $clog2(Bytes / Size);
+
+    if (stream < Readers) begin : g_unpack
+      logic [DataWidth-1:0] beat;
+      logic [31:0] place;
+
+      assign beat = read_data_i[stream*DataWidth+:DataWidth];
+      assign place = 32'(in_group_q) & (Groups - 1);
+      assign in_data_o[stream*DataWidth+:DataWidth] = DataWidth'(beat[place*GroupBytes*8+:GroupBytes*8]);
+      assign read_ready_o[stream] = is_fed && place == Groups - 1;
+    end else begin : g_pack
+      localparam int Writer = stream - Readers;
+      logic [DataWidth-1:0] beat_q;
+      logic [Bytes-1:0] strobe_q;
+      logic [GroupBytes-1:0] strobe;
+      logic [31:0] place;
+      logic is_full_q;
+
+      assign place = 32'(out_group_q) & (Groups - 1);
+      always_comb for (int i = 0; i < GroupBytes; i++) strobe[i] = own_o[i/Size];
+      always_ff @(posedge clk_i) begin
+        if (!run_i || (is_full_q && write_ready_i[Writer])) {is_full_q, strobe_q} <= '0;
+        if (is_taken && is_kept && IsUsed) begin
+          for (int i = 0; i < Groups; i++) begin
+            if (place == i) begin
+              beat_q[i*GroupBytes*8+:GroupBytes*8] <= out_data_i[Writer*DataWidth+:GroupBytes*8];
+              strobe_q[i*GroupBytes+:GroupBytes] <= strobe;
+            end
+          end
+          is_full_q <= is_last || place == Groups - 1;
+        end
+      end
+      assign write_valid_o[Writer] = is_full_q;
+      assign write_data_o[Writer*DataWidth+:DataWidth] = beat_q;
+      assign write_strobe_o[Writer*Bytes+:Bytes] = strobe_q;
+    end
+  end
+endmodule

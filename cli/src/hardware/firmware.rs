@@ -1,0 +1,409 @@
+//! An image's firmware: it reads packets, and sets up each launch from its kernel's description.
+//! Whatever it cannot run as asked gets a failure completion.
+
+use almacl::boards::rtl::WINDOW_BITS;
+use almacl::kernels::{Extent, Kind, Shape};
+use almacl::wire::{Record, header, queue};
+use anyhow::Result;
+
+use super::design::{ADDRESS_BITS, Datapath, Design, Route};
+use super::isa::Op::{
+    Add, And, Halve, IfBelow, IfEqual, IfNotBelow, IfUnequal, In, Load, Subtract,
+};
+use super::isa::{Assembler, Label, Port, Register, ZERO};
+use super::manifest::Halo;
+
+const ONE: Register = Register(1);
+const PACKET: Register = Register(2);
+const ARGUMENTS: Register = Register(3);
+const WIDTH: Register = Register(4);
+const HEIGHT: Register = Register(5);
+const ITEMS: Register = Register(6);
+/// The slice.
+const FIRST: Register = Register(7);
+const LAST: Register = Register(8);
+/// An address.
+const LOW: Register = Register(9);
+const HIGH: Register = Register(10);
+const A: Register = Register(11);
+const B: Register = Register(12);
+const C: Register = Register(13);
+const D: Register = Register(14);
+const E: Register = Register(15);
+
+struct Firmware<'a> {
+    design: &'a Design,
+    fail: Label,
+    succeed: Label,
+}
+
+pub fn build(design: &Design) -> Result<Vec<u8>> {
+    let code = &mut Assembler::default();
+    let firmware = Firmware { design, fail: code.label(), succeed: code.label() };
+    let [barrier, multiply, counted, sliced, ranged, finish] = [(); 6].map(|()| code.label());
+    code.with(And, ZERO, ZERO, 0);
+    code.constant(ONE, 1);
+
+    // A whole 1-D launch, the commonest, takes no branch until its kernel is known.
+    let next = code.here();
+    code.input(PACKET, Port::Packet);
+    load_field(code, E, 0);
+    code.with(And, A, E, header::DISPATCH as i32);
+    code.branch(IfEqual, A, ZERO, barrier);
+    load_field(code, WIDTH, queue::GRID_WORD);
+    load_field(code, HEIGHT, queue::GRID_WORD + 1);
+    load_field(code, D, queue::GRID_WORD + 2);
+    code.copy(ITEMS, WIDTH);
+    code.branch(IfUnequal, HEIGHT, ONE, multiply);
+    code.branch(IfUnequal, D, ONE, multiply);
+    code.place(counted);
+    code.copy(FIRST, ZERO);
+    code.compute(Subtract, LAST, ITEMS, ONE);
+    code.with(And, A, E, header::SLICED as i32);
+    code.branch(IfUnequal, A, ZERO, sliced);
+    code.place(ranged);
+    load_field(code, ARGUMENTS, queue::ARGUMENTS_WORD);
+    load_field(code, LOW, queue::KERNEL_WORD);
+    load_field(code, HIGH, queue::KERNEL_WORD + 1);
+    design
+        .datapaths
+        .iter()
+        .enumerate()
+        .for_each(|(index, datapath)| firmware.kernel(code, index, datapath));
+
+    code.place(firmware.fail);
+    code.input(A, Port::Outcome);
+    code.constant(A, Record::FAILURE);
+    code.jump(finish);
+    code.place(firmware.succeed);
+    code.input(A, Port::Outcome);
+    code.branch(IfUnequal, A, ZERO, firmware.fail);
+    code.constant(A, Record::SUCCESS);
+    code.place(finish);
+    code.output(Port::Finish, A);
+    code.jump(next);
+
+    code.place(multiply);
+    [HEIGHT, D].into_iter().for_each(|side| firmware.multiply_items(code, side));
+    code.jump(counted);
+    code.place(sliced);
+    firmware.slice(code);
+    code.jump(ranged);
+    code.place(barrier);
+    firmware.barrier(code);
+    std::mem::take(code).finish()
+}
+
+impl Firmware<'_> {
+    fn multiply_items(&self, code: &mut Assembler, factor: Register) {
+        let done = code.label();
+        code.copy(A, ITEMS);
+        code.copy(B, factor);
+        code.copy(ITEMS, ZERO);
+        let again = code.here();
+        code.compute(And, C, B, ONE);
+        code.unless(IfEqual, C, ZERO, |code| {
+            code.compute(Add, ITEMS, ITEMS, A);
+            code.branch(IfBelow, ITEMS, A, self.fail);
+        });
+        code.compute(Halve, B, B, ZERO);
+        code.branch(IfEqual, B, ZERO, done);
+        code.copy(C, A);
+        code.double(A, 1);
+        code.branch(IfNotBelow, A, C, again);
+        code.jump(self.fail);
+        code.place(done);
+    }
+
+    fn slice(&self, code: &mut Assembler) {
+        load_field(code, FIRST, queue::SLICE_WORD);
+        load_field(code, A, queue::SLICE_WORD + 1);
+        code.branch(IfEqual, A, ZERO, self.fail);
+        code.branch(IfNotBelow, FIRST, ITEMS, self.fail);
+        code.compute(Subtract, B, ITEMS, FIRST);
+        code.branch(IfBelow, B, A, self.fail);
+        code.compute(Add, LAST, FIRST, A);
+        code.compute(Subtract, LAST, LAST, ONE);
+    }
+
+    /// A signal is in local memory or in the board's.
+    fn barrier(&self, code: &mut Assembler) {
+        code.with(And, A, E, header::BARRIER_AND as i32);
+        code.branch(IfEqual, A, ZERO, self.fail);
+        for word in queue::SIGNAL_WORDS.step_by(2) {
+            let [used, far, done] = [(); 3].map(|()| code.label());
+            load_field(code, LOW, word);
+            load_field(code, HIGH, word + 1);
+            code.branch(IfUnequal, HIGH, ZERO, used);
+            code.branch(IfEqual, LOW, ZERO, done);
+            code.place(used);
+            if self.design.on_chip.is_none() {
+                code.input(A, Port::WindowHigh);
+                code.branch(IfUnequal, A, HIGH, far);
+                code.input(A, Port::WindowLow);
+                code.compute(Subtract, A, LOW, A);
+                code.constant(B, 1 << WINDOW_BITS);
+                code.branch(IfNotBelow, A, B, far);
+            }
+            let again = code.here();
+            code.with(Load, A, LOW, 0);
+            code.branch(IfEqual, A, ZERO, again);
+            code.jump(done);
+            code.place(far);
+            self.check_address(code, 4);
+            access(code, ZERO);
+            code.input(A, Port::Outcome);
+            code.branch(IfUnequal, A, ZERO, self.fail);
+            code.input(A, Port::Word);
+            code.branch(IfEqual, A, ZERO, far);
+            code.place(done);
+        }
+        code.jump(self.succeed);
+    }
+
+    fn kernel(&self, code: &mut Assembler, index: usize, datapath: &Datapath) {
+        let (description, other) = (&datapath.kernel.description, code.label());
+        for (register, half) in
+            [(LOW, description.id as u32), (HIGH, (description.id >> 32) as u32)]
+        {
+            if half != 0 {
+                code.constant(A, half);
+            }
+            code.branch(IfUnequal, register, if half == 0 { ZERO } else { A }, other);
+        }
+        code.branch(IfEqual, ITEMS, ZERO, self.succeed);
+        code.constant(A, 1 << index);
+        code.output(Port::Kernel, A);
+        if description.shape == Shape::ElementWise {
+            self.skewed_range(code, datapath)
+        } else {
+            self.range(code, datapath)
+        }
+        self.streams(code, datapath);
+        self.parameters(code, datapath);
+        code.output(Port::Run, ZERO);
+        for (_, route, at) in datapath.arguments() {
+            if let Route::State { bytes, result, .. } = route {
+                code.input(A, Port::Outcome);
+                load_pointer(code, at);
+                self.check_address(code, 4);
+                store_words(code, result, bytes);
+            }
+        }
+        code.jump(self.succeed);
+        code.place(other);
+    }
+
+    /// A global offset moves every pointer by the same number of items. Counting items from that many
+    /// earlier, which this leaves in E, makes every buffer start on the bus's grid again.
+    fn skewed_range(&self, code: &mut Assembler, datapath: &Datapath) {
+        match streams(datapath).min_by_key(|&(size, ..)| size) {
+            Some((size, _, at)) => {
+                code.with(Load, E, ARGUMENTS, at as i32);
+                code.with(And, E, E, self.design.width as i32 / 8 - 1);
+                (0..size.ilog2()).for_each(|_| code.compute(Halve, E, E, ZERO));
+            }
+            None => code.copy(E, ZERO),
+        }
+        code.compute(Add, A, FIRST, E);
+        code.compute(Add, B, LAST, E);
+        code.branch(IfBelow, B, E, self.fail);
+        [(Port::Start, A), (Port::First, A), (Port::Last, B), (Port::ReadLast, B)]
+            .into_iter()
+            .for_each(|(port, item)| code.output(port, item));
+    }
+
+    /// Widens the slice by the kernel's halos, and tells the datapath where that starts.
+    fn range(&self, code: &mut Assembler, datapath: &Datapath) {
+        let is_picture = datapath.kernel.description.shape == Shape::Picture;
+        if is_picture {
+            code.branch(IfUnequal, D, ONE, self.fail);
+        }
+        if let Some(most) = datapath.entry.max_width {
+            code.constant(A, most);
+            code.branch(IfBelow, A, WIDTH, self.fail);
+        }
+        code.output(Port::First, FIRST);
+        code.output(Port::Last, LAST);
+        code.compute(Subtract, B, ITEMS, LAST);
+        code.compute(Subtract, B, B, ONE);
+        halo_within(code, datapath.entry.after, B);
+        code.compute(Add, A, LAST, A);
+        code.output(Port::ReadLast, A);
+        halo_within(code, datapath.entry.before, FIRST);
+        code.compute(Subtract, E, FIRST, A);
+        code.with(And, E, E, -(datapath.lanes as i32));
+        code.output(Port::Start, E);
+
+        code.copy(C, E);
+        code.copy(D, ZERO);
+        if is_picture {
+            code.unless(IfBelow, E, WIDTH, divide_by_width);
+        }
+        code.copy(A, ZERO);
+        code.unless(IfUnequal, FIRST, ZERO, |code| code.copy(A, ONE));
+        // In the order of `design::CONTEXT`.
+        for (word, value) in [WIDTH, HEIGHT, ITEMS, E, C, D, A].into_iter().enumerate() {
+            code.output_at(ZERO, Port::Words as usize + word, value);
+        }
+    }
+
+    fn streams(&self, code: &mut Assembler, datapath: &Datapath) {
+        let (readers, mut scaled_to) = (self.design.most(|datapath| datapath.readers), 0);
+        let mut streams = Vec::from_iter(streams(datapath));
+        streams.sort_by_key(|&(size, ..)| size);
+        for &(size, route, at) in &streams {
+            load_pointer(code, at);
+            if datapath.kernel.description.shape == Shape::ElementWise {
+                code.double(E, size.ilog2() - std::mem::replace(&mut scaled_to, size.ilog2()));
+                // For the smallest elements, E is the pointer's own low bits.
+                if size > streams[0].0 {
+                    code.unless(IfNotBelow, LOW, E, |code| code.compute(Subtract, HIGH, HIGH, ONE));
+                }
+                code.compute(Subtract, LOW, LOW, E);
+            }
+            self.check_address(code, self.design.width / 8);
+            let stream = match route {
+                Route::Writer(writer) => readers + writer,
+                Route::Reader(reader) => reader,
+                _ => continue,
+            };
+            code.output_at(ZERO, Port::Bases as usize + 2 * stream, LOW);
+            code.output_at(ZERO, Port::Bases as usize + 2 * stream + 1, HIGH);
+        }
+    }
+
+    fn parameters(&self, code: &mut Assembler, datapath: &Datapath) {
+        for (argument, route, at) in datapath.arguments() {
+            match route {
+                Route::Reader(_) | Route::Writer(_) => {}
+                Route::Value { word, bytes } => (0..bytes.div_ceil(4)).for_each(|part| {
+                    code.with(Load, A, ARGUMENTS, (at + 4 * part) as i32);
+                    code.output_at(ZERO, Port::Words as usize + word + part, A);
+                }),
+                Route::Table { word, bytes } => {
+                    code.constant(C, bytes as u32);
+                    if let Kind::Buffer { extent: Extent::CountedBy(index), .. } = argument.kind
+                        && let Some((.., count_at)) = datapath.arguments().nth(index)
+                    {
+                        code.with(Load, C, ARGUMENTS, count_at as i32);
+                        code.constant(A, datapath.largest(index) as u32);
+                        code.branch(IfBelow, A, C, self.fail);
+                        code.double(C, argument.element.size().ilog2());
+                    }
+                    self.load_words(code, at, word);
+                }
+                Route::State { word, bytes, .. } => code.unless(IfEqual, FIRST, ZERO, |code| {
+                    code.constant(C, bytes as u32);
+                    self.load_words(code, at, word);
+                }),
+            }
+        }
+    }
+
+    /// Copies C bytes of a buffer to the parameters from `word` on.
+    fn load_words(&self, code: &mut Assembler, at: usize, word: usize) {
+        let done = code.label();
+        load_pointer(code, at);
+        self.check_address(code, 4);
+        code.copy(D, ZERO);
+        let again = code.here();
+        code.branch(IfEqual, C, ZERO, done);
+        access(code, ZERO);
+        code.input(E, Port::Word);
+        code.with(And, A, C, -4);
+        code.unless(IfUnequal, A, ZERO, |code| {
+            let byte = code.here();
+            code.double(A, 8);
+            code.with(Add, A, A, 0xFF);
+            code.compute(Subtract, C, C, ONE);
+            code.branch(IfUnequal, C, ZERO, byte);
+            code.compute(And, E, E, A);
+            code.constant(C, 4);
+        });
+        code.output_at(D, Port::Words as usize + word, E);
+        next_word(code);
+        code.with(Subtract, C, C, 4);
+        code.jump(again);
+        code.place(done);
+    }
+
+    /// The bus has fewer bits than a pointer, so one that is too high would wrap onto other data.
+    fn check_address(&self, code: &mut Assembler, alignment: usize) {
+        code.with(And, A, LOW, alignment as i32 - 1);
+        code.branch(IfUnequal, A, ZERO, self.fail);
+        code.with(And, A, HIGH, -1 << (ADDRESS_BITS - 32));
+        code.branch(IfUnequal, A, ZERO, self.fail);
+    }
+}
+
+/// Each stream's element size, route and offset among the arguments.
+fn streams(datapath: &Datapath) -> impl Iterator<Item = (usize, Route, usize)> {
+    let streams = datapath
+        .arguments()
+        .filter(|(_, route, _)| matches!(route, Route::Reader(_) | Route::Writer(_)));
+    streams.map(|(argument, route, at)| (argument.element.size(), route, at))
+}
+
+fn load_field(code: &mut Assembler, to: Register, word: usize) {
+    code.with(Load, to, PACKET, 4 * word as i32);
+}
+
+fn load_pointer(code: &mut Assembler, at: usize) {
+    code.with(Load, LOW, ARGUMENTS, at as i32);
+    code.with(Load, HIGH, ARGUMENTS, at as i32 + 4);
+}
+
+/// Leaves the halo's number of items in A, or `most` if that is less.
+fn halo_within(code: &mut Assembler, halo: Halo, most: Register) {
+    code.constant(A, u32::from(halo.items) + u32::from(halo.rows));
+    (0..halo.rows).for_each(|_| code.compute(Add, A, A, WIDTH));
+    code.unless(IfBelow, A, most, |code| code.copy(A, most));
+}
+
+/// Divides C, leaving the quotient in D and the remainder in C. There are two rows or more, so twice
+/// the width fits in a word.
+fn divide_by_width(code: &mut Assembler) {
+    code.copy(D, C);
+    code.copy(C, ZERO);
+    code.constant(B, 32);
+    let again = code.here();
+    code.copy(A, D);
+    code.double(D, 1);
+    code.double(C, 1);
+    code.unless(IfNotBelow, D, A, |code| code.compute(Add, C, C, ONE));
+    code.unless(IfBelow, C, WIDTH, |code| {
+        code.compute(Subtract, C, C, WIDTH);
+        code.compute(Add, D, D, ONE);
+    });
+    code.compute(Subtract, B, B, ONE);
+    code.branch(IfUnequal, B, ZERO, again);
+}
+
+fn access(code: &mut Assembler, strobes: Register) {
+    code.output(Port::Address, LOW);
+    code.output_at(ONE, Port::Address as usize, HIGH);
+    code.output(Port::Access, strobes);
+}
+
+/// Moves the address on by a word, and D by one.
+fn next_word(code: &mut Assembler) {
+    code.compute(Add, D, D, ONE);
+    code.with(Add, LOW, LOW, 4);
+    code.unless(IfUnequal, LOW, ZERO, |code| code.compute(Add, HIGH, HIGH, ONE));
+}
+
+/// Copies the results from `result` on to the address.
+fn store_words(code: &mut Assembler, result: usize, bytes: usize) {
+    let words = bytes.div_ceil(4);
+    code.copy(D, ZERO);
+    code.constant(C, words as u32 - 1);
+    let again = code.here();
+    code.with(In, E, D, (Port::Words as usize + result) as i32);
+    code.output(Port::Word, E);
+    code.constant(B, 0b1111);
+    code.unless(IfUnequal, D, C, |code| code.constant(B, 0b1111 >> (4 * words - bytes)));
+    access(code, B);
+    next_word(code);
+    code.branch(IfNotBelow, C, D, again);
+}

@@ -1,0 +1,173 @@
+//! An image's manifest, as its author writes it. `docs/new-kernel.md` describes the keys.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use almacl::config::stored;
+use almacl::kernels::{Access, Argument, Description, Element, Extent, Shape};
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+
+use super::sources::{self, Source};
+
+pub const FILE: &str = "image.toml";
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Manifest {
+    #[serde(rename = "version")]
+    _version: u32,
+    pub name: String,
+    sources: Vec<String>,
+    pub on_chip_memory: Option<String>,
+    pub licence: Option<String>,
+    #[serde(rename = "kernel")]
+    pub kernels: Vec<KernelEntry>,
+    /// `None` for one of almacl's own.
+    #[serde(skip)]
+    pub folder: Option<PathBuf>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct KernelEntry {
+    pub name: String,
+    pub module: String,
+    pub lanes: usize,
+    #[serde(default)]
+    pub parameters: BTreeMap<String, i32>,
+    pub max_width: Option<u32>,
+    #[serde(default)]
+    pub before: Halo,
+    #[serde(default)]
+    pub after: Halo,
+    #[serde(default)]
+    pub random_access: Vec<String>,
+    pub new: Option<NewKernel>,
+}
+
+/// How far from an item the inputs that decide it can lie. A row is the picture's width and one more.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Halo {
+    pub rows: u8,
+    pub items: u16,
+}
+
+/// A kernel that the registry lacks.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewKernel {
+    id: u64,
+    summary: String,
+    shape: Shape,
+    arguments: Vec<ArgumentEntry>,
+    pub reference: Vec<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ArgumentEntry {
+    name: String,
+    #[serde(rename = "type")]
+    element: Element,
+    read: Option<Count>,
+    write: Option<Count>,
+    min: Option<u64>,
+    max: Option<u64>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "expected \"each\", a number, or a scalar's name")]
+enum Count {
+    Fixed(u64),
+    Named(String),
+}
+
+impl Manifest {
+    /// `path` may be the folder that has it.
+    pub fn read(path: &Path) -> Result<Self> {
+        let path =
+            std::path::absolute(if path.is_dir() { path.join(FILE) } else { path.to_owned() })?;
+        Ok(Self { folder: path.parent().map(Path::to_owned), ..stored::read(&path)? })
+    }
+
+    pub fn built_in() -> Result<Vec<Self>> {
+        let manifests = sources::folder("datapaths").filter(|(name, _)| name.ends_with(".toml"));
+        manifests.map(|(name, text)| Ok(stored::parse(Path::new(&name), &text)?)).collect()
+    }
+
+    pub fn sources(&self) -> Result<Vec<Source>> {
+        let read = |name: &String| {
+            let Some(folder) = &self.folder else {
+                return sources::file("datapaths", name).context("it is missing");
+            };
+            let path = folder.join(name);
+            let text = fs::read_to_string(&path)
+                .with_context(|| format!("cannot read {}", path.display()))?;
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let is_plain = name.starts_with(char::is_alphanumeric)
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+            ensure!(
+                is_plain && [".sv", ".v", ".svh"].iter().any(|end| name.ends_with(end)),
+                "{name:?} must end in .sv, .v or .svh, and have only letters, digits and ._-"
+            );
+            Ok((name, text.trim_start_matches('\u{FEFF}').to_owned()))
+        };
+        self.sources.iter().map(read).collect()
+    }
+}
+
+impl NewKernel {
+    pub fn describe(&self, name: &str) -> Result<Description> {
+        let arguments = self.arguments.iter().map(|entry| {
+            self.argument(entry).with_context(|| format!("the argument `{}`", entry.name))
+        });
+        let (id, shape, summary) = (self.id, self.shape, self.summary.clone());
+        let description = Description {
+            name: name.to_owned(),
+            id,
+            summary,
+            shape,
+            arguments: arguments.collect::<Result<_>>()?,
+        };
+        description.check().map_err(anyhow::Error::msg)?;
+        ensure!(!self.reference.is_empty(), "`reference` is a program and its arguments");
+        Ok(description)
+    }
+
+    fn argument(&self, entry: &ArgumentEntry) -> Result<Argument> {
+        let ArgumentEntry { name, element, min, max, .. } = entry;
+        let (access, count) = match (&entry.read, &entry.write, min.or(*max)) {
+            (None, None, _) => {
+                return Ok(Argument::scalar(
+                    name,
+                    *element,
+                    min.unwrap_or(0)..=max.unwrap_or(element.all_bits()),
+                ));
+            }
+            (Some(count), None, None) => (Access::Read, count),
+            (None, Some(count), None) => (Access::Write, count),
+            _ => bail!(
+                "a buffer has either `read` or `write`, and only a scalar has `min` and `max`"
+            ),
+        };
+        let extent =
+            match count {
+                Count::Fixed(count) => Extent::Fixed(*count),
+                Count::Named(word) if word == "each" => Extent::PerItem,
+                Count::Named(counter) => {
+                    let index = self.arguments.iter().position(|other| other.name == *counter);
+                    Extent::CountedBy(index.with_context(|| {
+                        format!("{counter:?} is neither \"each\" nor an argument")
+                    })?)
+                }
+            };
+        Ok(if access == Access::Read {
+            Argument::input(name, *element, extent)
+        } else {
+            Argument::output(name, *element, extent)
+        })
+    }
+}

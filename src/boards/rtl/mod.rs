@@ -1,0 +1,222 @@
+//! The rtl board: `almaif-rtl/` under Verilator, cycle by cycle, in a process of its own.
+//!
+//! Its images are native code. They get here as any bitstream does, verified, and no other board
+//! runs them.
+
+pub mod image;
+mod simulator;
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, OnceLock};
+
+use image::{Bundle, Geometry};
+use parking_lot::{Mutex, MutexGuard};
+use simulator::{Request, Simulator};
+
+use super::shared_memory::SharedMemory;
+use super::{Board, BoardError, BoardInfo, InterruptHandler, Options, SpecError, Window};
+use crate::wire;
+
+/// The shell has this many, whatever number is in use.
+pub const REGIONS: usize = 8;
+pub const WINDOW_BITS: u32 = 20;
+/// Only the unit of timestamps and waves; no part has been timed at it.
+pub const CLOCK_MHZ: u32 = 250;
+const FIRST_WINDOW: u64 = 0x4000_0000;
+const MEMORY_BASE: u64 = 4 << 30;
+
+pub struct RtlBoard {
+    info: BoardInfo,
+    /// For the simulator's command line.
+    settings: Vec<(&'static str, u64)>,
+    waves: Option<PathBuf>,
+    memory_file: File,
+    memory: SharedMemory,
+    interrupt: Arc<OnceLock<InterruptHandler>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The first image that is loaded brings it.
+    simulator: Option<Simulator>,
+    stamps: [u128; REGIONS],
+}
+
+impl RtlBoard {
+    pub fn open(options: &mut Options) -> Result<Self, SpecError> {
+        let geometry = Geometry {
+            width: options.choice("width", &Geometry::WIDTHS)?.unwrap_or(Geometry::DEFAULT.width),
+            channels: options
+                .choice("channels", &Geometry::CHANNELS)?
+                .unwrap_or(Geometry::DEFAULT.channels),
+        };
+        let regions = options.number("regions", 1..=REGIONS as u64)?.unwrap_or(1) as usize;
+        let size =
+            options.size("memory", 4096..=256 << 30)?.unwrap_or(1 << 30).next_multiple_of(4096);
+        let settings = vec![
+            ("base", MEMORY_BASE),
+            ("size", size),
+            ("window", FIRST_WINDOW),
+            ("period", (1000 / CLOCK_MHZ).into()),
+            ("latency", options.number("latency", 1..=10_000)?.unwrap_or(64)),
+            ("stall", options.number("stall", 0..=95)?.unwrap_or(0)),
+            ("seed", options.number("seed", 1..=u32::MAX.into())?.unwrap_or(1)),
+            ("one-bus", options.flag("one-bus")?.unwrap_or(false).into()),
+            (
+                "fault",
+                options.choice("fault", &[("read-error", 1), ("write-error", 2)])?.unwrap_or(0),
+            ),
+        ];
+        let reserve = || {
+            let file = simulator::memory_file("almacl-rtl-memory")?;
+            file.set_len(size)?;
+            Ok((SharedMemory::of_file(&file)?, file))
+        };
+        let unavailable = |error: std::io::Error| {
+            SpecError::Unavailable(format!(
+                "cannot reserve {size} bytes for it ({error}); lower `memory`"
+            ))
+        };
+        let (memory, memory_file) = reserve().map_err(unavailable)?;
+        let info = BoardInfo {
+            name: "almacl simulated RTL board".to_owned(),
+            shell: image::SHELL.to_owned(),
+            shell_build: geometry.shell_build(),
+            regions,
+            banks: std::iter::once(MEMORY_BASE..MEMORY_BASE + size).collect(),
+            load_keeps_memory: true,
+            address_bits: 64,
+            clock_mhz: CLOCK_MHZ,
+        };
+        Ok(Self {
+            info,
+            settings,
+            waves: options.path("waves")?,
+            memory_file,
+            memory,
+            interrupt: Arc::default(),
+            state: Mutex::default(),
+        })
+    }
+
+    /// A board whose simulator has ended is lost once, and is blank from then on.
+    fn state(&self) -> Result<MutexGuard<'_, State>, BoardError> {
+        let mut state = self.state.lock();
+        if state.simulator.as_ref().is_some_and(Simulator::has_ended) {
+            return Err(state.lose());
+        }
+        Ok(state)
+    }
+
+    fn start_simulator(&self, program: &[u8]) -> Result<Simulator, BoardError> {
+        if let Some(folder) = &self.waves {
+            fs::create_dir_all(folder).map_err(|error| {
+                BoardError::Refused(format!("{} for waves: {error}", folder.display()))
+            })?;
+        }
+        let configure = |command: &mut Command| {
+            command.args(
+                self.settings
+                    .iter()
+                    .flat_map(|(name, value)| [(*name).to_owned(), value.to_string()]),
+            );
+            command.arg("waves").arg(self.waves.clone().unwrap_or_default());
+        };
+        Simulator::start(program, configure, &self.memory_file, self.interrupt.clone()).map_err(
+            |error| BoardError::Refused(format!("the image: cannot start its simulator: {error}")),
+        )
+    }
+
+    fn access_window(
+        &self,
+        region: usize,
+        offset: u64,
+        length: usize,
+        request: Request,
+    ) -> Result<Vec<u8>, BoardError> {
+        if region >= self.info.regions
+            || !offset.is_multiple_of(4)
+            || offset.saturating_add(length as u64) > 1 << WINDOW_BITS
+        {
+            return Err(BoardError::Refused(format!(
+                "an access to {length} bytes at {offset:#x} of region {region}"
+            )));
+        }
+        self.state()?.ask(region, request)
+    }
+}
+
+impl State {
+    fn ask(&mut self, region: usize, request: Request) -> Result<Vec<u8>, BoardError> {
+        let reply = self.simulator.as_mut().ok_or(BoardError::Lost)?.ask(region, request);
+        reply.map_err(|_| self.lose())
+    }
+
+    fn lose(&mut self) -> BoardError {
+        self.simulator = None;
+        self.stamps.iter_mut().for_each(|stamp| *stamp += 1);
+        BoardError::Lost
+    }
+}
+
+impl Board for RtlBoard {
+    fn info(&self) -> &BoardInfo {
+        &self.info
+    }
+
+    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+        let source = self.memory.bytes(address.wrapping_sub(MEMORY_BASE), bytes.len());
+        source.map(|source| bytes.copy_from_slice(source)).ok_or_else(|| outside(address))
+    }
+
+    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+        self.memory.write(address.wrapping_sub(MEMORY_BASE), bytes).ok_or_else(|| outside(address))
+    }
+
+    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
+        let request = Request::Read { offset: offset as u32, length: size_of_val(words) as u32 };
+        words.copy_from_slice(&wire::words_of(&self.access_window(
+            region,
+            offset,
+            size_of_val(words),
+            request,
+        )?));
+        Ok(())
+    }
+
+    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
+        let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        self.access_window(
+            region,
+            offset,
+            bytes.len(),
+            Request::Write { offset: offset as u32, bytes: &bytes },
+        )
+        .map(drop)
+    }
+
+    fn load(&self, region: usize, file: &[u8]) -> Result<Window, BoardError> {
+        let (bundle, mut state) = (Bundle::unpack(file, &self.info.shell_build)?, self.state()?);
+        if state.simulator.is_none() {
+            state.simulator = Some(self.start_simulator(bundle.simulator)?);
+        }
+        state.stamps[region] += 1;
+        state.ask(region, Request::Load(bundle.region))?;
+        Ok(Window { base: FIRST_WINDOW + ((region as u64) << WINDOW_BITS), size: 1 << WINDOW_BITS })
+    }
+
+    fn stamp(&self, region: usize) -> Result<u128, BoardError> {
+        Ok(self.state()?.stamps[region])
+    }
+
+    fn on_interrupt(&self, handler: InterruptHandler) -> bool {
+        self.interrupt.set(handler).is_ok()
+    }
+}
+
+fn outside(address: u64) -> BoardError {
+    BoardError::Refused(format!("an access at {address:#x}, outside its memory"))
+}

@@ -1,0 +1,128 @@
+//! The simulator's process.
+//!
+//! Its standard output is the board's memory, and its standard input a socket. A request there is an
+//! operation, a region, an offset and a length, as 32-bit words, and then any bytes. A message back is
+//! a kind and a length, and then its bytes. Each request gets one reply. The process ends after a
+//! failure, or when the socket is closed.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use crate::boards::{BoardError, InterruptHandler};
+use crate::guest;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_MESSAGE_SIZE: u32 = 16 << 20;
+const REPLY: u32 = 0;
+const INTERRUPT: u32 = 1;
+
+#[derive(Clone, Copy)]
+pub(super) enum Request<'a> {
+    Read { offset: u32, length: u32 },
+    Write { offset: u32, bytes: &'a [u8] },
+    Load(&'a [u8]),
+}
+
+pub(super) struct Simulator {
+    socket: UnixStream,
+    replies: Receiver<Vec<u8>>,
+    has_ended: Arc<AtomicBool>,
+}
+
+pub(super) fn memory_file(name: &str) -> io::Result<File> {
+    Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC)?.into())
+}
+
+impl Simulator {
+    /// The program runs from memory, so the bytes that were verified are the ones that run.
+    pub(super) fn start(
+        program: &[u8],
+        command: impl FnOnce(&mut Command),
+        memory: &File,
+        interrupt: Arc<OnceLock<InterruptHandler>>,
+    ) -> io::Result<Self> {
+        let (mut file, (socket, theirs)) = (memory_file("almacl-rtl")?, UnixStream::pair()?);
+        file.write_all(program)?;
+        let mut process = Command::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        command(process.stdin(OwnedFd::from(theirs)).stdout(memory.try_clone()?));
+        // It forks, and this first process ends at once. The application may be the one to collect it.
+        let _ = process.spawn()?.wait();
+        drop(process);
+        socket.set_write_timeout(Some(PATIENCE))?;
+        let ((sender, replies), has_ended, inbox) =
+            (mpsc::channel(), Arc::new(AtomicBool::new(false)), socket.try_clone()?);
+        let was_told = has_ended.clone();
+        guest::spawn("rtl", move || {
+            let ring = || interrupt.get().into_iter().for_each(|handler| handler());
+            let why =
+                listen(inbox, &sender, ring).unwrap_or_else(|_| "its process has ended".to_owned());
+            if !was_told.swap(true, SeqCst) {
+                log::error!("the rtl board has stopped: {why}");
+                ring();
+            }
+        })?;
+        Ok(Self { socket, replies, has_ended })
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended.load(SeqCst)
+    }
+
+    pub(super) fn ask(&mut self, region: usize, request: Request) -> Result<Vec<u8>, BoardError> {
+        let (operation, offset, bytes, reply_length) = match request {
+            Request::Read { offset, length } => (0, offset, &[][..], length),
+            Request::Write { offset, bytes } => (1, offset, bytes, 0),
+            Request::Load(library) => (2, 0, library, 0),
+        };
+        let head = [operation, region as u32, offset, bytes.len() as u32 + reply_length]
+            .map(u32::to_le_bytes);
+        self.socket
+            .write_all(&[head.as_flattened(), bytes].concat())
+            .map_err(|_| BoardError::Lost)?;
+        // In short waits, so that time during which this process was stopped does not count.
+        let mut waits =
+            (0..PATIENCE.as_secs()).map(|_| self.replies.recv_timeout(Duration::from_secs(1)));
+        let reply = waits
+            .find(|outcome| *outcome != Err(mpsc::RecvTimeoutError::Timeout))
+            .and_then(Result::ok);
+        reply.filter(|reply| reply.len() == reply_length as usize).ok_or(BoardError::Lost)
+    }
+}
+
+impl Drop for Simulator {
+    fn drop(&mut self) {
+        self.has_ended.store(true, SeqCst);
+        let _ = self.socket.shutdown(Shutdown::Both);
+    }
+}
+
+/// Returns the simulator's last words.
+fn listen(
+    mut socket: UnixStream,
+    replies: &Sender<Vec<u8>>,
+    interrupt: impl Fn(),
+) -> io::Result<String> {
+    loop {
+        let mut head = [[0; 4]; 2];
+        socket.read_exact(head.as_flattened_mut())?;
+        let [kind, length] = head.map(u32::from_le_bytes);
+        let mut bytes = vec![0; length.min(MAX_MESSAGE_SIZE) as usize];
+        socket.read_exact(&mut bytes)?;
+        match kind {
+            REPLY => drop(replies.send(bytes)),
+            INTERRUPT => interrupt(),
+            _ => return Ok(String::from_utf8_lossy(&bytes).replace(char::is_control, " ")),
+        }
+    }
+}
