@@ -21,6 +21,7 @@ test: lint
 
 bench: setup-bench build
 	PYTHONPATH=tests/python $(TOOLS)/python benches/database.py $(BUILD)
+	PYTHONPATH=tests/python $(TOOLS)/python benches/hardware.py $(BUILD)
 
 # rustfmt does not follow the macro that declares the kernels' modules.
 lint: setup-test
@@ -29,7 +30,7 @@ lint: setup-test
 	cargo clippy --locked --all-targets -- -D warnings
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
-	$(TOOLS)/mypy examples/python benches
+	$(TOOLS)/mypy examples/python benches almaif-rtl/starter/model.py
 	shellcheck .ci/run icd/*.sh scripts/*.sh
 
 format: setup-test

@@ -4,7 +4,6 @@ Usage: database.py BUILD_FOLDER [download|index|server]...
 """
 
 import functools
-import hashlib
 import json
 import os
 import re
@@ -19,7 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import servers
-from signing import resign
+from signing import resign, store
 
 BUILD = Path(sys.argv[1]).resolve()
 COMMAND = BUILD / "almacl"
@@ -61,12 +60,6 @@ class Bench:
         self.run(f"almacl {PUBLISH} --kernel pocl.add.i32 --version {version}.0.0")
         image = json.loads(self.run("almacl db list db --json"))[-1]
         return f"blobs/{image['bitstream']['relocatable']['sha256']}.zst"
-
-    def store(self, content: bytes) -> dict[str, object]:
-        stored = subprocess.check_output(["zstd", "-9"], input=content)
-        digest = hashlib.sha256(stored).hexdigest()
-        (self.folder / f"db/blobs/{digest}.zst").write_bytes(stored)
-        return {"sha256": digest, "size": len(stored), "unpacked_size": len(content)}
 
 
 def medians(rounds: int, *measures: Callable[[], float]) -> list[float]:
@@ -124,10 +117,11 @@ def index(bench: Bench) -> None:
     shells = {}
     for shell in ["virtual", *(f"shell-{number}" for number in range(49))]:
         images = [real, *map(invent, range(1999))]
-        shells[shell] = bench.store(
+        shells[shell] = store(
+            bench.folder / "db",
             json.dumps(
                 {"format": 1, "shell": shell, "images": images}, separators=(",", ":")
-            ).encode()
+            ).encode(),
         )
     root = bench.folder / "db/index.json"
     root.write_bytes(resign(root.read_bytes(), bench.folder / "secret", shells=shells))

@@ -34,6 +34,7 @@ Maintainer: The almacl project
 Installed-Size: $(du -sk "$root" | cut -f1)
 Depends: ${libraries#shlibs:Depends=}, ocl-icd-libopencl1 | libopencl1
 Recommends: ca-certificates
+Suggests: verilator, g++
 Provides: opencl-icd
 Section: libs
 Priority: optional

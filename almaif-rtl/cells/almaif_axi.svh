@@ -73,10 +73,11 @@
   from logic [(n)-1:0] p``_rvalid, to logic [(n)-1:0] p``_rready, \
   from logic [(n)*32-1:0] p``_rdata, from logic [(n)*2-1:0] p``_rresp
 
-// All that passes between a region and its shell.
+// All that passes between a region and its shell. hold_i is for simulation, and is 0 on a board: its
+// bits hold back a datapath's input and its output, which the DMA queues would seldom do.
 `define ALMAIF_REGION_PORTS(w) \
   input logic clk_i, input logic rst_i, input logic [almaif_pkg::AddressWidth-1:0] base_i, \
   `ALMAIF_LITE_PORTS(control, input, output, 1, almaif_pkg::WindowBits), `ALMAIF_MANAGER(memory, w), \
-  output logic interrupt_o, output logic busy_o
+  input logic [1:0] hold_i, output logic interrupt_o, output logic busy_o
 
 `endif

@@ -29,7 +29,8 @@ module almaif_cursor #(
   end
 
   assign to_next_row = width_i - column_o;
-  assign starts_o = (to_next_row <= Lanes ? multiples_q << to_next_row[Bits-1:0] : '0) | (Lanes + 1)'(column_o == '0);
+  assign starts_o = (to_next_row <= Lanes ? multiples_q << to_next_row[Bits-1:0] : '0)
+      | (Lanes + 1)'(column_o == '0);
 
   always_comb begin
     {rows, last_start} = '0;

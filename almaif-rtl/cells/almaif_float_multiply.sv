@@ -17,9 +17,11 @@ module almaif_float_multiply (
     if (step_i) begin
       sign_q <= a_i[31] ^ b_i[31];
       significand_q <= 48'({a_is_normal, a_i[22:0]}) * 48'({b_is_normal, b_i[22:0]});
-      exponent_q <= (a_is_normal ? 10'(a_i[30:23]) : 10'd1) + (b_is_normal ? 10'(b_i[30:23]) : 10'd1) - 10'd126;
+      exponent_q <= (a_is_normal ? 10'(a_i[30:23]) : 10'd1)
+          + (b_is_normal ? 10'(b_i[30:23]) : 10'd1) - 10'd126;
       is_infinite_q <= is_special;
-      is_nan_q <= a_i[30:0] > 31'h7F80_0000 || b_i[30:0] > 31'h7F80_0000 || (is_special && (a_i[30:0] == '0 || b_i[30:0] == '0));
+      is_nan_q <= a_i[30:0] > 31'h7F80_0000 || b_i[30:0] > 31'h7F80_0000
+          || (is_special && (a_i[30:0] == '0 || b_i[30:0] == '0));
     end
   end
 

@@ -30,7 +30,8 @@ module almaif_read_mux #(
   always_comb begin
     {m_araddr, m_arlen} = {s_araddr[AddressWidth-1:0], s_arlen[7:0]};
     for (int i = 1; i < Ports; i++) begin
-      if (asker == Bits'(i)) {m_araddr, m_arlen} = {s_araddr[i*AddressWidth+:AddressWidth], s_arlen[i*8+:8]};
+      if (asker == Bits'(i))
+        {m_araddr, m_arlen} = {s_araddr[i*AddressWidth+:AddressWidth], s_arlen[i*8+:8]};
     end
   end
   assign is_asked = m_arvalid && m_arready;

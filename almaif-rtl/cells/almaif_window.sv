@@ -33,7 +33,9 @@ module almaif_window #(
   logic step;
 
   // The lower row's next pixel is width / Lanes + 1 groups ahead, and passes four registers.
-  almaif_lookahead #(.Bits(CountBits)) lookahead (.groups_i(CountBits'(width_i / Lanes + 5)), .step_o(step), .*);
+  almaif_lookahead #(.Bits(CountBits)) lookahead (
+      .groups_i(CountBits'(width_i / Lanes + 5)), .step_o(step), .*
+  );
   almaif_item_delay #(.Lanes(Lanes), .Bits(Bits), .Most(Lanes - 1)) to_lower (
       .clk_i, .rst_i, .items_i(~width_i % Lanes), .step_i(step), .data_i(pixels_i), .data_o(lower)
   );
@@ -58,8 +60,11 @@ module almaif_window #(
     end
   end
 
-  function automatic logic [3*Bits-1:0] clamp(input logic [3*Bits-1:0] taps, input logic is_left, input logic is_right);
-    clamp = {is_right ? taps[Bits+:Bits] : taps[2*Bits+:Bits], taps[Bits+:Bits], is_left ? taps[Bits+:Bits] : taps[0+:Bits]};
+  function automatic logic [3*Bits-1:0] clamp(input logic [3*Bits-1:0] taps, input logic is_left,
+                                              input logic is_right);
+    clamp = taps;
+    if (is_left) clamp[0+:Bits] = taps[Bits+:Bits];
+    if (is_right) clamp[2*Bits+:Bits] = taps[Bits+:Bits];
   endfunction
 
   assign rows_below = height_i - row - 1;

@@ -31,7 +31,8 @@ module almaif_write_mux #(
   always_comb begin
     {m_awaddr, m_awlen} = {s_awaddr[AddressWidth-1:0], s_awlen[7:0]};
     for (int i = 1; i < Ports; i++) begin
-      if (asker == Bits'(i)) {m_awaddr, m_awlen} = {s_awaddr[i*AddressWidth+:AddressWidth], s_awlen[i*8+:8]};
+      if (asker == Bits'(i))
+        {m_awaddr, m_awlen} = {s_awaddr[i*AddressWidth+:AddressWidth], s_awlen[i*8+:8]};
     end
   end
   assign m_awvalid = is_granted && !address_gone_q;

@@ -28,8 +28,12 @@ module conv2d_datapath #(
       .pixels_i(in_i), .out_valid_o(has_windows), .out_ready_i(takes_windows), .windows_o(windows),
       .is_outermost_o(is_outermost), .*
   );
-  almaif_pipeline #(.Stages(Stages)) pipeline (.in_valid_i(has_windows), .in_ready_o(takes_windows), .step_o(step), .*);
-  almaif_delay #(.Width(Lanes), .Stages(Stages)) border (.clk_i, .step_i(step), .data_i(is_outermost), .data_o(is_zero));
+  almaif_pipeline #(.Stages(Stages)) pipeline (
+      .in_valid_i(has_windows), .in_ready_o(takes_windows), .step_o(step), .*
+  );
+  almaif_delay #(.Width(Lanes), .Stages(Stages)) border (
+      .clk_i, .step_i(step), .data_i(is_outermost), .data_o(is_zero)
+  );
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
     logic [9*32-1:0] around_q;

@@ -11,7 +11,9 @@ module conv2d_sum (
   for (genvar i = 0; i < 9; i++) begin : g_term
     logic [31:0] product;
 
-    almaif_float_multiply multiply (.clk_i, .step_i, .a_i(pixels_i[i*32+:32]), .b_i(weights_i[i*32+:32]), .result_o(product));
+    almaif_float_multiply multiply (
+        .clk_i, .step_i, .a_i(pixels_i[i*32+:32]), .b_i(weights_i[i*32+:32]), .result_o(product)
+    );
     if (i == 0) begin : g_first
       assign sums[31:0] = product;
     end else begin : g_later
@@ -20,9 +22,13 @@ module conv2d_sum (
       if (i == 1) begin : g_at_once
         assign term = product;
       end else begin : g_in_turn
-        almaif_delay #(.Width(32), .Stages(3 * (i - 1))) delay (.clk_i, .step_i, .data_i(product), .data_o(term));
+        almaif_delay #(.Width(32), .Stages(3 * (i - 1))) delay (
+            .clk_i, .step_i, .data_i(product), .data_o(term)
+        );
       end
-      almaif_float_add add (.clk_i, .step_i, .a_i(sums[(i-1)*32+:32]), .b_i(term), .result_o(sums[i*32+:32]));
+      almaif_float_add add (
+          .clk_i, .step_i, .a_i(sums[(i-1)*32+:32]), .b_i(term), .result_o(sums[i*32+:32])
+      );
     end
   end
   assign sum_o = sums[8*32+:32];

@@ -19,7 +19,8 @@ module countred_datapath #(
   assign unused = ^pixels_i;
   almaif_pipeline #(.Stages(1)) pipeline (.step_o(step), .*);
   almaif_tally #(.Lanes(Lanes), .Bits(32)) tally (
-      .clk_i, .rst_i, .step_i(out_valid_o && out_ready_i), .lanes_i(is_red_q & own_i), .total_i(out_i), .total_o(out_o)
+      .clk_i, .rst_i, .step_i(out_valid_o && out_ready_i), .lanes_i(is_red_q & own_i),
+      .total_i(out_i), .total_o(out_o)
   );
 
   always_ff @(posedge clk_i) begin

@@ -25,7 +25,9 @@ module fir_datapath #(
   logic [1:0] is_first_pass_q;
   logic has_group_q, is_last_pass, step, unused_ready;
 
-  almaif_pipeline #(.Stages(3)) pipeline (.in_valid_i(has_group_q && is_last_pass), .in_ready_o(unused_ready), .step_o(step), .*);
+  almaif_pipeline #(.Stages(3)) pipeline (
+      .in_valid_i(has_group_q && is_last_pass), .in_ready_o(unused_ready), .step_o(step), .*
+  );
 
   assign is_last_pass = 32'(first_tap_q) + Taps >= count_i;
   assign in_ready_o = step && (!has_group_q || is_last_pass);

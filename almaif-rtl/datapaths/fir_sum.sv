@@ -19,7 +19,8 @@ module fir_sum #(
 
   always_ff @(posedge clk_i) begin
     if (step_i) begin
-      for (int tap = 0; tap < Taps; tap++) products_q[tap*32+:32] <= taps_i[tap*32+:32] * samples_i[(Taps-1-tap)*32+:32];
+      for (int tap = 0; tap < Taps; tap++)
+        products_q[tap*32+:32] <= taps_i[tap*32+:32] * samples_i[(Taps-1-tap)*32+:32];
       sum_o <= sum;
     end
   end

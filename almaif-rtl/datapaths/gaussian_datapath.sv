@@ -24,7 +24,9 @@ module gaussian_datapath #(
       .pixels_i(in_i), .out_valid_o(has_windows), .out_ready_i(takes_windows), .windows_o(windows),
       .is_outermost_o(unused_outermost), .*
   );
-  almaif_pipeline #(.Stages(2)) pipeline (.in_valid_i(has_windows), .in_ready_o(takes_windows), .step_o(step), .*);
+  almaif_pipeline #(.Stages(2)) pipeline (
+      .in_valid_i(has_windows), .in_ready_o(takes_windows), .step_o(step), .*
+  );
 
   function automatic logic [9:0] weigh(input logic [23:0] three);
     weigh = 10'(three[7:0]) + 10'({three[15:8], 1'b0}) + 10'(three[23:16]);

@@ -21,6 +21,8 @@ module magnitude_datapath #(
   almaif_pipeline #(.Stages(1)) pipeline (.step_o(step), .*);
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
-    always_ff @(posedge clk_i) if (step) out_o[lane*16+:16] <= absolute(x_i[lane*16+:16]) + absolute(y_i[lane*16+:16]);
+    always_ff @(posedge clk_i) begin
+      if (step) out_o[lane*16+:16] <= absolute(x_i[lane*16+:16]) + absolute(y_i[lane*16+:16]);
+    end
   end
 endmodule

@@ -30,7 +30,9 @@ module minmaxloc_datapath #(
   logic step, is_taken;
 
   almaif_pipeline #(.Stages(1)) pipeline (.step_o(step), .*);
-  almaif_cursor #(.Lanes(Lanes)) cursor (.step_i(is_taken), .column_o(column), .row_o(row), .starts_o(starts), .*);
+  almaif_cursor #(.Lanes(Lanes)) cursor (
+      .step_i(is_taken), .column_o(column), .row_o(row), .starts_o(starts), .*
+  );
 
   always_ff @(posedge clk_i) if (step) pixels_q <= in_i;
   assign is_taken = out_valid_o && out_ready_i;

@@ -24,10 +24,14 @@ module minmaxloc_least #(
   always_comb begin
     for (int i = 0; i < Lanes; i++) keys[i*16+:16] = {!own_i[i], pixels_i[i*8+:8], 7'(i)};
     for (int span = Lanes / 2; span > 0; span = span / 2) begin
-      for (int i = 0; i < span; i++) if (keys[(i+span)*16+:16] < keys[i*16+:16]) keys[i*16+:16] = keys[(i+span)*16+:16];
+      for (int i = 0; i < span; i++) begin
+        if (keys[(i+span)*16+:16] < keys[i*16+:16]) keys[i*16+:16] = keys[(i+span)*16+:16];
+      end
     end
     {lane, rows_down, last_start} = {keys[6:0], 14'b0};
-    for (int i = 1; i < Lanes; i++) if (starts_i[i] && 7'(i) <= lane) {rows_down, last_start} = {rows_down + 7'd1, 7'(i)};
+    for (int i = 1; i < Lanes; i++) begin
+      if (starts_i[i] && 7'(i) <= lane) {rows_down, last_start} = {rows_down + 7'd1, 7'(i)};
+    end
   end
 
   assign least_o = least_q[7:0];

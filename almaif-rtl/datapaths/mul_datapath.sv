@@ -18,6 +18,8 @@ module mul_datapath #(
   almaif_pipeline #(.Stages(1)) pipeline (.step_o(step), .*);
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
-    always_ff @(posedge clk_i) if (step) out_o[lane*Bits+:Bits] <= a_i[lane*Bits+:Bits] * b_i[lane*Bits+:Bits];
+    always_ff @(posedge clk_i) begin
+      if (step) out_o[lane*Bits+:Bits] <= a_i[lane*Bits+:Bits] * b_i[lane*Bits+:Bits];
+    end
   end
 endmodule

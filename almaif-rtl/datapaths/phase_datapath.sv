@@ -17,6 +17,8 @@ module phase_datapath #(
   almaif_pipeline #(.Stages(8)) pipeline (.step_o(step), .*);
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
-    phase_search search (.clk_i, .step_i(step), .x_i(x_i[lane*16+:16]), .y_i(y_i[lane*16+:16]), .phase_o(out_o[lane*8+:8]));
+    phase_search search (
+        .clk_i, .step_i(step), .x_i(x_i[lane*16+:16]), .y_i(y_i[lane*16+:16]), .phase_o(out_o[lane*8+:8])
+    );
   end
 endmodule

@@ -21,7 +21,8 @@ module phase_search (
     logic signed [35:0] along, across;
     logic [39:0] state;
 
-    initial for (int i = 0; i < 2 ** stage; i++) directions[i] = phase_pkg::Directions[((2*i+1)*Weight-1)*36+:36];
+    initial for (int i = 0; i < 2 ** stage; i++) directions[i] =
+        phase_pkg::Directions[((2*i+1)*Weight-1)*36+:36];
     assign state = stages_q[stage*40+:40];
     if (stage == 0) begin : g_middle
       assign {cosine, sine} = directions[0];
@@ -30,7 +31,8 @@ module phase_search (
     end
     assign along = cosine * $signed({1'b0, state[31:16]});
     assign across = sine * $signed(state[15:0]);
-    always_ff @(posedge clk_i) if (step_i) stages_q[(stage+1)*40+:40] <= state | (along > across ? 40'(Weight) << 32 : '0);
+    always_ff @(posedge clk_i) if (step_i)
+      stages_q[(stage+1)*40+:40] <= state | (along > across ? 40'(Weight) << 32 : '0);
   end
 
   assign phase_o = stages_q[7*40+39] ? {1'b0, ~stages_q[7*40+32+:7]} : {1'b1, stages_q[7*40+32+:7]};

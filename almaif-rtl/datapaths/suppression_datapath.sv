@@ -28,7 +28,9 @@ module suppression_datapath #(
       .pixels_i(pixels), .out_valid_o(has_windows), .out_ready_i(takes_windows), .windows_o(windows),
       .is_outermost_o(unused_outermost), .*
   );
-  almaif_pipeline #(.Stages(2)) pipeline (.in_valid_i(has_windows), .in_ready_o(takes_windows), .step_o(step), .*);
+  almaif_pipeline #(.Stages(2)) pipeline (
+      .in_valid_i(has_windows), .in_ready_o(takes_windows), .step_o(step), .*
+  );
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
     logic [9*24-1:0] around;

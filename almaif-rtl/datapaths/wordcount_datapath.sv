@@ -26,10 +26,15 @@ module wordcount_datapath #(
   logic [32:0] letters;
   logic shift, step, is_held, can_compare, unused;
 
-  almaif_lookahead lookahead (.groups_i(8'(Groups)), .out_valid_o(is_held), .out_ready_i(can_compare), .step_o(shift), .*);
-  almaif_pipeline #(.Stages(1)) pipeline (.in_valid_i(is_held), .in_ready_o(can_compare), .step_o(step), .*);
+  almaif_lookahead lookahead (
+      .groups_i(8'(Groups)), .out_valid_o(is_held), .out_ready_i(can_compare), .step_o(shift), .*
+  );
+  almaif_pipeline #(.Stages(1)) pipeline (
+      .in_valid_i(is_held), .in_ready_o(can_compare), .step_o(step), .*
+  );
   almaif_tally #(.Lanes(Lanes), .Bits(64)) tally (
-      .clk_i, .rst_i, .step_i(out_valid_o && out_ready_i), .lanes_i(is_match_q & own_i), .total_i(out_i), .total_o(out_o)
+      .clk_i, .rst_i, .step_i(out_valid_o && out_ready_i), .lanes_i(is_match_q & own_i),
+      .total_i(out_i), .total_o(out_o)
   );
 
   assign unused = ^{text_q, length_i};
@@ -48,7 +53,8 @@ module wordcount_datapath #(
 
     assign character = text_i[lane*8+:8];
     assign folded = character | 8'h20;
-    assign is_letter[lane] = inside_i[lane] && ((character >= "0" && character <= "9") || (folded >= "a" && folded <= "z"));
+    assign is_letter[lane] = inside_i[lane]
+        && ((character >= "0" && character <= "9") || (folded >= "a" && folded <= "z"));
     always_comb for (int i = 0; i < 32; i++) differs[i] = text_q[(1+lane+i)*8+:8] != word_i[i*8+:8];
     always_ff @(posedge clk_i) begin
       if (step) begin

@@ -48,7 +48,8 @@ module almaif_control_bridge #(
       end
       Await: begin
         host_rdata <= is_fenced ? '1 : control_rdata[region_q*32+:32];
-        host_rresp <= is_fenced ? '1 : is_write_q ? control_bresp[region_q*2+:2] : control_rresp[region_q*2+:2];
+        host_rresp <= is_fenced ? '1 : is_write_q ? control_bresp[region_q*2+:2]
+            : control_rresp[region_q*2+:2];
         if (is_fenced || (chosen & (is_write_q ? control_bvalid : control_rvalid)) != '0) state_q <= Answer;
       end
       default: if (is_write_q ? host_bready : host_rready) state_q <= Idle;

@@ -14,15 +14,18 @@ module almaif_decoupler #(
   localparam int BurstWidth = almaif_pkg::AddressWidth + 8;
 
   almaif_skid #(.Width(BurstWidth)) ar (
-      .clk_i, .rst_i, .in_valid_i(s_arvalid && !decouple_i), .in_ready_o(s_arready), .in_data_i({s_arlen, s_araddr}),
+      .clk_i, .rst_i, .in_valid_i(s_arvalid && !decouple_i), .in_ready_o(s_arready),
+      .in_data_i({s_arlen, s_araddr}),
       .out_valid_o(m_arvalid), .out_ready_i(m_arready), .out_data_o({m_arlen, m_araddr})
   );
   almaif_skid #(.Width(BurstWidth)) aw (
-      .clk_i, .rst_i, .in_valid_i(s_awvalid && !decouple_i), .in_ready_o(s_awready), .in_data_i({s_awlen, s_awaddr}),
+      .clk_i, .rst_i, .in_valid_i(s_awvalid && !decouple_i), .in_ready_o(s_awready),
+      .in_data_i({s_awlen, s_awaddr}),
       .out_valid_o(m_awvalid), .out_ready_i(m_awready), .out_data_o({m_awlen, m_awaddr})
   );
   almaif_skid #(.Width(DataWidth / 8 * 9 + 1)) w (
-      .clk_i, .rst_i, .in_valid_i(s_wvalid && !decouple_i), .in_ready_o(s_wready), .in_data_i({s_wlast, s_wstrb, s_wdata}),
+      .clk_i, .rst_i, .in_valid_i(s_wvalid && !decouple_i), .in_ready_o(s_wready),
+      .in_data_i({s_wlast, s_wstrb, s_wdata}),
       .out_valid_o(m_wvalid), .out_ready_i(m_wready), .out_data_o({m_wlast, m_wstrb, m_wdata})
   );
   almaif_skid #(.Width(DataWidth + 3)) r (

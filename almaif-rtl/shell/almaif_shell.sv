@@ -51,7 +51,8 @@ module almaif_shell #(
     `ALMAIF_WRITE_WIRES(pair, Channels * Regions, Regions, Channels, DataWidth)
 
     for (genvar r = 0; r < Regions; r++) begin : g_region
-      logic [Channels-1:0] arvalid, arready, rvalid, rready, awvalid, awready, wvalid, wready, bvalid, bready;
+      logic [Channels-1:0] arvalid, arready, rvalid, rready, awvalid, awready, wvalid, wready,
+          bvalid, bready;
       `ALMAIF_READ_WIRES(bus, 1, 1, 1, DataWidth)
       `ALMAIF_WRITE_WIRES(bus, 1, 1, 1, DataWidth)
 
@@ -67,7 +68,8 @@ module almaif_shell #(
           .m_rresp(pair_rresp), .m_rlast(pair_rlast),
           .m_awvalid(awvalid), .m_awready(awready), .m_awaddr(pair_awaddr[r*AddressWidth+:AddressWidth]),
           .m_awlen(pair_awlen[r*8+:8]), .m_wvalid(wvalid), .m_wready(wready),
-          .m_wdata(pair_wdata[r*DataWidth+:DataWidth]), .m_wstrb(pair_wstrb[r*Bytes+:Bytes]), .m_wlast(pair_wlast[r]),
+          .m_wdata(pair_wdata[r*DataWidth+:DataWidth]), .m_wstrb(pair_wstrb[r*Bytes+:Bytes]),
+          .m_wlast(pair_wlast[r]),
           .m_bvalid(bvalid), .m_bready(bready), .m_bresp(pair_bresp)
       );
       for (genvar c = 0; c < Channels; c++) begin : g_pair
@@ -83,16 +85,20 @@ module almaif_shell #(
       localparam int P = c * Regions;
       almaif_read_mux #(.Ports(Regions), .DataWidth(DataWidth), .Outstanding(Outstanding)) read_mux (
           .clk_i, .rst_i, `ALMAIF_READ_AT(m, memory, c, c, DataWidth),
-          .s_arvalid(pair_arvalid[P+:Regions]), .s_arready(pair_arready[P+:Regions]), .s_araddr(pair_araddr),
+          .s_arvalid(pair_arvalid[P+:Regions]), .s_arready(pair_arready[P+:Regions]),
+          .s_araddr(pair_araddr),
           .s_arlen(pair_arlen), .s_rvalid(pair_rvalid[P+:Regions]), .s_rready(pair_rready[P+:Regions]),
-          .s_rdata(pair_rdata[c*DataWidth+:DataWidth]), .s_rresp(pair_rresp[c*2+:2]), .s_rlast(pair_rlast[c])
+          .s_rdata(pair_rdata[c*DataWidth+:DataWidth]), .s_rresp(pair_rresp[c*2+:2]),
+          .s_rlast(pair_rlast[c])
       );
       almaif_write_mux #(.Ports(Regions), .DataWidth(DataWidth), .Outstanding(Outstanding)) write_mux (
           .clk_i, .rst_i, `ALMAIF_WRITE_AT(m, memory, c, c, DataWidth),
-          .s_awvalid(pair_awvalid[P+:Regions]), .s_awready(pair_awready[P+:Regions]), .s_awaddr(pair_awaddr),
+          .s_awvalid(pair_awvalid[P+:Regions]), .s_awready(pair_awready[P+:Regions]),
+          .s_awaddr(pair_awaddr),
           .s_awlen(pair_awlen), .s_wvalid(pair_wvalid[P+:Regions]), .s_wready(pair_wready[P+:Regions]),
           .s_wdata(pair_wdata), .s_wstrb(pair_wstrb), .s_wlast(pair_wlast),
-          .s_bvalid(pair_bvalid[P+:Regions]), .s_bready(pair_bready[P+:Regions]), .s_bresp(pair_bresp[c*2+:2])
+          .s_bvalid(pair_bvalid[P+:Regions]), .s_bready(pair_bready[P+:Regions]),
+          .s_bresp(pair_bresp[c*2+:2])
       );
     end
   end

@@ -30,8 +30,10 @@ module almaif_splitter #(
   logic has_room, begins;
 
   almaif_fifo #(.Width(Bits + 8), .Depth(32)) bursts (
-      .clk_i, .rst_i, .in_valid_i(begins), .in_ready_o(has_room), .in_data_i({first_beat[Bits-1:0], burst_length_i}),
-      .out_valid_o(due_valid_o), .out_ready_i(due_came_i && due_is_last_o), .out_data_o({due_first, due_length})
+      .clk_i, .rst_i, .in_valid_i(begins), .in_ready_o(has_room),
+      .in_data_i({first_beat[Bits-1:0], burst_length_i}),
+      .out_valid_o(due_valid_o), .out_ready_i(due_came_i && due_is_last_o),
+      .out_data_o({due_first, due_length})
   );
 
   assign first_beat = BeatBits'(burst_address_i >> ByteBits);

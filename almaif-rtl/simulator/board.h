@@ -14,7 +14,8 @@ class Board {
  public:
   static constexpr unsigned kWindowBits = 20;
 
-  Board(MemorySystem& memory, uint64_t first_window, uint64_t period) : shell_(configure(context_)), period_(period) {
+  Board(MemorySystem& memory, uint64_t first_window, uint64_t period)
+      : shell_(configure(context_)), memory_(memory), period_(period) {
     for (unsigned index = 0; index < REGIONS; index++) {
       sockets_.push_back({{}, {}, {"region " + std::to_string(index), kBusBytes}});
       sockets_.back().pins.base = first_window + (uint64_t(index) << kWindowBits);
@@ -133,6 +134,8 @@ class Board {
       pins.control.ar.payload = shell_.control_araddr;
       pins.control.aw.payload = shell_.control_awaddr;
       pins.control.w.payload = uint64_t(shell_.control_wstrb) << 32 | shell_.control_wdata;
+      pins.hold = !memory_.goes_ahead();
+      pins.hold |= !memory_.goes_ahead() << 1;
       socket.region->settle(pins, now);
     } else if (socket.is_loading) {
       Axi& memory = pins.memory;
@@ -174,6 +177,7 @@ class Board {
 
   VerilatedContext context_;
   Vmodel shell_;
+  MemorySystem& memory_;
   std::vector<Socket> sockets_;
   std::vector<Bank> channels_;
   Lite host_{};

@@ -53,6 +53,7 @@ struct Lite {
 struct RegionPins {
   bool reset;
   uint64_t base;
+  uint8_t hold;
   Lite control;
   Axi memory;
   bool interrupt;

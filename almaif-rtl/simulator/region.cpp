@@ -21,6 +21,7 @@ class VerilatedRegion : public Region {
     model_.clk_i = 0;
     model_.rst_i = pins.reset;
     model_.base_i = pins.base;
+    model_.hold_i = pins.hold;
     PUT_LITE_REQUESTS(model_.control, pins.control);
     MOVE_RESPONSES(put, model_.memory, 0, pins.memory);
     evaluate(nanoseconds);

@@ -71,8 +71,10 @@ module almaif_accelerator #(
   `ALMAIF_READ_WIRES(bus, 1, 1, 1, DataWidth)
   `ALMAIF_WRITE_WIRES(bus, 1, 1, 1, DataWidth)
 
-  almaif_control #(.LocalSize(LocalSize), .QueueSize(QueueSize), .IsOnChip(IsOnChip), .Identity(Identity)) control (
-      .is_reset_o(is_reset), .is_paused_o(is_paused), .cycles_o(cycles), .is_quiet_i(is_quiet), .is_busy_i(busy_o),
+  almaif_control #(.LocalSize(LocalSize), .QueueSize(QueueSize), .IsOnChip(IsOnChip),
+      .Identity(Identity)) control (
+      .is_reset_o(is_reset), .is_paused_o(is_paused), .cycles_o(cycles), .is_quiet_i(is_quiet),
+      .is_busy_i(busy_o),
       .counter_i(32'(counter)), .code_write_o(code_write), .local_request_o(host_request),
       .address_o(host_address), .strobe_o(host_strobe), .data_o(host_data), .local_data_i(local_data), .*
   );
@@ -84,15 +86,18 @@ module almaif_accelerator #(
   );
   almaif_processor processor (
       .clk_i, .rst_i(is_reset), .code_write_i(code_write), .code_address_i(host_address[CodeBits+1:2]),
-      .code_i(host_data), .counter_o(counter), .address_o(address), .load_o(load), .load_grant_i(!host_request),
+      .code_i(host_data), .counter_o(counter), .address_o(address), .load_o(load),
+      .load_grant_i(!host_request),
       .load_data_i(local_data), .in_o(port_in), .out_o(port_out), .port_ready_i(port_ready),
       .in_data_i(in_data), .out_data_o(out_data)
   );
   almaif_mover #(
-      .DataWidth(DataWidth), .Kernels(Kernels), .Readers(Readers), .Writers(Writers), .Lanes(Lanes), .Sizes(Sizes)
+      .DataWidth(DataWidth), .Kernels(Kernels), .Readers(Readers), .Writers(Writers), .Lanes(Lanes),
+      .Sizes(Sizes)
   ) mover (
       .kernel_i(kernel_q), .run_i(is_running), .bases_i(bases_q), .start_i(start_q), .first_i(first_q),
-      .last_i(last_q), .read_last_i(read_last_q), .is_over_o(is_over), .is_quiet_o(is_quiet), .error_o(error),
+      .last_i(last_q), .read_last_i(read_last_q), .is_over_o(is_over), .is_quiet_o(is_quiet),
+      .error_o(error),
       .word_valid_i(datapath_asks || (port_out && port == almaif_pkg::PortAccess && !is_reset)),
       .word_ready_o(word_ready), .word_address_i(datapath_asks ? access_address_i : word_address_q),
       .word_strobe_i(datapath_asks ? access_strobe_i : out_data[3:0]),
@@ -109,7 +114,8 @@ module almaif_accelerator #(
 
   always_comb begin
     {port_ready, in_data} = {1'b1, 32'b0};
-    for (int i = 0; i < Results; i++) if (port_in && port == almaif_pkg::PortWords + i) in_data = results_i[i*32+:32];
+    for (int i = 0; i < Results; i++) if (port_in && port == almaif_pkg::PortWords + i)
+      in_data = results_i[i*32+:32];
     case (port)
       almaif_pkg::PortPacket: {port_ready, in_data} = {packet_valid, 32'(packet)};
       almaif_pkg::PortOutcome: {port_ready, in_data} = {is_quiet && (is_over || !run_q), 32'(has_failed_q)};
@@ -137,9 +143,11 @@ module almaif_accelerator #(
       endcase
       for (int i = 0; i < Streams; i++) begin
         if (port == almaif_pkg::PortBases + 2 * i) bases_q[i*AddressWidth+:32] <= out_data;
-        if (port == almaif_pkg::PortBases + 2 * i + 1) bases_q[i*AddressWidth+32+:AddressWidth-32] <= out_data[AddressWidth-33:0];
+        if (port == almaif_pkg::PortBases + 2 * i + 1)
+          bases_q[i*AddressWidth+32+:AddressWidth-32] <= out_data[AddressWidth-33:0];
       end
-      for (int i = 0; i < Parameters; i++) if (port == almaif_pkg::PortWords + i) parameters_o[i*32+:32] <= out_data;
+      for (int i = 0; i < Parameters; i++) if (port == almaif_pkg::PortWords + i)
+        parameters_o[i*32+:32] <= out_data;
     end
     if (finish || is_reset) begin
       {run_q, has_failed_q} <= '0;
@@ -148,7 +156,8 @@ module almaif_accelerator #(
   end
 
   assign local_request = host_request || ring_request || load;
-  assign local_address = host_request ? host_address[Bits-1:2] : packet_valid ? address[Bits-1:2] : ring_address[Bits-1:2];
+  assign local_address = host_request ? host_address[Bits-1:2] : packet_valid ? address[Bits-1:2]
+      : ring_address[Bits-1:2];
   assign local_strobe = host_request ? host_strobe : {4{ring_request && ring_write}};
   assign local_write_data = host_request ? host_data : ring_data;
 
@@ -160,7 +169,8 @@ module almaif_accelerator #(
         .data_i(local_write_data), .data_o(local_data), `ALMAIF_READ(s, bus), `ALMAIF_WRITE(s, bus)
     );
     assign {memory_arvalid, memory_araddr, memory_arlen, memory_rready, memory_bready} = '0;
-    assign {memory_awvalid, memory_awaddr, memory_awlen, memory_wvalid, memory_wdata, memory_wstrb, memory_wlast} = '0;
+    assign {memory_awvalid, memory_awaddr, memory_awlen, memory_wvalid, memory_wdata, memory_wstrb,
+        memory_wlast} = '0;
     assign unused_memory = ^{memory_arready, memory_rvalid, memory_rdata, memory_rresp, memory_rlast,
                              memory_awready, memory_wready, memory_bvalid, memory_bresp};
   end else begin : g_external
@@ -168,10 +178,15 @@ module almaif_accelerator #(
         .clk_i, .strobe_i(local_strobe), .write_address_i(local_address), .data_i(local_write_data),
         .read_address_i(local_address), .data_o(local_data)
     );
-    assign {memory_arvalid, memory_araddr, memory_arlen, memory_rready} = {bus_arvalid, bus_araddr, bus_arlen, bus_rready};
-    assign {memory_awvalid, memory_awaddr, memory_awlen, memory_bready} = {bus_awvalid, bus_awaddr, bus_awlen, bus_bready};
-    assign {memory_wvalid, memory_wlast, memory_wstrb, memory_wdata} = {bus_wvalid, bus_wlast, bus_wstrb, bus_wdata};
-    assign {bus_arready, bus_rvalid, bus_rlast, bus_rresp, bus_rdata} = {memory_arready, memory_rvalid, memory_rlast, memory_rresp, memory_rdata};
-    assign {bus_awready, bus_wready, bus_bvalid, bus_bresp} = {memory_awready, memory_wready, memory_bvalid, memory_bresp};
+    assign {memory_arvalid, memory_araddr, memory_arlen, memory_rready} =
+        {bus_arvalid, bus_araddr, bus_arlen, bus_rready};
+    assign {memory_awvalid, memory_awaddr, memory_awlen, memory_bready} =
+        {bus_awvalid, bus_awaddr, bus_awlen, bus_bready};
+    assign {memory_wvalid, memory_wlast, memory_wstrb, memory_wdata} =
+        {bus_wvalid, bus_wlast, bus_wstrb, bus_wdata};
+    assign {bus_arready, bus_rvalid, bus_rlast, bus_rresp, bus_rdata} =
+        {memory_arready, memory_rvalid, memory_rlast, memory_rresp, memory_rdata};
+    assign {bus_awready, bus_wready, bus_bvalid, bus_bresp} =
+        {memory_awready, memory_wready, memory_bvalid, memory_bresp};
   end
 endmodule

@@ -69,7 +69,8 @@ module almaif_control #(
       almaif_pkg::RegQueueStart: register = origin[31:0] | (almaif_pkg::LocalStart + LocalSize - QueueSize);
       almaif_pkg::RegDataSize: register = LocalSize - QueueSize;
       almaif_pkg::RegDataStart: register = origin[31:0] | almaif_pkg::LocalStart;
-      almaif_pkg::RegConfigurationStart + 4, almaif_pkg::RegQueueStart + 4, almaif_pkg::RegDataStart + 4: register = origin[63:32];
+      almaif_pkg::RegConfigurationStart + 4, almaif_pkg::RegQueueStart + 4,
+          almaif_pkg::RegDataStart + 4: register = origin[63:32];
       almaif_pkg::RegFeatures: register = IsOnChip ? 0 : almaif_pkg::FeatureBusMaster;
       almaif_pkg::RegFeatures + 4: register = almaif_pkg::FeaturesHigh;
       almaif_pkg::RegPointerSize: register = 8;

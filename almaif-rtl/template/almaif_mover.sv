@@ -12,7 +12,8 @@ module almaif_mover #(
 ) (
     input  logic                                                  clk_i,
     input  logic                                                  rst_i,
-    // The launch. Everything is set a cycle before its kernel's bit of run_i, and stays.
+    input  logic [                                           1:0] hold_i,
+    // The launch. Everything is set a cycle before run_i, and stays.
     input  logic [                                   Kernels-1:0] kernel_i,
     input  logic                                                  run_i,
     input  logic [(Readers+Writers)*almaif_pkg::AddressWidth-1:0] bases_i,
@@ -76,7 +77,8 @@ module almaif_mover #(
         .DataWidth(DataWidth), .Lanes(KernelLanes), .Readers(Readers), .Writers(Writers),
         .Sizes(Sizes[k*Streams*4+:Streams*4])
     ) sequencer (
-        .clk_i, .run_i(run_i && kernel_i[k]), .start_i, .first_i, .last_i, .read_last_i, .is_over_o(is_over),
+        .clk_i, .run_i(run_i && kernel_i[k]), .hold_i, .start_i, .first_i, .last_i, .read_last_i,
+        .is_over_o(is_over),
         .is_used_o(uses), .first_beat_o(firsts), .last_beat_o(lasts),
         .read_valid_i(read_valid), .read_ready_o(takes), .read_data_i(read_data),
         .write_valid_o(gives), .write_ready_i(write_ready), .write_data_o(data), .write_strobe_o(strobes),
@@ -94,13 +96,15 @@ module almaif_mover #(
     orders = all_orders[Orders-1:0];
     for (int k = 1; k < Kernels; k++) if (kernel_i[k]) orders = all_orders[k*Orders+:Orders];
   end
-  assign {is_over_o, is_used, read_ready, write_valid, write_strobe, first_beat, last_beat, write_data} = orders;
+  assign {is_over_o, is_used, read_ready, write_valid, write_strobe, first_beat, last_beat,
+      write_data} = orders;
   assign is_quiet_o = is_quiet == '1 && word_ready_o;
   assign error_o = errors != '0;
 
   for (genvar i = 0; i < Readers; i++) begin : g_reader
     almaif_reader #(.DataWidth(DataWidth)) reader (
-        .clk_i, .rst_i, .run_i(run_i && is_used[i] && !is_over_o), .base_i(bases_i[i*AddressWidth+:AddressWidth]),
+        .clk_i, .rst_i, .run_i(run_i && is_used[i] && !is_over_o),
+        .base_i(bases_i[i*AddressWidth+:AddressWidth]),
         .first_i(first_beat[i*32+:32]), .last_i(last_beat[i*32+:32]),
         .valid_o(read_valid[i]), .ready_i(read_ready[i]), .data_o(read_data[i*DataWidth+:DataWidth]),
         .is_quiet_o(is_quiet[i]), .error_o(errors[i]), `ALMAIF_READ_AT(m, reads, i, 0, DataWidth)
@@ -110,7 +114,8 @@ module almaif_mover #(
   for (genvar i = 0; i < Writers; i++) begin : g_writer
     localparam int Stream = Readers + i;
     almaif_writer #(.DataWidth(DataWidth)) writer (
-        .clk_i, .rst_i, .run_i(run_i && is_used[Stream]), .base_i(bases_i[Stream*AddressWidth+:AddressWidth]),
+        .clk_i, .rst_i, .run_i(run_i && is_used[Stream]),
+        .base_i(bases_i[Stream*AddressWidth+:AddressWidth]),
         .first_i(first_beat[Stream*32+:32]), .last_i(last_beat[Stream*32+:32]),
         .valid_i(write_valid[i]), .ready_o(write_ready[i]), .data_i(write_data[i*DataWidth+:DataWidth]),
         .strobe_i(write_strobe[i*Bytes+:Bytes]), .is_quiet_o(is_quiet[Stream]), .error_o(errors[Stream]),
@@ -120,7 +125,8 @@ module almaif_mover #(
 
   almaif_word_port #(.DataWidth(DataWidth)) word_port (
       .clk_i, .rst_i, .valid_i(word_valid_i), .ready_o(word_ready_o), .address_i(word_address_i),
-      .strobe_i(word_strobe_i), .data_i(word_data_i), .reply_valid_o, .reply_data_o, .error_o(errors[Streams]),
+      .strobe_i(word_strobe_i), .data_i(word_data_i), .reply_valid_o, .reply_data_o,
+      .error_o(errors[Streams]),
       `ALMAIF_READ_AT(m, reads, Readers, 0, DataWidth), `ALMAIF_WRITE_AT(m, writes, Writers, 0, DataWidth)
   );
   almaif_read_mux #(.Ports(Readers + 1), .DataWidth(DataWidth)) read_mux (

@@ -27,7 +27,8 @@ module almaif_on_chip_memory #(
 
   almaif_ram #(.Width(DataWidth), .Bits(BeatBits)) ram (
       .clk_i,
-      .strobe_i(request_i ? (DataWidth / 8)'(strobe_i) << {address_i[ByteBits-1:2], 2'b00} : writes && s_bresp == '0 ? s_wstrb : '0),
+      .strobe_i(request_i ? (DataWidth / 8)'(strobe_i) << {address_i[ByteBits-1:2], 2'b00}
+                          : writes && s_bresp == '0 ? s_wstrb : '0),
       .write_address_i(request_i ? address_i[Bits-1:ByteBits] : write_beat_q),
       .data_i(request_i ? {(DataWidth / 32) {data_i}} : s_wdata),
       .read_address_i(request_i ? address_i[Bits-1:ByteBits] : read_beat_q),
@@ -56,7 +57,8 @@ module almaif_on_chip_memory #(
     end
     s_bvalid <= writes && s_wlast;
     if (s_awready) begin
-      {is_writing_q, write_beat_q, s_bresp} <= {s_awvalid, s_awaddr[Bits-1:ByteBits], {2{s_awaddr >> Bits != '0}}};
+      {is_writing_q, write_beat_q, s_bresp} <=
+          {s_awvalid, s_awaddr[Bits-1:ByteBits], {2{s_awaddr >> Bits != '0}}};
     end else if (writes) begin
       is_writing_q <= !s_wlast;
       write_beat_q <= write_beat_q + 1'b1;

@@ -58,8 +58,10 @@ module almaif_ring #(
       default: {write_o, is_in_record} = '0;
     endcase
   end
-  assign address_o = state_q == Count ? Bits'(QueueStart + almaif_pkg::QueueReadIndex) : (is_in_record ? record_q : packet_o) + field;
-  assign request_o = !rst_i && (is_in_record ? has_record_q : write_o || state_q == ReadHeader || state_q == ReadRecord);
+  assign address_o = state_q == Count ? Bits'(QueueStart + almaif_pkg::QueueReadIndex)
+      : (is_in_record ? record_q : packet_o) + field;
+  assign request_o = !rst_i
+      && (is_in_record ? has_record_q : write_o || state_q == ReadHeader || state_q == ReadRecord);
   assign is_served = grant_i || !request_o;
 
   always_ff @(posedge clk_i) begin

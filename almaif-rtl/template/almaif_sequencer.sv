@@ -13,6 +13,7 @@ module almaif_sequencer #(
 ) (
     input  logic                              clk_i,
     input  logic                              run_i,
+    input  logic [                       1:0] hold_i,
     input  logic [                      31:0] start_i,
     input  logic [                      31:0] first_i,
     input  logic [                      31:0] last_i,
@@ -43,7 +44,8 @@ module almaif_sequencer #(
   localparam int Bytes = DataWidth / 8;
 
   logic [31-LaneBits:0] in_group_q, out_group_q;
-  logic is_read_q, has_begun_q, is_last_in, is_first, is_last, is_kept, is_fed, is_taken, unused;
+  logic is_read_q, was_refused_q, has_begun_q, is_last_in, is_first, is_last, is_kept, is_fed,
+      is_taken, unused;
 
   function automatic logic [Lanes-1:0] lanes_up_to(input logic [31:0] item);
     lanes_up_to = ~({Lanes{1'b1}} << 1 << (item % Lanes));
@@ -51,18 +53,21 @@ module almaif_sequencer #(
 
   assign unused = ^{out_data_i, read_data_i, start_i};
   assign is_last_in = in_group_q == read_last_i[31:LaneBits];
-  assign in_valid_o = run_i && (is_read_q || (read_valid_i | ~is_used_o[Readers-1:0]) == '1);
+  assign in_valid_o = run_i && (was_refused_q || !hold_i[0])
+      && (is_read_q || (read_valid_i | ~is_used_o[Readers-1:0]) == '1);
   assign is_fed = in_valid_o && in_ready_i;
   assign inside_o = is_read_q ? '0 : is_last_in ? lanes_up_to(read_last_i) : '1;
 
   assign is_first = out_group_q == first_i[31:LaneBits];
   assign is_last = out_group_q == last_i[31:LaneBits];
   assign is_kept = is_first || has_begun_q;
-  assign own_o = {Lanes{is_kept}} & (is_first ? ~(lanes_up_to(first_i) >> 1) : '1) & (is_last ? lanes_up_to(last_i) : '1);
-  assign out_ready_o = run_i && !is_over_o && (write_valid_o & ~write_ready_i) == '0;
+  assign own_o = {Lanes{is_kept}} & (is_first ? ~(lanes_up_to(first_i) >> 1) : '1)
+      & (is_last ? lanes_up_to(last_i) : '1);
+  assign out_ready_o = run_i && !is_over_o && !hold_i[1] && (write_valid_o & ~write_ready_i) == '0;
   assign is_taken = out_valid_i && out_ready_o;
 
   always_ff @(posedge clk_i) begin
+    was_refused_q <= in_valid_o && !in_ready_i;
     if (is_fed) begin
       in_group_q <= in_group_q + 1'b1;
       if (is_last_in) is_read_q <= 1'b1;

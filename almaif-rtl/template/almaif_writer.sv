@@ -36,7 +36,8 @@ module almaif_writer #(
       .out_valid_o(has_data), .out_ready_i(is_sending_q && m_wready), .out_data_o({m_wstrb, m_wdata})
   );
 
-  assign begins = run_i && has_burst && unclaimed_q > 9'(m_awlen) && !is_asking_q && !is_sending_q && !bursts_q[4];
+  assign begins = run_i && has_burst && unclaimed_q > 9'(m_awlen) && !is_asking_q && !is_sending_q
+      && !bursts_q[4];
   assign m_awvalid = begins || is_asking_q;
   assign m_wvalid = is_sending_q && has_data;
   assign m_wlast = left_q == '0;

@@ -7,6 +7,7 @@ pub mod virtual_board;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bitstream_db::Image;
 use rtl::RtlBoard;
@@ -72,6 +73,11 @@ pub trait Board: Send + Sync {
     /// Asks for a call whenever a packet completes. Returns whether the board can do that.
     fn on_interrupt(&self, _handler: InterruptHandler) -> bool {
         false
+    }
+
+    /// How long a launch may take unless the user says otherwise.
+    fn run_timeout(&self) -> Duration {
+        Duration::from_secs(60)
     }
 
     /// The images that serve when no database is configured.

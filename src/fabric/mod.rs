@@ -55,17 +55,17 @@ impl Fabric {
         let mut options = spec.options();
         let boards = boards::open(&spec.kind, &mut options)?;
         let load_timeout = options.milliseconds("load-timeout-ms")?.unwrap_or(DEFAULT_TIMEOUT);
-        let run_timeout = options.milliseconds("run-timeout-ms")?.unwrap_or(DEFAULT_TIMEOUT);
+        let run_timeout = options.milliseconds("run-timeout-ms")?;
         let slice_items =
             options.number("slice-items", 1..=u32::MAX.into())?.map(|items| items as u32);
         options.finish()?;
         let manage = |(board, number): (Arc<dyn Board>, usize)| Self {
             info: describe(board.info()),
             site: Arc::new(Site {
+                run_timeout: run_timeout.unwrap_or_else(|| board.run_timeout()),
                 board,
                 number,
                 load_timeout,
-                run_timeout,
                 slice_items,
                 catalog: OnceLock::new(),
             }),

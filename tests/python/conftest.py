@@ -1,4 +1,4 @@
-"""Points this process at the built driver and three kinds of board, before it uses OpenCL."""
+"""Points this process at the built driver and at every kind of board, before it uses OpenCL."""
 
 import contextlib
 import functools
@@ -6,20 +6,33 @@ import http.server
 import os
 import shlex
 import subprocess
+import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 
+import rtl
 import servers
 
 BUILD = servers.TARGET / "debug"
+BOARDS = [
+    "virtual",
+    "virtual,dialect=afocl,wipe=true",
+    "virtual,addressing=relative,regions=2",
+    "virtual,slots=3,slice-items=61",
+    "rtl,regions=2,stall=40,latency=7",
+    "rtl,width=64,channels=4,stall=20,slice-items=251",
+]
+DATABASE = tempfile.TemporaryDirectory()
 
 for variable in list(os.environ):
     if variable.startswith(("ALMACL_", "AWS_")):
         del os.environ[variable]
 os.environ.update(
     ALMACL_CONFIG=os.devnull,
-    ALMACL_BOARDS="virtual virtual,dialect=afocl,wipe=true virtual,addressing=relative,regions=2",
+    ALMACL_BOARDS=" ".join(BOARDS),
+    ALMACL_DB=f"{DATABASE.name}/db",
     ALMACL_LOCK="none",
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
@@ -27,6 +40,18 @@ os.environ.update(
     no_proxy="127.0.0.1,localhost",
     NO_PROXY="127.0.0.1,localhost",
 )
+
+
+@pytest.fixture(scope="session")
+def database():
+    """Fills this process's database with every kernel for each of its boards."""
+    shells = ["virtual", "rtl", "rtl --width 64 --channels 4"]
+    for line in ["db init db", *(f"build --db db --shell {shell}" for shell in shells)]:
+        command = [BUILD / "almacl", *line.split(), "--key", "secret"]
+        variables = os.environ | {"ALMACL_CACHE": str(rtl.CACHE)}
+        subprocess.run(command, cwd=DATABASE.name, env=variables, check=True)
+    with DATABASE as folder:
+        yield Path(folder) / "db"
 
 
 @pytest.fixture
@@ -44,6 +69,7 @@ def run(tmp_path):
 
     run_program.variables = {
         "ALMACL_BOARDS": "",
+        "ALMACL_DB": "",
         "ALMACL_CACHE": str(tmp_path / "cache"),
         "PATH": f"{BUILD}:{os.environ['PATH']}",
     }

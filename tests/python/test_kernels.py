@@ -5,6 +5,7 @@ import pyopencl as cl
 import pytest
 
 import reference
+from conftest import BOARDS
 
 # The last is several of the virtual board's slices, cut in mid-row.
 SHAPES = [(1, 1), (1, 7), (7, 1), (2, 2), (3, 3), (5, 64), (173, 211)]
@@ -111,10 +112,10 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module", params=range(3))
-def queue(request):
+@pytest.fixture(scope="module", params=BOARDS)
+def queue(request, database):
     (platform,) = cl.get_platforms()
-    return cl.CommandQueue(cl.Context([platform.get_devices()[request.param]]))
+    return cl.CommandQueue(cl.Context([platform.get_devices()[BOARDS.index(request.param)]]))
 
 
 def test_every_kernel_on_offer_has_a_case(queue):
@@ -150,3 +151,49 @@ def test_kernel_equals_the_reference(queue, name):
     rng = np.random.default_rng(list(name.encode()))
     for shape in SHAPES * 3:
         check_launch(queue, kernel, shape, CASES[name](rng, shape))
+
+
+def kernel_of(queue, name):
+    program = cl.create_program_with_built_in_kernels(queue.context, [queue.device], name)
+    return cl.Kernel(program, name.replace(".", "_"))
+
+
+def test_phase_on_both_sides_of_every_step(queue):
+    """For each step, the 16-bit vectors that come closest to it."""
+    along, points = np.arange(1, 32768), []
+    for angle in np.arange(-127, 128) * 2 * np.pi / 255:
+        direction = np.array([np.cos(angle), np.sin(angle)])
+        exact = np.outer(along, direction / np.abs(direction).max())
+        miss = (np.rint(exact) - exact).sum(axis=1) / along
+        for side in [miss, -miss]:
+            points.extend(np.rint(exact[np.argsort(np.where(side > 0, side, 1))[:4]]))
+    x, y = np.array(points, np.int16).T.copy()
+    check_launch(
+        queue, kernel_of(queue, "pocl.phase.u8"), x.shape, [x, y, Out(reference.phase(x, y))]
+    )
+
+
+@pytest.mark.parametrize("exponents", [(0, 256), (0, 30), (225, 256), (120, 130)])
+def test_convolution_of_every_kind_of_float(queue, exponents):
+    """Subnormals, infinities, ties and cancellation. Only a NaN's bits may differ."""
+    rng, kernel = np.random.default_rng(exponents), kernel_of(queue, "almacl.conv2d3x3.f32")
+
+    def floats(shape, exponents):
+        fractions = rng.integers(1 << 23, size=shape) & rng.choice([0, 0x600001, 0x7FFFFF], shape)
+        bits = rng.integers(2, size=shape) << 31 | rng.integers(*exponents, shape) << 23 | fractions
+        return bits.astype(np.uint32).view(np.float32)
+
+    for weight_exponents in [(126, 129), (100, 155), (0, 256), (0, 2)]:
+        picture, weights = floats((40, 50), exponents), floats(9, weight_exponents)
+        buffers = [
+            cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=each)
+            for each in (picture, weights, picture)
+        ]
+        kernel(queue, (50, 40), None, *buffers)
+        found = np.empty_like(picture)
+        cl.enqueue_copy(queue, found, buffers[2])
+        with np.errstate(all="ignore"):
+            pair = [found, reference.conv2d(picture, weights)]
+        np.testing.assert_array_equal(
+            *(np.where(np.isnan(each), 1 << 32, each.view(np.uint32)) for each in pair)
+        )

@@ -56,6 +56,9 @@ pub struct Publish {
     /// What it takes of a resource, such as luts=6500
     #[arg(long, value_name = "NAME=N", value_delimiter = ',')]
     area: Vec<String>,
+    /// What its identity registers hold, in 32 hexadecimal digits; the driver checks after each load
+    #[arg(long, value_name = "ID", value_parser = image_id)]
+    image_id: Option<String>,
     /// A line for the catalogue
     #[arg(long, value_name = "TEXT")]
     notes: Option<String>,
@@ -112,7 +115,10 @@ impl Publish {
             licence: self.licence.clone(),
             notes: self.notes.clone(),
             area: self.area.iter().map(area).collect::<Result<_>>()?,
-            properties: [("format".to_owned(), first.header.format.to_owned())].into(),
+            properties: [("format".to_owned(), first.header.format.to_owned())]
+                .into_iter()
+                .chain(self.image_id.clone().map(|id| (About::IMAGE_ID.to_owned(), id)))
+                .collect(),
         };
         let firmware = self
             .firmware
@@ -238,6 +244,14 @@ pub fn publish_images(
     };
     let added = publisher.publish(shell, images)?;
     Ok(writeln!(out, "Published {what} for {shell}: {added} new, {} unchanged.", count - added)?)
+}
+
+fn image_id(text: &str) -> Result<String> {
+    ensure!(
+        text.len() == 32 && text.chars().all(|c| c.is_ascii_hexdigit()),
+        "expected 32 hexadecimal digits"
+    );
+    Ok(text.to_lowercase())
 }
 
 fn check_kernels(file: &ImageFile, served: &[Served]) -> Result<()> {

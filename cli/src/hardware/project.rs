@@ -1,13 +1,12 @@
 //! All that a tool needs to build one image, and the image that the rtl shell's tools make of it.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs;
 use std::path::Path;
 
 use almacl::boards::rtl::CLOCK_MHZ;
 use almacl::boards::rtl::image::{Bundle, Geometry};
 use anyhow::{Context, Result, ensure};
-use bitstream_db::{About, Bitstream, Image, Limits, Served};
+use bitstream_db::{About, Bitstream, Image, Limits, Served, files};
 use semver::Version;
 
 use super::check::Subject;
@@ -46,8 +45,9 @@ impl Project {
 
     pub fn emit(&self, folder: &Path) -> Result<()> {
         emit_sources(folder, &self.sources)?;
-        fs::write(folder.join("firmware.bin"), &self.firmware)
-            .with_context(|| format!("cannot write in {}", folder.display()))
+        Ok(files::replace(&folder.join("firmware.bin"), &self.firmware).and_then(|()| {
+            files::replace(&folder.join("image-id.txt"), self.image_id.as_bytes())
+        })?)
     }
 
     /// Compiles, checks and measures it, as far as that has not been done before.
@@ -73,7 +73,7 @@ impl Project {
             image_id: &self.image_id,
             waves,
         };
-        let files = [&file, &self.firmware].map(|content| bitstream_db::Digest::of(content));
+        let digests = [&file, &self.firmware].map(|content| bitstream_db::Digest::of(content));
         let (mut kernels, mut properties) = (Vec::new(), BTreeMap::new());
         for datapath in &self.design.datapaths {
             let description = &datapath.kernel.description;
@@ -85,7 +85,7 @@ impl Project {
                     .map(|()| Vec::new())
             };
             // A reference model can change in ways that no file here shows.
-            let inputs = (files, description, env!("CARGO_PKG_VERSION"));
+            let inputs = (digests, description, env!("CARGO_PKG_VERSION"));
             if datapath.kernel.cpu.is_none() || waves.is_some() {
                 check()?
             } else {

@@ -10,6 +10,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use image::{Bundle, Geometry};
 use parking_lot::{Mutex, MutexGuard};
@@ -210,6 +211,11 @@ impl Board for RtlBoard {
 
     fn stamp(&self, region: usize) -> Result<u128, BoardError> {
         Ok(self.state()?.stamps[region])
+    }
+
+    /// A millisecond of a large datapath can take a minute to simulate.
+    fn run_timeout(&self) -> Duration {
+        Duration::from_hours(1)
     }
 
     fn on_interrupt(&self, handler: InterruptHandler) -> bool {

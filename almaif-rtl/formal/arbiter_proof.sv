@@ -1,0 +1,39 @@
+// A grant goes only to a port that asks and stands until it is done, and a port that keeps asking is
+// passed over by each other port at most once.
+module arbiter_proof #(
+    parameter int Ports = 5
+) (
+    input logic             clk_i,
+    input logic             rst_i,
+    input logic [Ports-1:0] request_i,
+    input logic             done_i
+);
+  localparam int Bits = $clog2(Ports);
+
+  logic [Bits-1:0] winner_o, winner_q;
+  logic valid_o, is_held_q;
+  logic is_reset_q = 1'b0;
+
+  almaif_arbiter #(.Ports(Ports)) under_proof (.*);
+
+  always_ff @(posedge clk_i) begin
+    {is_held_q, winner_q} <= {valid_o && !done_i && !rst_i, winner_o};
+    if (rst_i) is_reset_q <= 1'b1;
+  end
+
+  always_comb begin
+    if (is_reset_q && is_held_q) assert (valid_o && winner_o == winner_q);
+    if (is_reset_q && !is_held_q)
+      assert (valid_o == (request_i != '0) && (!valid_o || request_i[winner_o]));
+  end
+
+  for (genvar port = 0; port < Ports; port++) begin : g_port
+    logic [Bits:0] passed_q;
+
+    always_ff @(posedge clk_i) begin
+      if (rst_i || !request_i[port] || (valid_o && winner_o == port)) passed_q <= '0;
+      else passed_q <= passed_q + (Bits + 1)'(valid_o && done_i);
+    end
+    always_comb if (is_reset_q) assert (passed_q < Ports);
+  end
+endmodule

@@ -1,0 +1,60 @@
+// A handshake cell loses, repeats and reorders nothing, holds an output until it is taken, and lets
+// nothing sit unseen. The cells do not look at data, so numbering the items stands for any data.
+module stream_proof #(
+    // 0: almaif_skid, 1: almaif_fifo, 2: almaif_pipeline, 3: almaif_lookahead.
+    parameter int Cell = 0
+) (
+    input logic       clk_i,
+    input logic       rst_i,
+    input logic       in_valid_i,
+    input logic       out_ready_i,
+    input logic [3:0] noise_i
+);
+  localparam int Stages = 3;
+  localparam int Capacity = Cell == 0 ? 2 : Cell == 1 ? 5 : Stages;
+
+  logic [3:0] taken_q, given_q, held, in_data_i, out_data_o, unseen_q;
+  logic in_ready_o, out_valid_o, was_waiting_q, was_refused_q;
+  logic is_reset_q = 1'b0;
+
+  assign in_data_i = in_valid_i ? taken_q : noise_i;
+  assign held = taken_q - given_q;
+
+  if (Cell == 0) begin : g_skid
+    almaif_skid #(.Width(4)) under_proof (.*);
+  end else if (Cell == 1) begin : g_fifo
+    almaif_fifo #(.Width(4), .Depth(4)) under_proof (.*);
+  end else begin : g_stages
+    logic step;
+
+    almaif_delay #(.Width(4), .Stages(Stages)) data (
+        .clk_i, .step_i(step), .data_i(in_data_i), .data_o(out_data_o)
+    );
+    if (Cell == 2) begin : g_pipeline
+      almaif_pipeline #(.Stages(Stages)) under_proof (.step_o(step), .*);
+    end else begin : g_lookahead
+      almaif_lookahead under_proof (.groups_i(8'(Stages)), .step_o(step), .*);
+    end
+  end
+
+  always_ff @(posedge clk_i) begin
+    taken_q <= taken_q + 4'(in_valid_i && in_ready_o);
+    given_q <= given_q + 4'(out_valid_o && out_ready_i);
+    was_waiting_q <= out_valid_o && !out_ready_i;
+    was_refused_q <= in_valid_i && !in_ready_o;
+    // The lookahead cell moves only while it is fed.
+    unseen_q <= out_valid_o || held == '0 ? '0 : unseen_q + 4'(Cell != 3 || in_valid_i);
+    if (rst_i) {is_reset_q, taken_q, given_q, was_waiting_q, was_refused_q, unseen_q} <= 15'h4000;
+  end
+
+  always_comb begin
+    if (is_reset_q) begin
+      assume (in_valid_i || !was_refused_q);
+      assert (held <= 4'(Capacity));
+      assert (!out_valid_o || (held != '0 && out_data_o == given_q));
+      assert (out_valid_o || !was_waiting_q);
+      assert (unseen_q < 4'(Stages));
+      assert (in_ready_o || held != '0);
+    end
+  end
+endmodule

@@ -1,0 +1,125 @@
+"""Measures the RTL against its targets, for the tests and the benchmarks.
+
+Rates are of whole launches, start-up included, with a 512-bit bus and 64 cycles of latency.
+"""
+
+import math
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import rtl
+
+MB = 1 << 20
+ADD, CANNY, FIR, CONV2D = 1, 29, 0x100, 0x101
+# The ring takes this long, in all, to notice a header and to report after its second timestamp.
+REPORTING_CYCLES = 8
+# How many LUTs each of Yosys's cells for a 7-series part takes.
+LUTS = {
+    "INV": 1,
+    "SRL16E": 1,
+    "SRLC32E": 1,
+    "RAM32X1D": 2,
+    "RAM64X1D": 2,
+    "RAM128X1D": 4,
+    "RAM32M": 4,
+    "RAM64M": 4,
+}
+
+
+def rate(
+    command: Path,
+    name: str,
+    kernel: int,
+    grid: Sequence[int],
+    buffers: int,
+    scalars: Sequence[int] = (),
+    one_bus: bool = False,
+) -> float:
+    with rtl.Board(rtl.build(command, name), one_bus=one_bus * 1) as board:
+        region = board.load()
+        record = region.dispatch(kernel, grid, range(0, 8 * MB * buffers, 8 * MB), scalars)
+        return math.prod(grid) / region.cycles(record)
+
+
+def together(board: rtl.Board, count: int, items: int) -> list[int]:
+    """The cycles of an addition in each of several regions, which one signal lets go at once."""
+    regions, signal = [board.load(index) for index in range(count)], 63 * MB
+    board.memory[signal] = 0
+    records = []
+    for region in regions:
+        region.barrier(rtl.MEMORY + signal)
+        records.append(
+            region.dispatch(
+                ADD, [items], [(3 * region.region + part) * 2 * MB for part in range(3)]
+            )
+        )
+    board.memory[signal] = 1
+    return [region.cycles(record) for region, record in zip(regions, records, strict=True)]
+
+
+def scaling(command: Path) -> float:
+    with rtl.Board(rtl.build(command, "--channels", "16", "pocl.add.i32")) as board:
+        [alone], crowded = together(board, 1, 1 << 18), together(board, 8, 1 << 18)
+    # They start within one poll of the signal of each other.
+    return 8 * alone / (max(crowded) + 100)
+
+
+def latency(command: Path) -> float:
+    with rtl.Board(rtl.build(command, "pocl.add.i32")) as board:
+        region = board.load()
+        return region.cycles(region.dispatch(ADD, [1], [0, 128, 256])) + REPORTING_CYCLES
+
+
+def synthesize(folder: Path, top: str = "almaif_region", options: str = "") -> dict[str, int]:
+    """The cells that Yosys's `synth_xilinx` makes of an emitted folder."""
+    files = " ".join((folder / "files.txt").read_text().split())
+    script = f"read_verilog -sv {files}; synth_xilinx -noiopad {options} -top {top}; "
+    script += "tee -o cells.txt stat"
+    subprocess.run(["yosys", "-qq", "-p", script], cwd=folder, check=True)
+    total = (folder / "cells.txt").read_text().split("Number of cells")[-1]
+    return {cell: int(count) for cell, count in re.findall(r"^ +(\S+) +(\d+)$", total, re.M)}
+
+
+def count_luts(cells: dict[str, int]) -> int:
+    assert all(cell in LUTS for cell in cells if re.match(r"RAM\d|SRL", cell)), cells
+    return sum(count * LUTS.get(cell, cell.startswith("LUT")) for cell, count in cells.items())
+
+
+def area(command: Path, width: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        emit = f"build --shell rtl --width {width} --emit . pocl.add.i32"
+        subprocess.run([command, *emit.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        return count_luts(synthesize(Path(folder) / "pocl.add.i32", options="-flatten"))
+
+
+# How each is measured, and the least and the most that it may be. The bus bounds a rate.
+TARGETS: dict[str, tuple[Callable[[Path], float], float, float]] = {
+    "add.i32 on one bus, items a cycle": (
+        lambda it: rate(it, "pocl.add.i32", ADD, [MB], 3, one_bus=True),
+        4.8,
+        16 / 3,
+    ),
+    "add.i32, items a cycle": (lambda it: rate(it, "pocl.add.i32", ADD, [MB], 3), 7.6, 8),
+    "11-tap FIR, samples a cycle": (
+        lambda it: rate(it, "almacl.fir.i32", FIR, [MB], 3, [11]),
+        15,
+        16,
+    ),
+    "3x3 convolution, pixels a cycle": (
+        lambda it: rate(it, "almacl.conv2d3x3.f32", CONV2D, [640, 480], 3),
+        4,
+        16,
+    ),
+    "fused Canny, pixels a cycle": (
+        lambda it: rate(it, "pocl.canny.u8", CANNY, [1920, 1080], 2, [120, 300]),
+        8,
+        64,
+    ),
+    "8 regions on 16 channels, times one": (scaling, 7.2, 8),
+    "a tiny launch, cycles": (latency, 128, 250),
+    "add.i32 image, 512 bits, LUTs": (lambda it: area(it, 512), 512, 6599),
+    "add.i32 image, 64 bits, LUTs": (lambda it: area(it, 64), 64, 2499),
+}
