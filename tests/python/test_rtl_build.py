@@ -200,3 +200,18 @@ def test_a_description_from_a_database_is_checked(glow, run, almacl, tmp_path):
             index["images"][0]["kernels"][0]["description"] |= change
         assert words in almacl("cache prefetch user.glow", fails=True)
         assert json.loads(almacl("kernels --json")) == []
+
+
+def test_of_two_kernels_of_one_name_the_earlier_databases_runs(glow, run, almacl, tmp_path):
+    almacl(f"{BUILD} --manifest glow")
+    almacl("db init other --key db.key")
+    glow("image.toml", '"amount", type = "u8"', '"amount", type = "u8", max = 50')
+    almacl("build --shell rtl --db other --key db.key --manifest glow")
+    run.variables |= {"ALMACL_BOARDS": "rtl", "ALMACL_CONFIG": "config.toml"}
+    for line in ["db add db", "db add other"]:
+        almacl(line)
+    assert "passed" in run("python3", "glow/test.py")
+    [kernel] = json.loads(almacl("kernels --json"))
+    assert [image["database"] for image in kernel["images"]] == [str(tmp_path / "db")]
+    almacl("db add other --first")
+    assert "takes 0 to 50 for `amount`" in run("python3", "glow/test.py", fails=True)

@@ -13,8 +13,8 @@ pub(super) fn python(kernel: &Description) -> String {
     for argument in &kernel.arguments {
         let (name, element) = (&argument.name, numpy_type(argument.element));
         let Kind::Buffer { access, extent } = &argument.kind else {
-            making.push(format!("{name} = np.{element}({})", example(argument)));
-            passed.push(name.clone());
+            making.push(format!("{name}_value = np.{element}({})", example(argument)));
+            passed.push(variable(argument));
             continue;
         };
         let shape = match extent {
@@ -27,7 +27,7 @@ pub(super) fn python(kernel: &Description) -> String {
             Access::Write => ("empty", format!("cl.mem_flags.READ_WRITE, {name}_data.nbytes")),
         };
         making.push(format!("{name}_data = np.{fill}({shape}, np.{element})\n{name}_buffer = cl.Buffer(context, {buffer})"));
-        passed.push(format!("{name}_buffer"));
+        passed.push(variable(argument));
         reading.extend((*access == Access::Write).then(|| {
             format!("cl.enqueue_copy(queue, {name}_data, {name}_buffer)\nprint({name}_data)")
         }));
@@ -58,15 +58,16 @@ pub(super) fn c(kernel: &Description) -> String {
     let sizes: &[_] =
         if kernel.shape == Shape::Picture { &["width", "height"] } else { &["items"] };
     let parameter = |argument: &Argument| match argument.access() {
-        Some(_) => format!("cl_mem {}", argument.name),
-        None => format!("cl_{} {}", argument.type_name(), argument.name),
+        Some(_) => format!("cl_mem {}", variable(argument)),
+        None => format!("cl_{} {}", argument.type_name(), variable(argument)),
     };
     let parameters: Vec<_> = sizes
         .iter()
         .map(|size| format!("size_t {size}"))
         .chain(kernel.arguments.iter().map(parameter))
         .collect();
-    let set = |(index, Argument { name, .. }): (usize, &Argument)| {
+    let set = |(index, argument): (usize, &Argument)| {
+        let name = variable(argument);
         format!(
             "    if (!status) status = clSetKernelArg(kernel, {index}, sizeof {name}, &{name});\n"
         )
@@ -92,6 +93,11 @@ cl_int {alias}(cl_context context, cl_device_id device, cl_command_queue queue,
 }}
 "#
     )
+}
+
+/// An argument may be named as a keyword, or as one of the snippet's own variables.
+fn variable(argument: &Argument) -> String {
+    format!("{}_{}", argument.name, if argument.access().is_some() { "buffer" } else { "value" })
 }
 
 /// A small value that a scalar takes.
