@@ -133,6 +133,10 @@ def test_the_simulator_is_no_child_and_ends_with_the_program(host):
     eventually("the simulator's end", lambda: not simulators_with(marker))
 
 
+def test_a_program_may_have_closed_its_standard_input(host):
+    assert host("rtl", "os.close(0); finish(*start())") == "right\n"
+
+
 def test_a_killed_simulator_fails_its_launch_and_the_board_comes_back(host):
     marker = 2_000_000 + os.getpid()
     code = f"""

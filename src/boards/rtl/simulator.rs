@@ -40,8 +40,9 @@ pub(super) struct Simulator {
     has_ended: Arc<AtomicBool>,
 }
 
+/// A clone is numbered above the standard streams, which the application may have closed.
 pub(super) fn memory_file(name: &str) -> io::Result<File> {
-    Ok(memfd_create(name, MFdFlags::MFD_CLOEXEC)?.into())
+    File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC)?).try_clone()
 }
 
 impl Simulator {
