@@ -12,6 +12,10 @@ pub const MAX_FIRMWARE_SIZE: u64 = 16 << 20;
 /// The shell build of an image that does not depend on one, such as a full bitstream.
 pub const ANY_SHELL_BUILD: &str = "any";
 
+pub fn fits_shell_build(built_for: &str, on_board: &str) -> bool {
+    built_for == on_board || built_for == ANY_SHELL_BUILD
+}
+
 /// One version of one accelerator for one build of a shell.
 ///
 /// `F` stands for a file: a [`Blob`] in an index, its bytes on the way into one.
@@ -92,6 +96,11 @@ pub struct About {
 impl About {
     /// The property with what the image's identity registers must hold once it is loaded.
     pub const IMAGE_ID: &str = "image-id";
+
+    /// The property with a kernel's measured speed.
+    pub fn cycles_per_item(kernel: &str) -> String {
+        format!("cycles-per-item:{kernel}")
+    }
 }
 
 impl Served {

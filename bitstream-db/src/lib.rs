@@ -29,6 +29,7 @@ pub use error::Error;
 pub use http::HttpError;
 pub use image::{
     ANY_SHELL_BUILD, About, Bitstream, Image, Limits, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE, Served,
+    fits_shell_build,
 };
 pub use index::{IndexError, RootIndex};
 pub use key::{KeyError, PublicKey};

@@ -8,7 +8,7 @@ use almacl::boards::virtual_board::image as virtual_board;
 use almacl::config::Config;
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::publish::Publisher;
-use bitstream_db::{Image, Served};
+use bitstream_db::{About, Image, Served};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use semver::Version;
@@ -132,7 +132,7 @@ impl Build {
 
 fn tell_speeds(image: &Image<Vec<u8>>, out: &mut impl Write) -> Result<()> {
     for Served { name, .. } in &image.kernels {
-        if let Some(cycles) = image.about.properties.get(&format!("cycles-per-item:{name}")) {
+        if let Some(cycles) = image.about.properties.get(&About::cycles_per_item(name)) {
             writeln!(out, "{name}: {cycles} cycles an item")?;
         }
     }

@@ -26,9 +26,8 @@ pub(super) struct Layout {
     pub slots: u64,
     /// How many packets can be in flight.
     pub depth: u32,
-    pub bus_master: bool,
-    pub features: u64,
     pub pointer_size: usize,
+    features: u64,
     data: Range<u64>,
     /// The pointer by which the accelerator names the start of data memory.
     data_pointer: u64,
@@ -88,12 +87,15 @@ impl Layout {
             queue,
             slots,
             depth: slots.min(cells).min(MAX_DEPTH) as u32,
-            bus_master,
             features: identity.features,
             pointer_size: pointer_size as usize,
             data,
             data_pointer: if bus_master { identity.data.start } else { 0 },
         })
+    }
+
+    pub(super) fn has(&self, feature: u64) -> bool {
+        self.features & feature != 0
     }
 
     pub(super) fn packet(&self, index: u32) -> u64 {

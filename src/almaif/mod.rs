@@ -83,7 +83,7 @@ impl Accelerator {
     /// Fails unless the image names itself by `id`, in hexadecimal.
     pub fn check_image(&self, id: &str) -> Result<(), AlmaifError> {
         let mut words = [0; 4];
-        let found = if self.layout.features & register::FEATURE_IMAGE_ID != 0 {
+        let found = if self.layout.has(register::FEATURE_IMAGE_ID) {
             self.board.read_window(self.region, register::IMAGE_ID, &mut words)?;
             words.iter().rev().map(|word| format!("{word:08x}")).collect()
         } else {
@@ -97,7 +97,7 @@ impl Accelerator {
     }
 
     pub fn takes_slices(&self) -> bool {
-        self.layout.features & register::FEATURE_SLICES != 0
+        self.layout.has(register::FEATURE_SLICES)
     }
 
     /// Stops the accelerator, whatever it is doing.
@@ -192,7 +192,7 @@ impl Accelerator {
 
     /// For an accelerator that cannot reach board memory: the pointers where its buffers may go.
     pub fn local_memory(&self) -> Option<Range<u64>> {
-        (!self.layout.bus_master).then(|| self.layout.spare_data())
+        (!self.layout.has(register::FEATURE_BUS_MASTER)).then(|| self.layout.spare_data())
     }
 
     /// Writes to local memory at an aligned pointer, padding to a whole word.

@@ -11,6 +11,7 @@ use super::pointers::{self, Out, required};
 use crate::kernels::Access;
 use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{Buffer, Error, Kernel, Program, Result, Setting, ensure};
+use crate::wire;
 
 pub(super) unsafe extern "C" fn create_by_name(
     program: Raw,
@@ -88,8 +89,7 @@ pub(super) unsafe extern "C" fn set_argument(
         );
         // SAFETY: the contract.
         let bytes = unsafe { pointers::array(value.cast::<u8>(), size) };
-        let bits = bytes
-            .map(|bytes| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)));
+        let bits = bytes.map(wire::bits);
         let setting = match (bits, is_buffer) {
             (None | Some(0), true) => Setting::Unset,
             (Some(address), true) => {

@@ -32,6 +32,12 @@ pub enum SpecError {
     Unavailable(String),
 }
 
+impl SpecError {
+    pub(super) fn no_memory(size: u64, cause: std::io::Error) -> Self {
+        Self::Unavailable(format!("cannot reserve {size} bytes for it ({cause}); lower `memory`"))
+    }
+}
+
 impl Spec {
     /// Parses boards separated by white space. Space around `,` and `=` separates nothing.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, SpecError> {

@@ -46,19 +46,12 @@ impl Catalog {
                 .enumerate()
                 .filter(|(_, served)| !selection.withheld.contains_key(&served.name))
             {
-                let kernel = match (kernels::by_name(&served.name), &served.description) {
-                    (Some(known), None) => known.clone(),
-                    (None, None) => continue,
-                    (known, Some(entry)) => {
-                        match (known, Description::from_entry(&served.name, entry)) {
-                            (_, Ok(description)) => Arc::new(Kernel { description, cpu: None }),
-                            // The registry has taken the kernel in since.
-                            (Some(known), _) if json!(known.description) == *entry => known.clone(),
-                            (_, Err(why)) => {
-                                unusable.insert(served.name.clone(), why);
-                                continue;
-                            }
-                        }
+                let kernel = match kernel_of(served) {
+                    Ok(Some(kernel)) => kernel,
+                    Ok(None) => continue,
+                    Err(why) => {
+                        unusable.insert(served.name.clone(), why);
+                        continue;
                     }
                 };
                 let offer = serving.entry(kernel.description.name.clone()).or_insert_with(|| {
@@ -151,6 +144,18 @@ impl Catalog {
     /// The verified content of one of an image's files. It may wait for the network.
     pub(super) fn fetch(&self, image: ImageId, file: &Blob) -> Result<Fetched, Fault> {
         self.source_of(image).fetch(file).map_err(|error| Fault::new(FaultKind::NoImage, error))
+    }
+}
+
+/// The registry's kernel or the one that the entry describes; none if it is unknown to both.
+fn kernel_of(served: &Served) -> Result<Option<Arc<Kernel>>, String> {
+    let known = kernels::by_name(&served.name);
+    let Some(entry) = &served.description else { return Ok(known.cloned()) };
+    match (Description::from_entry(&served.name, entry), known) {
+        (Ok(description), _) => Ok(Some(Arc::new(Kernel { description, cpu: None }))),
+        // The registry has taken the kernel in since.
+        (Err(_), Some(known)) if json!(known.description) == *entry => Ok(Some(known.clone())),
+        (Err(why), _) => Err(why),
     }
 }
 

@@ -139,8 +139,13 @@ impl Argument {
     }
 }
 
+/// A kernel's name with underscores for dots, for languages that want an identifier.
+pub fn alias(name: &str) -> String {
+    name.replace('.', "_")
+}
+
 impl Description {
-    /// Whether `name` is this kernel's name, or its alias with underscores for dots.
+    /// Whether `name` is this kernel's name, or its [`alias`]. It allocates nothing.
     pub fn answers_to(&self, name: &str) -> bool {
         let alias = self.name.chars().map(|c| if c == '.' { '_' } else { c });
         self.name == name || alias.eq(name.chars())

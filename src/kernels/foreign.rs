@@ -24,8 +24,7 @@ impl Description {
     /// Whether launches can be planned by it, and it can be told apart from the registry's kernels.
     pub fn check(&self) -> Result<(), String> {
         check_name(&self.name, &['_', '.'])?;
-        let alias = self.name.replace('.', "_");
-        if let Some(known) = super::by_name(&alias).or(super::by_id(self.id)) {
+        if let Some(known) = super::by_name(&super::alias(&self.name)).or(super::by_id(self.id)) {
             return Err(format!("its name or its id is that of {}", known.description.name));
         }
         if self.summary.len() > MAX_SUMMARY_LENGTH || self.summary.contains(char::is_control) {

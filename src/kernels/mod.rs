@@ -10,7 +10,7 @@ mod tests;
 
 use std::sync::{Arc, LazyLock};
 
-pub use description::{Access, Argument, Description, Element, Extent, Kind, Shape};
+pub use description::{Access, Argument, Description, Element, Extent, Kind, Shape, alias};
 pub use plan::{Binding, Grid, Operand, Plan, Refusal};
 pub use slice::{CpuFunction, Slice};
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bitstream_db::{ANY_SHELL_BUILD, Digest, Image};
+use bitstream_db::{Digest, Image, fits_shell_build};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,6 @@ impl Pin {
     }
 
     pub fn is_for(&self, board: &BoardInfo) -> bool {
-        self.shell == board.shell
-            && [&board.shell_build, ANY_SHELL_BUILD].contains(&&*self.shell_build)
+        self.shell == board.shell && fits_shell_build(&self.shell_build, &board.shell_build)
     }
 }

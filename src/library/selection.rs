@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use bitstream_db::{ANY_SHELL_BUILD, Image};
+use bitstream_db::{Image, fits_shell_build};
 
 use super::{Lock, Source};
 use crate::boards::BoardInfo;
@@ -111,7 +111,7 @@ fn withdrawal(image: &Image) -> Option<String> {
 }
 
 fn misfit(image: &Image, board: &BoardInfo) -> Option<String> {
-    if ![&board.shell_build, ANY_SHELL_BUILD].contains(&&*image.shell_build) {
+    if !fits_shell_build(&image.shell_build, &board.shell_build) {
         return Some(format!(
             "expected shell build {} but found {}",
             board.shell_build, image.shell_build

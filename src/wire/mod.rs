@@ -21,8 +21,12 @@ pub fn push_argument(arguments: &mut Vec<u32>, value: u64, size: usize) {
     arguments.extend(&split(value)[..size / 4]);
 }
 
+/// The number in up to eight little-endian bytes.
+pub fn bits(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}
+
 /// A raw file as words, the last one padded with zeros.
 pub fn words_of(bytes: &[u8]) -> Vec<u32> {
-    let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
-    bytes.chunks(4).map(word).collect()
+    bytes.chunks(4).map(|word| bits(word) as u32).collect()
 }

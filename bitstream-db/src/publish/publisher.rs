@@ -52,12 +52,7 @@ impl Publisher {
 
     /// Every version of every image that the shell has now, if it has any.
     pub fn images(&self, shell: &str) -> Result<Vec<Image>> {
-        let snapshot = self.snapshot()?;
-        if snapshot.root.shells.contains_key(shell) {
-            snapshot.images(shell)
-        } else {
-            Ok(Vec::new())
-        }
+        self.snapshot()?.images_if_any(shell)
     }
 
     /// Whether an image is a published one in all but its version.
@@ -244,8 +239,7 @@ impl Publisher {
         mut change: impl FnMut(&Snapshot, &mut Vec<Image>) -> Result<()>,
     ) -> Result<()> {
         let rewrite = |snapshot: &Snapshot, root: &mut RootIndex| {
-            let mut images =
-                if root.shells.contains_key(shell) { snapshot.images(shell)? } else { Vec::new() };
+            let mut images = snapshot.images_if_any(shell)?;
             change(snapshot, &mut images)?;
             let index = ShellIndex { format: FORMAT, shell: shell.to_owned(), images };
             let (blob, stored) =

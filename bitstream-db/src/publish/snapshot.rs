@@ -70,6 +70,11 @@ impl Snapshot {
         .images)
     }
 
+    /// To a publisher, a shell that is not there yet has no images.
+    pub(super) fn images_if_any(&self, shell: &str) -> Result<Vec<Image>> {
+        if self.root.shells.contains_key(shell) { self.images(shell) } else { Ok(Vec::new()) }
+    }
+
     pub(super) fn content(&self, blob: &Blob) -> Result<Vec<u8>> {
         Ok(self.unpack(blob, &self.store.get(blob)?)?)
     }

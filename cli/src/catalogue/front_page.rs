@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use almacl::kernels::alias;
 use bitstream_db::RootIndex;
 use maud::{Markup, html};
 
@@ -65,8 +66,7 @@ fn cell(entry: &Entry, shell: &str) -> Markup {
 
 /// What a search finds the kernel by.
 fn words(entry: &Entry) -> String {
-    let mut words =
-        BTreeSet::from([entry.name.to_owned(), entry.name.replace('.', "_"), entry.summary()]);
+    let mut words = BTreeSet::from([entry.name.to_owned(), alias(entry.name), entry.summary()]);
     for (shell, releases) in &entry.releases {
         for (image, _) in releases.iter().filter(|(image, _)| image.yanked.is_none()) {
             words.extend(

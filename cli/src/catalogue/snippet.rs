@@ -1,10 +1,10 @@
 //! Host code that calls a kernel, made from its description.
 
-use almacl::kernels::{Access, Argument, Description, Element, Extent, Kind, Shape};
+use almacl::kernels::{Access, Argument, Description, Element, Extent, Kind, Shape, alias};
 
 /// A whole program.
 pub(super) fn python(kernel: &Description) -> String {
-    let (name, alias) = (&kernel.name, kernel.name.replace('.', "_"));
+    let (name, alias) = (&kernel.name, alias(&kernel.name));
     let (sizes, global, items) = match kernel.shape {
         Shape::Picture => ("width, height = 256, 64", "(width, height)", "(height, width)"),
         _ => ("items = 1024", "(items,)", "items"),
@@ -54,7 +54,7 @@ kernel(queue, {global}, None, {passed})
 
 /// A function that enqueues one launch.
 pub(super) fn c(kernel: &Description) -> String {
-    let (name, alias) = (&kernel.name, kernel.name.replace('.', "_"));
+    let (name, alias) = (&kernel.name, alias(&kernel.name));
     let sizes: &[_] =
         if kernel.shape == Shape::Picture { &["width", "height"] } else { &["items"] };
     let parameter = |argument: &Argument| match argument.access() {

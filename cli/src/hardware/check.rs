@@ -147,7 +147,7 @@ impl Bench {
         let pass = |(argument, place): (&Argument, &Range<usize>)| match argument.access() {
             Some(_) => almaif::Argument::Pointer(base + place.start as u64),
             None => almaif::Argument::Scalar {
-                value: reference::bits(&bytes[place.clone()]),
+                value: wire::bits(&bytes[place.clone()]),
                 size: argument.element.wire_size(),
             },
         };

@@ -22,6 +22,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use almacl::boards::rtl::image::Geometry;
+use almacl::kernels::alias;
 use anyhow::{Context, Result};
 use bitstream_db::{Cache, Image};
 use design::Design;
@@ -119,9 +120,11 @@ impl Order {
 /// The manifest of an image with only this kernel.
 fn alone(manifests: &[Manifest], name: &str) -> Result<Manifest> {
     for manifest in manifests {
-        if let Some(entry) = manifest.kernels.iter().find(|entry| {
-            [entry.name.clone(), entry.name.replace('.', "_")].contains(&name.to_owned())
-        }) {
+        if let Some(entry) = manifest
+            .kernels
+            .iter()
+            .find(|entry| [entry.name.clone(), alias(&entry.name)].contains(&name.to_owned()))
+        {
             let mut alone = manifest.clone();
             (alone.name, alone.kernels) = (entry.name.clone(), vec![entry.clone()]);
             return Ok(alone);

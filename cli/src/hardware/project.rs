@@ -5,7 +5,7 @@ use std::path::Path;
 
 use almacl::boards::rtl::CLOCK_MHZ;
 use almacl::boards::rtl::image::{Bundle, Geometry};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bitstream_db::{About, Bitstream, Image, Limits, Served, files};
 use semver::Version;
 
@@ -93,8 +93,8 @@ impl Project {
             };
             let measure = || Ok(format!("{:.4}", subject.cycles_per_item(datapath)?).into_bytes());
             let cycles = String::from_utf8(tools.remember(&("speed", inputs), measure)?)?;
-            kernels.push(served(datapath, cycles.parse()?)?);
-            properties.insert(format!("cycles-per-item:{}", description.name), cycles);
+            kernels.push(served(datapath, cycles.parse()?));
+            properties.insert(About::cycles_per_item(&description.name), cycles);
         }
         properties.insert(About::IMAGE_ID.to_owned(), self.image_id.clone());
         properties.insert("clock-mhz".to_owned(), CLOCK_MHZ.to_string());
@@ -105,7 +105,7 @@ impl Project {
             name: manifest.name.clone(),
             version: Version::new(1, 0, 0),
             shell_build,
-            bitstream: Bitstream::Relocatable(file.clone()),
+            bitstream: Bitstream::Relocatable(file),
             firmware: Some(self.firmware.clone()),
             kernels,
             about: About {
@@ -121,21 +121,16 @@ impl Project {
 
 /// `files.txt` lists the modules in their order.
 pub fn emit_sources(folder: &Path, sources: &[Source]) -> Result<()> {
-    let list = sources
-        .iter()
-        .filter(|(name, _)| !name.ends_with(".svh"))
-        .map(|(name, _)| format!("{name}\n"))
-        .collect();
+    let list = sources::modules(sources).map(|name| format!("{name}\n")).collect();
     verilator::write_all(folder, sources.iter().cloned().chain([("files.txt".to_owned(), list)]))
 }
 
-fn served(datapath: &Datapath, cycles_per_item: f64) -> Result<Served> {
+fn served(datapath: &Datapath, cycles_per_item: f64) -> Served {
     let description = &datapath.kernel.description;
-    ensure!(cycles_per_item > 0.0, "the speed of {} could not be measured", description.name);
-    Ok(Served {
+    Served {
         limits: Limits { max_width: datapath.entry.max_width.map(u64::from), ..Limits::default() },
         items_per_second: Some((f64::from(CLOCK_MHZ) * 1e6 / cycles_per_item) as u64),
         description: datapath.kernel.cpu.is_none().then(|| serde_json::json!(description)),
         ..Served::new(&description.name)
-    })
+    }
 }

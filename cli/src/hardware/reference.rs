@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use almacl::kernels::{Access, Argument, Element, Slice};
+use almacl::wire::bits;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
@@ -53,10 +54,6 @@ pub fn expected(datapath: &Datapath, folder: &Path, case: &Case) -> Result<Vec<V
             .with_context(|| format!("its reference model's `{}` is not usable", argument.name))?;
     }
     Ok(after)
-}
-
-pub fn bits(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }
 
 pub fn number(element: Element, bytes: &[u8]) -> Value {

@@ -23,6 +23,11 @@ pub fn in_order(sources: impl IntoIterator<Item = Source>) -> Vec<Source> {
     sources
 }
 
+/// The names of the files that a tool is told to read. It finds the headers by itself.
+pub fn modules(sources: &[Source]) -> impl Iterator<Item = &String> {
+    sources.iter().map(|(name, _)| name).filter(|name| !name.ends_with(".svh"))
+}
+
 pub fn shell() -> Vec<Source> {
     in_order(folder("cells").chain(folder("shell")))
 }

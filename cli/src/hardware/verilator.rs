@@ -1,7 +1,7 @@
 //! Compiles RTL into the rtl board's programs. Each is kept under the hash of all that went into it.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -94,12 +94,12 @@ impl Toolchain {
             let work = tempfile::tempdir().context("cannot make a temporary folder")?;
             let work = work.path();
             write_all(work, rtl.iter().cloned().chain(sources::folder("simulator")))?;
-            let modules = rtl.iter().map(|(name, _)| name).filter(|name| !name.ends_with(".svh"));
+
             run(Command::new("verilator")
                 .current_dir(work)
                 .args(VERILATOR.split(' '))
                 .args(options[0].split(' '))
-                .args(modules))?;
+                .args(sources::modules(rtl)))?;
 
             // What runs once, or only for waves, is not worth optimising.
             let (mut hot, mut cold) = (format!("#include \"{harness}\"\n"), String::new());
@@ -158,9 +158,7 @@ pub fn digest(value: &impl serde::Serialize) -> Digest {
 pub fn write_all(folder: &Path, files: impl IntoIterator<Item = Source>) -> Result<()> {
     let write = || {
         fs::create_dir_all(folder)?;
-        files.into_iter().try_for_each(|(name, text)| {
-            fs::File::create(folder.join(name))?.write_all(text.as_bytes())
-        })
+        files.into_iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
     };
     write().with_context(|| format!("cannot write in {}", folder.display()))
 }

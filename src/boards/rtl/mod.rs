@@ -76,12 +76,7 @@ impl RtlBoard {
             file.set_len(size)?;
             Ok((SharedMemory::of_file(&file)?, file))
         };
-        let unavailable = |error: std::io::Error| {
-            SpecError::Unavailable(format!(
-                "cannot reserve {size} bytes for it ({error}); lower `memory`"
-            ))
-        };
-        let (memory, memory_file) = reserve().map_err(unavailable)?;
+        let (memory, memory_file) = reserve().map_err(|cause| SpecError::no_memory(size, cause))?;
         let info = BoardInfo {
             name: "almacl simulated RTL board".to_owned(),
             shell: image::SHELL.to_owned(),

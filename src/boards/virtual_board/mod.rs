@@ -59,11 +59,8 @@ impl VirtualBoard {
     pub fn open(options: &mut Options) -> Result<Self, SpecError> {
         let settings = Settings::take_from(options)?;
         let size = settings.memory.end - settings.memory.start;
-        let memory = SharedMemory::zeroed(size).map_err(|error| {
-            SpecError::Unavailable(format!(
-                "cannot reserve {size} bytes for it ({error}); lower `memory`"
-            ))
-        })?;
+        let memory =
+            SharedMemory::zeroed(size).map_err(|cause| SpecError::no_memory(size, cause))?;
         let info = BoardInfo {
             name: "almacl virtual board".to_owned(),
             shell: image::SHELL.to_owned(),
