@@ -31,11 +31,12 @@ pub struct Build {
     /// The images' version [default: 1.0.0, and for an image that has changed, the next patch]
     #[arg(long)]
     version: Option<Version>,
-    #[command(flatten)]
-    hardware: Hardware,
     /// Build an image for each of these kernels, rather than one for each family
     #[arg(value_name = "KERNEL")]
     kernels: Vec<String>,
+    // Last, since its heading in the help covers all that follows.
+    #[command(flatten)]
+    hardware: Hardware,
 }
 
 #[derive(Args, Default, PartialEq)]
