@@ -4,7 +4,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 BUILD := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 TOOLS := $(TARGET)/venv/bin
 
-.PHONY: build demo test bench lint format install uninstall deb
+.PHONY: build demo test test-arm bench lint format install uninstall deb
 .PHONY: setup-build setup-demo setup-test setup-bench
 .NOTPARALLEL:
 
@@ -19,6 +19,9 @@ test: lint
 	cargo test --locked
 	$(TOOLS)/python -m pytest -q
 
+test-arm:
+	scripts/test-arm.sh
+
 bench: setup-bench build
 	PYTHONPATH=tests/python $(TOOLS)/python benches/database.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/hardware.py $(BUILD)
@@ -27,11 +30,11 @@ bench: setup-bench build
 lint: setup-test
 	cargo fmt --all --check
 	rustfmt --edition 2024 --check src/kernels/builtin/*.rs
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
 	$(TOOLS)/mypy examples/python benches almaif-rtl/starter/model.py
-	shellcheck .ci/run icd/*.sh scripts/*.sh
+	shellcheck .ci/run icd/*.sh scripts/*.sh almaif-rtl/flows/*/*.sh
 
 format: setup-test
 	cargo fmt --all

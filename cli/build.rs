@@ -5,7 +5,11 @@ use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     let (root, mut entries) = (Path::new("../almaif-rtl").canonicalize()?, Vec::new());
-    for folder in ["cells", "datapaths", "shell", "simulator", "starter", "template"] {
+    let own =
+        ["cells", "datapaths", "shell", "simulator", "starter", "template"].map(str::to_owned);
+    let flows = ["aws", "common", "pynq", "quartus", "vitis", "xdma", "xdma-shell"]
+        .map(|flow| format!("flows/{flow}"));
+    for folder in own.iter().chain(&flows) {
         println!("cargo::rerun-if-changed={}", root.join(folder).display());
         for file in fs::read_dir(root.join(folder))? {
             let file = file?;

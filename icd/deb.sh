@@ -19,9 +19,15 @@ mv "$root"/usr/share/zsh/{site-functions,vendor-completions}
 install -D -m 644 "$here/almacl-db.service" "$root/lib/systemd/system/almacl-db.service"
 install -D -m 644 "$here/almacl-db.default" "$root/etc/default/almacl-db"
 install -D -m 644 -t "$root/usr/share/doc/almacl" "$here"/../{README,CHANGELOG}.md
-install -D -m 644 -t "$root/usr/share/doc/almacl/docs" "$here"/../docs/*
+cp -R "$here/../docs" "$root/usr/share/doc/almacl"
 
 mkdir "$root/DEBIAN"
+install -m 755 /dev/stdin "$root/DEBIAN/postinst" <<'SCRIPT'
+#!/bin/sh
+set -e
+# The udev rules give cards to this group.
+getent group almacl >/dev/null || groupadd --system almacl
+SCRIPT
 touch "$work/debian/control"
 libraries=$(cd "$work" && dpkg-shlibdeps -O debian/almacl/usr/{bin/almacl,lib/libalmacl.so})
 # The .icd file is not listed: a removal must take it away with the library that it names.
@@ -32,7 +38,7 @@ Version: $version
 Architecture: $architecture
 Maintainer: The almacl project
 Installed-Size: $(du -sk "$root" | cut -f1)
-Depends: ${libraries#shlibs:Depends=}, ocl-icd-libopencl1 | libopencl1
+Depends: ${libraries#shlibs:Depends=}, ocl-icd-libopencl1 | libopencl1, passwd
 Recommends: ca-certificates
 Suggests: verilator, g++
 Provides: opencl-icd

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Puts the driver, the command, its manual and the .icd file in place, or takes them away.
+# Puts the driver, the command, its manual, the udev rules and the .icd file in place, or takes them away.
 # Usage: install.sh install|uninstall BUILD_FOLDER, with PREFIX, and perhaps ICDDIR and DESTDIR, set.
 set -euo pipefail
 
@@ -7,6 +7,8 @@ set -euo pipefail
 # The shell leaves the tilde in `make install PREFIX=~/.local` alone, and loaders need a full path.
 prefix=$(realpath --no-symlinks --canonicalize-missing "${PREFIX/#\~/$HOME}")
 system_vendors=/etc/OpenCL/vendors
+# udev reads /usr/local/lib too. Under any other prefix the rules are there to be copied.
+rules=$prefix/lib/udev/rules.d/70-almacl.rules
 case $prefix in
   /usr | /usr/local) vendors=${ICDDIR:-$system_vendors} ;;
   *) vendors=${ICDDIR:-$prefix$system_vendors} ;;
@@ -22,7 +24,7 @@ declare -A completions=(
 )
 
 if [[ $1 == uninstall ]]; then
-  rm -f -- "$root$library" "$root$command" "$root$vendors/almacl.icd" "$root$manual"/almacl{,-*}.1
+  rm -f -- "$root$library" "$root$command" "$root$vendors/almacl.icd" "$root$rules" "$root$manual"/almacl{,-*}.1
   for file in "${completions[@]}"; do
     rm -f -- "$root$file"
   done
@@ -35,6 +37,7 @@ fi
 install -D -m 644 "$2/libalmacl.so" "$root$library"
 install -D -m 755 "$2/almacl" "$root$command"
 install -D -m 644 <(echo "$library") "$root$vendors/almacl.icd"
+install -D -m 644 "$(dirname "$0")/70-almacl.rules" "$root$rules"
 umask 022
 mkdir -p "$root$manual"
 "$2/almacl" manual "$root$manual"

@@ -32,6 +32,12 @@ if [[ $1 == test || $1 == bench ]]; then
     need "python3-${module%:*}" /usr/bin/python3 -c "import ${module#*:}"
   done
 fi
+if [[ $1 == test ]]; then
+  need device-tree-compiler command -v dtc
+  need libxrt-dev test -e /usr/include/xrt/xclbin.h
+  need tcl command -v tclsh
+  need uuid-dev test -e /usr/include/uuid/uuid.h
+fi
 if [[ $1 == bench ]]; then
   need time test -x /usr/bin/time
   need wrk command -v wrk

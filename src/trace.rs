@@ -36,7 +36,7 @@ pub enum Activity {
     Fetch,
     Transfer,
     Load { region: usize },
-    Kernel { region: usize },
+    Kernel { region: usize, instance: usize },
 }
 
 pub fn start(path: &Path) -> io::Result<()> {
@@ -58,7 +58,7 @@ pub fn record(
         Activity::Fetch => ("fetch", 0),
         Activity::Transfer => ("transfer", 1),
         Activity::Load { region } => ("load", 2 + region),
-        Activity::Kernel { region } => ("kernel", 2 + region),
+        Activity::Kernel { region, instance } => ("kernel", 2 + region + 8 * instance),
     };
     let microseconds = |from: Instant, to: Instant| (to - from).as_nanos() as f64 / 1e3;
     let mut arguments = arguments();
@@ -70,7 +70,7 @@ pub fn record(
         "ts": microseconds(trace.epoch, span.start),
         "dur": microseconds(span.start, span.end),
         "pid": process::id(),
-        "tid": 100 * board + track,
+        "tid": 1000 * board + track,
         "args": arguments,
     });
     if let Err(error) = trace.writer.lock().append(&event, &trace.path) {

@@ -21,6 +21,17 @@ pub struct Overlay {
     pub images: Vec<Image<PathBuf>>,
 }
 
+impl Overlay {
+    /// AFOCL names only the FPGA, where a board names its shell.
+    pub fn is_for(&self, shell: &str) -> bool {
+        let (shell, ours) = (shell.to_lowercase(), self.shell.as_str());
+        let card = shell.strip_prefix("xilinx_").and_then(|rest| rest.split('_').next());
+        shell == ours
+            || card.is_some_and(|card| ours.strip_prefix("alveo") == Some(card))
+            || (ours == "arria10" && shell.contains("a10"))
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Manifest {
@@ -95,7 +106,7 @@ fn overlay(
     for Accelerator { name, filename, firmwares } in &manifest.accelerators {
         let home = within(&folder.join("accelerators"), name)?;
         let mut about = About::default();
-        about.properties.insert("ip".to_owned(), format!("{name}:{name}_1"));
+        about.properties.insert(About::IP.to_owned(), format!("{name}:{name}_1"));
         about.properties.extend(
             manifest.external_memory.clone().map(|memory| ("external-memory".to_owned(), memory)),
         );

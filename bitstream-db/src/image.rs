@@ -9,11 +9,12 @@ use crate::blob::{Blob, Digest};
 
 pub const MAX_IMAGE_SIZE: u64 = 2 << 30;
 pub const MAX_FIRMWARE_SIZE: u64 = 16 << 20;
-/// The shell build of an image that does not depend on one, such as a full bitstream.
+/// The shell build of an image that does not depend on one, such as a full bitstream, and of a board
+/// whose vendor's runtime refuses an image that does not fit.
 pub const ANY_SHELL_BUILD: &str = "any";
 
 pub fn fits_shell_build(built_for: &str, on_board: &str) -> bool {
-    built_for == on_board || built_for == ANY_SHELL_BUILD
+    built_for == on_board || [built_for, on_board].contains(&ANY_SHELL_BUILD)
 }
 
 /// One version of one accelerator for one build of a shell.
@@ -96,6 +97,11 @@ pub struct About {
 impl About {
     /// The property with what the image's identity registers must hold once it is loaded.
     pub const IMAGE_ID: &str = "image-id";
+
+    /// The property with the names of the image's accelerators that serve, if not all, between commas.
+    pub const IP: &str = "ip";
+    /// The property with the rate at which the image counts cycles.
+    pub const CLOCK_MHZ: &str = "clock-mhz";
 
     /// The property with a kernel's measured speed.
     pub fn cycles_per_item(kernel: &str) -> String {

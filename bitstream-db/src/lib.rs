@@ -10,6 +10,7 @@ mod client;
 mod envelope;
 mod error;
 pub mod files;
+pub mod formats;
 mod http;
 mod image;
 mod index;

@@ -1,12 +1,12 @@
 //! `almacl build`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use almacl::boards::rtl::image::{self as rtl, Geometry};
 use almacl::boards::virtual_board::image as virtual_board;
 use almacl::config::Config;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bitstream_db::publish::Publisher;
 use bitstream_db::{About, Image, Served};
 use clap::Args;
@@ -15,12 +15,14 @@ use semver::Version;
 
 use crate::db::{Signing, publish_images};
 use crate::hardware::Order;
+use crate::hardware::flow::{FLOWS, Flow, Workshop};
 use crate::{images, text};
 
 #[derive(Args)]
 #[command(mut_arg("key", |key| key.required(false).required_unless_present("emit")))]
 pub struct Build {
-    /// The shell to build for: virtual or rtl
+    /// The shell to build for: virtual, rtl, xilinx_u280_gen3x16_xdma_1 (and with _hw_emu), xdma-u200,
+    /// aws-f2, pynq-z1 or a10gx
     #[arg(long, value_name = "NAME")]
     shell: String,
     /// The database: a folder, or an http://, https:// or s3:// URL
@@ -39,59 +41,72 @@ pub struct Build {
     hardware: Hardware,
 }
 
-#[derive(Args, Default, PartialEq)]
-#[command(next_help_heading = "For the shell rtl")]
+#[derive(Args)]
+#[command(next_help_heading = "For every shell but virtual")]
 struct Hardware {
     /// Build this manifest, or the image.toml in this folder, rather than almacl's own
     #[arg(long = "manifest", value_name = "PATH")]
     manifests: Vec<PathBuf>,
-    /// The memory bus's bits [default: 512]
+    /// For rtl: the memory bus's bits [default: 512]
     #[arg(long, value_parser = one_of(Geometry::WIDTHS))]
     width: Option<usize>,
-    /// The shell's memory channels [default: 1]
+    /// For rtl: the shell's memory channels [default: 1]
     #[arg(long, value_parser = one_of(Geometry::CHANNELS))]
     channels: Option<usize>,
+    /// For an Alveo card: how many accelerators an image has, each with its own banks [default: 1]
+    #[arg(long, value_parser = clap::value_parser!(u8).range(1..=8))]
+    instances: Option<u8>,
+    /// Where a vendor's tools work, and keep what they have built [default: almacl-build/SHELL]
+    #[arg(long, value_name = "DIR")]
+    work: Option<PathBuf>,
     /// Write the checks' waveforms to this folder
     #[arg(long, value_name = "DIR")]
     waves: Option<PathBuf>,
-    /// Only write each image's sources and firmware to this folder, for other tools
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["db", "waves"])]
+    /// Only write each image's project to this folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["db", "waves", "work"])]
     emit: Option<PathBuf>,
 }
 
 impl Build {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
-        let Hardware { manifests, width, channels, waves, emit } = &self.hardware;
+        let Hardware { manifests, width, channels, instances, work, waves, emit } = &self.hardware;
+        let flow = Flow::named(&self.shell);
+        let shell = flow.map_or(self.shell.as_str(), |flow| flow.shell);
+        self.hardware.check_for(shell, flow)?;
         let geometry = Geometry {
-            width: width.unwrap_or(Geometry::DEFAULT.width),
+            width: width.or(flow.map(|flow| flow.width)).unwrap_or(Geometry::DEFAULT.width),
             channels: channels.unwrap_or(Geometry::DEFAULT.channels),
         };
-        let order = match self.shell.as_str() {
-            rtl::SHELL => Some(Order::new(manifests, &self.kernels, geometry)?),
-            virtual_board::SHELL if self.hardware == Hardware::default() => None,
-            virtual_board::SHELL => {
-                bail!("--manifest, --width, --channels, --waves and --emit are for the shell rtl")
-            }
-            other => bail!(
-                "there is no tool flow for the shell {other:?}; the shells are virtual and rtl"
-            ),
-        };
-        if let (Some(order), Some(folder)) = (&order, emit) {
+        let order = (shell != virtual_board::SHELL)
+            .then(|| Order::new(manifests, &self.kernels, geometry))
+            .transpose()?;
+        let folder =
+            emit.clone().or(work.clone()).unwrap_or_else(|| Path::new("almacl-build").join(shell));
+        let workshop = flow.map(|flow| Workshop::new(flow, folder.clone(), instances.unwrap_or(1)));
+        if let (Some(order), Some(_)) = (&order, emit) {
+            let (count, rest) = match &workshop {
+                Some(workshop) => (order.emit_in(workshop)?, ", each with a build.sh,"),
+                None => (order.emit(&folder)?, " and the shell"),
+            };
             return Ok(writeln!(
                 out,
-                "Wrote {} and the shell to {}.",
-                text::count(order.emit(folder)?, "image"),
+                "Wrote {}{rest} to {}.",
+                text::count(count, "image"),
                 folder.display()
             )?);
         }
+        flow.map_or(Ok(()), Flow::check_tools)?;
         let (db, signing) =
             self.db.as_ref().zip(self.signing.as_ref()).context("give --db and --key")?;
         let publisher = signing.publisher(db)?;
-        let published = publisher.images(&self.shell)?;
-        let outcomes = match order {
+        let published = publisher.images(shell)?;
+        let mut outcomes = match &order {
             Some(order) => order.build(Config::load()?.cache.as_ref(), waves.as_deref())?,
             None => images::for_virtual_board(&self.kernels)?.into_iter().map(Ok).collect(),
         };
+        if let (Some(order), Some(workshop)) = (&order, &workshop) {
+            outcomes = order.build_in(workshop, outcomes);
+        }
         let (mut passed, mut failures) = (Vec::new(), 0);
         for outcome in outcomes {
             match outcome {
@@ -104,7 +119,10 @@ impl Build {
         }
         passed.iter().try_for_each(|image| tell_speeds(image, out))?;
         if !passed.is_empty() {
-            publish_images(&publisher, &self.shell, passed, out)?;
+            publish_images(&publisher, shell, passed, out)?;
+            workshop
+                .and_then(|it| it.advice())
+                .map_or(Ok(()), |advice| writeln!(out, "{advice}"))?;
         }
         ensure!(failures == 0, "{} failed, and not published", text::count(failures, "image"));
         Ok(())
@@ -128,6 +146,32 @@ impl Build {
             }
         };
         Ok(Image { version, ..image })
+    }
+}
+
+impl Hardware {
+    fn check_for(&self, shell: &str, flow: Option<&Flow>) -> Result<()> {
+        let shells = Vec::from_iter(
+            [virtual_board::SHELL, rtl::SHELL].into_iter().chain(FLOWS.iter().map(|it| it.shell)),
+        );
+        ensure!(
+            shells.contains(&shell),
+            "there is no tool flow for the shell {shell:?}; the shells are {}",
+            shells.join(", ")
+        );
+        let is_hardware = shell != virtual_board::SHELL;
+        for (option, is_given, applies) in [
+            ("manifest", !self.manifests.is_empty(), is_hardware),
+            ("waves", self.waves.is_some(), is_hardware),
+            ("emit", self.emit.is_some(), is_hardware),
+            ("width", self.width.is_some(), shell == rtl::SHELL),
+            ("channels", self.channels.is_some(), shell == rtl::SHELL),
+            ("work", self.work.is_some(), flow.is_some()),
+            ("instances", self.instances.is_some(), flow.is_some_and(Flow::takes_instances)),
+        ] {
+            ensure!(applies || !is_given, "--{option} is not for the shell {shell}");
+        }
+        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 use std::{env, io};
 
-use almacl::config::Config;
+use almacl::config::{Config, OpenBoards};
 use almacl::fabric::Fabric;
 use almacl::library::{Freshness, Source};
 use anyhow::Result;
@@ -115,8 +115,8 @@ impl Report {
     }
 
     fn check_configuration(&mut self) {
-        let opened = Config::load().and_then(|config| Ok((Boards::open(&config)?, config)));
-        let (boards, config) = match opened {
+        let opened = Config::load().and_then(|config| Ok((config.open_boards()?, config)));
+        let (opened, config) = match opened {
             Ok(opened) => opened,
             Err(error) => {
                 let cure = "correct or remove that setting, or make that file readable; until then programs see no platform";
@@ -127,6 +127,8 @@ impl Report {
             "configuration",
             config.file.as_ref().map_or("no file".to_owned(), |file| file.display().to_string()),
         );
+        self.check_cards(&opened, &config);
+        let Ok(boards) = Boards::of(opened, &config) else { return };
         if !boards.are_configured {
             let cure = "start programs with `almacl run`, or set ALMACL_BOARDS=virtual";
             self.note("boards", "none is configured, so programs see no platform", cure);
@@ -161,6 +163,29 @@ impl Report {
             .iter()
             .filter(|_| are_usable)
             .for_each(|fabric| self.check_board(fabric, config.lock.is_some()));
+    }
+
+    fn check_cards(&mut self, opened: &OpenBoards, config: &Config) {
+        for sentence in &opened.left_out {
+            self.problem(
+                "boards",
+                sentence,
+                "boards.md in the manual has each kind's set-up; or take it off the list",
+            );
+        }
+        let file = config.file.clone().or_else(Config::users_file).unwrap_or_default();
+        for line in driver::unused_cards(opened) {
+            let blanks = if line.contains("shell=") {
+                ", with your own values for the words in capitals"
+            } else {
+                ""
+            };
+            self.note(
+                "boards",
+                "a card is there, and not in use",
+                &format!("add `boards = [{line:?}]` to {}{blanks}", file.display()),
+            );
+        }
     }
 
     fn check_cache(&mut self, cache: Option<&Cache>) {

@@ -5,8 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
-use almacl::boards::Spec;
-use almacl::config::{Config, ConfigError, Setting};
+use almacl::boards::{Spec, discovery};
+use almacl::config::{Config, ConfigError, OpenBoards, Setting};
 use almacl::fabric::Fabric;
 use anyhow::{Context, Result};
 
@@ -40,17 +40,34 @@ pub struct Boards {
 
 impl Boards {
     pub fn open(config: &Config) -> Result<Self, ConfigError> {
-        let fabrics = config.open_boards()?;
+        let opened = config.open_boards()?;
+        if !opened.fabrics.is_empty() {
+            opened.left_out.iter().for_each(|sentence| log::warn!("{sentence}"));
+        }
+        Self::of(opened, config)
+    }
+
+    /// The virtual board never stands in for a card that is broken.
+    pub fn of(opened: OpenBoards, config: &Config) -> Result<Self, ConfigError> {
+        let OpenBoards { fabrics, left_out } = opened;
         if !fabrics.is_empty() {
             return Ok(Self { fabrics, are_configured: true });
+        } else if !left_out.is_empty() {
+            return Err(ConfigError::new("no board is usable", left_out.join("; ")));
         }
         let value = Spec::parse_list(DEFAULT_BOARD).unwrap_or_default();
         let boards = Some(Setting::new(value, "the default board"));
         Ok(Self {
-            fabrics: Config { boards, ..config.clone() }.open_boards()?,
+            fabrics: Config { boards, ..config.clone() }.open_boards()?.fabrics,
             are_configured: false,
         })
     }
+}
+
+/// The configuration's line for each card that is there and not in use.
+pub fn unused_cards(opened: &OpenBoards) -> Vec<String> {
+    let found = discovery::identified().into_iter().chain(discovery::unidentified());
+    found.filter(|found| !opened.has(&found.card)).map(|found| found.line).collect()
 }
 
 /// A command whose only OpenCL platform is this driver. A broken configuration is an error here,
@@ -64,7 +81,7 @@ pub fn command(program: &OsStr) -> Result<Command> {
 /// A command that gets the configured boards, or else the virtual one.
 pub fn on_boards(program: &OsStr, config: &Config) -> Result<Command> {
     let mut command = Command::new(program);
-    if !Boards::open(config)?.are_configured {
+    if !Boards::of(config.open_boards()?, config)?.are_configured {
         command.env("ALMACL_BOARDS", DEFAULT_BOARD);
     }
     Ok(command)

@@ -5,43 +5,72 @@ use std::io::Write;
 
 use almacl::config::Config;
 use almacl::device::Device;
+use almacl::fabric::Fabric;
 use almacl::kernels::{Access, Description};
 use anyhow::Result;
 use bitstream_db::Image;
 use bytesize::ByteSize;
 use serde_json::{Value, json};
 
-use crate::driver::Boards;
+use crate::driver::{self, Boards};
+
+pub struct Described {
+    pub text: String,
+    pub json: Value,
+}
 
 pub fn boards(as_json: bool, out: &mut impl Write) -> Result<()> {
-    let Boards { fabrics, are_configured } = Boards::open(&Config::load()?)?;
-    let mut rows = Vec::new();
-    for (index, fabric) in fabrics.iter().enumerate() {
-        let (board, memory) = (fabric.board(), fabric.info().memory_size);
-        rows.push(json!({
-            "index": index,
-            "name": board.name,
-            "shell": board.shell,
-            "shell_build": board.shell_build,
-            "regions": board.regions,
-            "memory": memory,
-            "load_keeps_memory": board.load_keeps_memory,
-            "configured": are_configured,
-        }));
-        if !as_json {
-            let wiped = if board.load_keeps_memory { "" } else { ", wiped by a load" };
-            writeln!(out, "{index}: {}", board.name)?;
-            writeln!(out, "   shell    {}, build {}", board.shell, board.shell_build)?;
-            writeln!(out, "   regions  {}", board.regions)?;
-            writeln!(out, "   memory   {}{wiped}", ByteSize(memory))?;
-        }
-    }
+    let config = Config::load()?;
+    let opened = config.open_boards()?;
+    let (unused, left_out) = (driver::unused_cards(&opened), opened.left_out.clone());
+    let Boards { fabrics, are_configured } = match opened.fabrics.is_empty() && !left_out.is_empty()
+    {
+        true => Boards { fabrics: Vec::new(), are_configured: true },
+        false => Boards::of(opened, &config)?,
+    };
+    let boards = fabrics.iter().enumerate().map(|(index, fabric)| describe(index, fabric));
     if as_json {
-        writeln!(out, "{:#}", Value::from(rows))?;
-    } else if !are_configured {
+        let row = |mut board: Described| {
+            board.json["configured"] = are_configured.into();
+            board.json
+        };
+        let report = json!({ "boards": Vec::from_iter(boards.map(row)), "left_out": left_out, "found": unused });
+        return Ok(writeln!(out, "{report:#}")?);
+    }
+    boards.into_iter().try_for_each(|board| write!(out, "{}", board.text))?;
+    if !are_configured {
         writeln!(out, "No board is configured, so programs see this one only under `almacl run`.")?;
     }
-    Ok(())
+    left_out.iter().try_for_each(|sentence| writeln!(out, "Warning: {sentence}"))?;
+    Ok(unused.iter().try_for_each(|line| writeln!(out, "Found, and not in use: {line}"))?)
+}
+
+pub fn describe(index: usize, fabric: &Fabric) -> Described {
+    let (board, memory, sensors) = (fabric.board(), fabric.info().memory_size, fabric.sensors());
+    let wiped = if board.load_keeps_memory { "" } else { ", wiped by a load" };
+    let rows = [
+        ("card", fabric.card().map(str::to_owned)),
+        ("shell", Some(format!("{}, build {}", board.shell, board.shell_build))),
+        ("regions", Some(board.regions.to_string())),
+        ("memory", Some(format!("{}{wiped}", ByteSize(memory)))),
+        ("die", sensors.celsius.map(|celsius| format!("{celsius:.1} °C"))),
+        ("power", sensors.watts.map(|watts| format!("{watts:.1} W"))),
+    ];
+    let rows =
+        rows.into_iter().filter_map(|(label, value)| Some(format!("   {label:<9}{}\n", value?)));
+    let json = json!({
+        "index": index,
+        "name": board.name,
+        "card": fabric.card(),
+        "shell": board.shell,
+        "shell_build": board.shell_build,
+        "regions": board.regions,
+        "memory": memory,
+        "load_keeps_memory": board.load_keeps_memory,
+        "celsius": sensors.celsius,
+        "watts": sensors.watts,
+    });
+    Described { text: format!("{index}: {}\n{}", board.name, String::from_iter(rows)), json }
 }
 
 pub fn kernels(as_json: bool, out: &mut impl Write) -> Result<()> {

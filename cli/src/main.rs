@@ -2,6 +2,7 @@
 
 mod build;
 mod cache;
+mod cases;
 mod catalogue;
 mod db;
 mod demo;
@@ -12,6 +13,7 @@ mod images;
 mod listing;
 mod lock;
 mod opencl;
+mod selftest;
 mod text;
 
 use std::ffi::OsString;
@@ -25,7 +27,7 @@ use clap::{Args, CommandFactory, Parser};
 
 const VARIABLES: &str = "Settings come from almacl/config.toml in ~/.config or /etc, and over that from the variables \
     ALMACL_BOARDS, ALMACL_DB, ALMACL_DB_KEY, ALMACL_DB_TOKEN, ALMACL_CACHE, ALMACL_CACHE_SIZE, ALMACL_LOCK, \
-    ALMACL_CONFIG, ALMACL_LOG and ALMACL_TRACE. configuration.md in the manual describes them.";
+    ALMACL_CONFIG, ALMACL_LOG, ALMACL_TRACE and ALMACL_ROOT. configuration.md in the manual describes them.";
 
 /// Runs OpenCL programs on FPGAs, with ready-made images from a signed database.
 #[derive(Parser)]
@@ -47,7 +49,9 @@ enum Command {
     },
     /// Say what is wrong with this machine's set-up, and how to mend it
     Doctor(Format),
-    /// List the boards
+    /// Check a board: its registers, transfers, reconfiguration, every kernel, and bandwidth
+    Selftest(selftest::Selftest),
+    /// List the boards, and the cards that could be added
     Boards(Format),
     /// List the kernels that the boards offer
     Kernels(Format),
@@ -116,6 +120,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
             }));
         }
         Command::Doctor(format) => return doctor::run(format.json, out),
+        Command::Selftest(selftest) => return selftest.run(out),
         Command::Boards(format) => listing::boards(format.json, out)?,
         Command::Kernels(format) => listing::kernels(format.json, out)?,
         Command::Build(build) => build.run(out)?,

@@ -3,10 +3,12 @@
 
 #![expect(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::{from_ref, null, null_mut};
+use std::rc::Rc;
+use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use libloading::Library;
 use opencl_sys::{self as cl, cl_function_types as types};
 
@@ -51,8 +53,30 @@ macro_rules! create {
 }
 
 fn check(name: &str, status: cl::cl_int) -> Result<()> {
-    ensure!(status == cl::CL_SUCCESS, "{name} failed with the OpenCL error {status}");
+    if status != cl::CL_SUCCESS {
+        let cause = CAUSE.lock().ok().and_then(|mut cause| cause.take());
+        bail!(
+            "{name} failed with the OpenCL error {status}{}",
+            cause.map_or(String::new(), |it| format!(": {it}"))
+        );
+    }
     Ok(())
+}
+
+/// The first thing that the driver has said since the last error.
+static CAUSE: Mutex<Option<String>> = Mutex::new(None);
+
+unsafe extern "C" fn note_cause(
+    sentence: *const c_char,
+    _: *const c_void,
+    _: usize,
+    _: *mut c_void,
+) {
+    // SAFETY: OpenCL passes a string.
+    let sentence = unsafe { CStr::from_ptr(sentence) }.to_string_lossy();
+    if let Ok(mut cause) = CAUSE.lock() {
+        cause.get_or_insert(sentence.into_owned());
+    }
 }
 
 impl Loader {
@@ -62,7 +86,7 @@ impl Loader {
     }
 }
 
-/// A queue on the first device of the first platform. Its objects live until the process ends.
+/// A queue on a device of the first platform. It lives until the process ends.
 pub struct Session<'a> {
     loader: &'a Loader,
     device: cl::cl_device_id,
@@ -70,20 +94,30 @@ pub struct Session<'a> {
     queue: cl::cl_command_queue,
 }
 
-#[derive(Clone, Copy)]
-pub struct Buffer(cl::cl_mem);
+pub type Buffer<'a> = Rc<Memory<'a>>;
 
-pub enum Argument {
-    Buffer(Buffer),
-    Short(u16),
+pub struct Memory<'a>(&'a Loader, cl::cl_mem);
+
+pub enum Argument<'a> {
+    Buffer(Buffer<'a>),
+    Scalar(Vec<u8>),
+}
+
+impl Drop for Memory<'_> {
+    fn drop(&mut self) {
+        let release =
+            || anyhow::Ok(call!(self.0, clReleaseMemObject: clReleaseMemObject_t(self.1)));
+        let _ = release();
+    }
 }
 
 impl<'a> Session<'a> {
-    pub fn open(loader: &'a Loader) -> Result<Self> {
-        let (mut platform, mut device) = (null_mut(), null_mut());
+    pub fn open(loader: &'a Loader, index: usize) -> Result<Self> {
+        let (mut platform, mut devices) = (null_mut(), vec![null_mut(); index + 1]);
         run!(loader, clGetPlatformIDs: clGetPlatformIDs_t(1, &mut platform, null_mut()));
-        run!(loader, clGetDeviceIDs: clGetDeviceIDs_t(platform, cl::CL_DEVICE_TYPE_CUSTOM, 1, &mut device, null_mut()));
-        let context = create!(loader, clCreateContext: clCreateContext_t(null(), 1, &device, None, null_mut()));
+        run!(loader, clGetDeviceIDs: clGetDeviceIDs_t(platform, cl::CL_DEVICE_TYPE_CUSTOM, devices.len() as u32, devices.as_mut_ptr(), null_mut()));
+        let device = devices[index];
+        let context = create!(loader, clCreateContext: clCreateContext_t(null(), 1, &device, Some(note_cause), null_mut()));
         let queue =
             create!(loader, clCreateCommandQueue: clCreateCommandQueue_t(context, device, 0));
         Ok(Self { loader, device, context, queue })
@@ -96,24 +130,23 @@ impl<'a> Session<'a> {
         Ok(CStr::from_bytes_until_nul(&name)?.to_string_lossy().into_owned())
     }
 
-    pub fn buffer(&self, size: usize) -> Result<Buffer> {
-        Ok(Buffer(
-            create!(self.loader, clCreateBuffer: clCreateBuffer_t(self.context, cl::CL_MEM_READ_WRITE, size, null_mut())),
-        ))
+    pub fn buffer(&self, size: usize) -> Result<Buffer<'a>> {
+        let memory = create!(self.loader, clCreateBuffer: clCreateBuffer_t(self.context, cl::CL_MEM_READ_WRITE, size, null_mut()));
+        Ok(Rc::new(Memory(self.loader, memory)))
     }
 
-    pub fn write(&self, buffer: Buffer, bytes: &[u8]) -> Result<()> {
+    pub fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
         let (size, from) = (bytes.len(), bytes.as_ptr().cast());
         run!(self.loader, clEnqueueWriteBuffer: clEnqueueWriteBuffer_t(
-            self.queue, buffer.0, cl::CL_TRUE, 0, size, from, 0, null(), null_mut()
+            self.queue, buffer.1, cl::CL_TRUE, offset, size, from, 0, null(), null_mut()
         ));
         Ok(())
     }
 
-    pub fn read(&self, buffer: Buffer, bytes: &mut [u8]) -> Result<()> {
+    pub fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
         let (size, to) = (bytes.len(), bytes.as_mut_ptr().cast());
         run!(self.loader, clEnqueueReadBuffer: clEnqueueReadBuffer_t(
-            self.queue, buffer.0, cl::CL_TRUE, 0, size, to, 0, null(), null_mut()
+            self.queue, buffer.1, cl::CL_TRUE, offset, size, to, 0, null(), null_mut()
         ));
         Ok(())
     }
@@ -127,14 +160,16 @@ impl<'a> Session<'a> {
         let kernel = create!(self.loader, clCreateKernel: clCreateKernel_t(program, name.as_ptr()));
         for (argument, index) in arguments.iter().zip(0..) {
             let (size, value): (_, *const c_void) = match argument {
-                Argument::Buffer(Buffer(buffer)) => (size_of_val(buffer), from_ref(buffer).cast()),
-                Argument::Short(value) => (size_of_val(value), from_ref(value).cast()),
+                Argument::Buffer(buffer) => (size_of_val(&buffer.1), from_ref(&buffer.1).cast()),
+                Argument::Scalar(bytes) => (bytes.len(), bytes.as_ptr().cast()),
             };
             run!(self.loader, clSetKernelArg: clSetKernelArg_t(kernel, index, size, value));
         }
         run!(self.loader, clEnqueueNDRangeKernel: clEnqueueNDRangeKernel_t(
             self.queue, kernel, 2, null(), size.as_ptr(), null(), 0, null(), null_mut()
         ));
+        run!(self.loader, clReleaseKernel: clReleaseKernel_t(kernel));
+        run!(self.loader, clReleaseProgram: clReleaseProgram_t(program));
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use crate::boards::{BoardError, Window};
 use crate::wire::register::{self, Identity, Segment};
 use crate::wire::{Record, queue};
 
-/// Data memory, after the firmware's constants: printf scratch, then a cell for each packet in
+/// Data memory, after the firmware's constants: printf scratch and the seal, then a cell for each packet in
 /// flight, holding its record and arguments. The rest is free for buffers.
 const PRINTF_SIZE: u64 = 64;
 const CELL_SIZE: u64 = 128;
@@ -34,7 +34,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn new(identity: &Identity, window: Window) -> Result<Self, AlmaifError> {
+    pub(super) fn new(identity: &Identity, window: &Window) -> Result<Self, AlmaifError> {
         let expect = |holds: bool, what, found: u64, expected| match holds {
             true => Ok(()),
             false => Err(AlmaifError::Reply { what, found: found.to_string(), expected }),
@@ -48,7 +48,8 @@ impl Layout {
         expect(matches!(pointer_size, 4 | 8), "a pointer size of", pointer_size.into(), "4 or 8")?;
 
         let bus_master = identity.features & register::FEATURE_BUS_MASTER != 0;
-        let origin = if bus_master { window.base } else { 0 };
+        let aligned = || identity.queue.start - identity.queue.start % window.size.max(1);
+        let origin = if bus_master { window.base.unwrap_or_else(aligned) } else { 0 };
         let mut taken = vec![];
         taken.push(0..register::SPACE.max(control_size.into()));
         let mut claim = |what, segment: Segment| {
@@ -107,13 +108,18 @@ impl Layout {
         self.data_pointer + FIRST_CELL + CELL_SIZE * u64::from(index % self.depth)
     }
 
+    /// The offset of a word that no accelerator uses.
+    pub(super) fn seal(&self) -> u64 {
+        self.data.start + FIRST_CELL - 4
+    }
+
     /// A blank record. Some firmware writes through its printf fields on every dispatch.
     pub(super) fn blank_record(&self) -> Record {
         match u32::try_from(self.data_pointer + FIRST_CELL) {
             Ok(end) => Record {
                 printf_position: end - PRINTF_SIZE as u32,
                 printf_buffer: end - PRINTF_SIZE as u32 + 4,
-                printf_capacity: PRINTF_SIZE as u32 - 4,
+                printf_capacity: PRINTF_SIZE as u32 - 8,
                 ..Record::default()
             },
             // The fields have 32 bits, so firmware that uses them cannot live up here.

@@ -2,15 +2,18 @@
 
 mod error;
 mod layout;
+mod port;
 #[cfg(test)]
 mod tests;
 
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use error::AlmaifError;
 pub use layout::ARGUMENTS_SIZE;
 use layout::Layout;
+pub use port::Port;
 
 use crate::boards::{Board, BoardError, Window};
 use crate::kernels::Grid;
@@ -35,9 +38,10 @@ pub struct Completion {
 
 /// A running accelerator. Its packets run one after another, and nothing here ever waits for one.
 pub struct Accelerator {
-    board: Arc<dyn Board>,
-    region: usize,
+    port: Port,
     layout: Layout,
+    /// A random word in its memory, which no reprogramming leaves there.
+    seal: u32,
     /// Counts of packets since the ring was cleared: `released <= completed <= submitted`.
     submitted: u32,
     completed: u32,
@@ -52,12 +56,13 @@ impl Accelerator {
     pub fn start(
         board: Arc<dyn Board>,
         region: usize,
-        window: Window,
+        window: &Window,
         firmware: &[u8],
     ) -> Result<Self, AlmaifError> {
-        board.write_window(region, register::COMMAND, &[register::COMMAND_RESET])?;
+        let port = Port::new(board, region, window);
+        port.reset()?;
         let mut identity = [0; Identity::WORDS];
-        board.read_window(region, register::IDENTITY, &mut identity)?;
+        port.read(register::IDENTITY, &mut identity)?;
         let layout = Layout::new(&Identity::decode(&identity), window)?;
 
         let room = layout.configuration.end - layout.configuration.start;
@@ -65,12 +70,15 @@ impl Accelerator {
             return Err(AlmaifError::Firmware { size: firmware.len(), room });
         }
         if !firmware.is_empty() {
-            board.write_window(region, layout.configuration.start, &wire::words_of(firmware))?;
+            port.write(layout.configuration.start, &wire::words_of(firmware))?;
         }
+        // Neither zeros nor all ones.
+        let seal = RandomState::new().hash_one(()) as u32 & !3 | 1;
+        port.write(layout.seal(), &[seal])?;
         let mut accelerator = Self {
-            board,
-            region,
+            port,
             layout,
+            seal,
             submitted: 0,
             completed: 0,
             released: 0,
@@ -84,7 +92,7 @@ impl Accelerator {
     pub fn check_image(&self, id: &str) -> Result<(), AlmaifError> {
         let mut words = [0; 4];
         let found = if self.layout.has(register::FEATURE_IMAGE_ID) {
-            self.board.read_window(self.region, register::IMAGE_ID, &mut words)?;
+            self.port.read(register::IMAGE_ID, &mut words)?;
             words.iter().rev().map(|word| format!("{word:08x}")).collect()
         } else {
             "none".to_owned()
@@ -96,13 +104,17 @@ impl Accelerator {
         }
     }
 
+    /// Whether this is still the logic that was started.
+    pub fn is_sealed(&self) -> Result<bool, BoardError> {
+        Ok(self.read(self.layout.seal())? == [self.seal])
+    }
+
     pub fn takes_slices(&self) -> bool {
         self.layout.has(register::FEATURE_SLICES)
     }
 
-    /// Stops the accelerator, whatever it is doing.
     pub fn reset(&self) -> Result<(), BoardError> {
-        self.write(register::COMMAND, &[register::COMMAND_RESET])
+        self.port.reset()
     }
 
     /// Whether a packet can be submitted now.
@@ -158,11 +170,11 @@ impl Accelerator {
 
         // The slot's header stays invalid until all that it stands for is in place.
         let slot = self.layout.packet(self.submitted);
-        self.write(self.layout.offset_of(record), &cell)?;
-        self.write(slot + 4, &packet[1..])?;
-        self.write(slot, &packet[..1])?;
+        self.port.write(self.layout.offset_of(record), &cell)?;
+        self.port.write(slot + 4, &packet[1..])?;
+        self.port.write(slot, &packet[..1])?;
         self.submitted += 1;
-        Ok(self.write(self.layout.queue + queue::WRITE_INDEX, &[self.submitted])?)
+        Ok(self.port.write(self.layout.queue + queue::WRITE_INDEX, &[self.submitted])?)
     }
 
     /// The outcome of the oldest packet whose outcome has not been returned, if it is done.
@@ -195,14 +207,19 @@ impl Accelerator {
         (!self.layout.has(register::FEATURE_BUS_MASTER)).then(|| self.layout.spare_data())
     }
 
+    /// The pointers of the data memory that packets leave alone.
+    pub fn spare_data(&self) -> Range<u64> {
+        self.layout.spare_data()
+    }
+
     /// Writes to local memory at an aligned pointer, padding to a whole word.
     pub fn write_local(&self, pointer: u64, bytes: &[u8]) -> Result<(), BoardError> {
-        self.write(self.layout.offset_of(pointer), &wire::words_of(bytes))
+        self.port.write(self.layout.offset_of(pointer), &wire::words_of(bytes))
     }
 
     pub fn read_local(&self, pointer: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
         let mut words = vec![0; bytes.len().div_ceil(4)];
-        self.board.read_window(self.region, self.layout.offset_of(pointer), &mut words)?;
+        self.port.read(self.layout.offset_of(pointer), &mut words)?;
         for (bytes, word) in bytes.chunks_mut(4).zip(words) {
             bytes.copy_from_slice(&word.to_le_bytes()[..bytes.len()]);
         }
@@ -216,22 +233,18 @@ impl Accelerator {
     fn clear_ring_and_run(&mut self) -> Result<(), BoardError> {
         let mut queue_header = [0; queue::PACKET_WORDS];
         queue_header[queue::LENGTH as usize / 4] = self.layout.slots as u32;
-        self.write(self.layout.queue, &queue_header)?;
+        self.port.write(self.layout.queue, &queue_header)?;
         for slot in 0..self.layout.slots as u32 {
-            self.write(self.layout.packet(slot), &[header::INVALID])?;
+            self.port.write(self.layout.packet(slot), &[header::INVALID])?;
         }
         (self.submitted, self.completed, self.released) = (0, 0, 0);
-        self.write(register::COMMAND, &[register::COMMAND_RUN])
+        self.port.write(register::COMMAND, &[register::COMMAND_RUN])
     }
 
     /// No header or completion word is all ones, but that is what a lost board reads as.
     fn read<const N: usize>(&self, offset: u64) -> Result<[u32; N], BoardError> {
         let mut words = [0; N];
-        self.board.read_window(self.region, offset, &mut words)?;
+        self.port.read(offset, &mut words)?;
         if words[0] == u32::MAX { Err(BoardError::Lost) } else { Ok(words) }
-    }
-
-    fn write(&self, offset: u64, words: &[u32]) -> Result<(), BoardError> {
-        self.board.write_window(self.region, offset, words)
     }
 }

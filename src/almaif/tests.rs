@@ -6,7 +6,8 @@ use super::*;
 use crate::boards::BoardInfo;
 
 /// AFOCL's Alveo design: a 64 KiB window at 0x4000_0000, 4-byte pointers and three slots.
-const WINDOW: Window = Window { base: 0x4000_0000, size: 0x10000 };
+const BASE: u64 = 0x4000_0000;
+const SIZE: u64 = 0x10000;
 const REGISTERS: [(u64, u32); 11] = [
     (0x308, 3),
     (0x30C, 1),
@@ -30,10 +31,8 @@ struct Words {
 
 impl Words {
     fn new(changes: &[(u64, u32)]) -> Arc<Self> {
-        let words = Self {
-            window: Mutex::new(vec![0; WINDOW.size as usize / 4]),
-            writes: Mutex::default(),
-        };
+        let words =
+            Self { window: Mutex::new(vec![0; SIZE as usize / 4]), writes: Mutex::default() };
         REGISTERS.iter().chain(changes).for_each(|&(offset, word)| words.set(offset, word));
         Arc::new(words)
     }
@@ -48,7 +47,7 @@ impl Words {
 
     /// The window offset that a pointer in the window names.
     fn follow(&self, offset: u64) -> u64 {
-        u64::from(self.get(offset)) - WINDOW.base
+        u64::from(self.get(offset)) - BASE
     }
 
     fn complete(&self, slot: u64, word: u32) {
@@ -89,17 +88,18 @@ impl Board for Words {
         Err(BoardError::Lost)
     }
 
-    fn load(&self, _: usize, _: &[u8]) -> Result<Window, BoardError> {
-        Err(BoardError::Lost)
-    }
-
-    fn stamp(&self, _: usize) -> Result<u128, BoardError> {
+    fn load(&self, _: usize, _: &[u8]) -> Result<Vec<Window>, BoardError> {
         Err(BoardError::Lost)
     }
 }
 
 fn start(words: &Arc<Words>) -> Result<Accelerator, AlmaifError> {
-    Accelerator::start(words.clone(), 0, WINDOW, &[1, 2, 3, 4, 5])
+    Accelerator::start(
+        words.clone(),
+        0,
+        &Window { base: Some(BASE), ..Window::new(SIZE) },
+        &[1, 2, 3, 4, 5],
+    )
 }
 
 fn dispatch(accelerator: &mut Accelerator, pointer: u64) -> Result<(), AlmaifError> {

@@ -1,18 +1,25 @@
 //! Boards move bytes, touch registers and load images. They hold no policy.
 
+mod altera;
+pub mod aws;
+mod card;
+pub mod discovery;
 pub mod rtl;
 mod shared_memory;
+mod soc;
 mod spec;
 pub mod virtual_board;
+mod xdma;
+mod xrt;
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bitstream_db::Image;
-use rtl::RtlBoard;
+pub use card::lock::CardLock;
+use memmap2::MmapRaw;
 pub use spec::{Options, Spec, SpecError};
-use virtual_board::VirtualBoard;
 
 #[derive(Clone, Debug)]
 pub struct BoardInfo {
@@ -21,20 +28,52 @@ pub struct BoardInfo {
     pub shell: String,
     pub shell_build: String,
     pub regions: usize,
-    /// The addresses of board memory, as accelerators see them.
-    pub banks: Vec<Range<u64>>,
+    /// The addresses of board memory, as accelerators see them. Under an [`Allocator`], only its size.
+    pub memory: Range<u64>,
     pub load_keeps_memory: bool,
     pub address_bits: u32,
-    /// The rate at which accelerators count the cycles in their timestamps.
+    /// The rate of the cycles in timestamps, for an image that does not state its own.
     pub clock_mhz: u32,
 }
 
-/// A loaded region's registers and memories.
-#[derive(Clone, Copy, Debug)]
+/// One accelerator's registers and memories. An image may put several in its region.
+#[derive(Clone, Debug)]
 pub struct Window {
-    /// The address of offset 0, as the accelerator sees it.
-    pub base: u64,
+    /// What the image calls the accelerator.
+    pub name: Option<String>,
+    /// Where it starts among the region's offsets.
+    pub offset: u64,
     pub size: u64,
+    /// The address of its start, as the accelerator sees it. `None` for a multiple of the size.
+    pub base: Option<u64>,
+    /// The memory banks that the accelerator reaches. A board without an [`Allocator`] has only 0.
+    pub banks: Vec<usize>,
+    pub has_interrupts: bool,
+}
+
+impl Window {
+    pub fn new(size: u64) -> Self {
+        Self { name: None, offset: 0, size, base: None, banks: vec![0], has_interrupts: false }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Sensors {
+    pub celsius: Option<f64>,
+    pub watts: Option<f64>,
+}
+
+/// How long things may take unless the user says otherwise.
+#[derive(Clone, Copy)]
+pub struct Timeouts {
+    pub load: Duration,
+    pub run: Duration,
+}
+
+impl Timeouts {
+    const USUAL: Self = Self { load: Duration::from_mins(1), run: Duration::from_mins(1) };
+    /// A millisecond of a large datapath can take a minute to simulate.
+    const SIMULATED: Self = Self { load: Duration::from_mins(10), run: Duration::from_hours(1) };
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -51,33 +90,51 @@ pub enum BoardError {
 
 pub type InterruptHandler = Box<dyn Fn() + Send + Sync>;
 
-/// Every call but `load` returns within a short time of its own accord. The caller never touches a
-/// region that it is loading, nor, unless `load_keeps_memory`, board memory during any load.
+/// Every call but `load` returns within a short time of its own accord. The caller holds the board's
+/// lock, if it has one, and never touches a region that it is loading. Unless `load_keeps_memory`, it
+/// touches board memory only between a load's end and the next one's start.
 pub trait Board: Send + Sync {
     fn info(&self) -> &BoardInfo;
 
     fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError>;
     fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError>;
 
-    /// Reads words from a region's window, in rising order. A lost board may read as all ones.
+    /// Reads words from a region's windows, in rising order. A lost board may read as all ones.
     fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError>;
     /// Writes words in rising order, and after all that was written before.
     fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError>;
 
     /// After a failure, the region holds nothing usable.
-    fn load(&self, region: usize, image: &[u8]) -> Result<Window, BoardError>;
+    fn load(&self, region: usize, image: &[u8]) -> Result<Vec<Window>, BoardError>;
 
-    /// A value that changes when anyone reprograms the region.
-    fn stamp(&self, region: usize) -> Result<u128, BoardError>;
-
-    /// Asks for a call whenever a packet completes. Returns whether the board can do that.
-    fn on_interrupt(&self, _handler: InterruptHandler) -> bool {
-        false
+    /// A value that changes when the region is reprogrammed, if the board can tell.
+    fn stamp(&self, _region: usize) -> Result<u128, BoardError> {
+        Ok(0)
     }
 
-    /// How long a launch may take unless the user says otherwise.
-    fn run_timeout(&self) -> Duration {
-        Duration::from_secs(60)
+    /// Asks for a call whenever a packet completes behind a window that `has_interrupts`.
+    fn on_interrupt(&self, _handler: InterruptHandler) {}
+
+    /// For a board that other processes can reach too.
+    fn lock(&self) -> Option<&CardLock> {
+        None
+    }
+
+    fn allocator(&self) -> Option<&dyn Allocator> {
+        None
+    }
+
+    fn mappable(&self) -> Option<&dyn Mappable> {
+        None
+    }
+
+    /// Needs no lock, and disturbs nobody who has it.
+    fn sensors(&self) -> Sensors {
+        Sensors::default()
+    }
+
+    fn timeouts(&self) -> Timeouts {
+        Timeouts::USUAL
     }
 
     /// The images that serve when no database is configured.
@@ -86,13 +143,31 @@ pub trait Board: Send + Sync {
     }
 }
 
-/// Opens the boards of one kind, taking the options that it knows. It starts no thread.
-pub fn open(kind: &str, options: &mut Options) -> Result<Vec<Arc<dyn Board>>, SpecError> {
-    match kind {
-        "virtual" => Ok(vec![Arc::new(VirtualBoard::open(options)?)]),
-        "rtl" => Ok(vec![Arc::new(RtlBoard::open(options)?)]),
-        // `auto` stands for the cards found, and no kind of card has a back end.
-        "auto" => Ok(Vec::new()),
-        _ => Err(SpecError::Kind(kind.to_owned())),
-    }
+/// A board that picks addresses itself, in the banks of the image that is loaded.
+pub trait Allocator {
+    /// `None` if the bank has no room.
+    fn reserve(&self, bank: usize, size: u64) -> Result<Option<u64>, BoardError>;
+    fn release(&self, address: u64);
+}
+
+/// Board memory that the host can use in place, between the two calls here.
+pub trait Mappable {
+    /// All of board memory.
+    fn mapping(&self) -> &MmapRaw;
+    fn give_to_host(&self, addresses: Range<u64>) -> Result<(), BoardError>;
+    fn give_to_board(&self, addresses: Range<u64>) -> Result<(), BoardError>;
+}
+
+/// Opens a board, taking the options that its kind knows. It touches no logic and starts no thread.
+pub fn open(kind: &str, options: &mut Options) -> Result<Arc<dyn Board>, SpecError> {
+    Ok(match kind {
+        "virtual" => Arc::new(virtual_board::VirtualBoard::open(options)?),
+        "rtl" => Arc::new(rtl::RtlBoard::open(options)?),
+        "xrt" => Arc::new(xrt::XrtBoard::open(options)?),
+        "xdma" => Arc::new(xdma::XdmaBoard::open(options)?),
+        "aws" => Arc::new(aws::AwsBoard::open(options)?),
+        "altera" => Arc::new(altera::AlteraBoard::open(options)?),
+        "soc" => Arc::new(soc::SocBoard::open(options)?),
+        _ => return Err(SpecError::Kind(kind.to_owned())),
+    })
 }

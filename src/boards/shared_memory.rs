@@ -1,4 +1,4 @@
-//! Memory that the host and virtual or simulated accelerators both reach.
+//! Memory that the host and accelerators both reach.
 //!
 //! Control words are atomics. Bulk bytes are plain, as in a real board's DRAM: whoever hands a range
 //! to the other side does so through a control word, and leaves it alone until it is handed back.
@@ -20,16 +20,26 @@ pub(super) struct SharedMemory {
     written_end: AtomicUsize,
 }
 
+impl From<MmapRaw> for SharedMemory {
+    fn from(map: MmapRaw) -> Self {
+        Self { map, written_end: AtomicUsize::new(0) }
+    }
+}
+
 impl SharedMemory {
     pub(super) fn zeroed(size: u64) -> io::Result<Self> {
         let size = usize::try_from(size).map_err(io::Error::other)?;
         let map = MmapOptions::new().len(size).no_reserve_swap().map_anon()?;
-        Ok(Self { map: map.into(), written_end: AtomicUsize::new(0) })
+        Ok(MmapRaw::from(map).into())
     }
 
     /// All of a file, which another process may map too.
     pub(super) fn of_file(file: &File) -> io::Result<Self> {
-        Ok(Self { map: MmapRaw::map_raw(file)?, written_end: AtomicUsize::new(0) })
+        Ok(MmapRaw::map_raw(file)?.into())
+    }
+
+    pub(super) fn mapping(&self) -> &MmapRaw {
+        &self.map
     }
 
     pub(super) fn words(&self, offset: u64, count: usize) -> Option<&[AtomicU32]> {
@@ -45,11 +55,24 @@ impl SharedMemory {
         Some(unsafe { slice::from_raw_parts(self.map.as_ptr().add(range.start), length) })
     }
 
+    pub(super) fn read(&self, offset: u64, bytes: &mut [u8]) -> Option<()> {
+        self.bytes(offset, bytes.len()).map(|source| bytes.copy_from_slice(source))
+    }
+
     pub(super) fn write(&self, offset: u64, bytes: &[u8]) -> Option<()> {
         let range = self.within(offset, bytes.len())?;
         self.written_end.fetch_max(range.end, Relaxed);
         // SAFETY: the range is inside the mapping, and by the rule above it is the caller's alone.
         unsafe { self.map.as_mut_ptr().add(range.start).copy_from(bytes.as_ptr(), bytes.len()) };
+        Some(())
+    }
+
+    /// A byte at a time, for uncached memory, where wider accesses must be aligned.
+    pub(super) fn write_bytes(&self, offset: u64, bytes: &[u8]) -> Option<()> {
+        for (at, &byte) in self.within(offset, bytes.len())?.zip(bytes) {
+            // SAFETY: the byte is inside the mapping, and by the rule above it is the caller's alone.
+            unsafe { self.map.as_mut_ptr().add(at).write_volatile(byte) };
+        }
         Some(())
     }
 

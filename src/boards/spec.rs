@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
+use super::BoardError;
+
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,7 +20,9 @@ pub struct Spec {
 
 #[derive(Debug, thiserror::Error)]
 pub enum SpecError {
-    #[error("{0:?} is not a kind of board; the kinds are virtual, rtl and auto")]
+    #[error(
+        "{0:?} is not a kind of board; the kinds are virtual, rtl, xrt, xdma, aws, altera, soc and auto"
+    )]
     Kind(String),
     #[error("{0:?} is not of the form key=value")]
     Form(String),
@@ -28,17 +32,34 @@ pub enum SpecError {
     Unknown { key: String, known: String },
     #[error("{key} cannot be {value:?}; it takes {expected}")]
     Value { key: &'static str, value: String, expected: String },
+    #[error("this kind of board needs the option {0}")]
+    Missing(&'static str),
     #[error("{0}")]
     Unavailable(String),
 }
 
+impl From<BoardError> for SpecError {
+    fn from(error: BoardError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
 impl SpecError {
+    pub(super) fn need<T>(key: &'static str, value: Option<T>) -> Result<T, Self> {
+        value.ok_or(Self::Missing(key))
+    }
+
     pub(super) fn no_memory(size: u64, cause: std::io::Error) -> Self {
         Self::Unavailable(format!("cannot reserve {size} bytes for it ({cause}); lower `memory`"))
     }
 }
 
 impl Spec {
+    /// Stands for the cards that identify themselves.
+    pub fn auto() -> Self {
+        Self { kind: "auto".to_owned(), options: Vec::new() }
+    }
+
     /// Parses boards separated by white space. Space around `,` and `=` separates nothing.
     pub fn parse_list(text: &str) -> Result<Vec<Self>, SpecError> {
         let mut boards: Vec<String> = Vec::new();
@@ -56,6 +77,12 @@ impl Spec {
     /// Adds an option whose value could not be typed, such as a path with a comma.
     pub fn set(&mut self, key: &str, value: &str) {
         self.options.push((key.to_owned(), value.to_owned()));
+    }
+
+    /// The same board with another's options too.
+    pub fn with_options_of(mut self, other: &Self) -> Self {
+        self.options.extend(other.options.iter().cloned());
+        self
     }
 
     pub fn options(&self) -> Options {
@@ -101,7 +128,7 @@ impl Options {
         range: RangeInclusive<u64>,
     ) -> Result<Option<u64>, SpecError> {
         let expected = format!("a whole number from {} to {}", range.start(), range.end());
-        self.take(key, expected, |text| text.parse().ok().filter(|number| range.contains(number)))
+        self.take(key, &expected, |text| text.parse().ok().filter(|number| range.contains(number)))
     }
 
     pub fn milliseconds(&mut self, key: &'static str) -> Result<Option<Duration>, SpecError> {
@@ -114,8 +141,8 @@ impl Options {
         range: RangeInclusive<u64>,
     ) -> Result<Option<u64>, SpecError> {
         let (least, most) = (ByteSize(*range.start()), ByteSize(*range.end()));
-        self.take(key, format!("a size such as 64MiB, from {least} to {most}"), |text| {
-            text.parse().ok().map(|ByteSize(size)| size).filter(|size| range.contains(size))
+        self.take(key, &format!("a size such as 64MiB, from {least} to {most}"), |text| {
+            parse_size(text).filter(|size| range.contains(size))
         })
     }
 
@@ -137,13 +164,23 @@ impl Options {
         words: &[(&str, T)],
     ) -> Result<Option<T>, SpecError> {
         let names: Vec<_> = words.iter().map(|(name, _)| *name).collect();
-        self.take(key, format!("one of {}", names.join(", ")), |text| {
+        self.take(key, &format!("one of {}", names.join(", ")), |text| {
             words.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, value)| value)
         })
     }
 
     pub fn path(&mut self, key: &'static str) -> Result<Option<PathBuf>, SpecError> {
-        self.take(key, "a path".to_owned(), |text| std::path::absolute(text).ok())
+        self.take(key, "a path", |text| std::path::absolute(text).ok())
+    }
+
+    pub(super) fn text(&mut self, key: &'static str) -> Result<Option<String>, SpecError> {
+        self.take(key, "a name", |text| Some(text.to_owned()).filter(|text| !text.is_empty()))
+    }
+
+    pub(super) fn address(&mut self, key: &'static str) -> Result<Option<u64>, SpecError> {
+        self.take(key, "an address that is a multiple of 4, such as 0x40000000", |text| {
+            parse_number(text).filter(|&address| address.is_multiple_of(4) && address < 1 << 48)
+        })
     }
 
     pub fn finish(self) -> Result<(), SpecError> {
@@ -153,10 +190,10 @@ impl Options {
         }
     }
 
-    fn take<T>(
+    pub(super) fn take<T>(
         &mut self,
         key: &'static str,
-        expected: String,
+        expected: &str,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>, SpecError> {
         self.known.push(key);
@@ -164,8 +201,24 @@ impl Options {
             return Ok(None);
         };
         let (_, value) = self.left.remove(at);
-        parse(&value).map(Some).ok_or(SpecError::Value { key, value, expected })
+        parse(&value).map(Some).ok_or(SpecError::Value {
+            key,
+            value,
+            expected: expected.to_owned(),
+        })
     }
+}
+
+/// In hexadecimal if it starts with `0x`.
+pub(super) fn parse_number(text: &str) -> Option<u64> {
+    match text.to_lowercase().strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(&digits.replace('_', ""), 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+pub(super) fn parse_size(text: &str) -> Option<u64> {
+    parse_number(text).or_else(|| text.parse().ok().map(|ByteSize(size)| size))
 }
 
 #[cfg(test)]

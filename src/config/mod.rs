@@ -1,5 +1,6 @@
 //! The settings in force: the config file, with environment variables over it.
 
+mod boards;
 mod databases;
 mod layers;
 pub mod stored;
@@ -10,14 +11,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bitstream_db::{Access, Cache};
+pub use boards::OpenBoards;
 use bytesize::ByteSize;
 pub use databases::{MAX_DATABASES, locate, read_token};
 pub use layers::Setting;
 use layers::{layered, variable};
 use stored::{Boards, ConfigFile, LockFile};
 
-use crate::boards::{Spec, SpecError};
-use crate::fabric::Fabric;
+use crate::boards::Spec;
 use crate::library::{Freshness, Library, Lock};
 
 /// In the folder where a program starts.
@@ -25,8 +26,6 @@ pub const DEFAULT_LOCK: &str = "almacl.lock";
 /// As the value of `lock`, it turns the default off.
 pub const NO_LOCK: &str = "none";
 const FILE: &str = "almacl/config.toml";
-/// The runtime keeps a bit for each device of a context.
-const MAX_BOARDS: usize = 32;
 
 #[derive(Clone)]
 pub struct Config {
@@ -100,10 +99,12 @@ impl Config {
         Some(dirs::config_dir()?.join(FILE))
     }
 
-    /// Opens the boards. One that is absent or broken is logged and left out; a mistake is an error.
-    pub fn open_boards(&self) -> Result<Vec<Fabric>, ConfigError> {
-        let Some(Setting { value: specs, origin, .. }) = &self.boards else {
-            return Ok(Vec::new());
+    /// Opens the boards. One that is absent or broken is left out; a mistake is an error.
+    pub fn open_boards(&self) -> Result<OpenBoards, ConfigError> {
+        let auto = (!self.databases.is_empty())
+            .then(|| Setting::new(vec![Spec::auto()], "the cards found"));
+        let Some(Setting { value: specs, origin, .. }) = self.boards.clone().or(auto) else {
+            return Ok(OpenBoards::default());
         };
         let read_lock =
             |path: PathBuf| LockFile::read(&path).map(|file| Lock { path, pins: file.pins });
@@ -114,28 +115,12 @@ impl Config {
             lock,
             self.freshness,
         ));
-        let mut fabrics = Vec::new();
-        for spec in specs {
-            match Fabric::open(spec, fabrics.len(), &library) {
-                Ok(opened) => fabrics.extend(opened),
-                Err(SpecError::Unavailable(why)) => {
-                    log::warn!("the board {spec} is left out: {why}")
-                }
-                Err(error) => return Err(ConfigError::new(origin, error)),
-            }
-            if fabrics.len() > MAX_BOARDS {
-                return Err(ConfigError::new(
-                    origin,
-                    format!("there can be at most {MAX_BOARDS} boards"),
-                ));
-            }
-        }
-        Ok(fabrics)
+        OpenBoards::open(&specs, &library).map_err(|error| ConfigError::new(origin, error))
     }
 }
 
 impl ConfigError {
-    fn new(origin: impl fmt::Display, cause: impl fmt::Display) -> Self {
+    pub fn new(origin: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self { origin: origin.to_string(), cause: cause.to_string() }
     }
 }

@@ -7,6 +7,8 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::slice;
 
+use memmap2::MmapRaw;
+
 use super::{Fault, FaultKind};
 
 /// The alignment of every buffer and sub-buffer, on the host and on a board, in bytes.
@@ -30,6 +32,12 @@ impl HostSpan {
     /// must be readable and unchanging, and each that it writes must be writable and otherwise unused.
     pub unsafe fn new(start: *mut u8, length: usize) -> Self {
         Self { start, length }
+    }
+
+    /// Part of a board's memory. The fabric keeps the board, and keeps other buffers out of the range.
+    pub(crate) fn within(mapping: &MmapRaw, range: Range<u64>) -> Self {
+        let whole = Self { start: mapping.as_mut_ptr(), length: mapping.len() };
+        Self { start: whole.address(range.start), length: whole.length_of(range) }
     }
 
     pub fn address(&self, offset: u64) -> *mut u8 {

@@ -37,6 +37,12 @@ pub trait Device: Send + Sync {
     /// No command that names the memory may be pending.
     fn free(&self, memory: MemoryId);
 
+    /// Lets the host use the memory in place for as long as the view lives, if the device can do that
+    /// now. Its bytes are the host's only between a [`Transfer::Map`] and a [`Transfer::Unmap`].
+    fn view(&self, _memory: MemoryId) -> Option<View> {
+        None
+    }
+
     /// Returns at once, and never calls the watcher itself. Commands that do not follow one another
     /// may run in any order.
     fn submit(&self, command: Command);
@@ -76,10 +82,45 @@ pub enum Work {
 }
 
 pub enum Transfer {
-    Write { from: (HostSpan, Placement), to: (MemoryId, Placement), extent: Extent },
-    Read { from: (MemoryId, Placement), to: (HostSpan, Placement), extent: Extent },
-    Copy { from: (MemoryId, Placement), to: (MemoryId, Placement), extent: Extent },
-    Fill { memory: MemoryId, range: Range<u64>, pattern: Vec<u8> },
+    Write {
+        from: (HostSpan, Placement),
+        to: (MemoryId, Placement),
+        extent: Extent,
+    },
+    Read {
+        from: (MemoryId, Placement),
+        to: (HostSpan, Placement),
+        extent: Extent,
+    },
+    Copy {
+        from: (MemoryId, Placement),
+        to: (MemoryId, Placement),
+        extent: Extent,
+    },
+    Fill {
+        memory: MemoryId,
+        range: Range<u64>,
+        pattern: Vec<u8>,
+    },
+    /// With `discards`, the host will write all of the range.
+    Map {
+        memory: MemoryId,
+        range: Range<u64>,
+        discards: bool,
+    },
+    /// `written` may be empty.
+    Unmap {
+        memory: MemoryId,
+        written: Range<u64>,
+        view: View,
+    },
+}
+
+/// All of a memory, at an address of the host's.
+pub struct View {
+    pub span: HostSpan,
+    /// Tells the device when it is dropped.
+    pub lease: Box<dyn Send + Sync>,
 }
 
 pub struct Launch {

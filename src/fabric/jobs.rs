@@ -10,6 +10,9 @@ use crate::device::{Command, Fault, FaultKind, Launch, Transfer, Work};
 /// A ticket's number, so an older job has a lower one.
 pub(super) type JobId = u64;
 
+/// A region, and one of its windows.
+pub(super) type RingId = (usize, usize);
+
 /// Launches wait in one line for each set of images that can take them.
 pub(super) type Line = Vec<ImageId>;
 
@@ -36,14 +39,14 @@ struct Job {
 enum Stage {
     Held,
     Queued,
-    InRing { region: usize },
+    InRing(RingId),
 }
 
 /// The first launch in a line.
 pub(super) struct Head {
     pub id: JobId,
-    /// The region whose ring holds the launch that it follows. It can go there, or wait.
-    pub behind: Option<usize>,
+    /// The ring that holds the launch that it follows. It can go there, or wait.
+    pub behind: Option<RingId>,
 }
 
 impl Jobs {
@@ -92,7 +95,7 @@ impl Jobs {
     pub(super) fn head(&mut self, line: &Line) -> Option<Head> {
         let id = first_queued(&self.jobs, self.lines.get_mut(line)?)?;
         let behind = match self.jobs[&id].behind.map(|leader| self.jobs[&leader].stage) {
-            Some(Stage::InRing { region }) => Some(region),
+            Some(Stage::InRing(ring)) => Some(ring),
             _ => None,
         };
         Some(Head { id, behind })
@@ -105,9 +108,9 @@ impl Jobs {
         }
     }
 
-    pub(super) fn enter_ring(&mut self, id: JobId, region: usize) {
+    pub(super) fn enter_ring(&mut self, id: JobId, ring: RingId) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.stage = Stage::InRing { region };
+        job.stage = Stage::InRing(ring);
         for follower in job.followers.clone() {
             self.advance(follower);
         }
@@ -172,13 +175,13 @@ impl Jobs {
         let leader = self.jobs[&id].behind.map(|leader| self.jobs[&leader].stage);
         let job = self.jobs.get_mut(&id)?;
         match (job.stage, &job.command.work, leader) {
-            (Stage::InRing { .. }, ..) => {}
+            (Stage::InRing(_), ..) => {}
             _ if job.doom.is_some() => return job.doom.clone().filter(|_| leader.is_none()),
             (Stage::Held, Work::Transfer(_), None) => {
                 job.stage = Stage::Queued;
                 self.transfers.push_back(id);
             }
-            (Stage::Held, Work::Launch(_), None | Some(Stage::InRing { .. })) => {
+            (Stage::Held, Work::Launch(_), None | Some(Stage::InRing(_))) => {
                 job.stage = Stage::Queued;
                 self.lines.entry(job.line.clone()).or_default().push_back(id);
             }

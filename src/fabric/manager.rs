@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::floor::Floor;
 use super::message::{Mailbox, Message};
 use super::region::Region;
+use super::ring::Ring;
 use super::site::Site;
 use super::swap::Swapper;
 use crate::device::{Fault, FaultKind, Work};
@@ -18,16 +19,14 @@ const BATCH: usize = 256;
 struct Manager {
     floor: Floor,
     swapper: Swapper,
-    has_interrupts: bool,
 }
 
 pub(super) fn start(site: Arc<Site>) -> Result<Mailbox, Fault> {
     let (mailbox, inbox) = mpsc::channel();
     let (swapper, bell) = (Swapper::new(site.number, mailbox.clone()), mailbox.clone());
     let manage = move || {
-        let has_interrupts =
-            site.board.on_interrupt(Box::new(move || drop(bell.send(Message::Interrupt))));
-        let mut manager = Manager { floor: Floor::new(site), swapper, has_interrupts };
+        site.board.on_interrupt(Box::new(move || drop(bell.send(Message::Interrupt))));
+        let mut manager = Manager { floor: Floor::new(site), swapper };
         if let Err(bug) = guest::contain(|| manager.run(&inbox)) {
             manager.refuse_everything(&inbox, &Fault::bug(bug));
         }
@@ -54,6 +53,14 @@ impl Manager {
         match message {
             Message::Allocate(id, size) => floor.memory.allocate(id, size),
             Message::Free(id) => floor.memory.free(id),
+            Message::View(id, answer) => {
+                if let Some(span) = floor.view(id)
+                    && answer.send(span).is_err()
+                {
+                    floor.memory.end_view(id);
+                }
+            }
+            Message::EndView(id) => floor.memory.end_view(id),
             Message::Submit(command) => {
                 let line = match (&command.work, floor.site.catalog.get()) {
                     (Work::Transfer(_), _) => Ok(Vec::new()),
@@ -66,6 +73,7 @@ impl Manager {
             }
             Message::Fetched(parcel, files) => self.swapper.fetched(floor, parcel, files),
             Message::Loaded { region, outcome } => self.swapper.loaded(floor, region, outcome),
+            Message::Claimed(outcome) => self.swapper.claimed(floor, outcome),
             Message::Interrupt => {}
         }
     }
@@ -84,11 +92,8 @@ impl Manager {
         if self.swapper.advance(floor) || floor.jobs.has_transfer() {
             return Some(Duration::ZERO);
         }
-        let rings = floor.regions.iter().filter_map(Region::active);
-        rings
-            .filter_map(|active| active.ring.patience(self.has_interrupts))
-            .chain(self.swapper.patience(floor))
-            .min()
+        let rings = floor.regions.iter().flat_map(Region::rings);
+        rings.filter_map(Ring::patience).chain(self.swapper.patience(floor)).min()
     }
 
     /// After a panic the state is suspect, but nobody may be left waiting.

@@ -4,16 +4,23 @@ use std::sync::mpsc;
 
 use super::catalog::ImageId;
 use crate::boards::Window;
-use crate::device::{Command, Fault, MemoryId};
+use crate::device::{Command, Fault, HostSpan, MemoryId};
 
 pub(super) type Mailbox = mpsc::Sender<Message>;
 
 pub(super) enum Message {
     Allocate(MemoryId, u64),
     Free(MemoryId),
+    /// The answer goes to a channel without a buffer, so that it is known whether it arrived.
+    View(MemoryId, mpsc::SyncSender<HostSpan>),
+    EndView(MemoryId),
     Submit(Command),
     Fetched(Parcel, Result<Files, Fault>),
-    Loaded { region: usize, outcome: Result<Window, Fault> },
+    Loaded {
+        region: usize,
+        outcome: Result<Vec<Window>, Fault>,
+    },
+    Claimed(Result<(), Fault>),
     Interrupt,
 }
 

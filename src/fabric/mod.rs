@@ -7,6 +7,7 @@ mod flight;
 mod floor;
 mod free_space;
 mod jobs;
+mod loader;
 mod manager;
 mod memory;
 mod message;
@@ -20,21 +21,27 @@ mod swap;
 mod tests;
 mod transfer;
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
-pub use catalog::Catalog;
-use message::{Mailbox, Message};
+pub use catalog::{Catalog, ImageId};
+use message::{Mailbox, Message, Parcel};
 use site::Site;
 
-use crate::boards::{self, Board, BoardInfo, Spec, SpecError};
-use crate::device::{ALIGNMENT, Command, Device, DeviceInfo, Fault, Launch, MemoryId};
+use crate::almaif::Accelerator;
+use crate::boards::{self, BoardInfo, CardLock, Sensors, Spec, SpecError};
+use crate::device::{
+    ALIGNMENT, Command, Device, DeviceInfo, Fault, FaultKind, Launch, MemoryId, View,
+};
+use crate::guest;
 use crate::kernels::Kernel;
 use crate::library::Library;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+/// The manager may be in a long transfer, or in the very callback that asks.
+const VIEW_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Fabric {
     site: Arc<Site>,
@@ -45,39 +52,68 @@ pub struct Fabric {
 }
 
 impl Fabric {
-    /// Opens the boards that a spec names, numbering them from `first_number`. It starts no thread
-    /// and does not touch the database.
-    pub fn open(
-        spec: &Spec,
-        first_number: usize,
-        library: &Arc<Library>,
-    ) -> Result<Vec<Self>, SpecError> {
+    /// Opens the board that a spec names, as the platform's `number`th. It starts no thread and does not
+    /// touch the database.
+    pub fn open(spec: &Spec, number: usize, library: &Arc<Library>) -> Result<Self, SpecError> {
         let mut options = spec.options();
-        let boards = boards::open(&spec.kind, &mut options)?;
-        let load_timeout = options.milliseconds("load-timeout-ms")?.unwrap_or(DEFAULT_TIMEOUT);
+        // A mistyped option is named first, whether or not the card is there.
+        let board = match boards::open(&spec.kind, &mut options) {
+            later @ (Ok(_) | Err(SpecError::Unavailable(_) | SpecError::Missing(_))) => later,
+            Err(error) => return Err(error),
+        };
+        let load_timeout = options.milliseconds("load-timeout-ms")?;
         let run_timeout = options.milliseconds("run-timeout-ms")?;
+        let lock_timeout = options.milliseconds("wait-ms")?.unwrap_or(LOCK_TIMEOUT);
         let slice_items =
             options.number("slice-items", 1..=u32::MAX.into())?.map(|items| items as u32);
         options.finish()?;
-        let manage = |(board, number): (Arc<dyn Board>, usize)| Self {
+        let board = board?;
+        Ok(Self {
             info: describe(board.info()),
             site: Arc::new(Site {
-                run_timeout: run_timeout.unwrap_or_else(|| board.run_timeout()),
+                load_timeout: load_timeout.unwrap_or(board.timeouts().load),
+                run_timeout: run_timeout.unwrap_or(board.timeouts().run),
                 board,
                 number,
-                load_timeout,
+                lock_timeout,
+                has_claimed: AtomicBool::new(false),
                 slice_items,
                 catalog: OnceLock::new(),
             }),
             library: library.clone(),
             mailbox: OnceLock::new(),
             next_memory: AtomicU64::new(0),
-        };
-        Ok(boards.into_iter().zip(first_number..).map(manage).collect())
+        })
     }
 
     pub fn board(&self) -> &BoardInfo {
         self.site.board.info()
+    }
+
+    /// What tells this card from the machine's others, if it is one.
+    pub fn card(&self) -> Option<&str> {
+        self.site.board.lock().map(CardLock::card)
+    }
+
+    pub fn sensors(&self) -> Sensors {
+        self.site.board.sensors()
+    }
+
+    /// Loads an image and hands over its first accelerator, for a check of the board. The fabric must
+    /// never be started.
+    pub fn load_alone(&self, image: ImageId) -> Result<Accelerator, Fault> {
+        let catalog = self.catalog()?;
+        let entry = &catalog.images()[image];
+        let mut places = (0..self.board().regions)
+            .filter_map(|region| Some((region, entry.bitstream.for_region(region)?)));
+        let (region, &bitstream) =
+            places.next().ok_or_else(|| Fault::new(FaultKind::NoImage, "it fits no region"))?;
+        let files = shelf::fetch(catalog, Parcel { image, bitstream }, self.site.number)?;
+        self.site.claim(self.site.lock_timeout)?;
+        let windows = loader::load_with_retries(&*self.site.board, region, &files.bitstream)?;
+        Ok(loader::start_accelerators(&self.site, region, &windows, (entry, &files.firmware))?
+            .swap_remove(0)
+            .1)
     }
 
     pub fn catalog(&self) -> Result<&Catalog, Fault> {
@@ -131,14 +167,32 @@ impl Device for Fabric {
         self.send(Message::Free(memory));
     }
 
+    fn view(&self, memory: MemoryId) -> Option<View> {
+        self.site.board.mappable()?;
+        let (mailbox, (answer, span)) = (self.mailbox.get()?.clone().ok()?, mpsc::sync_channel(0));
+        self.send(Message::View(memory, answer));
+        let span = guest::wait_for_driver(|| span.recv_timeout(VIEW_PATIENCE)).ok()?;
+        Some(View { span, lease: Box::new(Lease { mailbox, memory }) })
+    }
+
     fn submit(&self, command: Command) {
         self.send(Message::Submit(command));
     }
 }
 
+struct Lease {
+    mailbox: Mailbox,
+    memory: MemoryId,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let _ = self.mailbox.send(Message::EndView(self.memory));
+    }
+}
+
 fn describe(board: &BoardInfo) -> DeviceInfo {
-    let banks = || board.banks.iter().map(|bank| bank.end - bank.start);
-    let memory_size = banks().sum();
+    let memory_size = board.memory.end - board.memory.start;
     DeviceInfo {
         name: board.name.clone(),
         compute_units: board.regions as u32,
@@ -148,6 +202,6 @@ fn describe(board: &BoardInfo) -> DeviceInfo {
         // A quarter, so that the large buffers of any launch fit on the board together.
         max_allocation: (memory_size / 4)
             .next_multiple_of(ALIGNMENT)
-            .min(banks().max().unwrap_or(0)),
+            .min(isize::MAX as u64 / ALIGNMENT * ALIGNMENT),
     }
 }

@@ -21,11 +21,19 @@ pub(super) struct Reach {
     pub accelerator: Accelerator,
     /// Free local memory, for an accelerator without a bus master.
     local: Option<FreeSpace>,
+    banks: Vec<usize>,
 }
 
 impl Reach {
-    pub(super) fn new(accelerator: Accelerator) -> Self {
-        Self { local: accelerator.local_memory().map(FreeSpace::new), accelerator }
+    pub(super) fn new(accelerator: Accelerator, banks: Vec<usize>) -> Self {
+        Self { local: accelerator.local_memory().map(FreeSpace::new), accelerator, banks }
+    }
+
+    /// How many of a launch's buffers would have to come here from another bank.
+    pub(super) fn moves_for(&self, memory: &Memory, launch: &Launch) -> usize {
+        buffers(launch)
+            .filter(|&(id, ..)| self.can_chain() && memory.is_outside(id, &self.banks))
+            .count()
     }
 
     /// Whether a launch sees the results of the one before it in the ring without the host's help.
@@ -39,8 +47,11 @@ impl Reach {
         memory: &mut Memory,
         launch: &Launch,
     ) -> Result<Option<(Vec<Argument>, Hold)>, Fault> {
-        let prepared =
-            if self.can_chain() { pin(memory, launch)? } else { self.stage(memory, launch)? };
+        let prepared = if self.can_chain() {
+            pin(memory, launch, &self.banks)?
+        } else {
+            self.stage(memory, launch)?
+        };
         let Some((pointers, hold)) = prepared else { return Ok(None) };
         let mut pointers = pointers.into_iter();
         let described = launch.kernel.description.arguments.iter().zip(&launch.plan.operands);
@@ -120,9 +131,13 @@ impl Reach {
     }
 }
 
-fn pin(memory: &mut Memory, launch: &Launch) -> Result<Option<(Vec<u64>, Hold)>, Fault> {
+fn pin(
+    memory: &mut Memory,
+    launch: &Launch,
+    banks: &[usize],
+) -> Result<Option<(Vec<u64>, Hold)>, Fault> {
     let ids: Vec<_> = buffers(launch).map(|(id, ..)| id).collect();
-    let Some(bases) = memory.pin(&ids)? else { return Ok(None) };
+    let Some(bases) = memory.pin(&ids, banks)? else { return Ok(None) };
     let pointers =
         bases.into_iter().zip(buffers(launch)).map(|(base, (_, range, _))| base + range.start);
     Ok(Some((pointers.collect(), Hold::Pinned(ids))))

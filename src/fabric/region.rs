@@ -2,10 +2,13 @@
 
 use std::time::Instant;
 
-use super::message::Parcel;
+use bitstream_db::Blob;
+
+use super::catalog::ImageId;
 use super::ring::Ring;
-use crate::boards::{Board, Window};
-use crate::device::{Fault, FaultKind};
+use super::site::Site;
+use crate::boards::{BoardError, Window};
+use crate::device::Fault;
 
 #[derive(Default)]
 pub(super) struct Region {
@@ -25,14 +28,37 @@ pub(super) enum State {
 }
 
 pub(super) struct Active {
-    pub parcel: Parcel,
-    pub window: Window,
-    pub ring: Ring,
+    pub bitstream: Blob,
+    pub windows: Vec<Window>,
+    /// One for each window whose accelerator has been started; never none.
+    pub rings: Vec<Ring>,
+    /// Those that every accelerator reaches.
+    pub common_banks: Vec<usize>,
     /// Until then, the image is not displaced while launches wait for it.
     pub turn_ends: Instant,
 }
 
+impl Active {
+    pub(super) fn serves(&self, is_wanted: impl Fn(ImageId) -> bool) -> bool {
+        self.rings.iter().any(|ring| is_wanted(ring.image))
+    }
+
+    /// Tries every accelerator, even after one has failed.
+    pub(super) fn reset(&self) -> Result<(), BoardError> {
+        self.rings.iter().map(Ring::reset).collect::<Vec<_>>().into_iter().collect()
+    }
+}
+
 impl Region {
+    pub(super) fn rings(&self) -> &[Ring] {
+        self.active().map_or(&[], |active| &active.rings)
+    }
+
+    /// Returns its stamp, if the board is there and holds what we put here.
+    pub(super) fn confirm(&self, site: &Site, index: usize) -> Result<u128, Fault> {
+        site.confirm(index, self.stamp, || self.rings().first().map_or(Ok(true), Ring::is_sealed))
+    }
+
     pub(super) fn active(&self) -> Option<&Active> {
         match &self.state {
             State::Active(active) => Some(active),
@@ -63,22 +89,6 @@ impl Region {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.active().is_none_or(|active| active.ring.is_empty())
+        self.rings().iter().all(Ring::is_empty)
     }
-}
-
-/// Returns the region's stamp, if the board is there and the stamp is the one `known`.
-pub(super) fn check_stamp(
-    board: &dyn Board,
-    region: usize,
-    known: Option<u128>,
-) -> Result<u128, Fault> {
-    let stamp = board.stamp(region).map_err(|error| Fault::new(FaultKind::BoardLost, error))?;
-    if known.is_some_and(|known| known != stamp) {
-        return Err(Fault::new(
-            FaultKind::BoardLost,
-            format!("something else has reprogrammed region {region}"),
-        ));
-    }
-    Ok(stamp)
 }

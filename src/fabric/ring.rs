@@ -1,18 +1,20 @@
-//! The launches in flight on one loaded region, from dispatch to their end.
+//! The launches in flight on one accelerator, from dispatch to their end.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use bitstream_db::{About, Image};
 use serde_json::json;
 
+use super::catalog::ImageId;
 use super::flight::Flight;
-use super::jobs::{JobId, Jobs};
+use super::jobs::{JobId, Jobs, RingId};
 use super::memory::Memory;
 use super::operands::{self, Reach};
 use super::site::Site;
 use crate::almaif::{Accelerator, AlmaifError};
-use crate::boards::BoardError;
-use crate::device::{Fault, FaultKind};
+use crate::boards::{BoardError, Window};
+use crate::device::{Fault, FaultKind, Launch};
 use crate::trace::{self, Activity};
 
 /// Without interrupts, the pause between polls grows with the wait, within these bounds.
@@ -22,8 +24,11 @@ const POLL: std::ops::RangeInclusive<Duration> =
 const WATCH: Duration = Duration::from_millis(50);
 
 pub(super) struct Ring {
-    region: usize,
+    pub id: RingId,
+    pub image: ImageId,
     image_name: String,
+    clock_mhz: u64,
+    has_interrupts: bool,
     reach: Reach,
     slice_items: Option<u32>,
     flights: VecDeque<Flight>,
@@ -46,16 +51,21 @@ pub(super) enum Offer {
 
 impl Ring {
     pub(super) fn new(
-        region: usize,
-        image_name: String,
+        site: &Site,
+        (id, window): (RingId, &Window),
+        (image, entry): (ImageId, &Image),
         accelerator: Accelerator,
-        slice_items: Option<u32>,
     ) -> Self {
+        let stated =
+            entry.about.properties.get(About::CLOCK_MHZ).and_then(|rate| rate.parse().ok());
         Self {
-            region,
-            image_name,
-            slice_items: slice_items.filter(|_| accelerator.takes_slices()),
-            reach: Reach::new(accelerator),
+            id,
+            image,
+            image_name: entry.name.clone(),
+            clock_mhz: stated.unwrap_or(site.board.info().clock_mhz.into()),
+            has_interrupts: window.has_interrupts,
+            slice_items: site.slice_items.filter(|_| accelerator.takes_slices()),
+            reach: Reach::new(accelerator, window.banks.clone()),
             flights: VecDeque::new(),
             free_since: Instant::now(),
             wants_room: false,
@@ -74,6 +84,16 @@ impl Ring {
 
     pub(super) fn reset(&self) -> Result<(), BoardError> {
         self.reach.accelerator.reset()
+    }
+
+    /// Whether it still holds the logic that we started, as far as the logic itself can show.
+    pub(super) fn is_sealed(&self) -> Result<bool, BoardError> {
+        self.reach.accelerator.is_sealed()
+    }
+
+    /// The less, the better a launch would do here.
+    pub(super) fn cost_of(&self, launch: &Launch, memory: &Memory) -> (usize, usize) {
+        (self.reach.moves_for(memory, launch), self.flights.len())
     }
 
     /// Tries to put a launch in the ring. An error means that the region is not to be trusted.
@@ -112,7 +132,7 @@ impl Ring {
         }
         // Even after an error the packet may be live, so the launch counts as in flight.
         self.flights.push_back(flight);
-        jobs.enter_ring(job, self.region);
+        jobs.enter_ring(job, self.id);
         if self.flights.len() == 1 {
             self.stalled_for = Duration::ZERO;
             jobs.started(job);
@@ -148,22 +168,22 @@ impl Ring {
     }
 
     /// How soon this ring needs another poll.
-    pub(super) fn patience(&self, has_interrupts: bool) -> Option<Duration> {
+    pub(super) fn patience(&self) -> Option<Duration> {
         match (self.is_empty(), self.wants_room) {
             (true, false) => None,
-            (false, _) if has_interrupts => Some(WATCH),
+            (false, _) if self.has_interrupts => Some(WATCH),
             _ => Some((self.stalled_for / 8).clamp(*POLL.start(), *POLL.end())),
         }
     }
 
-    /// Ends the launches that `poll` found done. `confirm` must vouch for the region's identity
-    /// before any result is believed.
+    /// Ends the launches that `poll` found done. No result is believed unless the region still has
+    /// this stamp.
     pub(super) fn retire(
         &mut self,
         site: &Site,
         jobs: &mut Jobs,
         memory: &mut Memory,
-        confirm: impl Fn() -> Result<(), Fault>,
+        stamp: Option<u128>,
     ) -> Result<(), Fault> {
         while let Some(Flight { job, hold, dispatched, completion, packets, .. }) =
             self.flights.front().filter(|flight| flight.is_done())
@@ -173,19 +193,19 @@ impl Ring {
                 true => self.reach.collect(memory, launch, hold),
                 false => Err(Fault::new(FaultKind::Failed, "the accelerator reported a failure")),
             };
-            confirm()?;
+            site.confirm(self.id.0, stamp, || self.is_sealed())?;
             let start = self.free_since.max(*dispatched);
-            let measured = completion.cycles.and_then(|cycles| site.duration_of(cycles));
+            let measured = completion.cycles.and_then(|cycles| self.duration_of(cycles));
             let now = Instant::now();
             let end = measured.map_or(now, |measured| start + measured.min(now - start));
             trace::record(
                 site.number,
-                Activity::Kernel { region: self.region },
+                Activity::Kernel { region: self.id.0, instance: self.id.1 },
                 &launch.kernel.description.name,
                 start..end,
                 || {
                     let items = launch.plan.grid.items();
-                    json!({ "ran_on": "board", "region": self.region, "image": self.image_name, "items": items, "packets": packets, "cycles": completion.cycles, "ok": outcome.is_ok() })
+                    json!({ "ran_on": "board", "region": self.id.0, "instance": self.id.1, "image": self.image_name, "items": items, "packets": packets, "cycles": completion.cycles, "ok": outcome.is_ok() })
                 },
             );
             self.free_since = end;
@@ -218,7 +238,11 @@ impl Ring {
         jobs.end(flight.job, outcome);
     }
 
+    fn duration_of(&self, cycles: u64) -> Option<Duration> {
+        cycles.checked_mul(1000)?.checked_div(self.clock_mhz).map(Duration::from_nanos)
+    }
+
     fn blame(&self, kernel: &str, fault: Fault) -> Fault {
-        fault.during(format!("{kernel} failed in region {}", self.region))
+        fault.during(format!("{kernel} failed in region {}", self.id.0))
     }
 }

@@ -76,7 +76,7 @@ impl Shelf {
     }
 }
 
-fn fetch(catalog: &Catalog, parcel: Parcel, board: usize) -> Result<Files, Fault> {
+pub(super) fn fetch(catalog: &Catalog, parcel: Parcel, board: usize) -> Result<Files, Fault> {
     let (image, start) = (&catalog.images()[parcel.image], Instant::now());
     let mut fetched_bytes = 0;
     let mut get = |file: &bitstream_db::Blob| {

@@ -1,15 +1,22 @@
-//! What never changes about a managed board.
+//! A managed board, as all of its threads see it.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::catalog::Catalog;
-use crate::boards::Board;
+use crate::almaif::Port;
+use crate::boards::{Board, BoardError, Window};
+use crate::device::{Fault, FaultKind};
 
 pub(super) struct Site {
     pub board: Arc<dyn Board>,
     /// The board's place in the platform's list, for traces.
     pub number: usize,
+    /// How long to wait for another process to let go of the board.
+    pub lock_timeout: Duration,
+    pub has_claimed: AtomicBool,
     pub load_timeout: Duration,
     pub run_timeout: Duration,
     /// The most work-items in one packet, for images that take slices.
@@ -19,10 +26,41 @@ pub(super) struct Site {
 }
 
 impl Site {
-    pub(super) fn duration_of(&self, cycles: u64) -> Option<Duration> {
-        cycles
-            .checked_mul(1000)?
-            .checked_div(self.board.info().clock_mhz.into())
-            .map(Duration::from_nanos)
+    /// Whether this process may touch the board.
+    pub(super) fn is_claimed(&self) -> bool {
+        self.board.lock().is_none() || self.has_claimed.load(Acquire)
+    }
+
+    /// Takes the board for this process, and stops whatever the one before left running.
+    pub(super) fn claim(&self, patience: Duration) -> Result<(), Fault> {
+        let Some(lock) = self.board.lock() else { return Ok(()) };
+        for region in lock.acquire(patience)? {
+            // A board that cannot be reached before a load is reset by that load.
+            let _ = Port::new(self.board.clone(), region, &Window::new(0)).reset_if_almaif();
+            lock.mark_busy(region, false);
+        }
+        self.has_claimed.store(true, Release);
+        Ok(())
+    }
+
+    /// Returns a region's stamp, if the board is there and the stamp is the one `known`. A card that
+    /// others can reach does not say when they reprogram it, so there the logic must be sealed too.
+    pub(super) fn confirm(
+        &self,
+        region: usize,
+        known: Option<u128>,
+        is_sealed: impl FnOnce() -> Result<bool, BoardError>,
+    ) -> Result<u128, Fault> {
+        let lost = |error| Fault::new(FaultKind::BoardLost, error);
+        let stamp = self.board.stamp(region).map_err(lost)?;
+        if known.is_none_or(|known| known == stamp)
+            && (self.board.lock().is_none() || is_sealed().map_err(lost)?)
+        {
+            return Ok(stamp);
+        }
+        Err(Fault::new(
+            FaultKind::BoardLost,
+            format!("something else has reprogrammed region {region}"),
+        ))
     }
 }

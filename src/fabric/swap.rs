@@ -1,27 +1,19 @@
 //! Reconfiguration: choosing an image and a region, draining, loading. One swap runs at a time.
 
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
-use bitstream_db::About;
-use serde_json::json;
-
-use super::catalog::Catalog;
+use super::catalog::{Catalog, ImageId};
 use super::floor::Floor;
 use super::jobs::Line;
-use super::message::{Files, Mailbox, Message, Parcel};
-use super::region::{self, Active, Region, State};
+use super::loader;
+use super::message::{Files, Mailbox, Parcel};
+use super::region::{Active, Region, State};
 use super::ring::Ring;
 use super::shelf::Shelf;
-use crate::almaif::Accelerator;
-use crate::boards::{Board, BoardError, Window};
+use crate::boards::Window;
 use crate::device::{Fault, FaultKind};
-use crate::guest;
-use crate::trace::{self, Activity};
 
-/// The pause before each further attempt at a load.
-const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(100)];
 /// An image in demand keeps its region for this many times as long as its swap took, and at least
 /// for `SHORTEST_TURN`. That bounds both the time lost to loads and another image's wait.
 const TURN_PER_LOAD: u32 = 4;
@@ -31,6 +23,7 @@ pub(super) struct Swapper {
     mailbox: Mailbox,
     shelf: Shelf,
     swap: Option<Swap>,
+    is_claiming: bool,
 }
 
 struct Swap {
@@ -43,7 +36,7 @@ struct Swap {
 
 impl Swapper {
     pub(super) fn new(board: usize, mailbox: Mailbox) -> Self {
-        Self { shelf: Shelf::new(board, mailbox.clone()), mailbox, swap: None }
+        Self { shelf: Shelf::new(board, mailbox.clone()), mailbox, swap: None, is_claiming: false }
     }
 
     /// Whether a region may be given launches.
@@ -63,7 +56,7 @@ impl Swapper {
             let limit = floor.site.load_timeout.as_millis();
             let message =
                 format!("it took more than {limit} ms (the board option load-timeout-ms)");
-            self.conclude(floor, Err(Fault::new(FaultKind::Failed, message)));
+            self.conclude(floor, Err(Fault::new(FaultKind::Failed, message)), Vec::new());
         }
         let has_refused = self.plan(floor, &catalog);
         self.load_once_drained(floor, &catalog) || has_refused
@@ -80,23 +73,31 @@ impl Swapper {
         }
     }
 
+    /// If another process has kept the board, the launches that wait fail. Later ones try again.
+    pub(super) fn claimed(&mut self, floor: &mut Floor, outcome: Result<(), Fault>) {
+        self.is_claiming = false;
+        if let Err(fault) = outcome {
+            floor.jobs.lines().iter().for_each(|line| floor.jobs.refuse_line(line, &fault));
+        }
+    }
+
     pub(super) fn loaded(
         &mut self,
         floor: &mut Floor,
         region: usize,
-        outcome: Result<Window, Fault>,
+        outcome: Result<Vec<Window>, Fault>,
     ) {
         floor.regions[region] = Region::default();
         // A load that came back after its deadline only frees its region.
         if self.swap.as_ref().is_some_and(|swap| swap.region == region) {
-            self.conclude(floor, outcome);
+            self.conclude(floor, outcome, Vec::new());
         }
     }
 
     /// Orders the image that each unserved line needs, and begins a swap for the oldest that is ready.
     fn plan(&mut self, floor: &mut Floor, catalog: &Arc<Catalog>) -> bool {
         let lines = floor.jobs.lines();
-        let is_wanted = |parcel: Parcel| lines.iter().any(|line| line.contains(&parcel.image));
+        let is_wanted = |image: ImageId| lines.iter().any(|line| line.contains(&image));
         let mut spoken_for: Vec<_> = self.swap.iter().map(|swap| swap.region).collect();
         let mut has_refused = false;
         for line in &lines {
@@ -108,6 +109,10 @@ impl Swapper {
             let ordered = self.choose(floor, catalog, line, &spoken_for, is_wanted).and_then(
                 |(region, parcel)| {
                     self.shelf.order(catalog, parcel)?;
+                    if !floor.site.is_claimed() && !self.is_claiming {
+                        loader::claim(floor.site.clone(), self.mailbox.clone())?;
+                        self.is_claiming = true;
+                    }
                     Ok((region, parcel))
                 },
             );
@@ -121,11 +126,12 @@ impl Swapper {
             };
             spoken_for.push(region);
             let has_turn =
-                |active: &Active| is_wanted(active.parcel) && Instant::now() < active.turn_ends;
+                |active: &Active| active.serves(is_wanted) && Instant::now() < active.turn_ends;
             if self.swap.is_none()
+                && floor.site.is_claimed()
                 && floor.jobs.head(line).is_some_and(|head| head.behind.is_none())
                 && !floor.regions[region].active().is_some_and(has_turn)
-                && let Some(files) = self.shelf.take(parcel, is_wanted)
+                && let Some(files) = self.shelf.take(parcel, |held| is_wanted(held.image))
             {
                 self.swap = Some(Swap { region, parcel, files, load_began: None });
             }
@@ -140,7 +146,7 @@ impl Swapper {
         catalog: &Catalog,
         line: &Line,
         spoken_for: &[usize],
-        is_wanted: impl Fn(Parcel) -> bool,
+        is_wanted: impl Fn(ImageId) -> bool,
     ) -> Result<(usize, Parcel), Fault> {
         let is_stuck = |index: usize| {
             floor.regions[index].is_loading()
@@ -163,11 +169,11 @@ impl Swapper {
             let active = floor.regions[index].active();
             (
                 spoken_for.contains(&index),
-                active.is_some_and(|active| is_wanted(active.parcel)),
+                active.is_some_and(|active| active.serves(&is_wanted)),
                 active.is_some(),
-                active.is_none_or(|active| active.parcel.bitstream != parcel.bitstream),
+                active.is_none_or(|active| active.bitstream != parcel.bitstream),
                 !floor.regions[index].is_idle(),
-                active.map(|active| active.ring.free_since),
+                floor.regions[index].rings().iter().map(|ring| ring.free_since).max(),
                 !self.shelf.has_or_expects(parcel),
             )
         };
@@ -186,53 +192,80 @@ impl Swapper {
             return false;
         };
         swap.load_began = Some(Instant::now());
-        let old = floor.regions[swap.region].take_active();
-        let begun = match old {
+        floor.mark_busy(swap.region, false);
+        let (outcome, running) = match floor.regions[swap.region].take_active() {
             // Other firmware for the same logic needs only a reset.
-            Some(old) if old.parcel.bitstream == swap.parcel.bitstream => Ok(Some(old.window)),
-            _ => (old.map_or(Ok(()), |old| old.ring.reset()).map_err(Fault::from))
-                .and_then(|()| begin_load(floor, catalog, swap, self.mailbox.clone()))
-                .map(|()| None),
+            Some(old) if old.bitstream == swap.parcel.bitstream => (Ok(old.windows), old.rings),
+            old => match begin_load(floor, catalog, swap, old.as_deref(), &self.mailbox) {
+                Ok(()) => return false,
+                Err(fault) => (Err(fault), Vec::new()),
+            },
         };
-        let Some(outcome) = begun.transpose() else { return false };
-        self.conclude(floor, outcome);
+        self.conclude(floor, outcome, running);
         true
     }
 
-    /// Ends the swap: starts the accelerator, or fails the launches that were waiting for it.
-    fn conclude(&mut self, floor: &mut Floor, loaded: Result<Window, Fault>) {
+    /// Ends the swap: starts the image's accelerators, or fails the launches that were waiting for it.
+    /// Of the `running` ones, those that the image does not name go on as they are.
+    fn conclude(
+        &mut self,
+        floor: &mut Floor,
+        loaded: Result<Vec<Window>, Fault>,
+        running: Vec<Ring>,
+    ) {
         let (Some(swap), Some(catalog)) = (self.swap.take(), floor.site.catalog.get()) else {
             return;
         };
         let Swap { region: index, parcel, files, load_began } = swap;
-        let (name, board) = (catalog.images()[parcel.image].name.clone(), &floor.site.board);
-        let started = loaded.and_then(|window| {
-            let stamp = region::check_stamp(&**board, index, floor.regions[index].stamp)?;
-            let accelerator = Accelerator::start(board.clone(), index, window, &files.firmware)?;
-            if let Some(id) = catalog.images()[parcel.image].about.properties.get(About::IMAGE_ID) {
-                accelerator.check_image(id)?;
+        let (image, site, mut rings) = (&catalog.images()[parcel.image], &floor.site, running);
+        let started = loaded.and_then(|windows| {
+            let stamp = floor.regions[index].confirm(site, index)?;
+            for (place, accelerator) in
+                loader::start_accelerators(site, index, &windows, (image, &files.firmware))?
+            {
+                rings.retain(|ring| ring.id.1 != place);
+                rings.push(Ring::new(
+                    site,
+                    ((index, place), &windows[place]),
+                    (parcel.image, image),
+                    accelerator,
+                ));
             }
-            let ring = Ring::new(index, name.clone(), accelerator, floor.site.slice_items);
+            let mut common_banks = windows[rings[0].id.1].banks.clone();
+            common_banks
+                .retain(|bank| rings.iter().all(|ring| windows[ring.id.1].banks.contains(bank)));
             let turn = load_began.map_or(Duration::ZERO, |began| began.elapsed() * TURN_PER_LOAD);
-            let active = Active {
-                parcel,
-                window,
-                ring,
-                turn_ends: Instant::now() + turn.max(SHORTEST_TURN),
-            };
+            let turn_ends = Instant::now() + turn.max(SHORTEST_TURN);
+            let active =
+                Active { bitstream: parcel.bitstream, windows, rings, common_banks, turn_ends };
             Ok(Region { state: State::Active(Box::new(active)), stamp: Some(stamp) })
         });
         match started {
             Ok(region) => floor.regions[index] = region,
             Err(fault) => {
-                refuse_those_needing(
-                    floor,
-                    parcel,
-                    &fault.during(format!("cannot load image {name} into region {index}")),
-                );
+                let fault =
+                    fault.during(format!("cannot load image {} into region {index}", image.name));
+                refuse_those_needing(floor, parcel, &fault);
             }
         }
     }
+}
+
+fn begin_load(
+    floor: &mut Floor,
+    catalog: &Catalog,
+    swap: &Swap,
+    old: Option<&Active>,
+    mailbox: &Mailbox,
+) -> Result<(), Fault> {
+    old.map_or(Ok(()), Active::reset)?;
+    if !floor.site.board.info().load_keeps_memory {
+        floor.memory.evict_all()?;
+    }
+    let image = &catalog.images()[swap.parcel.image];
+    loader::load(floor.site.clone(), swap.region, image, swap.files.clone(), mailbox.clone())?;
+    floor.regions[swap.region] = Region { state: State::Loading, stamp: None };
+    Ok(())
 }
 
 fn is_served(floor: &Floor, line: &Line) -> bool {
@@ -241,7 +274,7 @@ fn is_served(floor: &Floor, line: &Line) -> bool {
             .regions
             .iter()
             .filter_map(Region::active)
-            .any(|active| line.contains(&active.parcel.image))
+            .any(|active| active.serves(|image| line.contains(&image)))
 }
 
 fn refuse_those_needing(floor: &mut Floor, parcel: Parcel, fault: &Fault) {
@@ -250,54 +283,4 @@ fn refuse_those_needing(floor: &mut Floor, parcel: Parcel, fault: &Fault) {
             floor.jobs.refuse_line(&line, fault);
         }
     }
-}
-
-/// Loads on a thread of its own, since a load may never return. It ends in `Message::Loaded`.
-fn begin_load(
-    floor: &mut Floor,
-    catalog: &Catalog,
-    swap: &Swap,
-    mailbox: Mailbox,
-) -> Result<(), Fault> {
-    if !floor.site.board.info().load_keeps_memory {
-        floor.memory.evict_all()?;
-    }
-    let (site, region, files) = (floor.site.clone(), swap.region, swap.files.clone());
-    let image = &catalog.images()[swap.parcel.image];
-    let (name, version) = (image.name.clone(), image.version.clone());
-    let load = move || {
-        let start = Instant::now();
-        let outcome = guest::contain(|| load_with_retries(&*site.board, region, &files.bitstream))
-            .map_err(Fault::bug)
-            .flatten();
-        log::info!(
-            "board {}: the load of {name} {version} into region {region} took {:?}",
-            site.number,
-            start.elapsed()
-        );
-        trace::record(
-            site.number,
-            Activity::Load { region },
-            &name,
-            start..Instant::now(),
-            || json!({ "region": region, "version": version, "bytes": files.bitstream.len(), "ok": outcome.is_ok() }),
-        );
-        let _ = mailbox.send(Message::Loaded { region, outcome });
-    };
-    guest::spawn("load", load).map_err(Fault::no_thread)?;
-    floor.regions[region] = Region { state: State::Loading, stamp: None };
-    Ok(())
-}
-
-fn load_with_retries(board: &dyn Board, region: usize, bitstream: &[u8]) -> Result<Window, Fault> {
-    for pause in RETRY_PAUSES {
-        match board.load(region, bitstream) {
-            Err(error @ BoardError::Failed(_)) => {
-                log::info!("a load into region {region} failed: {error}; trying again")
-            }
-            outcome => return Ok(outcome?),
-        }
-        thread::sleep(pause);
-    }
-    Ok(board.load(region, bitstream)?)
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::*;
 use crate::boards::virtual_board::tests::eventually;
-use crate::device::{FaultKind, Ticket, Transfer, Watcher, Work};
+use crate::device::{Ticket, Transfer, Watcher, Work};
 use crate::kernels::Binding;
 
 type Outcome = Result<(), FaultKind>;
@@ -27,7 +27,7 @@ impl Watcher for Sender<Outcome> {
 impl Rig {
     /// A board that has doubled a 1 once, so that the adder is in region 0.
     fn warm(spec: &str) -> Self {
-        let fabric = Fabric::open(&spec.parse().unwrap(), 0, &Arc::default()).unwrap().remove(0);
+        let fabric = Fabric::open(&spec.parse().unwrap(), 0, &Arc::default()).unwrap();
         fabric.start().unwrap();
         let mut rig =
             Self { memory: fabric.allocate(1), fabric, last: None, outcomes: mpsc::channel() };
@@ -66,12 +66,12 @@ impl Rig {
     }
 
     fn outcomes(&self, count: usize) -> Vec<Outcome> {
-        (0..count).map(|_| self.outcomes.1.recv_timeout(DEFAULT_TIMEOUT).unwrap()).collect()
+        (0..count).map(|_| self.outcomes.1.recv_timeout(Duration::from_secs(60)).unwrap()).collect()
     }
 
     fn byte_on_board(&self) -> u8 {
         let mut byte = [0];
-        self.fabric.site.board.read_memory(self.fabric.board().banks[0].start, &mut byte).unwrap();
+        self.fabric.site.board.read_memory(self.fabric.board().memory.start, &mut byte).unwrap();
         byte[0]
     }
 

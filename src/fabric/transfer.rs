@@ -1,4 +1,4 @@
-//! Reads, writes, copies and fills.
+//! Reads, writes, copies, fills and maps.
 
 use std::time::Instant;
 
@@ -44,6 +44,12 @@ pub(super) fn perform(memory: &mut Memory, transfer: &Transfer) -> Result<(), Fa
             let outcome = chunks(range.clone())
                 .try_for_each(|(offset, length)| memory.write(id, offset, &tile[..length]));
             ("fill", range.end - range.start, outcome)
+        }
+        Transfer::Map { memory: id, ref range, discards } => {
+            ("map", range.end - range.start, memory.map(id, range, discards))
+        }
+        Transfer::Unmap { memory: id, ref written, .. } => {
+            ("unmap", written.end - written.start, memory.unmap(id, written))
         }
     };
     memory.record(name, start, bytes);

@@ -46,7 +46,16 @@ impl Library {
 
     pub(crate) fn select(&self, board: &dyn Board) -> Result<Selection, Fault> {
         let sources = match self.databases[..] {
-            [] => vec![Arc::new(Source::built_in(board.built_in_images()))],
+            [] => match board.built_in_images() {
+                images if images.is_empty() => {
+                    let why = format!(
+                        "no database is configured for {}; see `almacl db add`",
+                        board.info().shell
+                    );
+                    return Err(Fault::new(FaultKind::NoImage, why));
+                }
+                images => vec![Arc::new(Source::built_in(images))],
+            },
             _ => self.open_once(&board.info().shell)?,
         };
         Ok(match &self.lock {

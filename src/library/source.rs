@@ -93,9 +93,8 @@ fn open_afocl(folder: &Path, access: &Access, shell: &str) -> Result<Content, Er
             "a key is set for it, but a folder in AFOCL's layout has no signature".to_owned();
         return Err(Error::Afocl { file: database, cause });
     }
-    let (ours, others): (Vec<_>, Vec<_>) = afocl::read(folder)?
-        .into_iter()
-        .partition(|overlay| overlay.shell.eq_ignore_ascii_case(shell));
+    let (ours, others): (Vec<_>, Vec<_>) =
+        afocl::read(folder)?.into_iter().partition(|overlay| overlay.is_for(shell));
     if ours.is_empty() {
         return Err(Error::no_shell(&database, shell, others.iter().map(|overlay| &overlay.shell)));
     }

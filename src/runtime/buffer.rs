@@ -11,7 +11,7 @@ use super::callbacks::Destructors;
 use super::handle::{self, Handle};
 use super::residency::Residency;
 use super::{Context, Error, Result, ensure};
-use crate::device::{ALIGNMENT, Fault, HostMemory, HostSpan, MemoryId};
+use crate::device::{ALIGNMENT, Fault, HostMemory, HostSpan, MemoryId, View};
 
 const DEVICE_ACCESS: cl::cl_mem_flags =
     cl::CL_MEM_READ_WRITE | cl::CL_MEM_WRITE_ONLY | cl::CL_MEM_READ_ONLY;
@@ -32,15 +32,22 @@ pub struct Buffer {
     pub window: Range<u64>,
     pub(super) storage: Arc<Storage>,
     pub parent: Option<Arc<Buffer>>,
-    /// By address: for each map of it, the range that the host may write.
-    maps: Mutex<HashMap<usize, Vec<Option<Range<u64>>>>>,
+    /// By address.
+    maps: Mutex<HashMap<usize, Vec<Map>>>,
+}
+
+pub struct Map {
+    /// The range of the storage that the host may write, which may be empty.
+    pub(super) writable: Range<u64>,
+    /// For a map of the device's own memory, rather than of the copy on the host.
+    pub(super) view: Option<View>,
 }
 
 /// What a buffer shares with its sub-buffers: a copy on the host and one on each device, each made
 /// when it is first needed.
 pub(super) struct Storage {
     context: Arc<Context>,
-    size: u64,
+    pub size: u64,
     host: OnceLock<HostCopy>,
     on_devices: Vec<OnceLock<MemoryId>>,
     pub residency: Mutex<Residency>,
@@ -228,19 +235,18 @@ impl Buffer {
         Ok(self.window.start + offset..self.window.start + end)
     }
 
-    pub(super) fn add_map(&self, address: *mut u8, writable: Option<Range<u64>>) {
-        self.maps.lock().entry(address.addr()).or_default().push(writable);
+    pub(super) fn add_map(&self, address: *mut u8, map: Map) {
+        self.maps.lock().entry(address.addr()).or_default().push(map);
     }
 
-    /// Forgets a map, and returns the range that the host could write through it.
-    pub fn remove_map(&self, address: *mut u8) -> Result<Option<Range<u64>>> {
+    pub fn remove_map(&self, address: *mut u8) -> Result<Map> {
         let mut maps = self.maps.lock();
         let mut here = maps.remove(&address.addr()).unwrap_or_default();
-        let writable = here.pop();
+        let map = here.pop();
         if !here.is_empty() {
             maps.insert(address.addr(), here);
         }
-        writable.ok_or_else(|| {
+        map.ok_or_else(|| {
             Error::new(
                 cl::CL_INVALID_VALUE,
                 format!("{address:?} is not a mapped pointer of this buffer"),

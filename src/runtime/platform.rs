@@ -29,7 +29,9 @@ impl Platform {
         let config = Config::load()?;
         let device =
             |fabric| Arc::new(Device { handle: Handle::default(), backend: Box::new(fabric) });
-        let devices: Vec<_> = config.open_boards()?.into_iter().map(device).collect();
+        let boards = config.open_boards()?;
+        boards.left_out.iter().for_each(|sentence| log::warn!("{sentence}"));
+        let devices: Vec<_> = boards.fabrics.into_iter().map(device).collect();
         if devices.is_empty() {
             return Ok(None);
         }

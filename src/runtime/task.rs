@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use opencl_sys as cl;
 
+use super::buffer::Map;
 use super::residency::Holder;
 use super::{Buffer, Error, HostUse, Queue, Result, ensure};
-use crate::device::{Extent, HostSpan, MemoryId, Placement, Transfer, Work};
+use crate::device::{ALIGNMENT, Extent, HostSpan, MemoryId, Placement, Transfer, Work};
 
 /// The default task does nothing, as a marker does.
 #[derive(Default)]
@@ -139,22 +140,51 @@ impl Task {
         ensure!(size > 0, cl::CL_INVALID_VALUE, "a map cannot be empty");
         let range = buffer.locate(offset, size)?;
         host_uses.iter().try_for_each(|&host_use| buffer.check_host_use(host_use))?;
-        let address = buffer.storage.host()?.address(range.start);
+        queue.context.check_same(&buffer.context, "the buffer")?;
+        let writable = if effect == Effect::Read { 0..0 } else { range.clone() };
+        // A cache writes whole lines back, and the rest of one may be a kernel's.
+        let owns_its_lines = [writable.start, writable.end]
+            .iter()
+            .all(|&edge| edge.is_multiple_of(ALIGNMENT) || edge == buffer.storage.size);
+        // With several devices, the unmap could come through another's queue.
+        let may_view = owns_its_lines
+            && queue.context.devices.len() == 1
+            && buffer.application_pointer().is_none();
+        let view =
+            may_view.then(|| queue.device().backend.view(buffer.storage.on_device(0))).flatten();
         let mut task = Self::default();
-        task.add_use(
-            queue,
-            Use { buffer: buffer.clone(), holder: Holder::Host, range: range.clone(), effect },
-        )?;
-        buffer.add_map(address, (effect != Effect::Read).then_some(range));
+        let span = if let Some(view) = &view {
+            let memory = task.use_on_device(queue, buffer.clone(), range.clone(), effect)?;
+            task = task.with(Transfer::Map {
+                memory,
+                range: range.clone(),
+                discards: effect == Effect::Overwrite,
+            });
+            view.span
+        } else {
+            task.add_use(
+                queue,
+                Use { buffer: buffer.clone(), holder: Holder::Host, range: range.clone(), effect },
+            )?;
+            buffer.storage.host()?
+        };
+        let address = span.address(range.start);
+        buffer.add_map(address, Map { writable, view });
         Ok((task, address))
     }
 
     pub fn unmap(queue: &Queue, buffer: Arc<Buffer>, address: *mut u8) -> Result<Self> {
         queue.context.check_same(&buffer.context, "the buffer")?;
-        let written = buffer.remove_map(address)?;
-        let uses =
-            written.map(|range| Use { buffer, holder: Holder::Host, range, effect: Effect::Unmap });
-        Ok(Self { work: None, uses: uses.into_iter().collect() })
+        let Map { writable: range, view } = buffer.remove_map(address)?;
+        let holder = if view.is_some() { Holder::Device(0) } else { Holder::Host };
+        let unmap = |view| Transfer::Unmap {
+            memory: buffer.storage.on_device(0),
+            written: range.clone(),
+            view,
+        };
+        let mut task = Self { work: view.map(unmap).map(Work::Transfer), uses: Vec::new() };
+        task.add_use(queue, Use { buffer, holder, range, effect: Effect::Unmap })?;
+        Ok(task)
     }
 
     pub fn migrate(

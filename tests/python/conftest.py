@@ -34,6 +34,7 @@ os.environ.update(
     ALMACL_BOARDS=" ".join(BOARDS),
     ALMACL_DB=f"{DATABASE.name}/db",
     ALMACL_LOCK="none",
+    ALMACL_ROOT=f"{DATABASE.name}/root",
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     OCL_ICD_VENDORS=str(BUILD / "libalmacl.so"),

@@ -109,12 +109,12 @@ class Board:
 
     def load(self, region: int = 0) -> "Accelerator":
         self.ask(2, region, 0, len(self.image.region), self.image.region)
-        return Accelerator(self, region)
+        return Accelerator(self, region, WINDOW + (region << 20))
 
 
 class Accelerator:
-    def __init__(self, board: Board, region: int) -> None:
-        self.board, self.region, self.base = board, region, WINDOW + (region << 20)
+    def __init__(self, board: Board, region: int, base: int, memory: int = MEMORY) -> None:
+        self.board, self.region, self.base, self.memory = board, region, base, memory
         self.restart()
 
     def restart(self) -> None:
@@ -160,7 +160,7 @@ class Accelerator:
             "<4H3I8xQQ2I", 1, 1, 1, 0, *[*grid, 1, 1][:3], kernel, 0, *(cut or (0, 0))
         )
         arguments = struct.pack(
-            f"<{len(buffers)}Q{len(scalars)}I", *(MEMORY + at for at in buffers), *scalars
+            f"<{len(buffers)}Q{len(scalars)}I", *(self.memory + at for at in buffers), *scalars
         )
         return self.submit(
             len(grid) << 16 | DISPATCH | (SLICED if cut else 0), body, arguments, has_record

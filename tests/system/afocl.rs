@@ -8,7 +8,7 @@ use crate::support::assert_mentions;
 use crate::support::database::{ADD, MUL, image};
 use crate::support::host::*;
 use crate::support::lab::Lab;
-use crate::support::vendor_files::{INTERFACE, PLATFORM, xclbin};
+use crate::support::vendor_files::{INTERFACE, SHELL, xclbin};
 
 const SOBEL: (&str, u32) = ("pocl.sobel3x3.u8", 25);
 const PHASE: (&str, u32) = ("pocl.phase.u8", 26);
@@ -96,7 +96,7 @@ fn an_imported_xclbin_is_for_the_shell_in_its_header() {
     let image = &lab.json("db list db --json")[0];
     assert_eq!(
         [&image["shell"], &image["shell_build"], &image["about"]["properties"]["ip"]],
-        [PLATFORM, INTERFACE, "alu:alu_1"]
+        [SHELL, INTERFACE, "alu:alu_1"]
     );
 }
 

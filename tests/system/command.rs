@@ -19,9 +19,15 @@ fn init(lab: &Lab) -> String {
 }
 
 fn listed(lab: &Lab, what: &str, field: &str) -> Vec<Value> {
-    let rows: Vec<Value> =
-        serde_json::from_str(&lab.almacl(&[what, "--json"]).succeeds().stdout).unwrap();
-    rows.iter().map(|row| row[field].clone()).collect()
+    let report = lab.json(&format!("{what} --json"));
+    report
+        .get(what)
+        .unwrap_or(&report)
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row[field].clone())
+        .collect()
 }
 
 #[test]

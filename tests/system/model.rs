@@ -389,7 +389,7 @@ impl World {
     }
 }
 
-fn run_seeds(seeds: &str) {
+pub fn run_seeds(seeds: &str) {
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         println!("seed {seed}");
@@ -401,7 +401,7 @@ fn run_seeds(seeds: &str) {
 
 /// Only the overlaps that the model provokes on purpose may be logged.
 #[track_caller]
-fn check_log(log: &str) {
+pub fn check_log(log: &str) {
     assert_eq!(log.lines().find(|line| !line.contains("overlap")), None);
 }
 

@@ -2,14 +2,13 @@
 
 use std::fs;
 
-use bitstream_db::publish::header::Header;
 use serde_json::{Value, json};
 
 use crate::support::assert_mentions;
 use crate::support::database::{ADD, MUL, Site, image};
 use crate::support::host::*;
 use crate::support::lab::{Lab, Run};
-use crate::support::vendor_files::{INTERFACE, PLATFORM, aocx, bit, xclbin};
+use crate::support::vendor_files::{INTERFACE, SHELL, aocx, bit, xclbin};
 
 const AGFI: &str = "agfi-0123456789abcdef0";
 
@@ -21,7 +20,7 @@ fn with_files() -> Lab {
     let lab = Lab::new();
     lab.typed("db init db --key db.key").succeeds();
     lab.write("a.xclbin", xclbin("xcu280-fsvh2892-2L-e"));
-    lab.write("a.aocx", aocx(&lab, "pac_a10"));
+    lab.write("a.aocx", aocx(&lab, "pac_a10", b""));
     lab.write("a.bit", bit("7z020clg400"));
     lab.write("other.bit", bit("7z010clg400"));
     lab.write("a.bin", b"\xFF\xFF\xFF\xFF\xAA\x99\x55\x66");
@@ -33,7 +32,7 @@ fn with_files() -> Lab {
 fn each_format_is_published_with_what_its_header_says() {
     let lab = with_files();
     for (arguments, expected) in [
-        ("a.xclbin", json!([PLATFORM, INTERFACE, "xcu280-fsvh2892-2L-e", "xclbin", ["0"]])),
+        ("a.xclbin", json!([SHELL, INTERFACE, "xcu280-fsvh2892-2L-e", "xclbin", ["0"]])),
         ("a.aocx --shell pac_a10", json!(["pac_a10", "any", null, "aocx", ["0"]])),
         (
             "a.bit a.bit --region 2,3 --shell z1 --shell-build 7 --part xc7z020clg400-1",
@@ -86,7 +85,7 @@ fn a_mismatch_or_a_mistake_is_named_and_changes_nothing() {
     for (arguments, words) in [
         (
             "a.xclbin --shell u50",
-            &*format!("--shell gives the shell u50, but the header of a.xclbin gives {PLATFORM}"),
+            &*format!("--shell gives the shell u50, but the header of a.xclbin gives {SHELL}"),
         ),
         ("a.xclbin --shell-build any", INTERFACE),
         ("a.xclbin --part xcu50", "gives xcu280-fsvh2892-2L-e"),
@@ -179,28 +178,4 @@ fn a_published_file_runs_within_its_limits() {
         .succeeds();
     lab.boards("virtual,regions=2,dialect=afocl").run("");
     assert_eq!(lab.traced("load")[0]["args"]["region"], 1);
-}
-
-#[test]
-fn a_cut_header_is_refused_and_a_damaged_one_never_panics() {
-    let mut rng = fastrand::Rng::with_seed(4);
-    for (file, extension) in
-        [(xclbin("xcu280"), "xclbin"), (bit("7z020"), "bit"), (aocx(&Lab::new(), "board"), "aocx")]
-    {
-        assert_eq!(Header::read(&file, "").unwrap().format, extension);
-        (0..file.len()).for_each(|length| {
-            assert!(Header::read(&file[..length], extension).is_err(), "{extension} {length}")
-        });
-        for _ in 0..5000 {
-            let mut damaged = file.clone();
-            (0..4).for_each(|_| {
-                damaged[rng.usize(..file.len())] = [0xFF, rng.u8(..)][rng.usize(..2)]
-            });
-            assert!(
-                Header::read(&damaged, extension)
-                    .ok()
-                    .is_none_or(|header| header.format == extension)
-            );
-        }
-    }
 }

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use almacl::boards::virtual_board::image::Descriptor;
 use anyhow::{Context, Result, ensure};
-use bitstream_db::publish::header::{Header, is_agfi};
+use bitstream_db::formats::bit::Bit;
+use bitstream_db::formats::is_agfi;
+use bitstream_db::formats::overlay::Overlay;
+use bitstream_db::publish::header::Header;
 use bitstream_db::{MAX_IMAGE_SIZE, files};
 
 pub struct ImageFile {
@@ -49,6 +52,30 @@ impl ImageFile {
             };
         }
         Ok(Self { name, content, header, descriptor })
+    }
+
+    /// Puts a device-tree overlay before the bitstream, for an SoC to load it by.
+    pub fn add_overlay(&mut self, path: &Path) -> Result<()> {
+        let (tree, name) = (files::read_whole(path, MAX_IMAGE_SIZE)?, path.display());
+        Bit::parse(&self.content)
+            .with_context(|| format!("{} cannot take an overlay", self.name))?;
+        let (overlay, _) = Overlay::split(&tree).with_context(|| name.to_string())?;
+        let overlay = overlay.with_context(|| format!("{name} is not a compiled overlay"))?;
+        self.content = [overlay.tree, &self.content].concat();
+        Ok(())
+    }
+
+    /// Puts a clearing bitstream after the module's. Only a header could say where that one ends.
+    pub fn add_clearing(&mut self, path: &Path) -> Result<()> {
+        let clearing = Self::read(path)?;
+        ensure!(
+            [self.header.format, clearing.header.format] == ["bit"; 2],
+            "{} and {} must be .bit files",
+            self.name,
+            clearing.name
+        );
+        self.content.extend(clearing.content);
+        Ok(())
     }
 
     /// Whether the format is one that a vendor's runtime loads into a card's only region.

@@ -14,6 +14,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::Subcommand;
+pub use image_file::ImageFile;
 pub use place::Signing;
 pub use publish::publish_images;
 

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use almacl::kernels;
 use almacl::library::afocl;
 use anyhow::{Context, Result, bail, ensure};
+use bitstream_db::formats::xclbin::{Xclbin, shell_name};
 use bitstream_db::publish::Publisher;
 use bitstream_db::publish::header::same_part;
 use bitstream_db::{ANY_SHELL_BUILD, About, Bitstream, Image, MAX_FIRMWARE_SIZE, Served, files};
@@ -33,6 +34,18 @@ pub struct Publish {
     /// The accelerator's firmware
     #[arg(long, value_name = "FILE")]
     firmware: Option<PathBuf>,
+    /// For an SoC: the device-tree overlay that loads each file
+    #[arg(long = "overlay", value_name = "DTBO", conflicts_with = "clearings")]
+    overlays: Vec<PathBuf>,
+    /// For an UltraScale part: each file's clearing bitstream
+    #[arg(long = "clearing", value_name = "BIT")]
+    clearings: Vec<PathBuf>,
+    /// For an xclbin: the IPs that run these kernels, as KERNEL:INSTANCE [default: all]
+    #[arg(long = "ip", value_name = "NAME", value_delimiter = ',')]
+    ips: Vec<String>,
+    /// The rate at which it counts cycles, for profiling
+    #[arg(long, value_name = "N")]
+    clock_mhz: Option<u32>,
     /// The shell, unless the header names it
     #[arg(long, value_name = "NAME")]
     shell: Option<String>,
@@ -82,16 +95,18 @@ pub struct Import {
 impl Publish {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let (publisher, kernels) = (self.target.publisher()?, self.offer.served()?);
-        let files =
-            self.files.iter().map(|path| ImageFile::read(path)).collect::<Result<Vec<_>>>()?;
+        let files = self.read_files()?;
         files.iter().try_for_each(|file| check_kernels(file, &kernels))?;
         let first = &files[0];
         let missing = |what: &str| {
             format!("{} does not name its {}; give --{what}", first.name, what.replace('-', " "))
         };
-        let shell =
-            agreed("shell", self.shell.as_deref(), &files, |header| &header.shell, str::eq)?
-                .with_context(|| missing("shell"))?;
+        // A Vitis platform's name stands for its shell.
+        let shell = self.shell.clone().map(|name| {
+            if first.header.format == "xclbin" { shell_name(&name, false) } else { name }
+        });
+        let shell = agreed("shell", shell.as_deref(), &files, |header| &header.shell, str::eq)?
+            .with_context(|| missing("shell"))?;
         let shell_build = agreed(
             "shell-build",
             self.shell_build.as_deref(),
@@ -118,6 +133,8 @@ impl Publish {
             properties: [("format".to_owned(), first.header.format.to_owned())]
                 .into_iter()
                 .chain(self.image_id.clone().map(|id| (About::IMAGE_ID.to_owned(), id)))
+                .chain(self.clock_mhz.map(|rate| (About::CLOCK_MHZ.to_owned(), rate.to_string())))
+                .chain((!self.ips.is_empty()).then(|| (About::IP.to_owned(), self.ips.join(","))))
                 .collect(),
         };
         let firmware = self
@@ -129,6 +146,28 @@ impl Publish {
         let image =
             Image { name, version, shell_build, bitstream, firmware, kernels, about, yanked: None };
         publish_images(&publisher, &shell, vec![image], out)
+    }
+
+    fn read_files(&self) -> Result<Vec<ImageFile>> {
+        let mut files =
+            self.files.iter().map(|path| ImageFile::read(path)).collect::<Result<Vec<_>>>()?;
+        let extras = self.overlays.len() + self.clearings.len();
+        ensure!(
+            extras == 0 || extras == files.len(),
+            "give one --overlay or --clearing for each file"
+        );
+        files.iter_mut().zip(&self.overlays).try_for_each(|(file, path)| file.add_overlay(path))?;
+        files
+            .iter_mut()
+            .zip(&self.clearings)
+            .try_for_each(|(file, path)| file.add_clearing(path))?;
+        for (ip, file) in self.ips.iter().flat_map(|ip| files.iter().map(move |file| (ip, file))) {
+            let image = Xclbin::parse(&file.content)
+                .with_context(|| format!("--ip does not fit {}", file.name))?;
+            let names = Vec::from_iter(image.instances.into_iter().map(|instance| instance.name));
+            ensure!(names.contains(ip), "{} has no IP {ip}; it has {names:?}", file.name);
+        }
+        Ok(files)
     }
 
     fn place(&self, mut files: Vec<ImageFile>) -> Result<Bitstream<Vec<u8>>> {

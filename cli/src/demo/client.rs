@@ -7,8 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use crate::opencl::Argument::{Buffer, Short};
-use crate::opencl::{Loader, Session};
+use crate::opencl::{Argument, Buffer, Loader, Session};
 
 pub const STAGES: [&str; 4] = [
     "pocl.sobel3x3.u8",
@@ -35,27 +34,27 @@ impl Job {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let mut pixels = fs::read(&self.pixels)?;
         let loader = if self.linked { Loader::Linked } else { Loader::open()? };
-        let session = Session::open(&loader)?;
+        let session = Session::open(&loader, 0)?;
         let plane = |element_size: usize| session.buffer(pixels.len() * element_size);
         let (picture, x, y, phase, magnitude, edges) =
             (plane(1)?, plane(2)?, plane(2)?, plane(1)?, plane(2)?, plane(1)?);
 
         let size = [self.width, self.height];
-        session.write(picture, &pixels)?;
-        session.launch(STAGES[0], size, &[picture, x, y].map(Buffer))?;
-        session.launch(STAGES[1], size, &[x, y, phase].map(Buffer))?;
-        session.launch(STAGES[2], size, &[x, y, magnitude].map(Buffer))?;
-        let arguments = [
-            Buffer(magnitude),
-            Buffer(phase),
-            Buffer(edges),
-            Short(LOWER_THRESHOLD),
-            Short(UPPER_THRESHOLD),
-        ];
-        session.launch(STAGES[3], size, &arguments)?;
-        session.read(edges, &mut pixels)?;
+        let thresholds = [LOWER_THRESHOLD, UPPER_THRESHOLD]
+            .map(|value| Argument::Scalar(value.to_ne_bytes().into()));
+        session.write(&picture, 0, &pixels)?;
+        session.launch(STAGES[0], size, &buffers([&picture, &x, &y]))?;
+        session.launch(STAGES[1], size, &buffers([&x, &y, &phase]))?;
+        session.launch(STAGES[2], size, &buffers([&x, &y, &magnitude]))?;
+        let arguments = buffers([&magnitude, &phase, &edges]).into_iter().chain(thresholds);
+        session.launch(STAGES[3], size, &Vec::from_iter(arguments))?;
+        session.read(&edges, 0, &mut pixels)?;
 
         fs::write(&self.pixels, pixels)?;
         Ok(write!(out, "{}", session.device_name()?)?)
     }
+}
+
+fn buffers<'a>(list: [&Buffer<'a>; 3]) -> [Argument<'a>; 3] {
+    list.map(|buffer| Argument::Buffer(buffer.clone()))
 }

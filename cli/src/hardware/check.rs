@@ -14,9 +14,9 @@ use almacl::kernels::{Argument, Extent, Kind, Shape};
 use almacl::wire::{self, register};
 use anyhow::{Context, Result, ensure};
 
-use super::cases::{self, Case};
 use super::design::{Datapath, Design};
 use super::reference;
+use crate::cases::{self, Case};
 
 const GUARD: u8 = 0x5A;
 const TIMED_ITEMS: u32 = 1 << 14;
@@ -55,7 +55,7 @@ impl Subject<'_> {
         let (description, folder) =
             (&datapath.kernel.description, self.design.manifest.folder.clone().unwrap_or_default());
         let mut rng = fastrand::Rng::with_seed(description.id);
-        for case in cases::varied(datapath, bench.most_items(datapath)) {
+        for case in cases::varied(description, &datapath.limits(), bench.most_items(datapath)) {
             let (after, items) =
                 (reference::expected(datapath, &folder, &case)?, case.grid.items() as u32);
             let mut cuts = vec![0, rng.u32(..items), rng.u32(..items), items];
@@ -90,7 +90,7 @@ impl Subject<'_> {
         let mut bench = self.bench(&self.spec("")?)?;
         let most = bench.most_items(datapath).min(4 * TIMED_ITEMS);
         let mut time = |items| {
-            let case = cases::timed(datapath, items);
+            let case = cases::timed(&datapath.kernel.description, &datapath.limits(), items);
             let (_, cycles) =
                 bench.run(datapath, &case, &Arena::new(datapath, &case.arguments, 0), &[])?;
             anyhow::Ok((case.grid.items() as f64, cycles as f64))
@@ -105,9 +105,9 @@ impl Subject<'_> {
     }
 
     fn bench(&self, spec: &Spec) -> Result<Bench> {
-        let board = boards::open(&spec.kind, &mut spec.options())?.remove(0);
+        let board = boards::open(&spec.kind, &mut spec.options())?;
         let accelerator =
-            Accelerator::start(board.clone(), 0, board.load(0, self.file)?, self.firmware)?;
+            Accelerator::start(board.clone(), 0, &board.load(0, self.file)?[0], self.firmware)?;
         accelerator.check_image(self.image_id)?;
         Ok(Bench { board, accelerator })
     }
@@ -135,7 +135,7 @@ impl Bench {
         cuts: &[u32],
     ) -> Result<(Vec<u8>, u64)> {
         let (description, local) = (&datapath.kernel.description, self.accelerator.local_memory());
-        let room = local.clone().unwrap_or(self.board.info().banks[0].clone());
+        let room = local.clone().unwrap_or(self.board.info().memory.clone());
         let (base, mut bytes) = (room.start.next_multiple_of(ALIGNMENT), arena.bytes.clone());
         ensure!(base + bytes.len() as u64 <= room.end, "its buffers do not fit in its memory");
         if local.is_some() {

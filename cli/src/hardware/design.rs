@@ -6,6 +6,7 @@ use std::sync::Arc;
 use almacl::almaif::ARGUMENTS_SIZE;
 use almacl::kernels::{Access, Argument, Extent, Kernel, Kind, Shape};
 use anyhow::{Context, Result, bail, ensure};
+use bitstream_db::Limits;
 use bytesize::ByteSize;
 
 use super::isa::MAX_WORDS;
@@ -108,6 +109,10 @@ impl Design {
 }
 
 impl Datapath {
+    pub fn limits(&self) -> Limits {
+        Limits { max_width: self.entry.max_width.map(u64::from), ..Limits::default() }
+    }
+
     fn new(entry: KernelEntry, bus_bytes: usize) -> Result<Self> {
         let kernel = match &entry.new {
             Some(new) => Arc::new(Kernel { description: new.describe(&entry.name)?, cpu: None }),

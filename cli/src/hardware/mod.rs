@@ -1,9 +1,9 @@
 //! Images from almaif-rtl/ and from users' datapaths. `docs/hardware.md` describes what they hold.
 
-mod cases;
 mod check;
 mod design;
 mod firmware;
+pub mod flow;
 mod isa;
 mod manifest;
 #[cfg(test)]
@@ -26,6 +26,7 @@ use almacl::kernels::alias;
 use anyhow::{Context, Result};
 use bitstream_db::{Cache, Image};
 use design::Design;
+use flow::Workshop;
 use indicatif::{MultiProgress, ProgressBar};
 use manifest::Manifest;
 use project::Project;
@@ -62,14 +63,34 @@ impl Order {
 
     /// Writes each image's sources and firmware, and the shell's sources, to folders of their own.
     pub fn emit(&self, folder: &Path) -> Result<usize> {
-        self.projects
-            .iter()
-            .try_for_each(|project| project.emit(&folder.join(&project.design.manifest.name)))?;
+        self.projects.iter().try_for_each(|project| {
+            project.emit(&folder.join(&project.design.manifest.name), &[])
+        })?;
         project::emit_sources(&folder.join("almaif_shell"), &sources::shell())?;
         Ok(self.projects.len())
     }
 
-    /// Builds on every core. One image's failure does not stop the others.
+    /// Writes each image's project for a vendor's tools.
+    pub fn emit_in(&self, workshop: &Workshop) -> Result<usize> {
+        self.projects.iter().try_for_each(|project| workshop.emit(project).map(drop))?;
+        Ok(self.projects.len())
+    }
+
+    /// Gives the images that have passed in simulation to a vendor's tools, one after another.
+    pub fn build_in(
+        &self,
+        workshop: &Workshop,
+        simulated: Vec<Result<Image<Vec<u8>>>>,
+    ) -> Vec<Result<Image<Vec<u8>>>> {
+        let build = |(project, image): (&Project, Result<_>)| {
+            workshop
+                .build(project, image?)
+                .with_context(|| format!("the image {}", project.design.manifest.name))
+        };
+        self.projects.iter().zip(simulated).map(build).collect()
+    }
+
+    /// Builds for the rtl board, on every core. One image's failure does not stop the others.
     pub fn build(
         &self,
         cache: Option<&Cache>,

@@ -6,7 +6,7 @@ use std::path::Path;
 use almacl::boards::rtl::CLOCK_MHZ;
 use almacl::boards::rtl::image::{Bundle, Geometry};
 use anyhow::{Context, Result};
-use bitstream_db::{About, Bitstream, Image, Limits, Served, files};
+use bitstream_db::{About, Bitstream, Image, Served, files};
 use semver::Version;
 
 use super::check::Subject;
@@ -43,8 +43,13 @@ impl Project {
         Ok(Self { firmware: firmware::build(&design)?, design, sources, image_id })
     }
 
-    pub fn emit(&self, folder: &Path) -> Result<()> {
-        emit_sources(folder, &self.sources)?;
+    pub fn image_id(&self) -> &str {
+        &self.image_id
+    }
+
+    /// `wrappers` are modules around the region.
+    pub fn emit(&self, folder: &Path, wrappers: &[Source]) -> Result<()> {
+        emit_sources(folder, &[&self.sources, wrappers].concat())?;
         Ok(files::replace(&folder.join("firmware.bin"), &self.firmware).and_then(|()| {
             files::replace(&folder.join("image-id.txt"), self.image_id.as_bytes())
         })?)
@@ -97,7 +102,7 @@ impl Project {
             properties.insert(About::cycles_per_item(&description.name), cycles);
         }
         properties.insert(About::IMAGE_ID.to_owned(), self.image_id.clone());
-        properties.insert("clock-mhz".to_owned(), CLOCK_MHZ.to_string());
+        properties.insert(About::CLOCK_MHZ.to_owned(), CLOCK_MHZ.to_string());
         let notes = Some(format!(
             "Simulated. Its speed is counted in cycles, at a nominal {CLOCK_MHZ} MHz."
         ));
@@ -128,7 +133,7 @@ pub fn emit_sources(folder: &Path, sources: &[Source]) -> Result<()> {
 fn served(datapath: &Datapath, cycles_per_item: f64) -> Served {
     let description = &datapath.kernel.description;
     Served {
-        limits: Limits { max_width: datapath.entry.max_width.map(u64::from), ..Limits::default() },
+        limits: datapath.limits(),
         items_per_second: Some((f64::from(CLOCK_MHZ) * 1e6 / cycles_per_item) as u64),
         description: datapath.kernel.cpu.is_none().then(|| serde_json::json!(description)),
         ..Served::new(&description.name)

@@ -4,16 +4,19 @@ use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use almacl::kernels::{Access, Argument, Element, Slice};
+use almacl::kernels::{Access, Argument, Element};
 use almacl::wire::bits;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::cases::Case;
 use super::design::Datapath;
+use crate::cases::Case;
 
 /// The case's arguments as they must be afterwards.
 pub fn expected(datapath: &Datapath, folder: &Path, case: &Case) -> Result<Vec<Vec<u8>>> {
+    if let Some(after) = case.on_cpu(&datapath.kernel) {
+        return Ok(after);
+    }
     let (arguments, mut after) = (&datapath.kernel.description.arguments, case.arguments.clone());
     let given = |access| {
         arguments
@@ -25,18 +28,6 @@ pub fn expected(datapath: &Datapath, folder: &Path, case: &Case) -> Result<Vec<V
         .iter()
         .zip(&mut after)
         .filter(|(argument, _)| argument.access() == Some(Access::Write));
-    if let Some(cpu) = datapath.kernel.cpu {
-        let inputs: Vec<_> = given(Some(Access::Read)).map(|(_, bytes)| &bytes[..]).collect();
-        let scalars: Vec<_> = given(None).map(|(_, bytes)| bits(bytes)).collect();
-        let slice = Slice {
-            grid: case.grid,
-            items: 0..case.grid.items() as usize,
-            inputs: &inputs,
-            scalars: &scalars,
-        };
-        cpu(&slice, &mut Vec::from_iter(outputs.map(|(_, bytes)| &mut bytes[..])));
-        return Ok(after);
-    }
     let mut question = json!({ "width": case.grid.width, "height": case.grid.height });
     for (argument, bytes) in given(None) {
         question[&argument.name] = number(argument.element, bytes);

@@ -10,14 +10,13 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use image::{Bundle, Geometry};
 use parking_lot::{Mutex, MutexGuard};
 use simulator::{Request, Simulator};
 
 use super::shared_memory::SharedMemory;
-use super::{Board, BoardError, BoardInfo, InterruptHandler, Options, SpecError, Window};
+use super::{Board, BoardError, BoardInfo, InterruptHandler, Options, SpecError, Timeouts, Window};
 use crate::wire;
 
 /// The shell has this many, whatever number is in use.
@@ -26,7 +25,7 @@ pub const WINDOW_BITS: u32 = 20;
 /// Only the unit of timestamps and waves; no part has been timed at it.
 pub const CLOCK_MHZ: u32 = 250;
 const FIRST_WINDOW: u64 = 0x4000_0000;
-const MEMORY_BASE: u64 = 4 << 30;
+const USUAL_MEMORY_BASE: u64 = 4 << 30;
 
 pub struct RtlBoard {
     info: BoardInfo,
@@ -57,8 +56,9 @@ impl RtlBoard {
         let regions = options.number("regions", 1..=REGIONS as u64)?.unwrap_or(1) as usize;
         let size =
             options.size("memory", 4096..=256 << 30)?.unwrap_or(1 << 30).next_multiple_of(4096);
+        let base = options.address("memory-base")?.unwrap_or(USUAL_MEMORY_BASE);
         let settings = vec![
-            ("base", MEMORY_BASE),
+            ("base", base),
             ("size", size),
             ("window", FIRST_WINDOW),
             ("period", (1000 / CLOCK_MHZ).into()),
@@ -82,7 +82,7 @@ impl RtlBoard {
             shell: image::SHELL.to_owned(),
             shell_build: geometry.shell_build(),
             regions,
-            banks: std::iter::once(MEMORY_BASE..MEMORY_BASE + size).collect(),
+            memory: base..base + size,
             load_keeps_memory: true,
             address_bits: 64,
             clock_mhz: CLOCK_MHZ,
@@ -164,12 +164,15 @@ impl Board for RtlBoard {
     }
 
     fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
-        let source = self.memory.bytes(address.wrapping_sub(MEMORY_BASE), bytes.len());
-        source.map(|source| bytes.copy_from_slice(source)).ok_or_else(|| outside(address))
+        self.memory
+            .read(address.wrapping_sub(self.info.memory.start), bytes)
+            .ok_or_else(|| outside(address))
     }
 
     fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
-        self.memory.write(address.wrapping_sub(MEMORY_BASE), bytes).ok_or_else(|| outside(address))
+        self.memory
+            .write(address.wrapping_sub(self.info.memory.start), bytes)
+            .ok_or_else(|| outside(address))
     }
 
     fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
@@ -194,27 +197,26 @@ impl Board for RtlBoard {
         .map(drop)
     }
 
-    fn load(&self, region: usize, file: &[u8]) -> Result<Window, BoardError> {
+    fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {
         let (bundle, mut state) = (Bundle::unpack(file, &self.info.shell_build)?, self.state()?);
         if state.simulator.is_none() {
             state.simulator = Some(self.start_simulator(bundle.simulator)?);
         }
         state.stamps[region] += 1;
         state.ask(region, Request::Load(bundle.region))?;
-        Ok(Window { base: FIRST_WINDOW + ((region as u64) << WINDOW_BITS), size: 1 << WINDOW_BITS })
+        Ok(vec![Window { has_interrupts: true, ..Window::new(1 << WINDOW_BITS) }])
     }
 
     fn stamp(&self, region: usize) -> Result<u128, BoardError> {
         Ok(self.state()?.stamps[region])
     }
 
-    /// A millisecond of a large datapath can take a minute to simulate.
-    fn run_timeout(&self) -> Duration {
-        Duration::from_hours(1)
+    fn timeouts(&self) -> Timeouts {
+        Timeouts::SIMULATED
     }
 
-    fn on_interrupt(&self, handler: InterruptHandler) -> bool {
-        self.interrupt.set(handler).is_ok()
+    fn on_interrupt(&self, handler: InterruptHandler) {
+        let _ = self.interrupt.set(handler);
     }
 }
 

@@ -73,7 +73,7 @@ impl Bus {
         };
         let data = settings.data().start;
         let data_pointer =
-            if settings.bus_master { settings.window(self.region).base + data } else { 0 };
+            if settings.bus_master { settings.window(self.region).start + data } else { 0 };
         if let Some(offset) = within(data_pointer, settings.data_size) {
             return Ok((&self.window, data + offset));
         }

@@ -12,6 +12,7 @@ mod settings;
 #[cfg(test)]
 pub mod tests;
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Once, OnceLock};
@@ -21,13 +22,14 @@ use std::time::Instant;
 use super::shared_memory::SharedMemory;
 use bitstream_db::Image;
 use card::Card;
+use memmap2::MmapRaw;
 use parking_lot::{Mutex, MutexGuard};
 use region::{Region, refuse};
 use semver::Version;
 pub use settings::MAX_REGIONS;
 use settings::{Dialect, Settings};
 
-use super::{Board, BoardError, BoardInfo, InterruptHandler, Options, SpecError, Window};
+use super::{Board, BoardError, BoardInfo, InterruptHandler, Mappable, Options, SpecError, Window};
 
 /// Timestamps count nanoseconds.
 const CLOCK_MHZ: u32 = 1000;
@@ -66,7 +68,7 @@ impl VirtualBoard {
             shell: image::SHELL.to_owned(),
             shell_build: image::SHELL_BUILD.to_owned(),
             regions: settings.regions,
-            banks: vec![settings.memory.clone()],
+            memory: settings.memory.clone(),
             load_keeps_memory: !settings.wipe,
             address_bits: 8 * settings.pointer_size,
             clock_mhz: CLOCK_MHZ,
@@ -169,9 +171,7 @@ impl Board for VirtualBoard {
     }
 
     fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
-        self.with_memory(address, bytes.len(), |memory, offset| {
-            memory.bytes(offset, bytes.len()).map(|source| bytes.copy_from_slice(source))
-        })
+        self.with_memory(address, bytes.len(), |memory, offset| memory.read(offset, bytes))
     }
 
     fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
@@ -187,7 +187,7 @@ impl Board for VirtualBoard {
         self.with_region(region, |region| region.write(offset, words))
     }
 
-    fn load(&self, region: usize, file: &[u8]) -> Result<Window, BoardError> {
+    fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {
         drop(self.socket(region)?);
         let kernels = image::kernels_of(file, region)?;
         let mut disturbed = self
@@ -207,18 +207,41 @@ impl Board for VirtualBoard {
         socket.is_loading = false;
         configured?;
         socket.region = Some(Region::new(&self.card, region, kernels)?);
-        Ok(self.card.settings.window(region))
+        let (settings, addresses) = (&self.card.settings, self.card.settings.window(region));
+        Ok(vec![Window {
+            base: Some(addresses.start),
+            has_interrupts: settings.dialect == Dialect::Almacl,
+            ..Window::new(addresses.end - addresses.start)
+        }])
     }
 
     fn stamp(&self, region: usize) -> Result<u128, BoardError> {
         Ok(self.socket(region)?.stamp)
     }
 
-    fn on_interrupt(&self, handler: InterruptHandler) -> bool {
-        self.card.settings.dialect == Dialect::Almacl && self.card.interrupt.set(handler).is_ok()
+    fn on_interrupt(&self, handler: InterruptHandler) {
+        let _ = self.card.interrupt.set(handler);
+    }
+
+    fn mappable(&self) -> Option<&dyn Mappable> {
+        (self.card.settings.is_shared && self.info.load_keeps_memory).then_some(self)
     }
 
     fn built_in_images(&self) -> Vec<Image<Vec<u8>>> {
         image::starters(&Version::new(1, 0, 0), self.info.regions)
+    }
+}
+
+impl Mappable for VirtualBoard {
+    fn mapping(&self) -> &MmapRaw {
+        self.card.memory.mapping()
+    }
+
+    fn give_to_host(&self, _: Range<u64>) -> Result<(), BoardError> {
+        self.check_present()
+    }
+
+    fn give_to_board(&self, _: Range<u64>) -> Result<(), BoardError> {
+        self.check_present()
     }
 }

@@ -27,7 +27,8 @@ impl Region {
         kernels: Vec<Arc<Kernel>>,
     ) -> Result<Self, BoardError> {
         let settings = &card.settings;
-        let window = SharedMemory::zeroed(settings.window(index).size)
+        let addresses = settings.window(index);
+        let window = SharedMemory::zeroed(addresses.end - addresses.start)
             .map_err(|error| BoardError::Failed(format!("no memory for the region: {error}")))?;
         let rubbish =
             vec![0xDB; (settings.data().start + 2 * register::FIRMWARE_CONSTANTS_SIZE) as usize];

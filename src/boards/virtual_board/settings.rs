@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::boards::{Options, SpecError, Window};
+use crate::boards::{Options, SpecError};
 use crate::wire::queue;
 use crate::wire::register::{self, Identity, Segment};
 
@@ -35,6 +35,8 @@ pub(super) struct Settings {
     pub load_time: Duration,
     pub memory: Range<u64>,
     pub wipe: bool,
+    /// The host may use board memory in place.
+    pub is_shared: bool,
     pub dialect: Dialect,
     pub pointer_size: u32,
     pub bus_master: bool,
@@ -59,6 +61,7 @@ impl Settings {
             4 => (0, GIB, FIRST_WINDOW),
             _ => (4 * GIB, if usize::BITS < 64 { GIB } else { 2 * GIB }, 1024 * GIB),
         };
+        let base = options.address("memory-base")?.unwrap_or(base);
         let modes = [("absolute", true), ("relative", false)];
         let bus_master = options.choice("addressing", &modes)?.unwrap_or(true);
         let data_size = options.size("data-memory", 8 * KIB..=256 * MIB)?;
@@ -68,6 +71,7 @@ impl Settings {
             load_time: options.milliseconds("load-ms")?.unwrap_or_default(),
             memory: base..base + options.size("memory", 4 * KIB..=most)?.unwrap_or(usual),
             wipe: options.flag("wipe")?.unwrap_or(false),
+            is_shared: options.flag("zero-copy")?.unwrap_or(true),
             dialect,
             pointer_size,
             bus_master,
@@ -95,13 +99,15 @@ impl Settings {
         start..start + self.data_size
     }
 
-    pub(super) fn window(&self, region: usize) -> Window {
+    /// Its addresses, as accelerators see them.
+    pub(super) fn window(&self, region: usize) -> Range<u64> {
         let size = self.data().end.next_multiple_of(4 * SEGMENT);
-        Window { base: FIRST_WINDOW + region as u64 * size, size }
+        let start = FIRST_WINDOW + region as u64 * size;
+        start..start + size
     }
 
     pub(super) fn identity(&self, region: usize) -> Identity {
-        let origin = if self.bus_master { self.window(region).base } else { 0 };
+        let origin = if self.bus_master { self.window(region).start } else { 0 };
         let segment = |range: Range<u64>| Segment {
             start: origin + range.start,
             size: range.end - range.start,

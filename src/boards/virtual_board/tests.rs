@@ -95,7 +95,7 @@ fn a_barrier_holds_until_its_signal_and_no_load_may_cut_it_short() {
 #[test]
 fn an_access_out_of_range_or_another_regions_file_is_refused() {
     let board = open("virtual,regions=2,pointer-size=4,memory=4KiB");
-    let window = board.load(0, COPY).unwrap();
+    let window = board.load(0, COPY).unwrap().remove(0);
     assert_refused(board.load(1, COPY), "expected region 1 but found 0");
     assert_refused(board.write_memory(4095, &[0; 2]), "outside its memory");
     assert_refused(board.read_window(0, window.size - 4, &mut [0; 2]), "not in the window");

@@ -42,7 +42,9 @@ impl Lab {
         lab.write("vendors/almacl.icd", driver().to_str().unwrap());
         let [home, vendors, trace] = ["", "vendors", "trace.json"].map(|name| lab.path(name));
         lab.set("HOME", home).set("OCL_ICD_VENDORS", vendors).set("ALMACL_TRACE", trace);
-        lab.set("ALMACL_DRIVER", driver()).set("ALMACL_BOARDS", "virtual");
+        // The machine's own device nodes stay out of reach.
+        let root = lab.path("root");
+        lab.set("ALMACL_ROOT", root).set("ALMACL_DRIVER", driver()).set("ALMACL_BOARDS", "virtual");
         lab
     }
 
@@ -136,12 +138,6 @@ impl Lab {
     pub fn run(&self, step: &str) -> String {
         let run = self.start(step).wait().succeeds();
         assert!(run.stdout.contains("running 1 test"), "the program was not found");
-        // The virtual board logs whatever real hardware would not forgive.
-        assert!(
-            !run.stderr.contains("the virtual board saw") && !run.stderr.contains("panicked"),
-            "{}",
-            run.stderr
-        );
         run.stderr
     }
 
@@ -204,6 +200,14 @@ impl Process {
         self.wait()
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn stderr_so_far(&self) -> String {
+        fs::read_to_string(format!("/proc/{}/fd/2", self.child.id())).unwrap()
+    }
+
     pub fn stdout_so_far(&self) -> String {
         fs::read_to_string(format!("/proc/{}/fd/1", self.child.id())).unwrap()
     }
@@ -219,6 +223,9 @@ impl Process {
             file.rewind().unwrap();
             read_to_string(file).unwrap()
         });
+        // These two say whatever real hardware would not forgive.
+        let complaints = ["the virtual board saw", "the twin saw", "panicked"];
+        assert!(!complaints.iter().any(|words| stderr.contains(words)), "{stdout}\n{stderr:.3000}");
         Run { status: self.child.wait().unwrap(), stdout, stderr }
     }
 }

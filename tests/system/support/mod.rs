@@ -3,7 +3,9 @@ pub mod host;
 pub mod database;
 pub mod lab;
 pub mod server;
+pub mod twins;
 pub mod vendor_files;
+mod xclbin;
 
 use std::time::{Duration, Instant};
 

@@ -1,45 +1,61 @@
-//! The smallest files that have the headers of the vendors' formats.
+//! Files in the vendors' formats, written from their documented layouts, around any logic.
 
 use std::fs;
+use std::process::Command;
 
 use super::lab::{Lab, Process};
+pub use super::xclbin::{BANK_SIZE, INTERFACE, SHELL, Xclbin};
 
-pub const PLATFORM: &str = "xilinx_u280_gen3x16_xdma_1_202211_1";
-pub const INTERFACE: &str = "abababababababababababababababab";
+/// As the twins' `Configuration` reads it.
+pub fn bin(region: usize, logic: &[u8]) -> Vec<u8> {
+    let words = [u32::MAX, u32::MAX, 0xAA99_5566, region as u32, logic.len() as u32];
+    let mut file = [words.map(u32::to_be_bytes).as_flattened(), logic].concat();
+    file.resize(file.len().next_multiple_of(4), 0);
+    file
+}
 
-pub fn bit(part: &str) -> Vec<u8> {
+pub fn bit_of(part: &str, payload: &[u8]) -> Vec<u8> {
     let mut file = vec![0, 9, 0x0F, 0xF0, 0x0F, 0xF0, 0x0F, 0xF0, 0x0F, 0xF0, 0, 0, 1];
     for (key, text) in [(b'a', "top"), (b'b', part), (b'c', "2026/01/01"), (b'd', "12:00:00")] {
         file.extend([key, 0, text.len() as u8 + 1].into_iter().chain(text.bytes()).chain([0]));
     }
-    [&file[..], b"e\0\0\0\x08\xFF\xFF\xFF\xFF\xAA\x99\x55\x66"].concat()
+    [&file[..], b"e", &(payload.len() as u32).to_be_bytes(), payload].concat()
 }
 
-/// For `PLATFORM` and `INTERFACE`, with one section, the bitstream.
+pub fn bit(part: &str) -> Vec<u8> {
+    bit_of(part, &bin(0, b""))
+}
+
 pub fn xclbin(part: &str) -> Vec<u8> {
-    let mut file = [vec![0; 496], bit(part)].concat();
-    let size = file.len() as u64;
-    let fields: [(usize, &[u8]); 7] = [
-        (0, b"xclbin2\0\xFF\xFF\xFF\xFF"),
-        (304, &size.to_le_bytes()),
-        (336, &[0xAB; 16]),
-        (352, PLATFORM.as_bytes()),
-        (448, &1_u32.to_le_bytes()),
-        (480, &496_u64.to_le_bytes()),
-        (488, &(size - 496).to_le_bytes()),
-    ];
-    fields.into_iter().for_each(|(at, bytes)| file[at..at + bytes.len()].copy_from_slice(bytes));
-    file
+    Xclbin::of(&bit(part)).file()
 }
 
 /// An aocx is an ELF object, so the assembler makes it.
-pub fn aocx(lab: &Lab, board: &str) -> Vec<u8> {
-    let source = lab.write(
-        "aocx.s",
-        format!(
-            ".section .acl.board\n.ascii \"{board}\"\n.section .acl.fpga.bin\n.ascii \"logic\"\n"
-        ),
+pub fn aocx(lab: &Lab, board: &str, logic: &[u8]) -> Vec<u8> {
+    lab.write("fpga.bin", [b"fpga.bin", logic].concat());
+    let source = format!(
+        ".section .acl.board\n.ascii \"{board}\"\n.section .acl.fpga.bin\n.incbin \"fpga.bin\"\n\
+         .section .acl.pll_config\n.ascii \"240000 11 12 13 14 15 16\"\n"
     );
-    Process::start(lab.command("cc").arg("-c").arg(source)).wait().succeeds();
+    lab.write("aocx.s", source);
+    Process::start(Command::new("as").args(["aocx.s", "-o", "aocx.o"]).current_dir(lab.path("")))
+        .wait()
+        .succeeds();
     fs::read(lab.path("aocx.o")).unwrap()
+}
+
+/// A compiled overlay that loads this firmware.
+pub fn overlay(lab: &Lab, firmware_name: &str) -> Vec<u8> {
+    let source = format!(
+        r#"/dts-v1/; /plugin/; &fpga_full {{ odd = [01 02 03]; firmware-name = "{firmware_name}"; }};"#
+    );
+    lab.write("overlay.dts", source);
+    Process::start(
+        Command::new("dtc")
+            .args(["-@", "overlay.dts", "-o", "overlay.dtbo"])
+            .current_dir(lab.path("")),
+    )
+    .wait()
+    .succeeds();
+    fs::read(lab.path("overlay.dtbo")).unwrap()
 }

@@ -1,0 +1,30 @@
+// A region on a Zynq-7000. `platform` is the processor, from image.tcl; its pins are its own.
+`include "almaif_platform.svh"
+
+module almaif_pynq_top;
+  localparam int Width = 64;
+
+  logic clk, resetn, reset_q, has_completed, interrupt, unused_busy;
+  logic [7:0] stretch_q;
+  // verilator lint_off UNUSEDSIGNAL
+  `ALMAIF_LITE_WIRES(host, 1, 32)
+  // verilator lint_on UNUSEDSIGNAL
+  `ALMAIF_READ_WIRES(memory, 1, 1, 1, Width)
+  `ALMAIF_WRITE_WIRES(memory, 1, 1, 1, Width)
+
+  // verilator lint_off PINCONNECTEMPTY
+  platform platform (.host_awprot(), .host_arprot(), `ALMAIF_DEFAULTS(memory, Width), .*);
+  // verilator lint_on PINCONNECTEMPTY
+
+  almaif_region region (
+      .clk_i(clk), .rst_i(reset_q), .base_i(40'h4000_0000), .hold_i(2'b0), .interrupt_o(has_completed),
+      .busy_o(unused_busy), `ALMAIF_LITE(control, host, 0, almaif_pkg::WindowBits), .*
+  );
+
+  always_ff @(posedge clk) begin
+    reset_q <= !resetn;
+    // The interrupt controller could miss a single cycle.
+    stretch_q <= reset_q ? '0 : {stretch_q[6:0], has_completed};
+    interrupt <= stretch_q != '0;
+  end
+endmodule

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Builds image.xclbin for an Alveo U280.
+set -euo pipefail
+cd "$(dirname "$0")"
+# shellcheck source=/dev/null
+source settings.sh
+
+vivado -mode batch -source package.tcl
+
+# The instances share out HBM's 32 banks.
+share=$((32 / INSTANCES))
+connections=(--connectivity.nk "almaif:$INSTANCES")
+for ((i = 0; i < INSTANCES; i++)); do
+  banks=$((i * share))
+  ((share == 1)) || banks+=":$((banks + share - 1))"
+  connections+=(--connectivity.sp "almaif_$((i + 1)).m_axi:HBM[$banks]")
+done
+[[ $SHELL_NAME == *_hw_emu ]] && target=hw_emu || target=hw
+v++ --link --target "$target" --platform xilinx_u280_gen3x16_xdma_1_202211_1 \
+  --kernel_frequency "$CLOCK_MHZ" "${connections[@]}" --output image.xclbin almaif.xo

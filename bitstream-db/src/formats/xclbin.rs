@@ -1,0 +1,183 @@
+//! XRT's container: its header, and the sections that say what the image holds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use xmlparser::{Token, Tokenizer};
+
+use super::{FormatError, bit, field, text};
+
+pub const MAGIC: &[u8] = b"xclbin2\0";
+/// Ends the name of a shell under hardware emulation, whose images no card takes.
+pub const EMULATED: &str = "_hw_emu";
+
+const BITSTREAM: u32 = 0;
+const METADATA: u32 = 2;
+const MEM_TOPOLOGY: u32 = 6;
+const CONNECTIVITY: u32 = 7;
+const IP_LAYOUT: u32 = 8;
+/// Far more banks, IPs, ports or sections than any card has.
+const MAX_ENTRIES: usize = 4096;
+const DEFAULT_WINDOW: u64 = 64 << 10;
+
+pub struct Xclbin {
+    /// See [`shell_name`].
+    pub shell: Option<String>,
+    pub interface: Option<[u8; 16]>,
+    pub uuid: [u8; 16],
+    pub is_software_emulation: bool,
+    pub part: Option<String>,
+    /// The sizes of the memory banks in use, by index.
+    pub banks: BTreeMap<usize, u64>,
+    pub instances: Vec<Instance>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Instance {
+    /// `kernel:instance`.
+    pub name: String,
+    pub window_size: u64,
+    /// The banks that every one of its ports reaches.
+    pub banks: Vec<usize>,
+}
+
+impl Xclbin {
+    pub fn parse(file: &[u8]) -> Result<Self, FormatError> {
+        Self::read(file).ok_or(FormatError("xclbin"))
+    }
+
+    fn read(file: &[u8]) -> Option<Self> {
+        // XRT takes no length, and trusts the header's.
+        let file = file.get(..size(file, 304)?).filter(|file| file.starts_with(MAGIC))?;
+        let mut sections = BTreeMap::new();
+        for entry in entries::<40>(file.get(448..)?, 8)? {
+            let content = file.get(size(entry, 24)?..)?.get(..size(entry, 32)?)?;
+            sections.entry(word(entry, 0)?).or_insert(content);
+        }
+        let table = |kind| sections.get(&kind).copied().unwrap_or(&[0; 8]);
+        let banks = banks(entries(table(MEM_TOPOLOGY), 8)?)?;
+        let connections = entries(table(CONNECTIVITY), 4)?;
+        let windows = sections.get(&METADATA).map_or(Some(BTreeMap::new()), |xml| windows(xml))?;
+
+        let mut instances = Vec::new();
+        for (index, entry) in entries::<80>(table(IP_LAYOUT), 8)?.iter().enumerate() {
+            if word(entry, 0)? == 1 {
+                let name = text(&entry[16..])?;
+                let window = windows.get(name.split(':').next()?);
+                instances.push(Instance {
+                    window_size: window.copied().unwrap_or(DEFAULT_WINDOW),
+                    banks: reach(index, connections, &banks)?,
+                    name,
+                });
+            }
+        }
+        let mode = u16::from_le_bytes(field(file, 332)?);
+        Some(Self {
+            shell: text(file.get(352..416)?).map(|name| shell_name(&name, matches!(mode, 4 | 6))),
+            interface: Some(field(file, 336)?).filter(|uuid| *uuid != [0; 16]),
+            uuid: field(file, 416)?,
+            is_software_emulation: mode == 5,
+            part: sections.get(&BITSTREAM).and_then(|bits| bit::Bit::parse(bits).ok()?.part),
+            banks,
+            instances,
+        })
+    }
+}
+
+/// What a card's name and its images' platform have in common. A card that calls itself
+/// `xilinx_u280_gen3x16_xdma_base_1` takes images for `xilinx_u280_gen3x16_xdma_1_202211_1`.
+pub fn shell_name(vbnv: &str, is_emulated: bool) -> String {
+    let mut words: Vec<_> =
+        vbnv.split(['_', ':']).filter(|word| !["base", "shell"].contains(word)).collect();
+    let is_number = |word: &str| word.parse::<u32>().is_ok();
+    if let [.., revision, release, _] = words[..]
+        && is_number(revision)
+        && is_number(release)
+        && release.len() == 6
+    {
+        words.truncate(words.len() - 2);
+    }
+    words.join("_") + if is_emulated { EMULATED } else { "" }
+}
+
+fn banks(entries: &[[u8; 40]]) -> Option<BTreeMap<usize, u64>> {
+    // The others are streams, and the host's own memory.
+    let is_on_card = |kind| ![3, 9, 10].contains(&kind);
+    let used =
+        entries.iter().enumerate().filter(|(_, entry)| entry[1] != 0 && is_on_card(entry[0]));
+    used.map(|(index, entry)| {
+        Some((index, u64::from_le_bytes(field(entry, 8)?).checked_mul(1024)?))
+    })
+    .collect()
+}
+
+fn reach(ip: usize, connections: &[[u8; 12]], banks: &BTreeMap<usize, u64>) -> Option<Vec<usize>> {
+    let mut by_port = BTreeMap::<_, BTreeSet<_>>::new();
+    for connection in connections {
+        let bank = word(connection, 8)? as usize;
+        if word(connection, 4)? as usize == ip && banks.contains_key(&bank) {
+            by_port.entry(word(connection, 0)?).or_default().insert(bank);
+        }
+    }
+    let common = by_port.into_values().reduce(|common, port| &common & &port);
+    Some(common.into_iter().flatten().collect())
+}
+
+/// By kernel: the `range` of its first slave port.
+fn windows(xml: &[u8]) -> Option<BTreeMap<&str, u64>> {
+    let xml = str::from_utf8(xml).ok()?.trim_end_matches('\0');
+    let (mut windows, mut element, mut kernel) = (BTreeMap::new(), "", "");
+    let (mut is_slave, mut range) = (false, None);
+    for token in Tokenizer::from(xml) {
+        match token.ok()? {
+            Token::ElementStart { local, .. } => {
+                (element, is_slave, range) = (local.as_str(), false, None)
+            }
+            Token::Attribute { local, value, .. } => match (element, local.as_str()) {
+                ("kernel", "name") => kernel = value.as_str(),
+                ("port", "mode") => is_slave = value.as_str() == "slave",
+                ("port", "range") => range = Some(value.as_str()),
+                _ => {}
+            },
+            Token::ElementEnd { .. } if is_slave && windows.len() < MAX_ENTRIES => {
+                let size = u64::from_str_radix(range?.trim_start_matches("0x"), 16).ok()?;
+                windows.entry(kernel).or_insert(size);
+            }
+            _ => {}
+        }
+    }
+    Some(windows)
+}
+
+/// A count, and from `start` that many entries.
+fn entries<const N: usize>(table: &[u8], start: usize) -> Option<&[[u8; N]]> {
+    let count = Some(word(table, 0)? as usize).filter(|&count| count <= MAX_ENTRIES)?;
+    table.get(start..).unwrap_or_default().as_chunks().0.get(..count)
+}
+
+fn word(bytes: &[u8], at: usize) -> Option<u32> {
+    field(bytes, at).map(u32::from_le_bytes)
+}
+
+fn size(bytes: &[u8], at: usize) -> Option<usize> {
+    u64::from_le_bytes(field(bytes, at)?).try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::shell_name;
+
+    #[test]
+    fn a_card_and_its_platform_have_one_shell_name() {
+        for (card, platform, shell) in [
+            ("u280_gen3x16_xdma_base_1", "u280_gen3x16_xdma_1_202211_1", "u280_gen3x16_xdma_1"),
+            (
+                "u250_gen3x16_xdma_shell_2_1",
+                "u250_gen3x16_xdma_2_1_202010_1",
+                "u250_gen3x16_xdma_2_1",
+            ),
+            ("u200_xdma_201830_2", "u200_xdma_201830_2", "u200_xdma_201830_2"),
+        ] {
+            assert_eq!([card, platform].map(|name| shell_name(name, false)), [shell; 2]);
+        }
+    }
+}

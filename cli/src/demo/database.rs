@@ -1,0 +1,67 @@
+//! Where the demo's images come from.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::process::Command;
+use std::thread;
+
+use almacl::boards::rtl::image::Geometry;
+use almacl::boards::virtual_board;
+use almacl::config::{Config, NO_LOCK};
+use almacl::device::Device;
+use almacl::fabric::Fabric;
+use almacl::kernels;
+use anyhow::{Context, Result, ensure};
+use bitstream_db::publish::{Publisher, SigningKey};
+use bitstream_db::server::{self, Site};
+use bitstream_db::{Access, Location};
+
+use super::client::STAGES;
+use crate::hardware::Order;
+use crate::images;
+
+/// Serves a new database on loopback and points the client at it. A card's images take hours to build,
+/// so those come from the configured databases. Returns a line that says which.
+pub fn provide(
+    fabric: Fabric,
+    config: &Config,
+    scratch: &Path,
+    client: &mut Command,
+) -> Result<String> {
+    let board = fabric.board();
+    let images = if board.shell == virtual_board::image::SHELL {
+        images::for_virtual_board(&Vec::from_iter(
+            kernels::all().map(|it| it.description.name.clone()),
+        ))?
+    } else if let Some(geometry) = Geometry::of_build(&board.shell_build) {
+        // RTL takes a while to compile, so it is only those that the demo runs.
+        let order = Order::new(&[], &STAGES.map(str::to_owned), geometry)?;
+        order.build(config.cache.as_ref(), None)?.into_iter().collect::<Result<_>>()?
+    } else {
+        ensure!(
+            !config.databases.is_empty(),
+            "the demo needs a database with images for {}; see `almacl db add`",
+            board.shell
+        );
+        STAGES.iter().try_for_each(|name| fabric.kernel(name).map(drop))?;
+        return Ok(fabric.catalog()?.source_names());
+    };
+
+    let (folder, key) = (scratch.join("db"), SigningKey::generate()?);
+    let publisher =
+        Publisher::new(&Access::new(Location::Folder(folder.clone())), key.clone(), None);
+    publisher.init()?;
+    let count = publisher.publish(&board.shell, images)?;
+    let listener =
+        TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on loopback")?;
+    let url = format!("http://{}/", listener.local_addr()?);
+    thread::spawn(move || server::serve(Site::new(folder), listener, None, None));
+    client
+        .env("ALMACL_LOCK", NO_LOCK)
+        .env_remove("ALMACL_DB_TOKEN")
+        .envs([("ALMACL_DB", url.clone()), ("ALMACL_DB_KEY", key.public().to_string())])
+        .env("ALMACL_CACHE", scratch.join("cache"))
+        // No proxy could reach this machine's loopback.
+        .envs(["NO_PROXY", "no_proxy"].map(|name| (name, Ipv4Addr::LOCALHOST.to_string())));
+    Ok(format!("{url} with {count} images, signed by a new key"))
+}

@@ -1,0 +1,112 @@
+//! `almacl selftest`: what a card's owner runs, and sends with a bug report.
+
+mod checks;
+mod registers;
+
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+use std::time::Instant;
+use std::{env, fs};
+
+use almacl::config::Config;
+use almacl::device::Device;
+use anyhow::{Context, Result};
+use checks::{Offered, Rig};
+use clap::Args;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::driver::{self, Boards};
+use crate::listing;
+use crate::opencl::{Loader, Session};
+
+#[derive(Args)]
+pub struct Selftest {
+    /// The board's number in `almacl boards`
+    #[arg(default_value_t = 0)]
+    board: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: String,
+    status: &'static str,
+    detail: String,
+    seconds: f64,
+}
+
+/// What a check that has found nothing wrong has to say.
+enum Verdict {
+    Passed(String),
+    Skipped(String),
+}
+
+impl Selftest {
+    pub fn run(&self, out: &mut impl Write) -> Result<ExitCode> {
+        let config = Config::load()?;
+        let Boards { fabrics, are_configured } = Boards::open(&config)?;
+        if !are_configured {
+            // The driver reads the environment.
+            let mut again = driver::on_boards(env::current_exe()?.as_os_str(), &config)?;
+            return Err(again.args(env::args_os().skip(1)).exec().into());
+        }
+        let count = fabrics.len();
+        let fabric = fabrics.into_iter().nth(self.board);
+        let fabric =
+            fabric.with_context(|| format!("the boards' numbers go up to {}", count - 1))?;
+        let (offered, largest) = (Offered::by(fabric.catalog()?), fabric.info().max_allocation);
+        let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+        let machine = format!("Linux {} on {}", release.trim(), env::consts::ARCH);
+        let (version, board) = (env!("CARGO_PKG_VERSION"), listing::describe(self.board, &fabric));
+        if !self.json {
+            writeln!(out, "almacl {version}, {machine}\n{}", board.text)?;
+        }
+
+        let mut findings = Vec::new();
+        let mut check = |name: &str, body: &dyn Fn() -> Result<Verdict>| {
+            let start = Instant::now();
+            let (status, detail) = match body() {
+                Ok(Verdict::Passed(detail)) => ("pass", detail),
+                Ok(Verdict::Skipped(detail)) => ("skip", detail),
+                Err(error) => ("FAIL", format!("{error:#}")),
+            };
+            let seconds = start.elapsed().as_secs_f64();
+            // At once, since the next check may take the machine down.
+            if !self.json {
+                writeln!(out, "{status}  {name:<36}{seconds:>6.1} s  {detail}")?;
+            }
+            findings.push(Finding { check: name.to_owned(), status, detail, seconds });
+            anyhow::Ok(())
+        };
+        check("registers", &|| registers::check(&fabric))?;
+        // The driver opens the card anew.
+        drop(fabric);
+        let session = Session::open(&Loader::Linked, self.board)?;
+        let rig = Rig { session, largest: largest as usize };
+        check("transfers", &|| rig.transfers(&offered))?;
+        check("swaps", &|| rig.swaps(&offered))?;
+        for kernel in &offered {
+            check(&kernel.kernel.description.name, &|| rig.kernel(kernel))?;
+        }
+        check("bandwidth", &|| rig.bandwidth(&offered))?;
+
+        let count = |status| findings.iter().filter(|finding| finding.status == status).count();
+        if self.json {
+            let report = json!({ "almacl": version, "machine": machine, "board": board.json, "checks": findings });
+            writeln!(out, "{report:#}")?;
+        } else {
+            writeln!(
+                out,
+                "\nOf these checks {} passed, {} failed and {} did not apply.",
+                count("pass"),
+                count("FAIL"),
+                count("skip")
+            )?;
+        }
+        Ok(u8::from(count("FAIL") > 0).into())
+    }
+}

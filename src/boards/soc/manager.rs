@@ -1,0 +1,114 @@
+//! Loading through Linux's FPGA manager: directly, as AMD's kernel allows, or by an overlay.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use bitstream_db::formats::bit::Words;
+use bitstream_db::formats::overlay::{FIRMWARE_FOLDER, Overlay};
+use bitstream_db::{Digest, files};
+
+use crate::boards::BoardError;
+use crate::boards::card::machine::{self, NodeError};
+
+const CLASS: &str = "/sys/class/fpga_manager";
+const OVERLAYS: &str = "/sys/kernel/config/device-tree/overlays";
+
+pub(super) struct Manager {
+    folder: PathBuf,
+    pub is_64_bit: bool,
+}
+
+/// A bitstream among the system's firmware, for as long as a load needs it.
+struct Firmware(PathBuf);
+
+impl Manager {
+    /// Those of Zynq and ZynqMP parts, whose image format is known.
+    pub(super) fn all() -> Vec<Self> {
+        let known = |folder: PathBuf| {
+            let name =
+                machine::read(&folder.join("name")).ok().filter(|name| name.contains("Zynq"))?;
+            Some(Self { folder, is_64_bit: name.contains("ZynqMP") })
+        };
+        machine::list(&machine::path(CLASS), "fpga").into_iter().filter_map(known).collect()
+    }
+
+    pub(super) fn name(&self) -> String {
+        machine::name_of(&self.folder)
+    }
+
+    /// Takes away the overlay that this or an earlier process applied, since a region has only one.
+    pub(super) fn remove_overlay(&self, region: usize) -> Result<(), NodeError> {
+        let folder = self.overlay_folder(region);
+        match fs::remove_dir(&folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            outcome => outcome.map_err(NodeError::at(&folder)),
+        }
+    }
+
+    pub(super) fn load(&self, words: Words, is_partial: bool) -> Result<(), BoardError> {
+        if !self.folder.join("firmware").exists() {
+            let why =
+                "the image: this kernel loads only by overlays, and it was published without one";
+            return Err(BoardError::Refused(why.to_owned()));
+        }
+        let bytes = swapped(words);
+        let name = format!("{:.32}.bin", Digest::of(&bytes).to_string());
+        let _file = Firmware::place(&name, &bytes)?;
+        // The flags are whatever the last user left.
+        machine::write(&self.folder.join("flags"), if is_partial { "1" } else { "0" })?;
+        machine::write(&self.folder.join("firmware"), format!("{FIRMWARE_FOLDER}/{name}"))?;
+        self.check_state()
+    }
+
+    pub(super) fn apply(
+        &self,
+        region: usize,
+        overlay: &Overlay,
+        words: Words,
+    ) -> Result<(), BoardError> {
+        let (_file, folder) =
+            (Firmware::place(overlay.file_name, &swapped(words))?, self.overlay_folder(region));
+        fs::create_dir(&folder).map_err(NodeError::at(&folder))?;
+        machine::write(&folder.join("dtbo"), overlay.tree)?;
+        // The write succeeds whatever happens.
+        if machine::read(&folder.join("status"))? != "applied" {
+            let why = "the kernel did not apply the overlay; another may hold the region, and dmesg says more";
+            return Err(BoardError::Failed(why.to_owned()));
+        }
+        self.check_state()
+    }
+
+    fn check_state(&self) -> Result<(), BoardError> {
+        match machine::read(&self.folder.join("state"))?.as_str() {
+            "operating" => Ok(()),
+            state => Err(BoardError::Failed(format!("the FPGA manager's state is {state:?}"))),
+        }
+    }
+
+    fn overlay_folder(&self, region: usize) -> PathBuf {
+        machine::path(OVERLAYS).join(format!("almacl-{}-{region}", self.name()))
+    }
+}
+
+/// Both families want what Bootgen makes: no header, and each word's bytes reversed. For a partial
+/// image the kernel does not check that.
+fn swapped(words: Words) -> Vec<u8> {
+    words.values().flat_map(u32::to_le_bytes).collect()
+}
+
+impl Firmware {
+    fn place(name: &str, bytes: &[u8]) -> Result<Self, BoardError> {
+        let folder = machine::path("/lib/firmware").join(FIRMWARE_FOLDER);
+        fs::create_dir_all(&folder).map_err(NodeError::at(&folder))?;
+        let path = folder.join(name);
+        files::replace(&path, bytes).map_err(|error| BoardError::Failed(error.to_string()))?;
+        Ok(Self(path))
+    }
+}
+
+impl Drop for Firmware {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}

@@ -1,0 +1,178 @@
+//! Zynq and ZynqMP parts, whose accelerators share the processor's memory.
+
+mod manager;
+mod pool;
+mod port;
+
+use bitstream_db::formats::bit::Bit;
+use bitstream_db::formats::overlay::Overlay;
+use manager::Manager;
+use parking_lot::Mutex;
+use pool::Pool;
+use port::Port;
+
+use super::card::Found;
+use super::card::interrupts::Bell;
+use super::card::windows::Windows;
+use super::card::{bad_image, machine};
+use super::{
+    Board, BoardError, BoardInfo, CardLock, InterruptHandler, Mappable, Options, Sensors,
+    SpecError, Window,
+};
+
+/// A pool may belong to a camera or a radio, so none is taken unless it is named, or has this name.
+const POOL: &str = "almacl";
+const NO_BUILD: &str = "none";
+const DECOUPLER_STRIDE: u64 = 0x1_0000;
+
+pub struct SocBoard {
+    info: BoardInfo,
+    manager: Manager,
+    pool: Pool,
+    windows: Windows,
+    is_partial: bool,
+    decoupler: Option<u64>,
+    lock: CardLock,
+    bell: Bell,
+    /// For each region.
+    ports: Vec<Mutex<Option<Port>>>,
+}
+
+pub(super) fn discover() -> Vec<Found> {
+    let found = |card| Found { line: format!("soc,manager={card},shell=NAME"), card };
+    Manager::all().iter().map(Manager::name).map(found).collect()
+}
+
+impl SocBoard {
+    pub fn open(options: &mut Options) -> Result<Self, SpecError> {
+        let (shell, shell_build) = (options.text("shell")?, options.text("build")?);
+        let (wanted, pool) =
+            (options.text("manager")?, options.text("pool")?.unwrap_or(POOL.to_owned()));
+        let regions = options.number("regions", 1..=8)?;
+        let (windows, decoupler) = (Windows::take_from(options)?, options.address("decoupler")?);
+        let shell = SpecError::need("shell", shell)?;
+        // A partial image fits one build, so those go together.
+        let is_partial = regions.is_some();
+        let shell_build =
+            SpecError::need("build", shell_build.or((!is_partial).then(|| NO_BUILD.to_owned())))?;
+
+        let absent = |what: String| SpecError::Unavailable(format!("this machine has no {what}"));
+        let manager = Manager::all()
+            .into_iter()
+            .find(|it| wanted.as_ref().is_none_or(|name| *name == it.name()));
+        let manager =
+            manager.ok_or_else(|| absent("such FPGA manager of a Zynq or ZynqMP".to_owned()))?;
+        let folder = pool::all().into_iter().find(|folder| machine::name_of(folder) == pool);
+        let pool =
+            Pool::open(folder.ok_or_else(|| absent(format!("u-dma-buf pool named {pool}")))?)?;
+        let regions = regions.unwrap_or(1) as usize;
+        let info = BoardInfo {
+            name: format!("{shell} as {}", manager.name()),
+            shell,
+            shell_build,
+            regions,
+            memory: pool.addresses.clone(),
+            load_keeps_memory: true,
+            address_bits: if manager.is_64_bit { 64 } else { 32 },
+            clock_mhz: 100,
+        };
+        Ok(Self {
+            info,
+            lock: CardLock::new(&manager.name()),
+            // Where each family's first port into the fabric is.
+            windows: windows.or_at(if manager.is_64_bit { 0xA000_0000 } else { 0x4000_0000 }),
+            manager,
+            pool,
+            is_partial,
+            decoupler,
+            bell: Bell::default(),
+            ports: (0..regions).map(|_| Mutex::default()).collect(),
+        })
+    }
+
+    /// Mapping touches nothing, so it may come before a load, to stop what an earlier process left.
+    fn with<T>(
+        &self,
+        region: usize,
+        body: impl FnOnce(&mut Port) -> Result<T, BoardError>,
+    ) -> Result<T, BoardError> {
+        let mut slot = self.ports.get(region).ok_or(BoardError::Lost)?.lock();
+        match &mut *slot {
+            Some(port) => body(port),
+            None => body(slot.insert(Port::open(self.windows.start(region), self.windows.size)?)),
+        }
+    }
+
+    fn decouple(&self, region: usize, is_fenced: bool) -> Result<(), BoardError> {
+        let Some(first) = self.decoupler else { return Ok(()) };
+        let port = Port::open(first + region as u64 * DECOUPLER_STRIDE, 4)?;
+        port.registers.write(0, &[is_fenced.into()])?;
+        port.registers.status(0).map(drop)
+    }
+}
+
+impl Board for SocBoard {
+    fn info(&self) -> &BoardInfo {
+        &self.info
+    }
+
+    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+        self.pool.read(address, bytes)
+    }
+
+    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+        self.pool.write(address, bytes)
+    }
+
+    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
+        self.with(region, |port| port.registers.read(offset, words))
+    }
+
+    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
+        self.with(region, |port| port.registers.write(offset, words))
+    }
+
+    fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {
+        let (overlay, rest) = Overlay::split(file).map_err(bad_image)?;
+        let words = Bit::parse(rest).map_err(bad_image)?.words;
+        // Its UIO device may go with the overlay.
+        *self.ports.get(region).ok_or(BoardError::Lost)?.lock() = None;
+        self.manager.remove_overlay(region)?;
+        if let Some(overlay) = overlay {
+            self.manager.apply(region, &overlay, words)?;
+        } else {
+            self.decouple(region, true)?;
+            self.manager.load(words, self.is_partial)?;
+            self.decouple(region, false)?;
+        }
+        self.with(region, |port| Ok(self.windows.loaded(port.listen(&self.bell))))
+    }
+
+    fn on_interrupt(&self, handler: InterruptHandler) {
+        let _ = self.bell.set(handler);
+    }
+
+    fn lock(&self) -> Option<&CardLock> {
+        Some(&self.lock)
+    }
+
+    fn mappable(&self) -> Option<&dyn Mappable> {
+        Some(&self.pool)
+    }
+
+    fn sensors(&self) -> Sensors {
+        // The channels' names differ between the families, and between kernels.
+        let celsius = machine::list(&machine::path("/sys/bus/iio/devices"), "iio:")
+            .iter()
+            .find_map(|device| {
+                let name = machine::read(&device.join("name")).ok()?;
+                let raw = machine::list(device, "in_temp")
+                    .iter()
+                    .find_map(|file| Some(machine::name_of(file).strip_suffix("_raw")?.to_owned()));
+                let channel = raw.filter(|_| name.contains("xadc") || name.contains("ams"))?;
+                let read = |part| machine::read_measure(&device.join(format!("{channel}_{part}")));
+                Some((read("raw")? + read("offset")?) * read("scale")? / 1e3)
+            });
+        Sensors { celsius, watts: None }
+    }
+}

@@ -1,0 +1,236 @@
+//! Alveo cards, and Vitis's hardware emulation, through XRT.
+
+mod api;
+mod session;
+
+use std::env;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Once, Weak};
+use std::time::Duration;
+
+use api::{Description, Device, Xrt};
+use bitstream_db::ANY_SHELL_BUILD;
+use bitstream_db::formats::xclbin::{Instance, Xclbin, shell_name};
+use parking_lot::Mutex;
+use session::Session;
+
+use super::card::{Found, bad_image, check_shell, machine};
+use super::{
+    Allocator, Board, BoardError, BoardInfo, CardLock, Options, Sensors, SpecError, Timeouts,
+    Window,
+};
+use crate::guest;
+
+/// In the region's offsets, each instance's window has this many bits to itself.
+const INSTANCE_BITS: u32 = 32;
+/// For a card with only HBM, which reports no size.
+const UNSTATED_MEMORY: u64 = 8 << 30;
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+type Shared = Mutex<Option<Session>>;
+
+static SESSIONS: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+static HAS_EXITED: AtomicBool = AtomicBool::new(false);
+
+pub struct XrtBoard {
+    info: BoardInfo,
+    xrt: Xrt,
+    pci_address: String,
+    /// `None` under emulation.
+    lock: Option<CardLock>,
+    session: Arc<Shared>,
+}
+
+pub(super) fn discover() -> Vec<Found> {
+    let Ok(xrt) = Xrt::open(None, is_emulated()) else { return Vec::new() };
+    // One that does not answer is listed too, so that opening it says why.
+    let found = |index| Found {
+        card: xrt
+            .device(index)
+            .and_then(|it| it.describe())
+            .map(|it| it.pci_address)
+            .unwrap_or_default(),
+        line: format!("xrt,index={index}"),
+    };
+    (0..xrt.cards()).map(found).collect()
+}
+
+/// By its address, since indices change when a card comes or goes.
+fn find(xrt: &Xrt, pci_address: &str) -> Option<(Device, Description)> {
+    (0..xrt.cards()).find_map(|index| {
+        let device = xrt.device(index).ok()?;
+        let card = device.describe().ok()?;
+        machine::is_same_slot(pci_address, &card.pci_address).then_some((device, card))
+    })
+}
+
+fn is_emulated() -> bool {
+    env::var_os("XCL_EMULATION_MODE").is_some_and(|mode| mode == "hw_emu")
+}
+
+impl XrtBoard {
+    pub fn open(options: &mut Options) -> Result<Self, SpecError> {
+        let (index, wanted) = (options.number("index", 0..=255)?, options.text("pci")?);
+        let library = options.path("library")?;
+        let memory = options.size("memory", 4096..=1 << 40)?;
+        let is_emulated = is_emulated();
+        let xrt = Xrt::open(library, is_emulated).map_err(SpecError::Unavailable)?;
+
+        let cards = xrt.cards();
+        let card = match (wanted, index.unwrap_or(0) as u32) {
+            (Some(wanted), _) => find(&xrt, &wanted).map(|(_, card)| card),
+            (None, index) if index < cards => Some(xrt.device(index)?.describe()?),
+            _ => None,
+        };
+        let card = card.ok_or_else(|| {
+            SpecError::Unavailable(format!("it is not among the {cards} cards that XRT finds"))
+        })?;
+        let stated = Some(card.memory_size).filter(|&size| size > 0);
+        let info = BoardInfo {
+            name: format!("{}{}", card.vbnv, if is_emulated { " (emulated)" } else { "" }),
+            shell: shell_name(&card.vbnv, is_emulated),
+            // XRT compares the interface's id itself.
+            shell_build: ANY_SHELL_BUILD.to_owned(),
+            regions: 1,
+            memory: 0..memory.or(stated).unwrap_or(UNSTATED_MEMORY),
+            load_keeps_memory: false,
+            address_bits: 64,
+            clock_mhz: 300,
+        };
+        let session = Arc::default();
+        SESSIONS.lock().push(Arc::downgrade(&session));
+        // Each process has an emulator of its own.
+        let lock = (!is_emulated).then(|| CardLock::new(&card.pci_address));
+        Ok(Self { info, xrt, pci_address: card.pci_address, lock, session })
+    }
+
+    fn connect(&self) -> Result<(Device, Description), BoardError> {
+        find(&self.xrt, &self.pci_address).ok_or(BoardError::Lost)
+    }
+
+    fn with<T>(
+        &self,
+        body: impl FnOnce(&mut Session) -> Result<T, BoardError>,
+    ) -> Result<T, BoardError> {
+        body(self.session.lock().as_mut().ok_or(BoardError::Lost)?)
+    }
+}
+
+impl Board for XrtBoard {
+    fn info(&self) -> &BoardInfo {
+        &self.info
+    }
+
+    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+        self.with(|session| {
+            let (buffer, offset) = session.buffer(address, bytes.len())?;
+            buffer.read(offset, bytes)
+        })
+    }
+
+    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+        self.with(|session| {
+            let (buffer, offset) = session.buffer(address, bytes.len())?;
+            buffer.write(offset, bytes)
+        })
+    }
+
+    fn read_window(&self, _: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
+        self.with(|session| {
+            let index =
+                session.context((offset >> INSTANCE_BITS) as usize, offset as u32, words.len())?;
+            for (word, offset) in words.iter_mut().zip((offset..).step_by(4)) {
+                *word = session.device().read(index, offset as u32)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn write_window(&self, _: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
+        self.with(|session| {
+            let index =
+                session.context((offset >> INSTANCE_BITS) as usize, offset as u32, words.len())?;
+            let mut words = words.iter().zip((offset..).step_by(4));
+            words.try_for_each(|(&word, offset)| session.device().write(index, offset as u32, word))
+        })
+    }
+
+    fn load(&self, _: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {
+        let image = Xclbin::parse(file).map_err(bad_image)?;
+        if image.is_software_emulation {
+            return Err(bad_image("it is for software emulation, which has no registers"));
+        }
+        check_shell(&self.info.shell, image.shell.as_deref())?;
+        let window = |(instance, number): (&Instance, u64)| Window {
+            name: Some(instance.name.clone()),
+            offset: number << INSTANCE_BITS,
+            banks: instance.banks.clone(),
+            ..Window::new(instance.window_size)
+        };
+        let windows = image.instances.iter().zip(0..).map(window).collect();
+
+        let mut session = self.session.lock();
+        // XRT refuses a load while a context or a buffer is live.
+        *session = None;
+        if HAS_EXITED.load(SeqCst) {
+            return Err(BoardError::Lost);
+        }
+        *session = Some(Session::load(self.connect()?.0, file, image)?);
+        Ok(windows)
+    }
+
+    fn lock(&self) -> Option<&CardLock> {
+        self.lock.as_ref()
+    }
+
+    fn allocator(&self) -> Option<&dyn Allocator> {
+        Some(self)
+    }
+
+    fn sensors(&self) -> Sensors {
+        let card = machine::path("/sys/bus/pci/devices").join(&self.pci_address);
+        let controller = machine::list(&card, "xmc.").pop();
+        let read = |name| machine::read_measure(&controller.as_ref()?.join(name));
+        let on_chip = || Some(self.connect().ok()?.1.temperature as f64);
+        Sensors {
+            // What is absent reads as 0 or as all ones.
+            celsius: read("xmc_fpga_temp")
+                .or_else(on_chip)
+                .filter(|degrees| (1.0..200.0).contains(degrees)),
+            watts: read("xmc_power").map(|microwatts| microwatts / 1e6),
+        }
+    }
+
+    fn timeouts(&self) -> Timeouts {
+        if self.lock.is_none() { Timeouts::SIMULATED } else { Timeouts::USUAL }
+    }
+}
+
+impl Allocator for XrtBoard {
+    fn reserve(&self, bank: usize, size: u64) -> Result<Option<u64>, BoardError> {
+        static HOOK: Once = Once::new();
+        let address = self.with(|session| session.reserve(bank, size))?;
+        // Only now has XRT registered all of its own teardown, which this must precede.
+        HOOK.call_once(|| api::at_exit(close_sessions));
+        Ok(address)
+    }
+
+    fn release(&self, address: u64) {
+        if let Some(session) = self.session.lock().as_mut() {
+            session.release(address);
+        }
+    }
+}
+
+/// A buffer that is live at exit crashes XRT's teardown.
+extern "C" fn close_sessions() {
+    if guest::is_orphan() {
+        return;
+    }
+    guest::note_exit();
+    HAS_EXITED.store(true, SeqCst);
+    for shared in SESSIONS.lock().iter().filter_map(Weak::upgrade) {
+        drop(shared.try_lock_for(EXIT_PATIENCE).and_then(|mut session| session.take()));
+    }
+}

@@ -1,0 +1,84 @@
+"""Stands in for the vendors' tools. Usage: vendor_tools.py TOOL ARGUMENT...
+
+Vivado's scripts run under tclsh, where its commands do nothing but check and write files. That finds
+mistakes in Tcl, and none in how Vivado is used.
+"""
+
+import os
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+VIVADO = r"""
+proc unknown {args} { return object }
+proc get_property {args} { expr {[info exists ::env(SLACK)] ? $::env(SLACK) : 0.1} }
+proc need {args} { foreach file $args { if {![file exists $file]} { error "no file $file" } } }
+proc read_verilog {option files} { need {*}$files }
+foreach reader {open_checkpoint read_checkpoint} { proc $reader {args} { need [lindex $args end] } }
+foreach writer {write_checkpoint write_bitstream} {
+  proc $writer {args} { file copy -force [file dirname $::env(CALLS)]/bit [lindex $args end] }
+}
+proc package_xo {args} { need kernel.xml; close [open almaif.xo w] }
+set argv [lassign $argv script]
+source $script
+"""
+BIT = bytes.fromhex("00090ff00ff00ff00ff0000001 6200037a3100 6500000008 ffffffff aa995566")
+
+
+def xclbin(is_emulated, count):
+    xml = Path("kernel.xml").read_text().replace("0x100000", os.environ.get("RANGE", "0x100000"))
+    ips = (struct.pack("<I12x64s", 1, b"almaif:almaif_%d" % (n + 1)) for n in range(count))
+    layout, start = struct.pack("<Q", count) + b"".join(ips), 456 + 80
+    table = struct.pack("<I20xQQ", 8, start, len(layout))
+    table += struct.pack("<I20xQQ", 2, start + len(layout), len(xml))
+    fields = [
+        start + len(layout) + len(xml),
+        4 * is_emulated,
+        b"xilinx_u280_gen3x16_xdma_1_202211_1",
+    ]
+    header = struct.pack("<304sQ20xH18x64s32xQ", b"xclbin2", *fields, 2)
+    return header + table + layout + xml.encode()
+
+
+def main(tool, *arguments):
+    calls = Path(os.environ["CALLS"])
+    calls.write_text(calls.read_text() + " ".join([tool, *arguments]) + "\n")
+
+    def after(option):
+        return arguments[arguments.index(option) + 1]
+
+    if tool == "vivado":
+        calls.with_name("bit").write_bytes(BIT)
+        calls.with_name("vivado.tcl").write_text(VIVADO)
+        command = ["tclsh", calls.with_name("vivado.tcl"), after("-source"), *arguments[5:]]
+        sys.exit(subprocess.run(command, check=False).returncode)
+    elif tool == "v++":
+        assert Path(arguments[-1]).exists()
+        count = int(after("--connectivity.nk").removeprefix("almaif:"))
+        Path(after("--output")).write_bytes(xclbin(after("--target") == "hw_emu", count))
+    elif tool == "aws_build_dcp_from_cl.py":
+        home = Path(os.environ["CL_DIR"])
+        assert home.name == after("--cl") and (home / "design/cl_id_defines.vh").exists()
+        (home / f"build/checkpoints/{after('--tag')}.Developer_CL.tar").touch()
+        if "SLACK" in os.environ:
+            (home / "build/checkpoints/post_route.VIOLATED.dcp").touch()
+    elif tool == "aws":
+        answers = {
+            "create-fpga-image": "afi-1\tagfi-" + "0" * 17,
+            "describe-fpga-images": "available",
+        }
+        print(answers.get(arguments[1], ""))
+    elif "-rtl" in arguments:
+        Path("image").mkdir()
+        Path("image/kernel_system.qip").touch()
+    else:
+        lines = Path("image/kernel_system.qip").read_text().splitlines()
+        assert all(Path("image", line.split()[-1]).exists() for line in lines)
+        assert lines[-1].endswith("kernel_system.sv")
+        source = '.section .acl.board\n.ascii "a10gx"\n.section .acl.fpga.bin\n.byte 1\n'
+        subprocess.run(["as", "-o", after("-o")], input=source, text=True, check=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,40 @@
+// The ports of F2's custom logic that cl_almaif uses, by their names in the HDK.
+input logic clk_main_a0, rst_main_n,
+output logic [31:0] cl_sh_id0, cl_sh_id1, cl_sh_status0, cl_sh_status1, cl_sh_status2, cl_sh_ddr_stat_rdata,
+output logic [15:0] cl_sh_status_vled,
+output logic cl_sh_dma_wr_full, cl_sh_dma_rd_full, tdo, RST_DIMM_N, cl_sh_ddr_stat_ack,
+input logic [7:0] sh_cl_ddr_stat_addr,
+input logic [31:0] sh_cl_ddr_stat_wdata,
+input logic sh_cl_ddr_stat_wr, sh_cl_ddr_stat_rd,
+output logic [7:0] cl_sh_ddr_stat_int, PCIE_EP_TXP, PCIE_EP_TXN, PCIE_RP_TXP, PCIE_RP_TXN,
+output logic [21:0] hbm_apb_paddr_0, hbm_apb_paddr_1,
+output logic [2:0] hbm_apb_pprot_0, hbm_apb_pprot_1,
+output logic [3:0] hbm_apb_pstrb_0, hbm_apb_pstrb_1,
+output logic [31:0] hbm_apb_pwdata_0, hbm_apb_pwdata_1, hbm_apb_prdata_0, hbm_apb_prdata_1,
+output logic hbm_apb_psel_0, hbm_apb_penable_0, hbm_apb_pwrite_0, hbm_apb_pready_0, hbm_apb_pslverr_0,
+output logic hbm_apb_psel_1, hbm_apb_penable_1, hbm_apb_pwrite_1, hbm_apb_pready_1, hbm_apb_pslverr_1,
+output logic PCIE_RP_PERSTN,
+
+// verilator lint_off UNUSEDSIGNAL
+input logic [31:0] ocl_cl_awaddr, ocl_cl_araddr,
+input logic [63:0] sh_cl_dma_pcis_awaddr, sh_cl_dma_pcis_araddr,
+// verilator lint_on UNUSEDSIGNAL
+
+input logic ocl_cl_awvalid, ocl_cl_wvalid, ocl_cl_bready, ocl_cl_arvalid, ocl_cl_rready,
+output logic cl_ocl_awready, cl_ocl_wready, cl_ocl_bvalid, cl_ocl_arready, cl_ocl_rvalid,
+input logic [31:0] ocl_cl_wdata,
+input logic [3:0] ocl_cl_wstrb,
+output logic [31:0] cl_ocl_rdata,
+output logic [1:0] cl_ocl_bresp, cl_ocl_rresp, cl_sh_dma_pcis_bresp, cl_sh_dma_pcis_rresp,
+
+input logic sh_cl_dma_pcis_awvalid, sh_cl_dma_pcis_wvalid, sh_cl_dma_pcis_wlast, sh_cl_dma_pcis_bready,
+input logic sh_cl_dma_pcis_arvalid, sh_cl_dma_pcis_rready,
+output logic cl_sh_dma_pcis_awready, cl_sh_dma_pcis_wready, cl_sh_dma_pcis_bvalid, cl_sh_dma_pcis_arready,
+output logic cl_sh_dma_pcis_rvalid, cl_sh_dma_pcis_rlast,
+input logic [15:0] sh_cl_dma_pcis_awid, sh_cl_dma_pcis_arid,
+output logic [15:0] cl_sh_dma_pcis_bid, cl_sh_dma_pcis_rid,
+input logic [7:0] sh_cl_dma_pcis_awlen, sh_cl_dma_pcis_arlen,
+input logic [63:0] sh_cl_dma_pcis_wstrb,
+input logic [511:0] sh_cl_dma_pcis_wdata,
+output logic [511:0] cl_sh_dma_pcis_rdata,
+output logic [63:0] cl_sh_dma_pcis_ruser

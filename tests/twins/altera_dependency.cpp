@@ -1,0 +1,1 @@
+extern "C" __attribute__((visibility("default"))) int board_support_dependency() { return 1; }
