@@ -34,7 +34,8 @@ run_for() {
   export CARGO_TARGET_DIR=$tools/build CARGO_ENCODED_RUSTFLAGS=--sysroot=$tools/usr
   local tests=(cargo test --locked --target "$1" --test system)
   "${tests[@]}" --no-run
-  tests+=(-- cards::soc formats::)
+  # Under qemu, ext4's folder offsets overflow the 32-bit loader's readdir. Those of tmpfs do not.
+  tests=(env TMPDIR=/dev/shm "${tests[@]}" -- cards::soc formats::)
   if [[ -e /proc/sys/fs/binfmt_misc/qemu-$3 ]]; then
     "${tests[@]}"
     return

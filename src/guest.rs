@@ -85,8 +85,12 @@ pub fn note_exit() {
     }
 }
 
-fn is_paused() -> bool {
+pub fn is_exiting() -> bool {
     IS_EXITING.load(SeqCst)
+}
+
+fn is_paused() -> bool {
+    is_exiting()
         && WAITING.load(SeqCst) == 0
         && EXIT_BEGAN.get().is_some_and(|began| began.elapsed() < EXIT_PAUSE)
 }

@@ -174,7 +174,8 @@ impl Floor {
     }
 
     fn lose_board(&mut self, fault: &Fault) {
-        if self.regions.iter().any(|region| region.stamp.is_some()) {
+        // At exit a vendor's library may be gone before we are.
+        if self.regions.iter().any(|region| region.stamp.is_some()) && !crate::guest::is_exiting() {
             log::warn!("board {}: {fault}; the buffers on it are lost", self.site.number);
         }
         let mut rings = Vec::new();

@@ -1,5 +1,6 @@
-"""The vendors' flows. Their top levels are linted and simulated between stand-ins for their platforms.
-No vendor tool runs here: `almacl build` drives scripts that only leave a file of the right format."""
+"""The vendors' flows. Their top levels are linted and simulated between stand-ins for their
+platforms. No vendor tool runs here: `almacl build` drives scripts that only leave a file of the
+right format."""
 
 import json
 import random
@@ -18,7 +19,7 @@ PLATFORMS = ROOT / "tests/rtl/platforms"
 U280 = "xilinx_u280_gen3x16_xdma_1"
 HIGH = 0x80_0000_0000
 REGISTERS, MEMORY, FENCES, INTERRUPTS = range(4)
-# By shell: the stand-in, the top level, and the first window's address for the host and for the region.
+# By shell: the stand-in, the top level, and the first window's address for host and region.
 TOPS = {
     U280: ("vitis", "almaif_vitis", 0, HIGH),
     "xdma-u200": ("xdma", "almaif_xdma_top", 0x20_0000, HIGH),
@@ -98,7 +99,7 @@ def test_top_level_is_lint_clean_and_adds(almacl, tmp_path, stack, shell):
 
 @pytest.fixture
 def vendor(run, almacl, tmp_path):
-    """Puts tests/python/vendor_tools.py in PATH under each tool's name. Returns the calls so far."""
+    """Puts vendor_tools.py in PATH under each tool's name. Returns the calls so far."""
     script, folder = Path(__file__).with_name("vendor_tools.py"), tmp_path / "tools"
     scripts = folder / "build/scripts"
     scripts.mkdir(parents=True)

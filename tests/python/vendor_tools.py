@@ -1,7 +1,7 @@
 """Stands in for the vendors' tools. Usage: vendor_tools.py TOOL ARGUMENT...
 
-Vivado's scripts run under tclsh, where its commands do nothing but check and write files. That finds
-mistakes in Tcl, and none in how Vivado is used.
+Vivado's scripts run under tclsh, where its commands do nothing but check and write files. That
+finds mistakes in Tcl, and none in how Vivado is used.
 """
 
 import os
