@@ -17,12 +17,14 @@ demo: setup-demo build
 test: lint
 	cargo build --locked
 	cargo test --locked
+	cargo test --locked -p almacl --lib --features shuttle interleavings
 	$(TOOLS)/python -m pytest -q
 
 test-arm:
 	scripts/test-arm.sh
 
 bench: setup-bench build
+	$(TOOLS)/python benches/runtime.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/database.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/hardware.py $(BUILD)
 
@@ -31,6 +33,8 @@ lint: setup-test
 	cargo fmt --all --check
 	rustfmt --edition 2024 --check src/kernels/builtin/*.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked -p almacl --all-targets --features shuttle -- -D warnings
+	$(CC) -std=gnu17 -Wall -Wextra -Werror -fsyntax-only benches/host.c
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
 	$(TOOLS)/mypy examples/python benches almaif-rtl/starter/model.py

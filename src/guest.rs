@@ -8,10 +8,12 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+
+use crate::sync::thread::{Builder, JoinHandle};
 
 /// The longest that work stands still for an exit that does not finish.
 const EXIT_PAUSE: Duration = Duration::from_secs(2);
@@ -46,7 +48,7 @@ pub fn spawn<T: Send + 'static>(
     }
     // A new thread inherits the mask, so there is no moment at which it is open.
     let before = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    let spawned = thread::Builder::new().name(format!("almacl-{name}")).spawn(body);
+    let spawned = Builder::new().name(format!("almacl-{name}")).spawn(body);
     before.thread_set_mask()?;
     spawned
 }

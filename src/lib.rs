@@ -16,6 +16,7 @@ pub mod kernels;
 pub mod library;
 mod logging;
 mod runtime;
+mod sync;
 mod trace;
 pub mod wire;
 

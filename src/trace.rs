@@ -45,6 +45,10 @@ pub fn start(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+pub fn is_on() -> bool {
+    TRACE.get().is_some()
+}
+
 /// Records one complete event. `arguments` is called only when tracing is on.
 pub fn record(
     board: usize,

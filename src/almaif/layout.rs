@@ -10,7 +10,7 @@ use crate::wire::{Record, queue};
 /// Data memory, after the firmware's constants: printf scratch and the seal, then a cell for each packet in
 /// flight, holding its record and arguments. The rest is free for buffers.
 const PRINTF_SIZE: u64 = 64;
-const CELL_SIZE: u64 = 128;
+pub(super) const CELL_SIZE: u64 = 128;
 const FIRST_CELL: u64 = register::FIRMWARE_CONSTANTS_SIZE + PRINTF_SIZE;
 pub const ARGUMENTS_SIZE: u64 = CELL_SIZE - Record::SIZE;
 /// More packets in flight gain nothing, and lengthen the drain before a load.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use error::AlmaifError;
 pub use layout::ARGUMENTS_SIZE;
-use layout::Layout;
+use layout::{CELL_SIZE, Layout};
 pub use port::Port;
 
 use crate::boards::{Board, BoardError, Window};
@@ -27,6 +27,13 @@ pub enum Argument {
         value: u64,
         size: usize,
     },
+}
+
+/// A blank record, and a packet's arguments after it, as one accelerator takes them.
+#[derive(Clone)]
+pub struct Arguments {
+    words: [u32; CELL_SIZE as usize / 4],
+    count: usize,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -46,6 +53,8 @@ pub struct Accelerator {
     submitted: u32,
     completed: u32,
     released: u32,
+    /// The last poll found its packet running.
+    is_waiting: bool,
     /// Firmware may count packets in 32 bits or in 64, and unless the ring's length is a power of
     /// two, those disagree on the slot after a wrap. So the ring is cleared before there is one.
     clear_at: u32,
@@ -82,6 +91,7 @@ impl Accelerator {
             submitted: 0,
             completed: 0,
             released: 0,
+            is_waiting: false,
             clear_at: u32::MAX,
         };
         accelerator.clear_ring_and_run()?;
@@ -126,12 +136,43 @@ impl Accelerator {
             self.reset()?;
             self.clear_ring_and_run()?;
         }
-        // An accelerator may mark a packet invalid after completing it, which would erase a new one.
-        if self.submitted - self.released == self.layout.depth && self.released < self.completed {
+        // While completions keep coming they free the slots, and a read would be wasted.
+        let is_waiting = self.is_waiting || self.completed == self.submitted;
+        if is_waiting
+            && self.submitted - self.released == self.layout.depth
+            && self.released < self.completed
+        {
             let [first_word] = self.read(self.layout.packet(self.released))?;
             self.released += u32::from(header::is_invalid(first_word));
         }
         Ok(self.submitted - self.released < self.layout.depth)
+    }
+
+    pub fn encode(
+        &self,
+        arguments: impl IntoIterator<Item = Argument>,
+    ) -> Result<Arguments, AlmaifError> {
+        let mut cell = Arguments { words: [0; _], count: Record::WORDS };
+        cell.words[..Record::WORDS].copy_from_slice(&self.layout.blank_record().encode());
+        for argument in arguments {
+            let (value, size) = match argument {
+                Argument::Scalar { value, size } => (value, size),
+                Argument::Pointer(address) if self.can_point_at(address) => {
+                    (address, self.layout.pointer_size)
+                }
+                Argument::Pointer(address) => return Err(AlmaifError::Pointer(address)),
+            };
+            cell.words
+                .iter_mut()
+                .skip(cell.count)
+                .zip(wire::split(value))
+                .for_each(|(word, half)| *word = half);
+            cell.count += size / 4;
+        }
+        match 4 * cell.count as u64 - Record::SIZE {
+            ..=ARGUMENTS_SIZE => Ok(cell),
+            size => Err(AlmaifError::Arguments { size, limit: ARGUMENTS_SIZE }),
+        }
     }
 
     /// Submits a launch, or a slice of one. There must be room.
@@ -140,23 +181,8 @@ impl Accelerator {
         kernel: u64,
         grid: Grid,
         slice: Option<Range<u32>>,
-        arguments: &[Argument],
+        arguments: &Arguments,
     ) -> Result<(), AlmaifError> {
-        let mut cell = self.layout.blank_record().encode().to_vec();
-        for argument in arguments {
-            let (value, size) = match *argument {
-                Argument::Scalar { value, size } => (value, size),
-                Argument::Pointer(address) if self.can_point_at(address) => {
-                    (address, self.layout.pointer_size)
-                }
-                Argument::Pointer(address) => return Err(AlmaifError::Pointer(address)),
-            };
-            wire::push_argument(&mut cell, value, size);
-        }
-        let size = 4 * cell.len() as u64 - Record::SIZE;
-        if size > ARGUMENTS_SIZE {
-            return Err(AlmaifError::Arguments { size, limit: ARGUMENTS_SIZE });
-        }
         let record = self.layout.cell(self.submitted);
         let packet = Dispatch {
             dimensions: if grid.height > 1 { 2 } else { 1 },
@@ -170,20 +196,25 @@ impl Accelerator {
 
         // The slot's header stays invalid until all that it stands for is in place.
         let slot = self.layout.packet(self.submitted);
-        self.port.write(self.layout.offset_of(record), &cell)?;
-        self.port.write(slot + 4, &packet[1..])?;
-        self.port.write(slot, &packet[..1])?;
         self.submitted += 1;
-        Ok(self.port.write(self.layout.queue + queue::WRITE_INDEX, &[self.submitted])?)
+        Ok(self.port.write_runs(&[
+            (self.layout.offset_of(record), &arguments.words[..arguments.count]),
+            (slot + 4, &packet[1..]),
+            (slot, &packet[..1]),
+            (self.layout.queue + queue::WRITE_INDEX, &[self.submitted]),
+        ])?)
     }
 
-    /// The outcome of the oldest packet whose outcome has not been returned, if it is done.
-    pub fn poll(&mut self) -> Result<Option<Completion>, AlmaifError> {
+    /// The outcome of the oldest packet whose outcome has not been returned, if it is done. That takes one
+    /// read, and more only for its cycles.
+    pub fn poll(&mut self, wants_cycles: bool) -> Result<Option<Completion>, AlmaifError> {
         if self.completed == self.submitted {
             return Ok(None);
         }
         let offset = self.layout.offset_of(self.layout.cell(self.completed));
-        let succeeded = match self.read(offset)? {
+        let word = self.read(offset)?;
+        self.is_waiting = word == [0];
+        let succeeded = match word {
             [0] => return Ok(None),
             [Record::SUCCESS] => true,
             [Record::FAILURE] => false,
@@ -196,7 +227,11 @@ impl Accelerator {
                 });
             }
         };
-        let record = Record::decode(&self.read(offset)?);
+        let record =
+            if wants_cycles { Record::decode(&self.read(offset)?) } else { Record::default() };
+        // Other firmware may mark a packet invalid after completing it, which would erase a new one. It
+        // has done so by the time that it completes the next.
+        self.released = self.released.max(self.completed + u32::from(self.takes_slices()));
         self.completed += 1;
         let cycles = record.finish.checked_sub(record.start).filter(|&cycles| cycles > 0);
         Ok(Some(Completion { succeeded, cycles }))

@@ -36,6 +36,10 @@ impl Port {
         self.board.write_window(self.region, self.start + offset, words)
     }
 
+    pub fn write_runs(&self, runs: &[(u64, &[u32])]) -> Result<(), BoardError> {
+        self.board.write_runs(self.region, self.start, runs)
+    }
+
     /// Stops the accelerator, whatever it is doing.
     pub fn reset(&self) -> Result<(), BoardError> {
         self.write(register::COMMAND, &[register::COMMAND_RESET])?;

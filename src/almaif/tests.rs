@@ -105,7 +105,7 @@ fn start(words: &Arc<Words>) -> Result<Accelerator, AlmaifError> {
 fn dispatch(accelerator: &mut Accelerator, pointer: u64) -> Result<(), AlmaifError> {
     assert!(accelerator.has_room()?);
     let arguments = [Argument::Pointer(pointer), Argument::Scalar { value: 120, size: 4 }];
-    accelerator.dispatch(29, Grid { width: 64, height: 2 }, None, &arguments)
+    accelerator.dispatch(29, Grid { width: 64, height: 2 }, None, &accelerator.encode(arguments)?)
 }
 
 #[test]
@@ -142,21 +142,27 @@ fn a_packet_gets_its_header_last_and_packed_arguments() {
 }
 
 #[test]
-fn only_the_completion_word_means_done_and_only_an_invalid_header_frees_the_slot() {
+fn only_the_completion_word_means_done_and_a_slot_is_not_reused_while_firmware_may_write_it() {
     let words = Words::new(&[]);
     let mut accelerator = start(&words).unwrap();
     (0..3).for_each(|_| dispatch(&mut accelerator, 0).unwrap());
     words.release(0);
     words.set(QUEUE + 48, 1);
-    assert_eq!((accelerator.poll().unwrap(), accelerator.has_room().unwrap()), (None, false));
+    assert_eq!((accelerator.poll(true).unwrap(), accelerator.has_room().unwrap()), (None, false));
     words.complete(0, 1);
     words.complete(1, 2);
     let outcomes =
-        [(); 3].map(|()| accelerator.poll().unwrap().map(|completion| completion.succeeded));
+        [(); 3].map(|()| accelerator.poll(true).unwrap().map(|completion| completion.succeeded));
     assert_eq!(outcomes, [Some(true), Some(false), None]);
     dispatch(&mut accelerator, 0).unwrap();
     assert!(!accelerator.has_room().unwrap());
-    words.release(1);
+
+    let words = Words::new(&[(0x320, 128)]);
+    let mut accelerator = start(&words).unwrap();
+    dispatch(&mut accelerator, 0).unwrap();
+    words.complete(0, 1);
+    assert!(accelerator.poll(true).unwrap().is_some() && !accelerator.has_room().unwrap());
+    words.release(0);
     assert!(accelerator.has_room().unwrap());
 }
 
@@ -170,7 +176,7 @@ fn the_ring_is_cleared_before_its_index_would_wrap() {
     assert!(!accelerator.has_room().unwrap());
     // 2^32 - 2 leaves 2 when divided by 3.
     words.complete(2, 1);
-    assert!(accelerator.poll().unwrap().is_some());
+    assert!(accelerator.poll(true).unwrap().is_some());
     words.writes.lock().clear();
     dispatch(&mut accelerator, 0).unwrap();
     let writes = words.writes.lock();
@@ -203,7 +209,7 @@ fn a_bad_reply_is_named() {
         assert!(matches!(dispatch(&mut accelerator, 1 << 32), Err(AlmaifError::Pointer(_))));
         dispatch(&mut accelerator, 0).unwrap();
         words.complete(0, word);
-        assert!(accelerator.poll().unwrap_err().to_string().contains(expected));
+        assert!(accelerator.poll(true).unwrap_err().to_string().contains(expected));
     }
 }
 

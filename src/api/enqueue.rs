@@ -80,7 +80,7 @@ impl Submission<'_> {
                 .map_err(|error| Error { code: cl::CL_INVALID_EVENT_WAIT_LIST, ..error })?;
             queue.context.check_same(&event.context, "an event of the wait list").map(|()| event)
         };
-        self.wait_list.unwrap_or_default().iter().map(find).collect()
+        self.wait_list.map_or(Ok(Vec::new()), |list| list.iter().map(find).collect())
     }
 
     /// A marker or a barrier. Without a wait list it waits for all that came before it.

@@ -206,14 +206,16 @@ pub(super) unsafe extern "C" fn enqueue_range(
             cl::CL_INVALID_WORK_DIMENSION,
             "a launch has 1 to 3 dimensions, not {dimensions}"
         );
-        let [offset, global, local] = [offset, global, local].map(|pointer| -> Vec<u64> {
+        let mut room = [[0; 3]; 3];
+        let [offset, global, local] = {
+            let [first, second, third] = &mut room;
             // SAFETY: the contract.
-            let sizes = unsafe { pointers::array(pointer, dimensions as usize) };
-            sizes.unwrap_or_default().iter().map(|&size| size as u64).collect()
-        });
-        check_local_size(&local, &global)?;
+            let given = |pointer| unsafe { pointers::array(pointer, dimensions as usize) };
+            [widen(given(offset), first), widen(given(global), second), widen(given(local), third)]
+        };
+        check_local_size(local, global)?;
         // Since OpenCL 2.1, a null global size is an empty launch.
-        kernel.launch(queue, if global.is_empty() { &[0] } else { &global }, &offset)
+        kernel.launch(queue, if global.is_empty() { &[0] } else { global }, offset)
     })
 }
 
@@ -229,6 +231,12 @@ pub(super) unsafe extern "C" fn enqueue_task(
     submission.call("clEnqueueTask", cl::CL_COMMAND_TASK, |queue| {
         handle::find::<Kernel>(kernel)?.launch(queue, &[1, 1], &[])
     })
+}
+
+fn widen<'a>(sizes: Option<&[usize]>, room: &'a mut [u64; 3]) -> &'a [u64] {
+    let sizes = sizes.unwrap_or_default();
+    room.iter_mut().zip(sizes).for_each(|(wide, &size)| *wide = size as u64);
+    &room[..sizes.len()]
 }
 
 /// The local size has no effect on a built-in kernel, but a wrong one is still a mistake.

@@ -4,6 +4,7 @@ mod altera;
 pub mod aws;
 mod card;
 pub mod discovery;
+mod pool;
 pub mod rtl;
 mod shared_memory;
 mod soc;
@@ -104,6 +105,17 @@ pub trait Board: Send + Sync {
     /// Writes words in rising order, and after all that was written before.
     fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError>;
 
+    /// Several such writes, in order. Their offsets count from `origin`.
+    fn write_runs(
+        &self,
+        region: usize,
+        origin: u64,
+        runs: &[(u64, &[u32])],
+    ) -> Result<(), BoardError> {
+        runs.iter()
+            .try_for_each(|(offset, words)| self.write_window(region, origin + offset, words))
+    }
+
     /// After a failure, the region holds nothing usable.
     fn load(&self, region: usize, image: &[u8]) -> Result<Vec<Window>, BoardError>;
 
@@ -133,8 +145,13 @@ pub trait Board: Send + Sync {
         Sensors::default()
     }
 
+    /// Whether a simulator is behind it, so that even a register takes long to reach.
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
     fn timeouts(&self) -> Timeouts {
-        Timeouts::USUAL
+        if self.is_simulated() { Timeouts::SIMULATED } else { Timeouts::USUAL }
     }
 
     /// The images that serve when no database is configured.

@@ -12,7 +12,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::{io, slice};
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
+
+use super::pool;
 
 pub(super) struct SharedMemory {
     map: MmapRaw,
@@ -30,6 +32,8 @@ impl SharedMemory {
     pub(super) fn zeroed(size: u64) -> io::Result<Self> {
         let size = usize::try_from(size).map_err(io::Error::other)?;
         let map = MmapOptions::new().len(size).no_reserve_swap().map_anon()?;
+        // Streams run quicker through large pages. A kernel without them only says so.
+        let _ = map.advise(Advice::HugePage);
         Ok(MmapRaw::from(map).into())
     }
 
@@ -56,15 +60,21 @@ impl SharedMemory {
     }
 
     pub(super) fn read(&self, offset: u64, bytes: &mut [u8]) -> Option<()> {
-        self.bytes(offset, bytes.len()).map(|source| bytes.copy_from_slice(source))
+        self.bytes(offset, bytes.len()).map(|source| pool::copy(bytes, source))
+    }
+
+    #[expect(clippy::mut_from_ref, reason = "the rule above says whose the bytes are")]
+    pub(super) fn bytes_mut(&self, offset: u64, length: usize) -> Option<&mut [u8]> {
+        let range = self.within(offset, length)?;
+        if self.written_end.load(Relaxed) < range.end {
+            self.written_end.fetch_max(range.end, Relaxed);
+        }
+        // SAFETY: the range is inside the mapping, and by the rule above it is the caller's alone.
+        Some(unsafe { slice::from_raw_parts_mut(self.map.as_mut_ptr().add(range.start), length) })
     }
 
     pub(super) fn write(&self, offset: u64, bytes: &[u8]) -> Option<()> {
-        let range = self.within(offset, bytes.len())?;
-        self.written_end.fetch_max(range.end, Relaxed);
-        // SAFETY: the range is inside the mapping, and by the rule above it is the caller's alone.
-        unsafe { self.map.as_mut_ptr().add(range.start).copy_from(bytes.as_ptr(), bytes.len()) };
-        Some(())
+        self.bytes_mut(offset, bytes.len()).map(|target| pool::copy(target, bytes))
     }
 
     /// A byte at a time, for uncached memory, where wider accesses must be aligned.
@@ -76,7 +86,7 @@ impl SharedMemory {
         Some(())
     }
 
-    /// Overwrites all that `write` has written with rubbish. No accelerator may be running.
+    /// Overwrites all that has been written with rubbish. No accelerator may be running.
     pub(super) fn scramble(&self) {
         // SAFETY: `written_end` is the end of a checked range, and nobody else uses the memory now.
         unsafe { self.map.as_mut_ptr().write_bytes(0xDB, self.written_end.swap(0, Relaxed)) };

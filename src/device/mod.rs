@@ -3,16 +3,16 @@
 mod block;
 mod fault;
 mod host_memory;
+mod ticket;
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
 pub use block::{Extent, Placement};
 pub use fault::{Fault, FaultKind};
 pub use host_memory::{ALIGNMENT, HostMemory, HostSpan};
+pub use ticket::{Ticket, TicketMap};
 
 use crate::kernels::{Kernel, Plan};
 
@@ -26,7 +26,10 @@ pub trait Device: Send + Sync {
     fn kernel(&self, name: &str) -> Result<Arc<Kernel>, Fault>;
 
     /// Refuses a launch that is past the limits of every image.
-    fn admit(&self, launch: &Launch) -> Result<(), Fault>;
+    fn admit(&self, kernel: Arc<Kernel>, plan: Plan<MemoryId>) -> Result<Launch, Fault>;
+
+    /// A hint that a kernel will be launched.
+    fn expect(&self, _kernel: &Arc<Kernel>) {}
 
     /// Makes the device ready for the calls below. Until then it has no thread.
     fn start(&self) -> Result<(), Fault>;
@@ -44,8 +47,24 @@ pub trait Device: Send + Sync {
     }
 
     /// Returns at once, and never calls the watcher itself. Commands that do not follow one another
-    /// may run in any order.
+    /// may run in any order. The command may lie unseen until the next `advance`.
     fn submit(&self, command: Command);
+
+    /// Lends the device this thread for a moment, on which it may call watchers. The caller holds none
+    /// of the locks that those take. Returns whether a command has ended.
+    fn advance(&self, caller: Caller) -> bool;
+
+    /// From now on a command's end is to be reported promptly, even without an `advance`.
+    fn attend(&self);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    /// An application's thread, which is likely to be back soon.
+    Enqueues,
+    /// The same, wanting to know what has ended.
+    Waits,
+    Driver,
 }
 
 #[derive(Clone, Debug)]
@@ -63,22 +82,27 @@ pub struct MemoryId(pub u64);
 
 pub struct Command {
     pub ticket: Ticket,
-    /// A command submitted earlier. This one takes effect after it, ends after it, and fails if it does.
+    /// A command whose watcher has yet to return from `ended`. This one takes effect after it, ends after it, and fails if it does.
     pub after: Option<Ticket>,
     pub work: Work,
+    /// Whether the watcher needs to know when it ran.
+    pub is_timed: bool,
     pub watcher: Box<dyn Watcher>,
 }
 
-/// Hears of a command's progress, on a thread of the device's that holds no lock.
+/// The time during which a command ran, if that is known.
+pub type Outcome = Result<Option<Range<Instant>>, Fault>;
+
+/// Hears of a command's progress. Until it returns, the device may stand still.
 pub trait Watcher: Send {
     fn started(&self) {}
-    /// Called exactly once, with the time during which the command ran.
-    fn ended(self: Box<Self>, outcome: Result<Range<Instant>, Fault>);
+    /// Called exactly once.
+    fn ended(self: Box<Self>, outcome: Outcome);
 }
 
 pub enum Work {
-    Transfer(Transfer),
-    Launch(Launch),
+    Transfer(Box<Transfer>),
+    Launch(Arc<Launch>),
 }
 
 pub enum Transfer {
@@ -126,28 +150,6 @@ pub struct View {
 pub struct Launch {
     pub kernel: Arc<Kernel>,
     pub plan: Plan<MemoryId>,
-}
-
-/// Names a command. It remembers a failure, since a follower may arrive after the command has ended.
-#[derive(Clone)]
-pub struct Ticket(Arc<(u64, AtomicBool)>);
-
-impl Ticket {
-    pub fn issue() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(Arc::new((NEXT.fetch_add(1, Relaxed), AtomicBool::new(false))))
-    }
-
-    /// Later tickets have higher numbers.
-    pub fn number(&self) -> u64 {
-        self.0.0
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.0.1.load(Relaxed)
-    }
-
-    pub fn mark_failed(&self) {
-        self.0.1.store(true, Relaxed);
-    }
+    /// Those of the device's images that can take it.
+    pub images: Arc<[usize]>,
 }

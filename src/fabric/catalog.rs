@@ -5,11 +5,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bitstream_db::{Blob, Fetched, Image, Limits, Served};
+use rustc_hash::FxHashMap;
 use serde_json::json;
+use smallvec::SmallVec;
 
 use crate::boards::Board;
-use crate::device::{Fault, FaultKind, Launch};
-use crate::kernels::{self, Description, Kernel, Operand, Shape};
+use crate::device::{Fault, FaultKind, MemoryId};
+use crate::kernels::{self, Description, Kernel, Operand, Plan, Shape};
 use crate::library::{Library, Selection, Source};
 
 /// An index into a catalog's images.
@@ -20,7 +22,7 @@ pub struct Catalog {
     /// The registry's kernels in its order, and then those that the databases describe.
     kernels: Vec<Arc<Kernel>>,
     /// By kernel name.
-    serving: HashMap<String, Offer>,
+    serving: FxHashMap<String, Offer>,
     /// By kernel name: what is wrong with its description.
     unusable: HashMap<String, String>,
 }
@@ -29,13 +31,15 @@ struct Offer {
     kernel: Arc<Kernel>,
     /// Each image that serves it, and the kernel's index in that image.
     images: Vec<(ImageId, usize)>,
+    /// Those that a launch within every limit gets.
+    likeliest: Arc<[ImageId]>,
 }
 
 impl Catalog {
     pub(super) fn open(board: &dyn Board, library: &Library) -> Result<Self, Fault> {
         let selection = library.select(board)?;
         let (mut serving, mut unusable, mut described) =
-            (HashMap::new(), HashMap::new(), Vec::new());
+            (FxHashMap::default(), HashMap::new(), Vec::new());
         // Where descriptions differ, the earliest database's newest image decides.
         let mut order: Vec<_> = selection.images.iter().enumerate().collect();
         order.sort_by_key(|&(id, image)| (selection.ranks[id], Reverse(image.precedence())));
@@ -57,10 +61,13 @@ impl Catalog {
                 let offer = serving.entry(kernel.description.name.clone()).or_insert_with(|| {
                     described
                         .extend(kernels::by_name(&served.name).is_none().then(|| kernel.clone()));
-                    Offer { kernel: kernel.clone(), images: Vec::new() }
+                    Offer { kernel: kernel.clone(), images: Vec::new(), likeliest: Arc::default() }
                 });
                 offer.images.extend(offer.kernel.is_same_as(&kernel).then_some((id, index)));
             }
+        }
+        for offer in serving.values_mut() {
+            offer.likeliest = best_of(&selection, offer.images.iter().copied()).as_slice().into();
         }
         let known = kernels::all().filter(|kernel| serving.contains_key(&kernel.description.name));
         Ok(Self {
@@ -108,43 +115,65 @@ impl Catalog {
     }
 
     /// The images that serve a kernel, each with its entry for it.
-    pub fn serving(&self, kernel: &Arc<Kernel>) -> impl Iterator<Item = (ImageId, &Served)> {
-        // Another device's database may describe another kernel by the same name.
-        let offer = self
-            .serving
-            .get(&kernel.description.name)
-            .filter(|offer| offer.kernel.is_same_as(kernel));
-        offer
-            .into_iter()
-            .flat_map(|offer| &offer.images)
-            .map(|&(id, index)| (id, &self.images()[id].kernels[index]))
+    pub fn serving(&self, kernel: &Kernel) -> impl Iterator<Item = (ImageId, &Served)> {
+        let images = self.offer(kernel).into_iter().flat_map(|offer| &offer.images);
+        images.map(|&(id, index)| (id, &self.images()[id].kernels[index]))
     }
 
-    /// The equally good images that can take a launch; never none. Exact ones come before inexact
-    /// ones, and after that an earlier database before a later one.
-    pub(super) fn suitable(&self, launch: &Launch) -> Result<Vec<ImageId>, Fault> {
-        let name = &launch.kernel.description.name;
-        let (mut able, mut refusal) = (Vec::new(), None);
-        for (id, served) in self.serving(&launch.kernel) {
-            match check_limits(&served.limits, launch) {
-                Ok(()) => able.push(((served.inexact, self.selection.ranks[id]), id)),
-                Err(fault) => {
-                    refusal = Some(fault.during(format!("no image of {name} takes this launch")))
-                }
+    /// In work-items a second, if the image states it.
+    pub(super) fn speed(&self, image: ImageId, kernel: &Kernel) -> Option<u64> {
+        self.serving(kernel).find(|&(id, _)| id == image)?.1.items_per_second
+    }
+
+    pub(super) fn likeliest(&self, kernel: &Kernel) -> &[ImageId] {
+        self.offer(kernel).map_or(&[], |offer| &offer.likeliest)
+    }
+
+    /// The equally good images that can take a launch; never none.
+    pub(super) fn suitable(
+        &self,
+        kernel: &Kernel,
+        plan: &Plan<MemoryId>,
+    ) -> Result<Arc<[ImageId]>, Fault> {
+        let (name, mut refusal) = (&kernel.description.name, None);
+        let absent = || Fault::new(FaultKind::NoImage, self.selection.why_absent(name));
+        let offer = self.offer(kernel).ok_or_else(absent)?;
+        let able = offer.images.iter().copied().filter(|&(id, index)| {
+            let outcome =
+                check_limits(&self.images()[id].kernels[index].limits, &kernel.description, plan);
+            outcome.map_err(|fault| refusal = Some(fault)).is_ok()
+        });
+        match (best_of(&self.selection, able), refusal) {
+            (best, Some(fault)) if best.is_empty() => {
+                Err(fault.during(format!("no image of {name} takes this launch")))
             }
+            (best, Some(_)) => Ok(best.as_slice().into()),
+            (_, None) => Ok(offer.likeliest.clone()),
         }
-        let Some(&(best, _)) = able.iter().min() else {
-            return Err(refusal.unwrap_or_else(|| {
-                Fault::new(FaultKind::NoImage, self.selection.why_absent(name))
-            }));
-        };
-        Ok(able.into_iter().filter(|&(grade, _)| grade == best).map(|(_, id)| id).collect())
+    }
+
+    fn offer(&self, kernel: &Kernel) -> Option<&Offer> {
+        // Another device's database may describe another kernel by the same name.
+        self.serving.get(&kernel.description.name).filter(|offer| offer.kernel.is_same_as(kernel))
     }
 
     /// The verified content of one of an image's files. It may wait for the network.
     pub(super) fn fetch(&self, image: ImageId, file: &Blob) -> Result<Fetched, Fault> {
         self.source_of(image).fetch(file).map_err(|error| Fault::new(FaultKind::NoImage, error))
     }
+}
+
+/// Exact images come before inexact ones, and after that an earlier database before a later one.
+fn best_of(
+    selection: &Selection,
+    able: impl Iterator<Item = (ImageId, usize)>,
+) -> SmallVec<[ImageId; 4]> {
+    let grade = |(id, index): (ImageId, usize)| {
+        ((selection.images[id].kernels[index].inexact, selection.ranks[id]), id)
+    };
+    let graded = SmallVec::<[_; 4]>::from_iter(able.map(grade));
+    let best = graded.iter().map(|&(grade, _)| grade).min();
+    graded.iter().filter(|&&(grade, _)| Some(grade) == best).map(|&(_, id)| id).collect()
 }
 
 /// The registry's kernel or the one that the entry describes; none if it is unknown to both.
@@ -159,9 +188,12 @@ fn kernel_of(served: &Served) -> Result<Option<Arc<Kernel>>, String> {
     }
 }
 
-fn check_limits(limits: &Limits, launch: &Launch) -> Result<(), Fault> {
-    let description = &launch.kernel.description;
-    let (width, height) = (u64::from(launch.plan.grid.width), u64::from(launch.plan.grid.height));
+fn check_limits(
+    limits: &Limits,
+    description: &Description,
+    plan: &Plan<MemoryId>,
+) -> Result<(), Fault> {
+    let (width, height) = (u64::from(plan.grid.width), u64::from(plan.grid.height));
     let size = |message| Err(Fault::new(FaultKind::SizeLimit, message));
     if let Some(most) = limits.max_width.filter(|&most| width > most) {
         return size(format!("the width is {width} and the limit is {most}"));
@@ -174,7 +206,7 @@ fn check_limits(limits: &Limits, launch: &Launch) -> Result<(), Fault> {
     {
         return size(format!("the height is {height} and must be at least {least}"));
     }
-    for (argument, operand) in description.arguments.iter().zip(&launch.plan.operands) {
+    for (argument, operand) in description.arguments.iter().zip(&plan.operands) {
         if let (Some(most), Operand::Value(value)) =
             (limits.max_arguments.get(&argument.name), operand)
             && value > most

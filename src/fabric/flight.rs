@@ -1,54 +1,58 @@
-//! One launch in a ring: a packet, or a packet for each of its slices.
+//! A launch, or a part of one, in a ring: a packet, or a packet for each of its slices.
 
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::jobs::JobId;
 use super::operands::Hold;
-use crate::almaif::{Accelerator, AlmaifError, Argument, Completion};
+use crate::almaif::{Accelerator, AlmaifError, Arguments, Completion};
 use crate::device::Launch;
-use crate::kernels::Grid;
 
 pub(super) struct Flight {
     pub job: JobId,
+    pub launch: Arc<Launch>,
     pub hold: Hold,
-    pub dispatched: Instant,
+    pub items: Range<u32>,
+    /// Only if its times are wanted, since the clock and the timestamps cost reads.
+    pub dispatched: Option<Instant>,
     /// Of the packets that are done, taken together.
     pub completion: Completion,
     pub packets: u32,
     packets_done: u32,
-    kernel: u64,
-    grid: Grid,
-    arguments: Vec<Argument>,
+    next_item: u32,
+    /// Kept only while slices have yet to enter the ring.
+    arguments: Option<Box<Arguments>>,
     slice_items: Option<u32>,
-    items_left: u32,
 }
 
 impl Flight {
     pub(super) fn new(
         job: JobId,
+        launch: Arc<Launch>,
         hold: Hold,
-        launch: &Launch,
-        arguments: Vec<Argument>,
+        items: Range<u32>,
+        is_timed: bool,
         slice_items: Option<u32>,
     ) -> Self {
         Self {
             job,
+            launch,
             hold,
-            dispatched: Instant::now(),
+            next_item: items.start,
+            items,
+            dispatched: is_timed.then(Instant::now),
             completion: Completion { succeeded: true, cycles: Some(0) },
             packets: 0,
             packets_done: 0,
-            kernel: launch.kernel.description.id,
-            grid: launch.plan.grid,
-            arguments,
+            arguments: None,
             slice_items,
-            items_left: launch.plan.grid.items() as u32,
         }
     }
 
     /// Whether there are slices that have yet to enter the ring.
     pub(super) fn has_more(&self) -> bool {
-        self.items_left > 0 && self.completion.succeeded
+        self.next_item < self.items.end && self.completion.succeeded
     }
 
     pub(super) fn is_done(&self) -> bool {
@@ -56,14 +60,24 @@ impl Flight {
     }
 
     /// Submits as many packets as there is room for.
-    pub(super) fn dispatch(&mut self, accelerator: &mut Accelerator) -> Result<(), AlmaifError> {
+    pub(super) fn dispatch(
+        &mut self,
+        accelerator: &mut Accelerator,
+        arguments: &Arguments,
+    ) -> Result<(), AlmaifError> {
+        let grid = self.launch.plan.grid;
         while self.has_more() && accelerator.has_room()? {
-            let first = self.grid.items() as u32 - self.items_left;
-            let count = self.items_left.min(self.slice_items.unwrap_or(u32::MAX));
-            (self.items_left, self.packets) = (self.items_left - count, self.packets + 1);
-            let slice = self.slice_items.map(|_| first..first + count);
-            accelerator.dispatch(self.kernel, self.grid, slice, &self.arguments)?;
+            let end = self
+                .items
+                .end
+                .min(self.next_item.saturating_add(self.slice_items.unwrap_or(u32::MAX)));
+            let items = std::mem::replace(&mut self.next_item, end)..end;
+            let slice =
+                (self.slice_items.is_some() || items.len() as u64 != grid.items()).then_some(items);
+            self.packets += 1;
+            accelerator.dispatch(self.launch.kernel.description.id, grid, slice, arguments)?;
         }
+        self.arguments = self.has_more().then(|| arguments.clone().into());
         Ok(())
     }
 
@@ -71,14 +85,17 @@ impl Flight {
     pub(super) fn advance(&mut self, accelerator: &mut Accelerator) -> Result<bool, AlmaifError> {
         let before = self.packets_done;
         while self.packets_done < self.packets
-            && let Some(Completion { succeeded, cycles }) = accelerator.poll()?
+            && let Some(Completion { succeeded, cycles }) =
+                accelerator.poll(self.dispatched.is_some())?
         {
             self.packets_done += 1;
             self.completion.succeeded &= succeeded;
             self.completion.cycles =
                 self.completion.cycles.zip(cycles).map(|(sum, cycles)| sum.saturating_add(cycles));
         }
-        self.dispatch(accelerator)?;
+        if let Some(arguments) = self.arguments.take() {
+            self.dispatch(accelerator, &arguments)?;
+        }
         Ok(self.packets_done > before)
     }
 }

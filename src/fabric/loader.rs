@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bitstream_db::{About, Image};
 use serde_json::json;
 
-use super::message::{Files, Mailbox, Message};
+use super::message::{Errand, Files, Mailbox};
 use super::site::Site;
 use crate::almaif::Accelerator;
 use crate::boards::{Board, BoardError, Window};
@@ -18,23 +18,23 @@ use crate::trace::{self, Activity};
 /// The pause before each further attempt at a load.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(100)];
 
-/// It ends in `Message::Claimed`.
-pub(super) fn claim(site: Arc<Site>, mailbox: Mailbox) -> Result<(), Fault> {
+/// It ends in `Errand::Claimed`.
+pub(super) fn claim(site: Arc<Site>, mailbox: Arc<Mailbox>) -> Result<(), Fault> {
     let claim = move || {
         let outcome =
             guest::contain(|| site.claim(site.lock_timeout)).map_err(Fault::bug).flatten();
-        let _ = mailbox.send(Message::Claimed(outcome));
+        mailbox.send(Errand::Claimed(outcome));
     };
     guest::spawn("claim", claim).map(drop).map_err(Fault::no_thread)
 }
 
-/// It ends in `Message::Loaded`.
+/// It ends in `Errand::Loaded`.
 pub(super) fn load(
     site: Arc<Site>,
     region: usize,
     image: &Image,
     files: Arc<Files>,
-    mailbox: Mailbox,
+    mailbox: Arc<Mailbox>,
 ) -> Result<(), Fault> {
     let (name, version) = (image.name.clone(), image.version.clone());
     let load = move || {
@@ -54,7 +54,7 @@ pub(super) fn load(
             start..Instant::now(),
             || json!({ "region": region, "version": version, "bytes": files.bitstream.len(), "ok": outcome.is_ok() }),
         );
-        let _ = mailbox.send(Message::Loaded { region, outcome });
+        mailbox.send(Errand::Loaded { region, outcome });
     };
     guest::spawn("load", load).map(drop).map_err(Fault::no_thread)
 }

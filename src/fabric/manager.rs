@@ -1,108 +1,152 @@
-//! The thread that owns a board. All of the board's state is its alone, so none of it has a lock.
+//! One round of work on a board, as a passing thread does it and as the manager does.
 
+use std::mem;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use super::floor::Floor;
-use super::message::{Mailbox, Message};
+use super::floor::{Effort, Floor};
+use super::message::{Errand, Mailbox, Message};
 use super::region::Region;
 use super::ring::Ring;
+use super::route::Route;
 use super::site::Site;
 use super::swap::Swapper;
-use crate::device::{Fault, FaultKind, Work};
+use crate::device::{Caller, Fault};
 use crate::guest;
 
-/// Messages taken between two looks at the rings, so that a flood of commands cannot starve them.
-const BATCH: usize = 256;
-
-struct Manager {
+pub(super) struct Manager {
     floor: Floor,
     swapper: Swapper,
-}
-
-pub(super) fn start(site: Arc<Site>) -> Result<Mailbox, Fault> {
-    let (mailbox, inbox) = mpsc::channel();
-    let (swapper, bell) = (Swapper::new(site.number, mailbox.clone()), mailbox.clone());
-    let manage = move || {
-        site.board.on_interrupt(Box::new(move || drop(bell.send(Message::Interrupt))));
-        let mut manager = Manager { floor: Floor::new(site), swapper };
-        if let Err(bug) = guest::contain(|| manager.run(&inbox)) {
-            manager.refuse_everything(&inbox, &Fault::bug(bug));
-        }
-    };
-    guest::spawn("board", manage).map_err(Fault::no_thread)?;
-    Ok(mailbox)
+    mailbox: Arc<Mailbox>,
+    /// Kept for its capacity.
+    messages: Vec<Message>,
+    /// After a panic the state is suspect, but nobody may be left waiting.
+    bug: Option<Fault>,
 }
 
 impl Manager {
-    fn run(&mut self, inbox: &Receiver<Message>) {
-        loop {
-            let first = match self.step() {
-                Some(patience) => inbox.recv_timeout(patience).ok(),
-                None => inbox.recv().ok(),
-            };
-            for message in first.into_iter().chain(inbox.try_iter().take(BATCH)) {
-                self.receive(message);
+    pub(super) fn new(site: Arc<Site>, mailbox: Arc<Mailbox>) -> Self {
+        let swapper = Swapper::new(&site, mailbox.clone());
+        Self { floor: Floor::new(site), swapper, mailbox, messages: Vec::new(), bug: None }
+    }
+
+    /// Does what takes no time. Returns whether something is left that only the manager can do.
+    pub(super) fn help(&mut self, caller: Caller) -> bool {
+        self.contain(|this| {
+            let mut has_changed = this.receive();
+            // An enqueue looks for completions only if work is waiting for one.
+            if caller != Caller::Waits {
+                this.start(Effort::Light);
             }
+            if (caller == Caller::Waits || this.floor.jobs.has_backlog())
+                && (this.floor.retire(Effort::Light) | has_changed)
+            {
+                has_changed = true;
+                this.start(Effort::Light);
+            }
+            mem::take(&mut this.floor.needs_manager)
+                || (has_changed && this.swapper.has_work(&this.floor))
+        })
+    }
+
+    /// Does all that can be done now. Returns whether there is more, or `None` once the device is gone.
+    pub(super) fn work(&mut self) -> Option<bool> {
+        // Before the messages, so that the memory which one names has been allocated.
+        let errands = mem::take(&mut *self.mailbox.errands.lock());
+        let is_open = !errands.iter().any(|errand| matches!(errand, Errand::Close));
+        let has_more = self.contain(|this| {
+            this.receive();
+            errands.into_iter().for_each(|errand| this.run(errand));
+            this.floor.retire(Effort::Full);
+            this.floor.tend_memory();
+            this.start(Effort::Full);
+            let has_moved = this.swapper.advance(&mut this.floor);
+            this.floor.tend_memory();
+            mem::take(&mut this.floor.needs_manager) || has_moved
+        });
+        is_open.then_some(has_more)
+    }
+
+    /// How soon the manager must look again, even if nothing wakes it.
+    pub(super) fn patience(&self) -> Option<Duration> {
+        let rings = self.floor.regions.iter().flat_map(Region::rings).filter_map(Ring::patience);
+        rings.chain(self.swapper.patience(&self.floor)).min().filter(|_| self.bug.is_none())
+    }
+
+    pub(super) fn is_hands_off(&self) -> bool {
+        let mut rings = self.floor.regions.iter().flat_map(Region::rings);
+        self.floor.site.board.is_simulated() || rings.any(|ring| !ring.can_chain())
+    }
+
+    /// The number of commands that have ended.
+    pub(super) fn ended(&self) -> u64 {
+        self.floor.jobs.ended
+    }
+
+    /// The transfers that are ready for a lane.
+    #[expect(clippy::vec_box, reason = "each goes on to a thread, and into a message")]
+    pub(super) fn take_departures(&mut self) -> Vec<Box<Route>> {
+        mem::take(&mut self.floor.departures)
+    }
+
+    fn start(&mut self, effort: Effort) {
+        let (floor, keeps_memory) = (&mut self.floor, self.swapper.keeps_memory);
+        if keeps_memory || !self.swapper.is_draining() {
+            floor.start_transfers(effort);
+        }
+        if keeps_memory || !floor.is_being_wiped() {
+            floor.feed(effort, |region| self.swapper.leaves_open(region));
         }
     }
 
-    fn receive(&mut self, message: Message) {
+    /// Returns whether there were any messages.
+    fn receive(&mut self) -> bool {
+        mem::swap(&mut self.messages, &mut *self.mailbox.messages.lock());
+        let (floor, has_any) = (&mut self.floor, !self.messages.is_empty());
+        floor.jobs.age_failures();
+        // From the back, so that a panic leaves the rest to be refused.
+        self.messages.reverse();
+        while let Some(message) = self.messages.pop() {
+            match message {
+                Message::Allocate(id, size) => floor.memory.allocate(id, size),
+                Message::Free(id) => floor.memory.free(id),
+                Message::EndView(id) => floor.memory.end_view(id),
+                Message::Submit(command) => floor.jobs.add(command),
+                Message::Travelled(route) => floor.arrive(&route),
+            }
+        }
+        has_any
+    }
+
+    fn run(&mut self, errand: Errand) {
         let floor = &mut self.floor;
-        match message {
-            Message::Allocate(id, size) => floor.memory.allocate(id, size),
-            Message::Free(id) => floor.memory.free(id),
-            Message::View(id, answer) => {
-                if let Some(span) = floor.view(id)
-                    && answer.send(span).is_err()
-                {
+        match errand {
+            Errand::View(id, answer) => {
+                if floor.view(id).is_some_and(|span| answer.send(span).is_err()) {
                     floor.memory.end_view(id);
                 }
             }
-            Message::EndView(id) => floor.memory.end_view(id),
-            Message::Submit(command) => {
-                let line = match (&command.work, floor.site.catalog.get()) {
-                    (Work::Transfer(_), _) => Ok(Vec::new()),
-                    (Work::Launch(launch), Some(catalog)) => catalog.suitable(launch),
-                    (Work::Launch(_), None) => {
-                        Err(Fault::new(FaultKind::NoImage, "the launch was not admitted"))
-                    }
-                };
-                floor.jobs.add(command, line);
-            }
-            Message::Fetched(parcel, files) => self.swapper.fetched(floor, parcel, files),
-            Message::Loaded { region, outcome } => self.swapper.loaded(floor, region, outcome),
-            Message::Claimed(outcome) => self.swapper.claimed(floor, outcome),
-            Message::Interrupt => {}
+            Errand::Expect(kernel) => self.swapper.expect(floor, &kernel),
+            Errand::Fetched(parcel, files) => self.swapper.fetched(floor, parcel, files),
+            Errand::Loaded { region, outcome } => self.swapper.loaded(floor, region, outcome),
+            Errand::Claimed(outcome) => self.swapper.claimed(floor, outcome),
+            Errand::Close => {}
         }
     }
 
-    /// Does what can be done now. Returns how soon to come back if no message does.
-    fn step(&mut self) -> Option<Duration> {
-        let floor = &mut self.floor;
-        floor.retire();
-        // A failed audit has failed all that it concerns.
-        let _ = floor.audit();
-        floor.transfer();
-        if !floor.is_being_wiped() {
-            let keeps_memory = floor.site.board.info().load_keeps_memory;
-            floor.feed(|region| self.swapper.leaves_open(region, keeps_memory));
-        }
-        if self.swapper.advance(floor) || floor.jobs.has_transfer() {
-            return Some(Duration::ZERO);
-        }
-        let rings = floor.regions.iter().flat_map(Region::rings);
-        rings.filter_map(Ring::patience).chain(self.swapper.patience(floor)).min()
-    }
-
-    /// After a panic the state is suspect, but nobody may be left waiting.
-    fn refuse_everything(&mut self, inbox: &Receiver<Message>, fault: &Fault) {
-        self.floor.jobs.abandon(fault);
-        for message in inbox {
-            if let Message::Submit(command) = message {
-                command.watcher.ended(Err(fault.clone()));
+    fn contain(&mut self, work: impl FnOnce(&mut Self) -> bool) -> bool {
+        if self.bug.is_none() {
+            match guest::contain(|| work(self)) {
+                Ok(outcome) => return outcome,
+                Err(bug) => self.floor.jobs.abandon(self.bug.insert(Fault::bug(bug))),
             }
         }
+        let unread = mem::take(&mut *self.mailbox.messages.lock());
+        for message in self.messages.drain(..).rev().chain(unread) {
+            if let (Message::Submit(command), Some(bug)) = (message, &self.bug) {
+                command.watcher.ended(Err(bug.clone()));
+            }
+        }
+        false
     }
 }

@@ -1,27 +1,60 @@
-//! All that can wake a board's manager.
+//! What other threads leave for a board.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use super::catalog::ImageId;
+use super::route::Route;
 use crate::boards::Window;
 use crate::device::{Command, Fault, HostSpan, MemoryId};
+use crate::kernels::Kernel;
+use crate::sync::{Bell, Mutex};
 
-pub(super) type Mailbox = mpsc::Sender<Message>;
+#[derive(Default)]
+pub(super) struct Mailbox {
+    pub messages: Mutex<Vec<Message>>,
+    pub errands: Mutex<Vec<Errand>>,
+    /// The manager's. While it is armed, interrupts ring it.
+    pub bell: Bell,
+}
 
+/// For whichever thread next works on the board.
 pub(super) enum Message {
     Allocate(MemoryId, u64),
     Free(MemoryId),
-    /// The answer goes to a channel without a buffer, so that it is known whether it arrived.
-    View(MemoryId, mpsc::SyncSender<HostSpan>),
     EndView(MemoryId),
     Submit(Command),
+    Travelled(Box<Route>),
+}
+
+/// For the manager alone.
+pub(super) enum Errand {
+    /// The answer goes to a channel without a buffer, so that it is known whether it arrived.
+    View(MemoryId, mpsc::SyncSender<HostSpan>),
+    Expect(Arc<Kernel>),
     Fetched(Parcel, Result<Files, Fault>),
     Loaded {
         region: usize,
         outcome: Result<Vec<Window>, Fault>,
     },
     Claimed(Result<(), Fault>),
-    Interrupt,
+    /// The device has been dropped.
+    Close,
+}
+
+impl Mailbox {
+    /// It wakes nobody, so the caller must go on to advance the board.
+    pub(super) fn post(&self, message: Message) {
+        self.messages.lock().push(message);
+    }
+
+    pub(super) fn has_messages(&self) -> bool {
+        !self.messages.lock().is_empty()
+    }
+
+    pub(super) fn send(&self, errand: Errand) {
+        self.errands.lock().push(errand);
+        self.bell.ring();
+    }
 }
 
 /// Names the files that put an image in a region. Regions that share a file share a parcel.

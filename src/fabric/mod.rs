@@ -2,11 +2,14 @@
 //! rules by which it schedules.
 
 mod catalog;
+mod choice;
+mod desk;
 mod faults;
 mod flight;
 mod floor;
 mod free_space;
 mod jobs;
+mod lanes;
 mod loader;
 mod manager;
 mod memory;
@@ -14,12 +17,12 @@ mod message;
 mod operands;
 mod region;
 mod ring;
+mod route;
 mod shelf;
 mod site;
 mod swap;
 #[cfg(test)]
 mod tests;
-mod transfer;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -27,16 +30,17 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
 pub use catalog::{Catalog, ImageId};
-use message::{Mailbox, Message, Parcel};
+use desk::Desk;
+use message::{Errand, Message, Parcel};
 use site::Site;
 
 use crate::almaif::Accelerator;
 use crate::boards::{self, BoardInfo, CardLock, Sensors, Spec, SpecError};
 use crate::device::{
-    ALIGNMENT, Command, Device, DeviceInfo, Fault, FaultKind, Launch, MemoryId, View,
+    ALIGNMENT, Caller, Command, Device, DeviceInfo, Fault, FaultKind, Launch, MemoryId, View,
 };
 use crate::guest;
-use crate::kernels::Kernel;
+use crate::kernels::{Kernel, Plan};
 use crate::library::Library;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -47,7 +51,7 @@ pub struct Fabric {
     site: Arc<Site>,
     library: Arc<Library>,
     info: DeviceInfo,
-    mailbox: OnceLock<Result<Mailbox, Fault>>,
+    desk: OnceLock<Result<Arc<Desk>, Fault>>,
     next_memory: AtomicU64,
 }
 
@@ -81,7 +85,7 @@ impl Fabric {
                 catalog: OnceLock::new(),
             }),
             library: library.clone(),
-            mailbox: OnceLock::new(),
+            desk: OnceLock::new(),
             next_memory: AtomicU64::new(0),
         })
     }
@@ -124,11 +128,18 @@ impl Fabric {
         Ok(self.site.catalog.get_or_init(|| Arc::new(catalog)))
     }
 
-    /// The manager never ends, so a started device always takes the message.
-    fn send(&self, message: Message) {
-        if let Some(Ok(mailbox)) = self.mailbox.get() {
-            let _ = mailbox.send(message);
-        }
+    fn desk(&self) -> Option<&Arc<Desk>> {
+        self.desk.get()?.as_ref().ok()
+    }
+
+    fn post(&self, message: Message) {
+        self.desk().inspect(|desk| desk.mailbox.post(message));
+    }
+}
+
+impl Drop for Fabric {
+    fn drop(&mut self) {
+        self.desk().inspect(|desk| desk.mailbox.send(Errand::Close));
     }
 }
 
@@ -145,13 +156,17 @@ impl Device for Fabric {
         self.catalog()?.kernel(name)
     }
 
-    fn admit(&self, launch: &Launch) -> Result<(), Fault> {
-        self.catalog()?.suitable(launch).map(drop)
+    fn admit(&self, kernel: Arc<Kernel>, plan: Plan<MemoryId>) -> Result<Launch, Fault> {
+        Ok(Launch { images: self.catalog()?.suitable(&kernel, &plan)?, kernel, plan })
+    }
+
+    fn expect(&self, kernel: &Arc<Kernel>) {
+        self.desk().inspect(|desk| desk.mailbox.send(Errand::Expect(kernel.clone())));
     }
 
     fn start(&self) -> Result<(), Fault> {
-        self.mailbox
-            .get_or_init(|| manager::start(self.site.clone()))
+        self.desk
+            .get_or_init(|| Desk::start(self.site.clone()))
             .as_ref()
             .map(drop)
             .map_err(Fault::clone)
@@ -159,35 +174,45 @@ impl Device for Fabric {
 
     fn allocate(&self, size: u64) -> MemoryId {
         let id = MemoryId(self.next_memory.fetch_add(1, Relaxed));
-        self.send(Message::Allocate(id, size));
+        self.post(Message::Allocate(id, size));
         id
     }
 
     fn free(&self, memory: MemoryId) {
-        self.send(Message::Free(memory));
+        self.post(Message::Free(memory));
+        self.advance(Caller::Driver);
     }
 
     fn view(&self, memory: MemoryId) -> Option<View> {
         self.site.board.mappable()?;
-        let (mailbox, (answer, span)) = (self.mailbox.get()?.clone().ok()?, mpsc::sync_channel(0));
-        self.send(Message::View(memory, answer));
+        let (desk, (answer, span)) = (self.desk()?.clone(), mpsc::sync_channel(0));
+        desk.mailbox.send(Errand::View(memory, answer));
         let span = guest::wait_for_driver(|| span.recv_timeout(VIEW_PATIENCE)).ok()?;
-        Some(View { span, lease: Box::new(Lease { mailbox, memory }) })
+        Some(View { span, lease: Box::new(Lease { desk, memory }) })
     }
 
     fn submit(&self, command: Command) {
-        self.send(Message::Submit(command));
+        self.post(Message::Submit(command));
+    }
+
+    fn advance(&self, caller: Caller) -> bool {
+        self.desk().is_some_and(|desk| desk.advance(caller))
+    }
+
+    fn attend(&self) {
+        self.desk().inspect(|desk| desk.attend());
     }
 }
 
 struct Lease {
-    mailbox: Mailbox,
+    desk: Arc<Desk>,
     memory: MemoryId,
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let _ = self.mailbox.send(Message::EndView(self.memory));
+        self.desk.mailbox.post(Message::EndView(self.memory));
+        self.desk.advance(Caller::Driver);
     }
 }
 

@@ -2,18 +2,19 @@
 
 use std::ops::Range;
 
+use super::floor::Effort;
 use super::free_space::FreeSpace;
-use super::memory::{Memory, chunks};
-use crate::almaif::{Accelerator, Argument};
+use super::memory::{Memory, Need, Obstacle, chunks};
+use crate::almaif::{Accelerator, Argument, Arguments};
 use crate::device::{ALIGNMENT, Fault, FaultKind, Launch, MemoryId};
-use crate::kernels::{Access, Operand};
+use crate::kernels::{Access, Few, Operand};
 
 /// What a launch in flight holds.
 pub(super) enum Hold {
     /// Its buffers, which stay where they are in board memory.
-    Pinned(Vec<MemoryId>),
-    /// A range of the accelerator's own memory, with a copy of each operand at these pointers.
-    Staged { room: Range<u64>, pointers: Vec<u64> },
+    Pinned,
+    /// A range of the accelerator's own memory, with a copy of each operand.
+    Staged(Range<u64>),
 }
 
 /// An accelerator together with the means of reaching buffers from it.
@@ -21,7 +22,7 @@ pub(super) struct Reach {
     pub accelerator: Accelerator,
     /// Free local memory, for an accelerator without a bus master.
     local: Option<FreeSpace>,
-    banks: Vec<usize>,
+    pub banks: Vec<usize>,
 }
 
 impl Reach {
@@ -41,27 +42,43 @@ impl Reach {
         self.local.is_none()
     }
 
-    /// Returns the packet's arguments, or `None` if there will be room once other launches have ended.
+    /// Returns the packet's arguments. From here on the launch must be dispatched.
     pub(super) fn prepare(
         &mut self,
         memory: &mut Memory,
         launch: &Launch,
-    ) -> Result<Option<(Vec<Argument>, Hold)>, Fault> {
-        let prepared = if self.can_chain() {
-            pin(memory, launch, &self.banks)?
-        } else {
-            self.stage(memory, launch)?
+        effort: Effort,
+    ) -> Result<Result<(Arguments, Hold), Obstacle>, Fault> {
+        let placed = match (self.can_chain(), effort) {
+            (true, _) => pin(memory, launch, &self.banks, effort)?,
+            (false, Effort::Full) => self.stage(memory, launch)?,
+            (false, Effort::Light) => Err(Obstacle::Effort),
         };
-        let Some((pointers, hold)) = prepared else { return Ok(None) };
-        let mut pointers = pointers.into_iter();
+        let (pointers, hold) = match placed {
+            Ok(placed) => placed,
+            Err(obstacle) => return Ok(Err(obstacle)),
+        };
+        let mut pointers = pointers.iter().copied();
         let described = launch.kernel.description.arguments.iter().zip(&launch.plan.operands);
-        let arguments = described.filter_map(|(argument, operand)| match *operand {
-            Operand::Value(value) => {
-                Some(Argument::Scalar { value, size: argument.element.wire_size() })
+        let arguments =
+            self.accelerator.encode(described.filter_map(|(argument, operand)| match *operand {
+                Operand::Value(value) => {
+                    Some(Argument::Scalar { value, size: argument.element.wire_size() })
+                }
+                Operand::Bytes { .. } => pointers.next().map(Argument::Pointer),
+            }));
+        match arguments {
+            Ok(arguments) => {
+                outputs(launch)
+                    .filter(|_| self.can_chain())
+                    .for_each(|(id, _)| memory.give_to_board(id));
+                Ok(Ok((arguments, hold)))
             }
-            Operand::Bytes { .. } => pointers.next().map(Argument::Pointer),
-        });
-        Ok(Some((arguments.collect(), hold)))
+            Err(error) => {
+                self.release(memory, launch, hold);
+                Err(error.into())
+            }
+        }
     }
 
     /// Brings a finished launch's outputs into their buffers.
@@ -71,10 +88,10 @@ impl Reach {
         launch: &Launch,
         hold: &Hold,
     ) -> Result<(), Fault> {
-        let Hold::Staged { pointers, .. } = hold else { return Ok(()) };
+        let Hold::Staged(room) = hold else { return Ok(()) };
         let mut bounce = Vec::new();
-        for ((id, range, _), pointer) in
-            buffers(launch).zip(pointers).filter(|((.., access), _)| *access == Access::Write)
+        for (id, range, _, pointer) in
+            staged(launch, room.start).filter(|&(_, _, access, _)| access == Access::Write)
         {
             for (offset, length) in chunks(0..range.end - range.start) {
                 bounce.resize(length, 0);
@@ -85,26 +102,18 @@ impl Reach {
         Ok(())
     }
 
-    pub(super) fn release(&mut self, memory: &mut Memory, hold: Hold) {
+    pub(super) fn release(&mut self, memory: &mut Memory, launch: &Launch, hold: Hold) {
         match hold {
-            Hold::Pinned(ids) => memory.unpin(&ids),
-            Hold::Staged { room, .. } => {
+            Hold::Pinned => buffers(launch).for_each(|(id, ..)| memory.unpin(id)),
+            Hold::Staged(room) => {
                 self.local.iter_mut().for_each(|local| local.give_back(room.clone()))
             }
         }
     }
 
-    fn stage(
-        &mut self,
-        memory: &mut Memory,
-        launch: &Launch,
-    ) -> Result<Option<(Vec<u64>, Hold)>, Fault> {
-        let Some(local) = &mut self.local else { return Ok(None) };
-        let sizes = || {
-            buffers(launch)
-                .map(|(_, range, _)| (range.end - range.start).next_multiple_of(ALIGNMENT))
-        };
-        let needed: u64 = sizes().sum();
+    fn stage(&mut self, memory: &mut Memory, launch: &Launch) -> Result<Placed, Fault> {
+        let Some(local) = &mut self.local else { return Ok(Err(Obstacle::Others)) };
+        let needed: u64 = buffers(launch).map(|(_, range, _)| staged_size(range)).sum();
         if needed > local.capacity() {
             let message = format!(
                 "it needs {needed} bytes and the accelerator reaches only {}",
@@ -112,14 +121,11 @@ impl Reach {
             );
             return Err(Fault::new(FaultKind::DeviceMemory, message));
         }
-        let Some(room) = local.take(needed) else { return Ok(None) };
-        let pointers: Vec<_> = sizes()
-            .scan(room.start, |next, size| Some(std::mem::replace(next, *next + size)))
-            .collect();
+        let Some(room) = local.take(needed) else { return Ok(Err(Obstacle::Others)) };
         let mut bounce = Vec::new();
         let mut inputs =
-            buffers(launch).zip(&pointers).filter(|((.., access), _)| *access == Access::Read);
-        let copied = inputs.try_for_each(|((id, range, _), pointer)| {
+            staged(launch, room.start).filter(|&(_, _, access, _)| access == Access::Read);
+        let copied = inputs.try_for_each(|(id, range, _, pointer)| {
             chunks(0..range.end - range.start).try_for_each(|(offset, length)| {
                 bounce.resize(length, 0);
                 memory.read(id, range.start + offset, &mut bounce)?;
@@ -127,20 +133,36 @@ impl Reach {
             })
         });
         copied.inspect_err(|_| local.give_back(room.clone()))?;
-        Ok(Some((pointers.clone(), Hold::Staged { room, pointers })))
+        Ok(Ok((
+            staged(launch, room.start).map(|(.., pointer)| pointer).collect(),
+            Hold::Staged(room),
+        )))
     }
 }
+
+/// A pointer for each buffer.
+type Placed = Result<(Few<u64>, Hold), Obstacle>;
 
 fn pin(
     memory: &mut Memory,
     launch: &Launch,
     banks: &[usize],
-) -> Result<Option<(Vec<u64>, Hold)>, Fault> {
-    let ids: Vec<_> = buffers(launch).map(|(id, ..)| id).collect();
-    let Some(bases) = memory.pin(&ids, banks)? else { return Ok(None) };
-    let pointers =
-        bases.into_iter().zip(buffers(launch)).map(|(base, (_, range, _))| base + range.start);
-    Ok(Some((pointers.collect(), Hold::Pinned(ids))))
+    effort: Effort,
+) -> Result<Placed, Fault> {
+    let mut needs = Few::new();
+    for (id, range, access) in buffers(launch) {
+        needs.push(Need {
+            id,
+            overwritten: if access == Access::Write { range.end - range.start } else { 0 },
+        });
+    }
+    Ok(memory.pin(&needs, banks, effort)?.map(|mut pointers| {
+        pointers
+            .iter_mut()
+            .zip(buffers(launch))
+            .for_each(|(pointer, (_, range, _))| *pointer += range.start);
+        (pointers, Hold::Pinned)
+    }))
 }
 
 /// Refuses a launch that would read bytes which a fault has destroyed.
@@ -151,9 +173,7 @@ pub(super) fn check_inputs(memory: &Memory, launch: &Launch) -> Result<(), Fault
 
 /// Records that a launch's outputs are good, or that they are not to be handed out.
 pub(super) fn settle_outputs(memory: &mut Memory, launch: &Launch, are_good: bool) {
-    for (id, range, _) in buffers(launch).filter(|(.., access)| *access == Access::Write) {
-        memory.set_intact(id, range.clone(), are_good);
-    }
+    outputs(launch).for_each(|(id, range)| memory.set_intact(id, range.clone(), are_good));
 }
 
 fn buffers(launch: &Launch) -> impl Iterator<Item = (MemoryId, &Range<u64>, Access)> {
@@ -161,4 +181,24 @@ fn buffers(launch: &Launch) -> impl Iterator<Item = (MemoryId, &Range<u64>, Acce
         Operand::Bytes { storage, range, access } => Some((*storage, range, *access)),
         Operand::Value(_) => None,
     })
+}
+
+fn outputs(launch: &Launch) -> impl Iterator<Item = (MemoryId, &Range<u64>)> {
+    buffers(launch)
+        .filter(|(.., access)| *access == Access::Write)
+        .map(|(id, range, _)| (id, range))
+}
+
+/// Each buffer with its pointer, when they lie one after the other from `start`.
+fn staged(
+    launch: &Launch,
+    start: u64,
+) -> impl Iterator<Item = (MemoryId, &Range<u64>, Access, u64)> {
+    buffers(launch).scan(start, |next, (id, range, access)| {
+        Some((id, range, access, std::mem::replace(next, *next + staged_size(range))))
+    })
+}
+
+fn staged_size(range: &Range<u64>) -> u64 {
+    (range.end - range.start).next_multiple_of(ALIGNMENT)
 }

@@ -1,6 +1,6 @@
 //! What the manager knows of each region.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bitstream_db::Blob;
 
@@ -10,11 +10,16 @@ use super::site::Site;
 use crate::boards::{BoardError, Window};
 use crate::device::Fault;
 
+/// No FPGA is reprogrammed within this time.
+const VOUCHED_FOR: Duration = Duration::from_millis(1);
+
 #[derive(Default)]
 pub(super) struct Region {
     pub state: State,
     /// The board's stamp on what is there. `None` after a load or a loss, until the next audit.
     pub stamp: Option<u128>,
+    /// When the logic last showed that it is ours, on a card where asking costs a read.
+    pub vouched: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -57,6 +62,14 @@ impl Region {
     /// Returns its stamp, if the board is there and holds what we put here.
     pub(super) fn confirm(&self, site: &Site, index: usize) -> Result<u128, Fault> {
         site.confirm(index, self.stamp, || self.rings().first().map_or(Ok(true), Ring::is_sealed))
+    }
+
+    pub(super) fn vouch(&mut self, site: &Site) {
+        self.vouched = site.board.lock().map(|_| Instant::now());
+    }
+
+    pub(super) fn is_vouched_for(&self) -> bool {
+        self.vouched.is_some_and(|then| then.elapsed() < VOUCHED_FOR)
     }
 
     pub(super) fn active(&self) -> Option<&Active> {

@@ -1,6 +1,7 @@
 //! The launches in flight on one accelerator, from dispatch to their end.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use bitstream_db::{About, Image};
@@ -8,20 +9,21 @@ use serde_json::json;
 
 use super::catalog::ImageId;
 use super::flight::Flight;
+use super::floor::Effort;
 use super::jobs::{JobId, Jobs, RingId};
-use super::memory::Memory;
+use super::memory::{Memory, Obstacle};
 use super::operands::{self, Reach};
 use super::site::Site;
-use crate::almaif::{Accelerator, AlmaifError};
+use crate::almaif::Accelerator;
 use crate::boards::{BoardError, Window};
-use crate::device::{Fault, FaultKind, Launch};
+use crate::device::{Fault, FaultKind, Launch, Outcome};
 use crate::trace::{self, Activity};
 
 /// Without interrupts, the pause between polls grows with the wait, within these bounds.
 const POLL: std::ops::RangeInclusive<Duration> =
     Duration::from_micros(10)..=Duration::from_millis(1);
 /// With interrupts, only the deadline needs watching.
-const WATCH: Duration = Duration::from_millis(50);
+pub(super) const WATCH: Duration = Duration::from_millis(50);
 
 pub(super) struct Ring {
     pub id: RingId,
@@ -29,13 +31,16 @@ pub(super) struct Ring {
     image_name: String,
     clock_mhz: u64,
     has_interrupts: bool,
-    reach: Reach,
+    pub reach: Reach,
     slice_items: Option<u32>,
     flights: VecDeque<Flight>,
-    /// When the oldest flight could first have started.
-    pub free_since: Instant,
+    /// When the last launch that was timed ended.
+    free_since: Instant,
+    /// The number of commands that had ended on the board when this was last used.
+    pub last_use: u64,
     wants_room: bool,
-    last_poll: Instant,
+    /// When the watchdog last looked, unless there has been progress since.
+    watched: Option<Instant>,
     stalled_for: Duration,
 }
 
@@ -43,8 +48,7 @@ pub(super) enum Offer {
     Taken,
     /// The ring is full.
     NoSlot,
-    /// Launches in flight hold the memory that this one needs.
-    NoMemory,
+    NoMemory(Obstacle),
     /// The launch cannot run, though the region is sound.
     Refused(Fault),
 }
@@ -68,8 +72,9 @@ impl Ring {
             reach: Reach::new(accelerator, window.banks.clone()),
             flights: VecDeque::new(),
             free_since: Instant::now(),
+            last_use: 0,
             wants_room: false,
-            last_poll: Instant::now(),
+            watched: None,
             stalled_for: Duration::ZERO,
         }
     }
@@ -96,67 +101,86 @@ impl Ring {
         (self.reach.moves_for(memory, launch), self.flights.len())
     }
 
-    /// Tries to put a launch in the ring. An error means that the region is not to be trusted.
+    /// Tries to put a launch, or a part of one, in the ring. An error means that the region is not to be
+    /// trusted.
     pub(super) fn offer(
         &mut self,
-        job: JobId,
+        (job, part): (JobId, Option<Range<u32>>),
         jobs: &mut Jobs,
         memory: &mut Memory,
+        effort: Effort,
     ) -> Result<Offer, Fault> {
         if self.flights.back().is_some_and(Flight::has_more) {
             return Ok(Offer::NoSlot);
-        }
-        if self.is_empty() && !self.wants_room {
-            self.last_poll = Instant::now();
         }
         self.wants_room = !self.reach.accelerator.has_room()?;
         if self.wants_room {
             return Ok(Offer::NoSlot);
         }
-        let launch = jobs.launch(job);
+        let (launch, is_timed) = jobs.launch(job);
         if let Err(fault) = operands::check_inputs(memory, launch) {
             // A launch in flight may be about to write those bytes anew.
             return Ok(if self.is_empty() { Offer::Refused(fault) } else { Offer::NoSlot });
         }
-        let (arguments, hold) = match self.reach.prepare(memory, launch) {
-            Ok(Some(prepared)) => prepared,
-            Ok(None) => return Ok(Offer::NoMemory),
+        let (arguments, hold) = match self.reach.prepare(memory, launch, effort) {
+            Ok(Ok(prepared)) => prepared,
+            Ok(Err(obstacle)) => return Ok(Offer::NoMemory(obstacle)),
             Err(fault) if fault.kind == FaultKind::BoardLost => return Err(fault),
             Err(fault) => return Ok(Offer::Refused(fault)),
         };
-        let mut flight = Flight::new(job, hold, launch, arguments, self.slice_items);
-        let outcome = flight.dispatch(&mut self.reach.accelerator);
-        if let Err(error @ (AlmaifError::Pointer(_) | AlmaifError::Arguments { .. })) = outcome {
-            self.reach.release(memory, flight.hold);
-            return Ok(Offer::Refused(error.into()));
-        }
+        let items = part.clone().unwrap_or(0..launch.plan.grid.items() as u32);
+        let mut flight = Flight::new(
+            job,
+            launch.clone(),
+            hold,
+            items,
+            is_timed || trace::is_on(),
+            self.slice_items,
+        );
+        let outcome = flight.dispatch(&mut self.reach.accelerator, &arguments);
         // Even after an error the packet may be live, so the launch counts as in flight.
         self.flights.push_back(flight);
-        jobs.enter_ring(job, self.id);
+        if part.is_some() {
+            jobs.add_part(job)
+        } else {
+            jobs.enter_ring(job, self.id)
+        }
         if self.flights.len() == 1 {
-            self.stalled_for = Duration::ZERO;
+            self.note_progress();
             jobs.started(job);
         }
         Ok(outcome.map(|()| Offer::Taken)?)
     }
 
-    /// Notes which launches are done, and fails if none has been for too long.
-    pub(super) fn poll(&mut self, site: &Site) -> Result<(), Fault> {
-        // Time during which this process was stopped is not the accelerator's.
-        let waited = self.last_poll.elapsed().min(2 * WATCH);
-        self.last_poll = Instant::now();
-        if !self.is_empty() || self.wants_room {
-            self.stalled_for += waited;
-        }
+    /// Notes which launches are done. Returns whether anything has moved.
+    pub(super) fn poll(&mut self) -> Result<bool, Fault> {
+        let mut has_moved = false;
         for flight in self.flights.iter_mut().filter(|flight| !flight.is_done()) {
-            if flight.advance(&mut self.reach.accelerator)? {
-                self.stalled_for = Duration::ZERO;
-            }
+            has_moved |= flight.advance(&mut self.reach.accelerator)?;
             if !flight.is_done() {
                 break;
             }
         }
-        self.wants_room = self.wants_room && !self.reach.accelerator.has_room()?;
+        if self.wants_room && self.reach.accelerator.has_room()? {
+            (self.wants_room, has_moved) = (false, true);
+        }
+        if has_moved {
+            self.note_progress();
+        }
+        Ok(has_moved)
+    }
+
+    /// Fails if nothing has moved for too long. Returns whether it is time to see if the board is there.
+    pub(super) fn watch(&mut self, site: &Site) -> Result<bool, Fault> {
+        if self.is_empty() && !self.wants_room {
+            return Ok(false);
+        }
+        let (now, periods) =
+            (Instant::now(), |time: Duration| time.as_micros() / WATCH.as_micros());
+        // Time during which this process was stopped is not the accelerator's.
+        let waited =
+            self.watched.replace(now).map_or(Duration::ZERO, |then| (now - then).min(2 * WATCH));
+        self.stalled_for += waited;
         if self.stalled_for > site.run_timeout {
             let limit = site.run_timeout.as_millis();
             let message = format!(
@@ -164,7 +188,7 @@ impl Ring {
             );
             return Err(Fault::new(FaultKind::Failed, message));
         }
-        Ok(())
+        Ok(periods(self.stalled_for) > periods(self.stalled_for - waited))
     }
 
     /// How soon this ring needs another poll.
@@ -176,8 +200,8 @@ impl Ring {
         }
     }
 
-    /// Ends the launches that `poll` found done. No result is believed unless the region still has
-    /// this stamp.
+    /// Ends the launches that `poll` found done, as long as the region has this stamp. A completion word
+    /// vouches for the logic that wrote it, so only what is read back afterwards needs the seal.
     pub(super) fn retire(
         &mut self,
         site: &Site,
@@ -185,64 +209,74 @@ impl Ring {
         memory: &mut Memory,
         stamp: Option<u128>,
     ) -> Result<(), Fault> {
-        while let Some(Flight { job, hold, dispatched, completion, packets, .. }) =
-            self.flights.front().filter(|flight| flight.is_done())
-        {
-            let launch = jobs.launch(*job);
-            let mut outcome = match completion.succeeded && !jobs.is_doomed(*job) {
-                true => self.reach.collect(memory, launch, hold),
+        site.confirm(self.id.0, stamp, || Ok(true))?;
+        while let Some(flight) = self.flights.front().filter(|flight| flight.is_done()) {
+            let outcome = match flight.completion.succeeded && !jobs.is_doomed(flight.job) {
+                true => self.reach.collect(memory, &flight.launch, &flight.hold),
                 false => Err(Fault::new(FaultKind::Failed, "the accelerator reported a failure")),
             };
-            site.confirm(self.id.0, stamp, || self.is_sealed())?;
-            let start = self.free_since.max(*dispatched);
-            let measured = completion.cycles.and_then(|cycles| self.duration_of(cycles));
-            let now = Instant::now();
-            let end = measured.map_or(now, |measured| start + measured.min(now - start));
-            trace::record(
-                site.number,
-                Activity::Kernel { region: self.id.0, instance: self.id.1 },
-                &launch.kernel.description.name,
-                start..end,
-                || {
-                    let items = launch.plan.grid.items();
-                    json!({ "ran_on": "board", "region": self.id.0, "instance": self.id.1, "image": self.image_name, "items": items, "packets": packets, "cycles": completion.cycles, "ok": outcome.is_ok() })
-                },
-            );
-            self.free_since = end;
-            outcome = outcome.map_err(|fault| self.blame(&launch.kernel.description.name, fault));
-            self.land(jobs, memory, outcome.map(|()| start..end));
+            if !self.can_chain() {
+                site.confirm(self.id.0, stamp, || self.is_sealed())?;
+            }
+            let ran = flight
+                .dispatched
+                .map(|dispatched| self.record(site, flight, dispatched, outcome.is_ok()));
+            self.free_since = ran.as_ref().map_or(self.free_since, |ran| ran.end);
+            self.land(jobs, memory, outcome.map(|()| ran));
             if let Some(next) = self.flights.front() {
                 jobs.started(next.job);
             }
         }
+        self.last_use = jobs.ended;
         Ok(())
     }
 
     /// Fails every launch in flight. The accelerator must have been stopped, or be gone.
     pub(super) fn abort(mut self, jobs: &mut Jobs, memory: &mut Memory, fault: &Fault) {
-        while let Some(flight) = self.flights.front() {
-            let fault = self.blame(&jobs.launch(flight.job).kernel.description.name, fault.clone());
-            self.land(jobs, memory, Err(fault));
+        while !self.is_empty() {
+            self.land(jobs, memory, Err(fault.clone()));
         }
     }
 
-    fn land(
-        &mut self,
-        jobs: &mut Jobs,
-        memory: &mut Memory,
-        outcome: Result<std::ops::Range<Instant>, Fault>,
-    ) {
-        let Some(flight) = self.flights.pop_front() else { return };
-        operands::settle_outputs(memory, jobs.launch(flight.job), outcome.is_ok());
-        self.reach.release(memory, flight.hold);
-        jobs.end(flight.job, outcome);
+    fn land(&mut self, jobs: &mut Jobs, memory: &mut Memory, outcome: Outcome) {
+        let Some(Flight { job, launch, hold, .. }) = self.flights.pop_front() else { return };
+        let name = &launch.kernel.description.name;
+        let outcome =
+            outcome.map_err(|fault| fault.during(format!("{name} failed in region {}", self.id.0)));
+        self.reach.release(memory, &launch, hold);
+        if jobs.end_part(job) {
+            operands::settle_outputs(memory, &launch, outcome.is_ok() && !jobs.is_doomed(job));
+            jobs.end(job, outcome);
+        } else if let Err(fault) = outcome {
+            jobs.doom(job, fault);
+        }
     }
 
-    fn duration_of(&self, cycles: u64) -> Option<Duration> {
-        cycles.checked_mul(1000)?.checked_div(self.clock_mhz).map(Duration::from_nanos)
+    /// Works out when a flight ran, and traces it.
+    fn record(
+        &self,
+        site: &Site,
+        flight: &Flight,
+        dispatched: Instant,
+        is_ok: bool,
+    ) -> Range<Instant> {
+        let (start, now, cycles) =
+            (self.free_since.max(dispatched), Instant::now(), flight.completion.cycles);
+        let measured =
+            cycles.and_then(|cycles| cycles.checked_mul(1000)?.checked_div(self.clock_mhz));
+        let end = measured
+            .map_or(now, |nanoseconds| start + Duration::from_nanos(nanoseconds).min(now - start));
+        let ((region, instance), name) = (self.id, &flight.launch.kernel.description.name);
+        trace::record(site.number, Activity::Kernel { region, instance }, name, start..end, || {
+            json!({
+                "ran_on": "board", "region": region, "instance": instance, "image": self.image_name,
+                "items": flight.items.len(), "packets": flight.packets, "cycles": cycles, "ok": is_ok,
+            })
+        });
+        start..end
     }
 
-    fn blame(&self, kernel: &str, fault: Fault) -> Fault {
-        fault.during(format!("{kernel} failed in region {}", self.id.0))
+    fn note_progress(&mut self) {
+        (self.watched, self.stalled_for) = (None, Duration::ZERO);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::catalog::Catalog;
-use super::message::{Files, Mailbox, Message, Parcel};
+use super::message::{Errand, Files, Mailbox, Parcel};
 use crate::device::Fault;
 use crate::guest;
 use crate::trace::{self, Activity};
@@ -17,14 +17,14 @@ const BUDGET: usize = 256 << 20;
 
 pub(super) struct Shelf {
     board: usize,
-    mailbox: Mailbox,
+    mailbox: Arc<Mailbox>,
     fetching: HashSet<Parcel>,
     /// Most recently used last.
     held: Vec<(Parcel, Arc<Files>)>,
 }
 
 impl Shelf {
-    pub(super) fn new(board: usize, mailbox: Mailbox) -> Self {
+    pub(super) fn new(board: usize, mailbox: Arc<Mailbox>) -> Self {
         Self { board, mailbox, fetching: HashSet::new(), held: Vec::new() }
     }
 
@@ -32,14 +32,14 @@ impl Shelf {
         self.fetching.contains(&parcel) || self.held.iter().any(|(held, _)| *held == parcel)
     }
 
-    /// Starts a fetch unless the parcel is here or on its way. It ends in `Message::Fetched`.
+    /// Starts a fetch unless the parcel is here or on its way. It ends in `Errand::Fetched`.
     pub(super) fn order(&mut self, catalog: &Arc<Catalog>, parcel: Parcel) -> Result<(), Fault> {
         if !self.has_or_expects(parcel) {
             let (catalog, board, mailbox) = (catalog.clone(), self.board, self.mailbox.clone());
             let deliver = move || {
                 let files =
                     guest::contain(|| fetch(&catalog, parcel, board)).map_err(Fault::bug).flatten();
-                let _ = mailbox.send(Message::Fetched(parcel, files));
+                mailbox.send(Errand::Fetched(parcel, files));
             };
             guest::spawn("fetch", deliver).map_err(Fault::no_thread)?;
             self.fetching.insert(parcel);
@@ -47,13 +47,18 @@ impl Shelf {
         Ok(())
     }
 
+    /// A parcel that was only expected is kept if there is room. Otherwise it waits in the cache.
     pub(super) fn receive(
         &mut self,
         parcel: Parcel,
         files: Result<Files, Fault>,
+        is_wanted: bool,
     ) -> Result<(), Fault> {
         self.fetching.remove(&parcel);
-        self.held.push((parcel, Arc::new(files?)));
+        let files = files?;
+        if is_wanted || self.size() + files.bitstream.len() <= BUDGET {
+            self.held.push((parcel, Arc::new(files)));
+        }
         Ok(())
     }
 
@@ -66,13 +71,17 @@ impl Shelf {
     ) -> Option<Arc<Files>> {
         let (_, files) = self.held.remove(self.held.iter().position(|(held, _)| *held == parcel)?);
         self.held.push((parcel, files.clone()));
-        let mut size: usize = self.held.iter().map(|(_, files)| files.bitstream.len()).sum();
+        let mut size = self.size();
         self.held.retain(|(held, files)| {
             let stays = size <= BUDGET || (*held != parcel && is_wanted(*held));
             size -= if stays { 0 } else { files.bitstream.len() };
             stays
         });
         Some(files)
+    }
+
+    fn size(&self) -> usize {
+        self.held.iter().map(|(_, files)| files.bitstream.len()).sum()
     }
 }
 

@@ -1,18 +1,21 @@
-//! Reconfiguration: choosing an image and a region, draining, loading. One swap runs at a time.
+//! Reconfiguration: deciding when, draining, loading. One swap runs at a time.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::catalog::{Catalog, ImageId};
+use super::choice::{Choice, demand_for};
 use super::floor::Floor;
-use super::jobs::Line;
+use super::jobs::LineId;
 use super::loader;
 use super::message::{Files, Mailbox, Parcel};
 use super::region::{Active, Region, State};
 use super::ring::Ring;
 use super::shelf::Shelf;
+use super::site::Site;
 use crate::boards::Window;
 use crate::device::{Fault, FaultKind};
+use crate::kernels::Kernel;
 
 /// An image in demand keeps its region for this many times as long as its swap took, and at least
 /// for `SHORTEST_TURN`. That bounds both the time lost to loads and another image's wait.
@@ -20,10 +23,13 @@ const TURN_PER_LOAD: u32 = 4;
 const SHORTEST_TURN: Duration = Duration::from_millis(20);
 
 pub(super) struct Swapper {
-    mailbox: Mailbox,
+    mailbox: Arc<Mailbox>,
     shelf: Shelf,
     swap: Option<Swap>,
+    /// Where each image that has only been expected is meant to go. Its file may fit no other region.
+    expected: Vec<(ImageId, usize)>,
     is_claiming: bool,
+    pub keeps_memory: bool,
 }
 
 struct Swap {
@@ -35,13 +41,30 @@ struct Swap {
 }
 
 impl Swapper {
-    pub(super) fn new(board: usize, mailbox: Mailbox) -> Self {
-        Self { shelf: Shelf::new(board, mailbox.clone()), mailbox, swap: None, is_claiming: false }
+    pub(super) fn new(site: &Site, mailbox: Arc<Mailbox>) -> Self {
+        let (shelf, keeps_memory) =
+            (Shelf::new(site.number, mailbox.clone()), site.board.info().load_keeps_memory);
+        Self { shelf, mailbox, swap: None, expected: Vec::new(), is_claiming: false, keeps_memory }
     }
 
     /// Whether a region may be given launches.
-    pub(super) fn leaves_open(&self, region: usize, load_keeps_memory: bool) -> bool {
-        self.swap.as_ref().is_none_or(|swap| swap.region != region && load_keeps_memory)
+    pub(super) fn leaves_open(&self, region: usize) -> bool {
+        self.swap.as_ref().is_none_or(|swap| swap.region != region && self.keeps_memory)
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.swap.as_ref().is_some_and(|swap| swap.load_began.is_none())
+    }
+
+    /// Whether `advance` might do something, other than at the end of a load.
+    pub(super) fn has_work(&self, floor: &Floor) -> bool {
+        match self.swap {
+            Some(_) => self.is_draining() && self.is_drained(floor),
+            None => {
+                floor.jobs.has_backlog()
+                    && (0..floor.jobs.lines.len()).any(|line| is_unserved(floor, line))
+            }
+        }
     }
 
     /// How soon the load under way runs out of time.
@@ -52,14 +75,39 @@ impl Swapper {
     /// Moves reconfiguration on. Returns whether that may have let other work move too.
     pub(super) fn advance(&mut self, floor: &mut Floor) -> bool {
         let Some(catalog) = floor.site.catalog.get().cloned() else { return false };
-        if self.patience(floor).is_some_and(|left| left.is_zero()) {
+        let has_timed_out = self.patience(floor).is_some_and(|left| left.is_zero());
+        if has_timed_out {
             let limit = floor.site.load_timeout.as_millis();
             let message =
                 format!("it took more than {limit} ms (the board option load-timeout-ms)");
             self.conclude(floor, Err(Fault::new(FaultKind::Failed, message)), Vec::new());
         }
         let has_refused = self.plan(floor, &catalog);
-        self.load_once_drained(floor, &catalog) || has_refused
+        self.load_once_drained(floor, &catalog) || has_refused || has_timed_out
+    }
+
+    /// Starts to fetch the image that a launch of this kernel would most likely get.
+    pub(super) fn expect(&mut self, floor: &Floor, kernel: &Arc<Kernel>) {
+        let Some(catalog) = floor.site.catalog.get() else { return };
+        let images = catalog.likeliest(kernel);
+        let loaded = floor.regions.iter().flat_map(Region::rings).map(|ring| ring.image);
+        let coming = Vec::from_iter(
+            self.expected
+                .iter()
+                .copied()
+                .chain(self.swap.iter().map(|swap| (swap.parcel.image, swap.region))),
+        );
+        if loaded.chain(coming.iter().map(|&(image, _)| image)).any(|image| images.contains(&image))
+        {
+            return;
+        }
+        let spoken_for = Vec::from_iter(coming.iter().map(|&(_, region)| region));
+        let choice = Choice { floor, catalog, shelf: &self.shelf, spoken_for: &spoken_for };
+        if let Some((region, parcel)) = choice.best(images, kernel, 0..floor.regions.len()) {
+            self.expected.push((parcel.image, region));
+            // The launch will try again, and say what is wrong.
+            let _ = self.shelf.order(catalog, parcel);
+        }
     }
 
     pub(super) fn fetched(
@@ -68,8 +116,8 @@ impl Swapper {
         parcel: Parcel,
         files: Result<Files, Fault>,
     ) {
-        if let Err(fault) = self.shelf.receive(parcel, files) {
-            refuse_those_needing(floor, parcel, &fault);
+        if let Err(fault) = self.shelf.receive(parcel, files, demand_for(floor, parcel.image) > 0) {
+            fail(floor, parcel, &fault);
         }
     }
 
@@ -77,7 +125,12 @@ impl Swapper {
     pub(super) fn claimed(&mut self, floor: &mut Floor, outcome: Result<(), Fault>) {
         self.is_claiming = false;
         if let Err(fault) = outcome {
-            floor.jobs.lines().iter().for_each(|line| floor.jobs.refuse_line(line, &fault));
+            floor.load_time = None;
+            floor
+                .jobs
+                .ready_lines()
+                .into_iter()
+                .for_each(|line| floor.jobs.refuse_line(line, &fault));
         }
     }
 
@@ -89,115 +142,122 @@ impl Swapper {
     ) {
         floor.regions[region] = Region::default();
         // A load that came back after its deadline only frees its region.
-        if self.swap.as_ref().is_some_and(|swap| swap.region == region) {
+        if let Some(swap) = self.swap.as_ref().filter(|swap| swap.region == region) {
+            floor.load_time = swap.load_began.map(|began| began.elapsed());
             self.conclude(floor, outcome, Vec::new());
         }
     }
 
-    /// Orders the image that each unserved line needs, and begins a swap for the oldest that is ready.
+    /// Orders the image that each line lacks, and begins a swap for the first that can have one. Lines
+    /// that could run now come first. Returns whether any launch has been refused.
     fn plan(&mut self, floor: &mut Floor, catalog: &Arc<Catalog>) -> bool {
-        let lines = floor.jobs.lines();
-        let is_wanted = |image: ImageId| lines.iter().any(|line| line.contains(&image));
-        let mut spoken_for: Vec<_> = self.swap.iter().map(|swap| swap.region).collect();
+        let ready = floor.jobs.ready_lines();
+        let is_later = |line: &LineId| {
+            floor.load_time.is_some() && !ready.contains(line) && is_unserved(floor, *line)
+        };
+        let mut later = Vec::from_iter((0..floor.jobs.lines.len()).filter(is_later));
+        later.sort_by_key(|&line| floor.jobs.lines[line].since);
+        let mut spoken_for = Vec::from_iter(self.swap.iter().map(|swap| swap.region));
         let mut has_refused = false;
-        for line in &lines {
-            let is_coming =
-                self.swap.as_ref().is_some_and(|swap| line.contains(&swap.parcel.image));
-            if is_coming || is_served(floor, line) {
-                continue;
-            }
-            let ordered = self.choose(floor, catalog, line, &spoken_for, is_wanted).and_then(
-                |(region, parcel)| {
-                    self.shelf.order(catalog, parcel)?;
-                    if !floor.site.is_claimed() && !self.is_claiming {
-                        loader::claim(floor.site.clone(), self.mailbox.clone())?;
-                        self.is_claiming = true;
-                    }
-                    Ok((region, parcel))
-                },
-            );
-            let (region, parcel) = match ordered {
-                Ok(choice) => choice,
-                Err(fault) => {
+        for line in ready.iter().copied().chain(later) {
+            if let Err(fault) = self.plan_line(floor, catalog, (line, &ready), &mut spoken_for) {
+                has_refused |= ready.contains(&line);
+                floor.load_time = None;
+                if is_unserved(floor, line) {
                     floor.jobs.refuse_line(line, &fault);
-                    has_refused = true;
-                    continue;
                 }
-            };
-            spoken_for.push(region);
-            let has_turn =
-                |active: &Active| active.serves(is_wanted) && Instant::now() < active.turn_ends;
-            if self.swap.is_none()
-                && floor.site.is_claimed()
-                && floor.jobs.head(line).is_some_and(|head| head.behind.is_none())
-                && !floor.regions[region].active().is_some_and(has_turn)
-                && let Some(files) = self.shelf.take(parcel, |held| is_wanted(held.image))
-            {
-                self.swap = Some(Swap { region, parcel, files, load_began: None });
             }
         }
         has_refused
     }
 
-    /// The cheapest place for one of a line's images.
-    fn choose(
-        &self,
-        floor: &Floor,
-        catalog: &Catalog,
-        line: &Line,
-        spoken_for: &[usize],
-        is_wanted: impl Fn(ImageId) -> bool,
-    ) -> Result<(usize, Parcel), Fault> {
+    fn plan_line(
+        &mut self,
+        floor: &mut Floor,
+        catalog: &Arc<Catalog>,
+        (line, ready): (LineId, &[LineId]),
+        spoken_for: &mut Vec<usize>,
+    ) -> Result<(), Fault> {
+        let head = floor.jobs.head(line);
+        let (floor, images) = (&*floor, &floor.jobs.lines[line].images);
+        if self.swap.as_ref().is_some_and(|swap| images.contains(&swap.parcel.image)) {
+            return Ok(());
+        }
+        let (index, parcel) = if is_unserved(floor, line) {
+            let kernel = &*floor.jobs.lines[line].kernel;
+            let choice = Choice { floor, catalog, shelf: &self.shelf, spoken_for };
+            let stuck = || {
+                Fault::new(
+                    FaultKind::Failed,
+                    "an earlier load has not returned, and holds the region",
+                )
+            };
+            choice.best(images, kernel, self.usable_regions(floor)).ok_or_else(stuck)?
+        } else if let Some(spare) = head.as_ref().and_then(|head| floor.spare_region(line, head)) {
+            spare
+        } else {
+            return Ok(());
+        };
+        self.shelf.order(catalog, parcel)?;
+        if !floor.site.is_claimed() && !self.is_claiming {
+            loader::claim(floor.site.clone(), self.mailbox.clone())?;
+            self.is_claiming = true;
+        }
+
+        let (region, is_promised) = (&floor.regions[index], spoken_for.contains(&index));
+        let is_wanted = |image: ImageId| {
+            ready.iter().any(|&line| floor.jobs.lines[line].images.contains(&image))
+        };
+        let may_take = match head {
+            Some(head) if head.behind.is_none() => !region.active().is_some_and(|active| {
+                active.serves(is_wanted) && Instant::now() < active.turn_ends
+            }),
+            // Loading ahead must hold nobody up.
+            _ => {
+                self.keeps_memory
+                    && floor.load_time.is_some()
+                    && !is_promised
+                    && region.is_idle()
+                    && region.rings().iter().all(|ring| demand_for(floor, ring.image) == 0)
+            }
+        };
+        spoken_for.push(index);
+        if may_take && self.swap.is_none() && floor.site.is_claimed() {
+            let files = self.shelf.take(parcel, |held| demand_for(floor, held.image) > 0);
+            self.swap = files.map(|files| Swap { region: index, parcel, files, load_began: None });
+        }
+        Ok(())
+    }
+
+    /// All but those that a load which has overrun its deadline still holds.
+    fn usable_regions(&self, floor: &Floor) -> impl Iterator<Item = usize> {
         let is_stuck = |index: usize| {
             floor.regions[index].is_loading()
                 && self.swap.as_ref().is_none_or(|swap| swap.region != index)
         };
-        let regions = 0..floor.regions.len();
-        let all_stuck = floor.is_being_wiped() && regions.clone().any(is_stuck);
-        let places = regions.filter(|&index| !all_stuck && !is_stuck(index)).flat_map(|index| {
-            line.iter().filter_map(move |&image| {
-                Some((
-                    index,
-                    Parcel {
-                        image,
-                        bitstream: *catalog.images()[image].bitstream.for_region(index)?,
-                    },
-                ))
-            })
-        });
-        let cost = |&(index, parcel): &(usize, Parcel)| {
-            let active = floor.regions[index].active();
-            (
-                spoken_for.contains(&index),
-                active.is_some_and(|active| active.serves(&is_wanted)),
-                active.is_some(),
-                active.is_none_or(|active| active.bitstream != parcel.bitstream),
-                !floor.regions[index].is_idle(),
-                floor.regions[index].rings().iter().map(|ring| ring.free_since).max(),
-                !self.shelf.has_or_expects(parcel),
-            )
-        };
-        (places.min_by_key(cost)).ok_or_else(|| {
-            Fault::new(FaultKind::Failed, "an earlier load has not returned, and holds the region")
-        })
+        let all_stuck = floor.is_being_wiped() && (0..floor.regions.len()).any(is_stuck);
+        (0..floor.regions.len()).filter(move |&index| !all_stuck && !is_stuck(index))
     }
 
-    /// Returns whether the swap has ended.
+    fn is_drained(&self, floor: &Floor) -> bool {
+        let mut regions = floor.regions.iter().enumerate();
+        (self.keeps_memory || floor.travelling == 0)
+            && regions.all(|(index, region)| region.is_idle() || self.leaves_open(index))
+    }
+
+    /// Returns whether that has let other work move.
     fn load_once_drained(&mut self, floor: &mut Floor, catalog: &Catalog) -> bool {
-        let keeps_memory = floor.site.board.info().load_keeps_memory;
-        let is_drained = (floor.regions.iter().enumerate())
-            .all(|(index, region)| region.is_idle() || self.leaves_open(index, keeps_memory));
-        let Some(swap) = self.swap.as_mut().filter(|swap| is_drained && swap.load_began.is_none())
-        else {
-            return false;
-        };
+        let is_due = self.is_draining() && self.is_drained(floor);
+        let Some(swap) = self.swap.as_mut().filter(|_| is_due) else { return false };
+        // What has happened to the board while it was idle would not show after the load.
+        let _ = floor.audit();
         swap.load_began = Some(Instant::now());
         floor.mark_busy(swap.region, false);
         let (outcome, running) = match floor.regions[swap.region].take_active() {
             // Other firmware for the same logic needs only a reset.
             Some(old) if old.bitstream == swap.parcel.bitstream => (Ok(old.windows), old.rings),
             old => match begin_load(floor, catalog, swap, old.as_deref(), &self.mailbox) {
-                Ok(()) => return false,
+                Ok(()) => return true,
                 Err(fault) => (Err(fault), Vec::new()),
             },
         };
@@ -217,6 +277,7 @@ impl Swapper {
             return;
         };
         let Swap { region: index, parcel, files, load_began } = swap;
+        self.expected.retain(|&(image, _)| image != parcel.image);
         let (image, site, mut rings) = (&catalog.images()[parcel.image], &floor.site, running);
         let started = loaded.and_then(|windows| {
             let stamp = floor.regions[index].confirm(site, index)?;
@@ -238,14 +299,14 @@ impl Swapper {
             let turn_ends = Instant::now() + turn.max(SHORTEST_TURN);
             let active =
                 Active { bitstream: parcel.bitstream, windows, rings, common_banks, turn_ends };
-            Ok(Region { state: State::Active(Box::new(active)), stamp: Some(stamp) })
+            Ok(Region { state: State::Active(Box::new(active)), stamp: Some(stamp), vouched: None })
         });
         match started {
             Ok(region) => floor.regions[index] = region,
             Err(fault) => {
                 let fault =
                     fault.during(format!("cannot load image {} into region {index}", image.name));
-                refuse_those_needing(floor, parcel, &fault);
+                fail(floor, parcel, &fault);
             }
         }
     }
@@ -256,7 +317,7 @@ fn begin_load(
     catalog: &Catalog,
     swap: &Swap,
     old: Option<&Active>,
-    mailbox: &Mailbox,
+    mailbox: &Arc<Mailbox>,
 ) -> Result<(), Fault> {
     old.map_or(Ok(()), Active::reset)?;
     if !floor.site.board.info().load_keeps_memory {
@@ -264,23 +325,23 @@ fn begin_load(
     }
     let image = &catalog.images()[swap.parcel.image];
     loader::load(floor.site.clone(), swap.region, image, swap.files.clone(), mailbox.clone())?;
-    floor.regions[swap.region] = Region { state: State::Loading, stamp: None };
+    floor.regions[swap.region] = Region { state: State::Loading, ..Region::default() };
     Ok(())
 }
 
-fn is_served(floor: &Floor, line: &Line) -> bool {
-    !floor.is_being_wiped()
-        && floor
-            .regions
-            .iter()
-            .filter_map(Region::active)
-            .any(|active| active.serves(|image| line.contains(&image)))
+/// Whether launches are pending in a line that no ring can take.
+fn is_unserved(floor: &Floor, line: LineId) -> bool {
+    let (line, mut rings) = (&floor.jobs.lines[line], floor.regions.iter().flat_map(Region::rings));
+    line.pending > 0
+        && (!rings.any(|ring| line.images.contains(&ring.image)) || floor.is_being_wiped())
 }
 
-fn refuse_those_needing(floor: &mut Floor, parcel: Parcel, fault: &Fault) {
-    for line in floor.jobs.lines() {
-        if line.contains(&parcel.image) && !is_served(floor, &line) {
-            floor.jobs.refuse_line(&line, fault);
+/// Refuses the launches that could run now but for this parcel.
+fn fail(floor: &mut Floor, parcel: Parcel, fault: &Fault) {
+    floor.load_time = None;
+    for line in floor.jobs.ready_lines() {
+        if floor.jobs.lines[line].images.contains(&parcel.image) && is_unserved(floor, line) {
+            floor.jobs.refuse_line(line, fault);
         }
     }
 }

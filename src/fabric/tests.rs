@@ -1,8 +1,6 @@
 //! What takes a second pair of hands on the board, which no OpenCL program has.
 
-use std::ops::Range;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Instant;
 
 use super::*;
 use crate::boards::virtual_board::tests::eventually;
@@ -19,7 +17,7 @@ struct Rig {
 }
 
 impl Watcher for Sender<Outcome> {
-    fn ended(self: Box<Self>, outcome: Result<Range<Instant>, Fault>) {
+    fn ended(self: Box<Self>, outcome: crate::device::Outcome) {
         self.send(outcome.map(drop).map_err(|fault| fault.kind)).unwrap();
     }
 }
@@ -37,11 +35,11 @@ impl Rig {
 
     fn double_a_one(&mut self) {
         self.last = None;
-        self.submit(Work::Transfer(Transfer::Fill {
+        self.submit(Work::Transfer(Box::new(Transfer::Fill {
             memory: self.memory,
             range: 0..1,
             pattern: vec![1],
-        }));
+        })));
         self.double();
         assert_eq!((self.outcomes(2), self.byte_on_board()), (vec![Ok(()); 2], 2));
     }
@@ -51,18 +49,20 @@ impl Rig {
         let kernel = self.fabric.kernel("pocl.add.i8").unwrap();
         let bindings = vec![Binding::Buffer { storage: self.memory, window: 0..1 }; 3];
         let plan = kernel.description.plan(&[1], &[], &bindings).unwrap();
-        self.submit(Work::Launch(Launch { kernel, plan }));
+        self.submit(Work::Launch(self.fabric.admit(kernel, plan).unwrap().into()));
     }
 
     fn submit(&mut self, work: Work) {
         let ticket = Ticket::issue();
-        let after = self.last.replace(ticket.clone());
+        let after = self.last.replace(ticket);
         self.fabric.submit(Command {
             ticket,
             after,
             work,
+            is_timed: false,
             watcher: Box::new(self.outcomes.0.clone()),
         });
+        self.fabric.advance(Caller::Driver);
     }
 
     fn outcomes(&self, count: usize) -> Vec<Outcome> {

@@ -5,13 +5,14 @@ mod description;
 mod foreign;
 mod plan;
 mod slice;
+mod stencil;
 #[cfg(test)]
 mod tests;
 
 use std::sync::{Arc, LazyLock};
 
 pub use description::{Access, Argument, Description, Element, Extent, Kind, Shape, alias};
-pub use plan::{Binding, Grid, Operand, Plan, Refusal};
+pub use plan::{Binding, Few, Grid, Operand, Plan, Refusal};
 pub use slice::{CpuFunction, Slice};
 
 #[derive(Debug)]

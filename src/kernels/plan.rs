@@ -2,7 +2,12 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::description::{Access, Argument, Description, Extent, Kind, Shape};
+
+/// One for each of a kernel's arguments, which for the registry's kernels takes no allocation.
+pub type Few<T> = SmallVec<[T; 5]>;
 
 /// A launch's work-items. Anything but a picture is flattened to one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +40,7 @@ pub enum Operand<S> {
 #[derive(Clone, Debug)]
 pub struct Plan<S> {
     pub grid: Grid,
-    pub operands: Vec<Operand<S>>,
+    pub operands: Few<Operand<S>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -84,10 +89,11 @@ impl Description {
             &[first] if self.shape == Shape::ElementWise => first,
             _ => return Err(Refusal::Offset(offset.to_vec())),
         };
-        let operands = (self.arguments.iter().zip(bindings))
-            .map(|(argument, binding)| match (&argument.kind, binding) {
+        let mut operands = Few::new();
+        for (argument, binding) in self.arguments.iter().zip(bindings) {
+            operands.push(match (&argument.kind, binding) {
                 (_, &Binding::Scalar(value)) => {
-                    argument.check_value(value).map(|()| Operand::Value(value))
+                    argument.check_value(value).map(|()| Operand::Value(value))?
                 }
                 (&Kind::Buffer { access, extent }, Binding::Buffer { storage, window }) => {
                     let (skip, count) = match extent {
@@ -96,11 +102,11 @@ impl Description {
                         Extent::CountedBy(index) => (0, self.count(argument, index, bindings)?),
                     };
                     let range = bytes_within(argument, skip, count, window)?;
-                    Ok(Operand::Bytes { storage: storage.clone(), range, access })
+                    Operand::Bytes { storage: storage.clone(), range, access }
                 }
-                _ => Err(Refusal::Kind(argument.name.clone())),
-            })
-            .collect::<Result<Vec<_>, _>>()?;
+                _ => return Err(Refusal::Kind(argument.name.clone())),
+            });
+        }
         self.check_overlap(&operands)?;
         Ok(Plan { grid, operands })
     }

@@ -20,6 +20,11 @@ pub struct Slice<'a> {
 }
 
 impl Description {
+    /// Whether slices can run at once, since none carries anything to the next.
+    pub fn splits_freely(&self) -> bool {
+        !self.arguments.iter().any(|it| matches!(it.kind, Kind::Buffer { access: Access::Write, extent } if extent != Extent::PerItem))
+    }
+
     /// For each output, the bytes that a slice writes, counted from the first that its launch writes.
     pub fn slice_outputs(
         &self,
@@ -54,6 +59,7 @@ impl<'a> Slice<'a> {
     }
 
     /// Fills `out` from the matching elements of the first two inputs.
+    #[inline(always)]
     pub(super) fn combine<const N: usize, const M: usize>(
         &self,
         out: &mut [u8],
@@ -63,51 +69,8 @@ impl<'a> Slice<'a> {
             *out = combine(*a, *b);
         }
     }
-
-    /// Calls `visit` with each of the slice's pixels and its index within the slice.
-    pub(super) fn for_each_pixel(&self, mut visit: impl FnMut(usize, Pixel)) {
-        let (width, height) = (self.grid.width as usize, self.grid.height as usize);
-        for y in self.items.start / width..self.items.end.div_ceil(width) {
-            let row = y * width;
-            for x in self.items.start.saturating_sub(row)..width.min(self.items.end - row) {
-                visit(row + x - self.items.start, Pixel { x, y, width, height });
-            }
-        }
-    }
 }
 
 pub(super) fn elements<const N: usize>(bytes: &mut [u8]) -> &mut [[u8; N]] {
     bytes.as_chunks_mut().0
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Pixel {
-    x: usize,
-    y: usize,
-    width: usize,
-    height: usize,
-}
-
-impl Pixel {
-    pub(super) fn index(self) -> usize {
-        self.y * self.width + self.x
-    }
-
-    pub(super) fn is_outermost(self) -> bool {
-        self.x == 0 || self.y == 0 || self.x == self.width - 1 || self.y == self.height - 1
-    }
-
-    /// The pixel at this distance, or the nearest one inside the picture.
-    pub(super) fn neighbour(self, dx: isize, dy: isize) -> Self {
-        let x = self.x.saturating_add_signed(dx).min(self.width - 1);
-        let y = self.y.saturating_add_signed(dy).min(self.height - 1);
-        Self { x, y, ..self }
-    }
-
-    /// The clamped 3x3 neighbourhood in `picture`, row by row.
-    pub(super) fn window<T: Copy>(self, picture: &[T]) -> [[T; 3]; 3] {
-        let at = |dx, dy| picture[self.neighbour(dx, dy).index()];
-        let row = |dy| [at(-1, dy), at(0, dy), at(1, dy)];
-        [row(-1), row(0), row(1)]
-    }
 }

@@ -25,7 +25,13 @@ impl Case {
                 }
             })
             .collect();
-        let plan = description.plan(&[rng.u64(1..12), rng.u64(1..9)], &[], &bindings).unwrap();
+        // Wide ones reach the code that works in blocks, which single items never do.
+        let size = if rng.u8(..4) == 0 {
+            [rng.u64(60..200), rng.u64(1..5)]
+        } else {
+            [rng.u64(1..12), rng.u64(1..9)]
+        };
+        let plan = description.plan(&size, &[], &bindings).unwrap();
         // Few distinct bytes make ties and words likely. None is the top byte of a NaN.
         let alphabet = rng.choice([&b"aab "[..], b"\0\x01ez\x90\xc1"]).unwrap();
         let mut case =

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use opencl_sys as cl;
-use parking_lot::Mutex;
 
 use super::callbacks::Destructors;
 use super::handle::{self, Handle};
-use super::residency::Residency;
+use super::residency::{Residency, Whereabouts};
 use super::{Context, Error, Result, ensure};
 use crate::device::{ALIGNMENT, Fault, HostMemory, HostSpan, MemoryId, View};
+use crate::sync::Mutex;
 
 const DEVICE_ACCESS: cl::cl_mem_flags =
     cl::CL_MEM_READ_WRITE | cl::CL_MEM_WRITE_ONLY | cl::CL_MEM_READ_ONLY;
@@ -50,7 +50,7 @@ pub(super) struct Storage {
     pub size: u64,
     host: OnceLock<HostCopy>,
     on_devices: Vec<OnceLock<MemoryId>>,
-    pub residency: Mutex<Residency>,
+    pub residency: Whereabouts,
 }
 
 enum HostCopy {
@@ -108,7 +108,7 @@ impl Buffer {
             context: context.clone(),
             size,
             host,
-            residency: Mutex::new(Residency::new(size, contents.is_some())),
+            residency: Whereabouts::new(Residency::new(size, contents.is_some())),
         });
         let flags = if flags == 0 { cl::CL_MEM_READ_WRITE } else { flags };
         let (destructors, handle, maps) = Default::default();

@@ -1,13 +1,14 @@
 use std::sync::Arc;
 
 use opencl_sys as cl;
-use parking_lot::Mutex;
 
 use super::callbacks::Destructors;
 use super::graph::Graph;
 use super::handle::{self, Handle};
 use super::{Device, Error, Result};
+use crate::device::Caller;
 use crate::guest;
+use crate::sync::Mutex;
 
 /// The application's error callback.
 pub type Notify = Box<dyn Fn(&str) + Send + Sync>;
@@ -54,6 +55,18 @@ impl Context {
             "{what} belongs to another context"
         );
         Ok(())
+    }
+
+    /// Has each device look for commands that have ended. Returns whether one has.
+    pub(super) fn poll(&self) -> bool {
+        self.devices
+            .iter()
+            .fold(false, |has_ended, device| device.backend.advance(Caller::Waits) | has_ended)
+    }
+
+    /// For whoever needs to hear of a command's end, and will not poll for it.
+    pub(super) fn attend(&self) {
+        self.devices.iter().for_each(|device| device.backend.attend());
     }
 
     /// Says why something failed, in the log and to the application's callback.

@@ -2,20 +2,21 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
 use opencl_sys as cl;
-use parking_lot::{Condvar, Mutex};
 
 use super::callbacks::Courier;
 use super::handle::{Handle, Object};
 use super::{Context, Error, Platform, Queue, Result, ensure, graph};
+use crate::device::Ticket;
 use crate::guest;
+use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
+use crate::sync::atomic::{AtomicBool, AtomicI32};
+use crate::sync::{Condvar, Mutex, MutexGuard, spin_until};
 
-/// Later events have higher ids.
-pub(super) type EventId = u64;
+/// Later events have higher ids. A command's id is its ticket on its device too.
+pub(super) type EventId = Ticket;
 
 pub struct Event {
     handle: Handle,
@@ -24,16 +25,20 @@ pub struct Event {
     /// `None` for a user event.
     pub queue: Option<Arc<Queue>>,
     pub command_type: cl::cl_command_type,
+    pub(super) is_timed: bool,
+    status: AtomicI32,
     is_set: AtomicBool,
+    /// There is a sleeper or a callback. Otherwise a change of status needs no lock.
+    is_watched: AtomicBool,
     state: Mutex<State>,
     has_ended: Condvar,
 }
 
+#[derive(Default)]
 struct State {
-    status: cl::cl_int,
     failure: Option<Arc<Failure>>,
-    /// When it was queued, submitted, started and ended.
-    times: [Instant; 4],
+    /// When it was queued, submitted, started and ended, if it is timed.
+    times: Option<Box<[Instant; 4]>>,
     /// Each with the status that it waits for.
     callbacks: Vec<(cl::cl_int, Courier, Callback)>,
 }
@@ -67,30 +72,35 @@ impl Event {
         queue: Option<Arc<Queue>>,
         command_type: cl::cl_command_type,
     ) -> Arc<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let status = if queue.is_some() { cl::CL_QUEUED } else { cl::CL_SUBMITTED };
+        let is_timed = queue.as_ref().is_some_and(|queue| queue.has(cl::CL_QUEUE_PROFILING_ENABLE));
         Arc::new(Self {
             handle: Handle::default(),
-            id: NEXT_ID.fetch_add(1, Relaxed),
+            id: Ticket::issue(),
             context,
-            queue,
             command_type,
+            is_timed,
+            status: AtomicI32::new(if queue.is_some() { cl::CL_QUEUED } else { cl::CL_SUBMITTED }),
+            queue,
             is_set: AtomicBool::new(false),
+            is_watched: AtomicBool::new(false),
             state: Mutex::new(State {
-                status,
-                failure: None,
-                times: [Instant::now(); 4],
-                callbacks: Vec::new(),
+                times: is_timed.then(|| [Instant::now(); 4].into()),
+                ..State::default()
             }),
-            has_ended: Condvar::new(),
+            has_ended: Condvar::default(),
         })
     }
 
     /// The status, for the application, which is thereby told of a failure.
     pub fn report_status(&self) -> cl::cl_int {
-        let state = self.state.lock();
-        state.failure.iter().for_each(|failure| failure.tell());
-        state.status
+        if self.is_pending() {
+            self.context.poll();
+        }
+        let status = self.status.load(SeqCst);
+        if status < 0 {
+            self.failure().inspect(|failure| failure.tell());
+        }
+        status
     }
 
     /// Waits for the end, and tells the application of a failure.
@@ -126,9 +136,11 @@ impl Event {
         trigger: cl::cl_int,
         callback: impl FnOnce(&Arc<Event>, cl::cl_int) + Send + 'static,
     ) -> Result<()> {
-        let mut state = self.state.lock();
-        if state.status > trigger {
+        let mut state = self.watch();
+        if self.status.load(SeqCst) > trigger {
             state.callbacks.push((trigger, Courier::get()?, Box::new(callback)));
+            drop(state);
+            self.context.attend();
         } else {
             drop(state);
             callback(self, self.status_for(trigger));
@@ -139,52 +151,78 @@ impl Event {
     /// When the command was queued, submitted, started and ended, in nanoseconds.
     pub fn profile(&self) -> Result<[u64; 4]> {
         let unavailable = |why| Err(Error::quiet(cl::CL_PROFILING_INFO_NOT_AVAILABLE, why));
-        let state = self.state.lock();
-        match &self.queue {
-            Some(queue) if !queue.has(cl::CL_QUEUE_PROFILING_ENABLE) => {
-                unavailable("the queue does not profile")
-            }
-            Some(_) if state.status == cl::CL_COMPLETE => Ok(state.times.map(Platform::timestamp)),
+        let is_complete = self.status.load(SeqCst) == cl::CL_COMPLETE;
+        match &self.state.lock().times {
+            Some(times) if is_complete => Ok(times.map(Platform::timestamp)),
+            None if self.queue.is_some() => unavailable("the queue does not profile"),
             _ => unavailable("the event is not that of a completed command"),
         }
     }
 
+    /// Works for the devices while commands keep ending, and only then sleeps.
     pub(super) fn await_end(&self) {
-        let mut state = self.state.lock();
-        if state.status > cl::CL_COMPLETE {
+        while self.is_pending() && spin_until(|| self.context.poll() || !self.is_pending()) {}
+        if self.is_pending() {
+            self.context.attend();
+            let mut state = self.watch();
             guest::wait_for_driver(|| {
-                self.has_ended.wait_while(&mut state, |state| state.status > cl::CL_COMPLETE)
+                while self.is_pending() {
+                    self.has_ended.wait(&mut state);
+                }
             });
         }
     }
 
     pub(super) fn failure(&self) -> Option<Arc<Failure>> {
-        self.state.lock().failure.clone()
+        (self.status.load(SeqCst) < 0).then(|| self.state.lock().failure.clone()).flatten()
     }
 
     pub(super) fn mark_submitted(self: &Arc<Self>) {
-        self.change(cl::CL_SUBMITTED, |state| state.times[1] = Instant::now());
+        self.time(|times| times[1] = Instant::now());
+        self.change(cl::CL_SUBMITTED);
     }
 
     pub(super) fn mark_running(self: &Arc<Self>) {
-        self.change(cl::CL_RUNNING, |_| {});
+        self.change(cl::CL_RUNNING);
     }
 
-    pub(super) fn mark_complete(self: &Arc<Self>, ran: Range<Instant>) {
-        self.change(cl::CL_COMPLETE, |state| {
-            state.times[2] = ran.start.max(state.times[1]);
-            state.times[3] = ran.end.max(state.times[2]);
+    pub(super) fn mark_complete(self: &Arc<Self>, ran: Option<Range<Instant>>) {
+        self.time(|times| {
+            let ran = ran.unwrap_or_else(|| Instant::now()..Instant::now());
+            times[2] = ran.start.max(times[1]);
+            times[3] = ran.end.max(times[2]);
         });
+        self.change(cl::CL_COMPLETE);
     }
 
     pub(super) fn mark_failed(self: &Arc<Self>, code: cl::cl_int, failure: Arc<Failure>) {
-        self.change(code, |state| state.failure = Some(failure));
+        self.state.lock().failure = Some(failure);
+        self.change(code);
     }
 
-    fn change(self: &Arc<Self>, status: cl::cl_int, update: impl FnOnce(&mut State)) {
+    fn is_pending(&self) -> bool {
+        self.status.load(SeqCst) > cl::CL_COMPLETE
+    }
+
+    fn time(&self, update: impl FnOnce(&mut [Instant; 4])) {
+        if self.is_timed {
+            self.state.lock().times.as_deref_mut().map(update);
+        }
+    }
+
+    /// A change that the caller does not see after this will find the flag, and wait for the lock.
+    fn watch(&self) -> MutexGuard<'_, State> {
+        let state = self.state.lock();
+        self.is_watched.store(true, SeqCst);
+        state
+    }
+
+    fn change(self: &Arc<Self>, status: cl::cl_int) {
+        self.status.store(status, SeqCst);
+        if !self.is_watched.load(SeqCst) {
+            return;
+        }
         let mut state = self.state.lock();
-        state.status = status;
-        update(&mut state);
         let mut due: Vec<_> =
             state.callbacks.extract_if(.., |(trigger, ..)| status <= *trigger).collect();
         due.sort_by_key(|(trigger, ..)| -trigger);

@@ -3,13 +3,14 @@
 use std::sync::{Arc, Weak};
 
 use opencl_sys as cl;
-use parking_lot::Mutex;
 
 use super::handle::{self, Handle};
-use super::task::Effect;
+use super::residency::Holder;
+use super::task::{Effect, Use, UseList};
 use super::{Buffer, Error, Program, Queue, Result, Task, ensure};
-use crate::device::{Launch, Work};
-use crate::kernels::{self, Access, Argument, Binding, Description, Operand, Plan};
+use crate::device::{Launch, MemoryId, Work};
+use crate::kernels::{self, Access, Argument, Binding, Description, Few, Operand, Plan};
+use crate::sync::Mutex;
 
 pub struct Kernel {
     handle: Handle,
@@ -17,7 +18,24 @@ pub struct Kernel {
     /// The name that it was created by.
     pub name: String,
     built_in: Arc<kernels::Kernel>,
-    settings: Mutex<Vec<Setting>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    settings: Vec<Setting>,
+    /// The last launch, until an argument changes.
+    last: Option<Prepared>,
+    /// Whether the devices have been told to get the kernel's image.
+    is_expected: bool,
+}
+
+struct Prepared {
+    device_index: usize,
+    global: Few<u64>,
+    offset: Few<u64>,
+    launch: Arc<Launch>,
+    /// Alive while such a launch is pending.
+    uses: Weak<UseList>,
 }
 
 #[derive(Clone)]
@@ -28,32 +46,32 @@ pub enum Setting {
     Scalar(u64),
 }
 
-/// Equal to any other buffer with the same storage, which is what overlap depends on.
-#[derive(Clone)]
-struct SameStorage(Arc<Buffer>);
-
-impl PartialEq for SameStorage {
+impl PartialEq for Setting {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0.storage, &other.0.storage)
+        match (self, other) {
+            (Self::Buffer(ours), Self::Buffer(theirs)) => ours.ptr_eq(theirs),
+            (Self::Scalar(ours), Self::Scalar(theirs)) => ours == theirs,
+            (ours, theirs) => matches!((ours, theirs), (Self::Unset, Self::Unset)),
+        }
     }
 }
 
 impl Kernel {
     pub fn new(program: Arc<Program>, name: &str) -> Result<Arc<Self>> {
         let built_in = program.built_in(name)?;
-        let settings = Mutex::new(vec![Setting::Unset; built_in.description.arguments.len()]);
+        let settings = vec![Setting::Unset; built_in.description.arguments.len()];
         Ok(Arc::new(Self {
             handle: Handle::default(),
             program,
             name: name.to_owned(),
             built_in,
-            settings,
+            state: Mutex::new(State { settings, last: None, is_expected: false }),
         }))
     }
 
     pub fn duplicate(&self) -> Result<Arc<Self>> {
         let copy = Self::new(self.program.clone(), &self.name)?;
-        *copy.settings.lock() = self.settings.lock().clone();
+        copy.state.lock().settings.clone_from(&self.state.lock().settings);
         Ok(copy)
     }
 
@@ -78,7 +96,13 @@ impl Kernel {
         if let Setting::Scalar(value) = setting {
             argument.check_value(value).map_err(|refusal| Error::refused(&self.name, &refusal))?;
         }
-        self.settings.lock()[index as usize] = setting;
+        let mut state = self.state.lock();
+        if state.settings[index as usize] != setting {
+            (state.settings[index as usize], state.last) = (setting, None);
+        }
+        if !std::mem::replace(&mut state.is_expected, true) {
+            self.program.devices.iter().for_each(|device| device.backend.expect(&self.built_in));
+        }
         Ok(())
     }
 
@@ -91,36 +115,51 @@ impl Kernel {
             cl::CL_INVALID_PROGRAM_EXECUTABLE,
             "the kernel's program was not created for the queue's device"
         );
-        let bindings = self.bindings()?;
-        let mut task = Task::default();
-        if global.contains(&0) {
-            return Ok(task);
+        // Declared first, so that no buffer's last reference is dropped under the lock.
+        let (mut buffers, mut state) = (Few::new(), self.state.lock());
+        let (State { settings, last, .. }, device_index) = (&mut *state, queue.device_index);
+        last.take_if(|last| {
+            last.device_index != device_index
+                || !last.global.iter().eq(global)
+                || !last.offset.iter().eq(offset)
+        });
+        if let Some(last) = last
+            && let Some(uses) = last.uses.upgrade()
+        {
+            return Ok(Task { work: Some(Work::Launch(last.launch.clone())), uses });
         }
-        let Plan { grid, operands } = self
-            .description()
-            .plan(global, offset, &bindings)
-            .map_err(|refusal| Error::refused(&self.name, &refusal))?;
-        let on_device = |operand| match operand {
-            Operand::Value(value) => Ok(Operand::Value(value)),
-            Operand::Bytes { storage: SameStorage(buffer), range, access } => {
-                let effect = if access == Access::Read { Effect::Read } else { Effect::Overwrite };
-                Ok(Operand::Bytes {
-                    storage: task.use_on_device(queue, buffer, range.clone(), effect)?,
-                    range,
-                    access,
-                })
+        self.hold_buffers(settings, &mut buffers)?;
+        let last = match last {
+            Some(last) => last,
+            None if global.contains(&0) => return Ok(Task::default()),
+            None => {
+                let plan = self.plan(settings, &buffers, device_index, [global, offset])?;
+                let launch = Arc::new(queue.device().backend.admit(self.built_in.clone(), plan)?);
+                let (global, offset) = (Few::from_slice(global), Few::from_slice(offset));
+                last.insert(Prepared { device_index, global, offset, launch, uses: Weak::new() })
             }
         };
-        let operands = operands.into_iter().map(on_device).collect::<Result<_>>()?;
-        let launch = Launch { kernel: self.built_in.clone(), plan: Plan { grid, operands } };
-        queue.device().backend.admit(&launch)?;
-        task.work = Some(Work::Launch(launch));
-        Ok(task)
+        let (mut uses, mut buffers) = (UseList::new(), buffers.drain(..));
+        for operand in &last.launch.plan.operands {
+            if let Operand::Bytes { range, access, .. } = operand
+                && let Some(buffer) = buffers.next()
+            {
+                let effect = if *access == Access::Read { Effect::Read } else { Effect::Overwrite };
+                uses.push(Use {
+                    buffer,
+                    holder: Holder::Device(device_index),
+                    range: range.clone(),
+                    effect,
+                });
+            }
+        }
+        let uses = Arc::new(uses);
+        last.uses = Arc::downgrade(&uses);
+        Ok(Task { work: Some(Work::Launch(last.launch.clone())), uses })
     }
 
-    fn bindings(&self) -> Result<Vec<Binding<SameStorage>>> {
-        let settings = self.settings.lock().clone();
-        let bind = |(argument, setting): (&Argument, Setting)| {
+    fn hold_buffers(&self, settings: &[Setting], buffers: &mut Few<Arc<Buffer>>) -> Result<()> {
+        for (argument, setting) in self.description().arguments.iter().zip(settings) {
             let missing = |why| {
                 Error::new(
                     cl::CL_INVALID_KERNEL_ARGS,
@@ -128,20 +167,38 @@ impl Kernel {
                 )
             };
             match setting {
-                Setting::Unset => Err(missing("is not set, or is a null buffer")),
-                Setting::Scalar(value) => Ok(Binding::Scalar(value)),
-                Setting::Buffer(buffer) => {
-                    let buffer = buffer
+                Setting::Unset => return Err(missing("is not set, or is a null buffer")),
+                Setting::Scalar(_) => {}
+                Setting::Buffer(buffer) => buffers.push(
+                    buffer
                         .upgrade()
-                        .ok_or_else(|| missing("is a buffer that has been released"))?;
-                    Ok(Binding::Buffer {
-                        window: buffer.window.clone(),
-                        storage: SameStorage(buffer),
-                    })
-                }
+                        .ok_or_else(|| missing("is a buffer that has been released"))?,
+                ),
             }
-        };
-        self.description().arguments.iter().zip(settings).map(bind).collect()
+        }
+        Ok(())
+    }
+
+    fn plan(
+        &self,
+        settings: &[Setting],
+        buffers: &[Arc<Buffer>],
+        device_index: usize,
+        [global, offset]: [&[u64]; 2],
+    ) -> Result<Plan<MemoryId>> {
+        let (mut bindings, mut buffers) = (Few::new(), buffers.iter());
+        for setting in settings {
+            bindings.extend(match setting {
+                Setting::Scalar(value) => Some(Binding::Scalar(*value)),
+                _ => buffers.next().map(|buffer| Binding::Buffer {
+                    storage: buffer.storage.on_device(device_index),
+                    window: buffer.window.clone(),
+                }),
+            });
+        }
+        self.description()
+            .plan(global, offset, &bindings)
+            .map_err(|refusal| Error::refused(&self.name, &refusal))
     }
 }
 

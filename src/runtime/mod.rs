@@ -1,7 +1,7 @@
 //! OpenCL's objects, and the order in which commands run.
 //!
 //! Locks are taken in this order: a context's graph; then one of a queue's order, a buffer's
-//! residency or an event's state; then the handle table. None is held while the application is
+//! residency or an event's state; then a device's mailbox or the handle table. None is held while the application is
 //! called, or while the last reference to a buffer or a context may be dropped.
 
 mod buffer;
@@ -11,6 +11,9 @@ mod error;
 mod event;
 mod graph;
 pub mod handle;
+#[cfg(test)]
+#[cfg(feature = "shuttle")]
+mod interleavings;
 mod kernel;
 mod platform;
 mod program;

@@ -22,16 +22,20 @@ pub struct Device {
     pub backend: Box<dyn device::Device>,
 }
 
+impl Device {
+    pub(super) fn new(backend: impl device::Device + 'static) -> Arc<Self> {
+        Arc::new(Self { handle: Handle::default(), backend: Box::new(backend) })
+    }
+}
+
 impl Platform {
     /// The platform that the configuration describes. Without a device there is none, since an empty
     /// platform trips programs that take the first they find.
     pub fn discover() -> Result<Option<Arc<Self>>, ConfigError> {
         let config = Config::load()?;
-        let device =
-            |fabric| Arc::new(Device { handle: Handle::default(), backend: Box::new(fabric) });
         let boards = config.open_boards()?;
         boards.left_out.iter().for_each(|sentence| log::warn!("{sentence}"));
-        let devices: Vec<_> = boards.fabrics.into_iter().map(device).collect();
+        let devices: Vec<_> = boards.fabrics.into_iter().map(Device::new).collect();
         if devices.is_empty() {
             return Ok(None);
         }

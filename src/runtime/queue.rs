@@ -1,14 +1,15 @@
 //! Command queues: which earlier commands a new one comes after.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use opencl_sys as cl;
-use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::event::{EventId, Failure};
 use super::handle::{self, Handle};
-use super::{Context, Device, Error, Event, Result};
+use super::{Context, Device, Error, Result};
+use crate::sync::Mutex;
 
 pub struct Queue {
     handle: Handle,
@@ -31,7 +32,7 @@ pub struct Scope {
 
 #[derive(Default)]
 pub(super) struct Order {
-    pending: BTreeMap<EventId, Arc<Event>>,
+    pending: BTreeSet<EventId>,
     fence: Option<EventId>,
     /// The last command that follows all before it, and so can stand for them.
     covers_earlier: EventId,
@@ -43,7 +44,7 @@ pub(super) struct Order {
 
 /// What a new command comes after.
 pub(super) struct Position {
-    pub after: Vec<EventId>,
+    pub after: SmallVec<[EventId; 1]>,
     /// Failures among those of which the application has been told are not this command's.
     pub forgives: bool,
     /// An earlier failure of which it has not been told. Without this, whether a read returned stale
@@ -73,10 +74,11 @@ impl Queue {
 
     /// Waits for every command enqueued so far. Fails if one did and the application has not been told.
     pub fn finish(&self) -> Result<()> {
-        let newest = self.order.lock().pending.last_key_value().map(|(&id, _)| id);
-        let next = || Some(self.order.lock().pending.range(..=newest?).next_back()?.1.clone());
-        while let Some(event) = next() {
-            event.await_end();
+        let mut next = self.order.lock().pending.last().copied();
+        while let Some(id) = next {
+            let event = self.context.graph.lock().pending_event(id);
+            event.inspect(|event| event.await_end());
+            next = self.order.lock().pending.range(..id).next_back().copied();
         }
         let failures = std::mem::take(&mut self.order.lock().failures);
         let news = failures.iter().find(|failure| !failure.is_told()).cloned();
@@ -86,27 +88,23 @@ impl Queue {
 }
 
 impl Order {
-    pub(super) fn append(&mut self, event: &Arc<Event>, scope: Scope) -> Position {
+    pub(super) fn append(&mut self, id: EventId, scope: Scope) -> Position {
         self.is_fence_forgiven |=
             self.fence_failures.last().is_some_and(|failure| failure.is_told());
         let mut position = Position {
-            after: self
-                .fence
-                .into_iter()
-                .filter(|fence| self.pending.contains_key(fence))
-                .collect(),
+            after: self.fence.into_iter().filter(|fence| self.pending.contains(fence)).collect(),
             forgives: self.is_fence_forgiven,
             inherits: last_untold(&mut self.fence_failures),
         };
         if scope.follows_all {
-            position.after = self.pending.range(self.covers_earlier..).map(|(&id, _)| id).collect();
+            position.after = self.pending.range(self.covers_earlier..).copied().collect();
             position.inherits = last_untold(&mut self.failures).or(position.inherits);
-            self.covers_earlier = event.id;
+            self.covers_earlier = id;
         }
         if scope.is_fence {
-            (self.fence, self.is_fence_forgiven) = (Some(event.id), false);
+            (self.fence, self.is_fence_forgiven) = (Some(id), false);
         }
-        self.pending.insert(event.id, event.clone());
+        self.pending.insert(id);
         position
     }
 
@@ -118,7 +116,10 @@ impl Order {
     }
 
     pub(super) fn remove(&mut self, id: EventId) {
-        self.pending.remove(&id);
+        match self.pending.first() == Some(&id) {
+            true => drop(self.pending.pop_first()),
+            false => drop(self.pending.remove(&id)),
+        }
     }
 }
 

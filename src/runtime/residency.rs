@@ -1,11 +1,14 @@
 //! Which copies of a buffer hold each of its bytes, and the moves that bring them where they are needed.
 
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use rangemap::{RangeMap, RangeSet};
 
 use super::event::EventId;
 use crate::device::Fault;
+use crate::sync::{Mutex, MutexGuard};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Holder {
@@ -30,6 +33,54 @@ pub(super) struct Move {
     pub is_upload: bool,
 }
 
+/// A residency behind its lock, with a summary that answers the usual questions without it.
+pub(super) struct Whereabouts {
+    /// The holders' bits, while they are the same for every byte and nothing moves. Otherwise 0.
+    settled: AtomicU64,
+    residency: Mutex<Residency>,
+}
+
+pub(super) struct Locked<'a>(MutexGuard<'a, Residency>, &'a AtomicU64);
+
+impl Whereabouts {
+    pub(super) fn new(residency: Residency) -> Self {
+        Self { settled: AtomicU64::new(residency.summary()), residency: Mutex::new(residency) }
+    }
+
+    pub(super) fn lock(&self) -> Locked<'_> {
+        Locked(self.residency.lock(), &self.settled)
+    }
+
+    pub(super) fn is_all_at(&self, holder: Holder) -> bool {
+        self.settled.load(Acquire) & holder.bit() != 0
+    }
+
+    pub(super) fn is_only_at(&self, holder: Holder) -> bool {
+        self.settled.load(Acquire) == holder.bit()
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = Residency;
+
+    fn deref(&self) -> &Residency {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut Residency {
+        self.1.store(0, Release);
+        &mut self.0
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        self.1.store(self.0.summary(), Release);
+    }
+}
+
 pub(super) struct Residency {
     /// A bit for each holder whose copy is current. It changes only when a command has succeeded.
     holders: RangeMap<u64, u64>,
@@ -44,13 +95,23 @@ pub(super) struct Residency {
 impl Residency {
     /// Every copy starts as zeros, so a buffer without contents is current everywhere.
     pub(super) fn new(size: u64, host_has_contents: bool) -> Self {
-        let holders =
-            [(0..size, if host_has_contents { Holder::Host.bit() } else { u64::MAX })].into();
-        Self { holders, moves: 0, moving: RangeSet::new(), move_fault: None, waiters: Vec::new() }
+        let bits = if host_has_contents { Holder::Host.bit() } else { u64::MAX };
+        Self {
+            holders: [(0..size, bits)].into(),
+
+            moves: 0,
+            moving: RangeSet::new(),
+            move_fault: None,
+            waiters: Vec::new(),
+        }
     }
 
     pub(super) fn is_moving(&self) -> bool {
         self.moves > 0
+    }
+
+    pub(super) fn is_current(&self, holder: Holder, range: &Range<u64>) -> bool {
+        self.holders.overlapping(range).all(|(_, bits)| bits & holder.bit() != 0)
     }
 
     /// The next moves that bring `range` closer to `holder`; none if it is there.
@@ -128,5 +189,10 @@ impl Residency {
             })
             .collect();
         self.holders.extend(changed);
+    }
+
+    fn summary(&self) -> u64 {
+        let is_settled = self.holders.len() == 1 && !self.is_moving();
+        self.holders.first_range_value().filter(|_| is_settled).map_or(0, |(_, &bits)| bits)
     }
 }

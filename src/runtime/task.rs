@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use opencl_sys as cl;
+use smallvec::SmallVec;
 
 use super::buffer::Map;
 use super::residency::Holder;
@@ -14,9 +15,14 @@ use crate::device::{ALIGNMENT, Extent, HostSpan, MemoryId, Placement, Transfer, 
 #[derive(Default)]
 pub struct Task {
     pub(super) work: Option<Work>,
-    pub(super) uses: Vec<Use>,
+    pub(super) uses: Uses,
 }
 
+/// Launches that repeat one another share theirs.
+pub(super) type Uses = Arc<UseList>;
+pub(super) type UseList = SmallVec<[Use; 3]>;
+
+#[derive(Clone)]
 pub(super) struct Use {
     pub buffer: Arc<Buffer>,
     pub holder: Holder,
@@ -47,8 +53,23 @@ impl Use {
         matches!(self.effect, Effect::Read | Effect::Modify)
     }
 
+    pub(super) fn is_in_place(&self) -> bool {
+        let residency = &self.buffer.storage.residency;
+        residency.is_all_at(self.holder) || self.range.is_empty() || {
+            let residency = residency.lock();
+            !residency.is_moving()
+                && (!self.needs_contents() || residency.is_current(self.holder, &self.range))
+        }
+    }
+
     pub(super) fn commit(&self, has_succeeded: bool) {
-        let mut residency = self.buffer.storage.residency.lock();
+        let residency = &self.buffer.storage.residency;
+        if self.range.is_empty()
+            || (has_succeeded && (self.effect == Effect::Read || residency.is_only_at(self.holder)))
+        {
+            return;
+        }
+        let mut residency = residency.lock();
         match (self.effect, has_succeeded, self.holder) {
             (Effect::Overwrite | Effect::Modify, true, _) => {
                 residency.written(self.holder, &self.range)
@@ -182,7 +203,8 @@ impl Task {
             written: range.clone(),
             view,
         };
-        let mut task = Self { work: view.map(unmap).map(Work::Transfer), uses: Vec::new() };
+        let mut task =
+            Self { work: view.map(unmap).map(Box::new).map(Work::Transfer), uses: Uses::default() };
         task.add_use(queue, Use { buffer, holder, range, effect: Effect::Unmap })?;
         Ok(task)
     }
@@ -212,7 +234,7 @@ impl Task {
     }
 
     /// Notes a use of `range` of a buffer's storage, and returns that storage's memory on the queue's device.
-    pub(super) fn use_on_device(
+    fn use_on_device(
         &mut self,
         queue: &Queue,
         buffer: Arc<Buffer>,
@@ -247,12 +269,12 @@ impl Task {
 
     fn add_use(&mut self, queue: &Queue, usage: Use) -> Result<()> {
         queue.context.check_same(&usage.buffer.context, "the buffer")?;
-        self.uses.extend(Some(usage).filter(|usage| !usage.range.is_empty()));
+        Arc::make_mut(&mut self.uses).extend(Some(usage).filter(|usage| !usage.range.is_empty()));
         Ok(())
     }
 
     /// A transfer of no bytes is no work.
     fn with(self, transfer: Transfer) -> Self {
-        Self { work: (!self.uses.is_empty()).then_some(Work::Transfer(transfer)), ..self }
+        Self { work: (!self.uses.is_empty()).then(|| Work::Transfer(transfer.into())), ..self }
     }
 }

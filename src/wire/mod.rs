@@ -8,17 +8,12 @@ pub mod register;
 
 pub use packet::{Dispatch, Record, header, queue};
 
-fn split(value: u64) -> [u32; 2] {
+pub fn split(value: u64) -> [u32; 2] {
     [value as u32, (value >> 32) as u32]
 }
 
 pub fn join(words: &[u32]) -> u64 {
     words.iter().rev().fold(0, |value, &word| value << 32 | u64::from(word))
-}
-
-/// Appends a pointer or scalar of `size` bytes, 4 or 8, to a packet's arguments.
-pub fn push_argument(arguments: &mut Vec<u32>, value: u64, size: usize) {
-    arguments.extend(&split(value)[..size / 4]);
 }
 
 /// The number in up to eight little-endian bytes.

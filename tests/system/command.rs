@@ -196,10 +196,12 @@ fn the_demo_goes_the_whole_way_and_honours_the_trace_and_the_boards() {
         "pocl.oriented.nonmaxsuppression.u16",
     ];
     for category in ["fetch", "load", "kernel"] {
-        assert_eq!(
-            lab.traced(category).iter().map(|event| event["name"].clone()).collect::<Vec<_>>(),
-            stages
-        );
+        let mut names =
+            Vec::from_iter(lab.traced(category).iter().map(|event| event["name"].clone()));
+        if category != "kernel" {
+            names.sort_by_key(|name| stages.iter().position(|stage| name == stage));
+        }
+        assert_eq!(names, stages);
     }
     assert!(
         lab.traced("kernel")

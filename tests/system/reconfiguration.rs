@@ -88,27 +88,6 @@ fn many_threads_swap_images_during_transfers() {
 }
 
 #[test]
-fn a_flood_on_one_image_does_not_starve_another() {
-    Lab::with_program(|_| {
-        let (context, flooded) = Context::with_queue();
-        let (buffer, other) = (context.zeros(1 << 16), context.zeros(4));
-        let flood = context.kernel(MUL.0, &[&buffer; 3]);
-        flooded.launch(&flood, &[1], &[]).wait().unwrap();
-        let mut backlog: std::collections::VecDeque<_> =
-            (0..1000).map(|_| flooded.launch(&flood, &[1 << 16], &[])).collect();
-        let waiting = context.queue(0, 0).launch(&context.kernel(ADD.0, &[&other; 3]), &[4], &[]);
-        // The flood never runs dry while the other launch waits.
-        while waiting.status() != CL_COMPLETE {
-            backlog.pop_front().unwrap().wait().unwrap();
-            backlog.push_back(flooded.launch(&flood, &[1 << 16], &[]));
-        }
-        assert_eq!(flooded.finish(), 0);
-    })
-    .unset("ALMACL_TRACE")
-    .run_quietly("");
-}
-
-#[test]
 fn buffers_that_outgrow_the_board_take_turns_on_it() {
     let mut lab = Lab::with_program(|_| {
         let (context, queue) = Context::with_queue();

@@ -151,7 +151,8 @@ impl Bench {
                 size: argument.element.wire_size(),
             },
         };
-        let arguments: Vec<_> = description.arguments.iter().zip(&arena.places).map(pass).collect();
+        let arguments =
+            self.accelerator.encode(description.arguments.iter().zip(&arena.places).map(pass))?;
         let mut cycles = 0;
         for slice in cuts
             .windows(2)
@@ -174,7 +175,7 @@ impl Bench {
     fn await_completion(&mut self, most_cycles: u64) -> Result<u64> {
         let (start, mut pause) = (self.now()?, Duration::from_micros(500));
         loop {
-            if let Some(completion) = self.accelerator.poll()? {
+            if let Some(completion) = self.accelerator.poll(true)? {
                 ensure!(
                     completion.succeeded,
                     "it ended with a failure, as after an access outside memory"

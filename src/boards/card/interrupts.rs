@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
-use std::thread::JoinHandle;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::boards::InterruptHandler;
 use crate::guest;
+use crate::sync::thread::JoinHandle;
 
 pub type Bell = Arc<OnceLock<InterruptHandler>>;
 

@@ -16,7 +16,7 @@ use parking_lot::{Mutex, MutexGuard};
 use simulator::{Request, Simulator};
 
 use super::shared_memory::SharedMemory;
-use super::{Board, BoardError, BoardInfo, InterruptHandler, Options, SpecError, Timeouts, Window};
+use super::{Board, BoardError, BoardInfo, InterruptHandler, Options, SpecError, Window};
 use crate::wire;
 
 /// The shell has this many, whatever number is in use.
@@ -211,8 +211,8 @@ impl Board for RtlBoard {
         Ok(self.state()?.stamps[region])
     }
 
-    fn timeouts(&self) -> Timeouts {
-        Timeouts::SIMULATED
+    fn is_simulated(&self) -> bool {
+        true
     }
 
     fn on_interrupt(&self, handler: InterruptHandler) {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::thread;
 
 use super::card::{Card, violation};
 use crate::boards::shared_memory::SharedMemory;
+use crate::sync::{Bell, may_switch, spin_until};
 
 /// Why a packet did not run to its end.
 pub(super) enum Stop {
@@ -29,6 +29,8 @@ pub(super) struct Bus {
     region: usize,
     in_reset: AtomicBool,
     paused: AtomicBool,
+    /// Rung by the host's writes.
+    pub doorbell: Bell,
 }
 
 impl Bus {
@@ -39,6 +41,7 @@ impl Bus {
             region,
             in_reset: AtomicBool::new(true),
             paused: AtomicBool::new(false),
+            doorbell: Bell::default(),
         }
     }
 
@@ -56,13 +59,23 @@ impl Bus {
 
     /// Holds while paused, and fails once reset.
     pub(super) fn checkpoint(&self) -> Result<(), Stop> {
-        while !self.in_reset.load(Acquire) {
-            if !self.is_paused() {
-                return Ok(());
+        self.wait_until(|| true)
+    }
+
+    /// The same, and holds until the host has made something true.
+    pub(super) fn wait_until(&self, is_true: impl Fn() -> bool) -> Result<(), Stop> {
+        let is_due = || self.in_reset.load(Acquire) || (is_true() && !self.is_paused());
+        if !spin_until(is_due) {
+            loop {
+                self.doorbell.set_armed(true);
+                if is_due() {
+                    break;
+                }
+                self.doorbell.wait(None);
             }
-            thread::park();
+            self.doorbell.set_armed(false);
         }
-        Err(Stop::Reset)
+        if self.in_reset.load(Acquire) { Err(Stop::Reset) } else { Ok(()) }
     }
 
     /// The memory, and the offset in it, of `length` bytes at a pointer.
@@ -93,9 +106,11 @@ impl Bus {
 }
 
 pub(super) fn load(cell: &AtomicU32) -> u32 {
+    may_switch();
     u32::from_le(cell.load(Acquire))
 }
 
 pub(super) fn store(cell: &AtomicU32, word: u32) {
+    may_switch();
     cell.store(word.to_le(), Release);
 }

@@ -23,13 +23,13 @@ use super::shared_memory::SharedMemory;
 use bitstream_db::Image;
 use card::Card;
 use memmap2::MmapRaw;
-use parking_lot::{Mutex, MutexGuard};
 use region::{Region, refuse};
 use semver::Version;
 pub use settings::MAX_REGIONS;
 use settings::{Dialect, Settings};
 
 use super::{Board, BoardError, BoardInfo, InterruptHandler, Mappable, Options, SpecError, Window};
+use crate::sync::{Mutex, MutexGuard};
 
 /// Timestamps count nanoseconds.
 const CLOCK_MHZ: u32 = 1000;
@@ -139,6 +139,7 @@ impl VirtualBoard {
         if self.card.settings.wipe && self.loads_under_way.load(SeqCst) > 0 {
             return Err(refuse("an access to memory during a load that wipes it".to_owned()));
         }
+        card::pace(length as u64, self.card.settings.link_rate);
         (address.checked_sub(self.card.settings.memory.start))
             .and_then(|offset| access(&self.card.memory, offset))
             .ok_or_else(|| {
@@ -184,7 +185,21 @@ impl Board for VirtualBoard {
     }
 
     fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
-        self.with_region(region, |region| region.write(offset, words))
+        self.write_runs(region, offset, &[(0, words)])
+    }
+
+    fn write_runs(
+        &self,
+        region: usize,
+        origin: u64,
+        runs: &[(u64, &[u32])],
+    ) -> Result<(), BoardError> {
+        self.with_region(region, |region| {
+            let outcome =
+                runs.iter().try_for_each(|(offset, words)| region.write(origin + offset, words));
+            region.wake();
+            outcome
+        })
     }
 
     fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {
@@ -228,7 +243,11 @@ impl Board for VirtualBoard {
     }
 
     fn built_in_images(&self) -> Vec<Image<Vec<u8>>> {
-        image::starters(&Version::new(1, 0, 0), self.info.regions)
+        let mut images = image::starters(&Version::new(1, 0, 0), self.info.regions);
+        for served in images.iter_mut().flat_map(|image| &mut image.kernels) {
+            served.items_per_second = self.card.settings.kernel_rate;
+        }
+        images
     }
 }
 

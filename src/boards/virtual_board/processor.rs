@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::thread;
 use std::time::Duration;
 
 use super::bus::{Bus, Stop, load, store};
 use super::datapath;
 use super::image;
 use super::settings::Dialect;
+use crate::boards::pool;
 use crate::guest;
 use crate::kernels::{Kernel, Shape};
+use crate::sync::thread;
 use crate::wire::{self, Dispatch, Record, header, queue};
 
 const SIGNAL_POLL: Duration = Duration::from_micros(100);
@@ -31,9 +32,9 @@ impl Processor {
         self.busy.load(Acquire)
     }
 
-    /// Runs until reset. Any write to the window unparks this thread.
+    /// Runs until reset.
     pub(super) fn run(&self) {
-        datapath::use_default_floating_point();
+        pool::use_default_floating_point();
         let mut index = 0_u32;
         while self.serve(index).is_some() {
             index = index.wrapping_add(1);
@@ -48,11 +49,7 @@ impl Processor {
             |offset| Some(&self.bus.window.words(settings.queue().start + offset, 1)?[0]);
         let offset = settings.queue().start + queue::packet_offset(index, settings.slots);
         let cells = self.bus.window.words(offset, queue::PACKET_WORDS)?;
-        self.bus.checkpoint().ok()?;
-        while header::is_invalid(load(&cells[0])) {
-            thread::park();
-            self.bus.checkpoint().ok()?;
-        }
+        self.bus.wait_until(|| !header::is_invalid(load(&cells[0]))).ok()?;
         self.busy.store(true, Release);
         let packet = std::array::from_fn(|word| load(&cells[word]));
         let record = match wire::join(&packet[queue::RECORD_WORD..]) {
@@ -66,10 +63,7 @@ impl Processor {
             Ok(()) => Record::SUCCESS,
             Err(Stop::Failed) => Record::FAILURE,
             Err(Stop::Reset) => return None,
-            Err(Stop::Hung) => loop {
-                self.bus.checkpoint().ok()?;
-                thread::park();
-            },
+            Err(Stop::Hung) => return self.bus.wait_until(|| false).ok(),
         };
         self.busy.store(false, Release);
 
@@ -136,8 +130,8 @@ impl Processor {
         for address in addresses.chunks(2).map(wire::join).filter(|&address| address != 0) {
             while load(&self.bus.words(address, 1)?[0]) == 0 {
                 self.bus.checkpoint()?;
-                // Another accelerator's write to board memory unparks nobody.
-                thread::park_timeout(SIGNAL_POLL);
+                // Another accelerator's write to board memory rings no bell.
+                thread::sleep(SIGNAL_POLL);
             }
         }
         Ok(())

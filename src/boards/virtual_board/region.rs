@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
-use std::thread::JoinHandle;
 
 use super::bus::{Bus, load, store};
 use super::card::{Card, violation};
@@ -11,6 +10,7 @@ use crate::boards::BoardError;
 use crate::boards::shared_memory::SharedMemory;
 use crate::guest;
 use crate::kernels::Kernel;
+use crate::sync::thread::JoinHandle;
 use crate::wire::register;
 
 pub(super) struct Region {
@@ -73,7 +73,6 @@ impl Region {
                 }
             }
         }
-        self.wake();
         Ok(())
     }
 
@@ -103,10 +102,9 @@ impl Region {
         }
     }
 
-    fn wake(&self) {
-        if let Some(thread) = &self.thread {
-            thread.thread().unpark();
-        }
+    /// The processor may sleep through writes until then.
+    pub(super) fn wake(&self) {
+        self.processor.bus.doorbell.ring_if_armed();
     }
 
     fn cells(&self, offset: u64, count: usize) -> Result<&[AtomicU32], BoardError> {

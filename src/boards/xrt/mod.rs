@@ -17,8 +17,7 @@ use session::Session;
 
 use super::card::{Found, bad_image, check_shell, machine};
 use super::{
-    Allocator, Board, BoardError, BoardInfo, CardLock, Options, Sensors, SpecError, Timeouts,
-    Window,
+    Allocator, Board, BoardError, BoardInfo, CardLock, Options, Sensors, SpecError, Window,
 };
 use crate::guest;
 
@@ -202,8 +201,8 @@ impl Board for XrtBoard {
         }
     }
 
-    fn timeouts(&self) -> Timeouts {
-        if self.lock.is_none() { Timeouts::SIMULATED } else { Timeouts::USUAL }
+    fn is_simulated(&self) -> bool {
+        self.lock.is_none()
     }
 }
 

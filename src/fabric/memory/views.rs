@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Memory, Place, persist};
+use super::{Memory, persist};
 use crate::boards::{BoardError, Mappable};
 use crate::device::{Fault, HostSpan, MemoryId};
 
@@ -19,7 +19,12 @@ impl Memory {
         if viewed > (all.end - all.start) / SHARE || self.open_banks.is_empty() {
             return None;
         }
-        let start = self.bring(id, &self.open_banks.clone()).ok()?? - all.start;
+        if allocation.host_writers > 0 || !self.place(id, &self.open_banks.clone()).ok()? {
+            return None;
+        }
+        self.fill(id).ok()?;
+        self.give_to_board(id);
+        let start = self.allocations[&id].address()? - all.start;
         self.viewed = viewed;
         self.allocation(id).views += 1;
         Some(HostSpan::within(mapping, start..start + size))
@@ -61,9 +66,9 @@ impl Memory {
         part: &Range<u64>,
         give: impl Fn(&dyn Mappable, Range<u64>) -> Result<(), BoardError>,
     ) -> Result<(), Fault> {
-        match (self.allocations.get(&id).map(|it| &it.place), self.board.mappable()) {
-            (Some(Place::Board { range, .. }), Some(memory)) if !part.is_empty() => {
-                Ok(persist(|| give(memory, range.start + part.start..range.start + part.end))?)
+        match (self.allocations.get(&id).and_then(|it| it.address()), self.board.mappable()) {
+            (Some(start), Some(memory)) if !part.is_empty() => {
+                Ok(persist(|| give(memory, start + part.start..start + part.end))?)
             }
             _ => Ok(()),
         }

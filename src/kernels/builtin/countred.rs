@@ -9,9 +9,10 @@ pub(super) fn kernels() -> Vec<Kernel> {
         Argument::output("out", Element::U32, Extent::Fixed(1)),
     ];
     let summary = "counts the pixels whose low byte is above 100";
-    vec![super::kernel(4, "pocl.countred", summary, Shape::Sequence, arguments, run)]
+    vec![super::kernel(4, "pocl.countred", summary, Shape::Sequence, arguments, vectorised!(run))]
 }
 
+#[inline(always)]
 fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
     let total = &mut elements(outputs[0])[0];
     let before = if slice.is_first() { 0 } else { u32::from_le_bytes(*total) };

@@ -20,24 +20,25 @@ pub(super) fn kernels() -> Vec<Kernel> {
         summary,
         Shape::Picture,
         arguments,
-        run,
+        vectorised!(run),
     )]
 }
 
+#[inline(always)]
 fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
     let pixels = slice.own::<1>(0).as_flattened();
-    let extremes =
-        [(pixels.iter().min(), Ordering::Less), (pixels.iter().max(), Ordering::Greater)];
+    let extremes = [
+        (pixels.iter().fold(u8::MAX, |least, &pixel| least.min(pixel)), Ordering::Less),
+        (pixels.iter().fold(0, |most, &pixel| most.max(pixel)), Ordering::Greater),
+    ];
     let (values, locations) = outputs.split_at_mut(2);
     for (((found, better), value), location) in extremes.into_iter().zip(values).zip(locations) {
         // A tie goes to the earlier slice.
-        if let Some(found) = found
-            && (slice.is_first() || found.cmp(&value[0]) == better)
-        {
+        if slice.is_first() || found.cmp(&value[0]) == better {
             let item =
-                slice.items.start + pixels.iter().take_while(|pixel| *pixel != found).count();
+                slice.items.start + pixels.iter().take_while(|&&pixel| pixel != found).count();
             let (x, y) = (item as u32 % slice.grid.width, item as u32 / slice.grid.width);
-            value[0] = *found;
+            value[0] = found;
             elements(location).copy_from_slice(&[x.to_le_bytes(), y.to_le_bytes()]);
         }
     }

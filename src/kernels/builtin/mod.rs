@@ -17,17 +17,34 @@ macro_rules! families {
     };
 }
 
+/// A CPU function that runs `$run` with the widest vectors that this processor has. Only what is
+/// inlined gains, so `$run` and all in its loops are `#[inline(always)]`. On arm64 NEON is always there.
+macro_rules! vectorised {
+    ($run:expr) => {{
+        #[multiversion::multiversion(targets(
+            "x86_64+avx512f+avx512bw+avx512dq+avx512vl",
+            "x86_64+avx2"
+        ))]
+        fn widest(slice: &crate::kernels::Slice, outputs: &mut [&mut [u8]]) {
+            $run(slice, outputs)
+        }
+        widest
+    }};
+}
+
 /// An element-wise kernel `out = a op b` on one integer type.
 macro_rules! arithmetic {
     ($id:expr, $name:expr, $summary:expr, $element:expr, $int:ident::$operation:ident) => {{
         use crate::kernels::{Argument, Extent::PerItem, Shape::ElementWise};
         let input = |name| Argument::input(name, $element, PerItem);
         let arguments = [input("a"), input("b"), Argument::output("out", $element, PerItem)];
-        super::kernel($id, $name, $summary, ElementWise, arguments, |slice, outputs| {
+        #[inline(always)]
+        fn run(slice: &crate::kernels::Slice, outputs: &mut [&mut [u8]]) {
             slice.combine(outputs[0], |a, b| {
                 $int::from_le_bytes(a).$operation($int::from_le_bytes(b)).to_le_bytes()
             });
-        })
+        }
+        super::kernel($id, $name, $summary, ElementWise, arguments, vectorised!(run))
     }};
 }
 

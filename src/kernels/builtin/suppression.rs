@@ -1,6 +1,6 @@
 //! Non-maximum suppression with two thresholds.
 
-use crate::kernels::slice::Pixel;
+use crate::kernels::stencil::{Row, Window, sweep};
 use crate::kernels::{Argument, Element, Extent, Kernel, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Kernel> {
@@ -19,40 +19,43 @@ pub(super) fn kernels() -> Vec<Kernel> {
         summary,
         Shape::Picture,
         arguments,
-        run,
+        vectorised!(run),
     )]
 }
 
+#[inline(always)]
 fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
-    let (magnitudes, phases) = (slice.whole(0), slice.inputs[1]);
-    slice.for_each_pixel(|index, pixel| {
-        let magnitude = |at: Pixel| u16::from_le_bytes(magnitudes[at.index()]);
-        outputs[0][index] = grade(pixel, slice.scalars, magnitude, || phases[pixel.index()]);
-    });
+    let (phases, thresholds) = (slice.own::<1>(1).as_flattened(), thresholds(slice));
+    for Row { y, columns, own } in slice.rows() {
+        let (rows, phases) = (slice.rows_around(slice.whole(0), y), &phases[own.clone()]);
+        sweep(
+            rows,
+            columns,
+            (&mut outputs[0][own], phases),
+            #[inline(always)]
+            |window, phase| {
+                let past = |step| u8::from(phase % 128 >= step);
+                grade(window, past(16) + past(48) + past(81) + past(112), thresholds)
+            },
+        );
+    }
 }
 
-/// `thresholds` are the lower and the upper one. Most pixels never need their phase.
-pub(super) fn grade(
-    pixel: Pixel,
-    thresholds: &[u64],
-    magnitude: impl Fn(Pixel) -> u16,
-    phase: impl FnOnce() -> u8,
-) -> u8 {
-    let own = magnitude(pixel);
-    if u64::from(own) <= thresholds[0] {
-        return 0;
-    }
-    let (dx, dy) = match phase() % 128 {
-        16..48 => (1, 1),
-        48..=80 => (0, 1),
-        81..112 => (1, -1),
-        _ => (1, 0),
+/// The lower and the upper one.
+pub(super) fn thresholds(slice: &Slice) -> [u16; 2] {
+    [slice.scalars[0] as u16, slice.scalars[1] as u16]
+}
+
+/// `turns` are the eighths of a turn that the gradient is nearest to, from 0 to 4.
+#[inline(always)]
+pub(super) fn grade(magnitudes: Window<[u8; 2]>, turns: u8, [lower, upper]: [u16; 2]) -> u8 {
+    let at = |y: usize, x: usize| u16::from_le_bytes(magnitudes[y][x]);
+    // Masks rather than a match, which would become a branch.
+    let across = |turn: u8, y, x| {
+        at(y, x).max(at(2 - y, 2 - x)) & u16::from(turns & 3 == turn).wrapping_neg()
     };
-    if magnitude(pixel.neighbour(dx, dy)) > own || magnitude(pixel.neighbour(-dx, -dy)) > own {
-        0
-    } else if u64::from(own) > thresholds[1] {
-        255
-    } else {
-        127
-    }
+    let (own, rival) =
+        (at(1, 1), across(0, 1, 0) | across(1, 0, 0) | across(2, 0, 1) | across(3, 0, 2));
+    let grade = if own > upper { 255 } else { 127 };
+    if (own > lower) & (own >= rival) { grade } else { 0 }
 }

@@ -1,12 +1,15 @@
 //! What holds for every kind of card.
 
 use std::path::Path;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{fs, thread};
 
 use bitstream_db::{Access, Database, Location};
 use serde_json::{Value, json};
 
 use super::{add_and_mul, lab_with, program};
+use crate::support::database::ADD;
 use crate::support::host::*;
 use crate::support::lab::{CONFIG, Lab};
 use crate::support::twins::{Logic, PCI, Twin, take_notes};
@@ -201,4 +204,28 @@ fn the_selftest_runs_on_the_virtual_board_if_none_is_configured() {
         &["virtual board", "23 passed"],
     );
     assert_mentions(&lab.typed("selftest 1").fails(), &["go up to 0"]);
+}
+
+/// Over PCIe each read takes about a microsecond. The few beyond one for each launch check the logic's seal.
+#[test]
+fn a_launch_in_a_batch_costs_one_register_read_beside_polling() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let (total, ones, gate) = (context.zeros(1), context.buffer(&[1]), context.user_event());
+        let add = context.kernel(ADD.0, &[&total, &ones, &total]);
+        queue.launch(&add, &[1], &[]).wait().unwrap();
+        let card =
+            cl!(libloading::Library::new(std::env::var("TWIN_CARD_LIBRARY").unwrap())).unwrap();
+        let answers = cl!(&**card.get::<*const AtomicU64>("CARD_ANSWERS").unwrap());
+        queue.marker(&[&gate]);
+        (0..1000).for_each(|_| drop(queue.launch(&add, &[1], &[])));
+        let before = answers.load(Relaxed);
+        gate.set(CL_COMPLETE);
+        assert_eq!(queue.finish(), 0);
+        let reads = answers.load(Relaxed) - before;
+        assert!((1000..1050).contains(&reads), "{reads}");
+        assert_eq!(queue.read(&total), Ok(vec![(1001 % 256) as u8]));
+    });
+    Twin::new("aws", "").install(&mut lab, &add_and_mul());
+    lab.unset("ALMACL_TRACE").run_quietly("");
 }

@@ -56,7 +56,7 @@ fn a_map_is_the_pools_own_memory() {
     Twin::new("soc", "overlay").install(&mut lab, &add_and_mul());
     lab.run_quietly("");
     let names = Vec::from_iter(lab.traced("transfer").iter().map(|it| it["name"].clone()));
-    assert_eq!(names, ["map", "unmap"].repeat(6));
+    assert_eq!(names, [&["clear"][..], &["map", "unmap"].repeat(6)].concat());
 }
 
 #[test]

@@ -25,6 +25,11 @@ pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
+/// The names of trace events.
+pub fn names(events: &[Value]) -> Vec<&str> {
+    events.iter().map(|event| event["name"].as_str().unwrap()).collect()
+}
+
 /// A home folder and an environment in which almacl is the only driver, with one virtual board.
 pub struct Lab {
     folder: TempDir,

@@ -5,10 +5,16 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::slice;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use almacl::boards::{self, Board, BoardError, Spec};
 
 type Card = Arc<dyn Board>;
+
+/// Register reads that gave anything but zero, which is what a poll gets.
+#[unsafe(no_mangle)]
+pub static CARD_ANSWERS: AtomicU64 = AtomicU64::new(0);
 
 fn report(outcome: Result<(), BoardError>) -> bool {
     outcome.inspect_err(|error| eprintln!("the twin saw that {error}")).is_ok()
@@ -49,7 +55,9 @@ pub extern "C" fn card_register(
 ) -> bool {
     report(match is_write {
         true => card.write_window(region, offset, &[*word]),
-        false => card.read_window(region, offset, slice::from_mut(word)),
+        false => card.read_window(region, offset, slice::from_mut(word)).inspect(|()| {
+            CARD_ANSWERS.fetch_add((*word != 0).into(), Relaxed);
+        }),
     })
 }
 

@@ -3,31 +3,36 @@
 //! A command goes to its device once its wait list has completed and its bytes are there. It need
 //! not wait for the command before it in its queue, which the device is told to keep it behind.
 
-use std::collections::{HashMap, VecDeque};
+mod moves;
+
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use opencl_sys as cl;
+use smallvec::SmallVec;
 
 use super::event::{EventId, Failure};
-use super::residency::Move;
-use super::task::Use;
-use super::{Buffer, Context, Error, Event, Queue, Result, Scope, Task};
-use crate::device::{Command, Fault, Placement, Ticket, Transfer, Watcher, Work};
+use super::task::{Use, Uses};
+use super::{Context, Error, Event, Queue, Result, Scope, Task};
+use crate::device::{Caller, Command, Outcome, TicketMap, Watcher};
+use crate::sync::MutexGuard;
 
 const DEPENDENCY_FAILED: cl::cl_int = cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 
 #[derive(Default)]
 pub(super) struct Graph {
-    nodes: HashMap<EventId, Node>,
+    nodes: TicketMap<Node>,
+    /// Commands have been submitted since the lock was taken.
+    has_submitted: bool,
 }
 
 struct Node {
     event: Arc<Event>,
     /// `None` once it has been handed on, and for a user event.
     task: Option<Task>,
-    ticket: Option<Ticket>,
+    is_on_device: bool,
     is_fence: bool,
     /// Events of its wait list that have not ended.
     awaited: usize,
@@ -37,7 +42,7 @@ struct Node {
     leader: Option<EventId>,
     /// The command that may follow it there.
     follower: Option<EventId>,
-    dependents: Vec<(EventId, Edge)>,
+    dependents: SmallVec<[(EventId, Edge); 1]>,
     doom: Option<Arc<Failure>>,
 }
 
@@ -50,8 +55,8 @@ enum Edge {
 /// A command that is over, but whose event does not say so yet.
 struct Ending {
     event: Arc<Event>,
-    uses: Vec<Use>,
-    outcome: Result<Range<Instant>>,
+    uses: Uses,
+    outcome: Result<Option<Range<Instant>>>,
 }
 
 /// Endings are worked off in a loop, outside the lock: they call the application, and chains of
@@ -71,12 +76,9 @@ impl Queue {
         let mut graph = self.context.graph.lock();
         // Made under the lock, so that ids rise in the order in which commands join the queue.
         let event = Event::new(self.context.clone(), Some(self.clone()), command_type);
-        let position = self.order.lock().append(&event, scope);
-        let mut node = Node {
-            is_fence: scope.is_fence,
-            ahead: position.after.len(),
-            ..Node::new(&event, Some(task))
-        };
+        let position = self.order.lock().append(event.id, scope);
+        let mut node = Node::new(&event, Some(task));
+        (node.is_fence, node.ahead) = (scope.is_fence, position.after.len());
         for earlier in &position.after {
             let Some(earlier) = graph.nodes.get_mut(earlier) else { continue };
             earlier.dependents.push((event.id, Edge::Queue { forgives: position.forgives }));
@@ -96,9 +98,20 @@ impl Queue {
         graph.nodes.insert(event.id, node);
         let mut endings = Endings::new();
         graph.advance(event.id, &mut endings);
-        drop(graph);
+        self.context.unlock(graph, Caller::Enqueues);
         settle(endings);
         event
+    }
+}
+
+impl Context {
+    /// Only without the lock can devices take up what they have been given.
+    fn unlock(&self, mut graph: MutexGuard<'_, Graph>, caller: Caller) {
+        let has_submitted = std::mem::take(&mut graph.has_submitted);
+        drop(graph);
+        for device in self.devices.iter().filter(|_| has_submitted) {
+            device.backend.advance(caller);
+        }
     }
 }
 
@@ -111,29 +124,45 @@ impl Event {
 }
 
 pub(super) fn end_user_event(event: &Arc<Event>, error: Option<Error>) {
-    let outcome = error.map_or_else(|| Ok(Instant::now()..Instant::now()), Err);
-    settle([Ending { event: event.clone(), uses: Vec::new(), outcome }].into());
+    Ending { event: event.clone(), uses: Uses::default(), outcome: error.map_or(Ok(None), Err) }
+        .settle();
 }
 
 fn settle(mut endings: Endings) {
-    while let Some(Ending { event, uses, outcome }) = endings.pop_front() {
+    while let Some(ending) = endings.pop_front() {
+        ending.report(&mut endings);
+    }
+}
+
+impl Ending {
+    fn settle(self) {
+        let mut endings = Endings::new();
+        self.report(&mut endings);
+        settle(endings);
+    }
+
+    fn report(self, endings: &mut Endings) {
+        let Self { event, uses, outcome } = self;
         // Both come before the status, so that whoever sees it finds the buffers let go and the cause told.
-        uses.into_iter().for_each(|usage| usage.commit(outcome.is_ok()));
+        uses.iter().for_each(|usage| usage.commit(outcome.is_ok()));
+        drop(uses);
         if let Err(error @ Error { is_quiet: false, .. }) = &outcome {
             event.context.announce(&error.message);
         }
-        event.context.graph.lock().end(event.id, outcome, &mut endings);
+        let mut graph = event.context.graph.lock();
+        graph.end(event.id, outcome, endings);
+        event.context.unlock(graph, Caller::Driver);
     }
 }
 
 impl Node {
-    fn new(event: &Arc<Event>, task: Option<Task>) -> Self {
-        let (ticket, is_fence, awaited, ahead, leader, follower, dependents, doom) =
+    fn new(event: &Arc<Event>, task: Option<Task>) -> Box<Self> {
+        let (is_on_device, is_fence, awaited, ahead, leader, follower, dependents, doom) =
             Default::default();
-        Self {
+        Box::new(Self {
             event: event.clone(),
             task,
-            ticket,
+            is_on_device,
             is_fence,
             awaited,
             ahead,
@@ -141,7 +170,7 @@ impl Node {
             follower,
             dependents,
             doom,
-        }
+        })
     }
 
     /// Dooms the command with a failure that is new to its queue.
@@ -172,7 +201,11 @@ impl Node {
 }
 
 impl Graph {
-    fn end(&mut self, id: EventId, outcome: Result<Range<Instant>>, endings: &mut Endings) {
+    pub(super) fn pending_event(&self, id: EventId) -> Option<Arc<Event>> {
+        self.nodes.get(&id).map(|node| node.event.clone())
+    }
+
+    fn end(&mut self, id: EventId, outcome: Result<Option<Range<Instant>>>, endings: &mut Endings) {
         let Some(mut node) = self.nodes.remove(&id) else { return };
         let code = outcome.as_ref().err().map_or(cl::CL_COMPLETE, |error| error.code);
         match outcome {
@@ -185,7 +218,7 @@ impl Graph {
         node.doom.iter().for_each(|failure| node.event.mark_failed(code, failure.clone()));
         node.event.queue.iter().for_each(|queue| queue.order.lock().remove(id));
 
-        for (dependent, edge) in node.dependents {
+        for (dependent, edge) in std::mem::take(&mut node.dependents) {
             let Some(waiting) = self.nodes.get_mut(&dependent) else { continue };
             match edge {
                 Edge::WaitList => {
@@ -213,11 +246,11 @@ impl Graph {
 
     /// Returns the command's follower if the command has gone to its device.
     fn hand_on(&mut self, id: EventId, endings: &mut Endings) -> Option<EventId> {
+        let after = self.nodes.get(&id).filter(|node| node.task.is_some())?.leader;
         let after =
-            self.nodes.get(&id)?.leader.and_then(|leader| self.nodes.get(&leader)?.ticket.clone());
+            after.filter(|leader| self.nodes.get(leader).is_some_and(|leader| leader.is_on_device));
         let node = self.nodes.get_mut(&id)?;
-        let (task, queue, event) =
-            (node.task.as_ref()?, node.event.queue.clone()?, node.event.clone());
+        let (task, queue) = (node.task.as_ref()?, node.event.queue.as_ref()?);
         let mut outcome = Ok(());
         if let Some(failure) = &node.doom {
             (node.ahead == 0).then_some(())?;
@@ -225,13 +258,14 @@ impl Graph {
         } else if node.awaited > 0 {
             return None;
         } else if node.ahead > 0 {
-            (after.is_some() && task.work.is_some() && task.uses.iter().all(is_in_place))
+            (after.is_some() && task.work.is_some() && task.uses.iter().all(Use::is_in_place))
                 .then_some(())?;
-        } else {
+        } else if !task.uses.iter().all(Use::is_in_place) {
+            self.has_submitted = true;
             match task
                 .uses
                 .iter()
-                .map(|usage| gather(usage, id))
+                .map(|usage| moves::gather(usage, id))
                 .find(|is_there| !matches!(is_there, Ok(true)))
             {
                 Some(Ok(_)) => {
@@ -243,76 +277,29 @@ impl Graph {
             }
         }
 
-        let Task { work, uses } = node.task.take()?;
+        let (Task { work, uses }, event) = (node.task.take()?, node.event.clone());
         if outcome.is_ok() {
             event.mark_submitted();
         }
         let Some(work) = work.filter(|_| outcome.is_ok()) else {
-            endings.push_back(Ending {
-                event,
-                uses,
-                outcome: outcome.map(|()| Instant::now()..Instant::now()),
-            });
+            endings.push_back(Ending { event, uses, outcome: outcome.map(|()| None) });
             return None;
         };
-        let ticket = node.ticket.insert(Ticket::issue()).clone();
+        (node.is_on_device, self.has_submitted) = (true, true);
         queue.device().backend.submit(Command {
-            ticket,
+            ticket: id,
             after,
             work,
+            is_timed: event.is_timed,
             watcher: Box::new(Submitted { event, uses }),
         });
         node.follower
     }
 }
 
-fn is_in_place(usage: &Use) -> bool {
-    let residency = usage.buffer.storage.residency.lock();
-    !residency.is_moving()
-        && (!usage.needs_contents()
-            || residency.moves_towards(usage.holder, &usage.range).is_empty())
-}
-
-/// Returns whether the bytes are where `command` needs them. If not, it is woken after their next move.
-fn gather(usage: &Use, command: EventId) -> std::result::Result<bool, Fault> {
-    let (buffer, storage) = (&usage.buffer, &usage.buffer.storage);
-    let mut residency = storage.residency.lock();
-    if !residency.is_moving() {
-        let moves = if usage.needs_contents() {
-            residency.moves_towards(usage.holder, &usage.range)
-        } else {
-            Vec::new()
-        };
-        if moves.is_empty() {
-            return Ok(true);
-        }
-        let host = storage.host()?;
-        residency.begin(&moves);
-        for step in moves {
-            let (placement, extent) =
-                (Placement::at(step.range.start), [step.range.end - step.range.start, 1, 1]);
-            let (host, device) = ((host, placement), (storage.on_device(step.device), placement));
-            let transfer = match step.is_upload {
-                true => Transfer::Write { from: host, to: device, extent },
-                false => Transfer::Read { from: device, to: host, extent },
-            };
-            let backend = &buffer.context.devices[step.device].backend;
-            let watcher = Box::new(Moving { buffer: buffer.clone(), step });
-            backend.submit(Command {
-                ticket: Ticket::issue(),
-                after: None,
-                work: Work::Transfer(transfer),
-                watcher,
-            });
-        }
-    }
-    residency.add_waiter(command);
-    Ok(false)
-}
-
 struct Submitted {
     event: Arc<Event>,
-    uses: Vec<Use>,
+    uses: Uses,
 }
 
 impl Watcher for Submitted {
@@ -320,43 +307,8 @@ impl Watcher for Submitted {
         self.event.mark_running();
     }
 
-    fn ended(self: Box<Self>, outcome: std::result::Result<Range<Instant>, Fault>) {
-        settle(
-            [Ending { event: self.event, uses: self.uses, outcome: outcome.map_err(Error::from) }]
-                .into(),
-        );
-    }
-}
-
-struct Moving {
-    buffer: Arc<Buffer>,
-    step: Move,
-}
-
-impl Watcher for Moving {
-    fn ended(self: Box<Self>, outcome: std::result::Result<Range<Instant>, Fault>) {
-        let context = self.buffer.context.clone();
-        let (waiters, mut fault) =
-            self.buffer.storage.residency.lock().end(&self.step, outcome.map(drop));
-        drop(self);
-        let mut endings = Endings::new();
-        let mut graph = context.graph.lock();
-        for id in waiters {
-            let Some(node) = graph.nodes.get_mut(&id) else { continue };
-            node.ahead -= 1;
-            // The command that began the moves takes their fault. The others may not need those bytes.
-            if let Some(fault) = fault.take()
-                && let Some(task) = node.task.take()
-            {
-                endings.push_back(Ending {
-                    event: node.event.clone(),
-                    uses: task.uses,
-                    outcome: Err(fault.into()),
-                });
-            }
-            graph.advance(id, &mut endings);
-        }
-        drop(graph);
-        settle(endings);
+    fn ended(self: Box<Self>, outcome: Outcome) {
+        Ending { event: self.event, uses: self.uses, outcome: outcome.map_err(Error::from) }
+            .settle();
     }
 }

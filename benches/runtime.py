@@ -1,0 +1,160 @@
+"""Runs host.c on almacl's virtual board and on every other installed OpenCL driver.
+
+Usage: runtime.py BUILD_FOLDER [WORK]...
+
+It prints ratios, and draws those against the first other driver in BUILD_FOLDER/runtime.svg.
+"""
+
+import math
+import os
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+BUILD = Path(sys.argv[1]).resolve()
+HERE = Path(__file__).parent
+HOST = BUILD / "bench-host"
+OURS = BUILD / "libalmacl.so"
+PEERS = [
+    icd for icd in sorted(Path("/etc/OpenCL/vendors").glob("*.icd")) if "almacl" not in icd.name
+]
+
+
+@dataclass
+class Work:
+    name: str
+    title: str
+    target: float | None = None
+    # What the target is a share of, if not the peer: the same work with no driver.
+    limit: str | None = None
+    on_one_core: bool = False
+    rounds: int = 7
+
+
+WORKS = [
+    Work("tiny", "tiny launch, then clFinish", 1 / 5),
+    Work("batch", "a launch in a batch of 1000", 1 / 6),
+    Work("varied", "the same, with new arguments"),
+    Work("first", "first call to first result", 1 / 10),
+    Work("add", "add.i32, 8M items", 1.05, "plain-add", rounds=31),
+    Work("transfers", "its 96 MiB of transfers", 1, "plain-copy", rounds=15),
+    Work("fir", "11-tap FIR, 8M items", 1 / 5),
+    Work("convolution", "3x3 convolution, 2048x2048", 1 / 8),
+    Work("canny", "Canny, 4K frame", 1 / 5),
+    Work("wordcount", "word count, 32 MiB", 1 / 5),
+    Work("tiny", "tiny launch, all on one core", on_one_core=True),
+]
+
+
+def run(driver: Path, *work: str, on_one_core: bool = False) -> tuple[list[float], str]:
+    """Returns the figures, and a hash of the results."""
+    variables = {name: os.environ[name] for name in ["PATH", "HOME"]} | {
+        "OCL_ICD_VENDORS": str(driver),
+        "ALMACL_BOARDS": "virtual",
+        "ALMACL_CONFIG": os.devnull,
+    }
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if on_one_core else []
+    command = [*pinned, str(HOST), str(HERE / "kernels.cl"), *work]
+    *figures, results = subprocess.check_output(command, env=variables, text=True).split()
+    return [float(figure) for figure in figures], results
+
+
+def in_turns(
+    *runs: tuple[Path, list[str]], on_one_core: bool = False, count: int = 9
+) -> list[list[float]]:
+    """The median of each figure of each run. A busy moment costs all alike."""
+    rounds = [
+        [run(driver, *work, on_one_core=on_one_core) for driver, work in runs] for _ in range(count)
+    ]
+    for (driver, work), outcome in zip(runs, rounds[0], strict=True):
+        if work == runs[0][1] and outcome[1] != rounds[0][0][1]:
+            sys.exit(f"{driver} and almacl disagree on the results of {work[0]}")
+    return [
+        [statistics.median(figure) for figure in zip(*(it for it, _ in own), strict=True)]
+        for own in zip(*rounds, strict=True)
+    ]
+
+
+def spell(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 2e-4 else f"{seconds * 1e6:.3g} us"
+
+
+def compare(work: Work) -> float:
+    """Prints a row, and returns the ratio to the first peer."""
+    others = {icd.stem: (icd, [work.name]) for icd in PEERS}
+    if work.limit:
+        others["no driver"] = (OURS, [work.limit])
+    [ours], *theirs = in_turns(
+        (OURS, [work.name]), *others.values(), on_one_core=work.on_one_core, count=work.rounds
+    )
+    ratios = [ours / time for [time] in theirs]
+    row = f"{work.title:32}{spell(ours):>10}"
+    for name, [time], ratio in zip(others, theirs, ratios, strict=True):
+        row += f"  {ratio:.3f} of {name}'s {spell(time)}"
+    if work.target:
+        is_met = ratios[-1 if work.limit else 0] <= work.target
+        row += f"  at most {work.target:.3f}: {'met' if is_met else 'MISSED'}"
+    print(row, flush=True)
+    return ratios[0]
+
+
+def bounds() -> None:
+    [ring], [lock] = in_turns((OURS, ["plain-ring"]), (OURS, ["plain-lock"]))
+    print(f"with no driver: {spell(ring)} for a packet in a ring, {spell(lock)} for a free lock")
+
+
+def idle() -> None:
+    [[switches]] = in_turns((OURS, ["idle"]))
+    print(f"{switches:.0f} wake-ups in an idle second: {'MISSED' if switches else 'met'}")
+
+
+def growth() -> None:
+    for what, counts in [("queued", [100_000, 1_000_000]), ("buffers", [1_000, 10_000])]:
+        figures = in_turns(*((OURS, [what, str(count)]) for count in counts))
+        for count, (size, time) in zip(counts, figures, strict=True):
+            print(f"{count:>9,} {what:8}{spell(time):>10} a launch, {size:.0f} bytes each")
+
+
+def plot(ratios: list[tuple[Work, float]], peer: str) -> str:
+    left, decade, row = 215, 200, 24
+    height = row * len(ratios) + 50
+
+    def x_of(factor: float) -> float:
+        return left + decade * math.log10(max(factor, 1))
+
+    marks = [f'<rect width="660" height="{height}" fill="white"/>']
+    for factor in [1, 10, 100]:
+        x = x_of(factor)
+        marks.append(f'<path d="M{x} 6V{height - 42}" stroke="#ccc"/>')
+        marks.append(f'<text x="{x}" y="{height - 27}" text-anchor="middle">{factor}</text>')
+    for index, (work, ratio) in enumerate(ratios):
+        y, end = row * index + 10, x_of(1 / ratio)
+        marks.append(f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{work.title}</text>')
+        marks.append(f'<path d="M{left} {y + 8}H{end:.0f}" stroke="#2f6fb0" stroke-width="15"/>')
+        marks.append(f'<text x="{end + 5:.0f}" y="{y + 12}">{1 / ratio:.1f}</text>')
+        if work.target and not work.limit:
+            x = x_of(1 / work.target)
+            marks.append(f'<path d="M{x:.0f} {y - 2}v20" stroke="#e08a00" stroke-width="3"/>')
+    legend = f"times as fast as {peer}; an orange line is a target"
+    marks.append(f'<text x="{left}" y="{height - 8}">{legend}</text>')
+    frame = f'viewBox="0 0 660 {height}" font-family="sans-serif" font-size="13"'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *marks, "</svg>\n"])
+
+
+def main() -> None:
+    if not PEERS:
+        sys.exit("there is no other OpenCL driver to compare with; install pocl-opencl-icd")
+    flags = ["-std=gnu17", "-O3", "-march=native", "-lOpenCL", "-pthread"]
+    subprocess.check_call(["cc", HERE / "host.c", "-o", HOST, *flags])
+    wanted = sys.argv[2:]
+    ratios = [(work, compare(work)) for work in WORKS if work.name in wanted or not wanted]
+    for measure in [bounds, idle, growth]:
+        if measure.__name__ in wanted or not wanted:
+            measure()
+    (BUILD / "runtime.svg").write_text(plot(ratios, PEERS[0].stem))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+//! The driver's own threads for large kernels and copies on the CPU. They start when first needed.
+
+use std::ffi::{c_int, c_void};
+use std::num::NonZero;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+
+use crate::guest;
+
+/// Less than this is copied before a helper has woken.
+const COPY_PIECE: usize = 1 << 20;
+
+/// A thread for each core but the caller's. None on one core, or if they cannot be started.
+static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    let count = std::thread::available_parallelism().map_or(1, NonZero::get) - 1;
+    let builder =
+        ThreadPoolBuilder::new().num_threads(count).start_handler(|_| use_default_floating_point());
+    let start = |thread: rayon_core::ThreadBuilder| guest::spawn("pool", || thread.run()).map(drop);
+    (count > 0).then(|| builder.spawn_handler(start).build().ok()).flatten()
+});
+
+/// Calls `work` for each index below `count`, on this thread and on helpers, and stops at an error.
+/// A thread takes a run of neighbouring indices, since memory is quicker in long streams.
+pub fn try_for_each<E: Send>(
+    count: usize,
+    work: impl Fn(usize) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let Some(pool) = (count > 1).then(|| HELPERS.as_ref()).flatten() else {
+        return (0..count).try_for_each(work);
+    };
+    let threads = count.min(pool.current_num_threads() + 1);
+    let (next, failure) = (AtomicUsize::new(0), Mutex::new(None));
+    // Runs get shorter towards the end, so that all finish together.
+    let run_from = |first: usize| first + ((count - first) / (2 * threads)).max(1);
+    let share = || {
+        while let Ok(first) =
+            next.fetch_update(Relaxed, Relaxed, |first| (first < count).then(|| run_from(first)))
+        {
+            if let Err(error) = (first..run_from(first)).try_for_each(&work) {
+                next.store(count, Relaxed);
+                *failure.lock() = Some(error);
+            }
+        }
+    };
+    pool.in_place_scope(|scope| {
+        (1..threads).for_each(|_| scope.spawn(|_| share()));
+        share();
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}
+
+pub fn copy(to: &mut [u8], from: &[u8]) {
+    if to.len() < 2 * COPY_PIECE {
+        return to.copy_from_slice(from);
+    }
+    let pieces =
+        Vec::from_iter(to.chunks_mut(COPY_PIECE).zip(from.chunks(COPY_PIECE)).map(Mutex::new));
+    let Ok(()) = try_for_each::<std::convert::Infallible>(pieces.len(), |index| {
+        let (to, from) = &mut *pieces[index].lock();
+        to.copy_from_slice(from);
+        Ok(())
+    });
+}
+
+/// A thread inherits its creator's rounding mode and flush-to-zero flags; an FPGA does not.
+#[expect(unsafe_code)]
+pub fn use_default_floating_point() {
+    #[link(name = "m")]
+    unsafe extern "C" {
+        fn fesetenv(environment: *const c_void) -> c_int;
+    }
+    // SAFETY: glibc and musl define FE_DFL_ENV as the pointer -1, and it is the environment that
+    // compiled Rust assumes.
+    unsafe { fesetenv(std::ptr::without_provenance(usize::MAX)) };
+}

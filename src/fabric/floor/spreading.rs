@@ -1,0 +1,110 @@
+//! Running one large launch on several accelerators, and loading more of them for it when that pays.
+
+use std::time::Duration;
+
+use super::feeding::{Place, Places};
+use super::{Effort, Floor};
+use crate::device::Launch;
+use crate::fabric::catalog::ImageId;
+use crate::fabric::jobs::{Head, LineId};
+use crate::fabric::message::Parcel;
+use crate::fabric::region::Region;
+use crate::fabric::ring::{Offer, Ring};
+
+/// A shorter part would cost more in packets and waits than it saves.
+const SHORTEST_PART: Duration = Duration::from_micros(100);
+/// Parts start at multiples of this, which keeps them out of each other's bus words and cache lines.
+const GRAIN: u32 = 4096;
+/// What a load is taken to cost beside its own time: fetching, threads, and starting the accelerator.
+const LOAD_OVERHEAD: Duration = Duration::from_millis(2);
+
+impl Floor {
+    /// `None` if the launch should go to one ring, as a whole.
+    pub(super) fn spread(
+        &mut self,
+        line: LineId,
+        head: &Head,
+        places: &[Place],
+        effort: Effort,
+    ) -> Option<Offer> {
+        if head.behind.is_some() || (places.len() == 1 && self.regions.len() == 1) {
+            return None;
+        }
+        let (first, launch) = (self.ring(*places.first()?), self.jobs.launch(head.id).0);
+        let (time, items) = (self.time_alone(launch, first)?, launch.plan.grid.items() as u32);
+        if self.spare_region(line, head).is_some() {
+            self.needs_manager |= effort == Effort::Light;
+            return Some(Offer::NoSlot);
+        }
+        let is_free = |ring: &Ring| {
+            ring.is_empty() && ring.image == first.image && ring.reach.banks == first.reach.banks
+        };
+        let most =
+            (time.as_micros() / SHORTEST_PART.as_micros()).min((items / GRAIN).into()) as usize;
+        let places = Places::from_iter(
+            places.iter().copied().filter(|&place| is_free(self.ring(place))).take(most),
+        );
+        let share = (places.len() > 1)
+            .then(|| items.div_ceil(places.len() as u32).next_multiple_of(GRAIN))?;
+
+        for (place, start) in places.into_iter().zip((0..items).step_by(share as usize)) {
+            match self.offer_to(
+                place,
+                (head.id, Some(start..items.min(start.saturating_add(share)))),
+                effort,
+            ) {
+                Offer::Taken => {}
+                refusal @ Offer::Refused(_) => return Some(refusal),
+                other if start == 0 => return Some(other),
+                // The first part has pinned its buffers, and an empty ring has room.
+                _ => {
+                    return Some(Offer::Refused(crate::device::Fault::bug(
+                        "a part found no room".to_owned(),
+                    )));
+                }
+            }
+        }
+        Some(Offer::Taken)
+    }
+
+    /// A region that nobody needs, if another copy of a launch's image there would save more time than
+    /// its load takes. While it is being loaded it is still the answer.
+    pub(in crate::fabric) fn spare_region(
+        &self,
+        line: LineId,
+        head: &Head,
+    ) -> Option<(usize, Parcel)> {
+        let images = &self.jobs.lines[line].images;
+        let serving = || {
+            self.regions.iter().flat_map(Region::rings).filter(|ring| images.contains(&ring.image))
+        };
+        let (first, count) = (serving().next()?, serving().count() as u32);
+        let saved = self.time_alone(self.jobs.launch(head.id).0, first)? / (count * (count + 1));
+        let pays = head.behind.is_none()
+            && self.site.board.info().load_keeps_memory
+            && saved > 2 * (self.load_time? + LOAD_OVERHEAD);
+        let is_needed = |image: ImageId| {
+            self.jobs.lines.iter().any(|line| line.pending > 0 && line.images.contains(&image))
+        };
+        let files = &self.site.catalog.get()?.images()[first.image].bitstream;
+        let mut spare = self.regions.iter().enumerate().filter(|(_, region)| {
+            pays && region.is_idle() && !region.rings().iter().any(|ring| is_needed(ring.image))
+        });
+        spare.find_map(|(index, _)| {
+            Some((index, Parcel { image: first.image, bitstream: *files.for_region(index)? }))
+        })
+    }
+
+    /// How long a launch would take on one ring, if it can be spread and its image states a speed.
+    fn time_alone(&self, launch: &Launch, ring: &Ring) -> Option<Duration> {
+        let items = launch.plan.grid.items();
+        let can_split = items >= 2 * u64::from(GRAIN)
+            && ring.can_chain()
+            && ring.reach.accelerator.takes_slices()
+            && launch.kernel.description.splits_freely();
+        let speed = can_split
+            .then(|| self.site.catalog.get()?.speed(ring.image, &launch.kernel))
+            .flatten()?;
+        Some(Duration::from_nanos((items * 1_000_000_000).checked_div(speed)?))
+    }
+}

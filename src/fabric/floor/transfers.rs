@@ -1,0 +1,90 @@
+//! Starting transfers, and ending them.
+
+use std::time::Instant;
+
+use super::{Effort, Floor};
+use crate::device::{Fault, FaultKind, Transfer};
+use crate::fabric::lanes::LANES;
+use crate::fabric::route::{self, Route};
+
+/// Copying this much takes less time than waking a lane.
+const SMALL: u64 = 32 << 10;
+/// The most that a passing thread has the cache synced for.
+const SMALL_MAP: u64 = 1 << 20;
+/// Transfers begun in one round, so that the rings are tended between them.
+const BATCH: usize = 64;
+
+impl Floor {
+    pub(in crate::fabric) fn start_transfers(&mut self, effort: Effort) {
+        for _ in 0..BATCH {
+            let Some((_, transfer)) = self.jobs.next_transfer() else { return };
+            if self.travelling >= LANES
+                && !matches!(transfer, Transfer::Map { .. } | Transfer::Unmap { .. })
+            {
+                return;
+            }
+            // A board that was lost earlier is no fault of this transfer's. What it reads is marked.
+            let _ = (0..self.regions.len()).try_for_each(|index| self.audit_unless_vouched(index));
+            if !self.start_next(effort) {
+                break;
+            }
+        }
+        self.needs_manager = true;
+    }
+
+    /// Returns false if that is the manager's work.
+    fn start_next(&mut self, effort: Effort) -> bool {
+        let Some((job, transfer)) = self.jobs.next_transfer() else { return true };
+        let ((name, bytes), start) = (route::describe(transfer), Instant::now());
+        let outcome = match transfer {
+            Transfer::Map { .. } | Transfer::Unmap { .. }
+                if effort == Effort::Light && bytes > SMALL_MAP =>
+            {
+                return false;
+            }
+            Transfer::Map { memory, range, discards } => self.memory.map(*memory, range, *discards),
+            Transfer::Unmap { memory, written, .. } => self.memory.unmap(*memory, written),
+            _ => match Route::plan(job, transfer, &mut self.memory, effort) {
+                Ok(Ok(route)) => {
+                    self.set_out(route, bytes);
+                    return true;
+                }
+                Ok(Err(_)) => return false,
+                Err(fault) => Err(fault),
+            },
+        };
+        self.jobs.start_next_transfer();
+        let outcome = outcome
+            .map(|()| start..Instant::now())
+            .inspect(|span| self.memory.record(name, span.clone(), bytes));
+        if outcome.is_err() {
+            let _ = self.audit();
+        }
+        self.jobs.end(job, outcome.map(Some).map_err(route::blame((name, bytes))));
+        true
+    }
+
+    fn set_out(&mut self, mut route: Route, bytes: u64) {
+        self.jobs.start_next_transfer();
+        self.travelling += 1;
+        if bytes <= SMALL && (self.site.board.mappable().is_some() || !route.touches_board()) {
+            route.travel(&*self.site.board);
+            self.arrive(&route);
+        } else {
+            self.departures.push(route.into());
+        }
+    }
+
+    pub(in crate::fabric) fn arrive(&mut self, route: &Route) {
+        self.travelling -= 1;
+        // Bytes that went to or came from a board which has been lost meanwhile are not the buffer's.
+        let lost_earlier = || Fault::new(FaultKind::BoardLost, "the board was lost meanwhile");
+        let loss = route.touches_board().then(|| {
+            self.audit()
+                .err()
+                .or_else(|| (route.board_losses != self.memory.board_losses).then(lost_earlier))
+        });
+        let outcome = route.arrive(&mut self.memory, loss.flatten());
+        self.jobs.end(route.job, outcome);
+    }
+}

@@ -1,0 +1,102 @@
+//! Three-by-three neighbourhoods, in a form that the compiler turns into vector instructions.
+
+use std::ops::Range;
+
+use super::Slice;
+
+/// Pixels that are computed together. It fills the widest vector with bytes.
+const BLOCK: usize = 64;
+
+pub(super) type Window<T> = [[T; 3]; 3];
+
+/// A slice's part of one row.
+pub(super) struct Row {
+    pub y: usize,
+    pub columns: Range<usize>,
+    /// The same pixels, counted from the slice's first.
+    pub own: Range<usize>,
+}
+
+impl Slice<'_> {
+    #[inline(always)]
+    pub(super) fn rows(&self) -> impl Iterator<Item = Row> + use<> {
+        let (width, Range { start, end }) = (self.grid.width as usize, self.items.clone());
+        (start / width..end.div_ceil(width)).map(move |y| {
+            let (first, last) = (start.max(y * width), end.min((y + 1) * width));
+            Row {
+                y,
+                columns: first - y * width..last - y * width,
+                own: first - start..last - start,
+            }
+        })
+    }
+
+    /// The rows before, at and after `y`, or the nearest inside the picture.
+    #[inline(always)]
+    pub(super) fn neighbours(&self, y: usize) -> [usize; 3] {
+        [y.saturating_sub(1), y, (y + 1).min(self.grid.height as usize - 1)]
+    }
+
+    #[inline(always)]
+    pub(super) fn rows_around<'p, T>(&self, picture: &'p [T], y: usize) -> [&'p [T]; 3] {
+        let (width, [above, here, below]) = (self.grid.width as usize, self.neighbours(y));
+        [
+            &picture[above * width..][..width],
+            &picture[here * width..][..width],
+            &picture[below * width..][..width],
+        ]
+    }
+}
+
+/// Fills `out` with `compute` of each column's clamped neighbourhood, and of its element of `beside`.
+/// The rows are equally long, and `out` and `beside` are as long as `columns`.
+#[inline(always)]
+pub(super) fn sweep<T: Copy, B: Copy, U>(
+    rows: [&[T]; 3],
+    columns: Range<usize>,
+    (out, beside): (&mut [U], &[B]),
+    compute: impl Fn(Window<T>, B) -> U,
+) {
+    let ([upper, middle, lower], first) = (rows, columns.start);
+    let mut inner = first.max(1)..columns.end.min(middle.len() - 1);
+    if inner.len() < BLOCK {
+        inner = first..first;
+    }
+    // The last block overlaps the one before, so that there is no remainder to do slowly.
+    for start in inner.clone().step_by(BLOCK).map(|start| start.min(inner.end - BLOCK)) {
+        let span = start - 1..start + BLOCK + 1;
+        let rows = (&upper[span.clone()], &middle[span.clone()], &lower[span]);
+        block(
+            rows.0,
+            rows.1,
+            rows.2,
+            &mut out[start - first..][..BLOCK],
+            &beside[start - first..][..BLOCK],
+            &compute,
+        );
+    }
+    for x in (first..inner.start).chain(inner.end..columns.end) {
+        let (left, right) = (x.saturating_sub(1), (x + 1).min(middle.len() - 1));
+        let three = |row: &[T]| [row[left], row[x], row[right]];
+        out[x - first] = compute([three(upper), three(middle), three(lower)], beside[x - first]);
+    }
+}
+
+/// For a `sweep` with nothing beside.
+pub(super) const NOTHING: &[()] = &[(); usize::MAX];
+
+/// As parameters of their own, the slices are known not to overlap.
+#[inline(always)]
+fn block<T: Copy, B: Copy, U>(
+    upper: &[T],
+    middle: &[T],
+    lower: &[T],
+    out: &mut [U],
+    beside: &[B],
+    compute: &impl Fn(Window<T>, B) -> U,
+) {
+    for x in 0..BLOCK {
+        let three = |row: &[T]| [row[x], row[x + 1], row[x + 2]];
+        out[x] = compute([three(upper), three(middle), three(lower)], beside[x]);
+    }
+}

@@ -1,0 +1,21 @@
+//! How the driver's threads wait for each other. With the feature `shuttle`, a model checker schedules
+//! everything that is imported from here.
+
+mod bell;
+#[cfg(feature = "shuttle")]
+mod model;
+mod spin;
+
+#[cfg(not(feature = "shuttle"))]
+pub use std::{sync::atomic, thread};
+
+pub use bell::Bell;
+#[cfg(feature = "shuttle")]
+pub use model::{Condvar, Mutex, MutexGuard, atomic, may_switch, thread};
+#[cfg(not(feature = "shuttle"))]
+pub use parking_lot::{Condvar, Mutex, MutexGuard};
+pub use spin::spin_until;
+
+/// Marks an access to memory that is shared by other means than these.
+#[cfg(not(feature = "shuttle"))]
+pub fn may_switch() {}
