@@ -16,7 +16,9 @@ strip --strip-debug "$root/usr/bin/almacl" "$root/usr/lib/libalmacl.so"
 gzip -9n "$root"/usr/share/man/man1/*
 # Debian's zsh looks here for what packages bring.
 mv "$root"/usr/share/zsh/{site-functions,vendor-completions}
-install -D -m 644 "$here/almacl-db.service" "$root/lib/systemd/system/almacl-db.service"
+install -D -m 644 -t "$root/lib/systemd/system" "$here"/{almacl-db.service,almacl.service,almacl.socket}
+install -D -m 644 "$here/almacl.default" "$root/etc/default/almacl"
+install -D -m 644 -t "$root/etc/almacl" "$here/daemon.toml"
 install -D -m 644 "$here/almacl-db.default" "$root/etc/default/almacl-db"
 install -D -m 644 -t "$root/usr/share/doc/almacl" "$here"/../{README,CHANGELOG}.md
 cp -R "$here/../docs" "$root/usr/share/doc/almacl"
@@ -27,11 +29,15 @@ install -m 755 /dev/stdin "$root/DEBIAN/postinst" <<'SCRIPT'
 set -e
 # The udev rules give cards to this group.
 getent group almacl >/dev/null || groupadd --system almacl
+# The daemon runs as this user, and its socket is this group's.
+getent passwd almacl >/dev/null ||
+  useradd --system --gid almacl --home-dir /nonexistent --shell /usr/sbin/nologin almacl
+getent group almacl-users >/dev/null || groupadd --system almacl-users
 SCRIPT
 touch "$work/debian/control"
 libraries=$(cd "$work" && dpkg-shlibdeps -O debian/almacl/usr/{bin/almacl,lib/libalmacl.so})
 # The .icd file is not listed: a removal must take it away with the library that it names.
-echo /etc/default/almacl-db >"$root/DEBIAN/conffiles"
+printf '%s\n' /etc/default/almacl{,-db} /etc/almacl/daemon.toml >"$root/DEBIAN/conffiles"
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: almacl
 Version: $version

@@ -22,6 +22,8 @@ fi
 if [[ $1 == test || $1 == bench ]]; then
   need ocl-icd-opencl-dev test -e /usr/include/CL/cl_icd.h -a -e "$(cc -print-file-name=libOpenCL.so)"
   need pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
+  need systemd command -v systemd-socket-activate
+  need util-linux command -v setpriv
   for program in chromium clinfo curl git openssl shellcheck verilator yosys zstd; do
     need "$program" command -v "$program"
   done

@@ -1,7 +1,7 @@
 //! almacl, an OpenCL driver for FPGAs.
 //!
 //! Applications reach it through the ICD loader alone. What is public here is for the `almacl`
-//! command. Imports point one way: `api`, `runtime`, `fabric`, `library`, `almaif`, `boards`.
+//! command. Imports point one way: `api`, `runtime`, `share`, `fabric`, `library`, `almaif`, `boards`.
 
 #![warn(clippy::print_stdout, clippy::print_stderr, clippy::exit, clippy::unwrap_used)]
 
@@ -9,6 +9,7 @@ pub mod almaif;
 mod api;
 pub mod boards;
 pub mod config;
+mod cpu;
 pub mod device;
 pub mod fabric;
 mod guest;
@@ -16,9 +17,10 @@ pub mod kernels;
 pub mod library;
 mod logging;
 mod runtime;
+pub mod share;
 mod sync;
 mod trace;
 pub mod wire;
 
 pub use api::dispatch_table;
-pub use logging::logger;
+pub use logging::{USUAL_LOG, logger};

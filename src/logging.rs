@@ -4,8 +4,11 @@ use std::io::Write;
 
 use env_logger::{Builder, Env};
 
-pub fn logger() -> Builder {
-    let mut builder = Builder::from_env(Env::new().filter_or("ALMACL_LOG", "warn"));
+pub const USUAL_LOG: &str = "warn";
+
+/// `filter` applies unless the user gives another.
+pub fn logger(filter: &str) -> Builder {
+    let mut builder = Builder::from_env(Env::new().filter_or("ALMACL_LOG", filter));
     builder.format(|line, record| {
         writeln!(line, "almacl: {}: {}", record.level().as_str().to_lowercase(), record.args())
     });

@@ -35,8 +35,16 @@ struct Writer {
 pub enum Activity {
     Fetch,
     Transfer,
-    Load { region: usize },
-    Kernel { region: usize, instance: usize },
+    Incident,
+    /// A kernel on the CPU.
+    Fallback,
+    Load {
+        region: usize,
+    },
+    Kernel {
+        region: usize,
+        instance: usize,
+    },
 }
 
 pub fn start(path: &Path) -> io::Result<()> {
@@ -61,6 +69,8 @@ pub fn record(
     let (category, track) = match activity {
         Activity::Fetch => ("fetch", 0),
         Activity::Transfer => ("transfer", 1),
+        Activity::Incident => ("incident", 998),
+        Activity::Fallback => ("kernel", 999),
         Activity::Load { region } => ("load", 2 + region),
         Activity::Kernel { region, instance } => ("kernel", 2 + region + 8 * instance),
     };

@@ -63,11 +63,11 @@
   .port``_wlast(p``_wlast[i]), .port``_bvalid(p``_bvalid[i]), .port``_bready(p``_bready[i]), \
   .port``_bresp(p``_bresp[(a)*2+:2])
 
-// `n` AXI4-Lite ports that share their request signals, with addresses of `bits` bits.
+// `n` AXI4-Lite ports that share their addresses and strobes, with addresses of `bits` bits.
 `define ALMAIF_LITE_PORTS(p, to, from, n, bits) \
   to logic [(n)-1:0] p``_awvalid, from logic [(n)-1:0] p``_awready, to logic [(bits)-1:0] p``_awaddr, \
   to logic [(n)-1:0] p``_wvalid, from logic [(n)-1:0] p``_wready, \
-  to logic [31:0] p``_wdata, to logic [3:0] p``_wstrb, \
+  to logic [(n)*32-1:0] p``_wdata, to logic [3:0] p``_wstrb, \
   from logic [(n)-1:0] p``_bvalid, to logic [(n)-1:0] p``_bready, from logic [(n)*2-1:0] p``_bresp, \
   to logic [(n)-1:0] p``_arvalid, from logic [(n)-1:0] p``_arready, to logic [(bits)-1:0] p``_araddr, \
   from logic [(n)-1:0] p``_rvalid, to logic [(n)-1:0] p``_rready, \

@@ -1,5 +1,5 @@
 // Leads the host's AXI4-Lite accesses to the regions' windows, which lie one after the other. It
-// answers for a region that is decoupled, with DECERR and all ones.
+// answers for a region that is fenced off, with DECERR and all ones, and for each region's guard.
 `include "almaif_axi.svh"
 
 module almaif_control_bridge #(
@@ -9,6 +9,13 @@ module almaif_control_bridge #(
     input logic               clk_i,
     input logic               rst_i,
     input logic [Regions-1:0] decouple_i,
+    // The guards. A write to one takes its address from the control ports.
+    output logic [         31:0] guard_data_o,
+    input  logic [  Regions-1:0] is_fenced_i,
+    input  logic [  Regions-1:0] is_quiet_i,
+    input  logic [Regions*3-1:0] causes_i,
+    output logic [  Regions-1:0] guard_write_o,
+    output logic [  Regions-1:0] is_mute_o,
     `ALMAIF_LITE_PORTS(host, input, output, 1, almaif_pkg::WindowBits + Bits),
     `ALMAIF_LITE_PORTS(control, output, input, Regions, almaif_pkg::WindowBits)
 );
@@ -17,7 +24,11 @@ module almaif_control_bridge #(
   state_e state_q;
   logic [Bits-1:0] region_q;
   logic [Regions-1:0] chosen;
-  logic is_write_q, takes_write, is_fenced;
+  // A reset is acknowledged only once memory has answered, which takes far less than this counts.
+  logic [18:0] waited_q;
+  logic [31:0] data_q;
+  logic [2:0] cause;
+  logic is_write_q, takes_write, is_fenced, is_for_guard;
 
   assign takes_write = state_q == Idle && host_awvalid && host_wvalid;
   assign {host_awready, host_wready} = {2{takes_write}};
@@ -27,26 +38,41 @@ module almaif_control_bridge #(
   assign host_bresp = host_rresp;
 
   assign chosen = Regions'(1) << region_q;
-  assign is_fenced = (chosen & ~decouple_i) == '0;
+  assign is_for_guard = 32'(control_awaddr) >> 8 == almaif_pkg::GuardStart >> 8;
+  assign is_fenced = (chosen & ~(is_for_guard ? decouple_i : is_fenced_i)) == '0;
+  assign cause = causes_i[region_q*3+:3];
+  assign guard_write_o = state_q == Ask && is_for_guard && is_write_q ? chosen : '0;
+  assign is_mute_o = waited_q[18] ? chosen : '0;
   assign control_araddr = control_awaddr;
+  assign guard_data_o = data_q;
+  // No region sees what is written to another.
+  for (genvar r = 0; r < Regions; r++) begin : g_data
+    assign control_wdata[r*32+:32] = control_wvalid[r] ? data_q : '0;
+  end
   assign {control_bready, control_rready} = '1;
 
   always_ff @(posedge clk_i) begin
-    control_awvalid <= control_awvalid & ~control_awready & ~decouple_i;
-    control_wvalid  <= control_wvalid & ~control_wready & ~decouple_i;
-    control_arvalid <= control_arvalid & ~control_arready & ~decouple_i;
+    control_awvalid <= control_awvalid & ~control_awready & ~is_fenced_i;
+    control_wvalid  <= control_wvalid & ~control_wready & ~is_fenced_i;
+    control_arvalid <= control_arvalid & ~control_arready & ~is_fenced_i;
+    waited_q <= state_q == Await ? waited_q + 1'b1 : '0;
     case (state_q)
       Idle: begin
         {region_q, control_awaddr} <= takes_write ? host_awaddr : host_araddr;
-        {is_write_q, control_wstrb, control_wdata} <= {takes_write, host_wstrb, host_wdata};
+        {is_write_q, control_wstrb, data_q} <= {takes_write, host_wstrb, host_wdata};
         if (takes_write || host_arvalid) state_q <= Ask;
       end
       Ask: begin
-        if (!is_fenced && is_write_q) {control_awvalid, control_wvalid} <= {2{chosen}};
-        if (!is_fenced && !is_write_q) control_arvalid <= chosen;
+        if (!is_fenced && !is_for_guard && is_write_q) {control_awvalid, control_wvalid} <= {2{chosen}};
+        if (!is_fenced && !is_for_guard && !is_write_q) control_arvalid <= chosen;
         state_q <= Await;
       end
-      Await: begin
+      Await: if (is_for_guard && !is_fenced) begin
+        host_rdata <= 32'(control_awaddr) == almaif_pkg::GuardStart ? almaif_pkg::GuardMagic : 32'(cause);
+        host_rresp <= '0;
+        // Whoever learns that a region is stopped may reuse its memory.
+        if (cause == '0 || (chosen & is_quiet_i) != '0) state_q <= Answer;
+      end else begin
         host_rdata <= is_fenced ? '1 : control_rdata[region_q*32+:32];
         host_rresp <= is_fenced ? '1 : is_write_q ? control_bresp[region_q*2+:2]
             : control_rresp[region_q*2+:2];

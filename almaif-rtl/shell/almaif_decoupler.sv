@@ -1,5 +1,5 @@
-// Fences a region's memory port off while it is being loaded, when its outputs are noise, and
-// registers all that crosses. The region must have been reset first, so that nothing is in flight.
+// Fences a region's memory port off while it is being loaded, when its outputs are noise, or has been
+// stopped by its guard. It registers all that crosses.
 `include "almaif_axi.svh"
 
 module almaif_decoupler #(
@@ -12,6 +12,10 @@ module almaif_decoupler #(
     `ALMAIF_MANAGER(m, DataWidth)
 );
   localparam int BurstWidth = almaif_pkg::AddressWidth + 8;
+
+  // The register keeps the last beat, which may have been an earlier occupant's.
+  logic [DataWidth-1:0] beat;
+  assign s_rdata = s_rvalid ? beat : '0;
 
   almaif_skid #(.Width(BurstWidth)) ar (
       .clk_i, .rst_i, .in_valid_i(s_arvalid && !decouple_i), .in_ready_o(s_arready),
@@ -30,7 +34,7 @@ module almaif_decoupler #(
   );
   almaif_skid #(.Width(DataWidth + 3)) r (
       .clk_i, .rst_i, .in_valid_i(m_rvalid), .in_ready_o(m_rready), .in_data_i({m_rlast, m_rresp, m_rdata}),
-      .out_valid_o(s_rvalid), .out_ready_i(s_rready || decouple_i), .out_data_o({s_rlast, s_rresp, s_rdata})
+      .out_valid_o(s_rvalid), .out_ready_i(s_rready || decouple_i), .out_data_o({s_rlast, s_rresp, beat})
   );
   almaif_skid #(.Width(2)) b (
       .clk_i, .rst_i, .in_valid_i(m_bvalid), .in_ready_o(m_bready), .in_data_i(m_bresp),

@@ -1,5 +1,5 @@
-// The static part of a board: at least two regions, each behind a decoupler, which take turns at one
-// memory channel or at a power of two of them. Every signal to a region comes from a register.
+// The static part of a board: at least two regions, each behind a decoupler and a guard, which take turns
+// at one memory channel or at a power of two of them. No signal to a region depends on one from it within a cycle.
 `include "almaif_axi.svh"
 
 module almaif_shell #(
@@ -11,8 +11,9 @@ module almaif_shell #(
     input  logic               rst_i,
     input  logic [Regions-1:0] decouple_i,
     `ALMAIF_LITE_PORTS(host, input, output, 1, almaif_pkg::WindowBits + $clog2(Regions)),
-    // A cycle for each packet that completes.
+    // A cycle for each packet that completes, and for a guard that stops its region.
     output logic [Regions-1:0] interrupt_o,
+    output logic [Regions-1:0] is_fenced_o,
     `ALMAIF_LITE_PORTS(control, output, input, Regions, almaif_pkg::WindowBits),
     `ALMAIF_READ_PORTS(region, input, output, Regions, Regions, Regions, DataWidth),
     `ALMAIF_WRITE_PORTS(region, input, output, Regions, Regions, Regions, DataWidth),
@@ -25,20 +26,38 @@ module almaif_shell #(
   // Enough for the interleavers' single beats to fill a channel whose latency is this long.
   localparam int Outstanding = 256;
 
-  almaif_control_bridge #(.Regions(Regions)) bridge (.*);
-  always_ff @(posedge clk_i) interrupt_o <= rst_i ? '0 : region_interrupt_i & ~decouple_i;
+  // The regions share one set of responses unless each has an interleaver.
+  localparam int Answers = Channels == 1 ? 1 : Regions;
+
+  logic [Regions-1:0] is_quiet, is_mute, guard_write, guard_interrupt;
+  logic [Regions*3-1:0] causes;
+  logic [31:0] guard_data;
+  `ALMAIF_READ_WIRES(bus, Regions, Regions, Answers, DataWidth)
+  `ALMAIF_WRITE_WIRES(bus, Regions, Regions, Answers, DataWidth)
+
+  almaif_control_bridge #(.Regions(Regions)) bridge (
+      .is_fenced_i(is_fenced_o), .is_quiet_i(is_quiet), .causes_i(causes), .guard_write_o(guard_write),
+      .is_mute_o(is_mute), .guard_data_o(guard_data), .*
+  );
+  always_ff @(posedge clk_i) interrupt_o <= rst_i ? '0 : region_interrupt_i & ~is_fenced_o | guard_interrupt;
+
+  for (genvar r = 0; r < Regions; r++) begin : g_gate
+    `ALMAIF_READ_WIRES(steady, 1, 1, 1, DataWidth)
+    `ALMAIF_WRITE_WIRES(steady, 1, 1, 1, DataWidth)
+
+    almaif_decoupler #(.DataWidth(DataWidth)) decoupler (
+        .clk_i, .rst_i, .decouple_i(is_fenced_o[r]), `ALMAIF_READ(m, steady), `ALMAIF_WRITE(m, steady),
+        `ALMAIF_READ_AT(s, region, r, r, DataWidth), `ALMAIF_WRITE_AT(s, region, r, r, DataWidth)
+    );
+    almaif_guard #(.DataWidth(DataWidth)) guard (
+        .clk_i, .rst_i, .decouple_i(decouple_i[r]), .write_i(guard_write[r]), .address_i(control_awaddr[7:0]),
+        .data_i(guard_data), .is_mute_i(is_mute[r]), .cause_o(causes[r*3+:3]), .is_fenced_o(is_fenced_o[r]),
+        .is_quiet_o(is_quiet[r]), .interrupt_o(guard_interrupt[r]), `ALMAIF_READ(s, steady), `ALMAIF_WRITE(s, steady),
+        `ALMAIF_READ_AT(m, bus, r, r % Answers, DataWidth), `ALMAIF_WRITE_AT(m, bus, r, r % Answers, DataWidth)
+    );
+  end
 
   if (Channels == 1) begin : g_one_channel
-    `ALMAIF_READ_WIRES(bus, Regions, Regions, 1, DataWidth)
-    `ALMAIF_WRITE_WIRES(bus, Regions, Regions, 1, DataWidth)
-
-    for (genvar r = 0; r < Regions; r++) begin : g_region
-      almaif_decoupler #(.DataWidth(DataWidth)) decoupler (
-          .clk_i, .rst_i, .decouple_i(decouple_i[r]),
-          `ALMAIF_READ_AT(s, region, r, r, DataWidth), `ALMAIF_WRITE_AT(s, region, r, r, DataWidth),
-          `ALMAIF_READ_AT(m, bus, r, 0, DataWidth), `ALMAIF_WRITE_AT(m, bus, r, 0, DataWidth)
-      );
-    end
     almaif_read_mux #(.Ports(Regions), .DataWidth(DataWidth)) read_mux (
         .clk_i, .rst_i, `ALMAIF_READ(s, bus), `ALMAIF_READ(m, memory)
     );
@@ -53,16 +72,9 @@ module almaif_shell #(
     for (genvar r = 0; r < Regions; r++) begin : g_region
       logic [Channels-1:0] arvalid, arready, rvalid, rready, awvalid, awready, wvalid, wready,
           bvalid, bready;
-      `ALMAIF_READ_WIRES(bus, 1, 1, 1, DataWidth)
-      `ALMAIF_WRITE_WIRES(bus, 1, 1, 1, DataWidth)
 
-      almaif_decoupler #(.DataWidth(DataWidth)) decoupler (
-          .clk_i, .rst_i, .decouple_i(decouple_i[r]),
-          `ALMAIF_READ_AT(s, region, r, r, DataWidth), `ALMAIF_WRITE_AT(s, region, r, r, DataWidth),
-          `ALMAIF_READ(m, bus), `ALMAIF_WRITE(m, bus)
-      );
       almaif_interleaver #(.DataWidth(DataWidth), .Channels(Channels)) interleaver (
-          .clk_i, .rst_i, `ALMAIF_READ(s, bus), `ALMAIF_WRITE(s, bus),
+          .clk_i, .rst_i, `ALMAIF_READ_AT(s, bus, r, r, DataWidth), `ALMAIF_WRITE_AT(s, bus, r, r, DataWidth),
           .m_arvalid(arvalid), .m_arready(arready), .m_araddr(pair_araddr[r*AddressWidth+:AddressWidth]),
           .m_arlen(pair_arlen[r*8+:8]), .m_rvalid(rvalid), .m_rready(rready), .m_rdata(pair_rdata),
           .m_rresp(pair_rresp), .m_rlast(pair_rlast),

@@ -32,9 +32,7 @@ class Board {
   // For a while the region's outputs are noise, as they are during a real load.
   void load(unsigned index, MakeRegion make, const std::string& waves) {
     Socket& socket = sockets_.at(index);
-    if (!socket.checker.is_idle()) throw std::runtime_error("a load under a running kernel");
-    put<1>(shell_.decouple_i, index, true);
-    socket.region.reset();
+    blank(index);
     socket.is_loading = true;
     run(16);
     socket.is_loading = false;
@@ -43,6 +41,15 @@ class Board {
     run(4);
     socket.pins.reset = false;
     put<1>(shell_.decouple_i, index, false);
+  }
+
+  void blank(unsigned index) {
+    Socket& socket = sockets_.at(index);
+    if (socket.is_trusted && !socket.checker.is_idle()) throw std::runtime_error("a load under a running kernel");
+    put<1>(shell_.decouple_i, index, true);
+    socket.region.reset();
+    socket.checker.forget();
+    socket.is_trusted = false;
   }
 
   uint32_t read(unsigned region, uint32_t offset) {
@@ -54,6 +61,7 @@ class Board {
     host_.aw = {true, false, region << kWindowBits | offset};
     host_.w = {true, false, uint64_t(0xF) << 32 | word};
     await(host_.b);
+    if (offset == kGuardAllowed) sockets_.at(region).is_trusted = word >> 31;
   }
 
   void run(unsigned cycles) {
@@ -75,11 +83,15 @@ class Board {
   // Far longer than a reset waits for the slowest memory that can be set.
   static constexpr unsigned kPatience = 1'000'000;
 
+  static constexpr uint32_t kGuardAllowed = 0x100C;
+
   struct Socket {
     std::unique_ptr<Region> region;
     RegionPins pins;
     AxiChecker checker;
     bool is_loading = false;
+    // Its guard is open, so a breach is a bug to stop at. Otherwise it is for the guard to deal with.
+    bool is_trusted = false;
   };
 
   struct Bank {
@@ -106,7 +118,7 @@ class Board {
     throw std::runtime_error("a region does not answer on its control port");
   }
 
-  // What the shell drives towards the regions comes from registers, so one pass settles everything.
+  // What the shell drives towards the regions depends only on its registers, so one pass settles everything.
   void tick() {
     const uint64_t now = cycle_ * period_;
     for (unsigned index = 0; index < REGIONS; index++) settle(index, now);
@@ -133,7 +145,8 @@ class Board {
       MOVE_LITE_REQUEST_FLAGS(get, shell_.control, index, pins.control);
       pins.control.ar.payload = shell_.control_araddr;
       pins.control.aw.payload = shell_.control_awaddr;
-      pins.control.w.payload = uint64_t(shell_.control_wstrb) << 32 | shell_.control_wdata;
+      get<32>(shell_.control_wdata, index, pins.control.w.payload);
+      pins.control.w.payload |= uint64_t(shell_.control_wstrb) << 32;
       pins.hold = !memory_.goes_ahead();
       pins.hold |= !memory_.goes_ahead() << 1;
       socket.region->settle(pins, now);
@@ -155,24 +168,30 @@ class Board {
   void sample() {
     GET_LITE_RESPONSES(shell_.host, host_);
     has_interrupt_ |= shell_.interrupt_o != 0;
-    bool is_busy = false, is_asked = false;
-    for (Socket& socket : sockets_) {
+    bool is_busy = false, may_ask = false;
+    for (unsigned index = 0; index < REGIONS; index++) {
+      Socket& socket = sockets_[index];
       if (!socket.region || socket.pins.reset) continue;
-      socket.checker.observe(socket.pins.memory);
-      socket.checker.observe(socket.pins.control);
-      is_busy |= socket.pins.busy;
-      is_asked |= !socket.checker.is_idle();
+      const bool is_fenced = shell_.is_fenced_o >> index & 1;
+      socket.is_trusted &= !is_fenced;
+      if (socket.is_trusted) {
+        socket.checker.observe(socket.pins.memory);
+        socket.checker.observe(socket.pins.control);
+      }
+      is_busy |= socket.pins.busy && !is_fenced;
+      may_ask |= !socket.is_trusted || !socket.checker.is_idle();
     }
     for (unsigned index = 0; index < CHANNELS; index++) {
       Bank& channel = channels_[index];
       MOVE_REQUESTS(get, shell_.memory, index, channel.bus);
-      if (!is_asked && (channel.bus.ar.valid || channel.bus.aw.valid)) {
+      if (!may_ask && (channel.bus.ar.valid || channel.bus.aw.valid)) {
         throw std::runtime_error("the shell made a request that no region did");
       }
       channel.checker.observe(channel.bus);
       channel.memory.step(channel.bus, cycle_);
+      is_busy |= !channel.checker.is_idle();
     }
-    idle_cycles_ = is_busy || is_asked ? 0 : idle_cycles_ + 1;
+    idle_cycles_ = is_busy ? 0 : idle_cycles_ + 1;
   }
 
   VerilatedContext context_;

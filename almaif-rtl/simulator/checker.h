@@ -40,6 +40,8 @@ class AxiChecker {
     lite_before_ = now;
   }
 
+  void forget() { *this = AxiChecker(name_, bus_bytes_); }
+
   bool is_idle() const {
     return reads_.empty() && announced_.empty() && lasts_.empty() && responses_due_ == 0;
   }

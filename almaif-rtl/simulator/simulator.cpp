@@ -13,7 +13,7 @@
 
 namespace {
 
-enum class Operation : uint32_t { kRead, kWrite, kLoad };
+enum class Operation : uint32_t { kRead, kWrite, kLoad, kBlank };
 enum class Message : uint32_t { kReply, kInterrupt, kFailure };
 
 struct Request {
@@ -60,6 +60,7 @@ void serve(Board& board, const std::string& waves) {
   receive(&request, sizeof request);
   std::string bytes(request.length, 0);
   if (request.operation != Operation::kRead) receive(bytes.data(), bytes.size());
+  if (request.operation == Operation::kBlank) board.blank(request.region);
   if (request.operation == Operation::kLoad) {
     const std::string file = "/load" + std::to_string(++loads) + "-region" + std::to_string(request.region) + ".vcd";
     board.load(request.region, open_library(bytes), waves.empty() ? "" : waves + file);

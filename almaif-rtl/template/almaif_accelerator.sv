@@ -58,7 +58,7 @@ module almaif_accelerator #(
   logic [CodeBits-1:0] counter;
   logic [31:0] ring_data, address, port, in_data, out_data;
   // The launch, as the firmware sets it up.
-  logic run_q, has_failed_q, is_running, error, datapath_asks, word_ready;
+  logic run_q, has_failed_q, is_running, error, datapath_asks, word_ready, advances_q;
   logic [Kernels-1:0] kernel_q;
   logic [Streams*AddressWidth-1:0] bases_q;
   logic [AddressWidth-1:0] word_address_q;
@@ -74,7 +74,7 @@ module almaif_accelerator #(
   almaif_control #(.LocalSize(LocalSize), .QueueSize(QueueSize), .IsOnChip(IsOnChip),
       .Identity(Identity)) control (
       .is_reset_o(is_reset), .is_paused_o(is_paused), .cycles_o(cycles), .is_quiet_i(is_quiet),
-      .is_busy_i(busy_o),
+      .is_busy_i(busy_o), .advances_i(advances_q),
       .counter_i(32'(counter)), .code_write_o(code_write), .local_request_o(host_request),
       .address_o(host_address), .strobe_o(host_strobe), .data_o(host_data), .local_data_i(local_data), .*
   );
@@ -127,6 +127,7 @@ module almaif_accelerator #(
   end
 
   always_ff @(posedge clk_i) begin
+    advances_q <= (running_o & (in_valid_o & in_ready_i | out_valid_i & out_ready_o)) != '0 || reply_valid_o;
     if (error) has_failed_q <= 1'b1;
     if (port_out) begin
       case (port)

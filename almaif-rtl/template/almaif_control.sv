@@ -24,6 +24,7 @@ module almaif_control #(
     input  logic                                is_quiet_i,
     input  logic                                is_busy_i,
     input  logic [                        31:0] counter_i,
+    input  logic                                advances_i,
     // Both memories take an access at once. A read's data comes in the next cycle.
     output logic                                code_write_o,
     output logic                                local_request_o,
@@ -39,6 +40,7 @@ module almaif_control #(
   logic is_write_q, is_local, is_register, takes_write;
   logic [63:0] origin;
   logic [31:0] register;
+  logic [15:0] progress_q;
 
   assign takes_write = state_q == Idle && control_awvalid && control_wvalid;
   assign {control_awready, control_wready} = {2{takes_write}};
@@ -78,12 +80,14 @@ module almaif_control #(
       almaif_pkg::RegImage + 4: register = Identity[63:32];
       almaif_pkg::RegImage + 8: register = Identity[95:64];
       almaif_pkg::RegImage + 12: register = Identity[127:96];
+      almaif_pkg::RegProgress: register = 32'(progress_q);
       default: register = '0;
     endcase
   end
 
   always_ff @(posedge clk_i) begin
     cycles_o <= cycles_o + 1'b1;
+    if (advances_i) progress_q <= progress_q + 1'b1;
     case (state_q)
       Idle: begin
         is_write_q <= takes_write;
@@ -107,6 +111,7 @@ module almaif_control #(
     endcase
     if (rst_i) begin
       state_q <= Idle;
+      progress_q <= '0;
       {is_reset_o, is_paused_o, cycles_o} <= {2'b10, 64'b0};
     end
   end

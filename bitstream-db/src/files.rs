@@ -115,3 +115,8 @@ pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
 pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
+
+/// Without its byte order mark, if it has one.
+pub fn read_text(path: &Path, limit: u64) -> Result<String, FileError> {
+    Ok(String::from_utf8_lossy(&read_whole(path, limit)?).trim_start_matches('\u{FEFF}').to_owned())
+}

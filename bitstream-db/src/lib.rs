@@ -28,6 +28,7 @@ pub use cache::{Cache, CachedFile};
 pub use client::Database;
 pub use error::Error;
 pub use http::HttpError;
+pub use http::tls::client_config as tls_with_system_roots;
 pub use image::{
     ANY_SHELL_BUILD, About, Bitstream, Image, Limits, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE, Served,
     fits_shell_build,

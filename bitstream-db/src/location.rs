@@ -66,6 +66,13 @@ impl Access {
     }
 }
 
+impl Token {
+    /// For sending it.
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
 impl FromStr for Token {
     type Err = LocationError;
 

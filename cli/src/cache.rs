@@ -51,7 +51,7 @@ impl CacheCommand {
         match self {
             Self::List(format) => list(cache, format.json, out),
             Self::Prefetch { kernels } => {
-                prefetch(cache, &wanted(&Boards::open(&config)?.fabrics, kernels)?, out)
+                prefetch(cache, &wanted(&Boards::open(&config)?.own()?, kernels)?, out)
             }
             Self::Clean { keep } => {
                 if keep.0 == 0 && cache.builds().exists() {

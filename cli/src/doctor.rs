@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use std::{env, io};
 
 use almacl::config::{Config, OpenBoards};
+use almacl::device::Device;
 use almacl::fabric::Fabric;
 use almacl::library::{Freshness, Source};
 use anyhow::Result;
@@ -133,6 +134,20 @@ impl Report {
             let cure = "start programs with `almacl run`, or set ALMACL_BOARDS=virtual";
             self.note("boards", "none is configured, so programs see no platform", cure);
         }
+        for client in &boards.shared {
+            let board = format!("{} of the daemon at {}", client.info().name, client.address());
+            match client.kernels() {
+                Ok(kernels) => self.ok(
+                    "board",
+                    format!("{board} offers {}", text::count(kernels.len(), "kernel")),
+                ),
+                Err(fault) => self.problem(
+                    "board",
+                    format!("{board}: {fault}"),
+                    "its operator can run `almacl doctor` with the daemon's config file",
+                ),
+            }
+        }
         if config.databases.iter().any(|access| !matches!(access.location, Location::Folder(_))) {
             self.check_cache(config.cache.as_ref());
         }
@@ -170,7 +185,7 @@ impl Report {
             self.problem(
                 "boards",
                 sentence,
-                "boards.md in the manual has each kind's set-up; or take it off the list",
+                "boards.md and sharing.md in the manual have each kind's set-up; or take it off the list",
             );
         }
         let file = config.file.clone().or_else(Config::users_file).unwrap_or_default();

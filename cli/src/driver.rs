@@ -8,7 +8,8 @@ use std::process::Command;
 use almacl::boards::{Spec, discovery};
 use almacl::config::{Config, ConfigError, OpenBoards, Setting};
 use almacl::fabric::Fabric;
-use anyhow::{Context, Result};
+use almacl::share::Client;
+use anyhow::{Context, Result, ensure};
 
 pub const LIBRARY: &str = "libalmacl.so";
 const DEFAULT_BOARD: &str = "virtual";
@@ -34,6 +35,8 @@ pub fn library() -> Result<PathBuf> {
 /// The boards that a program gets under `almacl run`. Never none.
 pub struct Boards {
     pub fabrics: Vec<Fabric>,
+    /// Those of daemons.
+    pub shared: Vec<Client>,
     /// False if the virtual board stands in.
     pub are_configured: bool,
 }
@@ -41,7 +44,7 @@ pub struct Boards {
 impl Boards {
     pub fn open(config: &Config) -> Result<Self, ConfigError> {
         let opened = config.open_boards()?;
-        if !opened.fabrics.is_empty() {
+        if opened.count() > 0 {
             opened.left_out.iter().for_each(|sentence| log::warn!("{sentence}"));
         }
         Self::of(opened, config)
@@ -49,9 +52,9 @@ impl Boards {
 
     /// The virtual board never stands in for a card that is broken.
     pub fn of(opened: OpenBoards, config: &Config) -> Result<Self, ConfigError> {
-        let OpenBoards { fabrics, left_out } = opened;
-        if !fabrics.is_empty() {
-            return Ok(Self { fabrics, are_configured: true });
+        let OpenBoards { fabrics, shared, left_out } = opened;
+        if !fabrics.is_empty() || !shared.is_empty() {
+            return Ok(Self { fabrics, shared, are_configured: true });
         } else if !left_out.is_empty() {
             return Err(ConfigError::new("no board is usable", left_out.join("; ")));
         }
@@ -59,8 +62,18 @@ impl Boards {
         let boards = Some(Setting::new(value, "the default board"));
         Ok(Self {
             fabrics: Config { boards, ..config.clone() }.open_boards()?.fabrics,
+            shared,
             are_configured: false,
         })
+    }
+
+    /// For a command that works with the boards' databases.
+    pub fn own(self) -> Result<Vec<Fabric>> {
+        ensure!(
+            !self.fabrics.is_empty(),
+            "every board is a daemon's, which has its own databases and cache; use the daemon's config file"
+        );
+        Ok(self.fabrics)
     }
 }
 

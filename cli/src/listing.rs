@@ -7,6 +7,7 @@ use almacl::config::Config;
 use almacl::device::Device;
 use almacl::fabric::Fabric;
 use almacl::kernels::{Access, Description};
+use almacl::share::Client;
 use anyhow::Result;
 use bitstream_db::Image;
 use bytesize::ByteSize;
@@ -23,18 +24,20 @@ pub fn boards(as_json: bool, out: &mut impl Write) -> Result<()> {
     let config = Config::load()?;
     let opened = config.open_boards()?;
     let (unused, left_out) = (driver::unused_cards(&opened), opened.left_out.clone());
-    let Boards { fabrics, are_configured } = match opened.fabrics.is_empty() && !left_out.is_empty()
-    {
-        true => Boards { fabrics: Vec::new(), are_configured: true },
-        false => Boards::of(opened, &config)?,
-    };
-    let boards = fabrics.iter().enumerate().map(|(index, fabric)| describe(index, fabric));
+    let Boards { fabrics, shared, are_configured } =
+        match opened.count() == 0 && !left_out.is_empty() {
+            true => Boards { fabrics: Vec::new(), shared: Vec::new(), are_configured: true },
+            false => Boards::of(opened, &config)?,
+        };
+    let mut boards =
+        Vec::from_iter(fabrics.iter().map(describe).chain(shared.iter().map(describe_shared)));
+    boards.sort_by_key(|board| board.json["index"].as_u64());
     if as_json {
         let row = |mut board: Described| {
             board.json["configured"] = are_configured.into();
             board.json
         };
-        let report = json!({ "boards": Vec::from_iter(boards.map(row)), "left_out": left_out, "found": unused });
+        let report = json!({ "boards": Vec::from_iter(boards.into_iter().map(row)), "left_out": left_out, "found": unused });
         return Ok(writeln!(out, "{report:#}")?);
     }
     boards.into_iter().try_for_each(|board| write!(out, "{}", board.text))?;
@@ -45,7 +48,21 @@ pub fn boards(as_json: bool, out: &mut impl Write) -> Result<()> {
     Ok(unused.iter().try_for_each(|line| writeln!(out, "Found, and not in use: {line}"))?)
 }
 
-pub fn describe(index: usize, fabric: &Fabric) -> Described {
+fn describe_shared(client: &Client) -> Described {
+    let (index, info, daemon) = (client.number(), client.info(), client.address());
+    let (name, regions, memory) = (&info.name, info.compute_units, info.memory_size);
+    let text = format!(
+        "{index}: {name}\n   daemon   {daemon}\n   regions  {regions}\n   memory   {}\n",
+        ByteSize(memory)
+    );
+    Described {
+        text,
+        json: json!({ "index": index, "name": name, "daemon": daemon, "regions": regions, "memory": memory }),
+    }
+}
+
+pub fn describe(fabric: &Fabric) -> Described {
+    let index = fabric.number();
     let (board, memory, sensors) = (fabric.board(), fabric.info().memory_size, fabric.sensors());
     let wiped = if board.load_keeps_memory { "" } else { ", wiped by a load" };
     let rows = [
@@ -77,15 +94,17 @@ pub fn kernels(as_json: bool, out: &mut impl Write) -> Result<()> {
     let boards = Boards::open(&Config::load()?)?;
     let catalogs =
         boards.fabrics.iter().map(|fabric| fabric.catalog()).collect::<Result<Vec<_>, _>>()?;
+    let shared = boards.shared.iter().map(Client::kernels).collect::<Result<Vec<_>, _>>()?;
     let mut rows = Vec::new();
     let mut seen = HashSet::new();
     for kernel in catalogs
         .iter()
         .flat_map(|catalog| catalog.kernels())
+        .chain(shared.iter().flatten())
         .filter(|kernel| seen.insert(&kernel.description.name))
     {
         let (description, mut images) = (&kernel.description, Vec::new());
-        for (board, catalog) in catalogs.iter().enumerate() {
+        for (board, catalog) in boards.fabrics.iter().map(Fabric::number).zip(&catalogs) {
             images.extend(catalog.serving(kernel).map(|(id, served)| {
                 let (database, Image { name, version, .. }) = (&catalog.source_of(id).name, &catalog.images()[id]);
                 json!({ "board": board, "database": database, "name": name, "version": version, "inexact": served.inexact, "limits": served.limits })

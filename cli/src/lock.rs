@@ -19,7 +19,7 @@ pub fn run(file: Option<PathBuf>, out: &mut impl Write) -> Result<()> {
     let mut before = if path.exists() { LockFile::read(&path)?.pins } else { Vec::new() };
     before.sort();
     let fabrics =
-        Boards::open(&Config { lock: None, freshness: Freshness::Current, ..config })?.fabrics;
+        Boards::open(&Config { lock: None, freshness: Freshness::Current, ..config })?.own()?;
     let mut pins: Vec<_> = before
         .iter()
         .filter(|pin| !fabrics.iter().any(|fabric| pin.is_for(fabric.board())))

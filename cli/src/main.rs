@@ -4,6 +4,7 @@ mod build;
 mod cache;
 mod cases;
 mod catalogue;
+mod daemon;
 mod db;
 mod demo;
 mod doctor;
@@ -27,7 +28,7 @@ use clap::{Args, CommandFactory, Parser};
 
 const VARIABLES: &str = "Settings come from almacl/config.toml in ~/.config or /etc, and over that from the variables \
     ALMACL_BOARDS, ALMACL_DB, ALMACL_DB_KEY, ALMACL_DB_TOKEN, ALMACL_CACHE, ALMACL_CACHE_SIZE, ALMACL_LOCK, \
-    ALMACL_CONFIG, ALMACL_LOG, ALMACL_TRACE and ALMACL_ROOT. configuration.md in the manual describes them.";
+    ALMACL_CONFIG, ALMACL_DAEMON_TOKEN, ALMACL_LOG, ALMACL_TRACE and ALMACL_ROOT. configuration.md in the manual describes them.";
 
 /// Runs OpenCL programs on FPGAs, with ready-made images from a signed database.
 #[derive(Parser)]
@@ -55,6 +56,12 @@ enum Command {
     Boards(Format),
     /// List the kernels that the boards offer
     Kernels(Format),
+    /// Share the boards between processes and users
+    Daemon(daemon::Serve),
+    /// Show what a daemon's boards and clients are doing
+    Top(daemon::operate::Top),
+    /// Stop one of a daemon's clients, or one launch
+    Abort(daemon::operate::Abort),
     /// Build the images for a shell and publish them
     Build(build::Build),
     /// Lay out a working kernel in SystemVerilog, with its manifest and its test
@@ -91,8 +98,15 @@ struct Format {
 }
 
 fn main() -> ExitCode {
-    almacl::logger().init();
-    execute(Command::parse(), &mut io::stdout()).unwrap_or_else(|error| {
+    let command = Command::parse();
+    // The daemon's log says who loaded and ran what.
+    almacl::logger(if matches!(command, Command::Daemon(_)) {
+        "warn,almacl=info"
+    } else {
+        almacl::USUAL_LOG
+    })
+    .init();
+    execute(command, &mut io::stdout()).unwrap_or_else(|error| {
         // Whoever read the output has seen enough, as `head` does.
         if error
             .downcast_ref::<io::Error>()
@@ -123,6 +137,9 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Selftest(selftest) => return selftest.run(out),
         Command::Boards(format) => listing::boards(format.json, out)?,
         Command::Kernels(format) => listing::kernels(format.json, out)?,
+        Command::Daemon(daemon) => daemon.run(out)?,
+        Command::Top(top) => top.run(out)?,
+        Command::Abort(abort) => abort.run()?,
         Command::Build(build) => build.run(out)?,
         Command::New { name } => hardware::starter::lay_out(&name, out)?,
         Command::Db(db) => db.run(out)?,

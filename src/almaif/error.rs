@@ -8,6 +8,8 @@ pub enum AlmaifError {
     Reply { what: &'static str, found: String, expected: &'static str },
     #[error("expected the image id {expected} in the region's registers but found {found}")]
     Image { expected: String, found: String },
+    #[error("the shell's guard stopped the accelerator, as {0}")]
+    Stopped(&'static str),
     #[error("the firmware has {size} bytes but the accelerator has room for {room}")]
     Firmware { size: usize, room: u64 },
     #[error("the accelerator's 4-byte pointers cannot hold the address {0:#x}")]

@@ -1,6 +1,7 @@
 //! The driver's end of AlmaIF: discovery, firmware and the packet ring of one accelerator.
 
 mod error;
+mod guard;
 mod layout;
 mod port;
 #[cfg(test)]
@@ -47,6 +48,8 @@ pub struct Completion {
 pub struct Accelerator {
     port: Port,
     layout: Layout,
+    firmware: Vec<u32>,
+    is_guarded: bool,
     /// A random word in its memory, which no reprogramming leaves there.
     seal: u32,
     /// Counts of packets since the ring was cleared: `released <= completed <= submitted`.
@@ -61,7 +64,8 @@ pub struct Accelerator {
 }
 
 impl Accelerator {
-    /// Resets the accelerator in a loaded region, gives it its firmware and lets it run.
+    /// Resets the accelerator in a loaded region, gives it its firmware and lets it run. If it has a
+    /// guard, it reaches no memory yet.
     pub fn start(
         board: Arc<dyn Board>,
         region: usize,
@@ -78,24 +82,61 @@ impl Accelerator {
         if firmware.len().next_multiple_of(4) as u64 > room {
             return Err(AlmaifError::Firmware { size: firmware.len(), room });
         }
-        if !firmware.is_empty() {
-            port.write(layout.configuration.start, &wire::words_of(firmware))?;
-        }
-        // Neither zeros nor all ones.
-        let seal = RandomState::new().hash_one(()) as u32 & !3 | 1;
-        port.write(layout.seal(), &[seal])?;
         let mut accelerator = Self {
+            is_guarded: guard::is_present(&port, window)?,
             port,
             layout,
-            seal,
+            firmware: wire::words_of(firmware),
+            // Neither zeros nor all ones.
+            seal: RandomState::new().hash_one(()) as u32 & !3 | 1,
             submitted: 0,
             completed: 0,
             released: 0,
             is_waiting: false,
             clear_at: u32::MAX,
         };
-        accelerator.clear_ring_and_run()?;
+        accelerator.restart()?;
         Ok(accelerator)
+    }
+
+    /// Lets it run afresh after a reset.
+    pub fn restart(&mut self) -> Result<(), BoardError> {
+        if !self.firmware.is_empty() {
+            self.port.write(self.layout.configuration.start, &self.firmware)?;
+        }
+        self.port.write(self.layout.seal(), &[self.seal])?;
+        self.clear_ring_and_run()
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.is_guarded
+    }
+
+    pub fn allow_all_memory(&self) -> Result<(), BoardError> {
+        if self.is_guarded { guard::open(&self.port) } else { Ok(()) }
+    }
+
+    /// For one that is guarded. Each range of addresses comes with whether it may be written.
+    pub fn allow_only(&self, ranges: &[(Range<u64>, bool)]) -> Result<(), BoardError> {
+        guard::confine(&self.port, ranges)
+    }
+
+    /// Fails if its guard has stopped it. Then only a load brings it back.
+    pub fn check_guard(&self) -> Result<(), AlmaifError> {
+        if self.is_guarded { guard::check(&self.port) } else { Ok(()) }
+    }
+
+    /// A number that changes while a packet makes headway, if it has one.
+    pub fn progress(&self) -> Result<Option<u32>, BoardError> {
+        let mut count = [0];
+        let is_shown = self.shows_progress();
+        is_shown
+            .then(|| self.port.read(register::PROGRESS, &mut count).map(|()| count[0]))
+            .transpose()
+    }
+
+    pub fn shows_progress(&self) -> bool {
+        self.layout.has(register::FEATURE_PROGRESS)
     }
 
     /// Fails unless the image names itself by `id`, in hexadecimal.
@@ -116,7 +157,12 @@ impl Accelerator {
 
     /// Whether this is still the logic that was started.
     pub fn is_sealed(&self) -> Result<bool, BoardError> {
-        Ok(self.read(self.layout.seal())? == [self.seal])
+        match self.read(self.layout.seal()) {
+            Ok(word) => Ok(word == [self.seal]),
+            Err(AlmaifError::Board(error)) => Err(error),
+            // A load would have cleared the guard.
+            Err(_) => Ok(true),
+        }
     }
 
     pub fn takes_slices(&self) -> bool {
@@ -277,9 +323,13 @@ impl Accelerator {
     }
 
     /// No header or completion word is all ones, but that is what a lost board reads as.
-    fn read<const N: usize>(&self, offset: u64) -> Result<[u32; N], BoardError> {
+    fn read<const N: usize>(&self, offset: u64) -> Result<[u32; N], AlmaifError> {
         let mut words = [0; N];
         self.port.read(offset, &mut words)?;
-        if words[0] == u32::MAX { Err(BoardError::Lost) } else { Ok(words) }
+        if words[0] == u32::MAX {
+            self.check_guard().and(Err(BoardError::Lost.into()))
+        } else {
+            Ok(words)
+        }
     }
 }

@@ -17,9 +17,11 @@ pub(super) const MAX_WORK_GROUP_SIZE: usize = 1024;
 pub(super) const QUEUE_PROPERTIES: u64 =
     cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE;
 
-/// All but the first are about OpenCL C. Every device must list them, with a compiler or without.
-const EXTENSIONS: [&str; 6] = [
+/// The last five are about OpenCL C. Every device must list them, with a compiler or without.
+const EXTENSIONS: [&str; 8] = [
     platform::ICD_EXTENSION,
+    "cl_almacl_ran_on",
+    "cl_khr_priority_hints",
     "cl_khr_byte_addressable_store",
     "cl_khr_global_int32_base_atomics",
     "cl_khr_global_int32_extended_atomics",

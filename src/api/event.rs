@@ -3,10 +3,14 @@ use std::ffi::c_void;
 use opencl_sys as cl;
 
 use super::entry::{create, status};
-use super::info::{self, Answer, int, pointer, uint, ulong};
+use super::info::{self, Answer, int, pointer, string, uint, ulong};
 use super::pointers::{self, UserData, objects, required};
+use crate::device::RanOn;
 use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{Error, Event, Result, ensure};
+
+/// `CL_EVENT_RAN_ON_ALMACL`. Khronos has not assigned it.
+const EVENT_RAN_ON: u32 = 0x4FA0;
 
 pub(super) unsafe extern "C" fn create_user_event(
     context: Raw,
@@ -78,6 +82,7 @@ fn answer(event: Raw, query: u32) -> Result<Answer> {
         cl::CL_EVENT_COMMAND_TYPE => uint(event.command_type),
         cl::CL_EVENT_COMMAND_EXECUTION_STATUS => int(event.report_status()),
         cl::CL_EVENT_REFERENCE_COUNT => uint(event.handle().references()),
+        EVENT_RAN_ON => string(event.ran_on().map_or("", RanOn::name)),
         _ => return Err(info::unknown(query)),
     })
 }

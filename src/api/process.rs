@@ -10,7 +10,9 @@ use crate::guest;
 
 /// The logger and the panic hook belong to this library's own copy of `log` and `std`.
 pub(super) fn start_logging() {
-    let _ = crate::logger().target(env_logger::Target::Pipe(Box::new(StandardError))).try_init();
+    let _ = crate::logger(crate::USUAL_LOG)
+        .target(env_logger::Target::Pipe(Box::new(StandardError)))
+        .try_init();
     std::panic::set_hook(Box::new(|panic| log::error!("{panic}")));
 }
 

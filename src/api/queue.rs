@@ -4,8 +4,12 @@ use super::device::QUEUE_PROPERTIES;
 use super::entry::{create, status};
 use super::info::{self, Answer, list, pointer, uint, ulong};
 use super::pointers;
+use crate::device::Priority;
 use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{Error, Queue, Result, ensure};
+
+/// `CL_QUEUE_PRIORITY_KHR`
+const QUEUE_PRIORITY: u32 = 0x1096;
 
 pub(super) unsafe extern "C" fn create_with_flags(
     context: Raw,
@@ -38,12 +42,29 @@ pub(super) unsafe extern "C" fn create_with_properties(
 fn new_queue(context: Raw, device: Raw, flags: u64, property_list: Vec<u64>) -> Result<Raw> {
     const ON_DEVICE: u64 = cl::CL_QUEUE_ON_DEVICE | cl::CL_QUEUE_ON_DEVICE_DEFAULT;
     let (context, device) = (handle::find(context)?, handle::find(device)?);
-    let (flag_pairs, others): (Vec<[u64; 2]>, Vec<_>) = property_list
-        .as_chunks()
-        .0
-        .iter()
-        .partition(|[name, _]| *name == u64::from(cl::CL_QUEUE_PROPERTIES));
-    let flags = flag_pairs.first().map_or(flags, |[_, flags]| *flags);
+    let (mut flags, mut priority, mut seen, mut unknown) =
+        (flags, Priority::default(), Vec::new(), None);
+    for &[name, value] in property_list.as_chunks().0 {
+        ensure!(
+            !seen.contains(&name),
+            cl::CL_INVALID_VALUE,
+            "the queue property {name:#x} is given twice"
+        );
+        seen.push(name);
+        match (u32::try_from(name), value) {
+            (Ok(cl::CL_QUEUE_PROPERTIES), _) => flags = value,
+            (Ok(QUEUE_PRIORITY), 1) => priority = Priority::High,
+            (Ok(QUEUE_PRIORITY), 2) => priority = Priority::Medium,
+            (Ok(QUEUE_PRIORITY), 4) => priority = Priority::Low,
+            (Ok(QUEUE_PRIORITY), _) => {
+                return Err(Error::new(
+                    cl::CL_INVALID_VALUE,
+                    format!("{value:#x} is not a queue priority"),
+                ));
+            }
+            _ => unknown = Some(name),
+        }
+    }
     ensure!(
         flags & !(QUEUE_PROPERTIES | ON_DEVICE) == 0,
         cl::CL_INVALID_VALUE,
@@ -54,13 +75,13 @@ fn new_queue(context: Raw, device: Raw, flags: u64, property_list: Vec<u64>) -> 
         cl::CL_INVALID_QUEUE_PROPERTIES,
         "the device has no queues of its own"
     );
-    if let Some([name, _]) = others.first().or(flag_pairs.get(1)) {
+    if let Some(name) = unknown {
         return Err(Error::new(
             cl::CL_INVALID_VALUE,
-            format!("the queue property {name:#x} is unknown or given twice"),
+            format!("the queue property {name:#x} is unknown"),
         ));
     }
-    Queue::new(context, &device, flags, property_list).map(handle::give)
+    Queue::new(context, &device, (flags, priority), property_list).map(handle::give)
 }
 
 info::query!(get_info, "clGetCommandQueueInfo", answer);

@@ -4,9 +4,7 @@ mod altera;
 pub mod aws;
 mod card;
 pub mod discovery;
-mod pool;
 pub mod rtl;
-mod shared_memory;
 mod soc;
 mod spec;
 pub mod virtual_board;
@@ -19,6 +17,7 @@ use std::time::Duration;
 
 use bitstream_db::Image;
 pub use card::lock::CardLock;
+pub use card::machine::path as machine_path;
 use memmap2::MmapRaw;
 pub use spec::{Options, Spec, SpecError};
 
@@ -68,13 +67,24 @@ pub struct Sensors {
 #[derive(Clone, Copy)]
 pub struct Timeouts {
     pub load: Duration,
+    /// For a packet of an accelerator that shows no progress.
     pub run: Duration,
+    /// For the progress of one that does.
+    pub stall: Duration,
 }
 
 impl Timeouts {
-    const USUAL: Self = Self { load: Duration::from_mins(1), run: Duration::from_mins(1) };
+    const USUAL: Self = Self {
+        load: Duration::from_mins(1),
+        run: Duration::from_mins(1),
+        stall: Duration::from_millis(1500),
+    };
     /// A millisecond of a large datapath can take a minute to simulate.
-    const SIMULATED: Self = Self { load: Duration::from_mins(10), run: Duration::from_hours(1) };
+    const SIMULATED: Self = Self {
+        load: Duration::from_mins(10),
+        run: Duration::from_hours(1),
+        stall: Duration::from_secs(15),
+    };
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -118,6 +128,11 @@ pub trait Board: Send + Sync {
 
     /// After a failure, the region holds nothing usable.
     fn load(&self, region: usize, image: &[u8]) -> Result<Vec<Window>, BoardError>;
+
+    /// Leaves a region without logic, to save power, if the board can.
+    fn blank(&self, _region: usize) -> Result<(), BoardError> {
+        Ok(())
+    }
 
     /// A value that changes when the region is reprogrammed, if the board can tell.
     fn stamp(&self, _region: usize) -> Result<u128, BoardError> {

@@ -21,7 +21,7 @@ pub struct Spec {
 #[derive(Debug, thiserror::Error)]
 pub enum SpecError {
     #[error(
-        "{0:?} is not a kind of board; the kinds are virtual, rtl, xrt, xdma, aws, altera, soc and auto"
+        "{0:?} is not a kind of board; the kinds are virtual, rtl, xrt, xdma, aws, altera, soc, auto, daemon and companion"
     )]
     Kind(String),
     #[error("{0:?} is not of the form key=value")]
@@ -57,7 +57,11 @@ impl SpecError {
 impl Spec {
     /// Stands for the cards that identify themselves.
     pub fn auto() -> Self {
-        Self { kind: "auto".to_owned(), options: Vec::new() }
+        Self::of("auto")
+    }
+
+    pub fn of(kind: &str) -> Self {
+        Self { kind: kind.to_owned(), options: Vec::new() }
     }
 
     /// Parses boards separated by white space. Space around `,` and `=` separates nothing.
@@ -74,8 +78,9 @@ impl Spec {
         boards.iter().map(|board| board.parse()).collect()
     }
 
-    /// Adds an option whose value could not be typed, such as a path with a comma.
+    /// Its value may be one that could not be typed, such as a path with a comma.
     pub fn set(&mut self, key: &str, value: &str) {
+        self.options.retain(|(other, _)| other != key);
         self.options.push((key.to_owned(), value.to_owned()));
     }
 
@@ -190,7 +195,7 @@ impl Options {
         }
     }
 
-    pub(super) fn take<T>(
+    pub(crate) fn take<T>(
         &mut self,
         key: &'static str,
         expected: &str,

@@ -1,10 +1,13 @@
 //! From the list of boards that the user names to those that are there.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::boards::{Spec, SpecError, discovery};
+use crate::device::Device;
 use crate::fabric::Fabric;
 use crate::library::Library;
+use crate::share::Client;
 
 /// The runtime keeps a bit for each device of a context.
 const MAX_BOARDS: usize = 32;
@@ -12,6 +15,8 @@ const MAX_BOARDS: usize = 32;
 #[derive(Default)]
 pub struct OpenBoards {
     pub fabrics: Vec<Fabric>,
+    /// Those of daemons.
+    pub shared: Vec<Client>,
     /// A sentence for each board that is absent or broken.
     pub left_out: Vec<String>,
 }
@@ -39,22 +44,41 @@ impl OpenBoards {
         self.fabrics.iter().any(|fabric| fabric.card() == Some(card))
     }
 
+    pub fn count(&self) -> usize {
+        self.fabrics.len() + self.shared.len()
+    }
+
+    /// In the order in which they were named.
+    pub fn into_devices(self) -> Vec<Box<dyn Device>> {
+        let fabrics =
+            self.fabrics.into_iter().map(|it| (it.number(), Box::new(it) as Box<dyn Device>));
+        let shared = self.shared.into_iter().map(|it| (it.number(), Box::new(it) as _));
+        BTreeMap::from_iter(fabrics.chain(shared)).into_values().collect()
+    }
+
     fn add(&mut self, spec: &Spec, library: &Arc<Library>) -> Result<(), String> {
-        let why = match Fabric::open(spec, self.fabrics.len(), library) {
-            Ok(fabric) if fabric.card().is_some_and(|card| self.has(card)) => {
-                "it is named twice".to_owned()
+        let opened = match spec.kind.as_str() {
+            Client::KIND => {
+                Client::open(spec, self.count()).map(|clients| self.shared.extend(clients))
             }
-            Ok(_) if self.fabrics.len() == MAX_BOARDS => {
+            _ => Fabric::open(spec, self.count(), library).and_then(|fabric| {
+                if fabric.card().is_some_and(|card| self.has(card)) {
+                    return Err(SpecError::Unavailable("it is named twice".to_owned()));
+                }
+                self.fabrics.push(fabric);
+                Ok(())
+            }),
+        };
+        match opened {
+            Ok(()) if self.count() > MAX_BOARDS => {
                 return Err(format!("there can be at most {MAX_BOARDS} boards"));
             }
-            Ok(fabric) => {
-                self.fabrics.push(fabric);
-                return Ok(());
+            Ok(()) => {}
+            Err(SpecError::Unavailable(why)) => {
+                self.left_out.push(format!("the board {spec} is left out: {why}"))
             }
-            Err(SpecError::Unavailable(why)) => why,
             Err(error) => return Err(error.to_string()),
-        };
-        self.left_out.push(format!("the board {spec} is left out: {why}"));
+        }
         Ok(())
     }
 }

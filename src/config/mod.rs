@@ -20,6 +20,7 @@ use stored::{Boards, ConfigFile, LockFile};
 
 use crate::boards::Spec;
 use crate::library::{Freshness, Library, Lock};
+use crate::share::{self, Client};
 
 /// In the folder where a program starts.
 pub const DEFAULT_LOCK: &str = "almacl.lock";
@@ -32,6 +33,8 @@ pub struct Config {
     pub file: Option<PathBuf>,
     /// `None` if neither the file nor the environment names any.
     pub boards: Option<Setting<Vec<Spec>>>,
+    /// Whether the system's daemon is used when no board is named.
+    pub has_system_daemon: bool,
     /// In order of priority.
     pub databases: Vec<Access>,
     pub cache: Option<Cache>,
@@ -75,6 +78,7 @@ impl Config {
         };
         Ok(Self {
             boards,
+            has_system_daemon: share::system_socket().exists(),
             databases: databases::resolve(file, stored.databases, stall)?,
             cache,
             lock,
@@ -99,11 +103,23 @@ impl Config {
         Some(dirs::config_dir()?.join(FILE))
     }
 
+    pub fn start_trace(&self) {
+        if let Some(path) = &self.trace
+            && let Err(error) = crate::trace::start(path)
+        {
+            log::warn!("ALMACL_TRACE: cannot write {}: {error}", path.display());
+        }
+    }
+
     /// Opens the boards. One that is absent or broken is left out; a mistake is an error.
     pub fn open_boards(&self) -> Result<OpenBoards, ConfigError> {
         let auto = (!self.databases.is_empty())
             .then(|| Setting::new(vec![Spec::auto()], "the cards found"));
-        let Some(Setting { value: specs, origin, .. }) = self.boards.clone().or(auto) else {
+        let daemon = self
+            .has_system_daemon
+            .then(|| Setting::new(vec![Spec::of(Client::KIND)], "the system's daemon"));
+        let Some(Setting { value: specs, origin, .. }) = self.boards.clone().or(daemon).or(auto)
+        else {
             return Ok(OpenBoards::default());
         };
         let read_lock =

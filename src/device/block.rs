@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 /// Bytes in a row, rows in a slice, and slices. Only the first can be zero.
 pub type Extent = [u64; 3];
 
 /// Where a block lies in its memory. Rows rise and do not overlap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement {
     pub offset: u64,
     pub row_pitch: u64,

@@ -1,5 +1,7 @@
+use serde::{Deserialize, Serialize};
+
 /// Why a device could not do something.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
     pub kind: FaultKind,
@@ -7,7 +9,7 @@ pub struct Fault {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FaultKind {
     /// No verified image for the kernel can be had.
     NoImage,
@@ -21,6 +23,8 @@ pub enum FaultKind {
     BoardLost,
     /// A load, a launch or a transfer went wrong.
     Failed,
+    /// The same, for a reason that another try would not mend.
+    Refused,
     /// The command that this one followed has failed.
     Cancelled,
 }
@@ -32,6 +36,10 @@ impl Fault {
 
     pub(crate) fn no_thread(error: std::io::Error) -> Self {
         Self::new(FaultKind::HostMemory, format!("cannot start a thread: {error}"))
+    }
+
+    pub(crate) fn cancelled() -> Self {
+        Self::new(FaultKind::Cancelled, "the command before it failed")
     }
 
     pub(crate) fn bug(sentence: String) -> Self {

@@ -2,7 +2,10 @@
 
 mod block;
 mod fault;
+mod free_space;
 mod host_memory;
+mod notice;
+mod share;
 mod ticket;
 
 use std::ops::Range;
@@ -11,9 +14,14 @@ use std::time::Instant;
 
 pub use block::{Extent, Placement};
 pub use fault::{Fault, FaultKind};
-pub use host_memory::{ALIGNMENT, HostMemory, HostSpan};
+pub(crate) use free_space::FreeSpace;
+pub use host_memory::{ALIGNMENT, HostMemory};
+pub use notice::{Notice, RanOn};
+use serde::{Deserialize, Serialize};
+pub use share::{Priority, Share};
 pub use ticket::{Ticket, TicketMap};
 
+pub use crate::cpu::HostSpan;
 use crate::kernels::{Kernel, Plan};
 
 pub trait Device: Send + Sync {
@@ -25,11 +33,14 @@ pub trait Device: Send + Sync {
     /// The kernel of this name or alias, or why it is not on offer.
     fn kernel(&self, name: &str) -> Result<Arc<Kernel>, Fault>;
 
-    /// Refuses a launch that is past the limits of every image.
+    /// Refuses a launch that nothing could run.
     fn admit(&self, kernel: Arc<Kernel>, plan: Plan<MemoryId>) -> Result<Launch, Fault>;
 
     /// A hint that a kernel will be launched.
     fn expect(&self, _kernel: &Arc<Kernel>) {}
+
+    /// From now on commands may differ in priority, so none should hold the device for long.
+    fn expect_priorities(&self) {}
 
     /// Makes the device ready for the calls below. Until then it has no thread.
     fn start(&self) -> Result<(), Fault>;
@@ -63,11 +74,13 @@ pub enum Caller {
     /// An application's thread, which is likely to be back soon.
     Enqueues,
     /// The same, wanting to know what has ended.
+    Looks,
+    /// The same again, and it will call once more, or call `attend`.
     Waits,
     Driver,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DeviceInfo {
     pub name: String,
     pub compute_units: u32,
@@ -87,6 +100,9 @@ pub struct Command {
     pub work: Work,
     /// Whether the watcher needs to know when it ran.
     pub is_timed: bool,
+    pub priority: Priority,
+    /// On a device that several users share.
+    pub share: Option<Arc<Share>>,
     pub watcher: Box<dyn Watcher>,
 }
 
@@ -96,6 +112,7 @@ pub type Outcome = Result<Option<Range<Instant>>, Fault>;
 /// Hears of a command's progress. Until it returns, the device may stand still.
 pub trait Watcher: Send {
     fn started(&self) {}
+    fn hear(&self, _notice: Notice) {}
     /// Called exactly once.
     fn ended(self: Box<Self>, outcome: Outcome);
 }
@@ -140,6 +157,32 @@ pub enum Transfer {
     },
 }
 
+impl Transfer {
+    pub fn extent(&self) -> Extent {
+        match self {
+            Self::Write { extent, .. } | Self::Read { extent, .. } | Self::Copy { extent, .. } => {
+                *extent
+            }
+            Self::Fill { range, .. }
+            | Self::Map { range, .. }
+            | Self::Unmap { written: range, .. } => [range.end - range.start, 1, 1],
+        }
+    }
+
+    /// Its name in traces, and the number of its bytes.
+    pub fn describe(&self) -> (&'static str, u64) {
+        let name = match self {
+            Self::Write { .. } => "write",
+            Self::Read { .. } => "read",
+            Self::Copy { .. } => "copy",
+            Self::Fill { .. } => "fill",
+            Self::Map { .. } => "map",
+            Self::Unmap { .. } => "unmap",
+        };
+        (name, self.extent().iter().product())
+    }
+}
+
 /// All of a memory, at an address of the host's.
 pub struct View {
     pub span: HostSpan,
@@ -150,6 +193,8 @@ pub struct View {
 pub struct Launch {
     pub kernel: Arc<Kernel>,
     pub plan: Plan<MemoryId>,
-    /// Those of the device's images that can take it.
+    /// Those of the device's images that can take it. With none, it is for the CPU.
     pub images: Arc<[usize]>,
+    /// Why there is none.
+    pub misfit: Option<Box<Fault>>,
 }

@@ -25,6 +25,10 @@ pub struct Catalog {
     serving: FxHashMap<String, Offer>,
     /// By kernel name: what is wrong with its description.
     unusable: HashMap<String, String>,
+    /// The kernels of the images that are left out for being inexact.
+    inexact: BTreeSet<String>,
+    /// For each region: how many images have a file for it.
+    fitting: Vec<usize>,
 }
 
 struct Offer {
@@ -36,10 +40,15 @@ struct Offer {
 }
 
 impl Catalog {
-    pub(super) fn open(board: &dyn Board, library: &Library) -> Result<Self, Fault> {
+    pub(super) fn open(
+        board: &dyn Board,
+        library: &Library,
+        must_be_exact: bool,
+    ) -> Result<Self, Fault> {
         let selection = library.select(board)?;
         let (mut serving, mut unusable, mut described) =
             (FxHashMap::default(), HashMap::new(), Vec::new());
+        let mut inexact = BTreeSet::new();
         // Where descriptions differ, the earliest database's newest image decides.
         let mut order: Vec<_> = selection.images.iter().enumerate().collect();
         order.sort_by_key(|&(id, image)| (selection.ranks[id], Reverse(image.precedence())));
@@ -50,6 +59,10 @@ impl Catalog {
                 .enumerate()
                 .filter(|(_, served)| !selection.withheld.contains_key(&served.name))
             {
+                if served.inexact && must_be_exact {
+                    inexact.insert(served.name.clone());
+                    continue;
+                }
                 let kernel = match kernel_of(served) {
                     Ok(Some(kernel)) => kernel,
                     Ok(None) => continue,
@@ -70,11 +83,20 @@ impl Catalog {
             offer.likeliest = best_of(&selection, offer.images.iter().copied()).as_slice().into();
         }
         let known = kernels::all().filter(|kernel| serving.contains_key(&kernel.description.name));
+        let count = |region| {
+            selection
+                .images
+                .iter()
+                .filter(|image| image.bitstream.for_region(region).is_some())
+                .count()
+        };
         Ok(Self {
+            fitting: (0..board.info().regions).map(count).collect(),
             kernels: known.cloned().chain(described).collect(),
             selection,
             serving,
             unusable,
+            inexact,
         })
     }
 
@@ -107,6 +129,9 @@ impl Catalog {
         let known = kernels::by_name(name).map(|kernel| kernel.description.name.as_str());
         let why = match (self.unusable.get(known.unwrap_or(name)), known) {
             (Some(why), _) => format!("the database's description of {name} is refused: {why}"),
+            _ if self.inexact.contains(known.unwrap_or(name)) => {
+                format!("every image of {name} is inexact, and protect=verify uses none of those")
+            }
             (_, Some(name)) => self.selection.why_absent(name),
             _ if self.selection.knows_of(name) => self.selection.why_absent(name),
             _ => format!("no built-in kernel is named {name:?}; `almacl kernels` lists them"),
@@ -118,6 +143,11 @@ impl Catalog {
     pub fn serving(&self, kernel: &Kernel) -> impl Iterator<Item = (ImageId, &Served)> {
         let images = self.offer(kernel).into_iter().flat_map(|offer| &offer.images);
         images.map(|&(id, index)| (id, &self.images()[id].kernels[index]))
+    }
+
+    /// No board says how large a region is, but a larger one fits more images.
+    pub(super) fn size_of_region(&self, region: usize) -> usize {
+        self.fitting[region]
     }
 
     /// In work-items a second, if the image states it.
@@ -177,7 +207,7 @@ fn best_of(
 }
 
 /// The registry's kernel or the one that the entry describes; none if it is unknown to both.
-fn kernel_of(served: &Served) -> Result<Option<Arc<Kernel>>, String> {
+pub(crate) fn kernel_of(served: &Served) -> Result<Option<Arc<Kernel>>, String> {
     let known = kernels::by_name(&served.name);
     let Some(entry) = &served.description else { return Ok(known.cloned()) };
     match (Description::from_entry(&served.name, entry), known) {

@@ -12,8 +12,8 @@ use super::lanes::Lanes;
 use super::manager::Manager;
 use super::message::{Mailbox, Message};
 use super::ring::WATCH;
-use super::route::Route;
 use super::site::Site;
+use super::trip::Trip;
 use crate::device::{Caller, Fault};
 use crate::guest;
 use crate::sync::atomic::AtomicBool;
@@ -29,7 +29,8 @@ pub(super) struct Desk {
     pub mailbox: Arc<Mailbox>,
     site: Arc<Site>,
     seat: Mutex<Seat>,
-    lanes: Lanes,
+    /// For transfers, and for kernels on the CPU.
+    lanes: [Lanes; 2],
     /// An application's thread has been at work since the manager last looked.
     is_helped: AtomicBool,
     /// Even the light work is slow on this board, so it is all the manager's.
@@ -54,7 +55,7 @@ impl Desk {
             }),
             is_helped: AtomicBool::new(false),
             is_hands_off: AtomicBool::new(site.board.is_simulated()),
-            lanes: Lanes::default(),
+            lanes: Default::default(),
             mailbox,
             site,
         });
@@ -110,7 +111,9 @@ impl Desk {
             let is_helped = self.is_helped.swap(false, Relaxed);
             self.mailbox.bell.set_armed(!is_helped);
             let mut seat = self.seat.lock();
-            let Some(has_more) = seat.manager.work() else { return self.lanes.close() };
+            let Some(has_more) = seat.manager.work() else {
+                return self.lanes.iter().for_each(Lanes::close);
+            };
             self.is_hands_off.store(seat.manager.is_hands_off(), Relaxed);
             // After work it stays on watch once, so that the next launch need not wake it.
             let has_worked =
@@ -129,17 +132,17 @@ impl Desk {
     }
 
     fn leave(self: &Arc<Self>, mut seat: MutexGuard<'_, Seat>) {
-        let routes = seat.manager.take_departures();
+        let trips = seat.manager.take_departures();
         drop(seat);
-        for route in routes {
+        for trip in trips {
             let desk = self.clone();
-            self.lanes.run(Box::new(move || desk.travel(route)));
+            self.lanes[usize::from(trip.runs_a_kernel())].run(Box::new(move || desk.travel(trip)));
         }
     }
 
-    fn travel(self: &Arc<Self>, mut route: Box<Route>) {
-        route.travel(&*self.site.board);
-        self.mailbox.post(Message::Travelled(route));
+    fn travel(self: &Arc<Self>, mut trip: Box<Trip>) {
+        trip.travel(&*self.site.board);
+        self.mailbox.post(Message::Travelled(trip));
         self.advance(Caller::Driver);
     }
 }

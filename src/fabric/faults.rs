@@ -6,10 +6,10 @@ use crate::device::{Fault, FaultKind};
 
 impl From<BoardError> for Fault {
     fn from(error: BoardError) -> Self {
-        let kind = if matches!(error, BoardError::Lost) {
-            FaultKind::BoardLost
-        } else {
-            FaultKind::Failed
+        let kind = match error {
+            BoardError::Lost => FaultKind::BoardLost,
+            BoardError::Failed(_) => FaultKind::Failed,
+            BoardError::Refused(_) => FaultKind::Refused,
         };
         Self::new(kind, error)
     }
@@ -19,7 +19,8 @@ impl From<AlmaifError> for Fault {
     fn from(error: AlmaifError) -> Self {
         match error {
             AlmaifError::Board(error) => error.into(),
-            _ => Self::new(FaultKind::Failed, error),
+            AlmaifError::Stopped(_) => Self::new(FaultKind::Failed, error),
+            _ => Self::new(FaultKind::Refused, error),
         }
     }
 }

@@ -2,19 +2,32 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::jobs::JobId;
+use super::line::LineId;
 use super::operands::Hold;
 use crate::almaif::{Accelerator, AlmaifError, Arguments, Completion};
 use crate::device::Launch;
 
-pub(super) struct Flight {
+/// What a ring is asked to run.
+pub(super) struct Order {
     pub job: JobId,
+    pub line: LineId,
     pub launch: Arc<Launch>,
-    pub hold: Hold,
     pub items: Range<u32>,
-    /// Only if its times are wanted, since the clock and the timestamps cost reads.
+    /// Whether it is one of a division's, even if it has all the items.
+    pub is_part: bool,
+    /// Whether its cycles are wanted, which cost reads.
+    pub is_timed: bool,
+    /// Zero unless launches run in parts.
+    pub estimate: Duration,
+}
+
+pub(super) struct Flight {
+    pub order: Order,
+    pub hold: Hold,
+    /// Only if it is timed or has an estimate, since the clock is slow to read.
     pub dispatched: Option<Instant>,
     /// Of the packets that are done, taken together.
     pub completion: Completion,
@@ -27,21 +40,12 @@ pub(super) struct Flight {
 }
 
 impl Flight {
-    pub(super) fn new(
-        job: JobId,
-        launch: Arc<Launch>,
-        hold: Hold,
-        items: Range<u32>,
-        is_timed: bool,
-        slice_items: Option<u32>,
-    ) -> Self {
+    pub(super) fn new(order: Order, hold: Hold, slice_items: Option<u32>) -> Self {
         Self {
-            job,
-            launch,
             hold,
-            next_item: items.start,
-            items,
-            dispatched: is_timed.then(Instant::now),
+            next_item: order.items.start,
+            dispatched: (order.is_timed || !order.estimate.is_zero()).then(Instant::now),
+            order,
             completion: Completion { succeeded: true, cycles: Some(0) },
             packets: 0,
             packets_done: 0,
@@ -50,9 +54,13 @@ impl Flight {
         }
     }
 
+    pub(super) fn has_succeeded(&self) -> bool {
+        self.is_done() && self.completion.succeeded
+    }
+
     /// Whether there are slices that have yet to enter the ring.
     pub(super) fn has_more(&self) -> bool {
-        self.next_item < self.items.end && self.completion.succeeded
+        self.next_item < self.order.items.end && self.completion.succeeded
     }
 
     pub(super) fn is_done(&self) -> bool {
@@ -65,9 +73,10 @@ impl Flight {
         accelerator: &mut Accelerator,
         arguments: &Arguments,
     ) -> Result<(), AlmaifError> {
-        let grid = self.launch.plan.grid;
+        let grid = self.order.launch.plan.grid;
         while self.has_more() && accelerator.has_room()? {
             let end = self
+                .order
                 .items
                 .end
                 .min(self.next_item.saturating_add(self.slice_items.unwrap_or(u32::MAX)));
@@ -75,7 +84,12 @@ impl Flight {
             let slice =
                 (self.slice_items.is_some() || items.len() as u64 != grid.items()).then_some(items);
             self.packets += 1;
-            accelerator.dispatch(self.launch.kernel.description.id, grid, slice, arguments)?;
+            accelerator.dispatch(
+                self.order.launch.kernel.description.id,
+                grid,
+                slice,
+                arguments,
+            )?;
         }
         self.arguments = self.has_more().then(|| arguments.clone().into());
         Ok(())
@@ -85,8 +99,7 @@ impl Flight {
     pub(super) fn advance(&mut self, accelerator: &mut Accelerator) -> Result<bool, AlmaifError> {
         let before = self.packets_done;
         while self.packets_done < self.packets
-            && let Some(Completion { succeeded, cycles }) =
-                accelerator.poll(self.dispatched.is_some())?
+            && let Some(Completion { succeeded, cycles }) = accelerator.poll(self.order.is_timed)?
         {
             self.packets_done += 1;
             self.completion.succeeded &= succeeded;

@@ -1,16 +1,20 @@
 //! A board's pending commands: which follow which, and which are next.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::catalog::ImageId;
-use crate::device::{
-    Command, Fault, FaultKind, Launch, Outcome, Ticket, TicketMap, Transfer, Work,
-};
-use crate::kernels::Kernel;
+use super::division::Division;
+use super::line::{Line, LineId};
+use crate::device::{Command, Fault, Launch, Outcome, Ticket, TicketMap, Transfer, Work};
+
+/// Beyond this many, an empty line is used again, and forgets its pace.
+const KEPT_LINES: usize = 32;
 
 /// An older job has a lower one.
 pub(super) type JobId = Ticket;
@@ -18,51 +22,45 @@ pub(super) type JobId = Ticket;
 /// A region, and one of its windows.
 pub(super) type RingId = (usize, usize);
 
-pub(super) type LineId = usize;
-
-/// Launches wait in one line for each set of images that can take them.
-pub(super) struct Line {
-    pub images: Arc<[ImageId]>,
-    /// That of the launch at `since`. Its speed decides between the images.
-    pub kernel: Arc<Kernel>,
-    /// Those that could go now. It may still list jobs that have been cancelled.
-    queued: VecDeque<JobId>,
-    /// How many have yet to enter a ring, with those that wait for another command.
-    pub pending: usize,
-    /// The first of those, when they last went from none to one.
-    pub since: JobId,
-}
-
 #[derive(Default)]
 pub(super) struct Jobs {
     jobs: TicketMap<Job>,
     transfers: VecDeque<JobId>,
     pub lines: Vec<Line>,
-    /// How many have not begun.
+    /// How many have work that has yet to start.
     backlog: usize,
     /// Failed jobs, newest set first. A follower may be in the mail that is read next, but in none after.
     failed: [FxHashSet<JobId>; 2],
     pub ended: u64,
 }
 
-struct Job {
-    command: Command,
-    line: Option<LineId>,
+pub(super) struct Job {
+    pub command: Command,
+    /// Not used by a transfer.
+    pub line: LineId,
     stage: Stage,
+    /// Whether it counts in the backlog.
+    is_pending: bool,
     /// The job that this one follows, until that has ended.
-    behind: Option<JobId>,
+    pub behind: Option<JobId>,
     followers: SmallVec<[JobId; 1]>,
     /// It will end with this, as soon as it may end.
-    doom: Option<Box<Fault>>,
+    pub doom: Option<Box<Fault>>,
+    pub division: Option<Box<Division>>,
+    /// How often it has gone wrong.
+    pub setbacks: u8,
+    /// What last cut it short, or sent it to the CPU.
+    pub trouble: Option<Box<Fault>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Held,
     Queued,
+    /// All of a launch. Only such a one can be followed into its ring.
     InRing(RingId),
-    /// A transfer, or a launch with this many parts in rings.
-    UnderWay(usize),
+    /// A transfer, or a launch that waits for its parts.
+    UnderWay,
 }
 
 /// The first launch in a line.
@@ -70,6 +68,40 @@ pub(super) struct Head {
     pub id: JobId,
     /// The ring that holds the launch that it follows. It can go there, or wait.
     pub behind: Option<RingId>,
+    /// The next run of items that have yet to start.
+    pub items: Range<u32>,
+    pub is_divided: bool,
+}
+
+impl Job {
+    pub(super) fn launch(&self) -> &Arc<Launch> {
+        match &self.command.work {
+            Work::Launch(launch) => launch,
+            Work::Transfer(_) => unreachable!("only launches wait in lines and rings"),
+        }
+    }
+
+    pub(super) fn is_launch(&self) -> bool {
+        matches!(self.command.work, Work::Launch(_))
+    }
+
+    pub(super) fn all_items(&self) -> Range<u32> {
+        0..self.launch().plan.grid.items() as u32
+    }
+}
+
+impl std::ops::Index<JobId> for Jobs {
+    type Output = Job;
+
+    fn index(&self, id: JobId) -> &Job {
+        &self.jobs[&id]
+    }
+}
+
+impl std::ops::IndexMut<JobId> for Jobs {
+    fn index_mut(&mut self, id: JobId) -> &mut Job {
+        self.jobs.get_mut(&id).expect("a job is kept until it has ended")
+    }
 }
 
 impl Jobs {
@@ -81,24 +113,33 @@ impl Jobs {
         let behind = after.filter(|_| leader.is_some());
         leader.into_iter().for_each(|leader| leader.followers.push(id));
         let line = match &command.work {
-            Work::Launch(launch) => Some(self.join_line(id, launch)),
-            Work::Transfer(_) => None,
+            Work::Launch(launch) => join_line(&mut self.lines, &command, launch, &launch.images),
+            Work::Transfer(_) => 0,
         };
-        self.backlog += 1;
-        self.jobs.insert(
-            id,
-            Box::new(Job {
-                command,
-                line,
-                stage: Stage::Held,
-                behind,
-                followers: SmallVec::new(),
-                doom,
-            }),
-        );
-        if let Some(fault) = self.advance(id) {
-            self.end(id, Err(fault));
-        }
+        let (is_pending, followers, division, setbacks, trouble) = Default::default();
+        let job = Job {
+            command,
+            line,
+            stage: Stage::Held,
+            is_pending,
+            behind,
+            followers,
+            doom,
+            division,
+            setbacks,
+            trouble,
+        };
+        self.jobs.insert(id, job.into());
+        self.set_pending(id, true);
+        self.advance_or_end(id);
+    }
+
+    pub(super) fn get(&self, id: JobId) -> Option<&Job> {
+        self.jobs.get(&id).map(Box::as_ref)
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.jobs.len()
     }
 
     /// For each time that the mail has been taken, and before it is read.
@@ -112,30 +153,36 @@ impl Jobs {
         self.backlog > 0
     }
 
-    pub(super) fn next_transfer(&self) -> Option<(JobId, &Transfer)> {
-        let id = *self.transfers.front()?;
-        match &self.jobs[&id].command.work {
-            Work::Transfer(transfer) => Some((id, transfer)),
-            Work::Launch(_) => None,
+    pub(super) fn next_transfer(&mut self) -> Option<(JobId, &Transfer)> {
+        match first_queued(&self.jobs, &mut self.transfers)? {
+            (id, Job { command: Command { work: Work::Transfer(transfer), .. }, .. }) => {
+                Some((id, transfer))
+            }
+            _ => None,
         }
     }
 
     pub(super) fn start_next_transfer(&mut self) {
         if let Some(id) = self.transfers.pop_front() {
-            self.begin(id, Stage::UnderWay(1));
+            self.set_pending(id, false).stage = Stage::UnderWay;
             self.started(id);
         }
     }
 
-    /// The lines that have a launch that could go now, the one with the oldest first.
+    /// The lines that have a launch that could go now: by rank, and then the one with the oldest first.
     pub(super) fn ready_lines(&mut self) -> SmallVec<[LineId; 4]> {
-        let mut ready = SmallVec::new();
+        let mut ready = SmallVec::<[LineId; 4]>::new();
         for (id, line) in
             self.lines.iter_mut().enumerate().filter(|(_, line)| !line.queued.is_empty())
         {
             ready.extend(first_queued(&self.jobs, &mut line.queued).map(|_| id));
         }
-        ready.sort_unstable_by_key(|&line: &LineId| self.lines[line].queued.front().copied());
+        if ready.len() > 1 {
+            let now = Instant::now();
+            ready.sort_by_cached_key(|&line| {
+                (self.lines[line].rank(now), self.lines[line].queued.front().copied())
+            });
+        }
         ready
     }
 
@@ -145,37 +192,82 @@ impl Jobs {
             Some(Stage::InRing(ring)) => Some(ring),
             _ => None,
         };
-        Some(Head { id, behind })
-    }
-
-    /// The launch, and whether its times are wanted.
-    pub(super) fn launch(&self, id: JobId) -> (&Arc<Launch>, bool) {
-        match &self.jobs[&id].command {
-            Command { work: Work::Launch(launch), is_timed, .. } => (launch, *is_timed),
-            _ => unreachable!("only launches wait in lines and rings"),
-        }
+        let items = job
+            .division
+            .as_ref()
+            .map_or(Some(job.all_items()), |division| division.left.front().cloned())?;
+        Some(Head { id, behind, items, is_divided: job.division.is_some() })
     }
 
     pub(super) fn enter_ring(&mut self, id: JobId, ring: RingId) {
-        for follower in self.begin(id, Stage::InRing(ring)).followers.clone() {
-            self.advance(follower);
-        }
+        let job = self.set_pending(id, false);
+        job.stage = Stage::InRing(ring);
+        let (line, followers) = (job.line, job.followers.clone());
+        // It is at the front, and dropping it now saves looking it up again.
+        self.lines[line].queued.pop_front_if(|first| *first == id);
+        followers.into_iter().for_each(|follower| drop(self.advance(follower)));
     }
 
-    /// For each part of a launch that is spread over rings. Nothing can follow it into one.
-    pub(super) fn add_part(&mut self, id: JobId) {
-        match &mut self.job(id).stage {
-            Stage::UnderWay(parts) => *parts += 1,
-            _ => drop(self.begin(id, Stage::UnderWay(1))),
+    /// Takes a launch out of its ring to run again. Those that follow it wait for that.
+    pub(super) fn take_back(&mut self, id: JobId) {
+        let job = self.set_pending(id, true);
+        job.stage = Stage::Held;
+        for follower in job.followers.clone() {
+            if let Some(job) = self.jobs.get_mut(&follower).filter(|job| job.stage == Stage::Queued)
+            {
+                job.stage = Stage::Held;
+            }
         }
+        self.advance_or_end(id);
+    }
+
+    /// Starts the first of a launch's items that are left, up to `end`.
+    pub(super) fn start_part(&mut self, id: JobId, end: u32) -> &mut Division {
+        let job = &mut self[id];
+        let (all, splits_freely) =
+            (job.all_items(), job.launch().kernel.description.splits_freely());
+        let division = job
+            .division
+            .get_or_insert_with(|| Division { left: [all].into(), ..Division::default() }.into());
+        division.take(end);
+        let has_more = !division.left.is_empty();
+        if !has_more || !splits_freely {
+            job.stage = Stage::UnderWay;
+        }
+        self.set_pending(id, has_more).division.get_or_insert_default()
+    }
+
+    /// Notes that a part is over, with any items that must run again. Returns whether all is done.
+    pub(super) fn end_part(&mut self, id: JobId, again: Option<Range<u32>>) -> bool {
+        let job = &mut self[id];
+        let division = job.division.get_or_insert_default();
+        division.out -= 1;
+        again.into_iter().for_each(|items| division.left.push_front(items));
+        if job.doom.is_some() || division.left.is_empty() {
+            return division.out == 0;
+        }
+        if job.stage == Stage::UnderWay {
+            job.stage = Stage::Queued;
+            let line = job.line;
+            self.lines[line].queued.push_front(id);
+        }
+        self.set_pending(id, true);
+        false
+    }
+
+    /// Moves a launch that could go now to the line for the CPU.
+    pub(super) fn send_to_cpu(&mut self, id: JobId) {
+        let (old, job) = (self.set_pending(id, false).line, &self.jobs[&id]);
+        let new = join_line(&mut self.lines, &job.command, job.launch(), &Arc::default());
+        self.lines[old].members -= 1;
+        self.lines[old].queued.retain(|queued| *queued != id);
+        self.lines[new].queued.push_back(id);
+        self[id].line = new;
+        self.set_pending(id, true);
     }
 
     pub(super) fn started(&self, id: JobId) {
-        self.jobs[&id].command.watcher.started();
-    }
-
-    pub(super) fn is_doomed(&self, id: JobId) -> bool {
-        self.jobs[&id].doom.is_some()
+        self[id].command.watcher.started();
     }
 
     /// Fails a job, once what it follows and all that is under way of it have ended.
@@ -183,41 +275,21 @@ impl Jobs {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         job.doom.get_or_insert(fault.into());
         if job.stage == Stage::Queued {
-            job.stage = Stage::Held;
+            let has_parts_out = job.division.as_ref().is_some_and(|division| division.out > 0);
+            job.stage = if has_parts_out { Stage::UnderWay } else { Stage::Held };
         }
-        if let Some(fault) = self.advance(id) {
-            self.end(id, Err(fault));
-        }
-    }
-
-    /// The same for a launch that has been found unable to run.
-    pub(super) fn refuse(&mut self, id: JobId, fault: Fault) {
-        if self.jobs.contains_key(&id) {
-            let name = &self.launch(id).0.kernel.description.name;
-            self.doom(id, fault.during(format!("cannot run {name}")));
-        }
-    }
-
-    pub(super) fn refuse_line(&mut self, line: LineId, fault: &Fault) {
-        for id in std::mem::take(&mut self.lines[line].queued) {
-            self.refuse(id, fault.clone());
-        }
-    }
-
-    /// Notes that a part of a launch has ended. Returns whether it was the last.
-    pub(super) fn end_part(&mut self, id: JobId) -> bool {
-        let Stage::UnderWay(parts) = &mut self.job(id).stage else { return true };
-        *parts -= 1;
-        *parts == 0
+        self.set_pending(id, false);
+        self.advance_or_end(id);
     }
 
     /// Reports a job's end, and then that of each follower that it takes down with it.
     pub(super) fn end(&mut self, id: JobId, outcome: Outcome) {
         let (mut next, mut later) = (Some((id, outcome)), VecDeque::new());
         while let Some((id, outcome)) = next.take().or_else(|| later.pop_front()) {
-            let Some(job) = self.jobs.remove(&id) else { continue };
-            if matches!(job.stage, Stage::Held | Stage::Queued) {
-                self.leave_backlog(job.line);
+            let Some(mut job) = self.jobs.remove(&id) else { continue };
+            count_pending(&mut job, false, (&mut self.backlog, &mut self.lines));
+            if job.is_launch() {
+                self.lines[job.line].members -= 1;
             }
             let outcome = job.doom.map_or(outcome, |doom| Err(*doom));
             self.failed[0].extend(outcome.is_err().then_some(id));
@@ -225,7 +297,7 @@ impl Jobs {
                 let Some(follower) = self.jobs.get_mut(&id) else { continue };
                 follower.behind = None;
                 if outcome.is_err() {
-                    follower.doom = Some(cancelled());
+                    follower.doom.get_or_insert_with(cancelled);
                 }
                 if !matches!(follower.stage, Stage::InRing(_)) {
                     later.extend(self.advance(id).map(|fault| (id, Err(fault))));
@@ -243,71 +315,76 @@ impl Jobs {
         commands.into_iter().for_each(|command| command.watcher.ended(Err(fault.clone())));
     }
 
-    fn join_line(&mut self, id: JobId, Launch { images, kernel, .. }: &Launch) -> LineId {
-        let found = self
-            .lines
-            .iter()
-            .position(|line| Arc::ptr_eq(&line.images, images) || line.images == *images);
-        let index = found.unwrap_or_else(|| {
-            self.lines.push(Line {
-                images: images.clone(),
-                kernel: kernel.clone(),
-                queued: VecDeque::new(),
-                pending: 0,
-                since: id,
-            });
-            self.lines.len() - 1
-        });
-        let line = &mut self.lines[index];
-        if line.pending == 0 {
-            line.since = id;
-            if !Arc::ptr_eq(&line.kernel, kernel) {
-                line.kernel = kernel.clone();
-            }
-        }
-        line.pending += 1;
-        index
-    }
-
-    fn begin(&mut self, id: JobId, stage: Stage) -> &mut Job {
-        let line = self.jobs[&id].line;
-        self.leave_backlog(line);
-        // It is at the front, and dropping it now saves looking it up again.
-        line.map(|line| self.lines[line].queued.pop_front_if(|first| *first == id));
-        let job = self.job(id);
-        job.stage = stage;
+    fn set_pending(&mut self, id: JobId, is_pending: bool) -> &mut Job {
+        let job = self.jobs.get_mut(&id).expect("a job is kept until it has ended");
+        count_pending(job, is_pending, (&mut self.backlog, &mut self.lines));
         job
     }
 
-    fn leave_backlog(&mut self, line: Option<LineId>) {
-        self.backlog -= 1;
-        line.into_iter().for_each(|line| self.lines[line].pending -= 1);
-    }
-
-    fn job(&mut self, id: JobId) -> &mut Job {
-        self.jobs.get_mut(&id).expect("a job is kept until it has ended")
+    fn advance_or_end(&mut self, id: JobId) {
+        if let Some(fault) = self.advance(id) {
+            self.end(id, Err(fault));
+        }
     }
 
     /// Queues a job if it may now be queued. Returns its doom if it must end now instead.
     fn advance(&mut self, id: JobId) -> Option<Fault> {
         let leader = self.jobs.get(&id)?.behind.map(|leader| self.jobs[&leader].stage);
         let job = self.jobs.get_mut(&id)?;
-        match (job.stage, job.line, leader) {
-            (Stage::InRing(_) | Stage::UnderWay(_), ..) => {}
+        let queue = match (job.stage, job.is_launch(), leader) {
+            (Stage::InRing(_) | Stage::UnderWay, ..) => return None,
             _ if job.doom.is_some() => {
                 return job.doom.as_deref().filter(|_| leader.is_none()).cloned();
             }
-            (Stage::Held, None, None) => {
-                job.stage = Stage::Queued;
-                self.transfers.push_back(id);
-            }
-            (Stage::Held, Some(line), None | Some(Stage::InRing(_))) => {
-                job.stage = Stage::Queued;
-                self.lines[line].queued.push_back(id);
-            }
-            _ => {}
-        }
+            (Stage::Held, false, None) => &mut self.transfers,
+            (Stage::Held, true, None | Some(Stage::InRing(_))) => &mut self.lines[job.line].queued,
+            _ => return None,
+        };
+        job.stage = Stage::Queued;
+        queue.push_back(id);
         None
+    }
+}
+
+fn join_line(
+    lines: &mut Vec<Line>,
+    command: &Command,
+    launch: &Launch,
+    images: &Arc<[ImageId]>,
+) -> LineId {
+    let index = lines
+        .iter()
+        .position(|line| line.is_for(command, &launch.kernel, images))
+        .unwrap_or_else(|| {
+            let new = Line::new(command, &launch.kernel, images);
+            match lines
+                .iter()
+                .skip(KEPT_LINES)
+                .position(|line| line.members == 0 && line.running == 0)
+            {
+                Some(spare) => {
+                    lines[KEPT_LINES + spare] = new;
+                    KEPT_LINES + spare
+                }
+                None => {
+                    lines.push(new);
+                    lines.len() - 1
+                }
+            }
+        });
+    lines[index].members += 1;
+    index
+}
+
+fn count_pending(job: &mut Job, is_pending: bool, (backlog, lines): (&mut usize, &mut [Line])) {
+    if std::mem::replace(&mut job.is_pending, is_pending) != is_pending {
+        let step = |count: &mut usize| *count = if is_pending { *count + 1 } else { *count - 1 };
+        step(backlog);
+        if job.is_launch() {
+            let line = &mut lines[job.line];
+            line.since = if line.pending == 0 { job.command.ticket } else { line.since };
+            step(&mut line.pending);
+        }
     }
 }
 
@@ -326,5 +403,5 @@ fn first_queued<'a>(
 }
 
 fn cancelled() -> Box<Fault> {
-    Fault::new(FaultKind::Cancelled, "the command before it failed").into()
+    Fault::cancelled().into()
 }

@@ -1,8 +1,9 @@
-//! The threads on which transfers run, beside kernels and beside each other.
+//! The threads on which trips run, beside the accelerators and beside each other.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::cpu::pool;
 use crate::guest;
 use crate::sync::{Condvar, Mutex, MutexGuard};
 
@@ -27,7 +28,7 @@ impl Lanes {
     pub(super) fn run(&self, trip: Trip) {
         let (mut state, shared) = (self.0.0.lock(), self.0.clone());
         if state.waiting.len() >= state.idle && state.threads < LANES {
-            state.threads += usize::from(guest::spawn("transfer", move || serve(&shared)).is_ok());
+            state.threads += usize::from(guest::spawn("lane", move || serve(&shared)).is_ok());
         }
         if state.threads == 0 {
             drop(state);
@@ -44,6 +45,7 @@ impl Lanes {
 }
 
 fn serve((state, has_changed): &(Mutex<State>, Condvar)) {
+    pool::use_default_floating_point();
     let mut state = state.lock();
     while !state.is_closed {
         if let Some(trip) = state.waiting.pop_front() {

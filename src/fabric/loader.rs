@@ -22,7 +22,7 @@ const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_mi
 pub(super) fn claim(site: Arc<Site>, mailbox: Arc<Mailbox>) -> Result<(), Fault> {
     let claim = move || {
         let outcome =
-            guest::contain(|| site.claim(site.lock_timeout)).map_err(Fault::bug).flatten();
+            guest::contain(|| site.claim(site.policy.lock_timeout)).map_err(Fault::bug).flatten();
         mailbox.send(Errand::Claimed(outcome));
     };
     guest::spawn("claim", claim).map(drop).map_err(Fault::no_thread)
@@ -32,18 +32,19 @@ pub(super) fn claim(site: Arc<Site>, mailbox: Arc<Mailbox>) -> Result<(), Fault>
 pub(super) fn load(
     site: Arc<Site>,
     region: usize,
-    image: &Image,
+    (image, user): (&Image, Option<&str>),
     files: Arc<Files>,
     mailbox: Arc<Mailbox>,
 ) -> Result<(), Fault> {
     let (name, version) = (image.name.clone(), image.version.clone());
+    let user = user.map(|user| format!(" for {user}")).unwrap_or_default();
     let load = move || {
         let start = Instant::now();
         let outcome = guest::contain(|| load_with_retries(&*site.board, region, &files.bitstream))
             .map_err(Fault::bug)
             .flatten();
         log::info!(
-            "board {}: the load of {name} {version} into region {region} took {:?}",
+            "board {}: the load of {name} {version} into region {region}{user} took {:?}",
             site.number,
             start.elapsed()
         );
@@ -92,6 +93,9 @@ pub(super) fn start_accelerators(
         {
             let accelerator = Accelerator::start(site.board.clone(), region, window, firmware)?;
             properties.get(About::IMAGE_ID).map_or(Ok(()), |id| accelerator.check_image(id))?;
+            if !site.is_shared() {
+                accelerator.allow_all_memory()?;
+            }
             started.push((index, accelerator));
         }
     }
@@ -100,7 +104,7 @@ pub(super) fn start_accelerators(
         let expected =
             wanted.map_or("an IP".to_owned(), |name| format!("the IP {}", name.escape_debug()));
         return Err(Fault::new(
-            FaultKind::Failed,
+            FaultKind::Refused,
             format!("expected {expected} in it but found {found:?}"),
         ));
     }

@@ -8,9 +8,9 @@ use super::floor::{Effort, Floor};
 use super::message::{Errand, Mailbox, Message};
 use super::region::Region;
 use super::ring::Ring;
-use super::route::Route;
 use super::site::Site;
 use super::swap::Swapper;
+use super::trip::Trip;
 use crate::device::{Caller, Fault};
 use crate::guest;
 
@@ -35,10 +35,11 @@ impl Manager {
         self.contain(|this| {
             let mut has_changed = this.receive();
             // An enqueue looks for completions only if work is waiting for one.
-            if caller != Caller::Waits {
+            let is_curious = matches!(caller, Caller::Looks | Caller::Waits);
+            if !is_curious {
                 this.start(Effort::Light);
             }
-            if (caller == Caller::Waits || this.floor.jobs.has_backlog())
+            if (is_curious || this.floor.jobs.has_backlog())
                 && (this.floor.retire(Effort::Light) | has_changed)
             {
                 has_changed = true;
@@ -61,6 +62,7 @@ impl Manager {
             this.floor.tend_memory();
             this.start(Effort::Full);
             let has_moved = this.swapper.advance(&mut this.floor);
+            this.floor.blank_idle_regions();
             this.floor.tend_memory();
             mem::take(&mut this.floor.needs_manager) || has_moved
         });
@@ -70,7 +72,11 @@ impl Manager {
     /// How soon the manager must look again, even if nothing wakes it.
     pub(super) fn patience(&self) -> Option<Duration> {
         let rings = self.floor.regions.iter().flat_map(Region::rings).filter_map(Ring::patience);
-        rings.chain(self.swapper.patience(&self.floor)).min().filter(|_| self.bug.is_none())
+        rings
+            .chain(self.swapper.patience(&self.floor))
+            .chain(self.floor.time_to_blanking())
+            .min()
+            .filter(|_| self.bug.is_none())
     }
 
     pub(super) fn is_hands_off(&self) -> bool {
@@ -83,9 +89,9 @@ impl Manager {
         self.floor.jobs.ended
     }
 
-    /// The transfers that are ready for a lane.
+    /// The trips that are ready for a lane.
     #[expect(clippy::vec_box, reason = "each goes on to a thread, and into a message")]
-    pub(super) fn take_departures(&mut self) -> Vec<Box<Route>> {
+    pub(super) fn take_departures(&mut self) -> Vec<Box<Trip>> {
         mem::take(&mut self.floor.departures)
     }
 
@@ -93,6 +99,7 @@ impl Manager {
         let (floor, keeps_memory) = (&mut self.floor, self.swapper.keeps_memory);
         if keeps_memory || !self.swapper.is_draining() {
             floor.start_transfers(effort);
+            floor.start_computations(effort);
         }
         if keeps_memory || !floor.is_being_wiped() {
             floor.feed(effort, |region| self.swapper.leaves_open(region));
@@ -111,8 +118,9 @@ impl Manager {
                 Message::Allocate(id, size) => floor.memory.allocate(id, size),
                 Message::Free(id) => floor.memory.free(id),
                 Message::EndView(id) => floor.memory.end_view(id),
-                Message::Submit(command) => floor.jobs.add(command),
-                Message::Travelled(route) => floor.arrive(&route),
+                Message::Submit(command) => floor.admit(command),
+                Message::Cancel(id, why) => floor.cancel(id, *why),
+                Message::Travelled(trip) => floor.arrive(*trip),
             }
         }
         has_any
@@ -126,6 +134,7 @@ impl Manager {
                     floor.memory.end_view(id);
                 }
             }
+            Errand::Survey(answer) => drop(answer.send(floor.survey())),
             Errand::Expect(kernel) => self.swapper.expect(floor, &kernel),
             Errand::Fetched(parcel, files) => self.swapper.fetched(floor, parcel, files),
             Errand::Loaded { region, outcome } => self.swapper.loaded(floor, region, outcome),

@@ -3,9 +3,10 @@
 use std::sync::{Arc, mpsc};
 
 use super::catalog::ImageId;
-use super::route::Route;
+use super::survey::Survey;
+use super::trip::Trip;
 use crate::boards::Window;
-use crate::device::{Command, Fault, HostSpan, MemoryId};
+use crate::device::{Command, Fault, HostSpan, MemoryId, Ticket};
 use crate::kernels::Kernel;
 use crate::sync::{Bell, Mutex};
 
@@ -23,13 +24,15 @@ pub(super) enum Message {
     Free(MemoryId),
     EndView(MemoryId),
     Submit(Command),
-    Travelled(Box<Route>),
+    Cancel(Ticket, Box<Fault>),
+    Travelled(Box<Trip>),
 }
 
 /// For the manager alone.
 pub(super) enum Errand {
     /// The answer goes to a channel without a buffer, so that it is known whether it arrived.
     View(MemoryId, mpsc::SyncSender<HostSpan>),
+    Survey(mpsc::SyncSender<Survey>),
     Expect(Arc<Kernel>),
     Fetched(Parcel, Result<Files, Fault>),
     Loaded {

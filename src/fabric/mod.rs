@@ -3,51 +3,65 @@
 
 mod catalog;
 mod choice;
+mod computation;
 mod desk;
+mod division;
 mod faults;
 mod flight;
 mod floor;
-mod free_space;
+mod harvest;
+mod health;
+mod incidents;
 mod jobs;
 mod lanes;
+mod line;
 mod loader;
 mod manager;
 mod memory;
 mod message;
 mod operands;
+mod pace;
+mod policy;
 mod region;
 mod ring;
 mod route;
 mod shelf;
 mod site;
+mod stint;
+mod survey;
 mod swap;
 #[cfg(test)]
 mod tests;
+mod trip;
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
+pub(crate) use catalog::kernel_of;
 pub use catalog::{Catalog, ImageId};
 use desk::Desk;
 use message::{Errand, Message, Parcel};
+use policy::{Policy, Protect};
 use site::Site;
+pub use survey::{RegionSurvey, Survey};
 
 use crate::almaif::Accelerator;
 use crate::boards::{self, BoardInfo, CardLock, Sensors, Spec, SpecError};
 use crate::device::{
-    ALIGNMENT, Caller, Command, Device, DeviceInfo, Fault, FaultKind, Launch, MemoryId, View,
+    ALIGNMENT, Caller, Command, Device, DeviceInfo, Fault, FaultKind, Launch, MemoryId, Ticket,
+    View,
 };
 use crate::guest;
 use crate::kernels::{Kernel, Plan};
 use crate::library::Library;
 
-const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 /// The manager may be in a long transfer, or in the very callback that asks.
-const VIEW_PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Fabric {
+    spec: Spec,
     site: Arc<Site>,
     library: Arc<Library>,
     info: DeviceInfo,
@@ -65,29 +79,33 @@ impl Fabric {
             later @ (Ok(_) | Err(SpecError::Unavailable(_) | SpecError::Missing(_))) => later,
             Err(error) => return Err(error),
         };
-        let load_timeout = options.milliseconds("load-timeout-ms")?;
-        let run_timeout = options.milliseconds("run-timeout-ms")?;
-        let lock_timeout = options.milliseconds("wait-ms")?.unwrap_or(LOCK_TIMEOUT);
-        let slice_items =
-            options.number("slice-items", 1..=u32::MAX.into())?.map(|items| items as u32);
+        let policy = Policy::take_from(&mut options)?;
         options.finish()?;
-        let board = board?;
+        let (board, (has_claimed, is_contested, is_shared, catalog)) = (board?, Default::default());
         Ok(Self {
+            spec: spec.clone(),
             info: describe(board.info()),
             site: Arc::new(Site {
-                load_timeout: load_timeout.unwrap_or(board.timeouts().load),
-                run_timeout: run_timeout.unwrap_or(board.timeouts().run),
                 board,
                 number,
-                lock_timeout,
-                has_claimed: AtomicBool::new(false),
-                slice_items,
-                catalog: OnceLock::new(),
+                policy,
+                has_claimed,
+                is_contested,
+                is_shared,
+                catalog,
             }),
             library: library.clone(),
             desk: OnceLock::new(),
             next_memory: AtomicU64::new(0),
         })
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    pub fn number(&self) -> usize {
+        self.site.number
     }
 
     pub fn board(&self) -> &BoardInfo {
@@ -113,7 +131,7 @@ impl Fabric {
         let (region, &bitstream) =
             places.next().ok_or_else(|| Fault::new(FaultKind::NoImage, "it fits no region"))?;
         let files = shelf::fetch(catalog, Parcel { image, bitstream }, self.site.number)?;
-        self.site.claim(self.site.lock_timeout)?;
+        self.site.claim(self.site.policy.lock_timeout)?;
         let windows = loader::load_with_retries(&*self.site.board, region, &files.bitstream)?;
         Ok(loader::start_accelerators(&self.site, region, &windows, (entry, &files.firmware))?
             .swap_remove(0)
@@ -124,8 +142,30 @@ impl Fabric {
         if let Some(catalog) = self.site.catalog.get() {
             return Ok(catalog);
         }
-        let catalog = Catalog::open(&*self.site.board, &self.library)?;
+        let catalog = Catalog::open(
+            &*self.site.board,
+            &self.library,
+            self.site.policy.protect == Protect::Verify,
+        )?;
         Ok(self.site.catalog.get_or_init(|| Arc::new(catalog)))
+    }
+
+    /// Readies it for users who do not trust each other. That must precede `start`.
+    pub fn isolate_users(&self) {
+        self.site.is_shared.store(true, Relaxed);
+        self.expect_priorities();
+    }
+
+    /// Fails a command as soon as it can be stopped. Like `submit`, it waits for an `advance`.
+    pub fn cancel(&self, ticket: Ticket, why: Fault) {
+        self.post(Message::Cancel(ticket, why.into()));
+    }
+
+    /// `None` if the manager is too busy to say.
+    pub fn survey(&self) -> Option<Survey> {
+        let (answer, survey) = mpsc::sync_channel(1);
+        self.desk()?.mailbox.send(Errand::Survey(answer));
+        survey.recv_timeout(PATIENCE).ok()
     }
 
     fn desk(&self) -> Option<&Arc<Desk>> {
@@ -157,7 +197,20 @@ impl Device for Fabric {
     }
 
     fn admit(&self, kernel: Arc<Kernel>, plan: Plan<MemoryId>) -> Result<Launch, Fault> {
-        Ok(Launch { images: self.catalog()?.suitable(&kernel, &plan)?, kernel, plan })
+        let (images, misfit) = match self.catalog()?.suitable(&kernel, &plan) {
+            Ok(images) => (images, None),
+            Err(fault)
+                if fault.kind != FaultKind::NoImage && self.site.policy.may_use_cpu(&kernel) =>
+            {
+                (Arc::default(), Some(fault.into()))
+            }
+            Err(fault) => return Err(fault),
+        };
+        Ok(Launch { kernel, plan, images, misfit })
+    }
+
+    fn expect_priorities(&self) {
+        self.site.is_contested.store(true, Relaxed);
     }
 
     fn expect(&self, kernel: &Arc<Kernel>) {
@@ -184,10 +237,10 @@ impl Device for Fabric {
     }
 
     fn view(&self, memory: MemoryId) -> Option<View> {
-        self.site.board.mappable()?;
+        self.site.board.mappable().filter(|_| !self.site.policy.keeps_copies())?;
         let (desk, (answer, span)) = (self.desk()?.clone(), mpsc::sync_channel(0));
         desk.mailbox.send(Errand::View(memory, answer));
-        let span = guest::wait_for_driver(|| span.recv_timeout(VIEW_PATIENCE)).ok()?;
+        let span = guest::wait_for_driver(|| span.recv_timeout(PATIENCE)).ok()?;
         Some(View { span, lease: Box::new(Lease { desk, memory }) })
     }
 

@@ -3,18 +3,26 @@
 use std::ops::Range;
 
 use super::floor::Effort;
-use super::free_space::FreeSpace;
 use super::memory::{Memory, Need, Obstacle, chunks};
 use crate::almaif::{Accelerator, Argument, Arguments};
-use crate::device::{ALIGNMENT, Fault, FaultKind, Launch, MemoryId};
+use crate::device::{ALIGNMENT, Fault, FaultKind, FreeSpace, HostMemory, Launch, MemoryId};
 use crate::kernels::{Access, Few, Operand};
 
 /// What a launch in flight holds.
 pub(super) enum Hold {
-    /// Its buffers, which stay where they are in board memory.
-    Pinned,
+    /// Its buffers, which stay where they are in board memory. These of them were not uploaded.
+    Pinned(Vec<MemoryId>),
     /// A range of the accelerator's own memory, with a copy of each operand.
     Staged(Range<u64>),
+}
+
+impl Hold {
+    pub(super) fn unfilled(&self) -> &[MemoryId] {
+        match self {
+            Self::Pinned(unfilled) => unfilled,
+            Self::Staged(_) => &[],
+        }
+    }
 }
 
 /// An accelerator together with the means of reaching buffers from it.
@@ -46,11 +54,11 @@ impl Reach {
     pub(super) fn prepare(
         &mut self,
         memory: &mut Memory,
-        launch: &Launch,
+        (launch, items): (&Launch, &Range<u32>),
         effort: Effort,
     ) -> Result<Result<(Arguments, Hold), Obstacle>, Fault> {
         let placed = match (self.can_chain(), effort) {
-            (true, _) => pin(memory, launch, &self.banks, effort)?,
+            (true, _) => pin(memory, (launch, items), &self.banks, effort)?,
             (false, Effort::Full) => self.stage(memory, launch)?,
             (false, Effort::Light) => Err(Obstacle::Effort),
         };
@@ -69,9 +77,13 @@ impl Reach {
             }));
         match arguments {
             Ok(arguments) => {
-                outputs(launch)
-                    .filter(|_| self.can_chain())
-                    .for_each(|(id, _)| memory.give_to_board(id));
+                for (id, range) in written(launch, items).filter(|_| self.can_chain()) {
+                    if memory.keeps_copies() {
+                        memory.set_stale(id, range, false)
+                    } else {
+                        memory.give_to_board(id)
+                    }
+                }
                 Ok(Ok((arguments, hold)))
             }
             Err(error) => {
@@ -81,30 +93,33 @@ impl Reach {
         }
     }
 
-    /// Brings a finished launch's outputs into their buffers.
+    /// The outputs of a finished launch, if they are in the accelerator's own memory.
     pub(super) fn collect(
         &self,
-        memory: &mut Memory,
         launch: &Launch,
         hold: &Hold,
-    ) -> Result<(), Fault> {
-        let Hold::Staged(room) = hold else { return Ok(()) };
-        let mut bounce = Vec::new();
-        for (id, range, _, pointer) in
-            staged(launch, room.start).filter(|&(_, _, access, _)| access == Access::Write)
-        {
+    ) -> Result<Option<Vec<HostMemory>>, Fault> {
+        let Hold::Staged(room) = hold else { return Ok(None) };
+        let read = |(_, range, _, pointer): (_, &Range<u64>, _, u64)| {
+            let mut copy = HostMemory::zeroed(range.end - range.start)?;
             for (offset, length) in chunks(0..range.end - range.start) {
-                bounce.resize(length, 0);
-                self.accelerator.read_local(pointer + offset, &mut bounce)?;
-                memory.write(id, range.start + offset, &bounce)?;
+                self.accelerator.read_local(
+                    pointer + offset,
+                    &mut copy.bytes_mut()[offset as usize..][..length],
+                )?;
             }
-        }
-        Ok(())
+            Ok(copy)
+        };
+        staged(launch, room.start)
+            .filter(|&(_, _, access, _)| access == Access::Write)
+            .map(read)
+            .collect::<Result<_, _>>()
+            .map(Some)
     }
 
     pub(super) fn release(&mut self, memory: &mut Memory, launch: &Launch, hold: Hold) {
         match hold {
-            Hold::Pinned => buffers(launch).for_each(|(id, ..)| memory.unpin(id)),
+            Hold::Pinned(_) => buffers(launch).for_each(|(id, ..)| memory.unpin(id)),
             Hold::Staged(room) => {
                 self.local.iter_mut().for_each(|local| local.give_back(room.clone()))
             }
@@ -145,24 +160,50 @@ type Placed = Result<(Few<u64>, Hold), Obstacle>;
 
 fn pin(
     memory: &mut Memory,
-    launch: &Launch,
+    (launch, items): (&Launch, &Range<u32>),
     banks: &[usize],
     effort: Effort,
 ) -> Result<Placed, Fault> {
+    // A later part finds what the earlier ones wrote. Where copies are kept, it needs only carried state.
+    let starts_afresh = items.start == 0
+        && (memory.keeps_copies() || u64::from(items.end) == launch.plan.grid.items())
+        || memory.keeps_copies() && launch.kernel.description.splits_freely();
     let mut needs = Few::new();
     for (id, range, access) in buffers(launch) {
         needs.push(Need {
             id,
-            overwritten: if access == Access::Write { range.end - range.start } else { 0 },
+            range: range.clone(),
+            is_overwritten: access == Access::Write && starts_afresh,
         });
     }
-    Ok(memory.pin(&needs, banks, effort)?.map(|mut pointers| {
+    let pinned = memory.pin(&needs, banks, effort)?;
+    Ok(pinned.map(|mut pointers| {
         pointers
             .iter_mut()
             .zip(buffers(launch))
             .for_each(|(pointer, (_, range, _))| *pointer += range.start);
-        (pointers, Hold::Pinned)
+        (
+            pointers,
+            Hold::Pinned(
+                needs
+                    .iter()
+                    .filter(|need| need.is_overwritten && !memory.is_filled(need.id))
+                    .map(|need| need.id)
+                    .collect(),
+            ),
+        )
     }))
+}
+
+/// The addresses of a launch's pinned operands, each with whether it is written.
+pub(super) fn addresses(memory: &Memory, launch: &Launch) -> Few<(Range<u64>, bool)> {
+    let on_board = |(id, range, access): (_, &Range<u64>, _)| {
+        (
+            memory.address_of(id) + range.start..memory.address_of(id) + range.end,
+            access == Access::Write,
+        )
+    };
+    buffers(launch).map(on_board).collect()
 }
 
 /// Refuses a launch that would read bytes which a fault has destroyed.
@@ -171,22 +212,42 @@ pub(super) fn check_inputs(memory: &Memory, launch: &Launch) -> Result<(), Fault
     inputs.try_for_each(|(id, range, _)| memory.check_intact(id, range))
 }
 
-/// Records that a launch's outputs are good, or that they are not to be handed out.
-pub(super) fn settle_outputs(memory: &mut Memory, launch: &Launch, are_good: bool) {
-    outputs(launch).for_each(|(id, range)| memory.set_intact(id, range.clone(), are_good));
+/// Records that what some items write is good, or that it is not to be handed out.
+pub(super) fn settle_outputs(
+    memory: &mut Memory,
+    launch: &Launch,
+    items: &Range<u32>,
+    are_good: bool,
+) {
+    if memory.has_losses() || !are_good {
+        written(launch, items).for_each(|(id, range)| memory.set_intact(id, range, are_good));
+    }
 }
 
-fn buffers(launch: &Launch) -> impl Iterator<Item = (MemoryId, &Range<u64>, Access)> {
+pub(super) fn are_outputs_intact(memory: &Memory, launch: &Launch) -> bool {
+    let mut outputs = buffers(launch).filter(|(.., access)| *access == Access::Write);
+    outputs.all(|(id, range, _)| memory.check_intact(id, range).is_ok())
+}
+
+pub(super) fn buffers(launch: &Launch) -> impl Iterator<Item = (MemoryId, &Range<u64>, Access)> {
     launch.plan.operands.iter().filter_map(|operand| match operand {
         Operand::Bytes { storage, range, access } => Some((*storage, range, *access)),
         Operand::Value(_) => None,
     })
 }
 
-fn outputs(launch: &Launch) -> impl Iterator<Item = (MemoryId, &Range<u64>)> {
-    buffers(launch)
-        .filter(|(.., access)| *access == Access::Write)
-        .map(|(id, range, _)| (id, range))
+/// What some items write of each output.
+pub(super) fn written(
+    launch: &Launch,
+    items: &Range<u32>,
+) -> impl Iterator<Item = (MemoryId, Range<u64>)> {
+    let described = launch.kernel.description.arguments.iter().zip(&launch.plan.operands);
+    described.filter_map(|(argument, operand)| match operand {
+        Operand::Bytes { storage, range, access: Access::Write } => {
+            Some((*storage, argument.written_by(items, range.clone())))
+        }
+        _ => None,
+    })
 }
 
 /// Each buffer with its pointer, when they lie one after the other from `start`.

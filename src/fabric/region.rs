@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use bitstream_db::Blob;
-
 use super::catalog::ImageId;
+use super::message::Parcel;
 use super::ring::Ring;
 use super::site::Site;
 use crate::boards::{BoardError, Window};
@@ -27,20 +26,24 @@ pub(super) enum State {
     /// Holds nothing that can be trusted.
     #[default]
     Empty,
-    /// Not to be touched, even if the load has overrun its deadline.
+    /// Not to be touched.
     Loading,
+    /// The same, and the load has overrun its deadline.
+    Stuck,
     Active(Box<Active>),
 }
 
 pub(super) struct Active {
-    pub bitstream: Blob,
+    pub parcel: Parcel,
     pub windows: Vec<Window>,
     /// One for each window whose accelerator has been started; never none.
     pub rings: Vec<Ring>,
     /// Those that every accelerator reaches.
     pub common_banks: Vec<usize>,
-    /// Until then, the image is not displaced while launches wait for it.
-    pub turn_ends: Instant,
+    /// While launches wait for the image, it is not displaced for this long from then.
+    pub turn: (Duration, Instant),
+    /// Its rings' last use when the manager last looked, and since when it has been that.
+    pub quiet: (u64, Instant),
 }
 
 impl Active {
@@ -98,7 +101,11 @@ impl Region {
     }
 
     pub(super) fn is_loading(&self) -> bool {
-        matches!(self.state, State::Loading)
+        matches!(self.state, State::Loading | State::Stuck)
+    }
+
+    pub(super) fn last_use(&self) -> Option<u64> {
+        self.rings().iter().map(|ring| ring.last_use).max()
     }
 
     pub(super) fn is_idle(&self) -> bool {

@@ -1,47 +1,56 @@
-//! The launches in flight on one accelerator, from dispatch to their end.
+//! The launches in flight on one accelerator, and the watchdog over them.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bitstream_db::{About, Image};
-use serde_json::json;
 
 use super::catalog::ImageId;
-use super::flight::Flight;
+use super::flight::{Flight, Order};
 use super::floor::Effort;
-use super::jobs::{JobId, Jobs, RingId};
+use super::jobs::RingId;
 use super::memory::{Memory, Obstacle};
 use super::operands::{self, Reach};
 use super::site::Site;
+use super::stint::Stint;
 use crate::almaif::Accelerator;
 use crate::boards::{BoardError, Window};
-use crate::device::{Fault, FaultKind, Launch, Outcome};
-use crate::trace::{self, Activity};
+use crate::device::{Fault, FaultKind, Launch};
 
 /// Without interrupts, the pause between polls grows with the wait, within these bounds.
 const POLL: std::ops::RangeInclusive<Duration> =
     Duration::from_micros(10)..=Duration::from_millis(1);
-/// With interrupts, only the deadline needs watching.
+/// With interrupts, only the deadlines need watching.
 pub(super) const WATCH: Duration = Duration::from_millis(50);
+/// Even an accelerator that shows progress may be going round in circles.
+const LONGEST_PACKET: Duration = Duration::from_hours(1);
 
 pub(super) struct Ring {
     pub id: RingId,
     pub image: ImageId,
-    image_name: String,
+    pub image_name: Arc<str>,
     clock_mhz: u64,
     has_interrupts: bool,
+    /// Its guard allows only the running launch's buffers.
+    is_confined: bool,
     pub reach: Reach,
     slice_items: Option<u32>,
-    flights: VecDeque<Flight>,
-    /// When the last launch that was timed ended.
+    pub flights: VecDeque<Flight>,
+    /// The sum of their estimates.
+    pub load: Duration,
+    /// When the last flight that was timed ended.
     free_since: Instant,
-    /// The number of commands that had ended on the board when this was last used.
+    /// A count of the board's, which rises with each use.
     pub last_use: u64,
     wants_room: bool,
-    /// When the watchdog last looked, unless there has been progress since.
+    /// A packet has failed. The ring takes no more, and is left to run dry.
+    is_failing: bool,
+    /// When the watchdog last looked, unless a packet has completed since.
     watched: Option<Instant>,
-    stalled_for: Duration,
+    waited: Duration,
+    /// The accelerator's count of progress, and `waited` when that last changed.
+    progress: (Option<u32>, Duration),
 }
 
 pub(super) enum Offer {
@@ -62,20 +71,28 @@ impl Ring {
     ) -> Self {
         let stated =
             entry.about.properties.get(About::CLOCK_MHZ).and_then(|rate| rate.parse().ok());
+        let (flights, load, last_use, wants_room, is_failing, watched, waited, progress) =
+            Default::default();
         Self {
             id,
             image,
-            image_name: entry.name.clone(),
+            image_name: entry.name.as_str().into(),
             clock_mhz: stated.unwrap_or(site.board.info().clock_mhz.into()),
             has_interrupts: window.has_interrupts,
-            slice_items: site.slice_items.filter(|_| accelerator.takes_slices()),
+            is_confined: site.is_shared()
+                && accelerator.is_guarded()
+                && accelerator.local_memory().is_none(),
+            slice_items: site.policy.slice_items.filter(|_| accelerator.takes_slices()),
             reach: Reach::new(accelerator, window.banks.clone()),
-            flights: VecDeque::new(),
             free_since: Instant::now(),
-            last_use: 0,
-            wants_room: false,
-            watched: None,
-            stalled_for: Duration::ZERO,
+            flights,
+            load,
+            last_use,
+            wants_room,
+            is_failing,
+            watched,
+            waited,
+            progress,
         }
     }
 
@@ -87,8 +104,19 @@ impl Ring {
         self.reach.can_chain()
     }
 
+    pub(super) fn takes_parts(&self) -> bool {
+        self.can_chain() && self.reach.accelerator.takes_slices()
+    }
+
     pub(super) fn reset(&self) -> Result<(), BoardError> {
         self.reach.accelerator.reset()
+    }
+
+    /// For one that has been reset and emptied.
+    pub(super) fn restart(&mut self) -> Result<(), BoardError> {
+        (self.wants_room, self.is_failing) = (false, false);
+        self.confine_to_nothing()?;
+        self.reach.accelerator.restart()
     }
 
     /// Whether it still holds the logic that we started, as far as the logic itself can show.
@@ -101,62 +129,61 @@ impl Ring {
         (self.reach.moves_for(memory, launch), self.flights.len())
     }
 
-    /// Tries to put a launch, or a part of one, in the ring. An error means that the region is not to be
-    /// trusted.
+    /// An error means that the region is not to be trusted. It may have come after the order was taken.
     pub(super) fn offer(
         &mut self,
-        (job, part): (JobId, Option<Range<u32>>),
-        jobs: &mut Jobs,
+        order: Order,
         memory: &mut Memory,
         effort: Effort,
-    ) -> Result<Offer, Fault> {
-        if self.flights.back().is_some_and(Flight::has_more) {
-            return Ok(Offer::NoSlot);
-        }
-        self.wants_room = !self.reach.accelerator.has_room()?;
-        if self.wants_room {
-            return Ok(Offer::NoSlot);
-        }
-        let (launch, is_timed) = jobs.launch(job);
-        if let Err(fault) = operands::check_inputs(memory, launch) {
-            // A launch in flight may be about to write those bytes anew.
-            return Ok(if self.is_empty() { Offer::Refused(fault) } else { Offer::NoSlot });
-        }
-        let (arguments, hold) = match self.reach.prepare(memory, launch, effort) {
-            Ok(Ok(prepared)) => prepared,
-            Ok(Err(obstacle)) => return Ok(Offer::NoMemory(obstacle)),
-            Err(fault) if fault.kind == FaultKind::BoardLost => return Err(fault),
-            Err(fault) => return Ok(Offer::Refused(fault)),
+    ) -> (Offer, Result<(), Fault>) {
+        // A guard cannot tell whose packet runs, so launches share the ring only if they share their buffers.
+        let must_wait = |last: &Flight| {
+            last.has_more()
+                || (self.is_confined
+                    && last.order.launch.plan.operands != order.launch.plan.operands)
         };
-        let items = part.clone().unwrap_or(0..launch.plan.grid.items() as u32);
-        let mut flight = Flight::new(
-            job,
-            launch.clone(),
-            hold,
-            items,
-            is_timed || trace::is_on(),
-            self.slice_items,
-        );
-        let outcome = flight.dispatch(&mut self.reach.accelerator, &arguments);
+        if self.is_failing || self.flights.back().is_some_and(must_wait) {
+            return (Offer::NoSlot, Ok(()));
+        }
+        match self.reach.accelerator.has_room() {
+            Ok(true) => self.wants_room = false,
+            other => {
+                self.wants_room = true;
+                return (Offer::NoSlot, other.map(drop).map_err(Fault::from));
+            }
+        }
+        let (arguments, hold) =
+            match self.reach.prepare(memory, (&order.launch, &order.items), effort) {
+                Ok(Ok(prepared)) => prepared,
+                Ok(Err(obstacle)) => return (Offer::NoMemory(obstacle), Ok(())),
+                Err(fault) if fault.kind == FaultKind::BoardLost => {
+                    return (Offer::NoSlot, Err(fault));
+                }
+                Err(fault) => return (Offer::Refused(fault), Ok(())),
+            };
+        let mut confined = Ok(());
+        if self.is_empty() {
+            self.note_completion();
+            if self.is_confined {
+                confined =
+                    self.reach.accelerator.allow_only(&operands::addresses(memory, &order.launch));
+            }
+        }
+        self.load += order.estimate;
         // Even after an error the packet may be live, so the launch counts as in flight.
-        self.flights.push_back(flight);
-        if part.is_some() {
-            jobs.add_part(job)
-        } else {
-            jobs.enter_ring(job, self.id)
-        }
-        if self.flights.len() == 1 {
-            self.note_progress();
-            jobs.started(job);
-        }
-        Ok(outcome.map(|()| Offer::Taken)?)
+        let flight = self.flights.push_back_mut(Flight::new(order, hold, self.slice_items));
+        let outcome = confined
+            .map_err(Fault::from)
+            .and_then(|()| Ok(flight.dispatch(&mut self.reach.accelerator, &arguments)?));
+        (Offer::Taken, outcome)
     }
 
-    /// Notes which launches are done. Returns whether anything has moved.
+    /// Notes which flights are done. Returns whether anything has moved.
     pub(super) fn poll(&mut self) -> Result<bool, Fault> {
         let mut has_moved = false;
         for flight in self.flights.iter_mut().filter(|flight| !flight.is_done()) {
             has_moved |= flight.advance(&mut self.reach.accelerator)?;
+            self.is_failing |= !flight.completion.succeeded;
             if !flight.is_done() {
                 break;
             }
@@ -165,9 +192,25 @@ impl Ring {
             (self.wants_room, has_moved) = (false, true);
         }
         if has_moved {
-            self.note_progress();
+            self.note_completion();
         }
         Ok(has_moved)
+    }
+
+    /// Fails once a packet has failed and the rest have run.
+    pub(super) fn check_for_failure(&self) -> Result<(), Fault> {
+        match self.is_failing && self.flights.iter().all(Flight::is_done) {
+            true => Err(Fault::new(FaultKind::Failed, "the accelerator reported a failure")),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn take_first(&mut self) -> Option<Flight> {
+        self.flights.pop_front().inspect(|flight| self.load -= flight.order.estimate)
+    }
+
+    pub(super) fn confine_to_nothing(&self) -> Result<(), BoardError> {
+        if self.is_confined { self.reach.accelerator.allow_only(&[]) } else { Ok(()) }
     }
 
     /// Fails if nothing has moved for too long. Returns whether it is time to see if the board is there.
@@ -178,17 +221,39 @@ impl Ring {
         let (now, periods) =
             (Instant::now(), |time: Duration| time.as_micros() / WATCH.as_micros());
         // Time during which this process was stopped is not the accelerator's.
-        let waited =
+        let pause =
             self.watched.replace(now).map_or(Duration::ZERO, |then| (now - then).min(2 * WATCH));
-        self.stalled_for += waited;
-        if self.stalled_for > site.run_timeout {
-            let limit = site.run_timeout.as_millis();
-            let message = format!(
-                "the accelerator finished nothing in {limit} ms (the board option run-timeout-ms)"
-            );
-            return Err(Fault::new(FaultKind::Failed, message));
+        self.waited += pause;
+        let (accelerator, usual) = (&self.reach.accelerator, site.board.timeouts());
+        let is_due = periods(self.waited) > periods(self.waited - pause);
+        let hang = |what, limit: Duration, option| {
+            Err(Fault::new(
+                FaultKind::Failed,
+                format!(
+                    "the accelerator {what} in {} ms (the board option {option})",
+                    limit.as_millis()
+                ),
+            ))
+        };
+        if is_due && accelerator.shows_progress() {
+            let (count, limit) =
+                (accelerator.progress()?, site.policy.stall_timeout.unwrap_or(usual.stall));
+            if self.progress.0 != count {
+                self.progress = (count, self.waited);
+            } else if self.waited - self.progress.1 > limit {
+                return hang("made no progress", limit, "stall-timeout-ms");
+            }
         }
-        Ok(periods(self.stalled_for) > periods(self.stalled_for - waited))
+        let limit = site.policy.run_timeout.unwrap_or(if accelerator.shows_progress() {
+            LONGEST_PACKET
+        } else {
+            usual.run
+        });
+        if self.waited > limit {
+            hang("finished nothing", limit, "run-timeout-ms")
+        } else {
+            Ok(is_due)
+        }
     }
 
     /// How soon this ring needs another poll.
@@ -196,87 +261,26 @@ impl Ring {
         match (self.is_empty(), self.wants_room) {
             (true, false) => None,
             (false, _) if self.has_interrupts => Some(WATCH),
-            _ => Some((self.stalled_for / 8).clamp(*POLL.start(), *POLL.end())),
+            _ => Some((self.waited / 8).clamp(*POLL.start(), *POLL.end())),
         }
     }
 
-    /// Ends the launches that `poll` found done, as long as the region has this stamp. A completion word
-    /// vouches for the logic that wrote it, so only what is read back afterwards needs the seal.
-    pub(super) fn retire(
-        &mut self,
-        site: &Site,
-        jobs: &mut Jobs,
-        memory: &mut Memory,
-        stamp: Option<u128>,
-    ) -> Result<(), Fault> {
-        site.confirm(self.id.0, stamp, || Ok(true))?;
-        while let Some(flight) = self.flights.front().filter(|flight| flight.is_done()) {
-            let outcome = match flight.completion.succeeded && !jobs.is_doomed(flight.job) {
-                true => self.reach.collect(memory, &flight.launch, &flight.hold),
-                false => Err(Fault::new(FaultKind::Failed, "the accelerator reported a failure")),
-            };
-            if !self.can_chain() {
-                site.confirm(self.id.0, stamp, || self.is_sealed())?;
-            }
-            let ran = flight
-                .dispatched
-                .map(|dispatched| self.record(site, flight, dispatched, outcome.is_ok()));
-            self.free_since = ran.as_ref().map_or(self.free_since, |ran| ran.end);
-            self.land(jobs, memory, outcome.map(|()| ran));
-            if let Some(next) = self.flights.front() {
-                jobs.started(next.job);
-            }
-        }
-        self.last_use = jobs.ended;
-        Ok(())
-    }
-
-    /// Fails every launch in flight. The accelerator must have been stopped, or be gone.
-    pub(super) fn abort(mut self, jobs: &mut Jobs, memory: &mut Memory, fault: &Fault) {
-        while !self.is_empty() {
-            self.land(jobs, memory, Err(fault.clone()));
-        }
-    }
-
-    fn land(&mut self, jobs: &mut Jobs, memory: &mut Memory, outcome: Outcome) {
-        let Some(Flight { job, launch, hold, .. }) = self.flights.pop_front() else { return };
-        let name = &launch.kernel.description.name;
-        let outcome =
-            outcome.map_err(|fault| fault.during(format!("{name} failed in region {}", self.id.0)));
-        self.reach.release(memory, &launch, hold);
-        if jobs.end_part(job) {
-            operands::settle_outputs(memory, &launch, outcome.is_ok() && !jobs.is_doomed(job));
-            jobs.end(job, outcome);
-        } else if let Err(fault) = outcome {
-            jobs.doom(job, fault);
-        }
-    }
-
-    /// Works out when a flight ran, and traces it.
-    fn record(
-        &self,
-        site: &Site,
-        flight: &Flight,
-        dispatched: Instant,
-        is_ok: bool,
-    ) -> Range<Instant> {
-        let (start, now, cycles) =
-            (self.free_since.max(dispatched), Instant::now(), flight.completion.cycles);
+    /// Works out when a flight that has just been taken out ran, and how long the host saw it take.
+    pub(super) fn time(&mut self, flight: &Flight) -> Option<(Stint, Duration)> {
+        let (start, now) = (self.free_since.max(flight.dispatched?), Instant::now());
+        let cycles = flight.completion.cycles;
         let measured =
             cycles.and_then(|cycles| cycles.checked_mul(1000)?.checked_div(self.clock_mhz));
-        let end = measured
+        self.free_since = measured
             .map_or(now, |nanoseconds| start + Duration::from_nanos(nanoseconds).min(now - start));
-        let ((region, instance), name) = (self.id, &flight.launch.kernel.description.name);
-        trace::record(site.number, Activity::Kernel { region, instance }, name, start..end, || {
-            json!({
-                "ran_on": "board", "region": region, "instance": instance, "image": self.image_name,
-                "items": flight.items.len(), "packets": flight.packets, "cycles": cycles, "ok": is_ok,
-            })
-        });
-        start..end
+        let (place, items) = (Some((self.id, self.image_name.clone())), flight.order.items.len());
+        Some((
+            Stint { place, span: start..self.free_since, items, packets: flight.packets, cycles },
+            now - start,
+        ))
     }
 
-    fn note_progress(&mut self) {
-        (self.watched, self.stalled_for) = (None, Duration::ZERO);
+    fn note_completion(&mut self) {
+        (self.watched, self.waited, self.progress) = Default::default();
     }
 }

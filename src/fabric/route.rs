@@ -21,18 +21,6 @@ pub(super) struct Route {
     outcome: Result<Range<Instant>, Fault>,
 }
 
-/// A transfer's name in traces, and the number of its bytes.
-pub(super) fn describe(transfer: &Transfer) -> (&'static str, u64) {
-    match transfer {
-        Transfer::Write { extent, .. } => ("write", extent.iter().product()),
-        Transfer::Read { extent, .. } => ("read", extent.iter().product()),
-        Transfer::Copy { extent, .. } => ("copy", extent.iter().product()),
-        Transfer::Fill { range, .. } => ("fill", range.end - range.start),
-        Transfer::Map { range, .. } => ("map", range.end - range.start),
-        Transfer::Unmap { written, .. } => ("unmap", written.end - written.start),
-    }
-}
-
 /// For `map_err`.
 pub(super) fn blame((name, bytes): (&'static str, u64)) -> impl Fn(Fault) -> Fault {
     move |fault| fault.during(format!("a {name} of {bytes} bytes failed"))
@@ -46,7 +34,7 @@ impl Route {
         memory: &mut Memory,
         effort: Effort,
     ) -> Result<Result<Self, Obstacle>, Fault> {
-        let (name, bytes) = describe(transfer);
+        let (name, bytes) = transfer.describe();
         let (source, target, extent) = match *transfer {
             Transfer::Write { to, extent, .. } => (None, Some(to), extent),
             Transfer::Read { from, extent, .. } => (Some(from), None, extent),
@@ -101,6 +89,9 @@ impl Route {
             (loss.map_or_else(|| self.outcome.clone(), Err), self.extent.iter().product());
         if let Some(id) = self.to.0.id.filter(|_| outcome.is_err() || memory.has_losses()) {
             self.to.1.rows(self.extent).for_each(|row| memory.set_intact(id, row, outcome.is_ok()));
+        }
+        if let (Some(id), Some(bounds)) = (self.to.0.id, self.to.1.bounds(self.extent)) {
+            memory.set_stale(id, bounds, true);
         }
         memory.give_up(&self.from.0);
         memory.give_up(&self.to.0);

@@ -1,11 +1,12 @@
 //! A managed board, as all of its threads see it.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::catalog::Catalog;
+use super::policy::Policy;
 use crate::almaif::Port;
 use crate::boards::{Board, BoardError, Window};
 use crate::device::{Fault, FaultKind};
@@ -14,18 +15,34 @@ pub(super) struct Site {
     pub board: Arc<dyn Board>,
     /// The board's place in the platform's list, for traces.
     pub number: usize,
-    /// How long to wait for another process to let go of the board.
-    pub lock_timeout: Duration,
+    pub policy: Policy,
     pub has_claimed: AtomicBool,
-    pub load_timeout: Duration,
-    pub run_timeout: Duration,
-    /// The most work-items in one packet, for images that take slices.
-    pub slice_items: Option<u32>,
+    /// Launches differ in their user or their priority, so none may hold a region for long.
+    pub is_contested: AtomicBool,
+    /// Users must see nothing of each other's memory. It is set before the first command.
+    pub is_shared: AtomicBool,
     /// Set before any launch can exist. A running program keeps the images that it started with.
     pub catalog: OnceLock<Arc<Catalog>>,
 }
 
 impl Site {
+    pub(super) fn is_contested(&self) -> bool {
+        self.is_contested.load(Relaxed)
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.is_shared.load(Relaxed)
+    }
+
+    /// Whether launches run a short part at a time.
+    pub(super) fn works_in_parts(&self) -> bool {
+        self.is_contested() || self.policy.keeps_copies()
+    }
+
+    pub(super) fn load_timeout(&self) -> Duration {
+        self.policy.load_timeout.unwrap_or(self.board.timeouts().load)
+    }
+
     /// Whether this process may touch the board.
     pub(super) fn is_claimed(&self) -> bool {
         self.board.lock().is_none() || self.has_claimed.load(Acquire)

@@ -6,21 +6,27 @@ use std::time::{Duration, Instant};
 use super::catalog::{Catalog, ImageId};
 use super::choice::{Choice, demand_for};
 use super::floor::Floor;
-use super::jobs::LineId;
+use super::health::HEARTBEAT;
+use super::incidents::Incident;
+use super::line::LineId;
 use super::loader;
 use super::message::{Files, Mailbox, Parcel};
+use super::policy::Protect;
 use super::region::{Active, Region, State};
 use super::ring::Ring;
 use super::shelf::Shelf;
 use super::site::Site;
 use crate::boards::Window;
-use crate::device::{Fault, FaultKind};
+use crate::device::{Fault, FaultKind, Share};
 use crate::kernels::Kernel;
 
 /// An image in demand keeps its region for this many times as long as its swap took, and at least
 /// for `SHORTEST_TURN`. That bounds both the time lost to loads and another image's wait.
 const TURN_PER_LOAD: u32 = 4;
 const SHORTEST_TURN: Duration = Duration::from_millis(20);
+/// An image that would not load is not tried in that region for this many times as long as that took.
+const ASIDE_PER_LOAD: u32 = 10;
+const SHORTEST_ASIDE: Duration = Duration::from_secs(2);
 
 pub(super) struct Swapper {
     mailbox: Arc<Mailbox>,
@@ -36,6 +42,7 @@ struct Swap {
     region: usize,
     parcel: Parcel,
     files: Arc<Files>,
+    share: Option<Arc<Share>>,
     /// `None` while the regions drain.
     load_began: Option<Instant>,
 }
@@ -58,29 +65,40 @@ impl Swapper {
 
     /// Whether `advance` might do something, other than at the end of a load.
     pub(super) fn has_work(&self, floor: &Floor) -> bool {
+        let mut lines = 0..floor.jobs.lines.len();
         match self.swap {
-            Some(_) => self.is_draining() && self.is_drained(floor),
-            None => {
-                floor.jobs.has_backlog()
-                    && (0..floor.jobs.lines.len()).any(|line| is_unserved(floor, line))
+            Some(_) => {
+                (self.is_draining() && self.is_drained(floor))
+                    || lines.any(|line| floor.is_for_cpu(line))
             }
+            None => floor.jobs.has_backlog() && lines.any(|line| floor.is_unserved(line)),
         }
     }
 
-    /// How soon the load under way runs out of time.
+    /// How soon the load under way runs out of time, or it is time to look for a lost board.
     pub(super) fn patience(&self, floor: &Floor) -> Option<Duration> {
-        Some(floor.site.load_timeout.saturating_sub(self.swap.as_ref()?.load_began?.elapsed()))
+        match &self.swap {
+            Some(swap) => {
+                Some(floor.site.load_timeout().saturating_sub(swap.load_began?.elapsed()))
+            }
+            None => Some(floor.health.outage.as_ref()?.next_look - Instant::now()),
+        }
     }
 
     /// Moves reconfiguration on. Returns whether that may have let other work move too.
     pub(super) fn advance(&mut self, floor: &mut Floor) -> bool {
         let Some(catalog) = floor.site.catalog.get().cloned() else { return false };
-        let has_timed_out = self.patience(floor).is_some_and(|left| left.is_zero());
-        if has_timed_out {
-            let limit = floor.site.load_timeout.as_millis();
+        let is_due = self.patience(floor).is_some_and(|left| left.is_zero());
+        let overdue = self.swap.as_ref().filter(|_| is_due).map(|swap| swap.region);
+        let has_timed_out = overdue.is_some();
+        if let Some(region) = overdue {
+            floor.regions[region].state = State::Stuck;
+            let limit = floor.site.load_timeout().as_millis();
             let message =
                 format!("it took more than {limit} ms (the board option load-timeout-ms)");
             self.conclude(floor, Err(Fault::new(FaultKind::Failed, message)), Vec::new());
+        } else if is_due {
+            self.look_for_board(floor, &catalog);
         }
         let has_refused = self.plan(floor, &catalog);
         self.load_once_drained(floor, &catalog) || has_refused || has_timed_out
@@ -102,8 +120,9 @@ impl Swapper {
             return;
         }
         let spoken_for = Vec::from_iter(coming.iter().map(|&(_, region)| region));
-        let choice = Choice { floor, catalog, shelf: &self.shelf, spoken_for: &spoken_for };
-        if let Some((region, parcel)) = choice.best(images, kernel, 0..floor.regions.len()) {
+        let choice =
+            Choice { floor, catalog, shelf: &self.shelf, ready: &[], spoken_for: &spoken_for };
+        if let Some((region, parcel)) = choice.best(images, kernel) {
             self.expected.push((parcel.image, region));
             // The launch will try again, and say what is wrong.
             let _ = self.shelf.order(catalog, parcel);
@@ -116,7 +135,11 @@ impl Swapper {
         parcel: Parcel,
         files: Result<Files, Fault>,
     ) {
-        if let Err(fault) = self.shelf.receive(parcel, files, demand_for(floor, parcel.image) > 0) {
+        if let Err(fault) = self.shelf.receive(
+            parcel,
+            files,
+            demand_for(floor, parcel.image) > 0 || floor.health.outage.is_some(),
+        ) {
             fail(floor, parcel, &fault);
         }
     }
@@ -126,11 +149,11 @@ impl Swapper {
         self.is_claiming = false;
         if let Err(fault) = outcome {
             floor.load_time = None;
-            floor
-                .jobs
-                .ready_lines()
-                .into_iter()
-                .for_each(|line| floor.jobs.refuse_line(line, &fault));
+            floor.jobs.ready_lines().into_iter().for_each(|line| {
+                if !floor.is_for_cpu(line) {
+                    floor.refuse_line(line, &fault)
+                }
+            });
         }
     }
 
@@ -153,7 +176,7 @@ impl Swapper {
     fn plan(&mut self, floor: &mut Floor, catalog: &Arc<Catalog>) -> bool {
         let ready = floor.jobs.ready_lines();
         let is_later = |line: &LineId| {
-            floor.load_time.is_some() && !ready.contains(line) && is_unserved(floor, *line)
+            floor.load_time.is_some() && !ready.contains(line) && floor.is_unserved(*line)
         };
         let mut later = Vec::from_iter((0..floor.jobs.lines.len()).filter(is_later));
         later.sort_by_key(|&line| floor.jobs.lines[line].since);
@@ -163,8 +186,8 @@ impl Swapper {
             if let Err(fault) = self.plan_line(floor, catalog, (line, &ready), &mut spoken_for) {
                 has_refused |= ready.contains(&line);
                 floor.load_time = None;
-                if is_unserved(floor, line) {
-                    floor.jobs.refuse_line(line, &fault);
+                if floor.is_unserved(line) {
+                    floor.refuse_line(line, &fault);
                 }
             }
         }
@@ -179,69 +202,79 @@ impl Swapper {
         spoken_for: &mut Vec<usize>,
     ) -> Result<(), Fault> {
         let head = floor.jobs.head(line);
-        let (floor, images) = (&*floor, &floor.jobs.lines[line].images);
-        if self.swap.as_ref().is_some_and(|swap| images.contains(&swap.parcel.image)) {
+        let (floor, waiting) = (&*floor, &floor.jobs.lines[line]);
+        if floor.is_for_cpu(line)
+            || self.swap.as_ref().is_some_and(|swap| waiting.images.contains(&swap.parcel.image))
+        {
             return Ok(());
         }
-        let (index, parcel) = if is_unserved(floor, line) {
-            let kernel = &*floor.jobs.lines[line].kernel;
-            let choice = Choice { floor, catalog, shelf: &self.shelf, spoken_for };
-            let stuck = || {
-                Fault::new(
-                    FaultKind::Failed,
-                    "an earlier load has not returned, and holds the region",
-                )
+        let choice = Choice { floor, catalog, shelf: &self.shelf, ready, spoken_for };
+        let (index, parcel) = if floor.is_unserved(line) {
+            let nowhere = || {
+                floor
+                    .obstacle_to(line)
+                    .unwrap_or_else(|| Fault::new(FaultKind::Failed, "it fits no region"))
             };
-            choice.best(images, kernel, self.usable_regions(floor)).ok_or_else(stuck)?
+            choice.best(&waiting.images, &waiting.kernel).ok_or_else(nowhere)?
         } else if let Some(spare) = head.as_ref().and_then(|head| floor.spare_region(line, head)) {
             spare
         } else {
             return Ok(());
         };
-        self.shelf.order(catalog, parcel)?;
-        if !floor.site.is_claimed() && !self.is_claiming {
-            loader::claim(floor.site.clone(), self.mailbox.clone())?;
-            self.is_claiming = true;
-        }
-
-        let (region, is_promised) = (&floor.regions[index], spoken_for.contains(&index));
-        let is_wanted = |image: ImageId| {
-            ready.iter().any(|&line| floor.jobs.lines[line].images.contains(&image))
-        };
+        let region = &floor.regions[index];
         let may_take = match head {
-            Some(head) if head.behind.is_none() => !region.active().is_some_and(|active| {
-                active.serves(is_wanted) && Instant::now() < active.turn_ends
-            }),
+            Some(head) if head.behind.is_none() => choice.may_displace(waiting, index),
             // Loading ahead must hold nobody up.
             _ => {
                 self.keeps_memory
                     && floor.load_time.is_some()
-                    && !is_promised
+                    && !spoken_for.contains(&index)
                     && region.is_idle()
                     && region.rings().iter().all(|ring| demand_for(floor, ring.image) == 0)
             }
         };
         spoken_for.push(index);
-        if may_take && self.swap.is_none() && floor.site.is_claimed() {
-            let files = self.shelf.take(parcel, |held| demand_for(floor, held.image) > 0);
-            self.swap = files.map(|files| Swap { region: index, parcel, files, load_began: None });
+        self.shelf.order(catalog, parcel)?;
+        if !floor.site.is_claimed() && !self.is_claiming {
+            loader::claim(floor.site.clone(), self.mailbox.clone())?;
+            self.is_claiming = true;
+        }
+        if may_take && floor.site.is_claimed() {
+            self.begin(floor, (index, parcel), waiting.share.clone());
         }
         Ok(())
     }
 
-    /// All but those that a load which has overrun its deadline still holds.
-    fn usable_regions(&self, floor: &Floor) -> impl Iterator<Item = usize> {
-        let is_stuck = |index: usize| {
-            floor.regions[index].is_loading()
-                && self.swap.as_ref().is_none_or(|swap| swap.region != index)
-        };
-        let all_stuck = floor.is_being_wiped() && (0..floor.regions.len()).any(is_stuck);
-        (0..floor.regions.len()).filter(move |&index| !all_stuck && !is_stuck(index))
+    /// Does nothing until the parcel is here, and the swap before has ended.
+    fn begin(
+        &mut self,
+        floor: &Floor,
+        (region, parcel): (usize, Parcel),
+        share: Option<Arc<Share>>,
+    ) {
+        if self.swap.is_none() {
+            let files = self.shelf.take(parcel, |held| demand_for(floor, held.image) > 0);
+            self.swap = files.map(|files| Swap { region, parcel, files, share, load_began: None });
+        }
+    }
+
+    /// The heartbeat of a lost board. Once it answers, only a load shows that it works.
+    fn look_for_board(&mut self, floor: &mut Floor, catalog: &Arc<Catalog>) {
+        let Some(outage) = &mut floor.health.outage else { return };
+        outage.next_look = Instant::now() + HEARTBEAT;
+        let (region, parcel) = outage.probe;
+        let is_free = !floor.regions.iter().any(Region::is_loading) && !crate::guest::is_exiting();
+        if is_free
+            && floor.site.board.stamp(region).is_ok()
+            && self.shelf.order(catalog, parcel).is_ok()
+        {
+            self.begin(floor, (region, parcel), None);
+        }
     }
 
     fn is_drained(&self, floor: &Floor) -> bool {
         let mut regions = floor.regions.iter().enumerate();
-        (self.keeps_memory || floor.travelling == 0)
+        (self.keeps_memory || !floor.has_trips_on_board())
             && regions.all(|(index, region)| region.is_idle() || self.leaves_open(index))
     }
 
@@ -255,7 +288,9 @@ impl Swapper {
         floor.mark_busy(swap.region, false);
         let (outcome, running) = match floor.regions[swap.region].take_active() {
             // Other firmware for the same logic needs only a reset.
-            Some(old) if old.bitstream == swap.parcel.bitstream => (Ok(old.windows), old.rings),
+            Some(old) if old.parcel.bitstream == swap.parcel.bitstream => {
+                (Ok(old.windows), old.rings)
+            }
             old => match begin_load(floor, catalog, swap, old.as_deref(), &self.mailbox) {
                 Ok(()) => return true,
                 Err(fault) => (Err(fault), Vec::new()),
@@ -276,7 +311,8 @@ impl Swapper {
         let (Some(swap), Some(catalog)) = (self.swap.take(), floor.site.catalog.get()) else {
             return;
         };
-        let Swap { region: index, parcel, files, load_began } = swap;
+        let Swap { region: index, parcel, files, load_began, .. } = swap;
+        let took = load_began.map_or(Duration::ZERO, |began| began.elapsed());
         self.expected.retain(|&(image, _)| image != parcel.image);
         let (image, site, mut rings) = (&catalog.images()[parcel.image], &floor.site, running);
         let started = loaded.and_then(|windows| {
@@ -295,18 +331,37 @@ impl Swapper {
             let mut common_banks = windows[rings[0].id.1].banks.clone();
             common_banks
                 .retain(|bank| rings.iter().all(|ring| windows[ring.id.1].banks.contains(bank)));
-            let turn = load_began.map_or(Duration::ZERO, |began| began.elapsed() * TURN_PER_LOAD);
-            let turn_ends = Instant::now() + turn.max(SHORTEST_TURN);
+            let (turn, now) = ((took * TURN_PER_LOAD).max(SHORTEST_TURN), Instant::now());
             let active =
-                Active { bitstream: parcel.bitstream, windows, rings, common_banks, turn_ends };
+                Active { parcel, windows, rings, common_banks, turn: (turn, now), quiet: (0, now) };
             Ok(Region { state: State::Active(Box::new(active)), stamp: Some(stamp), vouched: None })
         });
         match started {
-            Ok(region) => floor.regions[index] = region,
+            Ok(region) => {
+                floor.regions[index] = region;
+                if floor.health.outage.take().is_some() {
+                    floor
+                        .jobs
+                        .lines
+                        .iter_mut()
+                        .for_each(|line| line.has_warned_of_fallback &= line.images.is_empty());
+                    let job = floor
+                        .jobs
+                        .ready_lines()
+                        .first()
+                        .and_then(|&line| floor.jobs.head(line))
+                        .map(|head| head.id);
+                    floor.report(
+                        job,
+                        Incident::Return,
+                        "the board is back, and work returns to it".to_owned(),
+                    );
+                }
+            }
             Err(fault) => {
                 let fault =
                     fault.during(format!("cannot load image {} into region {index}", image.name));
-                fail(floor, parcel, &fault);
+                give_way(floor, (index, parcel), took, fault);
             }
         }
     }
@@ -324,24 +379,53 @@ fn begin_load(
         floor.memory.evict_all()?;
     }
     let image = &catalog.images()[swap.parcel.image];
-    loader::load(floor.site.clone(), swap.region, image, swap.files.clone(), mailbox.clone())?;
+    loader::load(
+        floor.site.clone(),
+        swap.region,
+        (image, swap.share.as_ref().map(|share| &*share.user)),
+        swap.files.clone(),
+        mailbox.clone(),
+    )?;
+    floor.loads += 1;
     floor.regions[swap.region] = Region { state: State::Loading, ..Region::default() };
     Ok(())
-}
-
-/// Whether launches are pending in a line that no ring can take.
-fn is_unserved(floor: &Floor, line: LineId) -> bool {
-    let (line, mut rings) = (&floor.jobs.lines[line], floor.regions.iter().flat_map(Region::rings));
-    line.pending > 0
-        && (!rings.any(|ring| line.images.contains(&ring.image)) || floor.is_being_wiped())
 }
 
 /// Refuses the launches that could run now but for this parcel.
 fn fail(floor: &mut Floor, parcel: Parcel, fault: &Fault) {
     floor.load_time = None;
+    floor.health.back_off();
     for line in floor.jobs.ready_lines() {
-        if floor.jobs.lines[line].images.contains(&parcel.image) && is_unserved(floor, line) {
-            floor.jobs.refuse_line(line, fault);
+        if floor.jobs.lines[line].images.contains(&parcel.image)
+            && floor.is_unserved(line)
+            && !floor.is_for_cpu(line)
+        {
+            floor.refuse_line(line, fault);
         }
+    }
+}
+
+/// A load that may succeed another time leaves its launches to other regions and to the CPU.
+fn give_way(floor: &mut Floor, (region, parcel): (usize, Parcel), took: Duration, fault: Fault) {
+    if floor.site.policy.protect == Protect::None || fault.kind == FaultKind::Refused {
+        fail(floor, parcel, &fault);
+    } else if floor.health.outage.is_some() || fault.kind == FaultKind::BoardLost {
+        floor.lose_board(&fault);
+        floor.health.begin_outage(&fault, (region, parcel));
+        fail(floor, parcel, &fault);
+    } else {
+        let waiting = floor
+            .jobs
+            .ready_lines()
+            .into_iter()
+            .find(|&line| floor.jobs.lines[line].images.contains(&parcel.image));
+        let job = waiting.and_then(|line| floor.jobs.head(line)).map(|head| head.id);
+        floor.load_time = None;
+        floor.set_aside(
+            job,
+            (Some(region), Some(parcel.image)),
+            (took * ASIDE_PER_LOAD).max(SHORTEST_ASIDE),
+            fault,
+        );
     }
 }

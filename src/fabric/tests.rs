@@ -60,6 +60,8 @@ impl Rig {
             after,
             work,
             is_timed: false,
+            priority: Default::default(),
+            share: None,
             watcher: Box::new(self.outcomes.0.clone()),
         });
         self.fabric.advance(Caller::Driver);
@@ -109,18 +111,18 @@ fn dependent_launches_fill_the_ring_without_waiting_for_each_other() {
 
 #[test]
 fn nothing_is_launched_on_logic_that_something_else_has_loaded() {
-    let mut rig = Rig::warm("virtual");
+    let mut rig = Rig::warm("virtual,protect=none");
     rig.reprogram();
     // Whoever did it may have used memory too, so the old bytes are not handed on.
     rig.double();
     assert_eq!(rig.outcomes(1), [Err(FaultKind::Failed)]);
-    assert_eq!(rig.packets_written(), 0);
+    assert_eq!(rig.packets_written(), 0xDBDB_DBDB, "the stranger's ring is as the load left it");
     rig.double_a_one();
 }
 
 #[test]
 fn launches_in_flight_fail_when_something_else_reprograms_their_region() {
-    let mut rig = Rig::warm("virtual");
+    let mut rig = Rig::warm("virtual,protect=none");
     rig.command(4);
     rig.double();
     eventually(|| rig.packets_written() == 2);

@@ -30,7 +30,7 @@ pub enum Binding<S> {
 }
 
 /// An argument as a launch uses it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Operand<S> {
     Bytes { storage: S, range: Range<u64>, access: Access },
     Value(u64),
@@ -40,6 +40,8 @@ pub enum Operand<S> {
 #[derive(Clone, Debug)]
 pub struct Plan<S> {
     pub grid: Grid,
+    /// The global offset, which the operands' ranges have taken in.
+    pub first: u64,
     pub operands: Few<Operand<S>>,
 }
 
@@ -108,7 +110,7 @@ impl Description {
             });
         }
         self.check_overlap(&operands)?;
-        Ok(Plan { grid, operands })
+        Ok(Plan { grid, first, operands })
     }
 
     fn grid(&self, global: &[u64]) -> Result<Grid, Refusal> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::description::{Access, Description, Extent, Kind};
+use super::description::{Access, Argument, Description, Extent, Kind};
 use super::plan::Grid;
 
 /// Computes one slice. `outputs` has, in argument order, the bytes that
@@ -17,6 +17,17 @@ pub struct Slice<'a> {
     /// All that the launch reads of each input, in argument order.
     pub inputs: &'a [&'a [u8]],
     pub scalars: &'a [u64],
+}
+
+impl Argument {
+    /// The bytes of an output that these items write, when their launch writes `whole`.
+    pub fn written_by(&self, items: &Range<u32>, whole: Range<u64>) -> Range<u64> {
+        let at = |item: u32| whole.start + u64::from(item) * self.element.size() as u64;
+        match self.kind {
+            Kind::Buffer { extent: Extent::PerItem, .. } => at(items.start)..at(items.end),
+            _ => whole,
+        }
+    }
 }
 
 impl Description {

@@ -58,10 +58,10 @@ impl Context {
     }
 
     /// Has each device look for commands that have ended. Returns whether one has.
-    pub(super) fn poll(&self) -> bool {
+    pub(super) fn poll(&self, caller: Caller) -> bool {
         self.devices
             .iter()
-            .fold(false, |has_ended, device| device.backend.advance(Caller::Waits) | has_ended)
+            .fold(false, |has_ended, device| device.backend.advance(caller) | has_ended)
     }
 
     /// For whoever needs to hear of a command's end, and will not poll for it.
@@ -72,6 +72,10 @@ impl Context {
     /// Says why something failed, in the log and to the application's callback.
     pub fn announce(&self, sentence: &str) {
         log::warn!("{sentence}");
+        self.tell(sentence);
+    }
+
+    pub(super) fn tell(&self, sentence: &str) {
         if let Some(notify) = &self.notify {
             guest::touch_application(|| notify(sentence));
         }

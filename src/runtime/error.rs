@@ -44,7 +44,7 @@ impl From<Fault> for Error {
             FaultKind::DeviceMemory => cl::CL_MEM_OBJECT_ALLOCATION_FAILURE,
             FaultKind::HostMemory => cl::CL_OUT_OF_HOST_MEMORY,
             FaultKind::BoardLost => cl::CL_DEVICE_NOT_AVAILABLE,
-            FaultKind::Failed => cl::CL_OUT_OF_RESOURCES,
+            FaultKind::Failed | FaultKind::Refused => cl::CL_OUT_OF_RESOURCES,
             FaultKind::Cancelled => cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
         };
         Self { code, message: fault.message, is_quiet: fault.kind == FaultKind::Cancelled }

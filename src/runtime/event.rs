@@ -9,7 +9,7 @@ use opencl_sys as cl;
 use super::callbacks::Courier;
 use super::handle::{Handle, Object};
 use super::{Context, Error, Platform, Queue, Result, ensure, graph};
-use crate::device::Ticket;
+use crate::device::{Caller, RanOn, Ticket};
 use crate::guest;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicBool, AtomicI32};
@@ -37,6 +37,7 @@ pub struct Event {
 #[derive(Default)]
 struct State {
     failure: Option<Arc<Failure>>,
+    ran_on: RanOn,
     /// When it was queued, submitted, started and ended, if it is timed.
     times: Option<Box<[Instant; 4]>>,
     /// Each with the status that it waits for.
@@ -94,7 +95,7 @@ impl Event {
     /// The status, for the application, which is thereby told of a failure.
     pub fn report_status(&self) -> cl::cl_int {
         if self.is_pending() {
-            self.context.poll();
+            self.context.poll(Caller::Looks);
         }
         let status = self.status.load(SeqCst);
         if status < 0 {
@@ -159,10 +160,28 @@ impl Event {
         }
     }
 
+    /// `None` unless it is a launch that has completed.
+    pub fn ran_on(&self) -> Option<RanOn> {
+        let is_launch =
+            [cl::CL_COMMAND_NDRANGE_KERNEL, cl::CL_COMMAND_TASK].contains(&self.command_type);
+        (is_launch && self.status.load(SeqCst) == cl::CL_COMPLETE).then(|| self.state.lock().ran_on)
+    }
+
+    pub(super) fn set_ran_on(&self, place: RanOn) {
+        self.state.lock().ran_on = place;
+    }
+
     /// Works for the devices while commands keep ending, and only then sleeps.
     pub(super) fn await_end(&self) {
-        while self.is_pending() && spin_until(|| self.context.poll() || !self.is_pending()) {}
-        if self.is_pending() {
+        if !self.is_pending() {
+            return;
+        }
+        while self.is_pending()
+            && spin_until(|| self.context.poll(Caller::Waits) || !self.is_pending())
+        {}
+        if !self.is_pending() {
+            self.context.poll(Caller::Looks);
+        } else {
             self.context.attend();
             let mut state = self.watch();
             guest::wait_for_driver(|| {

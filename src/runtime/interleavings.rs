@@ -20,7 +20,9 @@ struct Lane {
 
 impl Lane {
     fn new(context: &Arc<Context>, size: u64) -> Self {
-        let queue = Queue::new(context.clone(), &context.devices[0], 0, Vec::new()).unwrap();
+        let queue =
+            Queue::new(context.clone(), &context.devices[0], Default::default(), Vec::new())
+                .unwrap();
         let buffer = Buffer::new(context.clone(), 0, size, None, Vec::new()).unwrap();
         queue.enqueue(
             0,
@@ -60,7 +62,7 @@ impl Lane {
 fn explore(board: &'static str, program: fn(Arc<Context>)) {
     let run = move || {
         let fabric = Fabric::open(&board.parse().unwrap(), 0, &Arc::default()).unwrap();
-        program(Context::new(vec![Device::new(fabric)], Vec::new(), None).unwrap());
+        program(Context::new(vec![Device::new(Box::new(fabric))], Vec::new(), None).unwrap());
     };
     let mut config = Config::new();
     (config.stack_size, config.silence_warnings) = (1 << 20, true);
@@ -99,7 +101,7 @@ fn a_user_event_races_with_what_waits_for_it() {
 
 #[test]
 fn a_follower_races_with_the_failure_before_it() {
-    explore("virtual,fault=fail,fault-after=1,memory=1MiB", |context| {
+    explore("virtual,protect=none,fault=fail,fault-after=1,memory=1MiB", |context| {
         let lane = Lane::new(&context, 1);
         lane.launch("pocl.add.i8", &[]).wait().unwrap();
         let launches = [(); 3].map(|()| lane.launch("pocl.add.i8", &[]));

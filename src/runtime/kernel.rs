@@ -101,6 +101,7 @@ impl Kernel {
             (state.settings[index as usize], state.last) = (setting, None);
         }
         if !std::mem::replace(&mut state.is_expected, true) {
+            drop(state);
             self.program.devices.iter().for_each(|device| device.backend.expect(&self.built_in));
         }
         Ok(())

@@ -7,7 +7,7 @@ use opencl_sys as cl;
 
 use super::handle::{self, Handle};
 use crate::config::{Config, ConfigError};
-use crate::{device, trace};
+use crate::device;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -23,8 +23,8 @@ pub struct Device {
 }
 
 impl Device {
-    pub(super) fn new(backend: impl device::Device + 'static) -> Arc<Self> {
-        Arc::new(Self { handle: Handle::default(), backend: Box::new(backend) })
+    pub(super) fn new(backend: Box<dyn device::Device>) -> Arc<Self> {
+        Arc::new(Self { handle: Handle::default(), backend })
     }
 }
 
@@ -35,15 +35,11 @@ impl Platform {
         let config = Config::load()?;
         let boards = config.open_boards()?;
         boards.left_out.iter().for_each(|sentence| log::warn!("{sentence}"));
-        let devices: Vec<_> = boards.fabrics.into_iter().map(Device::new).collect();
+        let devices: Vec<_> = boards.into_devices().into_iter().map(Device::new).collect();
         if devices.is_empty() {
             return Ok(None);
         }
-        if let Some(path) = &config.trace
-            && let Err(error) = trace::start(path)
-        {
-            log::warn!("ALMACL_TRACE: cannot write {}: {error}", path.display());
-        }
+        config.start_trace();
         LazyLock::force(&EPOCH);
         Ok(Some(Arc::new(Self { handle: Handle::default(), devices })))
     }

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::event::{EventId, Failure};
 use super::handle::{self, Handle};
 use super::{Context, Device, Error, Result};
+use crate::device::Priority;
 use crate::sync::Mutex;
 
 pub struct Queue {
@@ -17,6 +18,7 @@ pub struct Queue {
     /// An index into the context's devices.
     pub(super) device_index: usize,
     pub properties: cl::cl_command_queue_properties,
+    pub(super) priority: Priority,
     /// As given, with the terminating zero.
     pub property_list: Vec<cl::cl_queue_properties>,
     pub(super) order: Mutex<Order>,
@@ -56,12 +58,23 @@ impl Queue {
     pub fn new(
         context: Arc<Context>,
         device: &Arc<Device>,
-        properties: cl::cl_command_queue_properties,
+        (properties, priority): (cl::cl_command_queue_properties, Priority),
         property_list: Vec<cl::cl_queue_properties>,
     ) -> Result<Arc<Self>> {
         let (device_index, handle, order) =
             (context.index_of(device)?, Handle::default(), Mutex::default());
-        Ok(Arc::new(Self { handle, context, device_index, properties, property_list, order }))
+        if priority != Priority::default() {
+            device.backend.expect_priorities();
+        }
+        Ok(Arc::new(Self {
+            handle,
+            context,
+            device_index,
+            properties,
+            priority,
+            property_list,
+            order,
+        }))
     }
 
     pub fn device(&self) -> &Arc<Device> {

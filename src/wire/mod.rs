@@ -3,6 +3,7 @@
 //! Everything is in whole little-endian 32-bit words, since some buses carry nothing else. A 64-bit
 //! value is its low word, then its high word.
 
+pub mod guard;
 mod packet;
 pub mod register;
 

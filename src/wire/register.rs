@@ -12,6 +12,8 @@ pub const COMMAND: u64 = 0x200;
 pub const IDENTITY: u64 = 0x300;
 /// With [`FEATURE_IMAGE_ID`]: four words that name the image.
 pub const IMAGE_ID: u64 = 0x350;
+/// With [`FEATURE_PROGRESS`]: a word that keeps changing while a packet makes headway.
+pub const PROGRESS: u64 = 0x360;
 /// The least size of the register space.
 pub const SPACE: u64 = 0x400;
 
@@ -45,6 +47,7 @@ pub const FEATURE_BUS_MASTER: u64 = 1 << 0;
 /// These are almacl's extensions, in the word that AlmaIF leaves empty.
 pub const FEATURE_SLICES: u64 = 1 << 32;
 pub const FEATURE_IMAGE_ID: u64 = 1 << 33;
+pub const FEATURE_PROGRESS: u64 = 1 << 34;
 
 /// The start of data memory belongs to the firmware's constants.
 pub const FIRMWARE_CONSTANTS_SIZE: u64 = 4096;

@@ -31,7 +31,8 @@ for variable in list(os.environ):
         del os.environ[variable]
 os.environ.update(
     ALMACL_CONFIG=os.devnull,
-    ALMACL_BOARDS=" ".join(BOARDS),
+    # Nothing may cover for a board that is under test.
+    ALMACL_BOARDS=" ".join(f"{board},protect=none,fallback=never" for board in BOARDS),
     ALMACL_DB=f"{DATABASE.name}/db",
     ALMACL_LOCK="none",
     ALMACL_ROOT=f"{DATABASE.name}/root",

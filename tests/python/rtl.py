@@ -18,6 +18,7 @@ from servers import TARGET, eventually
 # Builds are kept between runs, under the hashes of their sources.
 CACHE = TARGET / "rtl-cache"
 MEMORY, WINDOW = 4 << 30, 0x4000_0000
+GUARD = 0x1000
 RESET, RUN, PAUSE = 1, 2, 4
 SUCCESS, FAILURE = 1, 2
 DISPATCH, BARRIER, SLICED = 0x0104, 0x0108, 0x4000
@@ -119,6 +120,8 @@ class Accelerator:
 
     def restart(self) -> None:
         board, region = self.board, self.region
+        if board.read(region, GUARD) == int.from_bytes(b"GRD1", "little"):
+            board.write(region, GUARD + 12, 1 << 31)
         board.write(region, 0x200, RESET)
         code, self.queue, self.data = (
             board.read(region, at, 8) - self.base for at in (0x318, 0x328, 0x338)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -150,8 +151,27 @@ os.kill(simulator, 9)
 finish(*doomed)
 finish(*start())
 """
-    said = host(f"rtl,seed={marker}", code).splitlines()
+    said = host(f"rtl,seed={marker},protect=none", code).splitlines()
     assert [line for line in said if not line.startswith("almacl:")] == ["right", "failed", "right"]
+
+
+def test_the_demo_gives_the_right_picture_though_its_board_is_killed(run, almacl, tmp_path):
+    noise = np.random.default_rng(4).integers(256, size=(600, 800), dtype=np.uint8)
+    Image.fromarray(noise).save(tmp_path / "in.png")
+    almacl("demo in.png --out virtual.png")
+    marker = 3_000_000 + os.getpid()
+    variables = os.environ | run.variables | {"ALMACL_CACHE": str(rtl.CACHE), "ALMACL_LOG": "info"}
+    variables["ALMACL_BOARDS"] = f"rtl,protect=checkpoint,seed={marker}"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        ["almacl", "demo", "in.png"], cwd=tmp_path, env=variables, **pipes
+    ) as demo:
+        assert any("the load of pocl.phase" in line for line in demo.stderr)
+        [simulator] = simulators_with(marker)
+        os.kill(simulator, 9)
+        timeline, log = demo.communicate()
+    assert demo.returncode == 0 and "the board is back" in log and "loss" in timeline, log
+    assert (tmp_path / "edges.png").read_bytes() == (tmp_path / "virtual.png").read_bytes()
 
 
 def test_only_the_right_image_is_run(host, run, almacl, database, tmp_path):

@@ -50,7 +50,7 @@ def test_registers(board):
         1,
         1024,
         1,
-        3,
+        7,
         8,
     ]
     assert board.read(3, 8, 8) < board.read(3, 8, 8)

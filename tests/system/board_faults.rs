@@ -1,4 +1,5 @@
-//! A board that misbehaves costs a command, never the program, and never passes off bad data.
+//! Even with no protection, a board that misbehaves costs a command, never the program, and never passes
+//! off bad data.
 
 use serde_json::json;
 
@@ -6,7 +7,7 @@ use crate::reconfiguration::alternate_fifty_times;
 use crate::support::database::{ADD, Site, image, use_adder};
 use crate::support::host::*;
 use crate::support::lab::Lab;
-use crate::support::{assert_mentions, eventually};
+use crate::support::{BARE, assert_mentions, eventually};
 
 #[test]
 fn loads_that_fail_halfway_are_tried_again() {
@@ -19,7 +20,7 @@ fn loads_that_fail_halfway_are_tried_again() {
 #[test]
 fn a_load_that_always_fails_is_given_up_and_nothing_is_launched() {
     let mut lab = Lab::with_program(use_adder);
-    let log = lab.boards("virtual,load-fails=1").set("ALMACL_LOG", "info").run("fails");
+    let log = lab.boards("virtual,load-fails=1").with(BARE).set("ALMACL_LOG", "info").run("fails");
     assert_eq!(log.matches("trying again").count(), 2);
     assert_mentions(
         &log,
@@ -41,8 +42,10 @@ fn a_load_that_never_returns_costs_only_its_region() {
     });
     for (board, step) in [("regions=2", "goes on"), ("regions=1", ""), ("regions=2,wipe=true", "")]
     {
-        let log =
-            lab.boards(&format!("virtual,load-hangs=1,load-timeout-ms=1500,{board}")).run(step);
+        let log = lab
+            .boards(&format!("virtual,load-hangs=1,load-timeout-ms=1500,{board}"))
+            .with(BARE)
+            .run(step);
         assert_mentions(
             &log,
             &[
@@ -79,12 +82,11 @@ fn a_kernel_that_fails_or_hangs_midway_leaves_no_readable_output() {
         queue.launch(&add, &[size], &[]);
         assert!(queue.read(&output) == Ok(vec![2; size]));
     });
-    for (fault, words) in [("fail", "reported a failure"), ("hang", "finished nothing in 1500 ms")]
-    {
+    for (fault, words) in [("fail", "reported a failure"), ("hang", "in 1500 ms")] {
         for kind in ["dialect=almacl", "dialect=afocl", "addressing=relative"] {
             let log = lab
                 .boards(&format!(
-                    "virtual,{kind},fault={fault},fault-after=50000,run-timeout-ms=1500"
+                    "virtual,{kind},fault={fault},fault-after=50000,run-timeout-ms=1500,{BARE}"
                 ))
                 .run("");
             assert_mentions(
@@ -112,6 +114,7 @@ fn launches_in_the_ring_behind_a_failure_end_in_error_too() {
         assert_eq!((TOLD.lock().unwrap().len(), context.check_doubling(&queue)), (1, Ok(())));
     })
     .boards("virtual,fault=fail,fault-after=1000")
+    .with(BARE)
     .run("");
 }
 
@@ -134,8 +137,9 @@ fn a_running_program_returns_to_a_board_that_was_removed_and_restored() {
         assert_eq!(queue.read(&sum), Ok(vec![7; 4]));
     });
     for dialect in ["almacl", "afocl"] {
-        let log =
-            lab.boards(&format!("virtual,dialect={dialect},fault=vanish,vanish-ms=500")).run("");
+        let log = lab
+            .boards(&format!("virtual,dialect={dialect},fault=vanish,vanish-ms=500,{BARE}"))
+            .run("");
         assert_mentions(&log, &["the board does not answer"]);
     }
 }

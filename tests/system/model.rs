@@ -408,8 +408,15 @@ pub fn check_log(log: &str) {
 #[test]
 fn each_kind_of_board_equals_the_model() {
     let mut lab = Lab::with_program(run_seeds);
-    for (board, first) in
-        KINDS_OF_BOARD.into_iter().chain(["virtual,memory=8KiB,regions=2"]).zip((0..).step_by(8))
+    for (board, first) in KINDS_OF_BOARD
+        .into_iter()
+        .chain([
+            "virtual,memory=8KiB,regions=2",
+            "virtual,protect=checkpoint,memory=8KiB,wipe=true",
+            "virtual,protect=verify,regions=2",
+            "virtual,protect=verify,fallback=never,addressing=relative",
+        ])
+        .zip((0..).step_by(8))
     {
         check_log(&lab.boards(board).run(&format!("{first}..{}", first + 8)));
         assert!(lab.traced("load").len() > 2 && lab.traced("kernel").len() > 500, "{board}");

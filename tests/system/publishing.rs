@@ -176,6 +176,6 @@ fn a_published_file_runs_within_its_limits() {
     );
     publish(&lab, "mul.json --kernel pocl.mul.i8 --firmware mul.img --limit max-width=8")
         .succeeds();
-    lab.boards("virtual,regions=2,dialect=afocl").run("");
+    lab.boards("virtual,regions=2,dialect=afocl,fallback=never").run("");
     assert_eq!(lab.traced("load")[0]["args"]["region"], 1);
 }

@@ -119,7 +119,7 @@ fn a_launch_too_large_for_an_accelerators_own_memory_fails_alone() {
         );
     });
     assert_mentions(
-        &lab.boards("virtual,addressing=relative,data-memory=8KiB").run(""),
+        &lab.boards("virtual,addressing=relative,data-memory=8KiB,fallback=never").run(""),
         &["needs 12288 bytes"],
     );
 }

@@ -22,7 +22,7 @@ module almaif_xdma_top (
   localparam int WindowBits = almaif_pkg::WindowBits;
 
   logic clk, resetn, reset_q;
-  logic [Regions-1:0] decouple, region_reset_q, region_interrupt, interrupt, unused_busy;
+  logic [Regions-1:0] decouple, region_reset_q, region_interrupt, interrupt, unused_busy, unused_fenced;
   logic [Regions-1:0] irq_request, irq_ack, is_due_q;
   // verilator lint_off UNUSEDSIGNAL
   `ALMAIF_LITE_WIRES(fence, 1, 32)
@@ -44,7 +44,7 @@ module almaif_xdma_top (
       .clk_i(clk), .rst_i(reset_q), .decouple_o(decouple), `ALMAIF_LITE(s, fence, 0, WindowBits)
   );
   almaif_shell #(.Regions(Regions), .Channels(1), .DataWidth(Width)) shell (
-      .clk_i(clk), .rst_i(reset_q), .decouple_i(decouple), .interrupt_o(interrupt),
+      .clk_i(clk), .rst_i(reset_q), .decouple_i(decouple), .interrupt_o(interrupt), .is_fenced_o(unused_fenced),
       .region_interrupt_i(region_interrupt), `ALMAIF_LITE(host, host, 0, WindowBits + 1), .*
   );
   for (genvar r = 0; r < Regions; r++) begin : g_region

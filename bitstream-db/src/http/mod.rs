@@ -2,7 +2,7 @@
 
 mod download;
 pub(crate) mod s3;
-mod tls;
+pub(crate) mod tls;
 
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};

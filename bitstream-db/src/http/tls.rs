@@ -15,7 +15,7 @@ struct LazyVerifier {
     verifier: OnceLock<Result<Verifier, Error>>,
 }
 
-pub(super) fn client_config() -> ClientConfig {
+pub fn client_config() -> ClientConfig {
     let provider = Arc::new(aws_lc_rs::default_provider());
     ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()

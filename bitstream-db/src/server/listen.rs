@@ -56,6 +56,10 @@ impl Tls {
             .into(),
         ))
     }
+
+    pub fn config(&self) -> Arc<ServerConfig> {
+        self.0.config().clone()
+    }
 }
 
 /// Answers requests. With `on_signals`, it calls that once SIGINT and SIGTERM are being watched, and

@@ -22,12 +22,10 @@ pub struct Tokens(HashSet<Digest>);
 impl Tokens {
     /// One token a line. From a `#` that begins a word, the rest of the line is a comment.
     pub fn read(path: &Path) -> Result<Self, FileError> {
-        let file = files::read_whole(path, MAX_FILE_SIZE)?;
+        let file = files::read_text(path, MAX_FILE_SIZE)?;
         let unusable = |why: String| cannot("use", path)(io::Error::other(why));
         let mut tokens = HashSet::new();
-        for (line, number) in
-            String::from_utf8_lossy(&file).trim_start_matches('\u{FEFF}').lines().zip(1..)
-        {
+        for (line, number) in file.lines().zip(1..) {
             let words: Vec<_> =
                 line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
             if !words.is_empty() {

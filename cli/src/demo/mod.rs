@@ -35,11 +35,14 @@ pub fn run(input: Option<&Path>, output: &Path, out: &mut impl Write) -> Result<
     };
     let (width, height) = picture.dimensions();
     let config = Config { lock: None, ..Config::load()? };
-    let fabric = Boards::open(&config)?.fabrics.into_iter().next().context("there is no board")?;
+    let first = Boards::open(&config)?.fabrics.into_iter().find(|fabric| fabric.number() == 0);
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
     let [pixels, trace] = ["pixels", "trace.json"].map(|name| scratch.path().join(name));
     let mut client = driver::on_boards(env::current_exe()?.as_os_str(), &config)?;
-    let database = database::provide(fabric, &config, scratch.path(), &mut client)?;
+    let database = match first {
+        Some(fabric) => database::provide(fabric, &config, scratch.path(), &mut client)?,
+        None => "the daemon's".to_owned(),
+    };
 
     fs::write(&pixels, picture.as_raw())?;
     let start = Instant::now();

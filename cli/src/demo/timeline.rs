@@ -26,6 +26,8 @@ struct Event {
 struct Details {
     bytes: Option<u64>,
     region: Option<usize>,
+    ran_on: Option<String>,
+    what: Option<String>,
 }
 
 pub fn print(trace: &[u8], out: &mut impl Write) -> Result<()> {
@@ -34,9 +36,11 @@ pub fn print(trace: &[u8], out: &mut impl Write) -> Result<()> {
     let first = events.first().map_or(0.0, |event| event.ts);
     writeln!(out, "{:>9} {:>9}  {:<9} {:<36} detail", "start ms", "took ms", "step", "what")?;
     for Event { name, cat, ts, dur, args } in &events {
-        let detail = match (args.region, args.bytes) {
-            (Some(region), _) => format!("region {region}"),
-            (None, bytes) => ByteSize(bytes.unwrap_or(0)).to_string(),
+        let detail = match (args.region, &args.ran_on, &args.what) {
+            (Some(region), ..) => format!("region {region}"),
+            (_, Some(place), _) => format!("on the {place}"),
+            (.., Some(what)) => what.clone(),
+            _ => ByteSize(args.bytes.unwrap_or(0)).to_string(),
         };
         writeln!(
             out,

@@ -109,6 +109,7 @@ impl Subject<'_> {
         let accelerator =
             Accelerator::start(board.clone(), 0, &board.load(0, self.file)?[0], self.firmware)?;
         accelerator.check_image(self.image_id)?;
+        accelerator.allow_all_memory()?;
         Ok(Bench { board, accelerator })
     }
 }

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use almacl::boards::rtl::WINDOW_BITS;
 use almacl::wire::register::{self, at};
-use almacl::wire::{Record, header, queue};
+use almacl::wire::{Record, guard, header, queue};
 
 use super::design::{ADDRESS_BITS, FIRMWARE_START, LOCAL_START};
 use super::isa::{FIRMWARE_SIZE, MAX_WORDS, Op, Port};
@@ -39,11 +39,22 @@ fn almaif() -> String {
         ("RegFeatures", at::FEATURES),
         ("RegPointerSize", at::POINTER_SIZE),
         ("RegImage", register::IMAGE_ID),
+        ("RegProgress", register::PROGRESS),
+        ("GuardStart", guard::START),
+        ("GuardMagic", guard::MAGIC.into()),
+        ("GuardWritable", guard::WRITABLE - guard::START),
+        ("GuardAllowed", guard::ALLOWED - guard::START),
+        ("GuardRanges", guard::RANGES - guard::START),
+        ("GuardRangeCount", guard::RANGE_COUNT as u64),
         ("CommandReset", register::COMMAND_RESET.into()),
         ("CommandRun", register::COMMAND_RUN.into()),
         ("CommandPause", register::COMMAND_PAUSE.into()),
         ("FeatureBusMaster", register::FEATURE_BUS_MASTER),
-        ("FeaturesHigh", (register::FEATURE_SLICES | register::FEATURE_IMAGE_ID) >> 32),
+        (
+            "FeaturesHigh",
+            (register::FEATURE_SLICES | register::FEATURE_IMAGE_ID | register::FEATURE_PROGRESS)
+                >> 32,
+        ),
         ("PacketSize", queue::PACKET_SIZE),
         ("PacketRecord", 4 * queue::RECORD_WORD as u64),
         ("QueueReadIndex", queue::READ_INDEX),

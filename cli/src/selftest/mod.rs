@@ -5,19 +5,19 @@ mod registers;
 
 use std::io::Write;
 use std::os::unix::process::CommandExt;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::time::Instant;
 use std::{env, fs};
 
 use almacl::config::Config;
 use almacl::device::Device;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use checks::{Offered, Rig};
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::driver::{self, Boards};
+use crate::driver::Boards;
 use crate::listing;
 use crate::opencl::{Loader, Session};
 
@@ -48,20 +48,34 @@ enum Verdict {
 impl Selftest {
     pub fn run(&self, out: &mut impl Write) -> Result<ExitCode> {
         let config = Config::load()?;
-        let Boards { fabrics, are_configured } = Boards::open(&config)?;
-        if !are_configured {
-            // The driver reads the environment.
-            let mut again = driver::on_boards(env::current_exe()?.as_os_str(), &config)?;
-            return Err(again.args(env::args_os().skip(1)).exec().into());
+        let Boards { fabrics, shared, .. } = Boards::open(&config)?;
+        let is_shared = shared.iter().any(|client| client.number() == self.board);
+        ensure!(
+            !is_shared,
+            "board {} is a daemon's; stop that, and run this with its config file",
+            self.board
+        );
+        // Nothing may cover for the board. The driver reads the environment.
+        let bare = Vec::from_iter(fabrics.iter().map(|fabric| {
+            let mut spec = fabric.spec().clone();
+            [("protect", "none"), ("fallback", "never")]
+                .iter()
+                .for_each(|(key, value)| spec.set(key, value));
+            spec.to_string()
+        }));
+        let count = fabrics.len() + shared.len();
+        let place = fabrics.iter().position(|fabric| fabric.number() == self.board);
+        let place = place.with_context(|| format!("the boards' numbers go up to {}", count - 1))?;
+        if env::var("ALMACL_BOARDS").ok() != Some(bare.join(" ")) {
+            let mut again = Command::new(env::current_exe()?);
+            again.args(["selftest", &place.to_string()]).args(self.json.then_some("--json"));
+            return Err(again.env("ALMACL_BOARDS", bare.join(" ")).exec().into());
         }
-        let count = fabrics.len();
-        let fabric = fabrics.into_iter().nth(self.board);
-        let fabric =
-            fabric.with_context(|| format!("the boards' numbers go up to {}", count - 1))?;
+        let fabric = fabrics.into_iter().nth(place).context("there is no board")?;
         let (offered, largest) = (Offered::by(fabric.catalog()?), fabric.info().max_allocation);
         let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
         let machine = format!("Linux {} on {}", release.trim(), env::consts::ARCH);
-        let (version, board) = (env!("CARGO_PKG_VERSION"), listing::describe(self.board, &fabric));
+        let (version, board) = (env!("CARGO_PKG_VERSION"), listing::describe(&fabric));
         if !self.json {
             writeln!(out, "almacl {version}, {machine}\n{}", board.text)?;
         }

@@ -7,7 +7,7 @@ use crate::boards::BoardError;
 
 pub const SHELL: &str = "rtl";
 /// Rises when a simulator could no longer run another's regions, or serve another driver.
-const SIMULATOR_VERSION: u32 = 1;
+const SIMULATOR_VERSION: u32 = 2;
 const MAGIC: &[u8] = b"almacl-rtl-image-1\n";
 
 /// What tells one build of the shell from another.

@@ -15,8 +15,8 @@ use image::{Bundle, Geometry};
 use parking_lot::{Mutex, MutexGuard};
 use simulator::{Request, Simulator};
 
-use super::shared_memory::SharedMemory;
 use super::{Board, BoardError, BoardInfo, InterruptHandler, Options, SpecError, Window};
+use crate::cpu::SharedMemory;
 use crate::wire;
 
 /// The shell has this many, whatever number is in use.
@@ -205,6 +205,10 @@ impl Board for RtlBoard {
         state.stamps[region] += 1;
         state.ask(region, Request::Load(bundle.region))?;
         Ok(vec![Window { has_interrupts: true, ..Window::new(1 << WINDOW_BITS) }])
+    }
+
+    fn blank(&self, region: usize) -> Result<(), BoardError> {
+        self.state()?.ask(region, Request::Blank).map(drop)
     }
 
     fn stamp(&self, region: usize) -> Result<u128, BoardError> {

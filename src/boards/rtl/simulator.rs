@@ -21,8 +21,13 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::boards::{BoardError, InterruptHandler};
 use crate::guest;
+use crate::wire::{guard, register};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// For a few words that need not wait for the bus.
+const QUICK_PATIENCE: Duration = Duration::from_millis(1900);
+const QUICK_SIZE: u32 = 256;
+const WAIT: Duration = Duration::from_millis(100);
 const MAX_MESSAGE_SIZE: u32 = 16 << 20;
 const REPLY: u32 = 0;
 const INTERRUPT: u32 = 1;
@@ -32,6 +37,7 @@ pub(super) enum Request<'a> {
     Read { offset: u32, length: u32 },
     Write { offset: u32, bytes: &'a [u8] },
     Load(&'a [u8]),
+    Blank,
 }
 
 pub(super) struct Simulator {
@@ -85,6 +91,7 @@ impl Simulator {
             Request::Read { offset, length } => (0, offset, &[][..], length),
             Request::Write { offset, bytes } => (1, offset, bytes, 0),
             Request::Load(library) => (2, 0, library, 0),
+            Request::Blank => (3, 0, &[][..], 0),
         };
         let head = [operation, region as u32, offset, bytes.len() as u32 + reply_length]
             .map(u32::to_le_bytes);
@@ -92,8 +99,17 @@ impl Simulator {
             .write_all(&[head.as_flattened(), bytes].concat())
             .map_err(|_| BoardError::Lost)?;
         // In short waits, so that time during which this process was stopped does not count.
-        let mut waits =
-            (0..PATIENCE.as_secs()).map(|_| self.replies.recv_timeout(Duration::from_secs(1)));
+        let is_quick = match request {
+            Request::Read { offset, length } => {
+                length <= QUICK_SIZE && u64::from(offset) != guard::CAUSE
+            }
+            Request::Write { offset, bytes } => {
+                bytes.len() <= QUICK_SIZE as usize && u64::from(offset) != register::COMMAND
+            }
+            _ => false,
+        };
+        let count = if is_quick { QUICK_PATIENCE } else { PATIENCE }.div_duration_f32(WAIT) as u32;
+        let mut waits = (0..count).map(|_| self.replies.recv_timeout(WAIT));
         let reply = waits
             .find(|outcome| *outcome != Err(mpsc::RecvTimeoutError::Timeout))
             .and_then(Result::ok);

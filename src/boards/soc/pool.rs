@@ -11,8 +11,8 @@ use std::sync::atomic::fence;
 use memmap2::{MmapOptions, MmapRaw};
 
 use crate::boards::card::machine::{self, NodeError};
-use crate::boards::shared_memory::SharedMemory;
 use crate::boards::{BoardError, Mappable};
+use crate::cpu::SharedMemory;
 use crate::device::ALIGNMENT;
 
 const CLASSES: [&str; 2] = ["/sys/class/u-dma-buf", "/sys/class/udmabuf"];

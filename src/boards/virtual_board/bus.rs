@@ -1,12 +1,18 @@
 //! What a virtual accelerator is wired to: the memories it can reach, and its reset and pause lines.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::card::{Card, violation};
-use crate::boards::shared_memory::SharedMemory;
+use crate::cpu::SharedMemory;
 use crate::sync::{Bell, may_switch, spin_until};
+use crate::wire::register;
+
+/// A paced kernel sleeps once it is this far ahead, and for at most ten times that at once.
+const NAP: Duration = Duration::from_micros(500);
 
 /// Why a packet did not run to its end.
 pub(super) enum Stop {
@@ -76,6 +82,25 @@ impl Bus {
             self.doorbell.set_armed(false);
         }
         if self.in_reset.load(Acquire) { Err(Stop::Reset) } else { Ok(()) }
+    }
+
+    pub(super) fn note_progress(&self) {
+        self.window
+            .words(register::PROGRESS, 1)
+            .inspect(|count| _ = count[0].fetch_add(1, Relaxed));
+    }
+
+    /// Lets time pass as a slower accelerator would.
+    pub(super) fn work_until(&self, end: Instant, is_last: bool) -> Result<(), Stop> {
+        loop {
+            let left = end - Instant::now();
+            if left.is_zero() || (left < NAP && !is_last) {
+                return Ok(());
+            }
+            thread::sleep(left.min(10 * NAP));
+            self.checkpoint()?;
+            self.note_progress();
+        }
     }
 
     /// The memory, and the offset in it, of `length` bytes at a pointer.

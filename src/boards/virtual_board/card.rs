@@ -3,12 +3,11 @@
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::settings::{Fault, Settings};
 use crate::boards::InterruptHandler;
-use crate::boards::shared_memory::SharedMemory;
+use crate::cpu::SharedMemory;
 
 pub(super) struct Card {
     pub settings: Settings,
@@ -20,12 +19,12 @@ pub(super) struct Card {
 }
 
 impl Card {
-    /// Counts work-items that are about to run, and returns the fault if it strikes among them.
-    pub(super) fn begin(&self, items: u64) -> Option<Fault> {
-        pace(items, self.settings.kernel_rate);
+    /// Counts work-items that are about to run. Returns the fault if it strikes among them, and at which.
+    pub(super) fn begin(&self, items: u64) -> Option<(Fault, u64)> {
         let fault = self.settings.fault?;
-        let is_due = self.items_begun.fetch_add(items, Relaxed) + items > self.settings.fault_after;
-        (is_due && self.fault_struck.set(Instant::now()).is_ok()).then_some(fault)
+        let place =
+            self.settings.fault_after.saturating_sub(self.items_begun.fetch_add(items, Relaxed));
+        (place < items && self.fault_struck.set(Instant::now()).is_ok()).then_some((fault, place))
     }
 
     pub(super) fn vanished_at(&self) -> Option<Instant> {
@@ -33,11 +32,9 @@ impl Card {
     }
 }
 
-/// Takes as long as `count` things do at `rate` in a second.
-pub(super) fn pace(count: u64, rate: Option<u64>) {
-    if let Some(rate) = rate {
-        thread::sleep(Duration::from_secs_f64(count as f64 / rate as f64));
-    }
+/// How long `count` things take at `rate` in a second.
+pub(super) fn time_for(count: u64, rate: u64) -> Duration {
+    Duration::from_secs_f64(count as f64 / rate as f64)
 }
 
 /// Logs what real hardware would punish silently, and returns the same words.

@@ -1,43 +1,17 @@
 //! Runs a dispatch packet on the registry's CPU function, slice by slice.
 
 use std::ops::Range;
+use std::time::Instant;
 
 use super::bus::{Bus, Stop, load};
+use super::card::time_for;
 use super::settings::Fault;
-use crate::boards::pool;
-use crate::boards::shared_memory::SharedMemory;
-use crate::kernels::{
-    Access, Binding, CpuFunction, Description, Few, Grid, Kernel, Operand, Shape, Slice,
-};
+use crate::cpu::Run;
+use crate::kernels::{Access, Binding, Few, Kernel, Operand};
 use crate::wire::Dispatch;
 
-/// Small enough for a reset to be felt at once, and for a copy of its output to stay in cache.
-const SLICE_ITEMS: usize = 16 << 10;
-/// A picture's slice has at least this many rows, since each reads two more than it writes.
-const SLICE_ROWS: usize = 32;
-/// A smaller launch is done before a helper has woken.
-const SHARED_ITEMS: usize = 256 << 10;
-
-/// A range of a memory that the bus has found to be within reach.
-#[derive(Clone, Copy)]
-struct Port<'a> {
-    memory: &'a SharedMemory,
-    offset: u64,
-    size: usize,
-}
-
-struct Launch<'a> {
-    bus: &'a Bus,
-    description: &'a Description,
-    cpu: CpuFunction,
-    grid: Grid,
-    inputs: Few<Port<'a>>,
-    outputs: Few<Port<'a>>,
-    scalars: Few<u64>,
-}
-
 pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<(), Stop> {
-    let (description, cpu) = (&kernel.description, kernel.cpu.ok_or(Stop::Failed)?);
+    let (description, function) = (&kernel.description, kernel.cpu.ok_or(Stop::Failed)?);
     if dispatch.grid.contains(&0) {
         return Ok(());
     }
@@ -46,107 +20,55 @@ pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<
             .map_err(|refusal| {
             Stop::violation(format!("a packet for {}, which {refusal}", description.name))
         })?;
-    let (inputs, outputs, scalars) = Default::default();
-    let mut launch = Launch { bus, description, cpu, grid: plan.grid, inputs, outputs, scalars };
-    for operand in &plan.operands {
-        match operand {
-            Operand::Value(value) => launch.scalars.push(*value),
-            Operand::Bytes { range, access, .. } => {
-                let size = range.end - range.start;
-                let (memory, offset) = bus.reach(range.start, size)?;
-                let ports =
-                    if *access == Access::Read { &mut launch.inputs } else { &mut launch.outputs };
-                ports.push(Port { memory, offset, size: size as usize });
-            }
-        }
-    }
-
     let asked = dispatch.slice.clone().unwrap_or(0..plan.grid.items() as u32);
     if asked.is_empty() || u64::from(asked.end) > plan.grid.items() {
         return Err(Stop::violation(format!("the slice {asked:?} of {} items", plan.grid.items())));
     }
-    let (start, end) = (asked.start as usize, asked.end as usize);
-    // A fault or a pace counts items in order.
-    let is_orderly = bus.card.settings.fault.is_some() || bus.card.settings.kernel_rate.is_some();
-    let is_picture = description.shape == Shape::Picture && !is_orderly;
-    let step = if is_picture {
-        SLICE_ITEMS.max(SLICE_ROWS.saturating_mul(plan.grid.width as usize))
-    } else {
-        SLICE_ITEMS
-    };
-    let (count, slice) = ((end - start).div_ceil(step), |index| {
-        let first: usize = start + index * step;
-        launch.run(first..end.min(first.saturating_add(step)))
-    });
-    match end - start >= SHARED_ITEMS && !is_orderly && description.splits_freely() {
-        true => pool::try_for_each(count, slice),
-        false => (0..count).try_for_each(slice),
-    }
-}
-
-impl Launch<'_> {
-    fn run(&self, items: Range<usize>) -> Result<(), Stop> {
-        self.bus.checkpoint()?;
-        match self.bus.card.begin(items.len() as u64) {
-            Some(Fault::Fail) => return Err(Stop::Failed),
-            Some(Fault::Hang | Fault::Vanish) => return Err(Stop::Hung),
-            None => {}
-        }
-        // An element-wise slice is a launch of its own, and sees nothing that another slice writes.
-        let is_element_wise = self.description.shape == Shape::ElementWise;
-        let mut copies = Few::<(usize, Aside)>::new();
-        let mut inputs = Few::new();
-        let described = self
-            .description
-            .arguments
-            .iter()
-            .filter(|argument| argument.access() == Some(Access::Read));
-        for (port, argument) in self.inputs.iter().zip(described) {
-            let size = argument.element.size();
-            let own = if is_element_wise {
-                port.part(items.start * size..items.end * size)
-            } else {
-                *port
-            };
-            let bytes = own.memory.bytes(own.offset, own.size).ok_or(Stop::Failed)?;
-            // An input that is an output too is read from a copy.
-            if self.outputs.iter().any(|output| output.starts_as(port)) {
-                copies.push((inputs.len(), Aside::from_slice(bytes)));
-                inputs.push(&[][..]);
-            } else {
-                inputs.push(bytes);
+    let (inputs, outputs, scalars) = Default::default();
+    let items = asked.start as usize..asked.end as usize;
+    let mut run = Run { description, function, grid: plan.grid, items, inputs, outputs, scalars };
+    for (argument, operand) in description.arguments.iter().zip(&plan.operands) {
+        match operand {
+            Operand::Value(value) => run.scalars.push(*value),
+            Operand::Bytes { range, access, .. } => {
+                let size = range.end - range.start;
+                let (memory, offset) = bus.reach(range.start, size)?;
+                let whole = memory.span(offset, size as usize).ok_or(Stop::Failed)?;
+                match access {
+                    Access::Read => run.inputs.push(whole),
+                    Access::Write => {
+                        run.outputs.push(whole.part(argument.written_by(&asked, 0..size)))
+                    }
+                }
             }
         }
-        copies.iter().for_each(|(index, copy)| inputs[*index] = copy);
-        let mut outputs = Few::new();
-        for (range, port) in self
-            .description
-            .slice_outputs(items.clone(), self.outputs.iter().map(|it| it.size))
-            .zip(&self.outputs)
-        {
-            let own = port.part(range);
-            outputs.push(own.memory.bytes_mut(own.offset, own.size).ok_or(Stop::Failed)?);
-        }
-        let (grid, items) = match is_element_wise {
-            true => (Grid { width: items.len() as u32, height: 1 }, 0..items.len()),
-            false => (self.grid, items),
-        };
-        (self.cpu)(&Slice { grid, items, inputs: &inputs, scalars: &self.scalars }, &mut outputs);
-        Ok(())
     }
+    // A fault or a pace counts items in order.
+    let settings = &bus.card.settings;
+    let pace = settings.kernel_rate.map(|rate| (Instant::now(), rate));
+    run.try_for_each_slice(settings.fault.is_some() || pace.is_some(), |items| {
+        let done = (items.end - run.items.start) as u64;
+        run_slice(bus, &run, items)?;
+        pace.map_or(Ok(()), |(start, rate)| {
+            bus.work_until(start + time_for(done, rate), done as usize == run.items.len())
+        })
+    })
 }
 
-type Aside = smallvec::SmallVec<[u8; 16]>;
-
-impl Port<'_> {
-    fn part(self, range: Range<usize>) -> Self {
-        Self { offset: self.offset + range.start as u64, size: range.len(), ..self }
+fn run_slice(bus: &Bus, run: &Run, items: Range<usize>) -> Result<(), Stop> {
+    bus.checkpoint()?;
+    let fault = bus.card.begin(items.len() as u64);
+    match fault {
+        Some((Fault::Fail, _)) => return Err(Stop::Failed),
+        Some((Fault::Hang | Fault::Vanish, _)) => return Err(Stop::Hung),
+        _ => run.compute(items.clone()),
     }
-
-    /// The plan allows no other overlap.
-    fn starts_as(&self, other: &Self) -> bool {
-        std::ptr::eq(self.memory, other.memory) && self.offset == other.offset
+    if let Some((_, place)) = fault {
+        let item = items.start + place as usize;
+        run.outputs_of(&(item..item + 1)).take(1).for_each(|output| output[0] ^= 1);
     }
+    bus.note_progress();
+    Ok(())
 }
 
 /// A packet has no buffer sizes, so each pointer stands for the rest of the address space.

@@ -19,7 +19,7 @@ use std::sync::{Arc, Once, OnceLock};
 use std::thread;
 use std::time::Instant;
 
-use super::shared_memory::SharedMemory;
+use crate::cpu::SharedMemory;
 use bitstream_db::Image;
 use card::Card;
 use memmap2::MmapRaw;
@@ -139,9 +139,14 @@ impl VirtualBoard {
         if self.card.settings.wipe && self.loads_under_way.load(SeqCst) > 0 {
             return Err(refuse("an access to memory during a load that wipes it".to_owned()));
         }
-        card::pace(length as u64, self.card.settings.link_rate);
+        let end = self
+            .card
+            .settings
+            .link_rate
+            .map(|rate| Instant::now() + card::time_for(length as u64, rate));
         (address.checked_sub(self.card.settings.memory.start))
             .and_then(|offset| access(&self.card.memory, offset))
+            .map(|()| end.into_iter().for_each(|end| thread::sleep(end - Instant::now())))
             .ok_or_else(|| {
                 refuse(format!("an access to {length} bytes at {address:#x}, outside its memory"))
             })
@@ -228,6 +233,10 @@ impl Board for VirtualBoard {
             has_interrupts: settings.dialect == Dialect::Almacl,
             ..Window::new(addresses.end - addresses.start)
         }])
+    }
+
+    fn blank(&self, region: usize) -> Result<(), BoardError> {
+        self.socket(region).map(|mut socket| socket.clear())
     }
 
     fn stamp(&self, region: usize) -> Result<u128, BoardError> {

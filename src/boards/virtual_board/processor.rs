@@ -9,7 +9,7 @@ use super::bus::{Bus, Stop, load, store};
 use super::datapath;
 use super::image;
 use super::settings::Dialect;
-use crate::boards::pool;
+use crate::cpu::pool;
 use crate::guest;
 use crate::kernels::{Kernel, Shape};
 use crate::sync::thread;

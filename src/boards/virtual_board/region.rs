@@ -7,7 +7,7 @@ use super::bus::{Bus, load, store};
 use super::card::{Card, violation};
 use super::processor::Processor;
 use crate::boards::BoardError;
-use crate::boards::shared_memory::SharedMemory;
+use crate::cpu::SharedMemory;
 use crate::guest;
 use crate::kernels::Kernel;
 use crate::sync::thread::JoinHandle;

@@ -28,6 +28,7 @@ pub(super) enum Fault {
     Fail,
     Hang,
     Vanish,
+    Corrupt,
 }
 
 pub(super) struct Settings {
@@ -69,7 +70,12 @@ impl Settings {
         let modes = [("absolute", true), ("relative", false)];
         let bus_master = options.choice("addressing", &modes)?.unwrap_or(true);
         let data_size = options.size("data-memory", 8 * KIB..=256 * MIB)?;
-        let faults = [("fail", Fault::Fail), ("hang", Fault::Hang), ("vanish", Fault::Vanish)];
+        let faults = [
+            ("fail", Fault::Fail),
+            ("hang", Fault::Hang),
+            ("vanish", Fault::Vanish),
+            ("corrupt", Fault::Corrupt),
+        ];
         Ok(Self {
             regions: options.number("regions", 1..=MAX_REGIONS as u64)?.unwrap_or(1) as usize,
             load_time: options.milliseconds("load-ms")?.unwrap_or_default(),
@@ -126,7 +132,11 @@ impl Settings {
             queue: segment(self.queue()),
             data: segment(self.data()),
             features: if self.bus_master { register::FEATURE_BUS_MASTER } else { 0 }
-                | if self.dialect == Dialect::Almacl { register::FEATURE_SLICES } else { 0 },
+                | if self.dialect == Dialect::Almacl {
+                    register::FEATURE_SLICES | register::FEATURE_PROGRESS
+                } else {
+                    0
+                },
             pointer_size: self.pointer_size,
         }
     }

@@ -153,6 +153,13 @@ impl XdmaBoard {
     }
 
     /// A card that has been removed and has come back is behind new nodes.
+    /// Sets a region's register of the shell, given the first region's. Reading it back pushes the write out.
+    fn set(&self, region: usize, first: u64, value: u32) -> Result<(), BoardError> {
+        let (link, register) = (self.live_link()?, first + region as u64 * self.map.stride);
+        link.bar.write(register, &[value])?;
+        wait_until("the shell takes a command", || Ok(link.bar.status(register)? & 1 == value))
+    }
+
     fn live_link(&self) -> Result<Arc<Link>, BoardError> {
         let link = self.link()?;
         if (Hwicap { bar: &link.bar, base: self.map.hwicap }).is_there() {
@@ -208,12 +215,7 @@ impl Board for XdmaBoard {
             self.listen(&link)?;
         }
         let hwicap = Hwicap { bar: &link.bar, base: self.map.hwicap };
-        // Reading it back also pushes the write out.
-        let set = |first: u64, value| {
-            let register = first + region as u64 * self.map.stride;
-            link.bar.write(register, &[value])?;
-            wait_until("the shell takes a command", || Ok(link.bar.status(register)? & 1 == value))
-        };
+        let set = |first, value| self.set(region, first, value);
 
         // After a failure the region stays fenced off.
         set(self.map.decoupler, 1)?;
@@ -229,6 +231,11 @@ impl Board for XdmaBoard {
         set(self.map.decoupler, 0)?;
         self.map.reset.map_or(Ok(()), |reset| set(reset, 0))?;
         Ok(self.map.windows.loaded(self.has_interrupts))
+    }
+
+    /// A shell holds a decoupled region in reset.
+    fn blank(&self, region: usize) -> Result<(), BoardError> {
+        self.set(region, self.map.decoupler, 1)
     }
 
     fn on_interrupt(&self, handler: InterruptHandler) {

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use super::feeding::{Place, Places};
-use super::{Effort, Floor};
+use super::feeding::Places;
+use super::{Effort, Floor, Place};
 use crate::device::Launch;
 use crate::fabric::catalog::ImageId;
-use crate::fabric::jobs::{Head, LineId};
+use crate::fabric::jobs::Head;
+use crate::fabric::line::LineId;
 use crate::fabric::message::Parcel;
 use crate::fabric::region::Region;
 use crate::fabric::ring::{Offer, Ring};
@@ -27,10 +28,13 @@ impl Floor {
         places: &[Place],
         effort: Effort,
     ) -> Option<Offer> {
-        if head.behind.is_some() || (places.len() == 1 && self.regions.len() == 1) {
+        if head.behind.is_some()
+            || head.is_divided
+            || (places.len() == 1 && self.regions.len() == 1)
+        {
             return None;
         }
-        let (first, launch) = (self.ring(*places.first()?), self.jobs.launch(head.id).0);
+        let (first, launch) = (self.ring(*places.first()?), self.jobs[head.id].launch());
         let (time, items) = (self.time_alone(launch, first)?, launch.plan.grid.items() as u32);
         if self.spare_region(line, head).is_some() {
             self.needs_manager |= effort == Effort::Light;
@@ -47,24 +51,16 @@ impl Floor {
         let share = (places.len() > 1)
             .then(|| items.div_ceil(places.len() as u32).next_multiple_of(GRAIN))?;
 
+        let mut outcome = Offer::NoSlot;
         for (place, start) in places.into_iter().zip((0..items).step_by(share as usize)) {
-            match self.offer_to(
-                place,
-                (head.id, Some(start..items.min(start.saturating_add(share)))),
-                effort,
-            ) {
-                Offer::Taken => {}
-                refusal @ Offer::Refused(_) => return Some(refusal),
-                other if start == 0 => return Some(other),
-                // The first part has pinned its buffers, and an empty ring has room.
-                _ => {
-                    return Some(Offer::Refused(crate::device::Fault::bug(
-                        "a part found no room".to_owned(),
-                    )));
-                }
+            let part = start..items.min(start.saturating_add(share));
+            outcome = self.offer_to(place, (line, head), (part, Duration::ZERO), effort);
+            // What is left then goes as any divided launch does.
+            if !matches!(outcome, Offer::Taken) || self.needs_manager {
+                break;
             }
         }
-        Some(Offer::Taken)
+        Some(outcome)
     }
 
     /// A region that nobody needs, if another copy of a launch's image there would save more time than
@@ -79,7 +75,7 @@ impl Floor {
             self.regions.iter().flat_map(Region::rings).filter(|ring| images.contains(&ring.image))
         };
         let (first, count) = (serving().next()?, serving().count() as u32);
-        let saved = self.time_alone(self.jobs.launch(head.id).0, first)? / (count * (count + 1));
+        let saved = self.time_alone(self.jobs[head.id].launch(), first)? / (count * (count + 1));
         let pays = head.behind.is_none()
             && self.site.board.info().load_keeps_memory
             && saved > 2 * (self.load_time? + LOAD_OVERHEAD);
@@ -87,8 +83,10 @@ impl Floor {
             self.jobs.lines.iter().any(|line| line.pending > 0 && line.images.contains(&image))
         };
         let files = &self.site.catalog.get()?.images()[first.image].bitstream;
-        let mut spare = self.regions.iter().enumerate().filter(|(_, region)| {
-            pays && region.is_idle() && !region.rings().iter().any(|ring| is_needed(ring.image))
+        let mut spare = self.regions.iter().enumerate().filter(|&(index, region)| {
+            pays && self.objection(index, first.image).is_none()
+                && region.is_idle()
+                && !region.rings().iter().any(|ring| is_needed(ring.image))
         });
         spare.find_map(|(index, _)| {
             Some((index, Parcel { image: first.image, bitstream: *files.for_region(index)? }))
@@ -99,8 +97,7 @@ impl Floor {
     fn time_alone(&self, launch: &Launch, ring: &Ring) -> Option<Duration> {
         let items = launch.plan.grid.items();
         let can_split = items >= 2 * u64::from(GRAIN)
-            && ring.can_chain()
-            && ring.reach.accelerator.takes_slices()
+            && ring.takes_parts()
             && launch.kernel.description.splits_freely();
         let speed = can_split
             .then(|| self.site.catalog.get()?.speed(ring.image, &launch.kernel))

@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use super::{Effort, Floor};
-use crate::device::{Fault, FaultKind, Transfer};
+use crate::device::Transfer;
 use crate::fabric::lanes::LANES;
 use crate::fabric::route::{self, Route};
+use crate::fabric::trip::Trip;
 
 /// Copying this much takes less time than waking a lane.
 const SMALL: u64 = 32 << 10;
@@ -18,7 +19,7 @@ impl Floor {
     pub(in crate::fabric) fn start_transfers(&mut self, effort: Effort) {
         for _ in 0..BATCH {
             let Some((_, transfer)) = self.jobs.next_transfer() else { return };
-            if self.travelling >= LANES
+            if self.transferring >= LANES
                 && !matches!(transfer, Transfer::Map { .. } | Transfer::Unmap { .. })
             {
                 return;
@@ -35,7 +36,7 @@ impl Floor {
     /// Returns false if that is the manager's work.
     fn start_next(&mut self, effort: Effort) -> bool {
         let Some((job, transfer)) = self.jobs.next_transfer() else { return true };
-        let ((name, bytes), start) = (route::describe(transfer), Instant::now());
+        let ((name, bytes), start) = (transfer.describe(), Instant::now());
         let outcome = match transfer {
             Transfer::Map { .. } | Transfer::Unmap { .. }
                 if effort == Effort::Light && bytes > SMALL_MAP =>
@@ -66,24 +67,18 @@ impl Floor {
 
     fn set_out(&mut self, mut route: Route, bytes: u64) {
         self.jobs.start_next_transfer();
-        self.travelling += 1;
+        self.transferring += 1;
         if bytes <= SMALL && (self.site.board.mappable().is_some() || !route.touches_board()) {
             route.travel(&*self.site.board);
-            self.arrive(&route);
+            self.end_transfer(&route);
         } else {
-            self.departures.push(route.into());
+            self.departures.push(Trip::Transfer(route).into());
         }
     }
 
-    pub(in crate::fabric) fn arrive(&mut self, route: &Route) {
-        self.travelling -= 1;
-        // Bytes that went to or came from a board which has been lost meanwhile are not the buffer's.
-        let lost_earlier = || Fault::new(FaultKind::BoardLost, "the board was lost meanwhile");
-        let loss = route.touches_board().then(|| {
-            self.audit()
-                .err()
-                .or_else(|| (route.board_losses != self.memory.board_losses).then(lost_earlier))
-        });
+    pub(super) fn end_transfer(&mut self, route: &Route) {
+        self.transferring -= 1;
+        let loss = route.touches_board().then(|| self.loss_since(route.board_losses));
         let outcome = route.arrive(&mut self.memory, loss.flatten());
         self.jobs.end(route.job, outcome);
     }

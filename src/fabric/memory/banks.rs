@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::boards::{Board, BoardError};
-use crate::fabric::free_space::FreeSpace;
+use crate::device::FreeSpace;
 
 pub(super) struct Banks {
     board: Arc<dyn Board>,

@@ -53,29 +53,32 @@ impl Memory {
         effort: Effort,
     ) -> Result<Result<Lease, Obstacle>, Fault> {
         let allocation = &self.allocations[&id];
-        let (size, is_whole) =
-            (allocation.size, count == allocation.size && allocation.host_writers == 0);
-        if allocation.address().is_none() && (is_whole || allocation.saved.is_none()) {
-            let is_quick = is_whole && self.board.allocator().is_none();
-            if effort == Effort::Light && !is_quick && !self.open_banks.is_empty() {
+        let is_whole = count == allocation.size && allocation.host_writers == 0 && !self.is_shared;
+        let may_place = !self.open_banks.is_empty() && !self.keeps_copies;
+        if may_place && allocation.address().is_none() && (is_whole || allocation.saved.is_none()) {
+            if effort == Effort::Light && !(is_whole && self.board.allocator().is_none()) {
                 return Ok(Err(Obstacle::Effort));
             }
-            match !self.open_banks.is_empty() && self.reserve(id, &self.open_banks.clone())? {
+            match self.reserve(id, &self.open_banks.clone())? {
                 true if is_whole => self.give_to_board(id),
                 true => self.fill(id)?,
                 false => {}
             }
         }
-        let allocation = self.allocation(id);
-        let end = match (allocation.address(), &mut allocation.saved) {
-            (Some(address), saved) => {
-                *saved = None;
+        self.lease_where_it_is(id).map(Ok)
+    }
+
+    /// For writing too. What is nowhere yet goes to the host.
+    pub(in crate::fabric) fn lease_where_it_is(&mut self, id: MemoryId) -> Result<Lease, Fault> {
+        let end = match self.allocations[&id].address().filter(|_| !self.keeps_copies) {
+            Some(address) => {
+                self.allocation(id).saved = None;
                 End::Board(address)
             }
-            (None, Some(saved)) => End::Saved(saved.clone()),
-            (None, saved) => End::Saved(saved.insert(HostMemory::zeroed(size)?.into()).clone()),
+            None => End::Saved(self.copy_of(id)?),
         };
-        Ok(Ok(self.lease(id, end, true)))
+        // Where copies are kept, what is written is marked as stale, so no upload need wait.
+        Ok(self.lease(id, end, !self.keeps_copies))
     }
 
     pub(in crate::fabric) fn give_up(&mut self, lease: &Lease) {

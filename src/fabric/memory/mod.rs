@@ -1,6 +1,7 @@
 //! Where each allocation's bytes are: nowhere yet, on the board, saved on the host, or both.
 
 mod banks;
+mod copies;
 mod leases;
 mod placing;
 mod views;
@@ -17,6 +18,7 @@ use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
+use super::site::Site;
 use crate::boards::{Board, BoardError};
 use crate::device::{Fault, FaultKind, HostMemory, MemoryId};
 use crate::trace::{self, Activity};
@@ -28,6 +30,9 @@ pub(super) struct Memory {
     board: Arc<dyn Board>,
     board_number: usize,
     banks: Banks,
+    keeps_copies: bool,
+    /// A slot is cleared even for a command that will write all of it, as that might not.
+    is_shared: bool,
     allocations: FxHashMap<MemoryId, Allocation>,
     /// What is on the board, by when it was listed. A use since then is noticed at the next eviction.
     on_board: BTreeMap<u64, MemoryId>,
@@ -50,6 +55,8 @@ struct Allocation {
     /// Kept beside a filled slot until that is written, so that an input need not be read back.
     saved: Option<Arc<HostMemory>>,
     slot: Option<Slot>,
+    /// Where copies are kept: the bytes of a filled slot that are older than `saved`.
+    stale: RangeSet<u64>,
     /// Bytes that a fault has destroyed. They cannot be read until they have been written again.
     lost: RangeSet<u64>,
     /// Launches and transfers in flight that hold its address.
@@ -78,7 +85,8 @@ pub(super) enum Obstacle {
 }
 
 impl Memory {
-    pub(super) fn new(board: Arc<dyn Board>, board_number: usize) -> Self {
+    pub(super) fn new(site: &Site) -> Self {
+        let (board, board_number) = (site.board.clone(), site.number);
         let (allocations, on_board, open_banks, clock, pins, viewed, has_losses, board_losses) =
             Default::default();
         let banks = Banks::new(board.clone());
@@ -86,6 +94,8 @@ impl Memory {
             board,
             board_number,
             banks,
+            keeps_copies: site.policy.keeps_copies(),
+            is_shared: site.is_shared(),
             allocations,
             on_board,
             clock,
@@ -98,9 +108,9 @@ impl Memory {
     }
 
     pub(super) fn allocate(&mut self, id: MemoryId, size: u64) {
-        let (saved, slot, lost, pins, views, host_writers) = Default::default();
+        let (saved, slot, stale, lost, pins, views, host_writers) = Default::default();
         self.allocations
-            .insert(id, Allocation { size, saved, slot, lost, pins, views, host_writers });
+            .insert(id, Allocation { size, saved, slot, stale, lost, pins, views, host_writers });
     }
 
     pub(super) fn free(&mut self, id: MemoryId) {
@@ -108,6 +118,11 @@ impl Memory {
         if let Some(Allocation { size, views: 1.., .. }) = self.allocations.remove(&id) {
             self.viewed -= size;
         }
+    }
+
+    /// How many allocations there are, and the bytes of those on the board.
+    pub(super) fn census(&self) -> (usize, u64) {
+        (self.allocations.len(), self.on_board.values().map(|id| self.allocations[id].size).sum())
     }
 
     pub(super) fn has_losses(&self) -> bool {
@@ -132,7 +147,7 @@ impl Memory {
 
     pub(super) fn set_intact(&mut self, id: MemoryId, range: Range<u64>, is_intact: bool) {
         self.has_losses |= !is_intact;
-        if self.has_losses {
+        if self.has_losses && !range.is_empty() {
             let lost = &mut self.allocation(id).lost;
             if is_intact { lost.remove(range) } else { lost.insert(range) }
         }

@@ -1,5 +1,6 @@
 //! Bringing allocations onto the board, and making room for them there.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -11,8 +12,9 @@ use crate::kernels::Few;
 /// One of a launch's buffers.
 pub(in crate::fabric) struct Need {
     pub id: MemoryId,
-    /// How many of its bytes the launch writes without reading them. If that is all, none is uploaded.
-    pub overwritten: u64,
+    pub range: Range<u64>,
+    /// The launch writes the range without reading it. If that is all there is, nothing is uploaded.
+    pub is_overwritten: bool,
 }
 
 impl Memory {
@@ -46,7 +48,9 @@ impl Memory {
             is_placed = self.place_all(needs, banks)?;
         }
         for need in needs.iter().filter(|_| is_placed) {
-            if need.overwritten < self.allocations[&need.id].size {
+            if self.keeps_copies {
+                self.refresh(need)?;
+            } else if !self.is_replaced(need) {
                 self.fill(need.id)?;
             }
         }
@@ -69,6 +73,10 @@ impl Memory {
         let allocation = self.allocation(id);
         allocation.saved = None;
         allocation.slot.iter_mut().for_each(|slot| slot.is_filled = true);
+    }
+
+    pub(in crate::fabric) fn is_filled(&self, id: MemoryId) -> bool {
+        self.allocations[&id].address().is_some()
     }
 
     /// Whether an allocation is on the board, but in none of these banks.
@@ -95,12 +103,23 @@ impl Memory {
         for need in needs {
             let allocation = &self.allocations[&need.id];
             let slot = allocation.slot.as_ref().filter(|slot| banks.contains(&slot.bank))?;
-            let is_ready = slot.is_filled
-                || (need.overwritten == allocation.size && allocation.host_writers == 0);
+            let is_ready = match self.keeps_copies {
+                true => {
+                    slot.is_filled
+                        && Some(self.wanted_by(need)).is_some_and(|wanted| {
+                            wanted.is_empty() || !allocation.stale.overlaps(&wanted)
+                        })
+                }
+                false => slot.is_filled || (self.is_replaced(need) && allocation.host_writers == 0),
+            };
             addresses.push(is_ready.then_some(slot.range.start)?);
         }
         needs.iter().for_each(|need| self.pin_one(need.id));
         Some(addresses)
+    }
+
+    fn is_replaced(&self, need: &Need) -> bool {
+        need.is_overwritten && !self.is_shared && need.range == (0..self.allocations[&need.id].size)
     }
 
     /// Returns whether all have a slot.
@@ -125,6 +144,12 @@ impl Memory {
     pub(super) fn reserve(&mut self, id: MemoryId, banks: &[usize]) -> Result<bool, Fault> {
         let Allocation { size, slot: None, .. } = self.allocations[&id] else { return Ok(true) };
         let Some((bank, range)) = self.banks.take(banks, size)? else { return Ok(false) };
+        // An accelerator reaches whole words of the bus, so the rest of the last is cleared too.
+        if self.is_shared && range.start + size < range.end {
+            let rest = vec![0; (range.end - range.start - size) as usize];
+            persist(|| self.board.write_memory(range.start + size, &rest))
+                .inspect_err(|_| self.banks.give_back(range.clone()))?;
+        }
         self.clock += 1;
         self.on_board.insert(self.clock, id);
         self.allocation(id).slot =

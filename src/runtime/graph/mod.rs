@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 use super::event::{EventId, Failure};
 use super::task::{Use, Uses};
 use super::{Context, Error, Event, Queue, Result, Scope, Task};
-use crate::device::{Caller, Command, Outcome, TicketMap, Watcher};
+use crate::device::{Caller, Command, Notice, Outcome, TicketMap, Watcher};
 use crate::sync::MutexGuard;
 
 const DEPENDENCY_FAILED: cl::cl_int = cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
@@ -291,6 +291,8 @@ impl Graph {
             after,
             work,
             is_timed: event.is_timed,
+            priority: queue.priority,
+            share: None,
             watcher: Box::new(Submitted { event, uses }),
         });
         node.follower
@@ -305,6 +307,13 @@ struct Submitted {
 impl Watcher for Submitted {
     fn started(&self) {
         self.event.mark_running();
+    }
+
+    fn hear(&self, notice: Notice) {
+        match notice {
+            Notice::Incident(sentence) => self.event.context.tell(&sentence),
+            Notice::RanOn(place) => self.event.set_ran_on(place),
+        }
     }
 
     fn ended(self: Box<Self>, outcome: Outcome) {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::{Ending, Endings, settle};
-use crate::device::{Caller, Command, Fault, Outcome, Placement, Ticket, Transfer, Watcher, Work};
+use crate::device::{
+    Caller, Command, Fault, Outcome, Placement, Priority, Ticket, Transfer, Watcher, Work,
+};
 use crate::runtime::Buffer;
 use crate::runtime::event::EventId;
 use crate::runtime::residency::Move;
@@ -42,6 +44,8 @@ pub(super) fn gather(usage: &Use, command: EventId) -> Result<bool, Fault> {
                 after: None,
                 work: Work::Transfer(transfer.into()),
                 is_timed: false,
+                priority: Priority::default(),
+                share: None,
                 watcher,
             });
         }

@@ -31,8 +31,8 @@ fn a_load_that_returns_0_is_believed_only_once_the_slot_shows_it() {
 
 #[test]
 fn a_data_port_that_stays_dead_gets_a_reload_of_the_shell() {
-    let lab = lab_with(Twin::new("aws", "requests"));
-    assert_mentions(&lab.run("wedge"), &["does not answer"]);
+    let mut lab = lab_with(Twin::new("aws", "requests"));
+    assert_mentions(&lab.with(crate::support::BARE).run("wedge"), &["does not answer"]);
     assert_eq!(take_notes(&lab), ["load", "load with the shell"]);
 }
 

@@ -62,7 +62,7 @@ fn a_map_is_the_pools_own_memory() {
 #[test]
 fn what_the_machine_lacks_is_named() {
     let mut lab = lab_with(Twin::new("soc", ""));
-    fs::remove_file(lab.path("root/dev/mem")).unwrap();
+    fs::remove_file(lab.with("fallback=never").path("root/dev/mem")).unwrap();
     assert_mentions(
         &lab.run("fails"),
         &["no UIO device has 0x10000 bytes at 0x40000000", "dev/mem"],

@@ -76,7 +76,7 @@ fn buffers_that_outgrow_a_bank_take_turns_and_a_launch_that_does_fails_alone() {
         Xclbin { instances: &[("a:a_1", &[7])], ..Xclbin::of(&Logic::of("", &[ADD]).file) },
         "--kernel pocl.add.i8",
     );
-    assert_mentions(&lab.run(""), &["do not fit on the board together"]);
+    assert_mentions(&lab.with("fallback=never").run(""), &["do not fit on the board together"]);
 }
 
 /// As AFOCL publishes it: 4-byte pointers, windows from 0x40000000, firmware, and IPs named after their

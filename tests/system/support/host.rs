@@ -65,6 +65,10 @@ pub const OUT_OF_ORDER: u64 = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 /// What context callbacks have been told.
 pub static TOLD: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
+pub fn told() -> String {
+    TOLD.lock().unwrap().join("\n")
+}
+
 pub fn size_then_value(
     query: impl Fn(usize, *mut c_void, *mut usize) -> cl_int,
 ) -> Result<Vec<u8>, cl_int> {
@@ -132,10 +136,13 @@ objects! {
 impl Context {
     /// A context with every device.
     pub fn new() -> Self {
+        Self::of(&devices())
+    }
+
+    pub fn of(devices: &[cl_device_id]) -> Self {
         extern "C" fn note(sentence: *const c_char, _: *const c_void, _: usize, _: *mut c_void) {
             TOLD.lock().unwrap().push(cl!(CStr::from_ptr(sentence)).to_str().unwrap().to_owned());
         }
-        let devices = devices();
         Self(
             create!(clCreateContext(
                 null(),
@@ -159,6 +166,16 @@ impl Context {
         Queue(create!(clCreateCommandQueue(self.0, devices()[device], properties)).unwrap())
     }
 
+    /// 1 is high and 4 low, as in cl_khr_priority_hints.
+    pub fn queue_with_priority(&self, priority: u64) -> Result<Queue, cl_int> {
+        create!(clCreateCommandQueueWithProperties(
+            self.0,
+            devices()[0],
+            [0x1096, priority, 0].as_ptr()
+        ))
+        .map(Queue)
+    }
+
     pub fn try_buffer(&self, flags: u64, size: usize, host: *mut u8) -> Result<Buffer, cl_int> {
         create!(clCreateBuffer(self.0, flags, size, host.cast())).map(Buffer)
     }
@@ -172,7 +189,11 @@ impl Context {
     }
 
     pub fn program(&self, names: &str) -> Result<Program, cl_int> {
-        let (devices, names) = (devices(), CString::new(names).unwrap());
+        self.program_for(&devices(), names)
+    }
+
+    pub fn program_for(&self, devices: &[cl_device_id], names: &str) -> Result<Program, cl_int> {
+        let names = CString::new(names).unwrap();
         create!(clCreateProgramWithBuiltInKernels(
             self.0,
             devices.len() as u32,
@@ -353,6 +374,10 @@ impl Queue {
 impl Event {
     pub fn status(&self) -> cl_int {
         number(query!(clGetEventInfo(self.0, CL_EVENT_COMMAND_EXECUTION_STATUS))) as cl_int
+    }
+
+    pub fn ran_on(&self) -> String {
+        text(query!(clGetEventInfo(self.0, 0x4FA0)))
     }
 
     pub fn wait(&self) -> Result<(), cl_int> {

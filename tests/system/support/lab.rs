@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{Seek, read_to_string};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -77,6 +78,12 @@ impl Lab {
         self.set("ALMACL_BOARDS", boards)
     }
 
+    /// Adds options to the last of the boards.
+    pub fn with(&mut self, options: &str) -> &mut Self {
+        let boards = self.variables["ALMACL_BOARDS"].display().to_string();
+        self.boards(&format!("{boards},{options}"))
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -131,11 +138,44 @@ impl Lab {
     }
 
     pub fn start(&self, step: &str) -> Process {
-        let test = thread::current().name().unwrap().to_owned();
-        let mut command = self.command(env::current_exe().unwrap());
-        Process::start(
-            command.args([&test, "--exact", "--nocapture"]).env(IS_PROGRAM, "1").env(STEP, step),
-        )
+        Process::start(&mut self.program(&env::current_exe().unwrap(), step))
+    }
+
+    /// The same as a user who has no account, and who is in this process's group. That takes root or sudo.
+    pub fn start_as(&self, uid: u32, step: &str) -> Process {
+        let (program, library) = (self.path("program"), self.path("libalmacl.so"));
+        if !program.exists() {
+            fs::set_permissions(self.folder.path(), Permissions::from_mode(0o755)).unwrap();
+            fs::copy(env::current_exe().unwrap(), &program)
+                .and_then(|_| fs::copy(driver(), &library))
+                .unwrap();
+        }
+        let mut own = self.program(&program, step);
+        own.env("OCL_ICD_VENDORS", library)
+            .env_remove("ALMACL_TRACE")
+            .env("ALMACL_CONFIG", "/dev/null");
+        let mut command = self.command(if cl!(libc::geteuid()) == 0 { "env" } else { "sudo" });
+        command.args([
+            "setpriv",
+            "--clear-groups",
+            &format!("--reuid={uid}"),
+            &format!("--regid={}", cl!(libc::getegid())),
+            "env",
+            "-i",
+        ]);
+        command.args(
+            own.get_envs().filter_map(|(name, value)| Some([name, value?].join(OsStr::new("=")))),
+        );
+        Process::start(command.arg(program).args(own.get_args()))
+    }
+
+    fn program(&self, file: &Path, step: &str) -> Command {
+        let mut command = self.command(file);
+        command
+            .args([thread::current().name().unwrap(), "--exact", "--nocapture"])
+            .env(IS_PROGRAM, "1")
+            .env(STEP, step);
+        command
     }
 
     /// Runs the test's program, which must pass, and returns its log.
@@ -237,6 +277,10 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        // That of a daemon may explain why a test has failed.
+        if thread::panicking() && self.child.try_wait().is_ok_and(|status| status.is_none()) {
+            eprintln!("a process that was still running said:\n{:.3000}", self.stderr_so_far());
+        }
         self.child.kill().and_then(|()| self.child.wait()).unwrap();
     }
 }

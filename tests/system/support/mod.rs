@@ -1,5 +1,6 @@
 #[macro_use]
 pub mod host;
+pub mod daemon;
 pub mod database;
 pub mod lab;
 pub mod server;
@@ -18,6 +19,9 @@ pub const KINDS_OF_BOARD: [&str; 6] = [
     "virtual,addressing=relative,pointer-size=4,slots=5",
     "virtual,addressing=relative,slots=1,dialect=afocl,pointer-size=8",
 ];
+
+/// Options under which a fault, or a launch that fits no image, is an error.
+pub const BARE: &str = "protect=none,fallback=never";
 
 /// Waits for something that needs no further call to happen. The deadline only ends a hang.
 #[track_caller]

@@ -22,7 +22,7 @@ fn report(outcome: Result<(), BoardError>) -> bool {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn card_open(spec: *const c_char) -> Box<Card> {
-    let _ = almacl::logger().try_init();
+    let _ = almacl::logger(almacl::USUAL_LOG).try_init();
     // SAFETY: it is a string.
     let spec: Spec = unsafe { CStr::from_ptr(spec) }.to_str().unwrap().parse().unwrap();
     let mut options = spec.options();

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::device::ALIGNMENT;
+use super::ALIGNMENT;
 
-pub(super) struct FreeSpace {
+pub(crate) struct FreeSpace {
     capacity: u64,
     /// Each gap's end, by its start. No two touch.
     gaps: BTreeMap<u64, u64>,
@@ -14,7 +14,7 @@ pub(super) struct FreeSpace {
 }
 
 impl FreeSpace {
-    pub(super) fn new(range: Range<u64>) -> Self {
+    pub(crate) fn new(range: Range<u64>) -> Self {
         let aligned = range.start.next_multiple_of(ALIGNMENT)..range.end / ALIGNMENT * ALIGNMENT;
         let capacity = aligned.end.saturating_sub(aligned.start);
         let mut space = Self { capacity, gaps: BTreeMap::new(), by_size: BTreeSet::new() };
@@ -22,12 +22,12 @@ impl FreeSpace {
         space
     }
 
-    pub(super) fn capacity(&self) -> u64 {
+    pub(crate) fn capacity(&self) -> u64 {
         self.capacity
     }
 
     /// An aligned range of at least `size` bytes, from the smallest gap that has room.
-    pub(super) fn take(&mut self, size: u64) -> Option<Range<u64>> {
+    pub(crate) fn take(&mut self, size: u64) -> Option<Range<u64>> {
         let size = size.next_multiple_of(ALIGNMENT);
         let &(_, start) = self.by_size.range((size, 0)..).next()?;
         let end = self.remove_gap(start)?;
@@ -35,7 +35,7 @@ impl FreeSpace {
         Some(start..start + size)
     }
 
-    pub(super) fn give_back(&mut self, Range { mut start, end }: Range<u64>) {
+    pub(crate) fn give_back(&mut self, Range { mut start, end }: Range<u64>) {
         if let Some((&before, _)) =
             self.gaps.range(..start).next_back().filter(|&(_, &end)| end == start)
         {

@@ -1,4 +1,4 @@
-//! Memory that the host and accelerators both reach.
+//! Memory that the host shares with accelerators, or with another process.
 //!
 //! Control words are atomics. Bulk bytes are plain, as in a real board's DRAM: whoever hands a range
 //! to the other side does so through a control word, and leaves it alone until it is handed back.
@@ -14,9 +14,9 @@ use std::{io, slice};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
-use super::pool;
+use super::{HostSpan, pool};
 
-pub(super) struct SharedMemory {
+pub struct SharedMemory {
     map: MmapRaw,
     /// Pages past this were never written, and cost nothing.
     written_end: AtomicUsize,
@@ -29,7 +29,7 @@ impl From<MmapRaw> for SharedMemory {
 }
 
 impl SharedMemory {
-    pub(super) fn zeroed(size: u64) -> io::Result<Self> {
+    pub fn zeroed(size: u64) -> io::Result<Self> {
         let size = usize::try_from(size).map_err(io::Error::other)?;
         let map = MmapOptions::new().len(size).no_reserve_swap().map_anon()?;
         // Streams run quicker through large pages. A kernel without them only says so.
@@ -38,47 +38,47 @@ impl SharedMemory {
     }
 
     /// All of a file, which another process may map too.
-    pub(super) fn of_file(file: &File) -> io::Result<Self> {
+    pub fn of_file(file: &File) -> io::Result<Self> {
         Ok(MmapRaw::map_raw(file)?.into())
     }
 
-    pub(super) fn mapping(&self) -> &MmapRaw {
+    pub fn mapping(&self) -> &MmapRaw {
         &self.map
     }
 
-    pub(super) fn words(&self, offset: u64, count: usize) -> Option<&[AtomicU32]> {
+    pub fn words(&self, offset: u64, count: usize) -> Option<&[AtomicU32]> {
         let range =
             self.within(offset, count.checked_mul(4)?).filter(|_| offset.is_multiple_of(4))?;
         // SAFETY: the range is inside the mapping, which is page-aligned and lives as long as `self`.
         Some(unsafe { slice::from_raw_parts(self.map.as_ptr().add(range.start).cast(), count) })
     }
 
-    pub(super) fn bytes(&self, offset: u64, length: usize) -> Option<&[u8]> {
+    pub fn bytes(&self, offset: u64, length: usize) -> Option<&[u8]> {
         let range = self.within(offset, length)?;
         // SAFETY: the range is inside the mapping, and by the rule above nobody writes it meanwhile.
         Some(unsafe { slice::from_raw_parts(self.map.as_ptr().add(range.start), length) })
     }
 
-    pub(super) fn read(&self, offset: u64, bytes: &mut [u8]) -> Option<()> {
+    pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Option<()> {
         self.bytes(offset, bytes.len()).map(|source| pool::copy(bytes, source))
     }
 
-    #[expect(clippy::mut_from_ref, reason = "the rule above says whose the bytes are")]
-    pub(super) fn bytes_mut(&self, offset: u64, length: usize) -> Option<&mut [u8]> {
+    /// It may be written. The caller keeps `self` meanwhile.
+    pub fn span(&self, offset: u64, length: usize) -> Option<HostSpan> {
         let range = self.within(offset, length)?;
         if self.written_end.load(Relaxed) < range.end {
             self.written_end.fetch_max(range.end, Relaxed);
         }
-        // SAFETY: the range is inside the mapping, and by the rule above it is the caller's alone.
-        Some(unsafe { slice::from_raw_parts_mut(self.map.as_mut_ptr().add(range.start), length) })
+        Some(HostSpan::within(&self.map, offset..range.end as u64))
     }
 
-    pub(super) fn write(&self, offset: u64, bytes: &[u8]) -> Option<()> {
-        self.bytes_mut(offset, bytes.len()).map(|target| pool::copy(target, bytes))
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Option<()> {
+        self.span(offset, bytes.len())
+            .map(|target| pool::copy(target.bytes_mut(0..target.size()), bytes))
     }
 
     /// A byte at a time, for uncached memory, where wider accesses must be aligned.
-    pub(super) fn write_bytes(&self, offset: u64, bytes: &[u8]) -> Option<()> {
+    pub fn write_bytes(&self, offset: u64, bytes: &[u8]) -> Option<()> {
         for (at, &byte) in self.within(offset, bytes.len())?.zip(bytes) {
             // SAFETY: the byte is inside the mapping, and by the rule above it is the caller's alone.
             unsafe { self.map.as_mut_ptr().add(at).write_volatile(byte) };
@@ -87,7 +87,7 @@ impl SharedMemory {
     }
 
     /// Overwrites all that has been written with rubbish. No accelerator may be running.
-    pub(super) fn scramble(&self) {
+    pub fn scramble(&self) {
         // SAFETY: `written_end` is the end of a checked range, and nobody else uses the memory now.
         unsafe { self.map.as_mut_ptr().write_bytes(0xDB, self.written_end.swap(0, Relaxed)) };
     }

@@ -1,0 +1,159 @@
+//! `almacl top` and `almacl abort`.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
+
+use almacl::boards::Spec;
+use almacl::config::Config;
+use almacl::share::status::{BoardStatus, Status};
+use almacl::share::{self, Client, Order};
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use clap::Args;
+
+use crate::text;
+
+const REFRESH: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
+
+#[derive(Args)]
+struct Socket {
+    /// The daemon's socket [default: the configured one, or /run/almacl.sock]
+    #[arg(long, value_name = "PATH")]
+    socket: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Top {
+    #[command(flatten)]
+    daemon: Socket,
+    /// Print once, as is done when the output is no terminal
+    #[arg(long)]
+    once: bool,
+    /// Print JSON, once
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct Abort {
+    #[command(flatten)]
+    daemon: Socket,
+    /// A client, such as 7, or one of its launches, such as 7.120, as `almacl top` shows them
+    #[arg(value_name = "CLIENT[.LAUNCH]", value_parser = parse_target)]
+    target: (u64, Option<u64>),
+}
+
+impl Socket {
+    fn path(self) -> PathBuf {
+        let named = |spec: &Spec| {
+            spec.options().path("socket").ok().flatten().filter(|_| spec.kind == Client::KIND)
+        };
+        let configured = || Config::load().ok()?.boards?.value.iter().find_map(named);
+        self.socket.or_else(configured).unwrap_or_else(share::system_socket)
+    }
+}
+
+fn parse_target(text: &str) -> Result<(u64, Option<u64>)> {
+    let (client, launch) =
+        text.split_once('.').map_or((text, None), |(client, launch)| (client, Some(launch)));
+    Ok((client.parse()?, launch.map(str::parse).transpose()?))
+}
+
+impl Abort {
+    pub fn run(self) -> Result<()> {
+        let (client, launch) = self.target;
+        share::ask(&self.daemon.path(), Order::Abort { client, launch }).context("cannot abort it")
+    }
+}
+
+impl Top {
+    pub fn run(self, out: &mut impl Write) -> Result<()> {
+        let path = self.daemon.path();
+        loop {
+            let status: Status =
+                share::ask(&path, Order::Status).context("cannot ask the daemon")?;
+            if self.json {
+                return Ok(writeln!(out, "{:#}", serde_json::json!(status))?);
+            } else if self.once || !io::stdout().is_terminal() {
+                return Ok(draw(&status, out)?);
+            }
+            let mut screen = Vec::from(CLEAR_SCREEN);
+            draw(&status, &mut screen)?;
+            out.write_all(&screen)?;
+            thread::sleep(REFRESH);
+        }
+    }
+}
+
+fn draw(status: &Status, out: &mut impl Write) -> io::Result<()> {
+    for (index, board) in status.boards.iter().enumerate() {
+        draw_board(index, board, out)?;
+    }
+    let mut rows = vec![
+        ["CLIENT", "USER", "FROM", "BOARD", "QUEUED", "LAUNCHED", "LAUNCH"].map(str::to_owned),
+    ];
+    for client in &status.clients {
+        let first =
+            client.launches.iter().find(|launch| launch.is_running).or(client.launches.first());
+        let launch = first.map_or(String::new(), |launch| {
+            format!(
+                "{}.{} {}{}",
+                client.id,
+                launch.id,
+                launch.kernel,
+                if launch.is_running { "" } else { ", waiting" }
+            )
+        });
+        let [id, board, queued, launched] =
+            [client.id, client.board as u64, client.queued as u64, client.launched]
+                .map(|it| it.to_string());
+        rows.push([id, client.user.clone(), client.peer.clone(), board, queued, launched, launch]);
+    }
+    text::table(&rows, out)
+}
+
+fn draw_board(index: usize, board: &BoardStatus, out: &mut impl Write) -> io::Result<()> {
+    let celsius = board.celsius.map(|celsius| format!(", {celsius:.1} °C")).unwrap_or_default();
+    let watts = board.watts.map(|watts| format!(", {watts:.1} W")).unwrap_or_default();
+    writeln!(out, "Board {index}: {}{celsius}{watts}", board.name)?;
+    let Some(state) = &board.state else { return writeln!(out, "It is too busy to say more.\n") };
+    let incidents = String::from_iter(
+        state
+            .incidents
+            .iter()
+            .filter(|(_, count)| **count > 0)
+            .map(|(kind, count)| format!(", {kind} {count}")),
+    );
+    let lost = if state.is_lost { "LOST, " } else { "" };
+    writeln!(
+        out,
+        "{lost}{} queued, {} ended, {} loads, {} in memory{incidents}\n",
+        state.queued,
+        state.ended,
+        state.loads,
+        ByteSize(state.bytes_on_board)
+    )?;
+    let mut rows = vec![["REGION", "STATE", "IMAGE", "KERNEL", "USER"].map(str::to_owned)];
+    for (index, region) in state.regions.iter().enumerate() {
+        let [image, kernel, user] = [&region.image, &region.kernel, &region.user]
+            .map(|cell| cell.clone().unwrap_or("-".to_owned()));
+        rows.push([index.to_string(), region.state.clone(), image, kernel, user]);
+    }
+    text::table(&rows, out)?;
+    let mut rows = vec![["USER", "WEIGHT", "TIME", "MEMORY"].map(str::to_owned)];
+    for user in &board.users {
+        let memory = format!("{} of {}", ByteSize(user.bytes), ByteSize(user.quota));
+        rows.push([
+            user.name.clone(),
+            user.weight.to_string(),
+            format!("{:.1} s", user.seconds),
+            memory,
+        ]);
+    }
+    writeln!(out)?;
+    text::table(&rows, out)?;
+    writeln!(out)
+}

@@ -1,0 +1,29 @@
+//! What a command's watcher hears beside its start and its end.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Notice {
+    /// One sentence, which has been logged.
+    Incident(String),
+    /// Not given for a command that ran on the board alone.
+    RanOn(RanOn),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RanOn {
+    #[default]
+    Board,
+    Cpu,
+    Both,
+}
+
+impl RanOn {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Board => "board",
+            Self::Cpu => "cpu",
+            Self::Both => "board+cpu",
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Which thread works on a client's ledger. As on a board, whoever calls does, and a listener does when
+//! nobody calls.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+use std::{io, mem};
+
+use parking_lot::Mutex;
+use rustix::event::{EventfdFlags, PollFlags, eventfd};
+
+use super::ledger::{Ledger, Letter};
+use crate::device::{Caller, Fault, FaultKind};
+use crate::guest;
+use crate::share::channel::{Channel, Waking};
+use crate::share::protocol::{self, MAX_BODY};
+
+/// While requests are unanswered the daemon is pinged this often, and given up after this many in vain.
+const PING: Duration = Duration::from_secs(1);
+const PINGS: u32 = 10;
+
+pub(super) struct Link {
+    /// The daemon's address, for messages.
+    name: String,
+    channel: Channel,
+    letters: Mutex<Vec<Letter>>,
+    ledger: Mutex<Ledger>,
+    /// The listener has a timer running, or has been told through `alarm` to start one.
+    is_timing: AtomicBool,
+    alarm: OwnedFd,
+    has_heard: AtomicBool,
+}
+
+impl Link {
+    pub(super) fn new(name: String, channel: Channel, ledger: Ledger) -> io::Result<Self> {
+        let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.try_clone()?;
+        let (letters, is_timing, has_heard) = Default::default();
+        Ok(Self { name, channel, letters, ledger: Mutex::new(ledger), is_timing, alarm, has_heard })
+    }
+
+    pub(super) fn post(&self, letter: Letter) {
+        self.letters.lock().push(letter);
+    }
+
+    /// Returns whether anything has come of it.
+    pub(super) fn advance(&self, caller: Caller) -> bool {
+        // Whoever finds the ledger taken leaves its work, which each thread looks for after it has let go.
+        self.channel.set_armed(caller != Caller::Waits);
+        let mut has_moved = false;
+        while let Some(mut ledger) = self.ledger.try_lock() {
+            has_moved |= self.work(&mut ledger);
+            let is_lost = ledger.loss.is_some();
+            drop(ledger);
+            if self.letters.lock().is_empty()
+                && (is_lost || !(self.channel.is_armed() && self.channel.has_frame()))
+            {
+                break;
+            }
+        }
+        has_moved
+    }
+
+    /// The listener's life, which lasts as long as the session.
+    pub(super) fn listen(&self) {
+        let mut silences = 0;
+        let why = loop {
+            self.channel.set_armed(true);
+            self.work(&mut self.ledger.lock());
+            if !self.letters.lock().is_empty() {
+                continue;
+            }
+            let patience = self.is_timing.load(SeqCst).then_some(PING);
+            match self.channel.sleep(Some((self.alarm.as_fd(), PollFlags::IN)), patience) {
+                Err(why) => break why,
+                Ok(Waking::Woken) => drop(rustix::io::read(&self.alarm, &mut [0; 8])),
+                Ok(Waking::TimedOut) => {
+                    let mut ledger = self.ledger.lock();
+                    silences = if self.has_heard.swap(false, SeqCst) || !ledger.is_waiting() {
+                        0
+                    } else {
+                        silences + 1
+                    };
+                    self.is_timing.store(ledger.is_waiting(), SeqCst);
+                    match silences {
+                        1 => ledger.ping(),
+                        PINGS => {
+                            break format!(
+                                "it has not answered for {} s",
+                                (PINGS * PING).as_secs()
+                            );
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        };
+        let mut ledger = self.ledger.lock();
+        // What it sent last may say more.
+        self.work(&mut ledger);
+        self.lose(&mut ledger, &why);
+        drop(ledger);
+        self.advance(Caller::Driver);
+    }
+
+    pub(super) fn hang_up(&self) {
+        self.channel.hang_up();
+    }
+
+    fn work(&self, ledger: &mut Ledger) -> bool {
+        let mut has_heard = false;
+        let outcome = guest::contain(|| {
+            let (letters, mut room) = (mem::take(&mut *self.letters.lock()), [0; MAX_BODY]);
+            ledger.read(letters);
+            ledger.send(&self.channel)?;
+            while ledger.loss.is_none()
+                && let Some((body, _)) = self.channel.receive(&mut room)?
+            {
+                has_heard = true;
+                ledger.hear(&self.channel, protocol::decode(body)?)?;
+                ledger.send(&self.channel)?;
+            }
+            Ok(())
+        });
+        if let Err(why) = outcome.flatten() {
+            self.lose(ledger, &why);
+        }
+        if has_heard {
+            self.has_heard.store(true, SeqCst);
+        }
+        if ledger.is_waiting() && !self.is_timing.load(SeqCst) && !self.is_timing.swap(true, SeqCst)
+        {
+            let _ = rustix::io::write(&self.alarm, &1_u64.to_ne_bytes());
+        }
+        has_heard
+    }
+
+    fn lose(&self, ledger: &mut Ledger, why: &str) {
+        self.channel.hang_up();
+        ledger.abandon(Fault::new(
+            FaultKind::BoardLost,
+            format!("the session with the daemon at {} is over: {why}", self.name),
+        ));
+    }
+}

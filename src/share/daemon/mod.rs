@@ -1,0 +1,210 @@
+//! The daemon: who may have a session, and the operator's orders.
+
+mod accounts;
+mod checks;
+mod doors;
+mod session;
+mod trial;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use accounts::Account;
+pub use accounts::Terms;
+use parking_lot::Mutex;
+use serde_json::json;
+use session::{Parting, Session};
+pub use trial::Trial;
+
+use super::channel::Channel;
+use super::greeting::Welcome;
+use super::protocol::Serial;
+use super::status::{BoardStatus, Status};
+use crate::device::{Device, Fault};
+use crate::fabric::Fabric;
+use crate::kernels::Kernel;
+
+const MAX_SESSIONS: usize = 1024;
+const MAX_SESSIONS_OF_A_USER: usize = 128;
+
+pub struct Daemon {
+    fabrics: Vec<Arc<Fabric>>,
+    terms: Terms,
+    roll: Mutex<Roll>,
+}
+
+#[derive(Default)]
+struct Roll {
+    /// By board and user.
+    accounts: BTreeMap<(usize, String), Arc<Account>>,
+    sessions: BTreeMap<u64, Arc<Session>>,
+    last_id: u64,
+    cut_off: u64,
+}
+
+/// Who is at the other end of a connection.
+struct Visitor {
+    user: String,
+    peer: String,
+    is_operator: bool,
+}
+
+/// A session that is on the roll until this is dropped.
+struct Admission<'a> {
+    daemon: &'a Daemon,
+    session: Arc<Session>,
+    kernels: Vec<Arc<Kernel>>,
+}
+
+impl Daemon {
+    pub fn start(fabrics: Vec<Fabric>, terms: Terms) -> Result<Arc<Self>, Fault> {
+        for fabric in &fabrics {
+            fabric.isolate_users();
+            fabric.start()?;
+        }
+        Ok(Arc::new(Self {
+            fabrics: fabrics.into_iter().map(Arc::new).collect(),
+            terms,
+            roll: Mutex::default(),
+        }))
+    }
+
+    pub fn fabrics(&self) -> &[Arc<Fabric>] {
+        &self.fabrics
+    }
+
+    pub fn status(&self) -> Status {
+        let roll = self.roll.lock();
+        let (accounts, sessions, clients_cut_off) =
+            (roll.accounts.clone(), roll.sessions.clone(), roll.cut_off);
+        drop(roll);
+        let boards = self.fabrics.iter().enumerate().map(|(index, fabric)| {
+            let (sensors, users) =
+                (fabric.sensors(), accounts.iter().filter(|((board, _), _)| *board == index));
+            let users = users.map(|(_, account)| account.status()).collect();
+            BoardStatus {
+                name: fabric.info().name.clone(),
+                celsius: sensors.celsius,
+                watts: sensors.watts,
+                state: fabric.survey(),
+                users,
+            }
+        });
+        Status {
+            boards: boards.collect(),
+            clients: sessions.values().map(|session| session.status()).collect(),
+            clients_cut_off,
+        }
+    }
+
+    /// Tells every client that the daemon is stopping. Returns whether the boards have fallen idle.
+    pub fn wind_down(&self) -> bool {
+        let sessions = self.roll.lock().sessions.clone();
+        sessions.values().for_each(|session| session.dismiss("it is stopping".to_owned()));
+        self.fabrics.iter().all(|fabric| fabric.survey().is_some_and(|survey| survey.queued == 0))
+    }
+
+    fn describe(&self, board: usize) -> Result<Welcome, String> {
+        let boards = self.fabrics.len();
+        let fabric = self
+            .fabrics
+            .get(board)
+            .ok_or_else(|| format!("the daemon's boards are numbered 0 to {}", boards - 1))?;
+        let kernels = fabric
+            .kernels()
+            .map(|kernels| kernels.iter().map(|kernel| json!(kernel.description)).collect());
+        Ok(Welcome { boards, info: fabric.info().clone(), kernels })
+    }
+
+    fn admit(
+        &self,
+        visitor: &Visitor,
+        board: usize,
+        channel: Channel,
+    ) -> Result<(Admission<'_>, Welcome), String> {
+        let (welcome, fabric) = (self.describe(board)?, &self.fabrics[board]);
+        let kernels = welcome.kernels.iter().flat_map(|_| fabric.kernels()).flatten().collect();
+        let mut roll = self.roll.lock();
+        let own = roll
+            .sessions
+            .values()
+            .filter(|session| session.account.share.user == visitor.user)
+            .count();
+        if own >= MAX_SESSIONS_OF_A_USER || roll.sessions.len() >= MAX_SESSIONS {
+            return Err(format!(
+                "the daemon takes {MAX_SESSIONS_OF_A_USER} clients of a user, and {MAX_SESSIONS} in all"
+            ));
+        }
+        let new = || Arc::new(Account::new(fabric.clone(), &visitor.user, &self.terms));
+        let account =
+            roll.accounts.entry((board, visitor.user.clone())).or_insert_with(new).clone();
+        roll.last_id += 1;
+        let session =
+            Arc::new(Session::new(roll.last_id, visitor.peer.clone(), board, account, channel));
+        roll.sessions.insert(session.id, session.clone());
+        Ok((Admission { daemon: self, session, kernels }, welcome))
+    }
+
+    fn abort(&self, visitor: &Visitor, client: u64, launch: Option<Serial>) -> Result<(), String> {
+        let session = self
+            .roll
+            .lock()
+            .sessions
+            .get(&client)
+            .cloned()
+            .ok_or_else(|| format!("there is no client {client}"))?;
+        let (owner, user) = (&session.account.share.user, &visitor.user);
+        if !visitor.is_operator && owner != user {
+            return Err(format!(
+                "client {client} is {owner}'s; only they, root and the daemon's own user may abort it"
+            ));
+        }
+        match launch {
+            None => session.dismiss(format!("{user} has aborted this client")),
+            Some(_) if session.abort(launch, &format!("{user} has aborted the launch")) => {
+                log::info!("{user} has aborted a launch of client {client} ({owner})")
+            }
+            Some(launch) => return Err(format!("client {client} has no pending launch {launch}")),
+        }
+        Ok(())
+    }
+}
+
+impl Admission<'_> {
+    fn serve(mut self) {
+        let (session, user) = (&self.session, &self.session.account.share.user);
+        log::info!(
+            "client {} ({user}) is {}, on board {}",
+            session.id,
+            session.peer,
+            session.board
+        );
+        let parting = session.run(std::mem::take(&mut self.kernels));
+        let counts = Vec::from_iter(
+            session.launched().iter().map(|(name, count)| format!("{count} of {name}")),
+        );
+        let record = if counts.is_empty() { "nothing".to_owned() } else { counts.join(", ") };
+        match parting {
+            Parting::Left => {
+                log::info!("client {} ({user}) has left, having launched {record}", session.id)
+            }
+            Parting::Dismissed(why) => log::info!(
+                "client {} ({user}) was told that {why}, having launched {record}",
+                session.id
+            ),
+            Parting::CutOff(why) => {
+                self.daemon.roll.lock().cut_off += 1;
+                log::warn!(
+                    "client {} ({user}) is cut off, as {why}, having launched {record}",
+                    session.id
+                );
+            }
+        }
+    }
+}
+
+impl Drop for Admission<'_> {
+    fn drop(&mut self) {
+        self.daemon.roll.lock().sessions.remove(&self.session.id);
+    }
+}
