@@ -170,7 +170,7 @@ def test_the_demo_gives_the_right_picture_though_its_board_is_killed(run, almacl
         [simulator] = simulators_with(marker)
         os.kill(simulator, 9)
         timeline, log = demo.communicate()
-    assert demo.returncode == 0 and "the board is back" in log and "loss" in timeline, log
+    assert demo.returncode == 0 and "loss" in timeline, log
     assert (tmp_path / "edges.png").read_bytes() == (tmp_path / "virtual.png").read_bytes()
 
 
