@@ -24,7 +24,8 @@ test-arm:
 	scripts/test-arm.sh
 
 bench: setup-bench build
-	$(TOOLS)/python benches/runtime.py $(BUILD)
+	PYTHONPATH=tests/python $(TOOLS)/python benches/runtime.py $(BUILD)
+	PYTHONPATH=tests/python $(TOOLS)/python benches/contention.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/database.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/hardware.py $(BUILD)
 

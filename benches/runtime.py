@@ -1,6 +1,6 @@
 """Runs host.c on almacl's virtual board and on every other installed OpenCL driver.
 
-Usage: runtime.py BUILD_FOLDER [WORK]...
+Usage: runtime.py BUILD_FOLDER [WORK|daemon|companion]...
 
 It prints ratios, and draws those against the first other driver in BUILD_FOLDER/runtime.svg.
 """
@@ -10,8 +10,11 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+import daemon
 
 BUILD = Path(sys.argv[1]).resolve()
 HERE = Path(__file__).parent
@@ -20,6 +23,10 @@ OURS = BUILD / "libalmacl.so"
 PEERS = [
     icd for icd in sorted(Path("/etc/OpenCL/vendors").glob("*.icd")) if "almacl" not in icd.name
 ]
+FOLDER = tempfile.TemporaryDirectory()
+DAEMON = f"daemon,socket={FOLDER.name}/almacl.sock"
+# A driver, the boards if it is ours, and the host program's arguments.
+Run = tuple[Path, str, list[str]]
 
 
 @dataclass
@@ -27,8 +34,9 @@ class Work:
     name: str
     title: str
     target: float | None = None
-    # What the target is a share of, if not the peer: the same work with no driver.
+    # What the target is a share of, if not the peer: another work, on the virtual board.
     limit: str | None = None
+    boards: str = "virtual"
     on_one_core: bool = False
     rounds: int = 7
 
@@ -45,14 +53,18 @@ WORKS = [
     Work("canny", "Canny, 4K frame", 1 / 5),
     Work("wordcount", "word count, 32 MiB", 1 / 5),
     Work("tiny", "tiny launch, all on one core", on_one_core=True),
+    Work("tiny", "tiny launch, through the daemon", 1, boards=DAEMON),
+    Work("transfers", "transfers, through the daemon", 1 / 0.8, "transfers", DAEMON, rounds=15),
+    Work("tiny", "tiny launch, on the companion", 1.1, boards="companion", rounds=31),
+    Work("fir", "the FIR, on the companion", 1.02, boards="companion", rounds=15),
 ]
 
 
-def run(driver: Path, *work: str, on_one_core: bool = False) -> tuple[list[float], str]:
+def run(driver: Path, boards: str, work: list[str], on_one_core: bool) -> tuple[list[float], str]:
     """Returns the figures, and a hash of the results."""
     variables = {name: os.environ[name] for name in ["PATH", "HOME"]} | {
         "OCL_ICD_VENDORS": str(driver),
-        "ALMACL_BOARDS": "virtual",
+        "ALMACL_BOARDS": boards,
         "ALMACL_CONFIG": os.devnull,
     }
     pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if on_one_core else []
@@ -61,20 +73,20 @@ def run(driver: Path, *work: str, on_one_core: bool = False) -> tuple[list[float
     return [float(figure) for figure in figures], results
 
 
-def in_turns(
-    *runs: tuple[Path, list[str]], on_one_core: bool = False, count: int = 9
-) -> list[list[float]]:
+def in_turns(*runs: Run, on_one_core: bool = False, count: int = 9) -> list[list[float]]:
     """The median of each figure of each run. A busy moment costs all alike."""
-    rounds = [
-        [run(driver, *work, on_one_core=on_one_core) for driver, work in runs] for _ in range(count)
-    ]
-    for (driver, work), outcome in zip(runs, rounds[0], strict=True):
-        if work == runs[0][1] and outcome[1] != rounds[0][0][1]:
+    rounds = [[run(*each, on_one_core) for each in runs] for _ in range(count)]
+    for (driver, _, work), outcome in zip(runs, rounds[0], strict=True):
+        if work == runs[0][2] and outcome[1] != rounds[0][0][1]:
             sys.exit(f"{driver} and almacl disagree on the results of {work[0]}")
     return [
         [statistics.median(figure) for figure in zip(*(it for it, _ in own), strict=True)]
         for own in zip(*rounds, strict=True)
     ]
+
+
+def virtual(*work: str) -> Run:
+    return OURS, "virtual", list(work)
 
 
 def spell(seconds: float) -> str:
@@ -83,12 +95,11 @@ def spell(seconds: float) -> str:
 
 def compare(work: Work) -> float:
     """Prints a row, and returns the ratio to the first peer."""
-    others = {icd.stem: (icd, [work.name]) for icd in PEERS}
+    others = {icd.stem: (icd, "", [work.name]) for icd in PEERS}
     if work.limit:
-        others["no driver"] = (OURS, [work.limit])
-    [ours], *theirs = in_turns(
-        (OURS, [work.name]), *others.values(), on_one_core=work.on_one_core, count=work.rounds
-    )
+        others["no driver" if work.limit != work.name else "no daemon"] = virtual(work.limit)
+    runs = [(OURS, work.boards, [work.name]), *others.values()]
+    [ours], *theirs = in_turns(*runs, on_one_core=work.on_one_core, count=work.rounds)
     ratios = [ours / time for [time] in theirs]
     row = f"{work.title:32}{spell(ours):>10}"
     for name, [time], ratio in zip(others, theirs, ratios, strict=True):
@@ -101,18 +112,18 @@ def compare(work: Work) -> float:
 
 
 def bounds() -> None:
-    [ring], [lock] = in_turns((OURS, ["plain-ring"]), (OURS, ["plain-lock"]))
+    [ring], [lock] = in_turns(virtual("plain-ring"), virtual("plain-lock"))
     print(f"with no driver: {spell(ring)} for a packet in a ring, {spell(lock)} for a free lock")
 
 
 def idle() -> None:
-    [[switches]] = in_turns((OURS, ["idle"]))
+    [[switches]] = in_turns(virtual("idle"))
     print(f"{switches:.0f} wake-ups in an idle second: {'MISSED' if switches else 'met'}")
 
 
 def growth() -> None:
     for what, counts in [("queued", [100_000, 1_000_000]), ("buffers", [1_000, 10_000])]:
-        figures = in_turns(*((OURS, [what, str(count)]) for count in counts))
+        figures = in_turns(*(virtual(what, str(count)) for count in counts))
         for count, (size, time) in zip(counts, figures, strict=True):
             print(f"{count:>9,} {what:8}{spell(time):>10} a launch, {size:.0f} bytes each")
 
@@ -149,7 +160,11 @@ def main() -> None:
     flags = ["-std=gnu17", "-O3", "-march=native", "-lOpenCL", "-pthread"]
     subprocess.check_call(["cc", HERE / "host.c", "-o", HOST, *flags])
     wanted = sys.argv[2:]
-    ratios = [(work, compare(work)) for work in WORKS if work.name in wanted or not wanted]
+    chosen = [it for it in WORKS if {it.name, it.boards.split(",")[0]} & {*wanted} or not wanted]
+    served = {"ALMACL_BOARDS": "virtual", "ALMACL_CONFIG": os.devnull, "ALMACL_DB": ""}
+    with FOLDER as folder, daemon.running(BUILD / "almacl", Path(folder), **served):
+        measured = [(work, compare(work)) for work in chosen]
+    ratios = [(work, ratio) for work, ratio in measured if work.boards == "virtual"]
     for measure in [bounds, idle, growth]:
         if measure.__name__ in wanted or not wanted:
             measure()

@@ -37,6 +37,7 @@ fi
 if [[ $1 == test ]]; then
   need device-tree-compiler command -v dtc
   need libxrt-dev test -e /usr/include/xrt/xclbin.h
+  need oclgrind test -e /usr/lib/oclgrind/liboclgrind-rt-icd.so
   need tcl command -v tclsh
   need uuid-dev test -e /usr/include/uuid/uuid.h
 fi

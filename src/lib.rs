@@ -8,6 +8,7 @@
 pub mod almaif;
 mod api;
 pub mod boards;
+pub mod companion;
 pub mod config;
 mod cpu;
 pub mod device;

@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 use std::{env, io};
 
+use almacl::companion::VENDORS;
 use almacl::config::{Config, OpenBoards};
 use almacl::device::Device;
 use almacl::fabric::Fabric;
@@ -20,7 +21,6 @@ use serde::Serialize;
 use crate::driver::{self, Boards};
 use crate::{opencl, text};
 
-const VENDORS: &str = "/etc/OpenCL/vendors";
 const EXPIRY_NOTICE: Duration = Duration::from_hours(7 * 24);
 const RENEW: &str = "its publisher renews it by running `almacl db refresh`";
 
@@ -129,6 +129,12 @@ impl Report {
             config.file.as_ref().map_or("no file".to_owned(), |file| file.display().to_string()),
         );
         self.check_cards(&opened, &config);
+        for companion in &opened.companions {
+            self.ok(
+                "companion",
+                format!("{}, of {}", companion.info().name, companion.platform_name()),
+            );
+        }
         let Ok(boards) = Boards::of(opened, &config) else { return };
         if !boards.are_configured {
             let cure = "start programs with `almacl run`, or set ALMACL_BOARDS=virtual";

@@ -6,6 +6,7 @@ use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use almacl::boards::{Spec, discovery};
+use almacl::companion::Companion;
 use almacl::config::{Config, ConfigError, OpenBoards, Setting};
 use almacl::fabric::Fabric;
 use almacl::share::Client;
@@ -52,7 +53,7 @@ impl Boards {
 
     /// The virtual board never stands in for a card that is broken.
     pub fn of(opened: OpenBoards, config: &Config) -> Result<Self, ConfigError> {
-        let OpenBoards { fabrics, shared, left_out } = opened;
+        let OpenBoards { fabrics, shared, left_out, .. } = opened;
         if !fabrics.is_empty() || !shared.is_empty() {
             return Ok(Self { fabrics, shared, are_configured: true });
         } else if !left_out.is_empty() {
@@ -85,8 +86,12 @@ pub fn unused_cards(opened: &OpenBoards) -> Vec<String> {
 
 /// A command whose only OpenCL platform is this driver. A broken configuration is an error here,
 /// where the program would only find no platform.
-pub fn command(program: &OsStr) -> Result<Command> {
-    let (library, mut command) = (library()?, on_boards(program, &Config::load()?)?);
+pub fn command(program: &OsStr, has_companion: bool) -> Result<Command> {
+    let config = Config::load()?;
+    let vendors = config.companion_from.clone().unwrap_or_else(Config::vendors);
+    let (library, mut command) =
+        (library()?, on_boards(program, &Config { companion_from: None, ..config })?);
+    command.env("ALMACL_COMPANION", if has_companion { vendors } else { PathBuf::new() });
     make_only_platform(&mut command, &library);
     Ok(command)
 }
@@ -95,7 +100,15 @@ pub fn command(program: &OsStr) -> Result<Command> {
 pub fn on_boards(program: &OsStr, config: &Config) -> Result<Command> {
     let mut command = Command::new(program);
     if !Boards::of(config.open_boards()?, config)?.are_configured {
-        command.env("ALMACL_BOARDS", DEFAULT_BOARD);
+        let companions = config
+            .boards
+            .iter()
+            .flat_map(|boards| &boards.value)
+            .filter(|spec| spec.kind == Companion::KIND);
+        command.env(
+            "ALMACL_BOARDS",
+            String::from_iter(companions.map(|spec| format!("{spec} "))) + DEFAULT_BOARD,
+        );
     }
     Ok(command)
 }

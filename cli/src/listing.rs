@@ -24,6 +24,9 @@ pub fn boards(as_json: bool, out: &mut impl Write) -> Result<()> {
     let config = Config::load()?;
     let opened = config.open_boards()?;
     let (unused, left_out) = (driver::unused_cards(&opened), opened.left_out.clone());
+    let companions = Vec::from_iter(
+        opened.companions.iter().map(|it| format!("{}, of {}", it.info().name, it.platform_name())),
+    );
     let Boards { fabrics, shared, are_configured } =
         match opened.count() == 0 && !left_out.is_empty() {
             true => Boards { fabrics: Vec::new(), shared: Vec::new(), are_configured: true },
@@ -37,10 +40,11 @@ pub fn boards(as_json: bool, out: &mut impl Write) -> Result<()> {
             board.json["configured"] = are_configured.into();
             board.json
         };
-        let report = json!({ "boards": Vec::from_iter(boards.into_iter().map(row)), "left_out": left_out, "found": unused });
+        let report = json!({ "boards": Vec::from_iter(boards.into_iter().map(row)), "companions": companions, "left_out": left_out, "found": unused });
         return Ok(writeln!(out, "{report:#}")?);
     }
     boards.into_iter().try_for_each(|board| write!(out, "{}", board.text))?;
+    companions.iter().try_for_each(|name| writeln!(out, "Companion: {name}"))?;
     if !are_configured {
         writeln!(out, "No board is configured, so programs see this one only under `almacl run`.")?;
     }

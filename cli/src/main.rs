@@ -28,7 +28,7 @@ use clap::{Args, CommandFactory, Parser};
 
 const VARIABLES: &str = "Settings come from almacl/config.toml in ~/.config or /etc, and over that from the variables \
     ALMACL_BOARDS, ALMACL_DB, ALMACL_DB_KEY, ALMACL_DB_TOKEN, ALMACL_CACHE, ALMACL_CACHE_SIZE, ALMACL_LOCK, \
-    ALMACL_CONFIG, ALMACL_DAEMON_TOKEN, ALMACL_LOG, ALMACL_TRACE and ALMACL_ROOT. configuration.md in the manual describes them.";
+    ALMACL_COMPANION, ALMACL_CONFIG, ALMACL_DAEMON_TOKEN, ALMACL_LOG, ALMACL_TRACE and ALMACL_ROOT. configuration.md in the manual describes them.";
 
 /// Runs OpenCL programs on FPGAs, with ready-made images from a signed database.
 #[derive(Parser)]
@@ -44,6 +44,9 @@ enum Command {
     },
     /// Run a program with almacl as its only OpenCL platform, on the virtual board if none is configured
     Run {
+        /// Leave out the machine's other OpenCL driver, whose devices otherwise come first
+        #[arg(long)]
+        no_companion: bool,
         program: OsString,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
@@ -123,8 +126,8 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
     match command {
         Command::Demo { picture, out: file } => demo::run(picture.as_deref(), &file, out)?,
         Command::DemoClient(job) => job.run(out)?,
-        Command::Run { program, arguments } => {
-            let error = driver::command(&program)?.args(arguments).exec();
+        Command::Run { no_companion, program, arguments } => {
+            let error = driver::command(&program, !no_companion)?.args(arguments).exec();
             eprintln!("almacl: cannot run {}: {error}", program.display());
             // The statuses that a shell gives.
             return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound {

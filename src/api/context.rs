@@ -40,7 +40,7 @@ pub(super) unsafe extern "C" fn create_from_type(
     user_data: *mut c_void,
     errcode_ret: *mut cl::cl_int,
 ) -> Raw {
-    let devices = || Ok(platform::devices_of_type(platform::get()?, device_type)?.to_vec());
+    let devices = || platform::devices_of_type(platform::get()?, device_type);
     // SAFETY: the contract.
     unsafe {
         create("clCreateContextFromType", Raw::default(), errcode_ret, || {

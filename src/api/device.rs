@@ -6,8 +6,8 @@ use opencl_sys as cl;
 
 use super::entry::status;
 use super::info::{self, Answer, boolean, list, named_version, pointer, size, string, uint, ulong};
-use super::platform;
 use super::pointers::Out;
+use super::{companion, platform, recording};
 use crate::device::ALIGNMENT;
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Device, Platform, Result, ensure};
@@ -18,9 +18,10 @@ pub(super) const QUEUE_PROPERTIES: u64 =
     cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE;
 
 /// The last five are about OpenCL C. Every device must list them, with a compiler or without.
-const EXTENSIONS: [&str; 8] = [
+const EXTENSIONS: [&str; 9] = [
     platform::ICD_EXTENSION,
     "cl_almacl_ran_on",
+    recording::EXTENSION,
     "cl_khr_priority_hints",
     "cl_khr_byte_addressable_store",
     "cl_khr_global_int32_base_atomics",
@@ -34,6 +35,9 @@ info::query!(get_info, "clGetDeviceInfo", answer);
 
 fn answer(device: Raw, query: u32) -> Result<Answer> {
     let device = handle::find::<Device>(device)?;
+    if let Some(answer) = device.companion.as_ref().and_then(|own| companion::answer(own, query)) {
+        return Ok(answer);
+    }
     let facts = device.backend.info();
     // A database that cannot be read has been logged, and leaves a device with no kernels.
     let kernel_names = || {
@@ -59,6 +63,10 @@ fn answer(device: Raw, query: u32) -> Result<Answer> {
         cl::CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION => {
             list(kernel_names().map(|name| named_version(&name, FIRST_VERSION)))
         }
+        recording::CAPABILITIES_QUERY if device.companion.is_none() => {
+            ulong(recording::CAPABILITIES)
+        }
+        recording::REQUIRED_PROPERTIES_QUERY if device.companion.is_none() => ulong(0),
         _ => common(query).or_else(|| absent(query)).ok_or_else(|| info::unknown(query))?,
     })
 }
@@ -80,9 +88,12 @@ fn common(query: u32) -> Option<Answer> {
         // The way to say that no conformance has been claimed.
         cl::CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED => string("v0000-01-01-00"),
         cl::CL_DEVICE_EXTENSIONS => string(EXTENSIONS.join(" ")),
-        cl::CL_DEVICE_EXTENSIONS_WITH_VERSION => {
-            list(EXTENSIONS.map(|name| named_version(name, FIRST_VERSION)))
-        }
+        cl::CL_DEVICE_EXTENSIONS_WITH_VERSION => list(EXTENSIONS.map(|name| {
+            named_version(
+                name,
+                if name == recording::EXTENSION { recording::VERSION } else { FIRST_VERSION },
+            )
+        })),
         cl::CL_DEVICE_AVAILABLE
         | cl::CL_DEVICE_ENDIAN_LITTLE
         | cl::CL_DEVICE_PREFERRED_INTEROP_USER_SYNC => boolean(true),

@@ -10,8 +10,8 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 
 use super::refusal::{Absent, refuse, refuse_outright, refuse_to_create};
 use super::{
-    buffer, context, device, enqueue, entry, event, kernel, platform, pointers, program, queue,
-    transfer,
+    buffer, context, device, enqueue, entry, event, kernel, kernel_info, launch, platform,
+    pointers, program, program_info, queue, recording, transfer,
 };
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Buffer, Context, Device, Event, Kernel, Platform, Program, Queue};
@@ -66,7 +66,10 @@ unsafe extern "C" fn extension_address(name: *const c_char) -> *mut c_void {
         b"clIcdGetPlatformIDsKHR" => get_platform_ids as *mut c_void,
         // ocl-icd asks for this one here too.
         b"clGetPlatformInfo" => platform::get_info as *mut c_void,
-        _ => std::ptr::null_mut(),
+        name if name == crate::companion::MARK.to_bytes() => {
+            platform::unload_compiler as *mut c_void
+        }
+        name => recording::address_of(name).unwrap_or_default(),
     }
 }
 
@@ -112,8 +115,6 @@ const SHARING: Absent = Absent("sharing with graphics APIs", cl::CL_INVALID_OPER
 const SUB_DEVICES: Absent = Absent("sub-devices", cl::CL_INVALID_VALUE);
 const SUB_GROUPS: Absent = Absent("sub-groups", cl::CL_INVALID_OPERATION);
 const NATIVE_KERNELS: Absent = Absent("native kernels", cl::CL_INVALID_OPERATION);
-const IL: Absent = Absent("intermediate languages", cl::CL_INVALID_OPERATION);
-const LINKING: Absent = Absent("linking", cl::CL_LINKER_NOT_AVAILABLE);
 const DEVICE_QUEUES: Absent = Absent("queues on the device", cl::CL_INVALID_OPERATION);
 const PROGRAM_DESTRUCTORS: Absent = Absent("program destructors", cl::CL_INVALID_OPERATION);
 const CHANGING_QUEUES: Absent = Absent("changing a queue's properties", cl::CL_INVALID_OPERATION);
@@ -145,15 +146,15 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clReleaseProgram: counting!(release, Program, clReleaseProgram),
     clBuildProgram: Some(program::build),
     clUnloadCompiler: Some(platform::unload_compiler),
-    clGetProgramInfo: Some(program::get_info),
-    clGetProgramBuildInfo: Some(program::get_build_info),
+    clGetProgramInfo: Some(program_info::get_info),
+    clGetProgramBuildInfo: Some(program_info::get_build_info),
     clCreateKernel: Some(kernel::create_by_name),
     clCreateKernelsInProgram: Some(kernel::create_all),
     clRetainKernel: counting!(retain, Kernel, clRetainKernel),
     clReleaseKernel: counting!(release, Kernel, clReleaseKernel),
     clSetKernelArg: Some(kernel::set_argument),
-    clGetKernelInfo: Some(kernel::get_info),
-    clGetKernelWorkGroupInfo: Some(kernel::get_work_group_info),
+    clGetKernelInfo: Some(kernel_info::get_info),
+    clGetKernelWorkGroupInfo: Some(kernel_info::get_work_group_info),
     clWaitForEvents: Some(event::wait_for_events),
     clGetEventInfo: Some(event::get_info),
     clRetainEvent: counting!(retain, Event, clRetainEvent),
@@ -166,8 +167,8 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clEnqueueCopyBuffer: Some(transfer::copy),
     clEnqueueMapBuffer: Some(transfer::map),
     clEnqueueUnmapMemObject: Some(transfer::unmap),
-    clEnqueueNDRangeKernel: Some(kernel::enqueue_range),
-    clEnqueueTask: Some(kernel::enqueue_task),
+    clEnqueueNDRangeKernel: Some(launch::enqueue_range),
+    clEnqueueTask: Some(launch::enqueue_task),
     clEnqueueMarker: Some(enqueue::marker),
     clEnqueueWaitForEvents: Some(enqueue::wait_for_events),
     clEnqueueBarrier: Some(enqueue::barrier),
@@ -187,7 +188,7 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clCreateProgramWithBuiltInKernels: Some(program::create_with_built_ins),
     clCompileProgram: Some(program::compile),
     clUnloadPlatformCompiler: Some(platform::unload_platform_compiler),
-    clGetKernelArgInfo: Some(kernel::get_argument_info),
+    clGetKernelArgInfo: Some(kernel_info::get_argument_info),
     clEnqueueFillBuffer: Some(transfer::fill),
     clEnqueueMigrateMemObjects: Some(transfer::migrate),
     clEnqueueMarkerWithWaitList: Some(enqueue::marker_with_wait_list),
@@ -200,6 +201,10 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clGetDeviceAndHostTimer: Some(device::get_both_timers),
     clGetHostTimer: Some(device::get_host_timer),
     clCreateBufferWithProperties: Some(buffer::create_with_properties),
+    clLinkProgram: Some(program::link),
+    clCreateProgramWithIL: Some(program::create_with_il),
+    clGetKernelSubGroupInfo: Some(kernel_info::get_sub_group_info),
+    clSetProgramSpecializationConstant: Some(program::specialise),
     clSetContextDestructorCallback: Some(context::set_destructor),
 
     clSetCommandQueueProperty: refuse!(clSetCommandQueueProperty(Queue, A, B, C), CHANGING_QUEUES),
@@ -236,7 +241,6 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clCreateEventFromGLsyncKHR: refuse_to_create!(clCreateEventFromGLsyncKHR(Context, A), OPENGL),
     clCreateSubDevices: refuse!(clCreateSubDevices(Device, A, B, C, D), SUB_DEVICES),
     clCreateImage: refuse_to_create!(clCreateImage(Context, A, B, C, D), IMAGES),
-    clLinkProgram: refuse_to_create!(clLinkProgram(Context, A, B, C, D, E, F, G), LINKING),
     clEnqueueFillImage: refuse!(clEnqueueFillImage(Queue, A, B, C, D, E, F, G), IMAGES),
     clCreateFromGLTexture: refuse_to_create!(clCreateFromGLTexture(Context, A, B, C, D), OPENGL),
     clGetDeviceIDsFromD3D11KHR: refuse!(clGetDeviceIDsFromD3D11KHR(Platform, A, B, C, D, E, F), SHARING),
@@ -264,12 +268,9 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clSetKernelArgSVMPointer: refuse!(clSetKernelArgSVMPointer(Kernel, A, B), SVM),
     clSetKernelExecInfo: refuse!(clSetKernelExecInfo(Kernel, A, B, C), SVM),
     clGetKernelSubGroupInfoKHR: refuse!(clGetKernelSubGroupInfoKHR(Kernel, A, B, C, D, E, F, G), SUB_GROUPS),
-    clCreateProgramWithIL: refuse_to_create!(clCreateProgramWithIL(Context, A, B), IL),
     clEnqueueSVMMigrateMem: refuse!(clEnqueueSVMMigrateMem(Queue, A, B, C, D, E, F, G), SVM),
-    clGetKernelSubGroupInfo: refuse!(clGetKernelSubGroupInfo(Kernel, A, B, C, D, E, F, G), SUB_GROUPS),
     clSetDefaultDeviceCommandQueue: refuse!(clSetDefaultDeviceCommandQueue(Context, A, B), DEVICE_QUEUES),
     clSetProgramReleaseCallback: refuse!(clSetProgramReleaseCallback(Program, A, B), PROGRAM_DESTRUCTORS),
-    clSetProgramSpecializationConstant: refuse!(clSetProgramSpecializationConstant(Program, A, B, C), IL),
     clCreateImageWithProperties: refuse_to_create!(clCreateImageWithProperties(Context, A, B, C, D, E), IMAGES),
     clGetKernelSuggestedLocalWorkSize: refuse!(clGetKernelSuggestedLocalWorkSize(Queue, A, B, C, D, E), SUGGESTED_SIZES),
 };

@@ -55,9 +55,18 @@ impl Submission<'_> {
         command_type: cl::cl_command_type,
         task: impl FnOnce(&Queue) -> Result<Task>,
     ) -> Result<()> {
+        let scope = self.scope;
+        self.submit_by(|queue, awaited| {
+            Ok(queue.enqueue(command_type, task(queue)?, awaited, scope))
+        })
+    }
+
+    pub(super) fn submit_by(
+        self,
+        enqueue: impl FnOnce(&Arc<Queue>, &[Arc<Event>]) -> Result<Arc<Event>>,
+    ) -> Result<()> {
         let queue = handle::find::<Queue>(self.queue)?;
-        let awaited = self.awaited(&queue)?;
-        let event = queue.enqueue(command_type, task(&queue)?, &awaited, self.scope);
+        let event = enqueue(&queue, &self.awaited(&queue)?)?;
         if self.is_blocking {
             event.wait()?;
         }

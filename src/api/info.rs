@@ -10,7 +10,7 @@ use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{Error, Result, ensure};
 
 /// A value as the bytes that the application gets.
-pub(super) struct Answer(Vec<u8>);
+pub(super) struct Answer(pub Vec<u8>);
 
 pub(super) fn uint(value: u32) -> Answer {
     Answer(value.to_ne_bytes().into())

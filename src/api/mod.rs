@@ -8,6 +8,7 @@
 #![expect(unsafe_code)]
 
 mod buffer;
+mod companion;
 mod context;
 mod device;
 mod dispatch;
@@ -16,11 +17,15 @@ mod entry;
 mod event;
 mod info;
 mod kernel;
+mod kernel_info;
+mod launch;
 mod platform;
 mod pointers;
 mod process;
 mod program;
+mod program_info;
 mod queue;
+mod recording;
 mod refusal;
 mod transfer;
 

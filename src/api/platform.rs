@@ -55,9 +55,12 @@ pub(super) unsafe extern "C" fn get_ids(
 info::query!(get_info, "clGetPlatformInfo", answer);
 
 fn answer(platform: Raw, query: u32) -> Result<Answer> {
-    find(platform)?;
+    let platform = find(platform)?;
     Ok(match query {
-        cl::CL_PLATFORM_PROFILE => string(PROFILE),
+        cl::CL_PLATFORM_PROFILE => match &platform.devices[0].companion {
+            Some(companion) => Answer(companion.query(cl::CL_DEVICE_PROFILE)?),
+            None => string(PROFILE),
+        },
         cl::CL_PLATFORM_VERSION => string(VERSION),
         cl::CL_PLATFORM_NUMERIC_VERSION => uint(NUMERIC_VERSION),
         cl::CL_PLATFORM_NAME | cl::CL_PLATFORM_VENDOR => string(VENDOR),
@@ -92,20 +95,25 @@ pub(super) unsafe extern "C" fn get_device_ids(
 pub(super) fn devices_of_type(
     platform: &Platform,
     wanted: cl::cl_device_type,
-) -> Result<&[Arc<Device>]> {
+) -> Result<Vec<Arc<Device>>> {
     let is_valid =
         wanted == cl::CL_DEVICE_TYPE_ALL || (1..cl::CL_DEVICE_TYPE_CUSTOM << 1).contains(&wanted);
     ensure!(is_valid, cl::CL_INVALID_DEVICE_TYPE, "{wanted:#x} is not a device type");
-    if wanted & cl::CL_DEVICE_TYPE_CUSTOM != 0 {
-        Ok(&platform.devices)
-    } else if wanted & cl::CL_DEVICE_TYPE_DEFAULT != 0 {
-        Ok(&platform.devices[..1])
-    } else {
-        Err(Error::quiet(
+    let is_wanted = |&(index, device): &(usize, &Arc<Device>)| {
+        let own = device.companion.as_ref().map_or(cl::CL_DEVICE_TYPE_CUSTOM, |own| {
+            own.number(cl::CL_DEVICE_TYPE) & !cl::CL_DEVICE_TYPE_DEFAULT
+        });
+        wanted & (own | if index == 0 { cl::CL_DEVICE_TYPE_DEFAULT } else { 0 }) != 0
+    };
+    let found = Vec::from_iter(
+        platform.devices.iter().enumerate().filter(is_wanted).map(|(_, device)| device.clone()),
+    );
+    Some(found).filter(|found| !found.is_empty()).ok_or_else(|| {
+        Error::quiet(
             cl::CL_DEVICE_NOT_FOUND,
-            "every device is of the type CL_DEVICE_TYPE_CUSTOM",
-        ))
-    }
+            "no device is of that type; boards are of CL_DEVICE_TYPE_CUSTOM",
+        )
+    })
 }
 
 pub(super) extern "C" fn unload_compiler() -> cl::cl_int {

@@ -5,10 +5,9 @@ use opencl_sys as cl;
 
 use super::context::ObjectCallback;
 use super::entry::{create, status};
-use super::info::{self, Reply, boolean, int, list, size, string, uint};
 use super::pointers::{self, Out, check_user_data, objects, required};
-use crate::runtime::handle::{self, Object, Raw};
-use crate::runtime::{Context, Error, Program, Result, ensure};
+use crate::runtime::handle::{self, Raw};
+use crate::runtime::{Context, Device, Error, Origin, Program, Result, ensure};
 
 pub(super) unsafe extern "C" fn create_with_built_ins(
     context: Raw,
@@ -51,7 +50,25 @@ pub(super) unsafe extern "C" fn create_with_source(
                 };
                 source.extend_from_slice(required(bytes, "a string of the source")?);
             }
-            Ok(handle::give(Program::with_source(context, source)))
+            Program::with_source(context, source).map(handle::give)
+        })
+    }
+}
+
+pub(super) unsafe extern "C" fn create_with_il(
+    context: Raw,
+    il: *const c_void,
+    length: usize,
+    errcode_ret: *mut cl::cl_int,
+) -> Raw {
+    // SAFETY: the contract.
+    unsafe {
+        create("clCreateProgramWithIL", context, errcode_ret, || {
+            Program::with_il(
+                handle::find(context)?,
+                pointers::array(il.cast(), length).unwrap_or_default(),
+            )
+            .map(handle::give)
         })
     }
 }
@@ -68,18 +85,79 @@ pub(super) unsafe extern "C" fn create_with_binary(
     // SAFETY: the contract.
     unsafe {
         create("clCreateProgramWithBinary", context, errcode_ret, || {
-            let context = handle::find::<Context>(context)?;
-            let devices = objects(pointers::array(devices, count as usize))?;
-            devices.iter().try_for_each(|device| context.index_of(device).map(drop))?;
-            ensure!(
-                !lengths.is_null() && !binaries.is_null(),
-                cl::CL_INVALID_VALUE,
-                "there are no binaries"
+            let (context, count) = (handle::find::<Context>(context)?, count as usize);
+            let devices = objects(pointers::array(devices, count))?;
+            let (lengths, starts) = (
+                required(pointers::array(lengths, count), "the list of lengths")?,
+                required(pointers::array(binaries, count), "the list of binaries")?,
             );
-            Out::new(statuses).set_all(devices.iter().map(|_| cl::CL_INVALID_BINARY));
-            let why = "bitstreams come only from a database; use clCreateProgramWithBuiltInKernels";
-            Err(Error::new(cl::CL_INVALID_BINARY, why))
+            let binaries = Vec::from_iter(
+                starts
+                    .iter()
+                    .zip(lengths)
+                    .map(|(&start, &length)| pointers::array(start, length).unwrap_or_default()),
+            );
+            let program = Program::with_binaries(context, devices, &binaries);
+            Out::new(statuses).set_all(vec![
+                program.as_ref().map_or_else(
+                    |error| error.code,
+                    |_| cl::CL_SUCCESS
+                );
+                count
+            ]);
+            program.map(handle::give)
         })
+    }
+}
+
+/// What building, compiling and linking are all given.
+struct Order<'a> {
+    devices: Option<Vec<Arc<Device>>>,
+    options: &'a CStr,
+    callback: ObjectCallback,
+    user_data: *mut c_void,
+}
+
+impl Order<'_> {
+    /// # Safety
+    /// The arguments are as `clBuildProgram` requires.
+    unsafe fn new(
+        count: cl::cl_uint,
+        devices: *const Raw,
+        options: *const c_char,
+        callback: ObjectCallback,
+        user_data: *mut c_void,
+    ) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let (listed, options) = unsafe {
+            (pointers::array(devices, count as usize), pointers::text(options).unwrap_or_default())
+        };
+        let devices = (listed.is_some() || count > 0).then(|| objects(listed)).transpose()?;
+        check_user_data(callback.is_some(), user_data).map(|()| Self {
+            devices,
+            options,
+            callback,
+            user_data,
+        })
+    }
+
+    fn build(
+        &self,
+        program: &Arc<Program>,
+        headers: Option<&[(Arc<Program>, &CStr)]>,
+    ) -> Result<()> {
+        let outcome =
+            program.build(self.devices.as_ref().unwrap_or(&program.devices), self.options, headers);
+        self.tell(program);
+        outcome
+    }
+
+    /// A program that waits for its callback must get it even if the build has failed.
+    fn tell(&self, program: &Arc<Program>) {
+        if let Some(callback) = self.callback {
+            // SAFETY: the promise made to `new`.
+            unsafe { callback(handle::of(program), self.user_data) };
+        }
     }
 }
 
@@ -91,9 +169,10 @@ pub(super) unsafe extern "C" fn build(
     callback: ObjectCallback,
     user_data: *mut c_void,
 ) -> cl::cl_int {
-    // SAFETY: the contract.
-    status("clBuildProgram", program, || unsafe {
-        run_build(&handle::find(program)?, count, devices, options, callback, user_data)
+    status("clBuildProgram", program, || {
+        let program = handle::find(program)?;
+        // SAFETY: the contract.
+        unsafe { Order::new(count, devices, options, callback, user_data) }?.build(&program, None)
     })
 }
 
@@ -102,100 +181,100 @@ pub(super) unsafe extern "C" fn compile(
     count: cl::cl_uint,
     devices: *const Raw,
     options: *const c_char,
-    _header_count: cl::cl_uint,
-    _headers: *const Raw,
-    _header_names: *mut *const c_char,
+    header_count: cl::cl_uint,
+    headers: *const Raw,
+    header_names: *mut *const c_char,
     callback: ObjectCallback,
     user_data: *mut c_void,
 ) -> cl::cl_int {
-    status("clCompileProgram", program, || {
+    // SAFETY: the contract.
+    status("clCompileProgram", program, || unsafe {
         let program = handle::find::<Program>(program)?;
-        ensure!(program.source.is_some(), cl::CL_INVALID_OPERATION, "the program has no source");
-        // SAFETY: the contract.
-        unsafe { run_build(&program, count, devices, options, callback, user_data) }
+        ensure!(
+            matches!(program.origin, Origin::Source(_) | Origin::Il(_)),
+            cl::CL_INVALID_OPERATION,
+            "the program has no source"
+        );
+        let lists = pointers::array(headers, header_count as usize)
+            .zip(pointers::array(header_names, header_count as usize));
+        let is_consistent = if header_count == 0 {
+            headers.is_null() && header_names.is_null()
+        } else {
+            lists.is_some()
+        };
+        ensure!(
+            is_consistent,
+            cl::CL_INVALID_VALUE,
+            "the lists of headers must be null exactly when their count is 0"
+        );
+        let header = |(&raw, &name): (&Raw, _)| {
+            Ok((handle::find(raw)?, required(pointers::text(name), "a header's name")?))
+        };
+        let headers = lists
+            .into_iter()
+            .flat_map(|(programs, names)| programs.iter().zip(names))
+            .map(header)
+            .collect::<Result<Vec<_>>>()?;
+        Order::new(count, devices, options, callback, user_data)?.build(&program, Some(&headers))
     })
 }
 
-/// # Safety
-/// The arguments are as `clBuildProgram` requires.
-unsafe fn run_build(
-    program: &Arc<Program>,
+pub(super) unsafe extern "C" fn link(
+    context: Raw,
     count: cl::cl_uint,
     devices: *const Raw,
     options: *const c_char,
+    part_count: cl::cl_uint,
+    parts: *const Raw,
     callback: ObjectCallback,
     user_data: *mut c_void,
-) -> Result<()> {
-    // SAFETY: the caller's promise.
-    let (listed, options) =
-        unsafe { (pointers::array(devices, count as usize), pointers::text(options)) };
-    let devices =
-        if listed.is_none() && count == 0 { program.devices.clone() } else { objects(listed)? };
-    check_user_data(callback.is_some(), user_data)?;
-    let outcome = program.build(&devices, options.unwrap_or_default().to_bytes());
-    // A program that waits for its callback must get it even if the build has failed.
-    if let Some(callback) = callback {
-        // SAFETY: the caller's promise.
-        unsafe { callback(handle::of(program), user_data) };
+    errcode_ret: *mut cl::cl_int,
+) -> Raw {
+    // A link that fails gives both an error and a program.
+    let mut linked = Raw::default();
+    // SAFETY: the contract.
+    unsafe {
+        create("clLinkProgram", context, errcode_ret, || {
+            let (context, order) = (
+                handle::find::<Context>(context)?,
+                Order::new(count, devices, options, callback, user_data)?,
+            );
+            let devices = order.devices.clone().unwrap_or_else(|| context.devices.clone());
+            let has_linker = devices.iter().any(|device| device.companion.is_some());
+            let parts = if has_linker {
+                objects(pointers::array(parts, part_count as usize))?
+            } else {
+                Vec::new()
+            };
+            let (program, outcome) = Program::link(context, devices, &parts, order.options)?;
+            linked = handle::give(program.clone());
+            order.tell(&program);
+            outcome.map(|()| linked)
+        });
     }
-    outcome
+    linked
 }
 
-pub(super) unsafe extern "C" fn get_info(
+pub(super) unsafe extern "C" fn specialise(
     program: Raw,
-    query: u32,
-    room: usize,
-    value: *mut c_void,
-    size_ret: *mut usize,
+    id: cl::cl_uint,
+    size: usize,
+    value: *const c_void,
 ) -> cl::cl_int {
-    // SAFETY: the contract.
-    let reply = unsafe { Reply::new(room, value, size_ret) };
-    status("clGetProgramInfo", program, || {
+    status("clSetProgramSpecializationConstant", program, || {
         let program = handle::find::<Program>(program)?;
-        let answer = match query {
-            cl::CL_PROGRAM_REFERENCE_COUNT => uint(program.handle().references()),
-            cl::CL_PROGRAM_CONTEXT => info::object(&program.context),
-            cl::CL_PROGRAM_NUM_DEVICES => uint(program.devices.len() as u32),
-            cl::CL_PROGRAM_DEVICES => list(program.devices.iter().map(info::object)),
-            cl::CL_PROGRAM_SOURCE => string(program.source.as_deref().unwrap_or_default()),
-            cl::CL_PROGRAM_IL => list([]),
-            cl::CL_PROGRAM_BINARY_SIZES => list(program.devices.iter().map(|_| size(0))),
-            // The value is the application's own pointers, with nothing to be copied to them.
-            cl::CL_PROGRAM_BINARIES => {
-                return reply.send_size(program.devices.len() * size_of::<Raw>());
-            }
-            cl::CL_PROGRAM_NUM_KERNELS => size(program.kernel_names()?.len()),
-            cl::CL_PROGRAM_KERNEL_NAMES => string(program.kernel_names()?.join(";")),
-            cl::CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT
-            | cl::CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT => boolean(false),
-            _ => return Err(info::unknown(query)),
-        };
-        reply.send(answer)
-    })
-}
-
-pub(super) unsafe extern "C" fn get_build_info(
-    program: Raw,
-    device: Raw,
-    query: u32,
-    room: usize,
-    value: *mut c_void,
-    size_ret: *mut usize,
-) -> cl::cl_int {
-    // SAFETY: the contract.
-    let reply = unsafe { Reply::new(room, value, size_ret) };
-    status("clGetProgramBuildInfo", program, || {
-        let build = handle::find::<Program>(program)?.last_build(&handle::find(device)?)?;
-        reply.send(match query {
-            cl::CL_PROGRAM_BUILD_STATUS => int(build.status),
-            cl::CL_PROGRAM_BUILD_OPTIONS => string(build.options),
-            cl::CL_PROGRAM_BUILD_LOG => string(build.log),
-            cl::CL_PROGRAM_BINARY_TYPE if build.status == cl::CL_BUILD_SUCCESS => {
-                uint(cl::CL_PROGRAM_BINARY_TYPE_EXECUTABLE)
-            }
-            cl::CL_PROGRAM_BINARY_TYPE => uint(cl::CL_PROGRAM_BINARY_TYPE_NONE),
-            cl::CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE => size(0),
-            _ => return Err(info::unknown(query)),
-        })
+        if !matches!(program.origin, Origin::Il(_)) {
+            let takes_il =
+                |device: &Arc<Device>| device.companion.as_ref().is_some_and(|own| own.takes_il());
+            let code = if program.devices.iter().any(takes_il) {
+                cl::CL_INVALID_PROGRAM
+            } else {
+                cl::CL_INVALID_OPERATION
+            };
+            return Err(Error::new(code, "the program is not in an intermediate language"));
+        }
+        // SAFETY: the contract.
+        let value = required(unsafe { pointers::array(value.cast(), size) }, "the value")?;
+        Ok(program.copies.iter().flatten().try_for_each(|own| own.specialise(id, value))?)
     })
 }

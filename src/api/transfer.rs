@@ -12,7 +12,7 @@ use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Block, Buffer, Error, Queue, Result, Task, ensure};
 
 /// Where a transfer's bytes lie at each of its ends, and how many there are.
-struct Shape {
+pub(super) struct Shape {
     from: Placement,
     to: Placement,
     extent: Extent,
@@ -22,7 +22,7 @@ struct Shape {
 type Corner = (*const usize, usize, usize);
 
 impl Shape {
-    fn linear(from: usize, to: usize, size: usize) -> Self {
+    pub(super) fn linear(from: usize, to: usize, size: usize) -> Self {
         Self {
             from: Placement::at(from as u64),
             to: Placement::at(to as u64),
@@ -67,7 +67,7 @@ impl Shape {
         )
     }
 
-    fn copy(self, queue: &Queue, source: Raw, target: Raw) -> Result<Task> {
+    pub(super) fn copy(self, queue: &Queue, source: Raw, target: Raw) -> Result<Task> {
         let from = Block { buffer: handle::find(source)?, placement: self.from };
         Task::copy(
             queue,
@@ -261,19 +261,28 @@ pub(super) unsafe extern "C" fn copy_rect(
         Submission::new(queue, wait_count, wait_list, event).call(
             "clEnqueueCopyBufferRect",
             cl::CL_COMMAND_COPY_BUFFER_RECT,
-            |queue| {
-                let shape @ Shape { from, to, .. } = Shape::rectangle(from, to, region)?;
-                let shares_a_pitch =
-                    from.row_pitch == to.row_pitch || from.slice_pitch == to.slice_pitch;
-                ensure!(
-                    source != target || shares_a_pitch,
-                    cl::CL_INVALID_VALUE,
-                    "within one buffer, the two pitches cannot both differ"
-                );
-                shape.copy(queue, source, target)
-            },
+            |queue| rectangle_copy(queue, (source, from), (target, to), region),
         )
     }
+}
+
+/// # Safety
+/// Each origin, and `region`, is null or points at three values.
+pub(super) unsafe fn rectangle_copy(
+    queue: &Queue,
+    (source, from): (Raw, Corner),
+    (target, to): (Raw, Corner),
+    region: *const usize,
+) -> Result<Task> {
+    // SAFETY: the caller's promise.
+    let shape @ Shape { from, to, .. } = unsafe { Shape::rectangle(from, to, region) }?;
+    let shares_a_pitch = from.row_pitch == to.row_pitch || from.slice_pitch == to.slice_pitch;
+    ensure!(
+        source != target || shares_a_pitch,
+        cl::CL_INVALID_VALUE,
+        "within one buffer, the two pitches cannot both differ"
+    );
+    shape.copy(queue, source, target)
 }
 
 pub(super) unsafe extern "C" fn fill(
@@ -292,20 +301,31 @@ pub(super) unsafe extern "C" fn fill(
         Submission::new(queue, wait_count, wait_list, event).call(
             "clEnqueueFillBuffer",
             cl::CL_COMMAND_FILL_BUFFER,
-            |queue| {
-                let buffer = handle::find(buffer)?;
-                let is_valid = pattern_size.is_power_of_two() && pattern_size <= 128;
-                ensure!(
-                    is_valid,
-                    cl::CL_INVALID_VALUE,
-                    "a pattern's size is a power of two up to 128, not {pattern_size}"
-                );
-                let pattern =
-                    required(pointers::array(pattern.cast(), pattern_size), "the pattern")?;
-                Task::fill(queue, buffer, offset as u64, size as u64, pattern)
-            },
+            |queue| filling(queue, buffer, (pattern, pattern_size), offset, size),
         )
     }
+}
+
+/// # Safety
+/// `pattern` is null or has `pattern_size` bytes.
+pub(super) unsafe fn filling(
+    queue: &Queue,
+    buffer: Raw,
+    (pattern, pattern_size): (*const c_void, usize),
+    offset: usize,
+    size: usize,
+) -> Result<Task> {
+    let (buffer, is_valid) =
+        (handle::find(buffer)?, pattern_size.is_power_of_two() && pattern_size <= 128);
+    ensure!(
+        is_valid,
+        cl::CL_INVALID_VALUE,
+        "a pattern's size is a power of two up to 128, not {pattern_size}"
+    );
+    // SAFETY: the caller's promise.
+    let pattern =
+        required(unsafe { pointers::array(pattern.cast(), pattern_size) }, "the pattern")?;
+    Task::fill(queue, buffer, offset as u64, size as u64, pattern)
 }
 
 pub(super) unsafe extern "C" fn map(

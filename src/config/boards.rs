@@ -1,9 +1,11 @@
 //! From the list of boards that the user names to those that are there.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::boards::{Spec, SpecError, discovery};
+use crate::companion::Companion;
 use crate::device::Device;
 use crate::fabric::Fabric;
 use crate::library::Library;
@@ -17,12 +19,18 @@ pub struct OpenBoards {
     pub fabrics: Vec<Fabric>,
     /// Those of daemons.
     pub shared: Vec<Client>,
+    /// They are no boards, and have no numbers.
+    pub companions: Vec<Companion>,
     /// A sentence for each board that is absent or broken.
     pub left_out: Vec<String>,
 }
 
 impl OpenBoards {
-    pub(super) fn open(specs: &[Spec], library: &Arc<Library>) -> Result<Self, String> {
+    pub(super) fn open(
+        specs: &[Spec],
+        library: &Arc<Library>,
+        vendors: &Path,
+    ) -> Result<Self, String> {
         let mut boards = Self::default();
         for spec in specs {
             let mut named = vec![spec.clone()];
@@ -35,7 +43,7 @@ impl OpenBoards {
                     })
                     .collect();
             }
-            named.iter().try_for_each(|spec| boards.add(spec, library))?;
+            named.iter().try_for_each(|spec| boards.add(spec, library, vendors))?;
         }
         Ok(boards)
     }
@@ -48,18 +56,21 @@ impl OpenBoards {
         self.fabrics.len() + self.shared.len()
     }
 
-    /// In the order in which they were named.
-    pub fn into_devices(self) -> Vec<Box<dyn Device>> {
+    /// The boards are in the order in which they were named.
+    pub fn into_devices(self) -> (Vec<Companion>, Vec<Arc<dyn Device>>) {
         let fabrics =
-            self.fabrics.into_iter().map(|it| (it.number(), Box::new(it) as Box<dyn Device>));
-        let shared = self.shared.into_iter().map(|it| (it.number(), Box::new(it) as _));
-        BTreeMap::from_iter(fabrics.chain(shared)).into_values().collect()
+            self.fabrics.into_iter().map(|it| (it.number(), Arc::new(it) as Arc<dyn Device>));
+        let shared = self.shared.into_iter().map(|it| (it.number(), Arc::new(it) as _));
+        (self.companions, BTreeMap::from_iter(fabrics.chain(shared)).into_values().collect())
     }
 
-    fn add(&mut self, spec: &Spec, library: &Arc<Library>) -> Result<(), String> {
+    fn add(&mut self, spec: &Spec, library: &Arc<Library>, vendors: &Path) -> Result<(), String> {
         let opened = match spec.kind.as_str() {
             Client::KIND => {
                 Client::open(spec, self.count()).map(|clients| self.shared.extend(clients))
+            }
+            Companion::KIND => {
+                Companion::open(spec, vendors).map(|devices| self.companions.extend(devices))
             }
             _ => Fabric::open(spec, self.count(), library).and_then(|fabric| {
                 if fabric.card().is_some_and(|card| self.has(card)) {
@@ -70,7 +81,7 @@ impl OpenBoards {
             }),
         };
         match opened {
-            Ok(()) if self.count() > MAX_BOARDS => {
+            Ok(()) if self.count() + self.companions.len() > MAX_BOARDS => {
                 return Err(format!("there can be at most {MAX_BOARDS} boards"));
             }
             Ok(()) => {}

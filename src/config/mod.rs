@@ -18,7 +18,8 @@ pub use layers::Setting;
 use layers::{layered, variable};
 use stored::{Boards, ConfigFile, LockFile};
 
-use crate::boards::Spec;
+use crate::boards::{Spec, machine_path};
+use crate::companion::{self, Companion};
 use crate::library::{Freshness, Library, Lock};
 use crate::share::{self, Client};
 
@@ -35,6 +36,8 @@ pub struct Config {
     pub boards: Option<Setting<Vec<Spec>>>,
     /// Whether the system's daemon is used when no board is named.
     pub has_system_daemon: bool,
+    /// A loader's list of vendors, whose first other driver becomes a companion if none is named.
+    pub companion_from: Option<PathBuf>,
     /// In order of priority.
     pub databases: Vec<Access>,
     pub cache: Option<Cache>,
@@ -78,6 +81,7 @@ impl Config {
         };
         Ok(Self {
             boards,
+            companion_from: variable("ALMACL_COMPANION").map(PathBuf::from),
             has_system_daemon: share::system_socket().exists(),
             databases: databases::resolve(file, stored.databases, stall)?,
             cache,
@@ -131,7 +135,24 @@ impl Config {
             lock,
             self.freshness,
         ));
-        OpenBoards::open(&specs, &library).map_err(|error| ConfigError::new(origin, error))
+        let vendors = self.companion_from.clone().unwrap_or_else(Self::vendors);
+        let mut opened = OpenBoards::open(&specs, &library, &vendors)
+            .map_err(|error| ConfigError::new(origin, error))?;
+        if self.companion_from.is_some() && !specs.iter().any(|spec| spec.kind == Companion::KIND) {
+            let found = Companion::open(&Spec::of(Companion::KIND), &vendors);
+            opened.companions = found
+                .inspect_err(|why| log::info!("there is no companion: {why}"))
+                .unwrap_or_default();
+        }
+        Ok(opened)
+    }
+
+    /// The loader's folder of drivers. If it has been given one library, that is likely to be ours.
+    pub fn vendors() -> PathBuf {
+        variable("OCL_ICD_VENDORS")
+            .map(PathBuf::from)
+            .filter(|path| path.is_dir())
+            .unwrap_or_else(|| machine_path(companion::VENDORS))
     }
 }
 

@@ -25,6 +25,8 @@ pub enum FaultKind {
     Failed,
     /// The same, for a reason that another try would not mend.
     Refused,
+    /// Another driver has refused it, with this code of its own.
+    Foreign(i32),
     /// The command that this one followed has failed.
     Cancelled,
 }

@@ -8,6 +8,7 @@ mod notice;
 mod share;
 mod ticket;
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
@@ -39,14 +40,18 @@ pub trait Device: Send + Sync {
     /// A hint that a kernel will be launched.
     fn expect(&self, _kernel: &Arc<Kernel>) {}
 
+    /// A hint that these will be launched, in this order, and perhaps again and again.
+    fn prepare(&self, _launches: Vec<Arc<Launch>>) {}
+
     /// From now on commands may differ in priority, so none should hold the device for long.
     fn expect_priorities(&self) {}
 
     /// Makes the device ready for the calls below. Until then it has no thread.
     fn start(&self) -> Result<(), Fault>;
 
-    /// Memory that reads as zeros. It takes up room only once a command needs it to.
-    fn allocate(&self, size: u64) -> MemoryId;
+    /// Memory that reads as zeros. It takes up room only once a command needs it to. A device may make it over
+    /// the buffer's copy `on_host`, which outlives it.
+    fn allocate(&self, size: u64, on_host: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId;
 
     /// No command that names the memory may be pending.
     fn free(&self, memory: MemoryId);
@@ -67,6 +72,9 @@ pub trait Device: Send + Sync {
 
     /// From now on a command's end is to be reported promptly, even without an `advance`.
     fn attend(&self);
+
+    /// Blocks until a command has ended, if the device has a better way to than `advance` and `attend`.
+    fn wait_for(&self, _ticket: Ticket) {}
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,6 +128,8 @@ pub trait Watcher: Send {
 pub enum Work {
     Transfer(Box<Transfer>),
     Launch(Arc<Launch>),
+    /// A launch of a kernel that the device has compiled, in a form of its own.
+    Compiled(Box<dyn Any + Send + Sync>),
 }
 
 pub enum Transfer {

@@ -77,7 +77,7 @@ impl Job {
     pub(super) fn launch(&self) -> &Arc<Launch> {
         match &self.command.work {
             Work::Launch(launch) => launch,
-            Work::Transfer(_) => unreachable!("only launches wait in lines and rings"),
+            _ => unreachable!("only launches wait in lines and rings"),
         }
     }
 
@@ -114,7 +114,7 @@ impl Jobs {
         leader.into_iter().for_each(|leader| leader.followers.push(id));
         let line = match &command.work {
             Work::Launch(launch) => join_line(&mut self.lines, &command, launch, &launch.images),
-            Work::Transfer(_) => 0,
+            _ => 0,
         };
         let (is_pending, followers, division, setbacks, trouble) = Default::default();
         let job = Job {

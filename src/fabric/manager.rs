@@ -136,6 +136,7 @@ impl Manager {
             }
             Errand::Survey(answer) => drop(answer.send(floor.survey())),
             Errand::Expect(kernel) => self.swapper.expect(floor, &kernel),
+            Errand::Prepare(launches) => self.swapper.foreseen = launches.into(),
             Errand::Fetched(parcel, files) => self.swapper.fetched(floor, parcel, files),
             Errand::Loaded { region, outcome } => self.swapper.loaded(floor, region, outcome),
             Errand::Claimed(outcome) => self.swapper.claimed(floor, outcome),

@@ -6,7 +6,7 @@ use super::catalog::ImageId;
 use super::survey::Survey;
 use super::trip::Trip;
 use crate::boards::Window;
-use crate::device::{Command, Fault, HostSpan, MemoryId, Ticket};
+use crate::device::{Command, Fault, HostSpan, Launch, MemoryId, Ticket};
 use crate::kernels::Kernel;
 use crate::sync::{Bell, Mutex};
 
@@ -34,6 +34,7 @@ pub(super) enum Errand {
     View(MemoryId, mpsc::SyncSender<HostSpan>),
     Survey(mpsc::SyncSender<Survey>),
     Expect(Arc<Kernel>),
+    Prepare(Vec<Arc<Launch>>),
     Fetched(Parcel, Result<Files, Fault>),
     Loaded {
         region: usize,

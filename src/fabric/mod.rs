@@ -50,8 +50,8 @@ pub use survey::{RegionSurvey, Survey};
 use crate::almaif::Accelerator;
 use crate::boards::{self, BoardInfo, CardLock, Sensors, Spec, SpecError};
 use crate::device::{
-    ALIGNMENT, Caller, Command, Device, DeviceInfo, Fault, FaultKind, Launch, MemoryId, Ticket,
-    View,
+    ALIGNMENT, Caller, Command, Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId,
+    Ticket, View,
 };
 use crate::guest;
 use crate::kernels::{Kernel, Plan};
@@ -150,6 +150,12 @@ impl Fabric {
         Ok(self.site.catalog.get_or_init(|| Arc::new(catalog)))
     }
 
+    pub fn new_memory(&self, size: u64) -> MemoryId {
+        let id = MemoryId(self.next_memory.fetch_add(1, Relaxed));
+        self.post(Message::Allocate(id, size));
+        id
+    }
+
     /// Readies it for users who do not trust each other. That must precede `start`.
     pub fn isolate_users(&self) {
         self.site.is_shared.store(true, Relaxed);
@@ -209,6 +215,10 @@ impl Device for Fabric {
         Ok(Launch { kernel, plan, images, misfit })
     }
 
+    fn prepare(&self, launches: Vec<Arc<Launch>>) {
+        self.desk().inspect(|desk| desk.mailbox.send(Errand::Prepare(launches)));
+    }
+
     fn expect_priorities(&self) {
         self.site.is_contested.store(true, Relaxed);
     }
@@ -225,10 +235,8 @@ impl Device for Fabric {
             .map_err(Fault::clone)
     }
 
-    fn allocate(&self, size: u64) -> MemoryId {
-        let id = MemoryId(self.next_memory.fetch_add(1, Relaxed));
-        self.post(Message::Allocate(id, size));
-        id
+    fn allocate(&self, size: u64, _: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId {
+        self.new_memory(size)
     }
 
     fn free(&self, memory: MemoryId) {

@@ -1,5 +1,6 @@
 //! Reconfiguration: deciding when, draining, loading. One swap runs at a time.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,7 @@ use super::ring::Ring;
 use super::shelf::Shelf;
 use super::site::Site;
 use crate::boards::Window;
-use crate::device::{Fault, FaultKind, Share};
+use crate::device::{Fault, FaultKind, Launch, Share};
 use crate::kernels::Kernel;
 
 /// An image in demand keeps its region for this many times as long as its swap took, and at least
@@ -34,6 +35,8 @@ pub(super) struct Swapper {
     swap: Option<Swap>,
     /// Where each image that has only been expected is meant to go. Its file may fit no other region.
     expected: Vec<(ImageId, usize)>,
+    /// Launches that are sure to come. Their images are loaded while there are empty regions.
+    pub foreseen: VecDeque<Arc<Launch>>,
     is_claiming: bool,
     pub keeps_memory: bool,
 }
@@ -51,7 +54,15 @@ impl Swapper {
     pub(super) fn new(site: &Site, mailbox: Arc<Mailbox>) -> Self {
         let (shelf, keeps_memory) =
             (Shelf::new(site.number, mailbox.clone()), site.board.info().load_keeps_memory);
-        Self { shelf, mailbox, swap: None, expected: Vec::new(), is_claiming: false, keeps_memory }
+        Self {
+            shelf,
+            mailbox,
+            swap: None,
+            expected: Vec::new(),
+            foreseen: VecDeque::new(),
+            is_claiming: false,
+            keeps_memory,
+        }
     }
 
     /// Whether a region may be given launches.
@@ -101,6 +112,7 @@ impl Swapper {
             self.look_for_board(floor, &catalog);
         }
         let has_refused = self.plan(floor, &catalog);
+        self.load_foreseen(floor, &catalog);
         self.load_once_drained(floor, &catalog) || has_refused || has_timed_out
     }
 
@@ -138,7 +150,9 @@ impl Swapper {
         if let Err(fault) = self.shelf.receive(
             parcel,
             files,
-            demand_for(floor, parcel.image) > 0 || floor.health.outage.is_some(),
+            demand_for(floor, parcel.image) > 0
+                || floor.health.outage.is_some()
+                || !self.foreseen.is_empty(),
         ) {
             fail(floor, parcel, &fault);
         }
@@ -255,6 +269,32 @@ impl Swapper {
         if self.swap.is_none() {
             let files = self.shelf.take(parcel, |held| demand_for(floor, held.image) > 0);
             self.swap = files.map(|files| Swap { region, parcel, files, share, load_began: None });
+        }
+    }
+
+    fn load_foreseen(&mut self, floor: &Floor, catalog: &Arc<Catalog>) {
+        while let Some(launch) = self.foreseen.front().filter(|_| self.swap.is_none()) {
+            if launch.images.is_empty()
+                || floor
+                    .regions
+                    .iter()
+                    .flat_map(Region::rings)
+                    .any(|ring| launch.images.contains(&ring.image))
+            {
+                self.foreseen.pop_front();
+                continue;
+            }
+            // Real work plans its own loads, and a card is not taken for what may never run.
+            let is_free =
+                !floor.jobs.has_backlog() && floor.load_time.is_some() && floor.site.is_claimed();
+            let choice = Choice { floor, catalog, shelf: &self.shelf, ready: &[], spoken_for: &[] };
+            let place = choice
+                .best(&launch.images, &launch.kernel)
+                .filter(|&(region, _)| is_free && floor.regions[region].active().is_none());
+            return match place.filter(|&(_, parcel)| self.shelf.order(catalog, parcel).is_ok()) {
+                Some(place) => self.begin(floor, place, None),
+                None => self.foreseen.clear(),
+            };
         }
     }
 
@@ -408,18 +448,20 @@ fn fail(floor: &mut Floor, parcel: Parcel, fault: &Fault) {
 /// A load that may succeed another time leaves its launches to other regions and to the CPU.
 fn give_way(floor: &mut Floor, (region, parcel): (usize, Parcel), took: Duration, fault: Fault) {
     if floor.site.policy.protect == Protect::None || fault.kind == FaultKind::Refused {
-        fail(floor, parcel, &fault);
-    } else if floor.health.outage.is_some() || fault.kind == FaultKind::BoardLost {
+        return fail(floor, parcel, &fault);
+    }
+    let mut lines = floor.jobs.ready_lines().into_iter();
+    let waiting = lines.find(|&line| floor.jobs.lines[line].images.contains(&parcel.image));
+    let job = waiting.and_then(|line| floor.jobs.head(line)).map(|head| head.id);
+    if floor.health.outage.is_some() || fault.kind == FaultKind::BoardLost {
+        // A board whose only region was being loaded has nothing else to show its loss by.
+        if floor.health.outage.is_none() && !floor.is_in_use() {
+            floor.report(job, Incident::Loss, fault.to_string());
+        }
         floor.lose_board(&fault);
         floor.health.begin_outage(&fault, (region, parcel));
         fail(floor, parcel, &fault);
     } else {
-        let waiting = floor
-            .jobs
-            .ready_lines()
-            .into_iter()
-            .find(|&line| floor.jobs.lines[line].images.contains(&parcel.image));
-        let job = waiting.and_then(|line| floor.jobs.head(line)).map(|head| head.id);
         floor.load_time = None;
         floor.set_aside(
             job,

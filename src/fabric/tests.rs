@@ -28,7 +28,7 @@ impl Rig {
         let fabric = Fabric::open(&spec.parse().unwrap(), 0, &Arc::default()).unwrap();
         fabric.start().unwrap();
         let mut rig =
-            Self { memory: fabric.allocate(1), fabric, last: None, outcomes: mpsc::channel() };
+            Self { memory: fabric.new_memory(1), fabric, last: None, outcomes: mpsc::channel() };
         rig.double_a_one();
         rig
     }

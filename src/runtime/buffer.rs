@@ -271,8 +271,9 @@ impl Storage {
     }
 
     pub(super) fn on_device(&self, index: usize) -> MemoryId {
-        *self.on_devices[index]
-            .get_or_init(|| self.context.devices[index].backend.allocate(self.size))
+        *self.on_devices[index].get_or_init(|| {
+            self.context.devices[index].backend.allocate(self.size, &|| self.host())
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 use opencl_sys as cl;
 
+use crate::companion;
 use crate::device::{Fault, FaultKind};
 use crate::kernels::Refusal;
 
@@ -35,6 +36,16 @@ impl Error {
     }
 }
 
+impl From<companion::Refusal> for Error {
+    /// Programs probe with calls that fail, and a failed build has its own log.
+    fn from(refusal: companion::Refusal) -> Self {
+        Self {
+            is_quiet: refusal.call != "clEnqueueNDRangeKernel",
+            ..Self::new(refusal.code, refusal)
+        }
+    }
+}
+
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         let code = match fault.kind {
@@ -45,6 +56,7 @@ impl From<Fault> for Error {
             FaultKind::HostMemory => cl::CL_OUT_OF_HOST_MEMORY,
             FaultKind::BoardLost => cl::CL_DEVICE_NOT_AVAILABLE,
             FaultKind::Failed | FaultKind::Refused => cl::CL_OUT_OF_RESOURCES,
+            FaultKind::Foreign(code) => code.min(-1),
             FaultKind::Cancelled => cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
         };
         Self { code, message: fault.message, is_quiet: fault.kind == FaultKind::Cancelled }

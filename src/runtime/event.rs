@@ -38,6 +38,8 @@ pub struct Event {
 struct State {
     failure: Option<Arc<Failure>>,
     ran_on: RanOn,
+    /// For a command that stands for several: the one whose end was their start.
+    opener: Option<Arc<Event>>,
     /// When it was queued, submitted, started and ended, if it is timed.
     times: Option<Box<[Instant; 4]>>,
     /// Each with the status that it waits for.
@@ -153,18 +155,29 @@ impl Event {
     pub fn profile(&self) -> Result<[u64; 4]> {
         let unavailable = |why| Err(Error::quiet(cl::CL_PROFILING_INFO_NOT_AVAILABLE, why));
         let is_complete = self.status.load(SeqCst) == cl::CL_COMPLETE;
-        match &self.state.lock().times {
-            Some(times) if is_complete => Ok(times.map(Platform::timestamp)),
+        let state = self.state.lock();
+        match &state.times {
+            Some(times) if is_complete => Ok(match &state.opener {
+                Some(opener) => opener.profile().map(|[queued, .., opened]| {
+                    [queued, opened, opened, Platform::timestamp(times[3])]
+                })?,
+                None => times.map(Platform::timestamp),
+            }),
             None if self.queue.is_some() => unavailable("the queue does not profile"),
             _ => unavailable("the event is not that of a completed command"),
         }
     }
 
-    /// `None` unless it is a launch that has completed.
+    /// `None` unless it is a launch on a board that has completed.
     pub fn ran_on(&self) -> Option<RanOn> {
         let is_launch =
             [cl::CL_COMMAND_NDRANGE_KERNEL, cl::CL_COMMAND_TASK].contains(&self.command_type);
+        let is_launch = is_launch && self.queue.as_ref()?.device().companion.is_none();
         (is_launch && self.status.load(SeqCst) == cl::CL_COMPLETE).then(|| self.state.lock().ran_on)
+    }
+
+    pub(super) fn set_opener(&self, opener: Arc<Event>) {
+        self.state.lock().opener = Some(opener);
     }
 
     pub(super) fn set_ran_on(&self, place: RanOn) {
@@ -173,6 +186,10 @@ impl Event {
 
     /// Works for the devices while commands keep ending, and only then sleeps.
     pub(super) fn await_end(&self) {
+        self.queue
+            .iter()
+            .filter(|_| self.is_pending())
+            .for_each(|queue| queue.device().backend.wait_for(self.id));
         if !self.is_pending() {
             return;
         }
@@ -219,7 +236,7 @@ impl Event {
         self.change(code);
     }
 
-    fn is_pending(&self) -> bool {
+    pub(super) fn is_pending(&self) -> bool {
         self.status.load(SeqCst) > cl::CL_COMPLETE
     }
 

@@ -39,11 +39,20 @@ impl Lane {
         let program = Program::with_built_ins(context.clone(), context.devices.clone(), name);
         let kernel = Kernel::new(program.unwrap(), name).unwrap();
         (0..3).for_each(|index| {
-            kernel.set(index, Setting::Buffer(Arc::downgrade(&self.buffer))).unwrap()
+            kernel
+                .built_in()
+                .unwrap()
+                .set(&kernel, index, Setting::Buffer(Arc::downgrade(&self.buffer)))
+                .unwrap()
         });
         self.queue.enqueue(
             0,
-            kernel.launch(&self.queue, &[1], &[]).unwrap(),
+            kernel
+                .launch(
+                    &self.queue,
+                    crate::companion::Range { offset: &[], global: &[1], local: &[] },
+                )
+                .unwrap(),
             after,
             Scope::default(),
         )
@@ -62,7 +71,7 @@ impl Lane {
 fn explore(board: &'static str, program: fn(Arc<Context>)) {
     let run = move || {
         let fabric = Fabric::open(&board.parse().unwrap(), 0, &Arc::default()).unwrap();
-        program(Context::new(vec![Device::new(Box::new(fabric))], Vec::new(), None).unwrap());
+        program(Context::new(vec![Device::new(Arc::new(fabric), None)], Vec::new(), None).unwrap());
     };
     let mut config = Config::new();
     (config.stack_size, config.silence_warnings) = (1 << 20, true);

@@ -6,6 +6,7 @@ use std::time::Instant;
 use opencl_sys as cl;
 
 use super::handle::{self, Handle};
+use crate::companion::Companion;
 use crate::config::{Config, ConfigError};
 use crate::device;
 
@@ -13,18 +14,23 @@ static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 pub struct Platform {
     handle: Handle,
-    /// Never empty. The first is the default device.
+    /// Never empty. Companions come first, and the first is the default device.
     pub devices: Vec<Arc<Device>>,
 }
 
 pub struct Device {
     handle: Handle,
-    pub backend: Box<dyn device::Device>,
+    pub backend: Arc<dyn device::Device>,
+    /// The same, if it is another driver's.
+    pub companion: Option<Arc<Companion>>,
 }
 
 impl Device {
-    pub(super) fn new(backend: Box<dyn device::Device>) -> Arc<Self> {
-        Arc::new(Self { handle: Handle::default(), backend })
+    pub(super) fn new(
+        backend: Arc<dyn device::Device>,
+        companion: Option<Arc<Companion>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { handle: Handle::default(), backend, companion })
     }
 }
 
@@ -35,7 +41,14 @@ impl Platform {
         let config = Config::load()?;
         let boards = config.open_boards()?;
         boards.left_out.iter().for_each(|sentence| log::warn!("{sentence}"));
-        let devices: Vec<_> = boards.into_devices().into_iter().map(Device::new).collect();
+        let (companions, boards) = boards.into_devices();
+        let companions = companions
+            .into_iter()
+            .map(Arc::new)
+            .map(|companion| Device::new(companion.clone(), Some(companion)));
+        let devices = Vec::from_iter(
+            companions.chain(boards.into_iter().map(|board| Device::new(board, None))),
+        );
         if devices.is_empty() {
             return Ok(None);
         }

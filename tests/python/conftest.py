@@ -110,12 +110,7 @@ def serve(stack, tmp_path):
 def tls(tmp_path_factory):
     """A folder with a certificate for 127.0.0.1."""
     folder = tmp_path_factory.mktemp("tls")
-    certify = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
-        "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE "
-        "-keyout tls.key -out tls.pem"
-    )
-    subprocess.run(certify.split(), cwd=folder, check=True, capture_output=True)
+    servers.certify(folder)
     return folder
 
 

@@ -20,6 +20,16 @@ def free_ports(count: int) -> list[int]:
         return [each.getsockname()[1] for each in sockets]
 
 
+def certify(folder: Path) -> None:
+    """Writes `tls.pem`, a certificate for 127.0.0.1, and `tls.key`."""
+    line = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
+        "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE "
+        "-keyout tls.key -out tls.pem"
+    )
+    subprocess.run(line.split(), cwd=folder, check=True, capture_output=True)
+
+
 def eventually(what: str, has_happened: Callable[[], object]) -> None:
     """The deadline only ends a hang."""
     deadline = time.monotonic() + 120

@@ -12,6 +12,8 @@ mod cache;
 mod campaign;
 mod cards;
 mod command;
+mod command_buffers;
+mod companion;
 mod config;
 mod downloads;
 mod events;

@@ -6,12 +6,26 @@ use std::slice;
 
 use fastrand::Rng;
 
-use crate::support::KINDS_OF_BOARD;
 use crate::support::host::*;
 use crate::support::lab::Lab;
+use crate::support::{COMPANIONS, KINDS_OF_BOARD};
 
 const BUFFER_SIZE: usize = 2048;
 const BUFFERS: usize = 6;
+const QUEUES_PER_DEVICE: usize = 3;
+/// A companion's forms of the built-in kernels.
+const SOURCE: &str = "
+    #define KERNEL(name, type, result) \\
+    kernel void name(global const type *a, global const type *b, global type *out) { \\
+        size_t row = get_global_id(1) + get_global_size(1) * get_global_id(2); \\
+        size_t at = get_global_id(0) + get_global_size(0) * row; \\
+        type x = a[at], y = b[at]; \\
+        out[at] = result; \\
+    }
+    KERNEL(pocl_add_i8, uchar, x + y)
+    KERNEL(pocl_add_i32, uint, x + y)
+    KERNEL(pocl_mul_i16, ushort, (uint)x * y)
+    KERNEL(pocl_magnitude_u16, ushort, abs((short)x) + abs((short)y))";
 
 /// A buffer or sub-buffer, and where its bytes are in the model.
 struct View {
@@ -32,6 +46,8 @@ struct World {
     context: Context,
     /// Each with whether it is in order.
     queues: Vec<(Queue, bool)>,
+    /// `SOURCE`, if the first device is a companion.
+    compiled: Option<Program>,
     views: Vec<View>,
     /// The buffers, end to end, as they will be after every command so far.
     model: Vec<u8>,
@@ -66,12 +82,17 @@ impl World {
     fn new(seed: u64) -> Self {
         let (context, mut rng) = (Context::new(), Rng::with_seed(seed));
         let queue = |index| {
+            let is_in_order = index % QUEUES_PER_DEVICE != 0;
             (
-                context.queue(index / 3, if index % 3 == 0 { OUT_OF_ORDER } else { 0 }),
-                index % 3 != 0,
+                context
+                    .queue(index / QUEUES_PER_DEVICE, if is_in_order { 0 } else { OUT_OF_ORDER }),
+                is_in_order,
             )
         };
-        let queues = (0..3 * devices().len()).map(queue).collect();
+        let queues = (0..QUEUES_PER_DEVICE * devices().len()).map(queue).collect();
+        let has_companion =
+            number(query!(clGetDeviceInfo(devices()[0], CL_DEVICE_TYPE))) != CL_DEVICE_TYPE_CUSTOM;
+        let compiled = has_companion.then(|| context.compiled(SOURCE));
         let (mut views, mut model) = (Vec::new(), Vec::new());
         for flags in [0, CL_MEM_ALLOC_HOST_PTR, CL_MEM_COPY_HOST_PTR, CL_MEM_USE_HOST_PTR]
             .into_iter()
@@ -100,6 +121,7 @@ impl World {
             rng,
             context,
             queues,
+            compiled,
             views,
             model,
             past: Vec::new(),
@@ -140,8 +162,23 @@ impl World {
         may_wait: bool,
         call: impl FnOnce(&Queue, &[&Event]) -> Result<Event, cl_int>,
     ) {
-        let stays = self.past.last().map(|past| past.queue).filter(|_| self.rng.u8(..4) > 0);
-        let queue = stays.unwrap_or_else(|| self.rng.usize(..self.queues.len()));
+        self.submit_to(0..self.queues.len(), reads, writes, may_wait, call);
+    }
+
+    fn submit_to(
+        &mut self,
+        queues: Range<usize>,
+        reads: &[Range<usize>],
+        writes: Range<usize>,
+        may_wait: bool,
+        call: impl FnOnce(&Queue, &[&Event]) -> Result<Event, cl_int>,
+    ) {
+        let stays = self
+            .past
+            .last()
+            .map(|past| past.queue)
+            .filter(|queue| self.rng.u8(..4) > 0 && queues.contains(queue));
+        let queue = stays.unwrap_or_else(|| self.rng.usize(queues));
         let gate = (may_wait && self.rng.u8(..12) == 0).then(|| self.context.user_event());
         let conflicts = |past: &&Past| {
             reads.iter().chain([&writes]).any(|range| overlap(range, &past.writes))
@@ -204,13 +241,27 @@ impl World {
         let (first, count) = (offset.iter().sum::<usize>(), global.iter().product::<usize>());
         let [from_a, from_b, to] =
             [a, b, out].map(|(.., base)| base + first * size..base + (first + count) * size);
-        let kernel =
-            self.context.kernel(name, &[a, b, out].map(|(index, ..)| &self.views[index].buffer));
+        let views = [a, b, out].map(|(index, ..)| &self.views[index]);
+        let (buffers, [all_a, all_b, all_out]) =
+            (views.map(|view| &view.buffer), views.map(|view| view.bytes.clone()));
+        let is_tangled = [&from_a, &from_b].iter().any(|&from| *from != to && overlap(from, &to));
+        // A companion may need its elements aligned, which the application's own memory is not here.
+        let is_aligned = size == 1 || views.iter().all(|view| view.bytes.start / BUFFER_SIZE != 3);
+        let compiled =
+            self.compiled.as_ref().filter(|_| !is_tangled && is_aligned && self.rng.bool());
+        let boards = self.compiled.iter().len() * QUEUES_PER_DEVICE..self.queues.len();
+        let kernel = match compiled {
+            Some(program) => program.kernel_with(&name.replace('.', "_"), &buffers),
+            None => self.context.kernel(name, &buffers),
+        };
         let call = |queue: &Queue, after: &[&Event]| {
             queue.try_launch(&kernel, [&offset, &global, &[]], after)
         };
-        if [&from_a, &from_b].iter().any(|&from| *from != to && overlap(from, &to)) {
-            return assert_eq!(call(&self.queues[0].0, &[]).err(), Some(CL_MEM_COPY_OVERLAP));
+        if is_tangled {
+            return assert_eq!(
+                call(&self.queues[boards.start].0, &[]).err(),
+                Some(CL_MEM_COPY_OVERLAP)
+            );
         }
         for at in (0..count).map(|item| item * size) {
             let element = |from: &Range<usize>| {
@@ -219,7 +270,11 @@ impl World {
             let result = operation(element(&from_a), element(&from_b));
             self.model[to.start + at..][..size].copy_from_slice(&result.to_le_bytes()[..size]);
         }
-        self.submit(&[from_a, from_b], to, true, call);
+        match compiled {
+            // Nobody knows which bytes of its buffers a compiled kernel uses.
+            Some(_) => self.submit_to(0..boards.start, &[all_a, all_b], all_out, true, call),
+            None => self.submit_to(boards, &[from_a, from_b], to, true, call),
+        }
     }
 
     fn linear_transfer(&mut self) {
@@ -432,4 +487,15 @@ fn one_context_over_every_kind_of_board_equals_the_model() {
         (0..KINDS_OF_BOARD.len())
             .all(|board| kernels.iter().any(|kernel| kernel["args"]["board"] == board))
     );
+}
+
+#[test]
+fn one_context_over_a_companion_and_boards_equals_the_model() {
+    let mut lab = Lab::with_program(run_seeds);
+    lab.set("POCL_WORK_GROUP_SPECIALIZATION", "0");
+    for companion in COMPANIONS {
+        let boards = format!("{companion} virtual virtual,wipe=true,regions=2");
+        check_log(&lab.boards(&boards).run("200..212"));
+        assert!(lab.traced("kernel").len() > 300, "{companion}");
+    }
 }

@@ -202,8 +202,12 @@ impl Floor {
         self.resume(casualties, incident, fault);
     }
 
+    pub(in crate::fabric) fn is_in_use(&self) -> bool {
+        self.regions.iter().any(|region| region.stamp.is_some())
+    }
+
     pub(in crate::fabric) fn lose_board(&mut self, fault: &Fault) {
-        let was_in_use = self.regions.iter().any(|region| region.stamp.is_some());
+        let was_in_use = self.is_in_use();
         let mut casualties = Vec::new();
         for region in 0..self.regions.len() {
             if let Some(active) = self.regions[region].active() {

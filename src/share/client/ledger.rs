@@ -90,7 +90,7 @@ fn carried_bytes(work: &Work) -> Option<u64> {
             }
             _ => None,
         },
-        Work::Launch(_) => None,
+        _ => None,
     }
 }
 
@@ -289,7 +289,7 @@ impl Ledger {
                 }
                 _ => None,
             },
-            Work::Launch(_) => None,
+            _ => None,
         };
         let Some(own) = addresses(&entry.command.work, false) else { return false };
         let mut reads = self
@@ -313,6 +313,7 @@ impl Ledger {
         let (mut cargo, mut outgoing, mut is_last) = (None, 0..0, true);
         let action = match work {
             Work::Launch(launch) => self.names.launch(launch)?,
+            Work::Compiled(_) => return Err("it compiles no kernels".to_owned()),
             Work::Transfer(transfer) => {
                 let piece = Piece::after(entry.sent_bytes, transfer.extent());
                 if carried_bytes(work).is_some() {
@@ -404,6 +405,7 @@ impl Entry {
     fn trace(&self, board: usize) {
         let Some(span) = self.ran.clone().filter(|_| trace::is_on()) else { return };
         match &self.command.work {
+            Work::Compiled(_) => {}
             Work::Transfer(transfer) => {
                 let (name, bytes) = transfer.describe();
                 trace::record(board, Activity::Transfer, name, span, || json!({ "bytes": bytes }));

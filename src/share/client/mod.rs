@@ -19,7 +19,9 @@ use serde_json::Value;
 use super::channel::Channel;
 use super::protocol::{self, Reply};
 use crate::boards::{Spec, SpecError};
-use crate::device::{Caller, Command, Device, DeviceInfo, Fault, FaultKind, Launch, MemoryId};
+use crate::device::{
+    Caller, Command, Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId,
+};
 use crate::fabric::kernel_of;
 use crate::guest;
 use crate::kernels::{Kernel, Plan};
@@ -172,7 +174,7 @@ impl Device for Client {
             .map_err(Fault::clone)
     }
 
-    fn allocate(&self, size: u64) -> MemoryId {
+    fn allocate(&self, size: u64, _: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId {
         let id = MemoryId(self.next_memory.fetch_add(1, Relaxed));
         self.post(Letter::Allocate(id, size));
         id

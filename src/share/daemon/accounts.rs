@@ -56,7 +56,7 @@ impl Account {
         match self.charged.fetch_update(Relaxed, Relaxed, charge) {
             Ok(_) => Ok(Arc::new(Holding {
                 account: self.clone(),
-                memory: self.fabric.allocate(size),
+                memory: self.fabric.new_memory(size),
                 size,
             })),
             Err(charged) => Err(Fault::new(

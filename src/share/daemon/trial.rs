@@ -50,6 +50,7 @@ impl Trial {
                 reaches.extend(placement.rows(extent).map(|row| (row, size)))
             };
             match &checked.work {
+                Work::Compiled(_) => note(0, Placement::at(0), [1; 3]),
                 Work::Launch(launch) => launch.plan.operands.iter().for_each(|operand| {
                     if let Operand::Bytes { storage, range, .. } = operand {
                         note(

@@ -101,7 +101,7 @@ pub fn platform() -> cl_platform_id {
 
 pub fn devices() -> Vec<cl_device_id> {
     let (mut devices, mut count) = (vec![null_mut(); 64], 0);
-    ok!(clGetDeviceIDs(platform(), CL_DEVICE_TYPE_CUSTOM, 64, devices.as_mut_ptr(), &mut count));
+    ok!(clGetDeviceIDs(platform(), CL_DEVICE_TYPE_ALL, 64, devices.as_mut_ptr(), &mut count));
     devices.truncate(count as usize);
     devices
 }
@@ -203,13 +203,21 @@ impl Context {
         .map(Program)
     }
 
+    pub fn source(&self, text: &str) -> Program {
+        let (start, length) = (text.as_ptr().cast(), text.len());
+        Program(create!(clCreateProgramWithSource(self.0, 1, &start, &length)).unwrap())
+    }
+
+    /// The same, built for every device.
+    pub fn compiled(&self, text: &str) -> Program {
+        let program = self.source(text);
+        assert_eq!(program.build(c""), 0, "{}", program.log(0));
+        program
+    }
+
     /// A kernel with these buffers as its first arguments.
     pub fn kernel(&self, name: &str, buffers: &[&Buffer]) -> Kernel {
-        let kernel = self.program(name).unwrap().kernel(name).unwrap();
-        for (buffer, index) in buffers.iter().zip(0..) {
-            assert_eq!(kernel.set(index, buffer.0), 0);
-        }
-        kernel
+        self.program(name).unwrap().kernel_with(name, buffers)
     }
 
     pub fn user_event(&self) -> Event {
@@ -227,6 +235,23 @@ impl Context {
 }
 
 impl Program {
+    pub fn build(&self, options: &CStr) -> cl_int {
+        cl!(clBuildProgram(self.0, 0, null(), options.as_ptr(), None, null_mut()))
+    }
+
+    pub fn log(&self, device: usize) -> String {
+        let log = query!(clGetProgramBuildInfo(self.0, devices()[device], CL_PROGRAM_BUILD_LOG));
+        String::from_utf8(log.unwrap()).unwrap()
+    }
+
+    pub fn kernel_with(&self, name: &str, buffers: &[&Buffer]) -> Kernel {
+        let kernel = self.kernel(name).unwrap();
+        for (buffer, index) in buffers.iter().zip(0..) {
+            assert_eq!(kernel.set(index, buffer.0), 0);
+        }
+        kernel
+    }
+
     pub fn kernel(&self, name: &str) -> Result<Kernel, cl_int> {
         let name = CString::new(name).unwrap();
         create!(clCreateKernel(self.0, name.as_ptr())).map(Kernel)

@@ -20,6 +20,12 @@ pub const KINDS_OF_BOARD: [&str; 6] = [
     "virtual,addressing=relative,slots=1,dialect=afocl,pointer-size=8",
 ];
 
+/// PoCL, which runs commands on threads of its own, and Oclgrind, which runs them as it is called.
+pub const COMPANIONS: [&str; 2] = [
+    "companion,icd=/etc/OpenCL/vendors/pocl.icd",
+    "companion,icd=/usr/lib/oclgrind/liboclgrind-rt-icd.so",
+];
+
 /// Options under which a fault, or a launch that fits no image, is an error.
 pub const BARE: &str = "protect=none,fallback=never";
 

@@ -1,22 +1,19 @@
-//! Kernel objects: a built-in kernel, its arguments, and the launches made from them.
+//! A built-in kernel's arguments, and the launches made from them.
 
 use std::sync::{Arc, Weak};
 
 use opencl_sys as cl;
 
-use super::handle::{self, Handle};
-use super::residency::Holder;
-use super::task::{Effect, Use, UseList};
-use super::{Buffer, Error, Program, Queue, Result, Task, ensure};
 use crate::device::{Launch, MemoryId, Work};
 use crate::kernels::{self, Access, Argument, Binding, Description, Few, Operand, Plan};
+use crate::runtime::residency::Holder;
+use crate::runtime::task::{Effect, Use, UseList};
+use crate::runtime::{Buffer, Error, Queue, Result, Task};
 use crate::sync::Mutex;
 
-pub struct Kernel {
-    handle: Handle,
-    pub program: Arc<Program>,
+pub struct BuiltIn {
     /// The name that it was created by.
-    pub name: String,
+    name: String,
     built_in: Arc<kernels::Kernel>,
     state: Mutex<State>,
 }
@@ -56,23 +53,18 @@ impl PartialEq for Setting {
     }
 }
 
-impl Kernel {
-    pub fn new(program: Arc<Program>, name: &str) -> Result<Arc<Self>> {
-        let built_in = program.built_in(name)?;
+impl BuiltIn {
+    pub(super) fn new(name: &str, built_in: Arc<kernels::Kernel>) -> Self {
         let settings = vec![Setting::Unset; built_in.description.arguments.len()];
-        Ok(Arc::new(Self {
-            handle: Handle::default(),
-            program,
+        Self {
             name: name.to_owned(),
             built_in,
             state: Mutex::new(State { settings, last: None, is_expected: false }),
-        }))
+        }
     }
 
-    pub fn duplicate(&self) -> Result<Arc<Self>> {
-        let copy = Self::new(self.program.clone(), &self.name)?;
-        copy.state.lock().settings.clone_from(&self.state.lock().settings);
-        Ok(copy)
+    pub(super) fn copy_settings(&self, original: &Self) {
+        self.state.lock().settings.clone_from(&original.state.lock().settings);
     }
 
     pub fn description(&self) -> &Description {
@@ -91,7 +83,7 @@ impl Kernel {
         })
     }
 
-    pub fn set(&self, index: u32, setting: Setting) -> Result<()> {
+    pub fn set(&self, kernel: &super::Kernel, index: u32, setting: Setting) -> Result<()> {
         let argument = self.argument(index)?;
         if let Setting::Scalar(value) = setting {
             argument.check_value(value).map_err(|refusal| Error::refused(&self.name, &refusal))?;
@@ -102,20 +94,13 @@ impl Kernel {
         }
         if !std::mem::replace(&mut state.is_expected, true) {
             drop(state);
-            self.program.devices.iter().for_each(|device| device.backend.expect(&self.built_in));
+            kernel.program.devices.iter().for_each(|device| device.backend.expect(&self.built_in));
         }
         Ok(())
     }
 
     /// A launch with the arguments as they are now. `offset` is empty or as long as `global`.
-    pub fn launch(&self, queue: &Queue, global: &[u64], offset: &[u64]) -> Result<Task> {
-        queue.context.check_same(&self.program.context, "the kernel")?;
-        let is_for_device = self.program.index_of(queue.device()).is_ok();
-        ensure!(
-            is_for_device,
-            cl::CL_INVALID_PROGRAM_EXECUTABLE,
-            "the kernel's program was not created for the queue's device"
-        );
+    pub(super) fn launch(&self, queue: &Queue, global: &[u64], offset: &[u64]) -> Result<Task> {
         // Declared first, so that no buffer's last reference is dropped under the lock.
         let (mut buffers, mut state) = (Few::new(), self.state.lock());
         let (State { settings, last, .. }, device_index) = (&mut *state, queue.device_index);
@@ -202,5 +187,3 @@ impl Kernel {
             .map_err(|refusal| Error::refused(&self.name, &refusal))
     }
 }
-
-handle::object!(Kernel, "kernel", cl::CL_INVALID_KERNEL, |it| Some(it.program.context.clone()));

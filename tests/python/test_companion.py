@@ -1,0 +1,37 @@
+"""Whole programs, with another driver's device beside the board."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import reference
+from servers import ROOT
+
+DRIVERS = {
+    "pocl": "/etc/OpenCL/vendors/pocl.icd",
+    "oclgrind": "/usr/lib/oclgrind/liboclgrind-rt-icd.so",
+}
+
+
+@pytest.fixture(params=DRIVERS)
+def beside(request, run, tmp_path):
+    """Runs a program under `almacl run`, on a machine that has one other driver."""
+    run.variables |= {"ALMACL_COMPANION": DRIVERS[request.param], "XDG_CACHE_HOME": str(tmp_path)}
+    return lambda *command: run("almacl", "run", "--", *command)
+
+
+def test_arrays_and_reductions_share_buffers_with_built_in_kernels(beside):
+    # The second run takes its programs from pyopencl's cache of binaries.
+    for _ in range(2):
+        assert beside(sys.executable, ROOT / "tests/python/companion_arrays.py") == "right\n"
+
+
+def test_the_examples_outline_the_disc_that_they_draw(beside, run):
+    y, x = np.mgrid[-8:8, -16:16]
+    disc = np.where(x * x + 4 * y * y < 130, 255, 0).astype(np.uint8)
+    rows = ["".join(np.where(row, "#", ".")) for row in reference.canny(disc, 120, 300)]
+    strictly = ["-Wall", "-Wextra", "-Werror"]
+    run("cc", *strictly, ROOT / "examples/c/own_kernel.c", "-o", "own_kernel", "-lOpenCL")
+    assert beside("./own_kernel").split() == rows
+    assert beside(sys.executable, ROOT / "examples/python/own_kernel.py").split() == rows
