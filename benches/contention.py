@@ -62,7 +62,7 @@ def kernels() -> None:
 
 
 def gap_after(fault: str, trace: Path) -> float:
-    """Microseconds from the first incident until a part of the launch next starts."""
+    """Microseconds from noticing the fault until a launch next starts."""
     board = f"{CARD},protect=checkpoint,stall-timeout-ms=50,fault={fault},fault-after=4000000"
     answer(start(board, "struck", ALMACL_TRACE=str(trace)))
     events = json.loads(trace.read_text())["traceEvents"]

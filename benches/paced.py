@@ -89,10 +89,13 @@ def single(description: str) -> float:
 
 
 def struck() -> None:
-    """One long launch, for the board to fail in."""
+    """Launches that are each one part, and so have an event each in the trace."""
     given, taken = buffer(PIXELS), buffer(PIXELS)
     cl.enqueue_copy(queue, given, noise(PIXELS))
-    launch(bound("pocl.add.i8", given, given, taken), PIXELS).wait()
+    add = bound("pocl.add.i8", given, given, taken)
+    for _ in range(50):
+        launch(add, 100_000)
+    queue.finish()
 
 
 def adder(size: int) -> tuple[cl.Kernel, cl.Buffer]:

@@ -21,7 +21,7 @@ const FORWARDED: [&str; 12] = [
     "cl_khr_work_group_uniform_arithmetic",
     "cles_khr_int64",
 ];
-const WITHHELD_FEATURES: [&str; 3] = ["image", "pipes", "device_enqueue"];
+const WITHHELD_FEATURES: [&str; 4] = ["image", "pipes", "device_enqueue", "_ext_"];
 const NAME_VERSION_SIZE: usize = 4 + cl::CL_NAME_VERSION_MAX_NAME_SIZE;
 
 /// `None` where it answers as a board does: for the runtime's own features, and for those that are absent.

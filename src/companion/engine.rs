@@ -14,14 +14,16 @@ use std::time::{Duration, Instant};
 
 use opencl_sys as cl;
 use parking_lot::{Mutex, MutexGuard};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::driver::{
     OwnContext, OwnEvent, OwnMemory, OwnQueue, Raw, Result, check, create, status,
 };
 use super::kernel::Run;
 use super::transfers;
-use crate::device::{Caller, Command, Fault, HostSpan, MemoryId, Outcome, Ticket, Work};
+use crate::device::{
+    Caller, Command, Fault, HostSpan, MemoryId, Outcome, RecentFailures, Ticket, Work,
+};
 use crate::guest;
 use crate::sync::Bell;
 
@@ -52,8 +54,7 @@ struct Desk {
     /// For each lane, oldest first.
     flights: [VecDeque<Flight>; QUEUES],
     has_thread: [bool; QUEUES],
-    /// Commands that have failed, newest set first. A follower may be among those posted next, but none after.
-    failed: [FxHashSet<Ticket>; 2],
+    failed: RecentFailures,
 }
 
 struct Flight {
@@ -127,7 +128,7 @@ impl Engine {
         let mut has_ended = false;
         loop {
             let commands = mem::take(&mut *self.posted.lock());
-            desk.failed = [FxHashSet::default(), mem::take(&mut desk.failed[0])];
+            desk.failed.age();
             commands.into_iter().for_each(|command| self.issue(&mut desk, command, caller));
             for (index, lane) in self.lanes.iter().enumerate().filter(|_| is_curious) {
                 has_ended |= desk.reap(index);
@@ -149,7 +150,7 @@ impl Engine {
             })
         });
         let is_cancelled = leader.is_some_and(|(_, leader)| leader.event.is_err())
-            || desk.has_failed(command.after);
+            || desk.failed.doom(command.after);
         let emptiest =
             || (0..self.lanes.len()).min_by_key(|&index| desk.flights[index].len()).unwrap_or(0);
         let (index, issued) = (leader.map_or_else(emptiest, |(index, _)| index), Instant::now());
@@ -223,10 +224,6 @@ fn await_event(event: &OwnEvent) {
 }
 
 impl Desk {
-    fn has_failed(&self, ticket: Option<Ticket>) -> bool {
-        ticket.is_some_and(|ticket| self.failed.iter().any(|failed| failed.contains(&ticket)))
-    }
-
     /// Ends a lane's commands that are over. Returns whether there were any.
     fn reap(&mut self, index: usize) -> bool {
         let before = self.flights[index].len();
@@ -234,7 +231,7 @@ impl Desk {
             && let Some(Flight { command, .. }) = self.flights[index].pop_front()
         {
             if outcome.is_err() {
-                self.failed[0].insert(command.ticket);
+                self.failed.note(command.ticket);
                 // Those that follow it may have run, but must not count.
                 for follower in self.flights[index]
                     .iter_mut()

@@ -1,6 +1,7 @@
 //! The one trait through which the runtime sees a device, and the commands that it takes.
 
 mod block;
+mod failures;
 mod fault;
 mod free_space;
 mod host_memory;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use block::{Extent, Placement};
+pub(crate) use failures::RecentFailures;
 pub use fault::{Fault, FaultKind};
 pub(crate) use free_space::FreeSpace;
 pub use host_memory::{ALIGNMENT, HostMemory};

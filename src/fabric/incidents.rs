@@ -29,6 +29,8 @@ pub(super) struct Incidents {
     counts: [u64; NAMES.len()],
     /// Those that concerned no pending command.
     pub unheard: Vec<String>,
+    /// When the fault that is being dealt with was noticed.
+    pub noticed: Option<Instant>,
 }
 
 impl Incidents {
@@ -40,7 +42,7 @@ impl Incidents {
             board,
             Activity::Incident,
             NAMES[incident as usize],
-            now..now,
+            self.noticed.unwrap_or(now)..now,
             || json!({ "what": sentence }),
         );
     }

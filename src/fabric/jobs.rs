@@ -5,13 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::catalog::ImageId;
 use super::division::Division;
 use super::line::{Line, LineId};
-use crate::device::{Command, Fault, Launch, Outcome, Ticket, TicketMap, Transfer, Work};
+use crate::device::{
+    Command, Fault, Launch, Outcome, RecentFailures, Ticket, TicketMap, Transfer, Work,
+};
 
 /// Beyond this many, an empty line is used again, and forgets its pace.
 const KEPT_LINES: usize = 32;
@@ -29,8 +30,7 @@ pub(super) struct Jobs {
     pub lines: Vec<Line>,
     /// How many have work that has yet to start.
     backlog: usize,
-    /// Failed jobs, newest set first. A follower may be in the mail that is read next, but in none after.
-    failed: [FxHashSet<JobId>; 2],
+    pub failed: RecentFailures,
     pub ended: u64,
 }
 
@@ -107,8 +107,7 @@ impl std::ops::IndexMut<JobId> for Jobs {
 impl Jobs {
     pub(super) fn add(&mut self, command: Command) {
         let (id, after) = (command.ticket, command.after);
-        let has_failed = |after| self.failed.iter().any(|failed| failed.contains(&after));
-        let doom = after.is_some_and(has_failed).then(cancelled);
+        let doom = self.failed.doom(after).then(cancelled);
         let leader = after.and_then(|leader| self.jobs.get_mut(&leader));
         let behind = after.filter(|_| leader.is_some());
         leader.into_iter().for_each(|leader| leader.followers.push(id));
@@ -140,13 +139,6 @@ impl Jobs {
 
     pub(super) fn count(&self) -> usize {
         self.jobs.len()
-    }
-
-    /// For each time that the mail has been taken, and before it is read.
-    pub(super) fn age_failures(&mut self) {
-        if self.failed.iter().any(|failed| !failed.is_empty()) {
-            self.failed = [FxHashSet::default(), std::mem::take(&mut self.failed[0])];
-        }
     }
 
     pub(super) fn has_backlog(&self) -> bool {
@@ -292,7 +284,9 @@ impl Jobs {
                 self.lines[job.line].members -= 1;
             }
             let outcome = job.doom.map_or(outcome, |doom| Err(*doom));
-            self.failed[0].extend(outcome.is_err().then_some(id));
+            if outcome.is_err() {
+                self.failed.note(id);
+            }
             for id in job.followers {
                 let Some(follower) = self.jobs.get_mut(&id) else { continue };
                 follower.behind = None;

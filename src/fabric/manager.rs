@@ -110,7 +110,7 @@ impl Manager {
     fn receive(&mut self) -> bool {
         mem::swap(&mut self.messages, &mut *self.mailbox.messages.lock());
         let (floor, has_any) = (&mut self.floor, !self.messages.is_empty());
-        floor.jobs.age_failures();
+        floor.jobs.failed.age();
         // From the back, so that a panic leaves the rest to be refused.
         self.messages.reverse();
         while let Some(message) = self.messages.pop() {

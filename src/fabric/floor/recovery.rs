@@ -1,7 +1,7 @@
 //! Noticing that a region or the board has gone wrong, and running again what was on it.
 
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Floor, Place, ring_at};
 use crate::device::{Fault, FaultKind};
@@ -80,7 +80,7 @@ impl Floor {
 
     /// Stops a region that has misbehaved, and mends it as its record calls for.
     pub(super) fn recover(&mut self, place: Place, incident: Incident, fault: &Fault) {
-        self.needs_manager = true;
+        (self.needs_manager, self.incidents.noticed) = (true, Some(Instant::now()));
         // The cause may be that the logic is no longer ours, and then it must be left alone.
         if self.audit().is_err() {
             return;
@@ -207,6 +207,7 @@ impl Floor {
     }
 
     pub(in crate::fabric) fn lose_board(&mut self, fault: &Fault) {
+        self.incidents.noticed.get_or_insert_with(Instant::now);
         let was_in_use = self.is_in_use();
         let mut casualties = Vec::new();
         for region in 0..self.regions.len() {
@@ -311,6 +312,7 @@ impl Floor {
             self.jobs[job].trouble = Some(fault.clone().into());
             self.repeat(job, is_part.then_some(items), is_suspect.then_some(fault));
         }
+        self.incidents.noticed = None;
     }
 
     /// Puts a part, or else the whole launch, back in its line. With a fault, that counts against it.

@@ -7,14 +7,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde_json::json;
 use smallvec::SmallVec;
 
 use super::actions::Names;
 use super::pieces::Piece;
 use crate::device::{
-    Command, Fault, FreeSpace, MemoryId, Notice, Priority, RanOn, Ticket, TicketMap, Transfer, Work,
+    Command, Fault, FreeSpace, MemoryId, Notice, Priority, RanOn, RecentFailures, Ticket,
+    TicketMap, Transfer, Work,
 };
 use crate::guest;
 use crate::kernels::Kernel;
@@ -45,8 +46,7 @@ pub(super) struct Ledger {
     /// The bytes of the transfers that were let go before the commands that they follow had ended. They may
     /// hold their room for long, so they get only half of it.
     early_bytes: u64,
-    /// Commands that have failed, newest set first. A follower may be in the next letters, but in none after.
-    failed: [FxHashSet<Ticket>; 2],
+    failed: RecentFailures,
     /// Why the session is over.
     pub loss: Option<Fault>,
 }
@@ -123,7 +123,7 @@ impl Ledger {
     }
 
     pub(super) fn read(&mut self, letters: Vec<Letter>) {
-        self.failed = [FxHashSet::default(), std::mem::take(&mut self.failed[0])];
+        self.failed.age();
         for letter in letters {
             match letter {
                 Letter::Allocate(id, size) => self.names.add(id, size),
@@ -219,9 +219,7 @@ impl Ledger {
 
     fn add(&mut self, command: Command) {
         let ticket = command.ticket;
-        let has_failed = command
-            .after
-            .is_some_and(|after| self.failed.iter().any(|failed| failed.contains(&after)));
+        let has_failed = self.failed.doom(command.after);
         let leader = command.after.filter(|after| {
             self.entries.get_mut(after).map(|leader| leader.followers.push(ticket)).is_some()
         });
@@ -377,7 +375,9 @@ impl Ledger {
                 continue;
             };
             self.early_bytes -= entry.early_bytes;
-            self.failed[0].extend(entry.fault.is_some().then_some(ticket));
+            if entry.fault.is_some() {
+                self.failed.note(ticket);
+            }
             for &id in &entry.followers {
                 let Some(follower) = self.entries.get_mut(&id) else { continue };
                 follower.leader = None;

@@ -4,7 +4,7 @@ use crate::device::{Extent, HostSpan, Placement};
 use crate::share::protocol::MAX_ROWS;
 
 /// Small enough to stay in cache between the client's copy and the daemon's.
-const PIECE: u64 = 512 << 10;
+const PIECE: u64 = 256 << 10;
 
 /// A part of one row, or whole rows of one slice.
 #[derive(Clone, Copy)]
