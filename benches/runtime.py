@@ -24,7 +24,8 @@ PEERS = [
     icd for icd in sorted(Path("/etc/OpenCL/vendors").glob("*.icd")) if "almacl" not in icd.name
 ]
 FOLDER = tempfile.TemporaryDirectory()
-DAEMON = f"daemon,socket={FOLDER.name}/almacl.sock"
+CARD = "virtual,link-rate=12GiB,zero-copy=false"
+DAEMON, CARD_DAEMON = (f"daemon,socket={FOLDER.name}/almacl.sock,board={it}" for it in "01")
 # A driver, the boards if it is ours, and the host program's arguments.
 Run = tuple[Path, str, list[str]]
 
@@ -34,9 +35,10 @@ class Work:
     name: str
     title: str
     target: float | None = None
-    # What the target is a share of, if not the peer: another work, on the virtual board.
+    # What the target is a share of, if not the peer: another work, and its boards.
     limit: str | None = None
     boards: str = "virtual"
+    limit_boards: str = "virtual"
     on_one_core: bool = False
     rounds: int = 7
 
@@ -54,7 +56,8 @@ WORKS = [
     Work("wordcount", "word count, 32 MiB", 1 / 5),
     Work("tiny", "tiny launch, all on one core", on_one_core=True),
     Work("tiny", "tiny launch, through the daemon", 1, boards=DAEMON),
-    Work("transfers", "transfers, through the daemon", 1 / 0.8, "transfers", DAEMON, rounds=15),
+    Work("transfers", "transfers, through the daemon", 1 / 0.8, "transfers", DAEMON, rounds=31),
+    Work("transfers", "the same, at PCIe's 12 GiB/s", 1 / 0.8, "transfers", CARD_DAEMON, CARD),
     Work("tiny", "tiny launch, on the companion", 1.1, boards="companion", rounds=31),
     Work("fir", "the FIR, on the companion", 1.02, boards="companion", rounds=15),
 ]
@@ -97,7 +100,8 @@ def compare(work: Work) -> float:
     """Prints a row, and returns the ratio to the first peer."""
     others = {icd.stem: (icd, "", [work.name]) for icd in PEERS}
     if work.limit:
-        others["no driver" if work.limit != work.name else "no daemon"] = virtual(work.limit)
+        lacks = "daemon" if work.limit == work.name else "driver"
+        others[f"no {lacks}"] = OURS, work.limit_boards, [work.limit]
     runs = [(OURS, work.boards, [work.name]), *others.values()]
     [ours], *theirs = in_turns(*runs, on_one_core=work.on_one_core, count=work.rounds)
     ratios = [ours / time for [time] in theirs]
@@ -161,7 +165,7 @@ def main() -> None:
     subprocess.check_call(["cc", HERE / "host.c", "-o", HOST, *flags])
     wanted = sys.argv[2:]
     chosen = [it for it in WORKS if {it.name, it.boards.split(",")[0]} & {*wanted} or not wanted]
-    served = {"ALMACL_BOARDS": "virtual", "ALMACL_CONFIG": os.devnull, "ALMACL_DB": ""}
+    served = {"ALMACL_BOARDS": f"virtual {CARD}", "ALMACL_CONFIG": os.devnull, "ALMACL_DB": ""}
     with FOLDER as folder, daemon.running(BUILD / "almacl", Path(folder), **served):
         measured = [(work, compare(work)) for work in chosen]
     ratios = [(work, ratio) for work, ratio in measured if work.boards == "virtual"]

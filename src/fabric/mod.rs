@@ -162,6 +162,11 @@ impl Fabric {
         self.expect_priorities();
     }
 
+    /// The best size for a piece of a client's transfer. A DMA has none: the fewer pieces, the better.
+    pub fn best_piece(&self) -> Option<u64> {
+        self.site.board.mappable().map(|_| site::CACHED_PIECE)
+    }
+
     /// Fails a command as soon as it can be stopped. Like `submit`, it waits for an `advance`.
     pub fn cancel(&self, ticket: Ticket, why: Fault) {
         self.post(Message::Cancel(ticket, why.into()));

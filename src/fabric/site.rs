@@ -11,6 +11,9 @@ use crate::almaif::Port;
 use crate::boards::{Board, BoardError, Window};
 use crate::device::{Fault, FaultKind};
 
+/// Small enough to stay in cache between a client's copy and the daemon's.
+pub(super) const CACHED_PIECE: u64 = 256 << 10;
+
 pub(super) struct Site {
     pub board: Arc<dyn Board>,
     /// The board's place in the platform's list, for traces.

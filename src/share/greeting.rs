@@ -50,6 +50,8 @@ pub(super) struct Welcome {
     /// How many the daemon has.
     pub boards: usize,
     pub info: DeviceInfo,
+    /// The size into which a transfer is best cut.
+    pub piece_size: u64,
     /// Their descriptions.
     pub kernels: Result<Vec<Value>, Fault>,
 }

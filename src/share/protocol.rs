@@ -12,7 +12,7 @@ pub const WINDOW: usize = 256;
 pub const ARENA_SIZE: u64 = 8 << 20;
 pub const MAX_BODY: usize = 1024;
 /// The most bytes and rows in one transfer, so that none holds the others up for long.
-pub const MAX_PIECE: u64 = 1 << 20;
+pub const MAX_PIECE: u64 = 2 << 20;
 pub const MAX_ROWS: u64 = 4096;
 
 /// A client numbers its requests upwards.

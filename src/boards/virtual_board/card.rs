@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use super::settings::{Fault, Settings};
@@ -35,6 +36,15 @@ impl Card {
 /// How long `count` things take at `rate` in a second.
 pub(super) fn time_for(count: u64, rate: u64) -> Duration {
     Duration::from_secs_f64(count as f64 / rate as f64)
+}
+
+/// Returns at `end`. A sleep overshoots by the timer's slack, which is more than a short DMA takes.
+pub(super) fn wait_until(end: Instant) {
+    const SLACK: Duration = Duration::from_micros(80);
+    thread::sleep((end - Instant::now()).saturating_sub(SLACK));
+    while Instant::now() < end {
+        thread::yield_now();
+    }
 }
 
 /// Logs what real hardware would punish silently, and returns the same words.

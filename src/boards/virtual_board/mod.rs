@@ -146,7 +146,7 @@ impl VirtualBoard {
             .map(|rate| Instant::now() + card::time_for(length as u64, rate));
         (address.checked_sub(self.card.settings.memory.start))
             .and_then(|offset| access(&self.card.memory, offset))
-            .map(|()| end.into_iter().for_each(|end| thread::sleep(end - Instant::now())))
+            .map(|()| end.into_iter().for_each(card::wait_until))
             .ok_or_else(|| {
                 refuse(format!("an access to {length} bytes at {address:#x}, outside its memory"))
             })

@@ -6,6 +6,7 @@ use super::{Effort, Floor};
 use crate::device::Transfer;
 use crate::fabric::lanes::LANES;
 use crate::fabric::route::{self, Route};
+use crate::fabric::site::CACHED_PIECE;
 use crate::fabric::trip::Trip;
 
 /// Copying this much takes less time than waking a lane.
@@ -17,7 +18,7 @@ const BATCH: usize = 64;
 
 impl Floor {
     pub(in crate::fabric) fn start_transfers(&mut self, effort: Effort) {
-        for _ in 0..BATCH {
+        for index in 0..BATCH {
             let Some((_, transfer)) = self.jobs.next_transfer() else { return };
             if self.transferring >= LANES
                 && !matches!(transfer, Transfer::Map { .. } | Transfer::Unmap { .. })
@@ -26,15 +27,17 @@ impl Floor {
             }
             // A board that was lost earlier is no fault of this transfer's. What it reads is marked.
             let _ = (0..self.regions.len()).try_for_each(|index| self.audit_unless_vouched(index));
-            if !self.start_next(effort) {
+            // A daemon's transfers come as a stream of pieces, and a lane would take their sender's core.
+            let is_streamed = index == 0 && self.site.is_shared();
+            if !self.start_next(effort, if is_streamed { CACHED_PIECE } else { SMALL }) {
                 break;
             }
         }
         self.needs_manager = true;
     }
 
-    /// Returns false if that is the manager's work.
-    fn start_next(&mut self, effort: Effort) -> bool {
+    /// Returns false if that is the manager's work. Up to `small` bytes are copied at once.
+    fn start_next(&mut self, effort: Effort, small: u64) -> bool {
         let Some((job, transfer)) = self.jobs.next_transfer() else { return true };
         let ((name, bytes), start) = (transfer.describe(), Instant::now());
         let outcome = match transfer {
@@ -47,7 +50,7 @@ impl Floor {
             Transfer::Unmap { memory, written, .. } => self.memory.unmap(*memory, written),
             _ => match Route::plan(job, transfer, &mut self.memory, effort) {
                 Ok(Ok(route)) => {
-                    self.set_out(route, bytes);
+                    self.set_out(route, bytes <= small);
                     return true;
                 }
                 Ok(Err(_)) => return false,
@@ -65,10 +68,10 @@ impl Floor {
         true
     }
 
-    fn set_out(&mut self, mut route: Route, bytes: u64) {
+    fn set_out(&mut self, mut route: Route, is_small: bool) {
         self.jobs.start_next_transfer();
         self.transferring += 1;
-        if bytes <= SMALL && (self.site.board.mappable().is_some() || !route.touches_board()) {
+        if is_small && (self.site.board.mappable().is_some() || !route.touches_board()) {
             route.travel(&*self.site.board);
             self.end_transfer(&route);
         } else {

@@ -20,7 +20,7 @@ use crate::device::{
 use crate::guest;
 use crate::kernels::Kernel;
 use crate::share::channel::Channel;
-use crate::share::protocol::{ARENA_SIZE, Action, Reply, Request, Serial, WINDOW};
+use crate::share::protocol::{ARENA_SIZE, Action, MAX_PIECE, Reply, Request, Serial, WINDOW};
 use crate::trace::{self, Activity};
 
 /// Of the window, for urgent commands and for a ping.
@@ -35,6 +35,7 @@ pub(super) enum Letter {
 
 pub(super) struct Ledger {
     board: usize,
+    piece_size: u64,
     names: Names,
     entries: TicketMap<Entry>,
     /// Those that may be sent: the ones that need no room in the arena, and the ones that do.
@@ -95,12 +96,13 @@ fn carried_bytes(work: &Work) -> Option<u64> {
 }
 
 impl Ledger {
-    pub(super) fn new(board: usize, kernels: Vec<Option<Arc<Kernel>>>) -> Self {
+    pub(super) fn new(board: usize, kernels: Vec<Option<Arc<Kernel>>>, piece_size: u64) -> Self {
         let (entries, ready, chores, unanswered, next_serial, early_bytes, failed, loss) =
             Default::default();
         let (names, room) = (Names::new(kernels), FreeSpace::new(0..ARENA_SIZE));
         Self {
             board,
+            piece_size: piece_size.clamp(1, MAX_PIECE),
             names,
             entries,
             ready,
@@ -313,7 +315,7 @@ impl Ledger {
             Work::Launch(launch) => self.names.launch(launch)?,
             Work::Compiled(_) => return Err("it compiles no kernels".to_owned()),
             Work::Transfer(transfer) => {
-                let piece = Piece::after(entry.sent_bytes, transfer.extent());
+                let piece = Piece::after(entry.sent_bytes, transfer.extent(), self.piece_size);
                 if carried_bytes(work).is_some() {
                     let Some(room) = self.room.take(piece.size()) else { return Ok(false) };
                     cargo = Some((piece, room));

@@ -82,7 +82,8 @@ impl Client {
     fn connect(&self) -> std::io::Result<Arc<Link>> {
         let (welcome, channel, relay) = self.address.attach(self.board)?;
         let kernels = welcome.kernels.unwrap_or_default().into_iter().map(described).collect();
-        let link = Arc::new(Link::new(self.address(), channel, Ledger::new(self.number, kernels))?);
+        let ledger = Ledger::new(self.number, kernels, welcome.piece_size);
+        let link = Arc::new(Link::new(self.address(), channel, ledger)?);
         if let Some(relay) = relay {
             let explain = |channel: &Channel, why| {
                 drop(channel.send(&Reply::Farewell(protocol::clip(why)), 0..0))

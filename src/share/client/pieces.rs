@@ -3,9 +3,6 @@
 use crate::device::{Extent, HostSpan, Placement};
 use crate::share::protocol::MAX_ROWS;
 
-/// Small enough to stay in cache between the client's copy and the daemon's.
-const PIECE: u64 = 256 << 10;
-
 /// A part of one row, or whole rows of one slice.
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
@@ -14,13 +11,13 @@ pub(super) struct Piece {
 }
 
 impl Piece {
-    /// The piece that starts after `done` bytes of a block.
-    pub(super) fn after(done: u64, [width, height, _]: Extent) -> Self {
+    /// The piece of at most `most` bytes that starts after `done` bytes of a block.
+    pub(super) fn after(done: u64, [width, height, _]: Extent, most: u64) -> Self {
         let [x, y, z] = [done % width, done / width % height, done / width / height];
-        let extent = if width > PIECE {
-            [PIECE.min(width - x), 1, 1]
+        let extent = if width > most {
+            [most.min(width - x), 1, 1]
         } else {
-            [width, (PIECE / width).min(height - y).min(MAX_ROWS), 1]
+            [width, (most / width).min(height - y).min(MAX_ROWS), 1]
         };
         Self { origin: [x, y, z], extent }
     }

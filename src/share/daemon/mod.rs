@@ -18,6 +18,7 @@ pub use trial::Trial;
 
 use super::channel::Channel;
 use super::greeting::Welcome;
+use super::protocol::MAX_PIECE;
 use super::protocol::Serial;
 use super::status::{BoardStatus, Status};
 use crate::device::{Device, Fault};
@@ -113,7 +114,8 @@ impl Daemon {
         let kernels = fabric
             .kernels()
             .map(|kernels| kernels.iter().map(|kernel| json!(kernel.description)).collect());
-        Ok(Welcome { boards, info: fabric.info().clone(), kernels })
+        let piece_size = fabric.best_piece().unwrap_or(MAX_PIECE);
+        Ok(Welcome { boards, info: fabric.info().clone(), piece_size, kernels })
     }
 
     fn admit(
