@@ -74,11 +74,10 @@ pub(super) unsafe extern "C" fn set_argument(
         let kernel = handle::find::<Kernel>(kernel)?;
         let built_in = match &kernel.body {
             Body::BuiltIn(built_in) => built_in,
-            // SAFETY: the contract.
             Body::Compiled(own) => {
-                return own.set(&kernel.program.context, index, size, unsafe {
-                    pointers::array(value.cast(), size)
-                });
+                // SAFETY: the caller passes `size` bytes at `value`, or null.
+                let bytes = unsafe { pointers::array(value.cast(), size) };
+                return own.set(&kernel.program.context, index, size, bytes);
             }
         };
         let argument = built_in.argument(index)?;

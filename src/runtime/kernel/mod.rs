@@ -21,6 +21,7 @@ pub struct Kernel {
     pub name: String,
 }
 
+#[cfg_attr(feature = "shuttle", expect(clippy::large_enum_variant, reason = "its locks are large"))]
 pub enum Body {
     BuiltIn(BuiltIn),
     Compiled(Compiled),
