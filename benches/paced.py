@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
 
 GRID = (3840, 2160)
 PIXELS = GRID[0] * GRID[1]
@@ -32,7 +33,7 @@ def buffer(size: int) -> cl.Buffer:
     return cl.Buffer(context, cl.mem_flags.READ_WRITE, size)
 
 
-def noise(size: int) -> np.ndarray:
+def noise(size: int) -> NDArray[np.uint8]:
     return np.random.default_rng(1).integers(64, 128, size, np.uint8)
 
 
