@@ -86,7 +86,7 @@ pub enum Argument {
 pub enum Reply {
     Started(Serial),
     Notice(Serial, Notice),
-    /// Each request gets one. If it was timed: how many nanoseconds ago it began and ended.
+    /// Each request gets one. If it was timed: how many nanoseconds into the session it began and ended.
     Ended(Serial, Result<Option<[u64; 2]>, Fault>),
     /// Why the daemon is ending the session.
     Farewell(String),

@@ -3,6 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 
+use crate::support::daemon::Daemon;
 use crate::support::database::{Site, adder};
 use crate::support::host::*;
 use crate::support::lab::Lab;
@@ -99,6 +100,8 @@ fn profiles_are_in_order_and_on_the_host_timer() {
     for board in KINDS_OF_BOARD {
         lab.boards(board).run_quietly("");
     }
+    let _daemon = Daemon::start(lab.boards("virtual"), "");
+    lab.run_quietly("");
 }
 
 #[test]

@@ -5,13 +5,14 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use serde_json::json;
 use smallvec::SmallVec;
 
 use super::actions::Names;
+use super::clock::Clock;
 use super::pieces::Piece;
 use crate::device::{
     Command, Fault, FreeSpace, MemoryId, Notice, Priority, RanOn, RecentFailures, Ticket,
@@ -37,6 +38,7 @@ pub(super) struct Ledger {
     board: usize,
     piece_size: u64,
     names: Names,
+    clock: Clock,
     entries: TicketMap<Entry>,
     /// Those that may be sent: the ones that need no room in the arena, and the ones that do.
     ready: [VecDeque<Ticket>; 2],
@@ -63,6 +65,8 @@ struct Entry {
     sent_bytes: u64,
     early_bytes: u64,
     unanswered: usize,
+    /// If it is timed: when it was first sent, or else when its leader ended, if that was later.
+    earliest: Option<Instant>,
     ran: Option<Range<Instant>>,
     ran_on: RanOn,
     fault: Option<Fault>,
@@ -104,6 +108,7 @@ impl Ledger {
             board,
             piece_size: piece_size.clamp(1, MAX_PIECE),
             names,
+            clock: Clock::new(),
             entries,
             ready,
             chores,
@@ -198,7 +203,7 @@ impl Ledger {
                 }
                 cargo.into_iter().for_each(|(_, room)| self.room.give_back(room));
                 match outcome {
-                    Ok(times) => entry.note_times(times),
+                    Ok(times) => entry.note_times(times, &mut self.clock),
                     Err(fault) => drop(entry.fault.get_or_insert(fault)),
                 }
                 command.into_iter().for_each(|ticket| self.settle(ticket));
@@ -225,7 +230,7 @@ impl Ledger {
         let leader = command.after.filter(|after| {
             self.entries.get_mut(after).map(|leader| leader.followers.push(ticket)).is_some()
         });
-        let (followers, last, sent_bytes, early_bytes, unanswered, ran, ran_on) =
+        let (followers, last, sent_bytes, early_bytes, unanswered, earliest, ran, ran_on) =
             Default::default();
         let fault = self.loss.clone().or_else(|| has_failed.then(Fault::cancelled));
         let entry = Entry {
@@ -237,6 +242,7 @@ impl Ledger {
             sent_bytes,
             early_bytes,
             unanswered,
+            earliest,
             ran,
             ran_on,
             fault,
@@ -336,6 +342,9 @@ impl Ledger {
         let request =
             Request { serial: self.next_serial, after, priority: *priority, is_timed, action };
         entry.unanswered += 1;
+        if is_timed {
+            entry.earliest.get_or_insert_with(Instant::now);
+        }
         let mut followers = SmallVec::new();
         if is_last {
             (entry.stage, followers) = (Stage::Sent, entry.followers.clone());
@@ -383,6 +392,9 @@ impl Ledger {
             for &id in &entry.followers {
                 let Some(follower) = self.entries.get_mut(&id) else { continue };
                 follower.leader = None;
+                if let (Some(earliest), Some(ran)) = (&mut follower.earliest, &entry.ran) {
+                    *earliest = ran.end.max(*earliest);
+                }
                 if entry.fault.is_some() {
                     follower.fault = Some(Fault::cancelled());
                 }
@@ -396,12 +408,10 @@ impl Ledger {
 }
 
 impl Entry {
-    fn note_times(&mut self, times: Option<[u64; 2]>) {
-        let Some(times) = times else { return };
-        let now = Instant::now();
-        let [start, end] =
-            times.map(|ago| now.checked_sub(Duration::from_nanos(ago)).unwrap_or(now));
-        self.ran = Some(self.ran.as_ref().map_or(start, |ran| ran.start)..end);
+    fn note_times(&mut self, times: Option<[u64; 2]>, clock: &mut Clock) {
+        let Some((times, earliest)) = times.zip(self.earliest) else { return };
+        let span = clock.place(times, earliest);
+        self.ran = Some(self.ran.as_ref().map_or(span.start, |ran| ran.start)..span.end);
     }
 
     fn trace(&self, board: usize) {

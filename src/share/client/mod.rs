@@ -2,6 +2,7 @@
 
 mod actions;
 mod address;
+mod clock;
 mod ledger;
 mod link;
 mod pieces;

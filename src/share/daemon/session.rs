@@ -30,6 +30,7 @@ pub(super) struct Session {
     pub board: usize,
     pub account: Arc<Account>,
     channel: Channel,
+    began: Instant,
     /// Whoever holds it may send.
     state: Mutex<State>,
     is_over: AtomicBool,
@@ -73,6 +74,7 @@ impl Session {
             board,
             account,
             channel,
+            began: Instant::now(),
             state: Mutex::default(),
             is_over: AtomicBool::new(false),
         }
@@ -221,13 +223,13 @@ impl Session {
     }
 
     fn answer(&self, state: &mut State, serial: Serial, outcome: Outcome, cargo: Range<u64>) {
-        let ago = |moment: Instant| moment.elapsed().as_nanos() as u64;
+        let into_session = |moment: Instant| (moment - self.began).as_nanos() as u64;
         if outcome.is_err() {
             state.failed.truncate(REMEMBERED_FAILURES);
             state.failed.push_front(serial);
         }
         let (cargo, outcome) = match outcome {
-            Ok(span) => (cargo, Ok(span.map(|span| [span.start, span.end].map(ago)))),
+            Ok(span) => (cargo, Ok(span.map(|span| [span.start, span.end].map(into_session)))),
             Err(Fault { kind, message }) => {
                 (0..0, Err(Fault { kind, message: protocol::clip(message) }))
             }
