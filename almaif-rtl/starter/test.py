@@ -4,7 +4,7 @@ import numpy as np
 import pyopencl as cl
 from model import model
 
-context = cl.Context(cl.get_platforms()[0].get_devices()[:1])
+context = cl.Context(cl.get_platforms()[0].get_devices(cl.device_type.CUSTOM)[:1])
 queue = cl.CommandQueue(context)
 name = "user_starter"
 kernel = cl.Kernel(cl.create_program_with_built_in_kernels(context, context.devices, name), name)

@@ -180,6 +180,8 @@ def test_every_snippet_compiles_and_runs(key, run, almacl, tmp_path):
     listings = [re.findall(r"<pre[^>]*><code>([^<]*)</code>", page.read_text()) for page in pages]
     python, c = (html.unescape("\n".join(each[place] for each in listings)) for place in [0, 1])
     assert len(pages) == python.count("kernel(queue") == 19
+    # As on a user's machine, a companion comes before the board.
+    run.variables["OCL_ICD_VENDORS"] = "/etc/OpenCL/vendors"
     assert "[2 2 2 ... 2 2 2]" in run(
         "almacl", "run", "--", sys.executable, "-W", "error::RuntimeWarning", "-c", python
     )
@@ -189,7 +191,7 @@ def test_every_snippet_compiles_and_runs(key, run, almacl, tmp_path):
         int main(void) {
             cl_platform_id platform; cl_device_id device; int data = 21;
             clGetPlatformIDs(1, &platform, NULL);
-            clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL);
+            clGetDeviceIDs(platform, CL_DEVICE_TYPE_CUSTOM, 1, &device, NULL);
             cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
             cl_command_queue queue = clCreateCommandQueueWithProperties(context, device, 0, 0);
             cl_mem buffer = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, 4, &data, NULL);

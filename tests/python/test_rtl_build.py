@@ -52,7 +52,7 @@ def test_the_tutorial(run, tmp_path):
         if file:
             (tmp_path / file).write_text(text)
         elif language == "sh":
-            said = run("sh", "-ec", text)
+            said = run("sh", "-ec", text, OCL_ICD_VENDORS="/etc/OpenCL/vendors")
         else:
             assert text in said
     assert [language for language, *_ in steps].count("text") == 2

@@ -106,7 +106,7 @@ fn a_remote_board_does_as_a_local_one_does_and_takes_a_token_and_a_certificate()
     for (options, token, words) in [
         ("ca=tls.pem", "", "needs a token"),
         ("ca=tls.pem", "fedcba9876543210", "does not know that token"),
-        ("ca=other.pem", TOKEN, "certificate"),
+        ("ca=other.pem", TOKEN, "must be given as `ca`"),
     ] {
         if !token.is_empty() {
             lab.set("ALMACL_DAEMON_TOKEN", token);

@@ -38,7 +38,7 @@ pub(super) fn python(kernel: &Description) -> String {
 import pyopencl as cl
 
 platform = next(p for p in cl.get_platforms() if p.name == "almacl")
-context = cl.Context(platform.get_devices()[:1])
+context = cl.Context(platform.get_devices(cl.device_type.CUSTOM)[:1])
 queue = cl.CommandQueue(context)
 program = cl.create_program_with_built_in_kernels(context, context.devices, "{name}")
 kernel = cl.Kernel(program, "{alias}")

@@ -118,8 +118,20 @@ impl Address {
             first.or_else(|error| attempts.find_map(Result::ok).ok_or(error))?.try_clone()?;
         let mut socket = Hurried::new(stream, ANSWER_PATIENCE);
         let welcome =
-            greeting::greet(&mut Stream::new(&mut tls, &mut socket), &Hello { order, token })?;
+            greeting::greet(&mut Stream::new(&mut tls, &mut socket), &Hello { order, token })
+                .map_err(advise)?;
         Ok((welcome, Line::Remote(tls.into(), socket.socket)))
+    }
+}
+
+/// Adds the cure to a complaint about the daemon's certificate.
+fn advise(error: io::Error) -> io::Error {
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(why)) => io::Error::other(format!(
+            "its certificate is not trusted. One that is self-signed must be given as `ca`, name the \
+             host in subjectAltName, and have basicConstraints=CA:FALSE ({why})"
+        )),
+        _ => error,
     }
 }
 
