@@ -15,6 +15,30 @@ pub struct Program {
     pub(super) own: OwnProgram,
 }
 
+/// The other driver's compiler may define these, though the features are not forwarded.
+const WITHHELD_MACROS: [&str; 8] = [
+    "__IMAGE_SUPPORT__",
+    "__opencl_c_3d_image_writes",
+    "__opencl_c_device_enqueue",
+    "__opencl_c_images",
+    "__opencl_c_pipes",
+    "__opencl_c_read_write_images",
+    "cl_khr_3d_image_writes",
+    "cl_khr_depth_images",
+];
+
+/// There is no build option for this. A source that names none stays as it is, for the driver's debugger.
+fn without_withheld_macros(source: &[u8]) -> Vec<u8> {
+    let text = String::from_utf8_lossy(source);
+    let named = WITHHELD_MACROS.iter().filter(|name| text.contains(*name));
+    let directives = String::from_iter(named.map(|name| format!("#undef {name}\n")));
+    if directives.is_empty() {
+        return source.to_vec();
+    }
+    let body = source.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(source);
+    [directives.as_bytes(), b"#line 1\n", body].concat()
+}
+
 /// It tells buffers from scalars, and those that are only read from the rest.
 fn with_argument_info(options: &CStr) -> CString {
     CString::new([options.to_bytes(), b" -cl-kernel-arg-info"].concat()).unwrap_or_default()
@@ -26,7 +50,8 @@ impl Program {
     }
 
     pub fn with_source(companion: &Arc<Companion>, source: &[u8]) -> Result<Self> {
-        let (context, ended) = (companion.engine()?.context.1, [source, b"\0"].concat());
+        let (context, source) = (companion.engine()?.context.1, without_withheld_macros(source));
+        let ended = [&source[..], b"\0"].concat();
         // SAFETY: there is one string, which ends in a zero.
         let raw = unsafe {
             create!(

@@ -60,6 +60,21 @@ fn it_comes_first_under_its_own_type_and_what_is_not_forwarded_is_absent() {
 }
 
 #[test]
+fn a_kernel_too_finds_images_absent_and_keeps_its_line_numbers() {
+    const SOURCE: &str = "\u{FEFF}kernel void ask(global uchar *out) {
+        #ifndef __IMAGE_SUPPORT__
+            *out = __LINE__;
+        #endif
+        }";
+    with_each(&mut Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let out = context.zeros(1);
+        queue.launch(&context.compiled(SOURCE).kernel_with("ask", &[&out]), &[1], &[]);
+        assert_eq!(queue.read(&out), Ok(vec![3]));
+    }));
+}
+
+#[test]
 fn every_kind_of_argument_arrives() {
     const SOURCE: &str = "
         typedef struct { int first; float second; } pair;
