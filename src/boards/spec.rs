@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -16,6 +16,8 @@ const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 pub struct Spec {
     pub kind: String,
     options: Vec<(String, String)>,
+    /// Where its relative paths start.
+    pub folder: PathBuf,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,7 +63,7 @@ impl Spec {
     }
 
     pub fn of(kind: &str) -> Self {
-        Self { kind: kind.to_owned(), options: Vec::new() }
+        Self { kind: kind.to_owned(), options: Vec::new(), folder: PathBuf::new() }
     }
 
     /// Parses boards separated by white space. Space around `,` and `=` separates nothing.
@@ -87,11 +89,12 @@ impl Spec {
     /// The same board with another's options too.
     pub fn with_options_of(mut self, other: &Self) -> Self {
         self.options.extend(other.options.iter().cloned());
+        self.folder.clone_from(&other.folder);
         self
     }
 
     pub fn options(&self) -> Options {
-        Options { left: self.options.clone(), known: Vec::new() }
+        Options { left: self.options.clone(), known: Vec::new(), folder: self.folder.clone() }
     }
 }
 
@@ -101,15 +104,16 @@ impl FromStr for Spec {
     fn from_str(text: &str) -> Result<Self, SpecError> {
         let (kind, rest) = text.split_once(',').unwrap_or((text, ""));
         let mut options: Vec<(String, String)> = Vec::new();
-        for option in rest.split(',').filter(|option| !option.is_empty()) {
+        for option in rest.split(',').map(str::trim).filter(|option| !option.is_empty()) {
             let (key, value) =
                 option.split_once('=').ok_or_else(|| SpecError::Form(option.to_owned()))?;
+            let (key, value) = (key.trim(), value.trim());
             if options.iter().any(|(earlier, _)| earlier == key) {
                 return Err(SpecError::Repeated(key.to_owned()));
             }
             options.push((key.to_owned(), value.to_owned()));
         }
-        Ok(Self { kind: kind.to_owned(), options })
+        Ok(Self { options, ..Self::of(kind.trim()) })
     }
 }
 
@@ -120,10 +124,20 @@ impl fmt::Display for Spec {
     }
 }
 
+/// A path as a user gives it: from `~`, or else from `folder`.
+pub fn resolve(folder: &Path, path: &Path) -> PathBuf {
+    let path = match (path.strip_prefix("~"), dirs::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => folder.join(path),
+    };
+    std::path::absolute(&path).unwrap_or(path)
+}
+
 /// A board's options. Each layer takes those it knows, and whatever is left is an error.
 pub struct Options {
     left: Vec<(String, String)>,
     known: Vec<&'static str>,
+    folder: PathBuf,
 }
 
 impl Options {
@@ -175,7 +189,9 @@ impl Options {
     }
 
     pub fn path(&mut self, key: &'static str) -> Result<Option<PathBuf>, SpecError> {
-        self.take(key, "a path", |text| std::path::absolute(text).ok())
+        let path =
+            self.take(key, "a path", |text| (!text.is_empty()).then(|| PathBuf::from(text)))?;
+        Ok(path.map(|path| resolve(&self.folder, &path)))
     }
 
     pub(super) fn text(&mut self, key: &'static str) -> Result<Option<String>, SpecError> {

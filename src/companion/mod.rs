@@ -11,7 +11,7 @@ mod kernel;
 mod program;
 mod transfers;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,7 +24,7 @@ pub use kernel::{Argument, Kernel, Parameter, Range};
 use opencl_sys as cl;
 pub use program::Program;
 
-use crate::boards::{Spec, SpecError};
+use crate::boards::{self, Spec, SpecError};
 use crate::device::{
     Caller, Command, Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId, Ticket,
 };
@@ -48,10 +48,14 @@ impl Companion {
     /// The devices of the driver that a spec names, or else of the first other one among `vendors`.
     pub fn open(spec: &Spec, vendors: &Path) -> std::result::Result<Vec<Self>, SpecError> {
         let mut options = spec.options();
-        // A board's options have no spaces.
+        // In a variable, a board's options can have no spaces.
         let plain = |name: &str| name.to_lowercase().replace([' ', '_', '-'], "");
         let icd = options.take("icd", "a library, or an .icd file", |text| {
-            Some(PathBuf::from(text)).filter(|_| !text.is_empty())
+            // A library's bare name is for the dynamic linker to find.
+            let is_path = text.contains('/') || text.ends_with(".icd");
+            (!text.is_empty()).then(|| {
+                if is_path { boards::resolve(&spec.folder, text.as_ref()) } else { text.into() }
+            })
         })?;
         let wanted = options
             .take("platform", "a part of a platform's name", |text| Some(plain(text)))?

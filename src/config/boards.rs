@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::ConfigError;
+use super::layers::{Setting, layered};
+use super::stored::Boards;
 use crate::boards::{Spec, SpecError, discovery};
 use crate::companion::Companion;
 use crate::device::Device;
@@ -23,6 +26,27 @@ pub struct OpenBoards {
     pub companions: Vec<Companion>,
     /// A sentence for each board that is absent or broken.
     pub left_out: Vec<String>,
+}
+
+/// The boards of the variable, or else of the file. Only an entry of a list can have a space in a path.
+pub(super) fn named(
+    file: &Path,
+    stored: Option<Boards>,
+) -> Result<Option<Setting<Vec<Spec>>>, ConfigError> {
+    let (line, mut list) = match stored {
+        Some(Boards::List(list)) => (None, list),
+        Some(Boards::Line(line)) => (Some(line), Vec::new()),
+        None => (None, Vec::new()),
+    };
+    list.retain(|entry| !entry.trim().is_empty());
+    let mut named = match layered("ALMACL_BOARDS", file, "boards", line)? {
+        Some(line) => line.parse(Spec::parse_list)?,
+        None if list.is_empty() => return Ok(None),
+        None => Setting::from_file(file, "boards", list)
+            .parse(|list| list.iter().map(|entry| entry.parse()).collect())?,
+    };
+    named.value.iter_mut().for_each(|spec| spec.folder.clone_from(&named.folder));
+    Ok(Some(named))
 }
 
 impl OpenBoards {

@@ -1,10 +1,12 @@
 //! One setting, from its variable or else from the config file.
 
 use std::ffi::OsString;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use super::ConfigError;
+use crate::boards;
 
 /// A value, and where the user gave it.
 #[derive(Clone)]
@@ -12,7 +14,7 @@ pub struct Setting<T> {
     pub value: T,
     pub origin: String,
     /// Where a relative path starts: at the file that has it, or else where the program starts.
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
 }
 
 impl<T> Setting<T> {
@@ -21,11 +23,25 @@ impl<T> Setting<T> {
     }
 
     pub(super) fn resolve(&self, path: &Path) -> PathBuf {
-        let path = match (path.strip_prefix("~"), dirs::home_dir()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => self.folder.join(path),
-        };
-        std::path::absolute(&path).unwrap_or(path)
+        boards::resolve(&self.folder, path)
+    }
+
+    pub fn from_file(file: &Path, key: &str, value: T) -> Self {
+        let folder = file.parent().unwrap_or(file).to_owned();
+        Self { value, origin: format!("`{key}` in {}", file.display()), folder }
+    }
+
+    pub(super) fn parse<U, E: fmt::Display>(
+        self,
+        parse: impl FnOnce(&T::Target) -> Result<U, E>,
+    ) -> Result<Setting<U>, ConfigError>
+    where
+        T: Deref,
+    {
+        match parse(&self.value) {
+            Ok(value) => Ok(Setting { value, origin: self.origin, folder: self.folder }),
+            Err(error) => Err(ConfigError::new(self.origin, error)),
+        }
     }
 }
 
@@ -35,21 +51,6 @@ impl Setting<String> {
             value.into_string().map_err(|_| ConfigError::new(name, "it is not UTF-8"))
         });
         Ok(text.transpose()?.map(|value| Self::new(value, name)))
-    }
-
-    pub fn from_file(file: &Path, key: &str, value: String) -> Self {
-        let folder = file.parent().unwrap_or(file).to_owned();
-        Self { value, origin: format!("`{key}` in {}", file.display()), folder }
-    }
-
-    pub(super) fn parse<T, E: fmt::Display>(
-        self,
-        parse: impl FnOnce(&str) -> Result<T, E>,
-    ) -> Result<Setting<T>, ConfigError> {
-        match parse(&self.value) {
-            Ok(value) => Ok(Setting { value, origin: self.origin, folder: self.folder }),
-            Err(error) => Err(ConfigError::new(self.origin, error)),
-        }
     }
 
     pub(super) fn path(&self) -> PathBuf {

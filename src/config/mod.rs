@@ -16,7 +16,7 @@ use bytesize::ByteSize;
 pub use databases::{MAX_DATABASES, locate, read_token};
 pub use layers::Setting;
 use layers::{layered, variable};
-use stored::{Boards, ConfigFile, LockFile};
+use stored::{ConfigFile, LockFile};
 
 use crate::boards::{Spec, machine_path};
 use crate::companion::{self, Companion};
@@ -59,13 +59,7 @@ impl Config {
         let stored = found.as_deref().map(ConfigFile::read).transpose()?.unwrap_or_default();
         let file = found.as_deref().unwrap_or(Path::new(""));
 
-        let boards = stored.boards.map(|boards| match boards {
-            Boards::Line(line) => line,
-            Boards::List(list) => list.join(" "),
-        });
-        let boards = layered("ALMACL_BOARDS", file, "boards", boards)?
-            .map(|line| line.parse(Spec::parse_list))
-            .transpose()?;
+        let boards = boards::named(file, stored.boards)?;
         let stall = stored
             .db_timeout_ms
             .map_or(Access::DEFAULT_STALL, |ms| Duration::from_millis(ms.get().into()));

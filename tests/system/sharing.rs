@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::model;
 use crate::support::daemon::{Daemon, status};
-use crate::support::database::{ADD, MUL, Site, image, use_adder};
+use crate::support::database::{ADD, MUL, Site, adder, image, use_adder};
 use crate::support::host::*;
 use crate::support::lab::{Lab, Process, names};
 use crate::support::{KINDS_OF_BOARD, assert_mentions, eventually};
@@ -115,6 +115,19 @@ fn a_remote_board_does_as_a_local_one_does_and_takes_a_token_and_a_certificate()
             &lab.boards(&format!("{remote},{options}")).typed("doctor").fails(),
             &[words],
         );
+    }
+}
+
+#[test]
+fn a_boards_paths_in_a_config_file_start_at_its_folder_or_at_home() {
+    let mut lab = Lab::with_program(use_adder);
+    let _site = Site::new(&mut lab, vec![adder()]);
+    let _daemon = Daemon::start(&mut lab, "");
+    lab.unset("ALMACL_BOARDS").set("ALMACL_CONFIG", "etc/config.toml");
+    lab.write("etc/my files/keep", "");
+    for socket in ["my files/../../almacl.sock", "~/almacl.sock"] {
+        lab.write("etc/config.toml", format!("boards = ['daemon, socket = {socket}']"));
+        lab.run_quietly("works");
     }
 }
 
