@@ -293,6 +293,23 @@ fn verify_catches_a_flipped_bit_and_sets_its_region_aside() {
 }
 
 #[test]
+fn a_subnormal_input_does_not_make_two_different_runs_agree() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let bytes = |floats: [f32; 2]| floats.map(f32::to_le_bytes).concat();
+        let (given, out) = (context.buffer(&bytes([-1e-40, -1.5])), context.zeros(8));
+        queue.launch(&context.kernel("pocl.abs.f32", &[&given, &out]), &[2], &[]);
+        assert_eq!(queue.read(&out), Ok(bytes([1e-40, 1.5])));
+    });
+    // The fault strikes the second item in the first run, and then in the second.
+    for after in [1, 3] {
+        let board =
+            format!("virtual,protect=verify,fallback=never,fault=corrupt,fault-after={after}");
+        lab.boards(&board).run("");
+    }
+}
+
+#[test]
 fn verify_uses_no_inexact_image_and_excuses_what_the_registry_permits() {
     let mut lab = Lab::with_program(|step| {
         if step != "nans" {

@@ -82,17 +82,20 @@ impl Floor {
         self.finish_part(job, harvest.stint);
     }
 
-    /// Commits a part's results if an earlier run gave the same. Otherwise they wait for the next.
+    /// Commits a part's results if an earlier run gave the same bits. Otherwise they wait for the next, even
+    /// if the difference is a permitted one, since a flipped bit can look like that.
     fn find_agreement(&mut self, harvest: &mut Harvest) -> bool {
         let (readings, start) = (
             &mut self.jobs[harvest.job].division.get_or_insert_default().readings,
             harvest.items.start,
         );
-        let agrees = |reading: &Reading| {
+        let verdict = |reading: &Reading| {
             harvest.compare(&harvest.results, reading.results.iter().map(HostMemory::span))
-                != Verdict::Wrong
         };
-        if !readings.iter().any(|reading| reading.start == start && agrees(reading)) {
+        if !readings
+            .iter()
+            .any(|reading| reading.start == start && verdict(reading) == Verdict::Same)
+        {
             readings.push(Reading {
                 start,
                 region: harvest.region,
@@ -110,7 +113,7 @@ impl Floor {
         harvest.commit(&harvest.results);
         earlier
             .iter()
-            .filter(|reading| !agrees(reading))
+            .filter(|reading| verdict(reading) == Verdict::Wrong)
             .for_each(|wrong| self.disgrace(harvest, wrong.region, "two other runs'"));
         true
     }
