@@ -19,7 +19,7 @@ use bitstream_db::Image;
 pub use card::lock::CardLock;
 pub use card::machine::path as machine_path;
 use memmap2::MmapRaw;
-pub use spec::{Options, Spec, SpecError, resolve};
+pub use spec::{Options, Spec, SpecError};
 
 #[derive(Clone, Debug)]
 pub struct BoardInfo {

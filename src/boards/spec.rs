@@ -7,17 +7,20 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::BoardError;
 
+/// What a value cannot hold as it is, when a board is written out for another process to read.
+const ESCAPED: AsciiSet = CONTROLS.add(b' ').add(b',').add(b'=').add(b'%');
+/// Every kind's options that name a file.
+const PATHS: [&str; 6] = ["ca", "icd", "library", "socket", "token-file", "waves"];
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spec {
     pub kind: String,
     options: Vec<(String, String)>,
-    /// Where its relative paths start.
-    pub folder: PathBuf,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +66,7 @@ impl Spec {
     }
 
     pub fn of(kind: &str) -> Self {
-        Self { kind: kind.to_owned(), options: Vec::new(), folder: PathBuf::new() }
+        Self { kind: kind.to_owned(), options: Vec::new() }
     }
 
     /// Parses boards separated by white space. Space around `,` and `=` separates nothing.
@@ -80,21 +83,31 @@ impl Spec {
         boards.iter().map(|board| board.parse()).collect()
     }
 
-    /// Its value may be one that could not be typed, such as a path with a comma.
     pub fn set(&mut self, key: &str, value: &str) {
         self.options.retain(|(other, _)| other != key);
         self.options.push((key.to_owned(), value.to_owned()));
     }
 
+    /// Makes its paths absolute, so that they mean the same wherever it is passed on to.
+    pub fn resolve_paths(&mut self, resolve: impl Fn(&Path) -> PathBuf) {
+        for (key, value) in &mut self.options {
+            // A driver's bare name is for the dynamic linker to find.
+            let is_bare = key == "icd" && !value.contains('/') && !value.ends_with(".icd");
+            if PATHS.contains(&key.as_str()) && !value.is_empty() && !is_bare {
+                *value = resolve(value.as_ref()).to_string_lossy().into_owned();
+            }
+        }
+    }
+
     /// The same board with another's options too.
     pub fn with_options_of(mut self, other: &Self) -> Self {
         self.options.extend(other.options.iter().cloned());
-        self.folder.clone_from(&other.folder);
+
         self
     }
 
     pub fn options(&self) -> Options {
-        Options { left: self.options.clone(), known: Vec::new(), folder: self.folder.clone() }
+        Options { left: self.options.clone(), known: Vec::new() }
     }
 }
 
@@ -107,11 +120,11 @@ impl FromStr for Spec {
         for option in rest.split(',').map(str::trim).filter(|option| !option.is_empty()) {
             let (key, value) =
                 option.split_once('=').ok_or_else(|| SpecError::Form(option.to_owned()))?;
-            let (key, value) = (key.trim(), value.trim());
+            let (key, value) = (key.trim(), percent_decode_str(value.trim()).decode_utf8_lossy());
             if options.iter().any(|(earlier, _)| earlier == key) {
                 return Err(SpecError::Repeated(key.to_owned()));
             }
-            options.push((key.to_owned(), value.to_owned()));
+            options.push((key.to_owned(), value.into_owned()));
         }
         Ok(Self { options, ..Self::of(kind.trim()) })
     }
@@ -120,24 +133,16 @@ impl FromStr for Spec {
 impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.kind)?;
-        self.options.iter().try_for_each(|(key, value)| write!(f, ",{key}={value}"))
+        self.options.iter().try_for_each(|(key, value)| {
+            write!(f, ",{key}={}", utf8_percent_encode(value, &ESCAPED))
+        })
     }
-}
-
-/// A path as a user gives it: from `~`, or else from `folder`.
-pub fn resolve(folder: &Path, path: &Path) -> PathBuf {
-    let path = match (path.strip_prefix("~"), dirs::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => folder.join(path),
-    };
-    std::path::absolute(&path).unwrap_or(path)
 }
 
 /// A board's options. Each layer takes those it knows, and whatever is left is an error.
 pub struct Options {
     left: Vec<(String, String)>,
     known: Vec<&'static str>,
-    folder: PathBuf,
 }
 
 impl Options {
@@ -189,9 +194,8 @@ impl Options {
     }
 
     pub fn path(&mut self, key: &'static str) -> Result<Option<PathBuf>, SpecError> {
-        let path =
-            self.take(key, "a path", |text| (!text.is_empty()).then(|| PathBuf::from(text)))?;
-        Ok(path.map(|path| resolve(&self.folder, &path)))
+        debug_assert!(PATHS.contains(&key));
+        self.take(key, "a path", |text| (!text.is_empty()).then(|| text.into()))
     }
 
     pub(super) fn text(&mut self, key: &'static str) -> Result<Option<String>, SpecError> {

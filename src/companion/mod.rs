@@ -24,7 +24,7 @@ pub use kernel::{Argument, Kernel, Parameter, Range};
 use opencl_sys as cl;
 pub use program::Program;
 
-use crate::boards::{self, Spec, SpecError};
+use crate::boards::{Spec, SpecError};
 use crate::device::{
     Caller, Command, Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId, Ticket,
 };
@@ -48,15 +48,9 @@ impl Companion {
     /// The devices of the driver that a spec names, or else of the first other one among `vendors`.
     pub fn open(spec: &Spec, vendors: &Path) -> std::result::Result<Vec<Self>, SpecError> {
         let mut options = spec.options();
-        // In a variable, a board's options can have no spaces.
+        // In a variable, a space would need an escape.
         let plain = |name: &str| name.to_lowercase().replace([' ', '_', '-'], "");
-        let icd = options.take("icd", "a library, or an .icd file", |text| {
-            // A library's bare name is for the dynamic linker to find.
-            let is_path = text.contains('/') || text.ends_with(".icd");
-            (!text.is_empty()).then(|| {
-                if is_path { boards::resolve(&spec.folder, text.as_ref()) } else { text.into() }
-            })
-        })?;
+        let icd = options.path("icd")?;
         let wanted = options
             .take("platform", "a part of a platform's name", |text| Some(plain(text)))?
             .unwrap_or_default();

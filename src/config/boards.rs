@@ -28,7 +28,7 @@ pub struct OpenBoards {
     pub left_out: Vec<String>,
 }
 
-/// The boards of the variable, or else of the file. Only an entry of a list can have a space in a path.
+/// The boards of the variable, or else of the file. In an entry of a list, a space separates nothing.
 pub(super) fn named(
     file: &Path,
     stored: Option<Boards>,
@@ -45,7 +45,9 @@ pub(super) fn named(
         None => Setting::from_file(file, "boards", list)
             .parse(|list| list.iter().map(|entry| entry.parse()).collect())?,
     };
-    named.value.iter_mut().for_each(|spec| spec.folder.clone_from(&named.folder));
+    let mut specs = std::mem::take(&mut named.value);
+    specs.iter_mut().for_each(|spec| spec.resolve_paths(|path| named.resolve(path)));
+    named.value = specs;
     Ok(Some(named))
 }
 

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use super::ConfigError;
-use crate::boards;
 
 /// A value, and where the user gave it.
 #[derive(Clone)]
@@ -14,7 +13,7 @@ pub struct Setting<T> {
     pub value: T,
     pub origin: String,
     /// Where a relative path starts: at the file that has it, or else where the program starts.
-    pub(super) folder: PathBuf,
+    folder: PathBuf,
 }
 
 impl<T> Setting<T> {
@@ -23,7 +22,11 @@ impl<T> Setting<T> {
     }
 
     pub(super) fn resolve(&self, path: &Path) -> PathBuf {
-        boards::resolve(&self.folder, path)
+        let path = match (path.strip_prefix("~"), dirs::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.folder.join(path),
+        };
+        std::path::absolute(&path).unwrap_or(path)
     }
 
     pub fn from_file(file: &Path, key: &str, value: T) -> Self {

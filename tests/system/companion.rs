@@ -339,4 +339,9 @@ fn run_adds_the_first_other_driver_unless_it_is_told_not_to() {
         ["Oclgrind Simulator", &both[1]]
     );
     assert_mentions(&lab.typed("boards").succeeds().stdout, &["Companion: Oclgrind Simulator"]);
+    // The command hands these on to the program in a variable.
+    lab.write("my files, 100%25/z.icd", COMPANIONS[1].split_once('=').unwrap().1);
+    let config = lab.write("my files, 100%25/config.toml", "boards = ['companion,icd=z.icd']");
+    lab.unset("ALMACL_BOARDS").set("ALMACL_CONFIG", config);
+    assert_eq!(devices(&lab, ""), ["Oclgrind Simulator", &both[1]]);
 }
