@@ -36,7 +36,7 @@ pub(super) fn answer(companion: &Companion, query: u32) -> Option<Answer> {
         Vec::from_iter(kept.chain([super::platform::ICD_EXTENSION]).map(str::to_owned))
     };
     Some(match query {
-        cl::CL_DEVICE_TYPE => ulong(companion.number(query) & !cl::CL_DEVICE_TYPE_DEFAULT),
+        cl::CL_DEVICE_TYPE => ulong(companion.device_type()),
         cl::CL_DEVICE_EXTENSIONS => string(extensions().join(" ")),
         cl::CL_DEVICE_EXTENSIONS_WITH_VERSION => {
             list(extensions().iter().map(|name| named_version(name, version(1, 0))))

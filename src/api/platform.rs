@@ -100,9 +100,8 @@ pub(super) fn devices_of_type(
         wanted == cl::CL_DEVICE_TYPE_ALL || (1..cl::CL_DEVICE_TYPE_CUSTOM << 1).contains(&wanted);
     ensure!(is_valid, cl::CL_INVALID_DEVICE_TYPE, "{wanted:#x} is not a device type");
     let is_wanted = |&(index, device): &(usize, &Arc<Device>)| {
-        let own = device.companion.as_ref().map_or(cl::CL_DEVICE_TYPE_CUSTOM, |own| {
-            own.number(cl::CL_DEVICE_TYPE) & !cl::CL_DEVICE_TYPE_DEFAULT
-        });
+        let own =
+            device.companion.as_ref().map_or(cl::CL_DEVICE_TYPE_CUSTOM, |own| own.device_type());
         wanted & (own | if index == 0 { cl::CL_DEVICE_TYPE_DEFAULT } else { 0 }) != 0
     };
     let found = Vec::from_iter(

@@ -118,6 +118,11 @@ impl Companion {
         self.query(query).map_or(0, |answer| bits(&answer))
     }
 
+    /// Without the bit for the default device, which is ours to give.
+    pub fn device_type(&self) -> cl::cl_device_type {
+        self.number(cl::CL_DEVICE_TYPE) & !cl::CL_DEVICE_TYPE_DEFAULT
+    }
+
     pub fn takes_il(&self) -> bool {
         self.query(cl::CL_DEVICE_IL_VERSION).is_ok_and(|versions| versions.len() > 1)
     }

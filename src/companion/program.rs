@@ -50,13 +50,14 @@ impl Program {
     }
 
     pub fn with_source(companion: &Arc<Companion>, source: &[u8]) -> Result<Self> {
-        let (context, source) = (companion.engine()?.context.1, without_withheld_macros(source));
-        let ended = [&source[..], b"\0"].concat();
+        let (context, mut ended) = (companion.engine()?.context.1, without_withheld_macros(source));
+        let length = ended.len();
+        ended.push(0);
         // SAFETY: there is one string, which ends in a zero.
         let raw = unsafe {
             create!(
                 companion.driver,
-                clCreateProgramWithSource(context, 1, &mut ended.as_ptr().cast(), &source.len())
+                clCreateProgramWithSource(context, 1, &mut ended.as_ptr().cast(), &length)
             )
         }?;
         Ok(Self::adopt(companion, raw))

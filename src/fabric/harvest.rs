@@ -27,12 +27,7 @@ pub(super) enum Proof {
 }
 
 pub(super) struct Harvest {
-    pub job: JobId,
-    pub line: LineId,
-    pub launch: Arc<Launch>,
-    pub items: Range<u32>,
-    pub region: usize,
-    pub stint: Option<Stint>,
+    pub crop: Crop,
     pub proof: Proof,
     /// Where each output is on the board. With none, the buffers are not pinned.
     addresses: Few<u64>,
@@ -69,30 +64,28 @@ pub(super) struct Crop {
     pub items: Range<u32>,
     pub region: usize,
     pub stint: Option<Stint>,
-    /// If the accelerator kept them in its own memory.
-    pub results: Option<Vec<HostMemory>>,
 }
 
 impl Harvest {
-    pub(super) fn plan(crop: Crop, proof: Proof, memory: &mut Memory) -> Result<Self, Fault> {
-        let Crop { job, line, launch, items, region, stint, results } = crop;
+    /// It is given `results` if the accelerator kept them in its own memory.
+    pub(super) fn plan(
+        crop: Crop,
+        results: Option<Vec<HostMemory>>,
+        proof: Proof,
+        memory: &mut Memory,
+    ) -> Result<Self, Fault> {
         let (mut addresses, mut inputs, mut outputs) = (Few::new(), Vec::new(), Vec::new());
-        for (id, range) in written(&launch, &items) {
+        for (id, range) in written(&crop.launch, &crop.items) {
             addresses.extend(results.is_none().then(|| memory.address_of(id) + range.start));
             outputs.push((memory.copy_of(id)?, range));
         }
-        for (id, range, _) in buffers(&launch).filter(|(.., access)| *access == Access::Read) {
+        for (id, range, _) in buffers(&crop.launch).filter(|(.., access)| *access == Access::Read) {
             inputs.push((memory.copy_of(id)?, range.clone()));
         }
         let (results, board_losses, outcome) =
             (results.unwrap_or_default(), memory.board_losses, Err(Fault::bug(String::new())));
         Ok(Self {
-            job,
-            line,
-            launch,
-            items,
-            region,
-            stint,
+            crop,
             proof,
             addresses,
             inputs,
@@ -137,6 +130,7 @@ impl Harvest {
         theirs: impl Iterator<Item = HostSpan>,
     ) -> Verdict {
         let described = self
+            .crop
             .launch
             .kernel
             .description
@@ -174,7 +168,7 @@ impl Harvest {
 
     fn read_and_check(&mut self, board: &dyn Board) -> Result<(), Fault> {
         // Bytes that may prove to be rubbish must not replace what a second try would start from.
-        let description = &self.launch.kernel.description;
+        let description = &self.crop.launch.kernel.description;
         let is_in_place = |(output, range): &(Arc<HostMemory>, Range<u64>)| {
             description.shape == Shape::ElementWise
                 && self.inputs.iter().any(|(input, whole)| {
@@ -196,8 +190,8 @@ impl Harvest {
                 Few::from_iter(all.iter().map(|(copy, range)| copy.span().part(range.clone())))
             };
             compute(
-                &self.launch,
-                &self.items,
+                &self.crop.launch,
+                &self.crop.items,
                 (spans(&self.inputs), spans(&self.outputs)),
                 &AtomicBool::new(false),
             )?;

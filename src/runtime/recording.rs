@@ -27,8 +27,8 @@ pub struct Recording {
 #[derive(Default)]
 struct State {
     /// They run in this order, which honours every sync point, since one can only name an earlier command.
+    /// A step's sync point is its place here, from 1.
     steps: Vec<Task>,
-    sync_points: u32,
     is_final: bool,
     /// The replays that may not have ended.
     replays: Vec<Arc<Event>>,
@@ -71,7 +71,7 @@ impl Recording {
         let (task, mut state) = (task(&self.queue)?, self.state.lock());
         ensure!(!state.is_final, cl::CL_INVALID_OPERATION, "the command buffer has been finalized");
         let is_sound = after.1.map_or(after.0 == 0, |list| {
-            after.0 > 0 && list.iter().all(|point| (1..=state.sync_points).contains(point))
+            after.0 > 0 && list.iter().all(|point| (1..=state.steps.len() as u32).contains(point))
         });
         ensure!(
             is_sound,
@@ -79,8 +79,7 @@ impl Recording {
             "the list does not name earlier commands of this command buffer"
         );
         state.steps.push(task);
-        state.sync_points += 1;
-        Ok(state.sync_points)
+        Ok(state.steps.len() as u32)
     }
 
     pub fn finalize(&self) -> Result<()> {

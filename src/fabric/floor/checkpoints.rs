@@ -15,14 +15,14 @@ use crate::fabric::trip::Trip;
 const DISGRACE: Duration = Duration::from_mins(10);
 
 impl Floor {
-    pub(super) fn begin_harvest(&mut self, crop: Crop) {
+    pub(super) fn begin_harvest(&mut self, crop: Crop, results: Option<Vec<HostMemory>>) {
         let proof = match self.site.policy.protect {
             Protect::Verify if self.site.policy.may_use_cpu(&crop.launch.kernel) => Proof::Cpu,
             Protect::Verify => Proof::Rerun,
             _ => Proof::None,
         };
         let (job, line) = (crop.job, crop.line);
-        match Harvest::plan(crop, proof, &mut self.memory) {
+        match Harvest::plan(crop, results, proof, &mut self.memory) {
             Ok(harvest) => {
                 self.harvesting += 1;
                 self.departures.push(Trip::Harvest(harvest).into());
@@ -38,20 +38,21 @@ impl Floor {
 
     pub(super) fn end_harvest(&mut self, mut harvest: Harvest) {
         self.harvesting -= 1;
-        self.jobs.lines[harvest.line].running -= 1;
+        self.jobs.lines[harvest.crop.line].running -= 1;
         let loss = harvest.holds_pins().then(|| self.loss_since(harvest.board_losses)).flatten();
         if harvest.holds_pins() {
-            operands::buffers(&harvest.launch).for_each(|(id, ..)| self.memory.unpin(id));
+            operands::buffers(&harvest.crop.launch).for_each(|(id, ..)| self.memory.unpin(id));
         }
-        let (job, items) = (harvest.job, harvest.items.clone());
+        let (job, items) = (harvest.crop.job, harvest.crop.items.clone());
         let (mut is_board_current, mut again) = (harvest.holds_pins() && loss.is_none(), None);
         match (harvest.outcome.clone(), harvest.proof, loss) {
             // What the CPU has computed stands, whatever became of the board.
             (Ok(_), Proof::Cpu, loss) => {
                 is_board_current &= harvest.verdict == Verdict::Same;
                 if harvest.verdict == Verdict::Wrong {
-                    harvest.stint.iter_mut().for_each(|stint| stint.place = None);
-                    loss.is_none().then(|| self.disgrace(&harvest, harvest.region, "the CPU's"));
+                    harvest.crop.stint.iter_mut().for_each(|stint| stint.place = None);
+                    loss.is_none()
+                        .then(|| self.disgrace(&harvest, harvest.crop.region, "the CPU's"));
                 }
             }
             (_, _, Some(fault)) | (Err(fault), ..) => {
@@ -61,7 +62,7 @@ impl Floor {
             (Ok(_), Proof::Rerun, None) if !self.find_agreement(&mut harvest) => again = Some(None),
             (Ok(_), Proof::Rerun, None) => {}
         }
-        for (id, range) in operands::written(&harvest.launch, &items)
+        for (id, range) in operands::written(&harvest.crop.launch, &items)
             .filter(|_| !is_board_current || again.is_some())
         {
             self.memory.set_stale(id, range, true);
@@ -75,19 +76,19 @@ impl Floor {
             .for_each(|span| self.memory.record("checkpoint", span.clone(), harvest.size()));
         operands::settle_outputs(
             &mut self.memory,
-            &harvest.launch,
+            &harvest.crop.launch,
             &items,
             self.jobs[job].doom.is_none(),
         );
-        self.finish_part(job, harvest.stint);
+        self.finish_part(job, harvest.crop.stint);
     }
 
     /// Commits a part's results if an earlier run gave the same bits. Otherwise they wait for the next, even
     /// if the difference is a permitted one, since a flipped bit can look like that.
     fn find_agreement(&mut self, harvest: &mut Harvest) -> bool {
         let (readings, start) = (
-            &mut self.jobs[harvest.job].division.get_or_insert_default().readings,
-            harvest.items.start,
+            &mut self.jobs[harvest.crop.job].division.get_or_insert_default().readings,
+            harvest.crop.items.start,
         );
         let verdict = |reading: &Reading| {
             harvest.compare(&harvest.results, reading.results.iter().map(HostMemory::span))
@@ -98,12 +99,12 @@ impl Floor {
         {
             readings.push(Reading {
                 start,
-                region: harvest.region,
+                region: harvest.crop.region,
                 results: std::mem::take(&mut harvest.results),
             });
             if readings.iter().filter(|reading| reading.start == start).count() == 3 {
                 self.refuse(
-                    harvest.job,
+                    harvest.crop.job,
                     Fault::new(FaultKind::Failed, "three runs gave three different results"),
                 );
             }
@@ -119,12 +120,16 @@ impl Floor {
     }
 
     fn disgrace(&mut self, harvest: &Harvest, region: usize, right: &str) {
-        let (name, items) = (&harvest.launch.kernel.description.name, &harvest.items);
+        let (name, items) = (&harvest.crop.launch.kernel.description.name, &harvest.crop.items);
         let wrong = format!("region {region} gave wrong results for items {items:?} of {name}");
-        self.report(Some(harvest.job), Incident::Mismatch, format!("{wrong}; {right} are used"));
+        self.report(
+            Some(harvest.crop.job),
+            Incident::Mismatch,
+            format!("{wrong}; {right} are used"),
+        );
         if self.health.objection(region, None).is_none() {
             self.set_aside(
-                Some(harvest.job),
+                Some(harvest.crop.job),
                 (Some(region), None),
                 DISGRACE,
                 Fault::new(FaultKind::Failed, wrong),

@@ -93,7 +93,7 @@ impl Floor {
             if results.is_some() {
                 ring.reach.release(&mut self.memory, &launch, hold);
             }
-            self.begin_harvest(Crop { job, line, launch, items, region: place.0, stint, results });
+            self.begin_harvest(Crop { job, line, launch, items, region: place.0, stint }, results);
             return Ok(());
         }
         ring.reach.release(&mut self.memory, &launch, hold);
