@@ -25,6 +25,7 @@ pub(super) fn get() -> Result<&'static Arc<Platform>> {
     let discover = || {
         process::start_logging();
         let platform = Platform::discover().inspect_err(|error| log::error!("{error}")).ok()??;
+        // After the companions are loaded, so that exit comes to us before their destructors.
         process::watch_fork_and_exit();
         Some(platform)
     };

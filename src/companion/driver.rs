@@ -9,7 +9,9 @@ use std::sync::Arc;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use opencl_sys as cl;
 use opencl_sys::cl_icd::cl_icd_dispatch;
-use parking_lot::{ReentrantMutex, ReentrantMutexGuard};
+use parking_lot::ReentrantMutex;
+
+use crate::guest;
 
 /// Every copy of almacl has an extension function of this name, and no other driver does.
 pub const MARK: &CStr = c"clIsAlmacl";
@@ -46,9 +48,8 @@ unsafe impl Sync for Driver {}
 macro_rules! call {
     ($driver:expr, $name:ident($($argument:expr),*)) => {{
         let (driver, call): (&$crate::companion::driver::Driver, _) = (&$driver, stringify!($name));
-        let _turn = driver.take_turn();
         match (&raw const (*driver.table.as_ptr()).$name).read() {
-            Some(entry) => Ok((call, entry($($argument),*))),
+            Some(entry) => Ok((call, driver.enter(|| entry($($argument),*)))),
             None => Err($crate::companion::Refusal { call, code: opencl_sys::CL_INVALID_OPERATION }),
         }
     }};
@@ -184,8 +185,12 @@ impl Driver {
         self.turn.is_some()
     }
 
-    pub(super) fn take_turn(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
-        self.turn.as_ref().map(ReentrantMutex::lock)
+    /// Its destructors run at exit with the application's, and it does not know of our threads.
+    pub(super) fn enter<T>(&self, call: impl FnOnce() -> T) -> T {
+        guest::touch_application(|| {
+            let _turn = self.turn.as_ref().map(ReentrantMutex::lock);
+            call()
+        })
     }
 
     pub(super) fn require(&self, version: [u32; 2], call: &'static str) -> Result<()> {

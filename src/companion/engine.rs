@@ -113,8 +113,10 @@ impl Engine {
             .find_map(|flight| flight.event.clone().ok());
         self.work(desk, Caller::Waits, false);
         if let Some(event) = event {
-            guest::wait_for_driver(|| await_event(&event));
-            self.work(self.desk.lock(), Caller::Waits, true);
+            guest::wait_for_driver(|| {
+                await_event(&event);
+                self.work(self.desk.lock(), Caller::Waits, true);
+            });
         }
     }
 

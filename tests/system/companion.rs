@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use crate::support::host::*;
-use crate::support::lab::{Lab, driver, names};
+use crate::support::lab::{Lab, Process, driver, names};
 use crate::support::{COMPANIONS, assert_mentions};
 
 const INCREMENT: &str = "
@@ -283,6 +283,18 @@ fn threads_share_it() {
             }
         });
     }));
+}
+
+#[test]
+fn a_program_may_exit_with_its_work_pending_or_finish_that_in_a_destructor() {
+    let mut lab = Lab::new();
+    let program = lab.compile("tests/c/companion_ends.c", &["-lOpenCL"]);
+    for companion in COMPANIONS {
+        lab.boards(companion);
+        for way in ["pending", "destructor"].repeat(5) {
+            Process::start(lab.command(&program).arg(way)).wait().succeeds();
+        }
+    }
 }
 
 #[test]
