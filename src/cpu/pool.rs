@@ -54,7 +54,8 @@ pub fn try_for_each<E: Send>(
 }
 
 pub fn copy(to: &mut [u8], from: &[u8]) {
-    if to.len() < 2 * COPY_PIECE {
+    // A daemon's pieces are up to this size, and a helper would take their sender's core.
+    if to.len() <= 2 * COPY_PIECE {
         return to.copy_from_slice(from);
     }
     let pieces =

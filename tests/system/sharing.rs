@@ -49,6 +49,12 @@ fn move_much(_: &str) {
     enqueue!(&[], clEnqueueReadBuffer(queue.0, first.0, CL_FALSE, 0, 5000, host)).unwrap();
     enqueue!(&[], clEnqueueWriteBuffer(queue.0, second.0, CL_FALSE, 0, 5000, host)).unwrap();
     assert!(queue.read(&second) == Ok([&bytes[..5000], &vec![7; size - 5000]].concat()));
+    // The write begins with the bytes that the read brings last.
+    let (mut relay, tail) = (vec![0_u8; 2 * size], size - 5000);
+    let (host, late) = (relay.as_mut_ptr().cast(), relay.as_ptr().wrapping_add(tail).cast());
+    enqueue!(&[], clEnqueueReadBuffer(queue.0, first.0, CL_FALSE, 0, size, host)).unwrap();
+    enqueue!(&[], clEnqueueWriteBuffer(queue.0, second.0, CL_FALSE, 0, size, late)).unwrap();
+    assert!(queue.read(&second) == Ok([&bytes[tail..], &vec![0; tail]].concat()));
     let (mut rows, origin, region) =
         (vec![0_u8; 3 * 10_000 * 2], [0_usize; 3].as_ptr(), [3_usize, 10_000, 2].as_ptr());
     enqueue!(

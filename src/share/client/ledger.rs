@@ -46,8 +46,8 @@ pub(super) struct Ledger {
     unanswered: FxHashMap<Serial, Sent>,
     next_serial: Serial,
     room: FreeSpace,
-    /// The bytes of the transfers that were let go before the commands that they follow had ended. They may
-    /// hold their room for long, so they get only half of it.
+    /// The bytes of the transfers that were let go behind a command that may take long. They hold their
+    /// room meanwhile, so they get only half of it.
     early_bytes: u64,
     failed: RecentFailures,
     /// Why the session is over.
@@ -265,7 +265,8 @@ impl Ledger {
             entry.leader.and_then(|leader| self.entries.get(&leader)),
             carried_bytes(&entry.command.work),
         );
-        let early_bytes = bytes.filter(|_| leader.is_some()).unwrap_or(0);
+        let early_bytes =
+            bytes.filter(|_| leader.is_some_and(|it| it.may_take_long())).unwrap_or(0);
         if leader.is_some_and(|leader| {
             leader.stage != Stage::Sent
                 || self.early_bytes + early_bytes > ARENA_SIZE / 2
@@ -408,6 +409,11 @@ impl Ledger {
 }
 
 impl Entry {
+    /// A read or a write that waits for nothing is soon over, once it has been sent.
+    fn may_take_long(&self) -> bool {
+        self.leader.is_some() || carried_bytes(&self.command.work).is_none()
+    }
+
     fn note_times(&mut self, times: Option<[u64; 2]>, clock: &mut Clock) {
         let Some((times, earliest)) = times.zip(self.earliest) else { return };
         let span = clock.place(times, earliest);
