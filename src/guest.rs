@@ -97,7 +97,7 @@ fn is_paused() -> bool {
         && EXIT_BEGAN.get().is_some_and(|began| began.elapsed() < EXIT_PAUSE)
 }
 
-/// Runs `body`, which touches the application's memory or calls its code.
+/// Runs `body`, which touches the application's memory, or calls its code or a companion's.
 pub fn touch_application<T>(body: impl FnOnce() -> T) -> T {
     if !PAUSES_AT_EXIT.replace(false) {
         return body();

@@ -102,7 +102,6 @@ impl Spec {
     /// The same board with another's options too.
     pub fn with_options_of(mut self, other: &Self) -> Self {
         self.options.extend(other.options.iter().cloned());
-
         self
     }
 

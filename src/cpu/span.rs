@@ -55,14 +55,6 @@ impl HostSpan {
         unsafe { slice::from_raw_parts_mut(self.address(range.start), self.length_of(range)) }
     }
 
-    pub fn read<T>(&self, range: Range<u64>, read: impl FnOnce(&[u8]) -> T) -> T {
-        read(self.bytes(range))
-    }
-
-    pub fn write<T>(&self, range: Range<u64>, write: impl FnOnce(&mut [u8]) -> T) -> T {
-        write(self.bytes_mut(range))
-    }
-
     fn length_of(&self, range: Range<u64>) -> usize {
         assert!(
             range.start <= range.end && range.end <= self.length as u64,

@@ -120,7 +120,7 @@ impl Harvest {
     /// Makes the results the buffers' bytes.
     pub(super) fn commit(&self, results: &[HostMemory]) {
         for ((copy, range), result) in self.outputs.iter().zip(results) {
-            copy.span().write(range.clone(), |bytes| bytes.copy_from_slice(result.bytes()));
+            copy.span().bytes_mut(range.clone()).copy_from_slice(result.bytes());
         }
     }
 

@@ -105,9 +105,9 @@ impl Route {
         let (source, target, mut bounce) = (&self.from.0.end, &self.to.0.end, Vec::new());
         for (from, to) in self.from.1.rows(self.extent).zip(self.to.1.rows(self.extent)) {
             if let Some(span) = source.on_host() {
-                span.read(from, |bytes| target.write(board, to.start, bytes))?;
+                target.write(board, to.start, span.bytes(from))?;
             } else if let Some(span) = target.on_host() {
-                span.write(to, |bytes| source.read(board, from.start, bytes))?;
+                source.read(board, from.start, span.bytes_mut(to))?;
             } else {
                 for (offset, length) in chunks(0..self.extent[0]) {
                     if !matches!(source, End::Pattern(_)) || bounce.len() < length {

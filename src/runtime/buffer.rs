@@ -97,9 +97,8 @@ impl Buffer {
                 HostCopy::Application(given).into()
             }
             Some(given) => {
-                let own = HostMemory::zeroed(size)?;
-                own.span()
-                    .write(0..size, |own| given.read(0..size, |given| own.copy_from_slice(given)));
+                let mut own = HostMemory::zeroed(size)?;
+                own.bytes_mut().copy_from_slice(given.bytes(0..size));
                 HostCopy::Own(own).into()
             }
         };

@@ -64,7 +64,7 @@ impl Lane {
         let block = super::Block { buffer: self.buffer.clone(), placement: start };
         let read = Task::read(&self.queue, block, (copy.span(), start), extent).unwrap();
         self.queue.enqueue(0, read, &[], Scope::default()).wait().ok()?;
-        Some(copy.span().read(0..1, |bytes| bytes[0]))
+        Some(copy.bytes()[0])
     }
 }
 

@@ -124,7 +124,7 @@ impl Channel {
         for mut bytes in [&Header { body_size: body.len(), cargo }.encode()[..], body] {
             for piece in self.pieces(self.outgoing, position, bytes.len()) {
                 let own = bytes.split_off(..piece.size() as usize).unwrap_or_default();
-                piece.write(0..piece.size(), |ring| ring.copy_from_slice(own));
+                piece.bytes_mut(0..piece.size()).copy_from_slice(own);
                 position = position.wrapping_add(own.len() as u32);
             }
         }
@@ -163,7 +163,7 @@ impl Channel {
             }
             for piece in self.pieces(incoming, start.wrapping_add(skip as u32), bytes.len()) {
                 let own = bytes.split_off_mut(..piece.size() as usize).unwrap_or_default();
-                piece.read(0..piece.size(), |ring| own.copy_from_slice(ring));
+                own.copy_from_slice(piece.bytes(0..piece.size()));
             }
             Ok(())
         };

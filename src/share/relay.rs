@@ -76,7 +76,7 @@ impl Relay {
             self.tls.writer().write_all(&[&header, body].concat())?;
             taken += header.len()
                 + body.len()
-                + self.channel.arena().read(cargo, |bytes| self.tls.writer().write(bytes))?;
+                + self.tls.writer().write(self.channel.arena().bytes(cargo))?;
         }
         Ok(())
     }
@@ -121,9 +121,7 @@ impl Relay {
             else {
                 break;
             };
-            self.channel
-                .arena()
-                .write(cargo.clone(), |bytes| bytes.copy_from_slice(&frame[body_size..]));
+            self.channel.arena().bytes_mut(cargo.clone()).copy_from_slice(&frame[body_size..]);
             self.channel.send_body(&frame[..body_size], cargo).map_err(io::Error::other)?;
             rest = after;
         }

@@ -56,8 +56,8 @@ impl Memory {
             .map(|part| part.start.max(wanted.start)..part.end.min(wanted.end));
         for part in Vec::from_iter(parts.filter(|part| !part.is_empty())) {
             let start = Instant::now();
-            copy.span().read(part.clone(), |bytes| {
-                persist(|| self.board.write_memory(address + part.start, bytes))
+            persist(|| {
+                self.board.write_memory(address + part.start, copy.span().bytes(part.clone()))
             })?;
             self.record("restore", start..Instant::now(), part.end - part.start);
             self.set_stale(need.id, part, false);

@@ -143,7 +143,7 @@ impl End {
     ) -> Result<(), BoardError> {
         match (self, self.on_host()) {
             (_, Some(span)) => {
-                span.read(offset..offset + bytes.len() as u64, |from| bytes.copy_from_slice(from))
+                bytes.copy_from_slice(span.bytes(offset..offset + bytes.len() as u64))
             }
             (Self::Board(address), _) => persist(|| board.read_memory(address + offset, bytes))?,
             (Self::Pattern(pattern), _) if pattern.len() > 1 => {
@@ -165,7 +165,7 @@ impl End {
             return persist(|| board.write_memory(address + offset, bytes));
         }
         self.on_host().inspect(|span| {
-            span.write(offset..offset + bytes.len() as u64, |to| to.copy_from_slice(bytes))
+            span.bytes_mut(offset..offset + bytes.len() as u64).copy_from_slice(bytes)
         });
         Ok(())
     }

@@ -168,7 +168,7 @@ impl Memory {
             persist(|| self.board.write_memory(address, bytes))
         });
         if let Some(saved) = saved {
-            saved.span().read(0..*size, |bytes| write(range.start, bytes))?;
+            write(range.start, saved.span().bytes(0..*size))?;
         } else {
             let zeros = vec![0; chunks(0..*size).next().map_or(0, |(_, length)| length)];
             chunks(range.start..range.start + size)
@@ -203,11 +203,9 @@ impl Memory {
     fn evict(&mut self, id: MemoryId) -> Result<(), Fault> {
         let allocation = &self.allocations[&id];
         if let Some(address) = allocation.address().filter(|_| allocation.saved.is_none()) {
-            let (saved, size, start) =
+            let (mut saved, size, start) =
                 (HostMemory::zeroed(allocation.size)?, allocation.size, Instant::now());
-            saved
-                .span()
-                .write(0..size, |bytes| persist(|| self.board.read_memory(address, bytes)))?;
+            persist(|| self.board.read_memory(address, saved.bytes_mut()))?;
             self.record("save", start..Instant::now(), size);
             self.allocation(id).saved = Some(Arc::new(saved));
         }

@@ -196,9 +196,10 @@ impl Ledger {
                     && let Transfer::Read { to, .. } = **transfer
                 {
                     guest::touch_application(|| {
-                        channel.arena().read(room.start..room.start + piece.size(), |bytes| {
-                            piece.unpack(bytes, to)
-                        })
+                        piece.unpack(
+                            channel.arena().bytes(room.start..room.start + piece.size()),
+                            to,
+                        )
                     });
                 }
                 cargo.into_iter().for_each(|(_, room)| self.room.give_back(room));
@@ -331,7 +332,7 @@ impl Ledger {
                 if let Transfer::Write { from, .. } = **transfer {
                     outgoing = at..at + piece.size();
                     guest::touch_application(|| {
-                        channel.arena().write(outgoing.clone(), |bytes| piece.pack(from, bytes))
+                        piece.pack(from, channel.arena().bytes_mut(outgoing.clone()))
                     });
                 }
                 entry.sent_bytes += piece.size();
