@@ -4,7 +4,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 BUILD := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 TOOLS := $(TARGET)/venv/bin
 
-.PHONY: build demo test test-arm bench lint format install uninstall deb
+.PHONY: build demo test test-long test-arm bench lint format install uninstall deb
 .PHONY: setup-build setup-demo setup-test setup-bench
 .NOTPARALLEL:
 
@@ -19,6 +19,9 @@ test: lint
 	cargo test --locked
 	cargo test --locked -p almacl --lib --features shuttle interleavings
 	$(TOOLS)/python -m pytest -q
+
+test-long:
+	scripts/test-long.sh $(PART)
 
 test-arm:
 	scripts/test-arm.sh
@@ -39,7 +42,7 @@ lint: setup-test
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
 	$(TOOLS)/mypy examples/python benches almaif-rtl/starter/model.py
-	shellcheck .ci/run icd/*.sh scripts/*.sh almaif-rtl/flows/*/*.sh
+	shellcheck .ci/run icd/*.sh scripts/*.sh tests/long/*.sh almaif-rtl/flows/*/*.sh
 
 format: setup-test
 	cargo fmt --all

@@ -64,7 +64,7 @@ def s3(tmp_path_factory):
         yield endpoint
 
 
-@pytest.fixture(params=["almacl", "nginx", "s3"])
+@pytest.fixture(params=["almacl", "nginx", pytest.param("s3", marks=pytest.mark.long)])
 def host(request, run, almacl, serve, stack, recorder, tls, tmp_path):
     folder = tmp_path / "db"
     files = (
@@ -237,6 +237,7 @@ def test_a_certificate_must_be_one_that_the_system_trusts(host, run, add):
     assert "certificate" in add(fails=True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("host", ["s3"], indirect=True)
 def test_s3_checks_the_credentials_from_variables_or_a_profile(host, run, add, tmp_path):
     assert "403" in add(fails=True, AWS_SECRET_ACCESS_KEY="wrong")
