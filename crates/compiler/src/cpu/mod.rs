@@ -1,0 +1,1 @@
+//! Compiles a kernel to machine code for the host CPU.

@@ -1,0 +1,78 @@
+//! Evaluates a function of scalars, for testing code that is built with the IR builder.
+
+use crate::ir::{Block, Kernel, ObjectKind, Op, Terminator, Value, semantics};
+
+/// Runs a well-typed kernel, finished or not, that has only scalar parameters and reads only constant objects.
+/// It may have branches and loops.
+pub struct Evaluator {
+    kernel: Kernel,
+    registers: Vec<u64>,
+    edge_arguments: Vec<u64>,
+}
+
+impl Evaluator {
+    pub fn new(kernel: Kernel) -> Evaluator {
+        Evaluator {
+            registers: vec![0; kernel.function.values.len()],
+            edge_arguments: Vec::new(),
+            kernel,
+        }
+    }
+
+    /// Runs the kernel with the bits of each parameter. Operations that need a launch give zero.
+    pub fn run(&mut self, arguments: &[u64]) -> &Evaluator {
+        let function = &self.kernel.function;
+        let mut block = Block::ENTRY;
+        loop {
+            for &value in &function[block].instructions {
+                let instruction = &function[value];
+                let result = match instruction.op {
+                    Op::Argument { index, .. } => {
+                        arguments.get(index as usize).map(|bits| bits & instruction.ty.mask())
+                    }
+                    Op::Load(access)
+                        if access.condition.is_none_or(|condition| self.get(condition) != 0) =>
+                    {
+                        read_constant(
+                            &self.kernel[access.object].kind,
+                            self.get(access.offset),
+                            instruction.ty.bytes(),
+                        )
+                    }
+                    ref op => semantics::compute(function, op, instruction.ty, |operand| {
+                        Some(self.get(operand))
+                    }),
+                };
+                self.registers[value.index()] = result.unwrap_or(0);
+            }
+            let edge = match &function[block].terminator {
+                Terminator::Return => return self,
+                Terminator::Jump(next) | Terminator::Barrier { next, .. } => next,
+                Terminator::Branch { condition, edges } => {
+                    &edges[usize::from(self.get(*condition) == 0)]
+                }
+            };
+            self.edge_arguments.clear();
+            self.edge_arguments
+                .extend(edge.arguments.iter().map(|argument| self.registers[argument.index()]));
+            block = edge.target;
+            for (parameter, &bits) in function[block].parameters.iter().zip(&self.edge_arguments) {
+                self.registers[parameter.index()] = bits;
+            }
+        }
+    }
+
+    /// The bits that a value last had.
+    pub fn get(&self, value: Value) -> u64 {
+        self.registers[value.index()]
+    }
+}
+
+fn read_constant(object: &ObjectKind, offset: u64, size: u32) -> Option<u64> {
+    let ObjectKind::Constant { bytes } = object else { return None };
+    if !offset.is_multiple_of(u64::from(size)) {
+        return None;
+    }
+    let bytes = bytes.get(usize::try_from(offset).ok()?..)?.get(..size as usize)?;
+    Some(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+}

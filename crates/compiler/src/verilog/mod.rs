@@ -1,0 +1,1 @@
+//! Generates SystemVerilog for a kernel.
