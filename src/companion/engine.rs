@@ -22,7 +22,7 @@ use super::driver::{
 use super::kernel::Run;
 use super::transfers;
 use crate::device::{
-    Caller, Command, Fault, HostSpan, MemoryId, Outcome, RecentFailures, Ticket, Work,
+    Caller, Command, CommandId, Fault, HostSpan, MemoryId, Outcome, RecentFailures, Work,
 };
 use crate::guest;
 use crate::sync::Bell;
@@ -93,29 +93,29 @@ impl Engine {
     /// Returns whether a command has ended.
     pub(super) fn advance(self: &Arc<Self>, caller: Caller) -> bool {
         let is_curious =
-            matches!(caller, Caller::Looks | Caller::Waits) && !self.context.0.is_serial();
+            matches!(caller, Caller::Polling | Caller::Waiting) && !self.context.0.is_serial();
         self.desk.try_lock().is_some_and(|desk| self.work(desk, caller, is_curious))
     }
 
-    pub(super) fn attend(&self) {
+    pub(super) fn request_wakeup(&self) {
         for lane in self.lanes.iter().filter(|lane| lane.is_busy.load(SeqCst)) {
             lane.is_helped.store(false, Relaxed);
             lane.bell.ring();
         }
     }
 
-    pub(super) fn wait_for(self: &Arc<Self>, ticket: Ticket) {
+    pub(super) fn wait_for(self: &Arc<Self>, ticket: CommandId) {
         let Some(desk) = self.desk.try_lock() else { return };
         // What is waited for is mostly the newest.
         let last_few = desk.flights.iter().flat_map(|flights| flights.iter().rev().take(64));
         let event = last_few
             .filter(|flight| flight.command.ticket == ticket)
             .find_map(|flight| flight.event.clone().ok());
-        self.work(desk, Caller::Waits, false);
+        self.work(desk, Caller::Waiting, false);
         if let Some(event) = event {
             guest::wait_for_driver(|| {
                 await_event(&event);
-                self.work(self.desk.lock(), Caller::Waits, true);
+                self.work(self.desk.lock(), Caller::Waiting, true);
             });
         }
     }
@@ -179,7 +179,7 @@ impl Engine {
             }
         }
         if desk.flights[index].is_empty() {
-            command.watcher.started();
+            command.sink.started();
         }
         let has_failed = event.is_err();
         desk.flights[index].push_back(Flight { command, issued, event: event.map(Arc::new) });
@@ -244,8 +244,8 @@ impl Desk {
                     follower.event = Err(Fault::cancelled());
                 }
             }
-            self.flights[index].front().inspect(|next| next.command.watcher.started());
-            command.watcher.ended(outcome);
+            self.flights[index].front().inspect(|next| next.command.sink.started());
+            command.sink.ended(outcome);
         }
         self.flights[index].len() < before
     }

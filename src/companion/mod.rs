@@ -26,7 +26,7 @@ pub use program::Program;
 
 use crate::boards::{Spec, SpecError};
 use crate::device::{
-    Caller, Command, Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId, Ticket,
+    Caller, Command, CommandId, Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId,
 };
 use crate::kernels::{self, Plan};
 use crate::wire::bits;
@@ -236,11 +236,11 @@ impl Device for Companion {
         self.engine().is_ok_and(|engine| engine.advance(caller))
     }
 
-    fn attend(&self) {
-        self.engine().into_iter().for_each(|engine| engine.attend());
+    fn request_wakeup(&self) {
+        self.engine().into_iter().for_each(|engine| engine.request_wakeup());
     }
 
-    fn wait_for(&self, ticket: Ticket) {
+    fn wait_for(&self, ticket: CommandId) {
         self.engine().into_iter().for_each(|engine| engine.wait_for(ticket));
     }
 }

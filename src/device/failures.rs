@@ -2,19 +2,19 @@
 
 use rustc_hash::FxHashSet;
 
-use super::Ticket;
+use super::CommandId;
 
 /// Newest first. A follower may be among the commands that the device takes next, but in none after.
 #[derive(Default)]
-pub(crate) struct RecentFailures([FxHashSet<Ticket>; 2]);
+pub(crate) struct RecentFailures([FxHashSet<CommandId>; 2]);
 
 impl RecentFailures {
-    pub(crate) fn note(&mut self, ticket: Ticket) {
+    pub(crate) fn note(&mut self, ticket: CommandId) {
         self.0[0].insert(ticket);
     }
 
     /// Whether a command that follows `after` must fail too.
-    pub(crate) fn doom(&self, after: Option<Ticket>) -> bool {
+    pub(crate) fn doom(&self, after: Option<CommandId>) -> bool {
         after.is_some_and(|after| self.0.iter().any(|failed| failed.contains(&after)))
     }
 

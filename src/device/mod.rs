@@ -22,7 +22,7 @@ pub use host_memory::{ALIGNMENT, HostMemory};
 pub use notice::{Notice, RanOn};
 use serde::{Deserialize, Serialize};
 pub use share::{Priority, Share};
-pub use ticket::{Ticket, TicketMap};
+pub use ticket::{CommandId, CommandIdMap};
 
 pub use crate::cpu::HostSpan;
 use crate::kernels::{Kernel, Plan};
@@ -64,7 +64,7 @@ pub trait Device: Send + Sync {
         None
     }
 
-    /// Returns at once, and never calls the watcher itself. Commands that do not follow one another
+    /// Returns at once, and never calls the sink itself. Commands that do not follow one another
     /// may run in any order. The command may lie unseen until the next `advance`.
     fn submit(&self, command: Command);
 
@@ -73,10 +73,10 @@ pub trait Device: Send + Sync {
     fn advance(&self, caller: Caller) -> bool;
 
     /// From now on a command's end is to be reported promptly, even without an `advance`.
-    fn attend(&self);
+    fn request_wakeup(&self);
 
-    /// Blocks until a command has ended, if the device has a better way to than `advance` and `attend`.
-    fn wait_for(&self, _ticket: Ticket) {}
+    /// Blocks until a command has ended, if the device has a better way to than `advance` and `request_wakeup`.
+    fn wait_for(&self, _ticket: CommandId) {}
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +85,7 @@ pub enum Caller {
     Enqueues,
     /// The same, wanting to know what has ended.
     Looks,
-    /// The same again, and it will call once more, or call `attend`.
+    /// The same again, and it will call once more, or call `request_wakeup`.
     Waits,
     Driver,
 }
@@ -104,25 +104,25 @@ pub struct DeviceInfo {
 pub struct MemoryId(pub u64);
 
 pub struct Command {
-    pub ticket: Ticket,
-    /// A command whose watcher has yet to return from `ended`. This one takes effect after it, ends after it, and fails if it does.
-    pub after: Option<Ticket>,
+    pub ticket: CommandId,
+    /// A command whose sink has yet to return from `ended`. This one takes effect after it, ends after it, and fails if it does.
+    pub after: Option<CommandId>,
     pub work: Work,
-    /// Whether the watcher needs to know when it ran.
+    /// Whether the sink needs to know when it ran.
     pub is_timed: bool,
     pub priority: Priority,
     /// On a device that several users share.
     pub share: Option<Arc<Share>>,
-    pub watcher: Box<dyn Watcher>,
+    pub sink: Box<dyn CompletionSink>,
 }
 
 /// The time during which a command ran, if that is known.
 pub type Outcome = Result<Option<Range<Instant>>, Fault>;
 
 /// Hears of a command's progress. Until it returns, the device may stand still.
-pub trait Watcher: Send {
+pub trait CompletionSink: Send {
     fn started(&self) {}
-    fn hear(&self, _notice: Notice) {}
+    fn notice(&self, _notice: Notice) {}
     /// Called exactly once.
     fn ended(self: Box<Self>, outcome: Outcome);
 }

@@ -1,4 +1,4 @@
-//! What a command's watcher hears beside its start and its end.
+//! What a command's sink hears beside its start and its end.
 
 use serde::{Deserialize, Serialize};
 

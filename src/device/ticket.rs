@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A later one is greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Ticket(u64);
+pub struct CommandId(u64);
 
-impl Ticket {
+impl CommandId {
     pub fn issue() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self(NEXT.fetch_add(1, Relaxed))
@@ -17,7 +17,7 @@ impl Ticket {
 }
 
 /// Values are boxed, so that growing the table moves none of them.
-pub type TicketMap<T> = HashMap<Ticket, Box<T>, BuildHasherDefault<Neighbourly>>;
+pub type CommandIdMap<T> = HashMap<CommandId, Box<T>, BuildHasherDefault<Neighbourly>>;
 
 /// Keeps each run of tickets together in the table, since commands come and go in order.
 #[derive(Default)]

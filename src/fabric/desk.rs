@@ -98,7 +98,7 @@ impl Desk {
     }
 
     /// Ends the manager's grace, for someone who needs a completion and will not come for it.
-    pub(super) fn attend(&self) {
+    pub(super) fn request_wakeup(&self) {
         self.is_helped.store(false, Relaxed);
         if !self.mailbox.bell.is_armed() {
             self.mailbox.bell.ring();

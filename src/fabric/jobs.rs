@@ -11,21 +11,21 @@ use super::catalog::ImageId;
 use super::division::Division;
 use super::line::{Line, LineId};
 use crate::device::{
-    Command, Fault, Launch, Outcome, RecentFailures, Ticket, TicketMap, Transfer, Work,
+    Command, CommandId, CommandIdMap, Fault, Launch, Outcome, RecentFailures, Transfer, Work,
 };
 
 /// Beyond this many, an empty line is used again, and forgets its pace.
 const KEPT_LINES: usize = 32;
 
 /// An older job has a lower one.
-pub(super) type JobId = Ticket;
+pub(super) type JobId = CommandId;
 
 /// A region, and one of its windows.
 pub(super) type RingId = (usize, usize);
 
 #[derive(Default)]
 pub(super) struct Jobs {
-    jobs: TicketMap<Job>,
+    jobs: CommandIdMap<Job>,
     transfers: VecDeque<JobId>,
     pub lines: Vec<Line>,
     /// How many have work that has yet to start.
@@ -259,7 +259,7 @@ impl Jobs {
     }
 
     pub(super) fn started(&self, id: JobId) {
-        self[id].command.watcher.started();
+        self[id].command.sink.started();
     }
 
     /// Fails a job, once what it follows and all that is under way of it have ended.
@@ -298,7 +298,7 @@ impl Jobs {
                 }
             }
             self.ended += 1;
-            job.command.watcher.ended(outcome);
+            job.command.sink.ended(outcome);
         }
     }
 
@@ -306,7 +306,7 @@ impl Jobs {
     pub(super) fn abandon(&mut self, fault: &Fault) {
         let mut commands = Vec::from_iter(self.jobs.drain().map(|(_, job)| job.command));
         commands.sort_by_key(|command| command.ticket);
-        commands.into_iter().for_each(|command| command.watcher.ended(Err(fault.clone())));
+        commands.into_iter().for_each(|command| command.sink.ended(Err(fault.clone())));
     }
 
     fn set_pending(&mut self, id: JobId, is_pending: bool) -> &mut Job {
@@ -384,7 +384,7 @@ fn count_pending(job: &mut Job, is_pending: bool, (backlog, lines): (&mut usize,
 
 /// Drops from the front of a line the jobs that no longer wait in it.
 fn first_queued<'a>(
-    jobs: &'a TicketMap<Job>,
+    jobs: &'a CommandIdMap<Job>,
     waiting: &mut VecDeque<JobId>,
 ) -> Option<(JobId, &'a Job)> {
     loop {

@@ -35,7 +35,7 @@ impl Manager {
         self.contain(|this| {
             let mut has_changed = this.receive();
             // An enqueue looks for completions only if work is waiting for one.
-            let is_curious = matches!(caller, Caller::Looks | Caller::Waits);
+            let is_curious = matches!(caller, Caller::Polling | Caller::Waiting);
             if !is_curious {
                 this.start(Effort::Light);
             }
@@ -154,7 +154,7 @@ impl Manager {
         let unread = mem::take(&mut *self.mailbox.messages.lock());
         for message in self.messages.drain(..).rev().chain(unread) {
             if let (Message::Submit(command), Some(bug)) = (message, &self.bug) {
-                command.watcher.ended(Err(bug.clone()));
+                command.sink.ended(Err(bug.clone()));
             }
         }
         false

@@ -6,7 +6,7 @@ use super::catalog::ImageId;
 use super::survey::Survey;
 use super::trip::Trip;
 use crate::boards::Window;
-use crate::device::{Command, Fault, HostSpan, Launch, MemoryId, Ticket};
+use crate::device::{Command, CommandId, Fault, HostSpan, Launch, MemoryId};
 use crate::kernels::Kernel;
 use crate::sync::{Bell, Mutex};
 
@@ -24,7 +24,7 @@ pub(super) enum Message {
     Free(MemoryId),
     EndView(MemoryId),
     Submit(Command),
-    Cancel(Ticket, Box<Fault>),
+    Cancel(CommandId, Box<Fault>),
     Travelled(Box<Trip>),
 }
 

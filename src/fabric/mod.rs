@@ -50,8 +50,8 @@ pub use survey::{RegionSurvey, Survey};
 use crate::almaif::Accelerator;
 use crate::boards::{self, BoardInfo, CardLock, Sensors, Spec, SpecError};
 use crate::device::{
-    ALIGNMENT, Caller, Command, Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId,
-    Ticket, View,
+    ALIGNMENT, Caller, Command, CommandId, Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch,
+    MemoryId, View,
 };
 use crate::guest;
 use crate::kernels::{Kernel, Plan};
@@ -168,7 +168,7 @@ impl Fabric {
     }
 
     /// Fails a command as soon as it can be stopped. Like `submit`, it waits for an `advance`.
-    pub fn cancel(&self, ticket: Ticket, why: Fault) {
+    pub fn cancel(&self, ticket: CommandId, why: Fault) {
         self.post(Message::Cancel(ticket, why.into()));
     }
 
@@ -265,8 +265,8 @@ impl Device for Fabric {
         self.desk().is_some_and(|desk| desk.advance(caller))
     }
 
-    fn attend(&self) {
-        self.desk().inspect(|desk| desk.attend());
+    fn request_wakeup(&self) {
+        self.desk().inspect(|desk| desk.request_wakeup());
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use super::*;
 use crate::boards::virtual_board::tests::eventually;
-use crate::device::{Ticket, Transfer, Watcher, Work};
+use crate::device::{CommandId, CompletionSink, Transfer, Work};
 use crate::kernels::Binding;
 
 type Outcome = Result<(), FaultKind>;
@@ -12,11 +12,11 @@ type Outcome = Result<(), FaultKind>;
 struct Rig {
     fabric: Fabric,
     memory: MemoryId,
-    last: Option<Ticket>,
+    last: Option<CommandId>,
     outcomes: (Sender<Outcome>, Receiver<Outcome>),
 }
 
-impl Watcher for Sender<Outcome> {
+impl CompletionSink for Sender<Outcome> {
     fn ended(self: Box<Self>, outcome: crate::device::Outcome) {
         self.send(outcome.map(drop).map_err(|fault| fault.kind)).unwrap();
     }
@@ -53,7 +53,7 @@ impl Rig {
     }
 
     fn submit(&mut self, work: Work) {
-        let ticket = Ticket::issue();
+        let ticket = CommandId::issue();
         let after = self.last.replace(ticket);
         self.fabric.submit(Command {
             ticket,
@@ -62,7 +62,7 @@ impl Rig {
             is_timed: false,
             priority: Default::default(),
             share: None,
-            watcher: Box::new(self.outcomes.0.clone()),
+            sink: Box::new(self.outcomes.0.clone()),
         });
         self.fabric.advance(Caller::Driver);
     }

@@ -65,8 +65,8 @@ impl Context {
     }
 
     /// For whoever needs to hear of a command's end, and will not poll for it.
-    pub(super) fn attend(&self) {
-        self.devices.iter().for_each(|device| device.backend.attend());
+    pub(super) fn request_wakeup(&self) {
+        self.devices.iter().for_each(|device| device.backend.request_wakeup());
     }
 
     /// Says why something failed, in the log and to the application's callback.

@@ -9,14 +9,14 @@ use opencl_sys as cl;
 use super::callbacks::Courier;
 use super::handle::{Handle, Object};
 use super::{Context, Error, Platform, Queue, Result, ensure, graph};
-use crate::device::{Caller, RanOn, Ticket};
+use crate::device::{Caller, CommandId, RanOn};
 use crate::guest;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicBool, AtomicI32};
 use crate::sync::{Condvar, Mutex, MutexGuard, spin_until};
 
 /// Later events have higher ids. A command's id is its ticket on its device too.
-pub(super) type EventId = Ticket;
+pub(super) type EventId = CommandId;
 
 pub struct Event {
     handle: Handle,
@@ -78,7 +78,7 @@ impl Event {
         let is_timed = queue.as_ref().is_some_and(|queue| queue.has(cl::CL_QUEUE_PROFILING_ENABLE));
         Arc::new(Self {
             handle: Handle::default(),
-            id: Ticket::issue(),
+            id: CommandId::issue(),
             context,
             command_type,
             is_timed,
@@ -97,7 +97,7 @@ impl Event {
     /// The status, for the application, which is thereby told of a failure.
     pub fn report_status(&self) -> cl::cl_int {
         if self.is_pending() {
-            self.context.poll(Caller::Looks);
+            self.context.poll(Caller::Polling);
         }
         let status = self.status.load(SeqCst);
         if status < 0 {
@@ -143,7 +143,7 @@ impl Event {
         if self.status.load(SeqCst) > trigger {
             state.callbacks.push((trigger, Courier::get()?, Box::new(callback)));
             drop(state);
-            self.context.attend();
+            self.context.request_wakeup();
         } else {
             drop(state);
             callback(self, self.status_for(trigger));
@@ -194,12 +194,12 @@ impl Event {
             return;
         }
         while self.is_pending()
-            && spin_until(|| self.context.poll(Caller::Waits) || !self.is_pending())
+            && spin_until(|| self.context.poll(Caller::Waiting) || !self.is_pending())
         {}
         if !self.is_pending() {
-            self.context.poll(Caller::Looks);
+            self.context.poll(Caller::Polling);
         } else {
-            self.context.attend();
+            self.context.request_wakeup();
             let mut state = self.watch();
             guest::wait_for_driver(|| {
                 while self.is_pending() {

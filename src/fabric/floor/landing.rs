@@ -163,7 +163,7 @@ impl Floor {
         }
         match stints.iter().filter(|stint| stint.place.is_none()).count() {
             0 => {}
-            count => job.command.watcher.hear(Notice::RanOn(if count == stints.len() {
+            count => job.command.sink.notice(Notice::RanOn(if count == stints.len() {
                 RanOn::Cpu
             } else {
                 RanOn::Both

@@ -96,7 +96,7 @@ impl Floor {
             self.incidents
                 .unheard
                 .drain(..)
-                .for_each(|sentence| command.watcher.hear(Notice::Incident(sentence)));
+                .for_each(|sentence| command.sink.notice(Notice::Incident(sentence)));
         }
         self.jobs.add(command);
     }
@@ -140,7 +140,7 @@ impl Floor {
         log::warn!("board {}: {sentence}", self.site.number);
         self.incidents.count(self.site.number, incident, &sentence);
         match job.and_then(|job| self.jobs.get(job)) {
-            Some(job) => job.command.watcher.hear(Notice::Incident(sentence)),
+            Some(job) => job.command.sink.notice(Notice::Incident(sentence)),
             None => self.incidents.keep(sentence),
         }
     }

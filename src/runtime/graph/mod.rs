@@ -16,14 +16,14 @@ use smallvec::SmallVec;
 use super::event::{EventId, Failure};
 use super::task::{Use, Uses};
 use super::{Context, Error, Event, Queue, Result, Scope, Task};
-use crate::device::{Caller, Command, Notice, Outcome, TicketMap, Watcher};
+use crate::device::{Caller, Command, CommandIdMap, CompletionSink, Notice, Outcome};
 use crate::sync::MutexGuard;
 
 const DEPENDENCY_FAILED: cl::cl_int = cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 
 #[derive(Default)]
 pub(super) struct Graph {
-    nodes: TicketMap<Node>,
+    nodes: CommandIdMap<Node>,
     /// Commands have been submitted since the lock was taken.
     has_submitted: bool,
 }
@@ -98,7 +98,7 @@ impl Queue {
         graph.nodes.insert(event.id, node);
         let mut endings = Endings::new();
         graph.advance(event.id, &mut endings);
-        self.context.unlock(graph, Caller::Enqueues);
+        self.context.unlock(graph, Caller::Enqueuing);
         settle(endings);
         event
     }
@@ -293,7 +293,7 @@ impl Graph {
             is_timed: event.is_timed,
             priority: queue.priority,
             share: None,
-            watcher: Box::new(Submitted { event, uses }),
+            sink: Box::new(Submitted { event, uses }),
         });
         node.follower
     }
@@ -304,12 +304,12 @@ struct Submitted {
     uses: Uses,
 }
 
-impl Watcher for Submitted {
+impl CompletionSink for Submitted {
     fn started(&self) {
         self.event.mark_running();
     }
 
-    fn hear(&self, notice: Notice) {
+    fn notice(&self, notice: Notice) {
         match notice {
             Notice::Incident(sentence) => self.event.context.tell(&sentence),
             Notice::RanOn(place) => self.event.set_ran_on(place),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Ending, Endings, settle};
 use crate::device::{
-    Caller, Command, Fault, Outcome, Placement, Priority, Ticket, Transfer, Watcher, Work,
+    Caller, Command, CommandId, CompletionSink, Fault, Outcome, Placement, Priority, Transfer, Work,
 };
 use crate::runtime::Buffer;
 use crate::runtime::event::EventId;
@@ -38,15 +38,15 @@ pub(super) fn gather(usage: &Use, command: EventId) -> Result<bool, Fault> {
                 false => Transfer::Read { from: device, to: host, extent },
             };
             let backend = &buffer.context.devices[step.device].backend;
-            let watcher = Box::new(Moving { buffer: buffer.clone(), step });
+            let sink = Box::new(Moving { buffer: buffer.clone(), step });
             backend.submit(Command {
-                ticket: Ticket::issue(),
+                ticket: CommandId::issue(),
                 after: None,
                 work: Work::Transfer(transfer.into()),
                 is_timed: false,
                 priority: Priority::default(),
                 share: None,
-                watcher,
+                sink,
             });
         }
     }
@@ -59,7 +59,7 @@ struct Moving {
     step: Move,
 }
 
-impl Watcher for Moving {
+impl CompletionSink for Moving {
     fn ended(self: Box<Self>, outcome: Outcome) {
         let context = self.buffer.context.clone();
         let (waiters, mut fault) =

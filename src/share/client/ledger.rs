@@ -15,8 +15,8 @@ use super::actions::Names;
 use super::clock::Clock;
 use super::pieces::Piece;
 use crate::device::{
-    Command, Fault, FreeSpace, MemoryId, Notice, Priority, RanOn, RecentFailures, Ticket,
-    TicketMap, Transfer, Work,
+    Command, CommandId, CommandIdMap, Fault, FreeSpace, MemoryId, Notice, Priority, RanOn,
+    RecentFailures, Transfer, Work,
 };
 use crate::guest;
 use crate::kernels::Kernel;
@@ -39,9 +39,9 @@ pub(super) struct Ledger {
     piece_size: u64,
     names: Names,
     clock: Clock,
-    entries: TicketMap<Entry>,
+    entries: CommandIdMap<Entry>,
     /// Those that may be sent: the ones that need no room in the arena, and the ones that do.
-    ready: [VecDeque<Ticket>; 2],
+    ready: [VecDeque<CommandId>; 2],
     chores: VecDeque<Action>,
     unanswered: FxHashMap<Serial, Sent>,
     next_serial: Serial,
@@ -58,8 +58,8 @@ struct Entry {
     command: Command,
     stage: Stage,
     /// The command that it follows, until that has ended.
-    leader: Option<Ticket>,
-    followers: SmallVec<[Ticket; 1]>,
+    leader: Option<CommandId>,
+    followers: SmallVec<[CommandId; 1]>,
     /// The request that its next one follows.
     last: Option<Serial>,
     sent_bytes: u64,
@@ -82,7 +82,7 @@ enum Stage {
 /// A request that has not been answered. A chore has no command.
 #[derive(Default)]
 struct Sent {
-    command: Option<Ticket>,
+    command: Option<CommandId>,
     cargo: Option<(Piece, Range<u64>)>,
 }
 
@@ -179,13 +179,13 @@ impl Ledger {
             .command;
         let entry = command.and_then(|ticket| self.entries.get_mut(&ticket));
         match (reply, entry) {
-            (Reply::Started(_), Some(entry)) => entry.command.watcher.started(),
+            (Reply::Started(_), Some(entry)) => entry.command.sink.started(),
             (Reply::Notice(_, notice), Some(entry)) => {
                 match &notice {
                     Notice::RanOn(place) => entry.ran_on = *place,
                     Notice::Incident(sentence) => log::warn!("board {}: {sentence}", self.board),
                 }
-                entry.command.watcher.hear(notice);
+                entry.command.sink.notice(notice);
             }
             (Reply::Ended(_, outcome), entry) => {
                 let cargo = self.unanswered.remove(&serial).and_then(|sent| sent.cargo);
@@ -221,7 +221,7 @@ impl Ledger {
             Vec::from_iter(self.entries.drain().map(|(_, entry)| entry.command)),
         );
         commands.sort_by_key(|command| command.ticket);
-        commands.into_iter().for_each(|command| command.watcher.ended(Err(fault.clone())));
+        commands.into_iter().for_each(|command| command.sink.ended(Err(fault.clone())));
         (self.ready, self.chores, self.unanswered) = Default::default();
     }
 
@@ -254,7 +254,7 @@ impl Ledger {
     }
 
     /// Lets a command be sent, if it now may be.
-    fn release(&mut self, ticket: Ticket) {
+    fn release(&mut self, ticket: CommandId) {
         let Some(entry) = self
             .entries
             .get(&ticket)
@@ -370,8 +370,8 @@ impl Ledger {
     }
 
     /// Ends a command if nothing more is to come of it, and then each follower of which that is true.
-    fn settle(&mut self, ticket: Ticket) {
-        let mut due = SmallVec::<[Ticket; 2]>::from_slice(&[ticket]);
+    fn settle(&mut self, ticket: CommandId) {
+        let mut due = SmallVec::<[CommandId; 2]>::from_slice(&[ticket]);
         while let Some(ticket) = due.pop() {
             let is_over = |entry: &Entry| {
                 entry.unanswered == 0
@@ -404,7 +404,7 @@ impl Ledger {
                 due.push(id);
             }
             entry.trace(self.board);
-            entry.command.watcher.ended(entry.fault.map_or(Ok(entry.ran), Err));
+            entry.command.sink.ended(entry.fault.map_or(Ok(entry.ran), Err));
         }
     }
 }

@@ -46,7 +46,7 @@ impl Link {
     /// Returns whether anything has come of it.
     pub(super) fn advance(&self, caller: Caller) -> bool {
         // Whoever finds the ledger taken leaves its work, which each thread looks for after it has let go.
-        self.channel.set_armed(caller != Caller::Waits);
+        self.channel.set_armed(caller != Caller::Waiting);
         let mut has_moved = false;
         while let Some(mut ledger) = self.ledger.try_lock() {
             has_moved |= self.work(&mut ledger);

@@ -195,7 +195,7 @@ impl Device for Client {
         self.link().is_some_and(|link| link.advance(caller))
     }
 
-    fn attend(&self) {
+    fn request_wakeup(&self) {
         self.advance(Caller::Driver);
     }
 }

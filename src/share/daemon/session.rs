@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::accounts::{Account, Holding};
 use super::checks::{Checked, Denial, Scope};
 use crate::device::{
-    Caller, Command, Device, Fault, FaultKind, Notice, Outcome, Ticket, Watcher, Work,
+    Caller, Command, CommandId, CompletionSink, Device, Fault, FaultKind, Notice, Outcome, Work,
 };
 use crate::kernels::{Few, Kernel};
 use crate::share::channel::Channel;
@@ -49,7 +49,7 @@ struct State {
 }
 
 struct Pending {
-    ticket: Ticket,
+    ticket: CommandId,
     kernel: Option<Arc<Kernel>>,
     is_running: bool,
 }
@@ -146,7 +146,7 @@ impl Session {
         loop {
             while let Some((body, _)) = self.channel.receive(&mut room)? {
                 self.take(protocol::decode(body)?, scope)?;
-                fabric.advance(Caller::Enqueues);
+                fabric.advance(Caller::Enqueuing);
                 if self.is_over.load(Relaxed) {
                     return Err(Channel::GONE.to_owned());
                 }
@@ -155,11 +155,11 @@ impl Session {
             let (ended, is_busy) = (state.ended, !state.pending.is_empty());
             drop(state);
             let has_moved =
-                || is_busy && fabric.advance(Caller::Waits) && self.state.lock().ended > ended;
+                || is_busy && fabric.advance(Caller::Waiting) && self.state.lock().ended > ended;
             if spin_until(|| self.channel.has_frame() || has_moved()) {
                 continue;
             } else if is_busy {
-                fabric.attend();
+                fabric.request_wakeup();
             }
             self.channel.set_armed(true);
             if !self.channel.has_frame() {
@@ -193,7 +193,7 @@ impl Session {
             self.answer(&mut state, serial, ready.map(|_| None), 0..0);
             return Ok(());
         };
-        let (ticket, mut kernel) = (Ticket::issue(), None);
+        let (ticket, mut kernel) = (CommandId::issue(), None);
         if let Work::Launch(launch) = &work {
             let name = &kernel.insert(launch.kernel.clone()).description.name;
             if state.launched.get_mut(name).map(|count| *count += 1).is_none() {
@@ -202,7 +202,7 @@ impl Session {
             }
         }
         state.pending.insert(serial, Pending { ticket, kernel, is_running: false });
-        let watcher = Box::new(Answerer {
+        let sink = Box::new(Answerer {
             session: self.clone(),
             serial,
             is_timed,
@@ -217,7 +217,7 @@ impl Session {
             is_timed,
             priority,
             share,
-            watcher,
+            sink,
         });
         Ok(())
     }
@@ -260,7 +260,7 @@ struct Answerer {
     _holdings: Few<Arc<Holding>>,
 }
 
-impl Watcher for Answerer {
+impl CompletionSink for Answerer {
     fn started(&self) {
         let mut state = self.session.state.lock();
         let is_news = |pending: &mut Pending| {
@@ -274,7 +274,7 @@ impl Watcher for Answerer {
         }
     }
 
-    fn hear(&self, notice: Notice) {
+    fn notice(&self, notice: Notice) {
         let (channel, _state) = (&self.session.channel, self.session.state.lock());
         let notice = match notice {
             Notice::Incident(_) if channel.is_half_full() => return,
