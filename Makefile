@@ -35,7 +35,7 @@ bench: setup-bench build
 # rustfmt does not follow the macro that declares the kernels' modules.
 lint: setup-test
 	cargo fmt --all --check
-	rustfmt --edition 2024 --check src/kernels/builtin/*.rs
+	rustfmt --edition 2024 --check crates/kernels/src/builtin/*.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked -p almacl --all-targets --features shuttle -- -D warnings
 	$(CC) -std=gnu17 -Wall -Wextra -Werror -fsyntax-only benches/host.c
@@ -46,7 +46,7 @@ lint: setup-test
 
 format: setup-test
 	cargo fmt --all
-	rustfmt --edition 2024 src/kernels/builtin/*.rs
+	rustfmt --edition 2024 crates/kernels/src/builtin/*.rs
 	$(TOOLS)/ruff format .
 
 # Under sudo, root may have no cargo and should leave no files here, so it installs what is built.

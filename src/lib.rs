@@ -1,27 +1,21 @@
 //! almacl, an OpenCL driver for FPGAs.
 //!
 //! Applications reach it through the ICD loader alone. What is public here is for the `almacl`
-//! command. Imports point one way: `api`, `runtime`, `share`, `fabric`, `library`, `almaif`, `boards`.
+//! command. Imports point one way: `api`, `runtime`, `share`, `fabric`, `library`, `boards`.
 
 #![warn(clippy::print_stdout, clippy::print_stderr, clippy::exit, clippy::unwrap_used)]
 
-pub mod almaif;
 mod api;
 pub mod boards;
 pub mod companion;
 pub mod config;
 mod cpu;
-pub mod device;
 pub mod fabric;
-mod guest;
-pub mod kernels;
 pub mod library;
 mod logging;
 mod runtime;
 pub mod share;
-mod sync;
 mod trace;
-pub mod wire;
 
 pub use api::dispatch_table;
 pub use logging::{USUAL_LOG, logger};

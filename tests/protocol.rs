@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use almacl::device::{Placement, Priority};
 use almacl::fabric::Fabric;
 use almacl::share::Trial;
 use almacl::share::protocol::{self, Action, Argument, Buffer, Header, MAX_BODY, Request};
+use almacl_device::{Placement, Priority};
 use fastrand::Rng;
 
 /// Mostly small, and often at an edge.

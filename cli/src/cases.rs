@@ -1,9 +1,9 @@
 //! The launches by which an image is checked.
 
-use almacl::kernels::{
+use almacl_kernels::{
     Access, Argument, Description, Element, Extent, Grid, Kernel, Kind, Shape, Slice,
 };
-use almacl::wire::bits;
+use almaif::wire::bits;
 use bitstream_db::Limits;
 use fastrand::Rng;
 

@@ -11,9 +11,9 @@ use std::{env, io};
 
 use almacl::companion::VENDORS;
 use almacl::config::{Config, OpenBoards};
-use almacl::device::Device;
 use almacl::fabric::Fabric;
 use almacl::library::{Freshness, Source};
+use almacl_device::{BuiltInKernels, Device};
 use anyhow::Result;
 use bitstream_db::{Access, Cache, Database, Error, Image, IndexError, Location};
 use serde::Serialize;
@@ -142,7 +142,7 @@ impl Report {
         }
         for client in &boards.shared {
             let board = format!("{} of the daemon at {}", client.info().name, client.address());
-            match client.kernels() {
+            match client.list() {
                 Ok(kernels) => self.ok(
                     "board",
                     format!("{board} offers {}", text::count(kernels.len(), "kernel")),

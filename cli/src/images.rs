@@ -4,7 +4,7 @@ use std::slice;
 use std::sync::Arc;
 
 use almacl::boards::virtual_board::{MAX_REGIONS, image};
-use almacl::kernels::{self, Kernel};
+use almacl_kernels::{self as kernels, Kernel};
 use anyhow::{Context, Result};
 use bitstream_db::Image;
 use semver::Version;

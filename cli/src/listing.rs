@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::io::Write;
 
 use almacl::config::Config;
-use almacl::device::Device;
 use almacl::fabric::Fabric;
-use almacl::kernels::{Access, Description};
 use almacl::share::Client;
+use almacl_device::{BuiltInKernels, Device};
+use almacl_kernels::{Access, Description};
 use anyhow::Result;
 use bitstream_db::Image;
 use bytesize::ByteSize;
@@ -98,7 +98,7 @@ pub fn kernels(as_json: bool, out: &mut impl Write) -> Result<()> {
     let boards = Boards::open(&Config::load()?)?;
     let catalogs =
         boards.fabrics.iter().map(|fabric| fabric.catalog()).collect::<Result<Vec<_>, _>>()?;
-    let shared = boards.shared.iter().map(Client::kernels).collect::<Result<Vec<_>, _>>()?;
+    let shared = boards.shared.iter().map(Client::list).collect::<Result<Vec<_>, _>>()?;
     let mut rows = Vec::new();
     let mut seen = HashSet::new();
     for kernel in catalogs

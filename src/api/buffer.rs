@@ -1,12 +1,12 @@
 use std::ffi::c_void;
 
+use almacl_device::HostSpan;
 use opencl_sys as cl;
 
 use super::context::{ObjectCallback, destructor};
 use super::entry::{create, status};
 use super::info::{self, Answer, boolean, list, pointer, size, uint, ulong};
 use super::pointers::{self, Out, required};
-use crate::device::HostSpan;
 use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{Buffer, Context, Result, ensure};
 
@@ -58,7 +58,7 @@ unsafe fn new_buffer(
         properties[0]
     );
     // SAFETY: the caller's promise.
-    let contents = (!host.is_null()).then(|| unsafe { HostSpan::new(host.cast(), size) });
+    let contents = (!host.is_null()).then(|| unsafe { HostSpan::borrowed(host.cast(), size) });
     Buffer::new(context, flags, size as u64, contents, properties).map(handle::give)
 }
 

@@ -1,10 +1,10 @@
 //! What a companion's device says of itself: its own driver's answers, less the features that are not forwarded.
 
+use almacl_device::ALIGNMENT;
 use opencl_sys as cl;
 
 use super::info::{Answer, list, named_version, string, uint, ulong, version};
 use crate::companion::Companion;
-use crate::device::ALIGNMENT;
 
 /// Extensions that are only about the kernel language, by how their names begin.
 const FORWARDED: [&str; 12] = [

@@ -2,13 +2,13 @@
 
 use std::time::Instant;
 
+use almacl_device::ALIGNMENT;
 use opencl_sys as cl;
 
 use super::entry::status;
 use super::info::{self, Answer, boolean, list, named_version, pointer, size, string, uint, ulong};
 use super::pointers::Out;
 use super::{companion, platform, recording};
-use crate::device::ALIGNMENT;
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Device, Platform, Result, ensure};
 
@@ -42,8 +42,8 @@ fn answer(device: Raw, query: u32) -> Result<Answer> {
     // A database that cannot be read has been logged, and leaves a device with no kernels.
     let kernel_names = || {
         device
-            .backend
-            .kernels()
+            .built_ins()
+            .and_then(|it| it.list())
             .unwrap_or_default()
             .into_iter()
             .map(|kernel| kernel.description.name.clone())

@@ -2,11 +2,11 @@
 
 use std::ptr;
 
+use almacl_host::guest;
 use opencl_sys as cl;
 
 use super::pointers::Out;
 use super::process;
-use crate::guest;
 use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{Error, Result};
 

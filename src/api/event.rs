@@ -1,11 +1,11 @@
 use std::ffi::c_void;
 
+use almacl_device::RanOn;
 use opencl_sys as cl;
 
 use super::entry::{create, status};
 use super::info::{self, Answer, int, pointer, string, uint, ulong};
 use super::pointers::{self, UserData, objects, required};
-use crate::device::RanOn;
 use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{Error, Event, Result, ensure};
 

@@ -3,13 +3,13 @@
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 
+use almaif::wire;
 use opencl_sys as cl;
 
 use super::entry::{create, status};
 use super::pointers::{self, Out, required};
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Body, Buffer, Error, Kernel, Program, Result, Setting, ensure};
-use crate::wire;
 
 pub(super) unsafe extern "C" fn create_by_name(
     program: Raw,

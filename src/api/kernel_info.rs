@@ -2,13 +2,13 @@
 
 use std::ffi::c_void;
 
+use almacl_kernels::Access;
 use opencl_sys as cl;
 
 use super::device::MAX_WORK_GROUP_SIZE;
 use super::entry::status;
 use super::info::{self, Answer, Reply, list, size, string, uint, ulong};
 use super::pointers;
-use crate::kernels::Access;
 use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{Body, Error, Kernel, Result};
 

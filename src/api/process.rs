@@ -4,9 +4,8 @@ use std::io::{self, Write};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use almacl_host::guest;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-
-use crate::guest;
 
 /// The logger and the panic hook belong to this library's own copy of `log` and `std`.
 pub(super) fn start_logging() {

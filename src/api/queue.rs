@@ -1,10 +1,10 @@
+use almacl_device::Priority;
 use opencl_sys as cl;
 
 use super::device::QUEUE_PROPERTIES;
 use super::entry::{create, status};
 use super::info::{self, Answer, list, pointer, uint, ulong};
 use super::pointers;
-use crate::device::Priority;
 use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{Error, Queue, Result, ensure};
 

@@ -2,12 +2,12 @@
 
 use std::ffi::c_void;
 
+use almacl_device::{Extent, HostSpan, Placement};
 use opencl_sys as cl;
 
 use super::enqueue::Submission;
 use super::entry::create;
 use super::pointers::{self, objects, required};
-use crate::device::{Extent, HostSpan, Placement};
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Block, Buffer, Error, Queue, Result, Task, ensure};
 
@@ -104,7 +104,7 @@ fn place(
 }
 
 /// # Safety
-/// As for [`HostSpan::new`].
+/// As for [`HostSpan::borrowed`].
 unsafe fn host_block(
     host: *mut c_void,
     placement: Placement,
@@ -116,7 +116,7 @@ unsafe fn host_block(
         .and_then(|bounds| isize::try_from(bounds.end).ok())
         .ok_or_else(overflow)?;
     // SAFETY: the caller's promise.
-    Ok((unsafe { HostSpan::new(host.cast(), length as usize) }, placement))
+    Ok((unsafe { HostSpan::borrowed(host.cast(), length as usize) }, placement))
 }
 
 fn overflow() -> Error {

@@ -15,10 +15,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use almacl_host::HostSpan;
+pub use almaif::{BoardError, RegisterBus, Window};
 use bitstream_db::Image;
 pub use card::lock::CardLock;
 pub use card::machine::path as machine_path;
-use memmap2::MmapRaw;
 pub use spec::{Options, Spec, SpecError};
 
 #[derive(Clone, Debug)]
@@ -34,27 +35,6 @@ pub struct BoardInfo {
     pub address_bits: u32,
     /// The rate of the cycles in timestamps, for an image that does not state its own.
     pub clock_mhz: u32,
-}
-
-/// One accelerator's registers and memories. An image may put several in its region.
-#[derive(Clone, Debug)]
-pub struct Window {
-    /// What the image calls the accelerator.
-    pub name: Option<String>,
-    /// Where it starts among the region's offsets.
-    pub offset: u64,
-    pub size: u64,
-    /// The address of its start, as the accelerator sees it. `None` for a multiple of the size.
-    pub base: Option<u64>,
-    /// The memory banks that the accelerator reaches. A board without an [`Allocator`] has only 0.
-    pub banks: Vec<usize>,
-    pub has_interrupts: bool,
-}
-
-impl Window {
-    pub fn new(size: u64) -> Self {
-        Self { name: None, offset: 0, size, base: None, banks: vec![0], has_interrupts: false }
-    }
 }
 
 #[derive(Debug, Default)]
@@ -87,44 +67,16 @@ impl Timeouts {
     };
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum BoardError {
-    /// Trying again would not help.
-    #[error("the board refused {0}")]
-    Refused(String),
-    /// Trying again may help.
-    #[error("{0}")]
-    Failed(String),
-    #[error("the board does not answer")]
-    Lost,
-}
-
 pub type InterruptHandler = Box<dyn Fn() + Send + Sync>;
 
 /// Every call but `load` returns within a short time of its own accord. The caller holds the board's
 /// lock, if it has one, and never touches a region that it is loading. Unless `load_keeps_memory`, it
 /// touches board memory only between a load's end and the next one's start.
-pub trait Board: Send + Sync {
+pub trait Board: RegisterBus {
     fn info(&self) -> &BoardInfo;
 
     fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError>;
     fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError>;
-
-    /// Reads words from a region's windows, in rising order. A lost board may read as all ones.
-    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError>;
-    /// Writes words in rising order, and after all that was written before.
-    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError>;
-
-    /// Several such writes, in order. Their offsets count from `origin`.
-    fn write_runs(
-        &self,
-        region: usize,
-        origin: u64,
-        runs: &[(u64, &[u32])],
-    ) -> Result<(), BoardError> {
-        runs.iter()
-            .try_for_each(|(offset, words)| self.write_window(region, origin + offset, words))
-    }
 
     /// After a failure, the region holds nothing usable.
     fn load(&self, region: usize, image: &[u8]) -> Result<Vec<Window>, BoardError>;
@@ -185,7 +137,7 @@ pub trait Allocator {
 /// Board memory that the host can use in place, between the two calls here.
 pub trait Mappable {
     /// All of board memory.
-    fn mapping(&self) -> &MmapRaw;
+    fn mapping(&self) -> HostSpan;
     fn give_to_host(&self, addresses: Range<u64>) -> Result<(), BoardError>;
     fn give_to_board(&self, addresses: Range<u64>) -> Result<(), BoardError>;
 }

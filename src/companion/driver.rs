@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
+use almacl_host::guest;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use opencl_sys as cl;
 use opencl_sys::cl_icd::cl_icd_dispatch;
 use parking_lot::ReentrantMutex;
-
-use crate::guest;
 
 /// Every copy of almacl has an extension function of this name, and no other driver does.
 pub const MARK: &CStr = c"clIsAlmacl";

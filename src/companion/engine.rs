@@ -12,6 +12,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
+use almacl_device::{Caller, CommandId, Fault, HostSpan, MemoryId, Outcome, RecentFailures};
+use almacl_host::guest;
+use almacl_host::sync::Bell;
 use opencl_sys as cl;
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
@@ -21,17 +24,19 @@ use super::driver::{
 };
 use super::kernel::Run;
 use super::transfers;
-use crate::device::{
-    Caller, Command, CommandId, Fault, HostSpan, MemoryId, Outcome, RecentFailures, Work,
-};
-use crate::guest;
-use crate::sync::Bell;
 
 const QUEUES: usize = 4;
 const GRACE: Duration = Duration::from_millis(1);
 
 /// The other driver's buffer, and the host's copy that it is made over.
 pub(super) type Memory = std::result::Result<(Arc<OwnMemory>, HostSpan), Fault>;
+
+type Command = almacl_device::Command<Work>;
+
+pub(super) enum Work {
+    Transfer(Arc<almacl_device::Transfer>),
+    Launch(Arc<Run>),
+}
 
 pub(super) struct Engine {
     pub context: OwnContext,
@@ -109,7 +114,7 @@ impl Engine {
         // What is waited for is mostly the newest.
         let last_few = desk.flights.iter().flat_map(|flights| flights.iter().rev().take(64));
         let event = last_few
-            .filter(|flight| flight.command.ticket == ticket)
+            .filter(|flight| flight.command.id == ticket)
             .find_map(|flight| flight.event.clone().ok());
         self.work(desk, Caller::Waiting, false);
         if let Some(event) = event {
@@ -148,7 +153,7 @@ impl Engine {
     fn issue(self: &Arc<Self>, desk: &mut Desk, command: Command, caller: Caller) {
         let leader = command.after.and_then(|after| {
             desk.flights.iter().enumerate().find_map(|(index, flights)| {
-                Some((index, flights.iter().rfind(|it| it.command.ticket == after)?))
+                Some((index, flights.iter().rfind(|it| it.command.id == after)?))
             })
         });
         let is_cancelled = leader.is_some_and(|(_, leader)| leader.event.is_err())
@@ -160,10 +165,7 @@ impl Engine {
         let mut event = match &command.work {
             _ if is_cancelled => Err(Fault::cancelled()),
             Work::Transfer(transfer) => transfers::issue(self, &lane.queue, transfer),
-            Work::Compiled(run) if let Some(run) = run.downcast_ref::<Run>() => {
-                run.issue(self, &lane.queue)
-            }
-            _ => Err(Fault::bug("a companion was given a built-in kernel".to_owned())),
+            Work::Launch(run) => run.issue(self, &lane.queue),
         };
         if !self.context.0.is_serial() {
             // SAFETY: the queue is alive.
@@ -233,11 +235,11 @@ impl Desk {
             && let Some(Flight { command, .. }) = self.flights[index].pop_front()
         {
             if outcome.is_err() {
-                self.failed.note(command.ticket);
+                self.failed.note(command.id);
                 // Those that follow it may have run, but must not count.
                 for follower in self.flights[index]
                     .iter_mut()
-                    .filter(|flight| flight.command.after == Some(command.ticket))
+                    .filter(|flight| flight.command.after == Some(command.id))
                     .take(1)
                 {
                     follower.event.iter().for_each(|event| await_event(event));

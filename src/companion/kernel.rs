@@ -4,6 +4,8 @@ use std::ffi::CStr;
 use std::ptr::{from_ref, null, null_mut};
 use std::sync::Arc;
 
+use almacl_device::{Command, Fault, Launch, MemoryId};
+use almaif::wire::bits;
 use opencl_sys as cl;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -11,10 +13,8 @@ use smallvec::SmallVec;
 use super::driver::{
     OwnEvent, OwnKernel, OwnMemory, OwnQueue, Refusal, Result, check, create, query,
 };
-use super::engine::Engine;
+use super::engine::{Engine, Work};
 use super::{Companion, Program};
-use crate::device::{Fault, MemoryId, Work};
-use crate::wire::bits;
 
 pub struct Kernel {
     companion: Arc<Companion>,
@@ -162,7 +162,11 @@ impl Kernel {
     }
 
     /// The refusals are those that the driver would give, were the launch to go at once.
-    pub fn launch(self: &Arc<Self>, arguments: Vec<Argument>, range: Range) -> Result<Work> {
+    pub fn launch(
+        self: &Arc<Self>,
+        arguments: Vec<Argument>,
+        range: Range,
+    ) -> Result<Arc<dyn Launch>> {
         let (Range { offset, global, local }, refuse) =
             (range, |code| Err(Refusal { call: "clEnqueueNDRangeKernel", code }));
         let padded = local.iter().copied().chain([1; 3]);
@@ -185,12 +189,18 @@ impl Kernel {
         }
         let sizes =
             [offset, global, local].map(|sizes| sizes.iter().map(|&size| size as usize).collect());
-        Ok(Work::Compiled(Box::new(Run {
-            kernel: self.clone(),
-            arguments,
-            sizes,
-            parts: Mutex::default(),
-        })))
+        Ok(Arc::new(Prepared(
+            self.companion.engine()?.clone(),
+            Arc::new(Run { kernel: self.clone(), arguments, sizes, parts: Mutex::default() }),
+        )))
+    }
+}
+
+struct Prepared(Arc<Engine>, Arc<Run>);
+
+impl Launch for Prepared {
+    fn submit(&self, command: Command<()>) {
+        self.0.post(command.map_work(|()| Work::Launch(self.1.clone())));
     }
 }
 

@@ -17,6 +17,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use almacl_device::{
+    Caller, Command, CommandId, Device, DeviceInfo, Fault, FaultKind, HostSpan, MemoryId, Transfer,
+};
+use almaif::wire::bits;
 use driver::{Driver, OwnContext, OwnMemory, Raw, create, query, text};
 pub use driver::{MARK, Refusal, Result};
 use engine::Engine;
@@ -25,11 +29,6 @@ use opencl_sys as cl;
 pub use program::Program;
 
 use crate::boards::{Spec, SpecError};
-use crate::device::{
-    Caller, Command, CommandId, Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId,
-};
-use crate::kernels::{self, Plan};
-use crate::wire::bits;
 
 /// Where loaders look for drivers.
 pub const VENDORS: &str = "/etc/OpenCL/vendors";
@@ -159,35 +158,9 @@ impl From<Refusal> for Fault {
     }
 }
 
-fn no_built_ins(device: &DeviceInfo) -> Fault {
-    Fault::new(
-        FaultKind::NoImage,
-        format!(
-            "{} has no built-in kernels; the boards are of the type CL_DEVICE_TYPE_CUSTOM",
-            device.name
-        ),
-    )
-}
-
 impl Device for Companion {
     fn info(&self) -> &DeviceInfo {
         &self.info
-    }
-
-    fn kernels(&self) -> std::result::Result<Vec<Arc<kernels::Kernel>>, Fault> {
-        Err(no_built_ins(&self.info))
-    }
-
-    fn kernel(&self, _: &str) -> std::result::Result<Arc<kernels::Kernel>, Fault> {
-        Err(no_built_ins(&self.info))
-    }
-
-    fn admit(
-        &self,
-        _: Arc<kernels::Kernel>,
-        _: Plan<MemoryId>,
-    ) -> std::result::Result<Launch, Fault> {
-        Err(no_built_ins(&self.info))
     }
 
     fn start(&self) -> std::result::Result<(), Fault> {
@@ -226,9 +199,9 @@ impl Device for Companion {
         drop(self.engine().map(|engine| engine.memories.lock().remove(&memory)));
     }
 
-    fn submit(&self, command: Command) {
+    fn transfer(&self, command: Command<Arc<Transfer>>) {
         if let Ok(engine) = self.engine() {
-            engine.post(command);
+            engine.post(command.map_work(engine::Work::Transfer));
         }
     }
 

@@ -4,11 +4,11 @@ use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
+use almaif::wire::bits;
 use opencl_sys as cl;
 
 use super::Companion;
 use super::driver::{OwnProgram, Raw, Result, call, check, create, query, status, text};
-use crate::wire::bits;
 
 pub struct Program {
     pub(super) companion: Arc<Companion>,

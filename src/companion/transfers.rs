@@ -2,11 +2,11 @@
 
 use std::ptr::{null, null_mut};
 
+use almacl_device::{Extent, Fault, Placement, Transfer};
 use opencl_sys as cl;
 
 use super::driver::{OwnEvent, OwnQueue, check, create};
 use super::engine::Engine;
-use crate::device::{Extent, Fault, Placement, Transfer};
 
 /// A part of a block that any driver takes: its origin, and the pitch of its rows.
 type Sheet = ([usize; 3], usize);
@@ -26,8 +26,8 @@ pub(super) fn issue(
     // is the command's until it ends.
     unsafe {
         match *transfer {
-            Transfer::Write { from: (span, host), to: (id, own), extent }
-            | Transfer::Read { from: (id, own), to: (span, host), extent } => {
+            Transfer::Write { from: (ref span, host), to: (id, own), extent }
+            | Transfer::Read { from: (id, own), to: (ref span, host), extent } => {
                 let ((memory, copy), is_read) =
                     (engine.memory(id)?, matches!(transfer, Transfer::Read { .. }));
                 let (memory, offset, size, start) =

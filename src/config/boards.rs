@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use almacl_device::Device;
+
 use super::ConfigError;
 use super::layers::{Setting, layered};
 use super::stored::Boards;
 use crate::boards::{Spec, SpecError, discovery};
 use crate::companion::Companion;
-use crate::device::Device;
 use crate::fabric::Fabric;
 use crate::library::Library;
 use crate::share::Client;

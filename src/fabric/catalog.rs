@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use almacl_device::{Fault, FaultKind, MemoryId};
+use almacl_kernels::{self as kernels, Description, Kernel, Operand, Plan, Shape};
 use bitstream_db::{Blob, Fetched, Image, Limits, Served};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 use smallvec::SmallVec;
 
 use crate::boards::Board;
-use crate::device::{Fault, FaultKind, MemoryId};
-use crate::kernels::{self, Description, Kernel, Operand, Plan, Shape};
 use crate::library::{Library, Selection, Source};
 
 /// An index into a catalog's images.

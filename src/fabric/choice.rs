@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::time::Instant;
 
+use almacl_kernels::Kernel;
+
 use super::catalog::{Catalog, ImageId};
 use super::floor::Floor;
 use super::line::{Line, LineId};
 use super::message::Parcel;
 use super::shelf::Shelf;
-use crate::kernels::Kernel;
 
 /// How much is waiting for an image, whether or not it could run yet.
 pub(super) fn demand_for(floor: &Floor, image: ImageId) -> usize {

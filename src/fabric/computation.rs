@@ -6,14 +6,16 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use almacl_device::{Fault, FaultKind, HostMemory, HostSpan};
+use almacl_host::guest;
+use almacl_kernels::{Access, Few, Operand};
+
 use super::jobs::JobId;
 use super::memory::{End, Lease, Memory};
 use super::operands::{buffers, written};
 use crate::boards::Board;
 use crate::cpu::Run;
-use crate::device::{Fault, FaultKind, HostMemory, HostSpan, Launch};
-use crate::guest;
-use crate::kernels::{Access, Few, Operand};
+use crate::fabric::work::Launch;
 
 pub(super) struct Computation {
     pub job: JobId,

@@ -8,17 +8,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use almacl_device::{Caller, Fault};
+use almacl_host::guest;
+use almacl_host::sync::atomic::AtomicBool;
+use almacl_host::sync::atomic::Ordering::Relaxed;
+use almacl_host::sync::{Mutex, MutexGuard};
+
 use super::lanes::Lanes;
 use super::manager::Manager;
 use super::message::{Mailbox, Message};
 use super::ring::WATCH;
 use super::site::Site;
 use super::trip::Trip;
-use crate::device::{Caller, Fault};
-use crate::guest;
-use crate::sync::atomic::AtomicBool;
-use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{Mutex, MutexGuard};
 
 /// While the application keeps calling, the manager takes no interrupts and only looks in this often.
 const GRACE: Duration = Duration::from_micros(250);

@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use almaif::{Accelerator, AlmaifError, Arguments, Completion};
+
 use super::jobs::JobId;
 use super::line::LineId;
 use super::operands::Hold;
-use crate::almaif::{Accelerator, AlmaifError, Arguments, Completion};
-use crate::device::Launch;
+use crate::fabric::work::Launch;
 
 /// What a ring is asked to run.
 pub(super) struct Order {

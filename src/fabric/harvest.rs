@@ -5,6 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
+use almacl_device::{Fault, HostMemory, HostSpan};
+use almacl_host::guest;
+use almacl_kernels::{Access, Element, Few, Shape};
+
 use super::computation::compute;
 use super::jobs::JobId;
 use super::line::LineId;
@@ -12,9 +16,7 @@ use super::memory::{End, Memory};
 use super::operands::{buffers, written};
 use super::stint::Stint;
 use crate::boards::Board;
-use crate::device::{Fault, HostMemory, HostSpan, Launch};
-use crate::guest;
-use crate::kernels::{Access, Element, Few, Shape};
+use crate::fabric::work::Launch;
 
 /// How a part's results come to count.
 #[derive(Clone, Copy, PartialEq, Eq)]

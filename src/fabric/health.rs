@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use almacl_device::Fault;
+
 use super::catalog::ImageId;
 use super::message::Parcel;
-use crate::device::Fault;
 
 /// Between looks for a lost board. It doubles after each load that fails there.
 pub(super) const HEARTBEAT: Duration = Duration::from_millis(100);

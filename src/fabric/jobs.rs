@@ -5,14 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use almacl_device::{CommandId, CommandIdMap, Fault, Outcome, RecentFailures, Transfer};
 use smallvec::SmallVec;
 
 use super::catalog::ImageId;
 use super::division::Division;
 use super::line::{Line, LineId};
-use crate::device::{
-    Command, CommandId, CommandIdMap, Fault, Launch, Outcome, RecentFailures, Transfer, Work,
-};
+use crate::fabric::work::{Command, Launch, Work};
 
 /// Beyond this many, an empty line is used again, and forgets its pace.
 const KEPT_LINES: usize = 32;
@@ -106,7 +105,7 @@ impl std::ops::IndexMut<JobId> for Jobs {
 
 impl Jobs {
     pub(super) fn add(&mut self, command: Command) {
-        let (id, after) = (command.ticket, command.after);
+        let (id, after) = (command.id, command.after);
         let doom = self.failed.doom(after).then(cancelled);
         let leader = after.and_then(|leader| self.jobs.get_mut(&leader));
         let behind = after.filter(|_| leader.is_some());
@@ -305,7 +304,7 @@ impl Jobs {
     /// Ends every job, oldest first.
     pub(super) fn abandon(&mut self, fault: &Fault) {
         let mut commands = Vec::from_iter(self.jobs.drain().map(|(_, job)| job.command));
-        commands.sort_by_key(|command| command.ticket);
+        commands.sort_by_key(|command| command.id);
         commands.into_iter().for_each(|command| command.sink.ended(Err(fault.clone())));
     }
 
@@ -376,7 +375,7 @@ fn count_pending(job: &mut Job, is_pending: bool, (backlog, lines): (&mut usize,
         step(backlog);
         if job.is_launch() {
             let line = &mut lines[job.line];
-            line.since = if line.pending == 0 { job.command.ticket } else { line.since };
+            line.since = if line.pending == 0 { job.command.id } else { line.since };
             step(&mut line.pending);
         }
     }

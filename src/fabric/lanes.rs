@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::cpu::pool;
-use crate::guest;
-use crate::sync::{Condvar, Mutex, MutexGuard};
+use almacl_host::guest;
+use almacl_host::pool;
+use almacl_host::sync::{Condvar, Mutex, MutexGuard};
 
 /// As PCIe has two directions.
 pub(super) const LANES: usize = 2;

@@ -5,11 +5,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use almacl_device::{Priority, Share};
+use almacl_kernels::Kernel;
+
 use super::catalog::ImageId;
 use super::jobs::JobId;
 use super::pace::Pace;
-use crate::device::{Command, Priority, Share};
-use crate::kernels::Kernel;
+use crate::fabric::work::Command;
 
 /// In nanoseconds of recent use: how far a step of priority puts a user ahead of its share.
 const CREDIT: i64 = 10_000_000;

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use almacl_device::{Fault, FaultKind};
+use almacl_host::guest;
+use almaif::Accelerator;
 use bitstream_db::{About, Image};
 use serde_json::json;
 
 use super::message::{Errand, Files, Mailbox};
 use super::site::Site;
-use crate::almaif::Accelerator;
 use crate::boards::{Board, BoardError, Window};
-use crate::device::{Fault, FaultKind};
-use crate::guest;
 use crate::trace::{self, Activity};
 
 /// The pause before each further attempt at a load.

@@ -4,6 +4,9 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use almacl_device::{Caller, Fault};
+use almacl_host::guest;
+
 use super::floor::{Effort, Floor};
 use super::message::{Errand, Mailbox, Message};
 use super::region::Region;
@@ -11,8 +14,6 @@ use super::ring::Ring;
 use super::site::Site;
 use super::swap::Swapper;
 use super::trip::Trip;
-use crate::device::{Caller, Fault};
-use crate::guest;
 
 pub(super) struct Manager {
     floor: Floor,
@@ -136,7 +137,12 @@ impl Manager {
             }
             Errand::Survey(answer) => drop(answer.send(floor.survey())),
             Errand::Expect(kernel) => self.swapper.expect(floor, &kernel),
-            Errand::Prepare(launches) => self.swapper.foreseen = launches.into(),
+            Errand::Preload { launch, is_first } => {
+                if is_first {
+                    self.swapper.foreseen.clear();
+                }
+                self.swapper.foreseen.push_back(launch);
+            }
             Errand::Fetched(parcel, files) => self.swapper.fetched(floor, parcel, files),
             Errand::Loaded { region, outcome } => self.swapper.loaded(floor, region, outcome),
             Errand::Claimed(outcome) => self.swapper.claimed(floor, outcome),

@@ -2,13 +2,15 @@
 
 use std::sync::{Arc, mpsc};
 
+use almacl_device::{CommandId, Fault, HostSpan, MemoryId};
+use almacl_host::sync::{Bell, Mutex};
+use almacl_kernels::Kernel;
+
 use super::catalog::ImageId;
 use super::survey::Survey;
 use super::trip::Trip;
 use crate::boards::Window;
-use crate::device::{Command, CommandId, Fault, HostSpan, Launch, MemoryId};
-use crate::kernels::Kernel;
-use crate::sync::{Bell, Mutex};
+use crate::fabric::work::{Command, Launch};
 
 #[derive(Default)]
 pub(super) struct Mailbox {
@@ -34,7 +36,10 @@ pub(super) enum Errand {
     View(MemoryId, mpsc::SyncSender<HostSpan>),
     Survey(mpsc::SyncSender<Survey>),
     Expect(Arc<Kernel>),
-    Prepare(Vec<Arc<Launch>>),
+    Preload {
+        launch: Arc<Launch>,
+        is_first: bool,
+    },
     Fetched(Parcel, Result<Files, Fault>),
     Loaded {
         region: usize,

@@ -6,7 +6,6 @@ mod choice;
 mod computation;
 mod desk;
 mod division;
-mod faults;
 mod flight;
 mod floor;
 mod harvest;
@@ -33,12 +32,20 @@ mod swap;
 #[cfg(test)]
 mod tests;
 mod trip;
+mod work;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
+use almacl_device::{
+    ALIGNMENT, BuiltInKernels, Caller, CommandId, Device, DeviceInfo, Fault, FaultKind, HostSpan,
+    MemoryId, Transfer, View,
+};
+use almacl_host::guest;
+use almacl_kernels::{Kernel, Plan};
+use almaif::Accelerator;
 pub(crate) use catalog::kernel_of;
 pub use catalog::{Catalog, ImageId};
 use desk::Desk;
@@ -46,15 +53,9 @@ use message::{Errand, Message, Parcel};
 use policy::{Policy, Protect};
 use site::Site;
 pub use survey::{RegionSurvey, Survey};
+pub use work::{Command, Launch, Work};
 
-use crate::almaif::Accelerator;
 use crate::boards::{self, BoardInfo, CardLock, Sensors, Spec, SpecError};
-use crate::device::{
-    ALIGNMENT, Caller, Command, CommandId, Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch,
-    MemoryId, View,
-};
-use crate::guest;
-use crate::kernels::{Kernel, Plan};
 use crate::library::Library;
 
 /// The manager may be in a long transfer, or in the very callback that asks.
@@ -179,6 +180,24 @@ impl Fabric {
         survey.recv_timeout(PATIENCE).ok()
     }
 
+    /// Refuses a launch that nothing could run.
+    pub fn launch_of(&self, kernel: Arc<Kernel>, plan: Plan<MemoryId>) -> Result<Launch, Fault> {
+        let (images, misfit) = match self.catalog()?.suitable(&kernel, &plan) {
+            Ok(images) => (images, None),
+            Err(fault)
+                if fault.kind != FaultKind::NoImage && self.site.policy.may_use_cpu(&kernel) =>
+            {
+                (Arc::default(), Some(fault.into()))
+            }
+            Err(fault) => return Err(fault),
+        };
+        Ok(Launch { kernel, plan, images, misfit })
+    }
+
+    pub fn submit(&self, command: Command) {
+        self.post(Message::Submit(command));
+    }
+
     fn desk(&self) -> Option<&Arc<Desk>> {
         self.desk.get()?.as_ref().ok()
     }
@@ -199,37 +218,12 @@ impl Device for Fabric {
         &self.info
     }
 
-    fn kernels(&self) -> Result<Vec<Arc<Kernel>>, Fault> {
-        Ok(self.catalog()?.kernels().to_vec())
-    }
-
-    fn kernel(&self, name: &str) -> Result<Arc<Kernel>, Fault> {
-        self.catalog()?.kernel(name)
-    }
-
-    fn admit(&self, kernel: Arc<Kernel>, plan: Plan<MemoryId>) -> Result<Launch, Fault> {
-        let (images, misfit) = match self.catalog()?.suitable(&kernel, &plan) {
-            Ok(images) => (images, None),
-            Err(fault)
-                if fault.kind != FaultKind::NoImage && self.site.policy.may_use_cpu(&kernel) =>
-            {
-                (Arc::default(), Some(fault.into()))
-            }
-            Err(fault) => return Err(fault),
-        };
-        Ok(Launch { kernel, plan, images, misfit })
-    }
-
-    fn prepare(&self, launches: Vec<Arc<Launch>>) {
-        self.desk().inspect(|desk| desk.mailbox.send(Errand::Prepare(launches)));
+    fn built_in_kernels(&self) -> Option<&dyn BuiltInKernels> {
+        Some(self)
     }
 
     fn expect_priorities(&self) {
         self.site.is_contested.store(true, Relaxed);
-    }
-
-    fn expect(&self, kernel: &Arc<Kernel>) {
-        self.desk().inspect(|desk| desk.mailbox.send(Errand::Expect(kernel.clone())));
     }
 
     fn start(&self) -> Result<(), Fault> {
@@ -257,8 +251,8 @@ impl Device for Fabric {
         Some(View { span, lease: Box::new(Lease { desk, memory }) })
     }
 
-    fn submit(&self, command: Command) {
-        self.post(Message::Submit(command));
+    fn transfer(&self, command: almacl_device::Command<Arc<Transfer>>) {
+        self.submit(command.map_work(Work::Transfer));
     }
 
     fn advance(&self, caller: Caller) -> bool {
@@ -267,6 +261,46 @@ impl Device for Fabric {
 
     fn request_wakeup(&self) {
         self.desk().inspect(|desk| desk.request_wakeup());
+    }
+}
+
+impl BuiltInKernels for Fabric {
+    fn list(&self) -> Result<Vec<Arc<Kernel>>, Fault> {
+        Ok(self.catalog()?.kernels().to_vec())
+    }
+
+    fn find(&self, name: &str) -> Result<Arc<Kernel>, Fault> {
+        self.catalog()?.kernel(name)
+    }
+
+    fn prefetch(&self, kernel: &Arc<Kernel>) {
+        self.desk().inspect(|desk| desk.mailbox.send(Errand::Expect(kernel.clone())));
+    }
+
+    fn admit(
+        &self,
+        kernel: Arc<Kernel>,
+        plan: Plan<MemoryId>,
+    ) -> Result<Arc<dyn almacl_device::Launch>, Fault> {
+        let desk = self.desk().ok_or_else(|| Fault::bug("the board has not started".to_owned()))?;
+        let launch = Arc::new(self.launch_of(kernel, plan)?);
+        Ok(Arc::new(PreparedLaunch { desk: desk.clone(), launch }))
+    }
+}
+
+struct PreparedLaunch {
+    desk: Arc<Desk>,
+    launch: Arc<Launch>,
+}
+
+impl almacl_device::Launch for PreparedLaunch {
+    fn submit(&self, command: almacl_device::Command<()>) {
+        let command = command.map_work(|()| Work::Launch(self.launch.clone()));
+        self.desk.mailbox.post(Message::Submit(command));
+    }
+
+    fn preload(&self, is_first: bool) {
+        self.desk.mailbox.send(Errand::Preload { launch: self.launch.clone(), is_first });
     }
 }
 

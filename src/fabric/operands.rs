@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use almacl_device::{ALIGNMENT, Fault, FaultKind, FreeSpace, HostMemory, MemoryId};
+use almacl_kernels::{Access, Few, Operand};
+use almaif::{Accelerator, Argument, Arguments};
+
 use super::floor::Effort;
 use super::memory::{Memory, Need, Obstacle, chunks};
-use crate::almaif::{Accelerator, Argument, Arguments};
-use crate::device::{ALIGNMENT, Fault, FaultKind, FreeSpace, HostMemory, Launch, MemoryId};
-use crate::kernels::{Access, Few, Operand};
+use crate::fabric::work::Launch;
 
 /// What a launch in flight holds.
 pub(super) enum Hold {

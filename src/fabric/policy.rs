@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use almacl_kernels::Kernel;
+
 use crate::boards::{Options, SpecError};
-use crate::kernels::Kernel;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 

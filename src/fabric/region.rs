@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use almacl_device::Fault;
+
 use super::catalog::ImageId;
 use super::message::Parcel;
 use super::ring::Ring;
 use super::site::Site;
 use crate::boards::{BoardError, Window};
-use crate::device::Fault;
 
 /// No FPGA is reprogrammed within this time.
 const VOUCHED_FOR: Duration = Duration::from_millis(1);

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use almacl_device::{Fault, FaultKind};
+use almaif::Accelerator;
 use bitstream_db::{About, Image};
 
 use super::catalog::ImageId;
@@ -14,9 +16,8 @@ use super::memory::{Memory, Obstacle};
 use super::operands::{self, Reach};
 use super::site::Site;
 use super::stint::Stint;
-use crate::almaif::Accelerator;
 use crate::boards::{BoardError, Window};
-use crate::device::{Fault, FaultKind, Launch};
+use crate::fabric::work::Launch;
 
 /// Without interrupts, the pause between polls grows with the wait, within these bounds.
 const POLL: std::ops::RangeInclusive<Duration> =

@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::time::Instant;
 
+use almacl_device::{Extent, Fault, Outcome, Placement, Transfer};
+use almacl_host::guest;
+
 use super::floor::Effort;
 use super::jobs::JobId;
 use super::memory::{End, Lease, Memory, Obstacle, chunks};
 use crate::boards::{Board, BoardError};
-use crate::device::{Extent, Fault, Outcome, Placement, Transfer};
-use crate::guest;
 
 pub(super) struct Route {
     pub job: JobId,
@@ -53,15 +54,15 @@ impl Route {
                 Ok(lease) => (lease, placement),
                 Err(obstacle) => return Ok(Err(obstacle)),
             },
-            (None, &Transfer::Read { to: (span, placement), .. }) => {
-                (End::Application(span).into(), placement)
+            (None, &Transfer::Read { to: (ref span, placement), .. }) => {
+                (End::Application(span.clone()).into(), placement)
             }
             _ => unreachable!("only a read has no buffer for its target"),
         };
         let from = match (source, transfer) {
             (Some((id, placement)), _) => (memory.lease_to_read(id), placement),
-            (None, &Transfer::Write { from: (span, placement), .. }) => {
-                (End::Application(span).into(), placement)
+            (None, &Transfer::Write { from: (ref span, placement), .. }) => {
+                (End::Application(span.clone()).into(), placement)
             }
             (None, Transfer::Fill { pattern, .. }) => {
                 (End::Pattern(pattern.clone()).into(), Placement::at(0))

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
+use almacl_device::Fault;
+use almacl_host::guest;
 use serde_json::json;
 
 use super::catalog::Catalog;
 use super::message::{Errand, Files, Mailbox, Parcel};
-use crate::device::Fault;
-use crate::guest;
 use crate::trace::{self, Activity};
 
 /// Bytes of images kept after their use. Others are read from the cache and verified again.

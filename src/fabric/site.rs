@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use almacl_device::{Fault, FaultKind};
+use almaif::Port;
+
 use super::catalog::Catalog;
 use super::policy::Policy;
-use crate::almaif::Port;
 use crate::boards::{Board, BoardError, Window};
-use crate::device::{Fault, FaultKind};
 
 /// Small enough to stay in cache between a client's copy and the daemon's.
 pub(super) const CACHED_PIECE: u64 = 256 << 10;

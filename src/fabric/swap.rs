@@ -4,6 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use almacl_device::{Fault, FaultKind, Share};
+use almacl_kernels::Kernel;
+
 use super::catalog::{Catalog, ImageId};
 use super::choice::{Choice, demand_for};
 use super::floor::Floor;
@@ -18,8 +21,7 @@ use super::ring::Ring;
 use super::shelf::Shelf;
 use super::site::Site;
 use crate::boards::Window;
-use crate::device::{Fault, FaultKind, Launch, Share};
-use crate::kernels::Kernel;
+use crate::fabric::work::Launch;
 
 /// An image in demand keeps its region for this many times as long as its swap took, and at least
 /// for `SHORTEST_TURN`. That bounds both the time lost to loads and another image's wait.
@@ -303,7 +305,8 @@ impl Swapper {
         let Some(outage) = &mut floor.health.outage else { return };
         outage.next_look = Instant::now() + HEARTBEAT;
         let (region, parcel) = outage.probe;
-        let is_free = !floor.regions.iter().any(Region::is_loading) && !crate::guest::is_exiting();
+        let is_free =
+            !floor.regions.iter().any(Region::is_loading) && !almacl_host::guest::is_exiting();
         if is_free
             && floor.site.board.stamp(region).is_ok()
             && self.shelf.order(catalog, parcel).is_ok()

@@ -2,10 +2,12 @@
 
 use std::sync::mpsc::{self, Receiver, Sender};
 
+use almacl_device::{CommandId, CompletionSink, Transfer};
+use almacl_kernels::Binding;
+
 use super::*;
 use crate::boards::virtual_board::tests::eventually;
-use crate::device::{CommandId, CompletionSink, Transfer, Work};
-use crate::kernels::Binding;
+use crate::fabric::work::Work;
 
 type Outcome = Result<(), FaultKind>;
 
@@ -17,7 +19,7 @@ struct Rig {
 }
 
 impl CompletionSink for Sender<Outcome> {
-    fn ended(self: Box<Self>, outcome: crate::device::Outcome) {
+    fn ended(self: Box<Self>, outcome: almacl_device::Outcome) {
         self.send(outcome.map(drop).map_err(|fault| fault.kind)).unwrap();
     }
 }
@@ -35,7 +37,7 @@ impl Rig {
 
     fn double_a_one(&mut self) {
         self.last = None;
-        self.submit(Work::Transfer(Box::new(Transfer::Fill {
+        self.submit(Work::Transfer(Arc::new(Transfer::Fill {
             memory: self.memory,
             range: 0..1,
             pattern: vec![1],
@@ -46,17 +48,17 @@ impl Rig {
 
     /// Submits a launch that follows the command before it.
     fn double(&mut self) {
-        let kernel = self.fabric.kernel("pocl.add.i8").unwrap();
+        let kernel = self.fabric.find("pocl.add.i8").unwrap();
         let bindings = vec![Binding::Buffer { storage: self.memory, window: 0..1 }; 3];
         let plan = kernel.description.plan(&[1], &[], &bindings).unwrap();
-        self.submit(Work::Launch(self.fabric.admit(kernel, plan).unwrap().into()));
+        self.submit(Work::Launch(self.fabric.launch_of(kernel, plan).unwrap().into()));
     }
 
     fn submit(&mut self, work: Work) {
         let ticket = CommandId::issue();
         let after = self.last.replace(ticket);
         self.fabric.submit(Command {
-            ticket,
+            id: ticket,
             after,
             work,
             is_timed: false,

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
+use almacl_kernels as kernels;
 use bitstream_db::afocl::Overlay;
 use bitstream_db::{Error, Limits, Served};
-
-use crate::kernels;
 
 /// Their line buffers have a fixed size and take whole bus words.
 const STENCILS: [&str; 3] =

@@ -9,6 +9,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use almacl_device::{Fault, FaultKind};
+use almacl_host::guest;
 use bitstream_db::{Access, Cache, Error};
 pub use lock::{Lock, Pin};
 use parking_lot::Mutex;
@@ -16,8 +18,6 @@ pub(crate) use selection::Selection;
 pub use source::{Freshness, Source};
 
 use crate::boards::Board;
-use crate::device::{Fault, FaultKind};
-use crate::guest;
 
 /// How long a failure to open stands, so that a run of queries does not wait for the server each time.
 const RETRY_AFTER: Duration = Duration::from_secs(5);

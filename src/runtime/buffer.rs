@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use almacl_device::{ALIGNMENT, Fault, HostMemory, HostSpan, MemoryId, View};
+use almacl_host::sync::Mutex;
 use opencl_sys as cl;
 
 use super::callbacks::Destructors;
 use super::handle::{self, Handle};
 use super::residency::{Residency, Whereabouts};
 use super::{Context, Error, Result, ensure};
-use crate::device::{ALIGNMENT, Fault, HostMemory, HostSpan, MemoryId, View};
-use crate::sync::Mutex;
 
 const DEVICE_ACCESS: cl::cl_mem_flags =
     cl::CL_MEM_READ_WRITE | cl::CL_MEM_WRITE_ONLY | cl::CL_MEM_READ_ONLY;
@@ -91,13 +91,13 @@ impl Buffer {
             cl::CL_INVALID_HOST_PTR,
             "a host pointer goes with CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR, and they with one"
         );
-        let host = match contents {
+        let host = match contents.clone() {
             None => OnceLock::new(),
             Some(given) if flags & cl::CL_MEM_USE_HOST_PTR != 0 => {
                 HostCopy::Application(given).into()
             }
             Some(given) => {
-                let mut own = HostMemory::zeroed(size)?;
+                let mut own = HostMemory::zeroed(size).map_err(Fault::from)?;
                 own.bytes_mut().copy_from_slice(given.bytes(0..size));
                 HostCopy::Own(own).into()
             }
@@ -265,7 +265,7 @@ impl Storage {
         };
         Ok(match copy {
             HostCopy::Own(memory) => memory.span(),
-            HostCopy::Application(span) => *span,
+            HostCopy::Application(span) => span.clone(),
         })
     }
 

@@ -3,11 +3,11 @@
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, Sender};
 
+use almacl_host::guest;
 use opencl_sys as cl;
 use parking_lot::Mutex;
 
 use super::{Error, Result};
-use crate::guest;
 
 type Callback = Box<dyn FnOnce() + Send>;
 

@@ -1,14 +1,14 @@
 use std::sync::Arc;
 
+use almacl_device::Caller;
+use almacl_host::guest;
+use almacl_host::sync::Mutex;
 use opencl_sys as cl;
 
 use super::callbacks::Destructors;
 use super::graph::Graph;
 use super::handle::{self, Handle};
 use super::{Device, Error, Result};
-use crate::device::Caller;
-use crate::guest;
-use crate::sync::Mutex;
 
 /// The application's error callback.
 pub type Notify = Box<dyn Fn(&str) + Send + Sync>;

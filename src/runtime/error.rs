@@ -1,8 +1,8 @@
+use almacl_device::{Fault, FaultKind};
+use almacl_kernels::Refusal;
 use opencl_sys as cl;
 
 use crate::companion;
-use crate::device::{Fault, FaultKind};
-use crate::kernels::Refusal;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -54,7 +54,7 @@ impl From<Fault> for Error {
             FaultKind::ArgumentLimit => cl::CL_INVALID_KERNEL_ARGS,
             FaultKind::DeviceMemory => cl::CL_MEM_OBJECT_ALLOCATION_FAILURE,
             FaultKind::HostMemory => cl::CL_OUT_OF_HOST_MEMORY,
-            FaultKind::BoardLost => cl::CL_DEVICE_NOT_AVAILABLE,
+            FaultKind::BoardLost | FaultKind::MemoryLost(_) => cl::CL_DEVICE_NOT_AVAILABLE,
             FaultKind::Failed | FaultKind::Refused => cl::CL_OUT_OF_RESOURCES,
             FaultKind::Foreign(code) => code.min(-1),
             FaultKind::Cancelled => cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,

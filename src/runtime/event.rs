@@ -4,16 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use almacl_device::{Caller, CommandId, RanOn};
+use almacl_host::guest;
+use almacl_host::sync::atomic::Ordering::{Relaxed, SeqCst};
+use almacl_host::sync::atomic::{AtomicBool, AtomicI32};
+use almacl_host::sync::{Condvar, Mutex, MutexGuard, spin_until};
 use opencl_sys as cl;
 
 use super::callbacks::Courier;
 use super::handle::{Handle, Object};
 use super::{Context, Error, Platform, Queue, Result, ensure, graph};
-use crate::device::{Caller, CommandId, RanOn};
-use crate::guest;
-use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
-use crate::sync::atomic::{AtomicBool, AtomicI32};
-use crate::sync::{Condvar, Mutex, MutexGuard, spin_until};
 
 /// Later events have higher ids. A command's id is its ticket on its device too.
 pub(super) type EventId = CommandId;

@@ -59,8 +59,8 @@ impl Lane {
     }
 
     fn first_byte(&self) -> Option<u8> {
-        let copy = crate::device::HostMemory::zeroed(self.buffer.size()).unwrap();
-        let (start, extent) = (crate::device::Placement::at(0), [self.buffer.size(), 1, 1]);
+        let copy = almacl_device::HostMemory::zeroed(self.buffer.size()).unwrap();
+        let (start, extent) = (almacl_device::Placement::at(0), [self.buffer.size(), 1, 1]);
         let block = super::Block { buffer: self.buffer.clone(), placement: start };
         let read = Task::read(&self.queue, block, (copy.span(), start), extent).unwrap();
         self.queue.enqueue(0, read, &[], Scope::default()).wait().ok()?;

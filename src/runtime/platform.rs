@@ -3,12 +3,12 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
+use almacl_device as device;
 use opencl_sys as cl;
 
 use super::handle::{self, Handle};
 use crate::companion::Companion;
 use crate::config::{Config, ConfigError};
-use crate::device;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -26,6 +26,16 @@ pub struct Device {
 }
 
 impl Device {
+    pub fn built_ins(&self) -> Result<&dyn device::BuiltInKernels, device::Fault> {
+        self.backend.built_in_kernels().ok_or_else(|| {
+            let name = &self.backend.info().name;
+            let why = format!(
+                "{name} has no built-in kernels; the boards are of the type CL_DEVICE_TYPE_CUSTOM"
+            );
+            device::Fault::new(device::FaultKind::NoImage, why)
+        })
+    }
+
     pub(super) fn new(
         backend: Arc<dyn device::Device>,
         companion: Option<Arc<Companion>>,

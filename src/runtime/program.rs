@@ -3,13 +3,13 @@
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
+use almacl_kernels as kernels;
 use opencl_sys as cl;
 use parking_lot::Mutex;
 
 use super::handle::{self, Handle};
 use super::{Context, Device, Error, Result, ensure};
 use crate::companion::{self, Companion};
-use crate::kernels;
 
 pub const NO_COMPILER: &str = "this device has no compiler, and runs only built-in kernels: list them with \
     CL_DEVICE_BUILT_IN_KERNELS or `almacl kernels`, and use clCreateProgramWithBuiltInKernels";
@@ -92,7 +92,7 @@ impl Program {
         let mut built_ins: Vec<(String, Arc<kernels::Kernel>)> = Vec::new();
         for name in names.split(';').map(str::trim).filter(|name| !name.is_empty()) {
             let offers =
-                devices.iter().filter(is_worth_asking).map(|device| device.backend.kernel(name));
+                devices.iter().filter(is_worth_asking).map(|device| device.built_ins()?.find(name));
             if let Some(offer) =
                 offers.reduce(|first, next| first.or_else(|fault| next.or(Err(fault))))
             {
@@ -107,7 +107,7 @@ impl Program {
             let fault = devices
                 .iter()
                 .filter(is_worth_asking)
-                .find_map(|device| device.backend.kernels().err());
+                .find_map(|device| device.built_ins().and_then(|it| it.list()).err());
             let why =
                 fault.map(|fault| format!(", and none is on offer: {fault}")).unwrap_or_default();
             return Err(Error::new(cl::CL_INVALID_VALUE, format!("no kernel is named{why}")));

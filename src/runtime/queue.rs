@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use almacl_device::Priority;
+use almacl_host::sync::Mutex;
 use opencl_sys as cl;
 use smallvec::SmallVec;
 
 use super::event::{EventId, Failure};
 use super::handle::{self, Handle};
 use super::{Context, Device, Error, Result};
-use crate::device::Priority;
-use crate::sync::Mutex;
 
 pub struct Queue {
     handle: Handle,

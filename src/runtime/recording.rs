@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::handle::{self, Handle};
 use super::{Error, Event, Queue, Result, Scope, Task, ensure};
-use crate::device::{Transfer, Work};
+use crate::runtime::task::Work;
 
 const INVALID_COMMAND_BUFFER: cl::cl_int = -1138;
 const INVALID_SYNC_POINT_WAIT_LIST: cl::cl_int = -1139;
@@ -93,7 +93,9 @@ impl Recording {
             Some(Work::Launch(launch)) => Some(launch.clone()),
             _ => None,
         });
-        self.queue.device().backend.prepare(launches.collect());
+        for (index, launch) in launches.enumerate() {
+            launch.preload(index == 0);
+        }
         Ok(())
     }
 
@@ -163,17 +165,7 @@ impl State {
 
 /// `None` for a step that does nothing.
 fn again(step: &Task) -> Option<Task> {
-    let work = match step.work.as_ref()? {
-        Work::Launch(launch) => Work::Launch(launch.clone()),
-        Work::Transfer(transfer) => Work::Transfer(Box::new(match **transfer {
-            Transfer::Copy { from, to, extent } => Transfer::Copy { from, to, extent },
-            Transfer::Fill { memory, ref range, ref pattern } => {
-                Transfer::Fill { memory, range: range.clone(), pattern: pattern.clone() }
-            }
-            _ => unreachable!("no other transfer can be recorded"),
-        })),
-        Work::Compiled(_) => unreachable!("only boards take command buffers"),
-    };
+    let work = step.work.clone()?;
     Some(Task { work: Some(work), uses: step.uses.clone() })
 }
 

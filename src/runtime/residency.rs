@@ -4,11 +4,11 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use almacl_device::Fault;
+use almacl_host::sync::{Mutex, MutexGuard};
 use rangemap::{RangeMap, RangeSet};
 
 use super::event::EventId;
-use crate::device::Fault;
-use crate::sync::{Mutex, MutexGuard};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Holder {

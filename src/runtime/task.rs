@@ -3,19 +3,25 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use almacl_device::{ALIGNMENT, Extent, HostSpan, MemoryId, Placement, Transfer};
 use opencl_sys as cl;
 use smallvec::SmallVec;
 
 use super::buffer::Map;
 use super::residency::Holder;
 use super::{Buffer, Error, HostUse, Queue, Result, ensure};
-use crate::device::{ALIGNMENT, Extent, HostSpan, MemoryId, Placement, Transfer, Work};
 
 /// The default task does nothing, as a marker does.
 #[derive(Default)]
 pub struct Task {
     pub(super) work: Option<Work>,
     pub(super) uses: Uses,
+}
+
+#[derive(Clone)]
+pub(super) enum Work {
+    Transfer(Arc<Transfer>),
+    Launch(Arc<dyn almacl_device::Launch>),
 }
 
 /// Launches that repeat one another share theirs.
@@ -181,7 +187,7 @@ impl Task {
                 range: range.clone(),
                 discards: effect == Effect::Overwrite,
             });
-            view.span
+            view.span.clone()
         } else {
             task.add_use(
                 queue,
@@ -204,7 +210,7 @@ impl Task {
             view,
         };
         let mut task =
-            Self { work: view.map(unmap).map(Box::new).map(Work::Transfer), uses: Uses::default() };
+            Self { work: view.map(unmap).map(Arc::new).map(Work::Transfer), uses: Uses::default() };
         task.add_use(queue, Use { buffer, holder, range, effect: Effect::Unmap })?;
         Ok(task)
     }

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 use std::time::Duration;
 
+use almacl_host::{HostSpan, SharedMemory};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::io::Errno;
@@ -22,7 +23,6 @@ use rustix::net::{
 use serde::Serialize;
 
 use super::protocol::{self, ARENA_SIZE, Header, MAX_BODY};
-use crate::cpu::{HostSpan, SharedMemory};
 
 /// Room for a window of the longest frames, and as much again for replies that may be dropped.
 const RING_SIZE: u32 = 1 << 20;
@@ -102,7 +102,7 @@ impl Channel {
     }
 
     pub(super) fn arena(&self) -> HostSpan {
-        HostSpan::within(self.memory.mapping(), SIZE - ARENA_SIZE..SIZE)
+        self.memory.mapping().part(SIZE - ARENA_SIZE..SIZE)
     }
 
     /// Whether a frame that is not needed should be left out.
@@ -243,9 +243,8 @@ impl Channel {
         let (start, size) = (CONTROL_SIZE + ring * u64::from(RING_SIZE), u64::from(RING_SIZE));
         let (first, end) =
             (u64::from(position % RING_SIZE), u64::from(position % RING_SIZE) + length as u64);
-        [first..end.min(size), 0..end.saturating_sub(size)].map(|part| {
-            HostSpan::within(self.memory.mapping(), start + part.start..start + part.end)
-        })
+        [first..end.min(size), 0..end.saturating_sub(size)]
+            .map(|part| self.memory.mapping().part(start + part.start..start + part.end))
     }
 }
 

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use almacl_device::{DeviceInfo, Fault};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 use serde::de::DeserializeOwned;
@@ -13,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::protocol::Serial;
-use crate::device::{DeviceInfo, Fault};
 
 pub(super) const VERSION: u32 = 1;
 const MAGIC: [u8; 8] = *b"almacld\n";

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
+use almacl_device::{Extent, Fault, Notice, Placement, Priority};
 use serde::{Deserialize, Serialize};
-
-use crate::device::{Extent, Fault, Notice, Placement, Priority};
 
 /// The most requests that may be unanswered.
 pub const WINDOW: usize = 256;

@@ -16,7 +16,6 @@ use crate::envelope::Envelope;
 use crate::files;
 use crate::image::MAX_IMAGE_SIZE;
 use crate::index::{MAX_ROOT_SIZE, RootIndex};
-
 use crate::publish::store::{FolderStore, Store};
 
 const STALL: Duration = Duration::from_secs(60);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use almacl::kernels::alias;
+use almacl_kernels::alias;
 use bitstream_db::RootIndex;
 use maud::{Markup, html};
 

@@ -1,6 +1,6 @@
 //! A kernel's page: what it does, how to call it, and its images.
 
-use almacl::kernels::{Access, Argument, Description, Extent, Kind, Shape};
+use almacl_kernels::{Access, Argument, Description, Extent, Kind, Shape};
 use bitstream_db::{Bitstream, Image, Limits, RootIndex, Served};
 use bytesize::ByteSize;
 use indicatif::HumanCount;

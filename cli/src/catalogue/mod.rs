@@ -10,7 +10,7 @@ mod snippet;
 
 use std::collections::BTreeMap;
 
-use almacl::kernels::{self, Description};
+use almacl_kernels::{self as kernels, Description};
 use bitstream_db::publish::{PublishError, Snapshot};
 use bitstream_db::server::Pages;
 use bitstream_db::{Digest, Image, Location, Served};

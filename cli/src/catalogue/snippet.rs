@@ -1,6 +1,6 @@
 //! Host code that calls a kernel, made from its description.
 
-use almacl::kernels::{Access, Argument, Description, Element, Extent, Kind, Shape, alias};
+use almacl_kernels::{Access, Argument, Description, Element, Extent, Kind, Shape, alias};
 
 /// A whole program.
 pub(super) fn python(kernel: &Description) -> String {

@@ -1,6 +1,6 @@
 //! The arguments that say which kernels an image serves, within what limits and how fast.
 
-use almacl::kernels::{Description, Shape};
+use almacl_kernels::{Description, Shape};
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::Served;
 use clap::Args;

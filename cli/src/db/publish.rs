@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
-use almacl::kernels;
 use almacl::library::afocl;
+use almacl_kernels as kernels;
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::formats::xclbin::{Xclbin, shell_name};
 use bitstream_db::publish::Publisher;

@@ -8,9 +8,9 @@ use std::thread;
 use almacl::boards::rtl::image::Geometry;
 use almacl::boards::virtual_board;
 use almacl::config::{Config, NO_LOCK};
-use almacl::device::Device;
 use almacl::fabric::Fabric;
-use almacl::kernels;
+use almacl_device::BuiltInKernels;
+use almacl_kernels as kernels;
 use anyhow::{Context, Result, ensure};
 use bitstream_db::publish::{Publisher, SigningKey};
 use bitstream_db::server::{self, Site};
@@ -43,7 +43,7 @@ pub fn provide(
             "the demo needs a database with images for {}; see `almacl db add`",
             board.shell
         );
-        STAGES.iter().try_for_each(|name| fabric.kernel(name).map(drop))?;
+        STAGES.iter().try_for_each(|name| fabric.find(name).map(drop))?;
         return Ok(fabric.catalog()?.source_names());
     };
 

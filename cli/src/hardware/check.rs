@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use almacl::almaif::{self, Accelerator};
 use almacl::boards::rtl::image::Geometry;
 use almacl::boards::{self, Board, Spec};
-use almacl::device::ALIGNMENT;
-use almacl::kernels::{Argument, Extent, Kind, Shape};
-use almacl::wire::{self, register};
+use almacl_device::ALIGNMENT;
+use almacl_kernels::{Argument, Extent, Kind, Shape};
+use almaif::Accelerator;
+use almaif::wire::{self, register};
 use anyhow::{Context, Result, ensure};
 
 use super::design::{Datapath, Design};

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use almacl::almaif::ARGUMENTS_SIZE;
-use almacl::kernels::{Access, Argument, Extent, Kernel, Kind, Shape};
+use almacl_kernels::{Access, Argument, Extent, Kernel, Kind, Shape};
+use almaif::ARGUMENTS_SIZE;
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::Limits;
 use bytesize::ByteSize;

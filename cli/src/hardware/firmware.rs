@@ -2,8 +2,8 @@
 //! Whatever it cannot run as asked gets a failure completion.
 
 use almacl::boards::rtl::WINDOW_BITS;
-use almacl::kernels::{Extent, Kind, Shape};
-use almacl::wire::{Record, header, queue};
+use almacl_kernels::{Extent, Kind, Shape};
+use almaif::wire::{Record, header, queue};
 use anyhow::Result;
 
 use super::design::{ADDRESS_BITS, Datapath, Design, Route};

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use almacl::config::stored;
-use almacl::kernels::{Access, Argument, Description, Element, Extent, Shape};
+use almacl_kernels::{Access, Argument, Description, Element, Extent, Shape};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 

@@ -22,7 +22,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use almacl::boards::rtl::image::Geometry;
-use almacl::kernels::alias;
+use almacl_kernels::alias;
 use anyhow::{Context, Result};
 use bitstream_db::{Cache, Image};
 use design::Design;

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::{env, fs};
 
 use almacl::boards::rtl::WINDOW_BITS;
-use almacl::wire::register::{self, at};
-use almacl::wire::{Record, guard, header, queue};
+use almaif::wire::register::{self, at};
+use almaif::wire::{Record, guard, header, queue};
 
 use super::design::{ADDRESS_BITS, FIRMWARE_START, LOCAL_START};
 use super::isa::{FIRMWARE_SIZE, MAX_WORDS, Op, Port};

@@ -4,8 +4,8 @@ use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use almacl::kernels::{Access, Argument, Element};
-use almacl::wire::bits;
+use almacl_kernels::{Access, Argument, Element};
+use almaif::wire::bits;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 

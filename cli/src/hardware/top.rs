@@ -1,6 +1,6 @@
 //! Writes the modules that join an image's datapaths to the template.
 
-use almacl::kernels::Shape;
+use almacl_kernels::Shape;
 
 use super::design::{ADDRESS_BITS, CONTEXT, Datapath, Design, Route};
 use super::sources::Source;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use almacl::fabric::Catalog;
-use almacl::kernels::{Access, Kernel, Shape};
+use almacl_kernels::{Access, Kernel, Shape};
 use anyhow::{Context, Result, bail};
 use bitstream_db::{Image, Served};
 use bytesize::ByteSize;

@@ -10,7 +10,7 @@ use std::time::Instant;
 use std::{env, fs};
 
 use almacl::config::Config;
-use almacl::device::Device;
+use almacl_device::Device;
 use anyhow::{Context, Result, ensure};
 use checks::{Offered, Rig};
 use clap::Args;

@@ -16,7 +16,8 @@ use super::card::Found;
 use super::card::windows::Windows;
 use super::card::{bad_image, check_shell, wait_until};
 use super::{
-    Board, BoardError, BoardInfo, CardLock, Options, Sensors, SpecError, Timeouts, Window,
+    Board, BoardError, BoardInfo, CardLock, Options, RegisterBus, Sensors, SpecError, Timeouts,
+    Window,
 };
 
 /// The kernel interface's registers. The page is at an offset of its own size.
@@ -112,6 +113,29 @@ impl AlteraBoard {
     }
 }
 
+impl RegisterBus for AlteraBoard {
+    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
+        let addresses = (self.windows.locate(region, offset, words.len())?..).step_by(4);
+        self.with(|link| {
+            for (word, address) in words.iter_mut().zip(addresses) {
+                let offset = self.turn_to(link, address)?;
+                *word = link.handle.read_word(link.handle.kernel, offset)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
+        let addresses = (self.windows.locate(region, offset, words.len())?..).step_by(4);
+        self.with(|link| {
+            words.iter().zip(addresses).try_for_each(|(&word, address)| {
+                let offset = self.turn_to(link, address)?;
+                link.handle.write_word(link.handle.kernel, offset, word)
+            })
+        })
+    }
+}
+
 impl Board for AlteraBoard {
     fn info(&self) -> &BoardInfo {
         &self.info
@@ -145,27 +169,6 @@ impl Board for AlteraBoard {
                     piece = bounce;
                 }
                 handle.write(handle.memory, address, piece)
-            })
-        })
-    }
-
-    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
-        let addresses = (self.windows.locate(region, offset, words.len())?..).step_by(4);
-        self.with(|link| {
-            for (word, address) in words.iter_mut().zip(addresses) {
-                let offset = self.turn_to(link, address)?;
-                *word = link.handle.read_word(link.handle.kernel, offset)?;
-            }
-            Ok(())
-        })
-    }
-
-    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
-        let addresses = (self.windows.locate(region, offset, words.len())?..).step_by(4);
-        self.with(|link| {
-            words.iter().zip(addresses).try_for_each(|(&word, address)| {
-                let offset = self.turn_to(link, address)?;
-                link.handle.write_word(link.handle.kernel, offset, word)
             })
         })
     }

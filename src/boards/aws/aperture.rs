@@ -8,9 +8,10 @@ use std::sync::atomic::fence;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use almaif::wire;
+
 use super::api::Bar;
 use crate::boards::BoardError;
-use crate::wire;
 
 /// The start of memory that the known word takes.
 pub(super) const RESERVED: u64 = 4096;

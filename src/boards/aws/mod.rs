@@ -18,7 +18,8 @@ use super::card::bad_image;
 use super::card::windows::Windows;
 use super::xdma::dma::Dma;
 use super::{
-    Board, BoardError, BoardInfo, CardLock, Options, Sensors, SpecError, Timeouts, Window,
+    Board, BoardError, BoardInfo, CardLock, Options, RegisterBus, Sensors, SpecError, Timeouts,
+    Window,
 };
 
 pub const F2_SHELL: &str = "aws-f2";
@@ -108,6 +109,23 @@ impl AwsBoard {
     }
 }
 
+impl RegisterBus for AwsBoard {
+    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
+        let offsets = (self.windows.locate(region, offset, words.len())?..).step_by(4);
+        self.with(|link| {
+            let mut words = words.iter_mut().zip(offsets);
+            words
+                .try_for_each(|(word, offset)| link.registers.read(offset).map(|read| *word = read))
+        })
+    }
+
+    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
+        let mut words =
+            words.iter().zip((self.windows.locate(region, offset, words.len())?..).step_by(4));
+        self.with(|link| words.try_for_each(|(&word, offset)| link.registers.write(offset, word)))
+    }
+}
+
 impl Board for AwsBoard {
     fn info(&self) -> &BoardInfo {
         &self.info
@@ -125,21 +143,6 @@ impl Board for AwsBoard {
             Data::Aperture(aperture) => aperture.write(address, bytes),
             Data::Dma(dma) => dma.write(address, bytes),
         })
-    }
-
-    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
-        let offsets = (self.windows.locate(region, offset, words.len())?..).step_by(4);
-        self.with(|link| {
-            let mut words = words.iter_mut().zip(offsets);
-            words
-                .try_for_each(|(word, offset)| link.registers.read(offset).map(|read| *word = read))
-        })
-    }
-
-    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
-        let mut words =
-            words.iter().zip((self.windows.locate(region, offset, words.len())?..).step_by(4));
-        self.with(|link| words.try_for_each(|(&word, offset)| link.registers.write(offset, word)))
     }
 
     fn load(&self, _: usize, agfi: &[u8]) -> Result<Vec<Window>, BoardError> {

@@ -5,12 +5,12 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
 
+use almacl_host::guest;
+use almacl_host::sync::thread::JoinHandle;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::boards::InterruptHandler;
-use crate::guest;
-use crate::sync::thread::JoinHandle;
 
 pub type Bell = Arc<OnceLock<InterruptHandler>>;
 

@@ -70,7 +70,7 @@ impl Reply {
     }
 
     pub fn number(&self, at: usize, size: usize) -> u64 {
-        crate::wire::bits(&self.0[at..at + size])
+        almaif::wire::bits(&self.0[at..at + size])
     }
 
     pub fn text(&self, at: usize, size: usize) -> Option<String> {

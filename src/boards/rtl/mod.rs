@@ -11,13 +11,15 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
+use almacl_host::SharedMemory;
+use almaif::wire;
 use image::{Bundle, Geometry};
 use parking_lot::{Mutex, MutexGuard};
 use simulator::{Request, Simulator};
 
-use super::{Board, BoardError, BoardInfo, InterruptHandler, Options, SpecError, Window};
-use crate::cpu::SharedMemory;
-use crate::wire;
+use super::{
+    Board, BoardError, BoardInfo, InterruptHandler, Options, RegisterBus, SpecError, Window,
+};
 
 /// The shell has this many, whatever number is in use.
 pub const REGIONS: usize = 8;
@@ -158,23 +160,7 @@ impl State {
     }
 }
 
-impl Board for RtlBoard {
-    fn info(&self) -> &BoardInfo {
-        &self.info
-    }
-
-    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
-        self.memory
-            .read(address.wrapping_sub(self.info.memory.start), bytes)
-            .ok_or_else(|| outside(address))
-    }
-
-    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
-        self.memory
-            .write(address.wrapping_sub(self.info.memory.start), bytes)
-            .ok_or_else(|| outside(address))
-    }
-
+impl RegisterBus for RtlBoard {
     fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
         let request = Request::Read { offset: offset as u32, length: size_of_val(words) as u32 };
         words.copy_from_slice(&wire::words_of(&self.access_window(
@@ -195,6 +181,24 @@ impl Board for RtlBoard {
             Request::Write { offset: offset as u32, bytes: &bytes },
         )
         .map(drop)
+    }
+}
+
+impl Board for RtlBoard {
+    fn info(&self) -> &BoardInfo {
+        &self.info
+    }
+
+    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+        self.memory
+            .read(address.wrapping_sub(self.info.memory.start), bytes)
+            .ok_or_else(|| outside(address))
+    }
+
+    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+        self.memory
+            .write(address.wrapping_sub(self.info.memory.start), bytes)
+            .ok_or_else(|| outside(address))
     }
 
     fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {

@@ -17,11 +17,11 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use almacl_host::guest;
+use almaif::wire::{guard, register};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::boards::{BoardError, InterruptHandler};
-use crate::guest;
-use crate::wire::{guard, register};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// For a few words that need not wait for the bus.

@@ -16,8 +16,8 @@ use super::card::interrupts::Bell;
 use super::card::windows::Windows;
 use super::card::{bad_image, machine};
 use super::{
-    Board, BoardError, BoardInfo, CardLock, InterruptHandler, Mappable, Options, Sensors,
-    SpecError, Window,
+    Board, BoardError, BoardInfo, CardLock, InterruptHandler, Mappable, Options, RegisterBus,
+    Sensors, SpecError, Window,
 };
 
 /// A pool may belong to a camera or a radio, so none is taken unless it is named, or has this name.
@@ -111,6 +111,16 @@ impl SocBoard {
     }
 }
 
+impl RegisterBus for SocBoard {
+    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
+        self.with(region, |port| port.registers.read(offset, words))
+    }
+
+    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
+        self.with(region, |port| port.registers.write(offset, words))
+    }
+}
+
 impl Board for SocBoard {
     fn info(&self) -> &BoardInfo {
         &self.info
@@ -122,14 +132,6 @@ impl Board for SocBoard {
 
     fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
         self.pool.write(address, bytes)
-    }
-
-    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
-        self.with(region, |port| port.registers.read(offset, words))
-    }
-
-    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
-        self.with(region, |port| port.registers.write(offset, words))
     }
 
     fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {

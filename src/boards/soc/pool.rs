@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 
-use memmap2::{MmapOptions, MmapRaw};
+use almacl_device::ALIGNMENT;
+use almacl_host::{HostSpan, SharedMemory};
+use memmap2::MmapOptions;
 
 use crate::boards::card::machine::{self, NodeError};
 use crate::boards::{BoardError, Mappable};
-use crate::cpu::SharedMemory;
-use crate::device::ALIGNMENT;
 
 const CLASSES: [&str; 2] = ["/sys/class/u-dma-buf", "/sys/class/udmabuf"];
 /// A sync names its offset and its size in 32 bits each.
@@ -124,7 +124,7 @@ impl Pool {
 }
 
 impl Mappable for Pool {
-    fn mapping(&self) -> &MmapRaw {
+    fn mapping(&self) -> HostSpan {
         self.memory.mapping()
     }
 

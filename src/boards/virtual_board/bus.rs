@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use almacl_host::SharedMemory;
+use almacl_host::sync::{Bell, may_switch, spin_until};
+use almaif::wire::register;
+
 use super::card::{Card, violation};
-use crate::cpu::SharedMemory;
-use crate::sync::{Bell, may_switch, spin_until};
-use crate::wire::register;
 
 /// A paced kernel sleeps once it is this far ahead, and for at most ten times that at once.
 const NAP: Duration = Duration::from_micros(500);

@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use almacl_host::SharedMemory;
+
 use super::settings::{Fault, Settings};
 use crate::boards::InterruptHandler;
-use crate::cpu::SharedMemory;
 
 pub(super) struct Card {
     pub settings: Settings,

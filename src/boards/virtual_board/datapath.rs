@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::time::Instant;
 
+use almacl_kernels::{Access, Binding, Few, Kernel, Operand};
+use almaif::wire::Dispatch;
+
 use super::bus::{Bus, Stop, load};
 use super::card::time_for;
 use super::settings::Fault;
 use crate::cpu::Run;
-use crate::kernels::{Access, Binding, Few, Kernel, Operand};
-use crate::wire::Dispatch;
 
 pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<(), Stop> {
     let (description, function) = (&kernel.description, kernel.cpu.ok_or(Stop::Failed)?);
@@ -74,7 +75,7 @@ fn run_slice(bus: &Bus, run: &Run, items: Range<usize>) -> Result<(), Stop> {
 /// A packet has no buffer sizes, so each pointer stands for the rest of the address space.
 fn bindings(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<Few<Binding<()>>, Stop> {
     let arguments = &kernel.description.arguments;
-    let words_of = |argument: &crate::kernels::Argument| match argument.access() {
+    let words_of = |argument: &almacl_kernels::Argument| match argument.access() {
         Some(_) => bus.card.settings.pointer_size as usize / 4,
         None => argument.element.wire_size() / 4,
     };

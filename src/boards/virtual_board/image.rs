@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use almacl_kernels::{self as kernels, Kernel};
 use bitstream_db::{About, Bitstream, Image, Served};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::boards::BoardError;
-use crate::kernels::{self, Kernel};
 
 pub const SHELL: &str = "virtual";
 pub const SHELL_BUILD: &str = "1";

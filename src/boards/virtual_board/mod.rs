@@ -19,17 +19,19 @@ use std::sync::{Arc, Once, OnceLock};
 use std::thread;
 use std::time::Instant;
 
-use crate::cpu::SharedMemory;
+use almacl_host::sync::{Mutex, MutexGuard};
+use almacl_host::{HostSpan, SharedMemory};
 use bitstream_db::Image;
 use card::Card;
-use memmap2::MmapRaw;
 use region::{Region, refuse};
 use semver::Version;
 pub use settings::MAX_REGIONS;
 use settings::{Dialect, Settings};
 
-use super::{Board, BoardError, BoardInfo, InterruptHandler, Mappable, Options, SpecError, Window};
-use crate::sync::{Mutex, MutexGuard};
+use super::{
+    Board, BoardError, BoardInfo, InterruptHandler, Mappable, Options, RegisterBus, SpecError,
+    Window,
+};
 
 /// Timestamps count nanoseconds.
 const CLOCK_MHZ: u32 = 1000;
@@ -171,19 +173,7 @@ impl VirtualBoard {
     }
 }
 
-impl Board for VirtualBoard {
-    fn info(&self) -> &BoardInfo {
-        &self.info
-    }
-
-    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
-        self.with_memory(address, bytes.len(), |memory, offset| memory.read(offset, bytes))
-    }
-
-    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
-        self.with_memory(address, bytes.len(), |memory, offset| memory.write(offset, bytes))
-    }
-
+impl RegisterBus for VirtualBoard {
     fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
         words.fill(u32::MAX);
         self.with_region(region, |region| region.read(offset, words))
@@ -205,6 +195,20 @@ impl Board for VirtualBoard {
             region.wake();
             outcome
         })
+    }
+}
+
+impl Board for VirtualBoard {
+    fn info(&self) -> &BoardInfo {
+        &self.info
+    }
+
+    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+        self.with_memory(address, bytes.len(), |memory, offset| memory.read(offset, bytes))
+    }
+
+    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+        self.with_memory(address, bytes.len(), |memory, offset| memory.write(offset, bytes))
     }
 
     fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {
@@ -261,7 +265,7 @@ impl Board for VirtualBoard {
 }
 
 impl Mappable for VirtualBoard {
-    fn mapping(&self) -> &MmapRaw {
+    fn mapping(&self) -> HostSpan {
         self.card.memory.mapping()
     }
 

@@ -5,15 +5,16 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
+use almacl_host::guest;
+use almacl_host::pool;
+use almacl_host::sync::thread;
+use almacl_kernels::{Kernel, Shape};
+use almaif::wire::{self, Dispatch, Record, header, queue};
+
 use super::bus::{Bus, Stop, load, store};
 use super::datapath;
 use super::image;
 use super::settings::Dialect;
-use crate::cpu::pool;
-use crate::guest;
-use crate::kernels::{Kernel, Shape};
-use crate::sync::thread;
-use crate::wire::{self, Dispatch, Record, header, queue};
 
 const SIGNAL_POLL: Duration = Duration::from_micros(100);
 

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
+use almacl_host::SharedMemory;
+use almacl_host::guest;
+use almacl_host::sync::thread::JoinHandle;
+use almacl_kernels::Kernel;
+use almaif::wire::register;
+
 use super::bus::{Bus, load, store};
 use super::card::{Card, violation};
 use super::processor::Processor;
 use crate::boards::BoardError;
-use crate::cpu::SharedMemory;
-use crate::guest;
-use crate::kernels::Kernel;
-use crate::sync::thread::JoinHandle;
-use crate::wire::register;
 
 pub(super) struct Region {
     processor: Arc<Processor>,

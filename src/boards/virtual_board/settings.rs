@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use almaif::wire::queue;
+use almaif::wire::register::{self, Identity, Segment};
+
 use crate::boards::{Options, SpecError};
-use crate::wire::queue;
-use crate::wire::register::{self, Identity, Segment};
 
 pub const MAX_REGIONS: usize = 8;
 

@@ -19,7 +19,10 @@ use super::card::machine::{self, NodeError};
 use super::card::registers::Registers;
 use super::card::windows::Windows;
 use super::card::{bad_image, wait_until};
-use super::{Board, BoardError, BoardInfo, CardLock, InterruptHandler, Options, SpecError, Window};
+use super::{
+    Board, BoardError, BoardInfo, CardLock, InterruptHandler, Options, RegisterBus, SpecError,
+    Window,
+};
 
 const CLASS: &str = "/sys/class/xdma";
 
@@ -182,6 +185,16 @@ impl XdmaBoard {
     }
 }
 
+impl RegisterBus for XdmaBoard {
+    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
+        self.link()?.bar.read(self.map.windows.locate(region, offset, words.len())?, words)
+    }
+
+    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
+        self.link()?.bar.write(self.map.windows.locate(region, offset, words.len())?, words)
+    }
+}
+
 impl Board for XdmaBoard {
     fn info(&self) -> &BoardInfo {
         &self.info
@@ -193,14 +206,6 @@ impl Board for XdmaBoard {
 
     fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
         self.link()?.dma.write(address, bytes)
-    }
-
-    fn read_window(&self, region: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
-        self.link()?.bar.read(self.map.windows.locate(region, offset, words.len())?, words)
-    }
-
-    fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
-        self.link()?.bar.write(self.map.windows.locate(region, offset, words.len())?, words)
     }
 
     fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {

@@ -122,7 +122,7 @@ impl Device {
     /// `_parsed` shows that every length in the file lies within it, which XRT does not check.
     pub(super) fn load(&self, file: &[u8], _parsed: &Xclbin) -> Result<[u8; 16], BoardError> {
         let (calls, mut uuid) = (self.xrt.calls, [0; 16]);
-        let aligned: Vec<_> = file.chunks(8).map(|word| crate::wire::bits(word).to_le()).collect();
+        let aligned: Vec<_> = file.chunks(8).map(|word| almaif::wire::bits(word).to_le()).collect();
         nix::errno::Errno::clear();
         // SAFETY: the handle is live, and XRT copies what it keeps of the image.
         if unsafe { (calls.xrtDeviceLoadXclbin)(self.device.as_ptr(), aligned.as_ptr()) } != 0 {

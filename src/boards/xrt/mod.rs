@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
+use almacl_host::guest;
 use api::{Description, Device, Xrt};
 use bitstream_db::ANY_SHELL_BUILD;
 use bitstream_db::formats::xclbin::{Instance, Xclbin, shell_name};
@@ -17,9 +18,9 @@ use session::Session;
 
 use super::card::{Found, bad_image, check_shell, machine};
 use super::{
-    Allocator, Board, BoardError, BoardInfo, CardLock, Options, Sensors, SpecError, Window,
+    Allocator, Board, BoardError, BoardInfo, CardLock, Options, RegisterBus, Sensors, SpecError,
+    Window,
 };
-use crate::guest;
 
 /// In the region's offsets, each instance's window has this many bits to itself.
 const INSTANCE_BITS: u32 = 32;
@@ -116,25 +117,7 @@ impl XrtBoard {
     }
 }
 
-impl Board for XrtBoard {
-    fn info(&self) -> &BoardInfo {
-        &self.info
-    }
-
-    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
-        self.with(|session| {
-            let (buffer, offset) = session.buffer(address, bytes.len())?;
-            buffer.read(offset, bytes)
-        })
-    }
-
-    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
-        self.with(|session| {
-            let (buffer, offset) = session.buffer(address, bytes.len())?;
-            buffer.write(offset, bytes)
-        })
-    }
-
+impl RegisterBus for XrtBoard {
     fn read_window(&self, _: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
         self.with(|session| {
             let index =
@@ -152,6 +135,26 @@ impl Board for XrtBoard {
                 session.context((offset >> INSTANCE_BITS) as usize, offset as u32, words.len())?;
             let mut words = words.iter().zip((offset..).step_by(4));
             words.try_for_each(|(&word, offset)| session.device().write(index, offset as u32, word))
+        })
+    }
+}
+
+impl Board for XrtBoard {
+    fn info(&self) -> &BoardInfo {
+        &self.info
+    }
+
+    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+        self.with(|session| {
+            let (buffer, offset) = session.buffer(address, bytes.len())?;
+            buffer.read(offset, bytes)
+        })
+    }
+
+    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+        self.with(|session| {
+            let (buffer, offset) = session.buffer(address, bytes.len())?;
+            buffer.write(offset, bytes)
         })
     }
 

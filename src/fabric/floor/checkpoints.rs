@@ -3,8 +3,9 @@
 
 use std::time::Duration;
 
+use almacl_device::{Fault, FaultKind, HostMemory};
+
 use super::Floor;
-use crate::device::{Fault, FaultKind, HostMemory};
 use crate::fabric::harvest::{Crop, Harvest, Proof, Reading, Verdict};
 use crate::fabric::incidents::Incident;
 use crate::fabric::operands;

@@ -1,7 +1,8 @@
 //! Running launches on the CPU when no region can.
 
+use almacl_device::{Fault, FaultKind};
+
 use super::{Effort, Floor};
-use crate::device::{Fault, FaultKind};
 use crate::fabric::computation::Computation;
 use crate::fabric::incidents::Incident;
 use crate::fabric::jobs::{Head, JobId};

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use almacl_device::{Fault, FaultKind, Priority};
 use smallvec::SmallVec;
 
 use super::{Effort, Floor, Place, ring_at};
-use crate::device::{Fault, FaultKind, Priority};
 use crate::fabric::flight::Order;
 use crate::fabric::incidents::Incident;
 use crate::fabric::jobs::{Head, JobId};

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use almacl_device::{Fault, FaultKind, HostMemory, Notice, RanOn};
+
 use super::{Effort, Floor, Place, ring_at};
-use crate::device::{Fault, FaultKind, HostMemory, Notice, RanOn};
 use crate::fabric::flight::{Flight, Order};
 use crate::fabric::harvest::Crop;
 use crate::fabric::incidents::Incident;

@@ -13,6 +13,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use almacl_device::{Fault, HostSpan, MemoryId, Notice};
+
 use super::health::Health;
 use super::incidents::{Incident, Incidents};
 use super::jobs::{JobId, Jobs};
@@ -23,7 +25,7 @@ use super::region::Region;
 use super::ring::Ring;
 use super::site::Site;
 use super::trip::Trip;
-use crate::device::{Command, Fault, HostSpan, MemoryId, Notice, Work};
+use crate::fabric::work::{Command, Work};
 
 /// How much a thread may take on.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use almacl_device::{Fault, FaultKind};
+use almacl_host::guest;
+
 use super::{Floor, Place, ring_at};
-use crate::device::{Fault, FaultKind};
 use crate::fabric::catalog::ImageId;
 use crate::fabric::flight::{Flight, Order};
 use crate::fabric::incidents::Incident;
@@ -12,7 +14,6 @@ use crate::fabric::jobs::JobId;
 use crate::fabric::operands;
 use crate::fabric::policy::Protect;
 use crate::fabric::ring::Ring;
-use crate::guest;
 
 /// At these counts of failures, of one launch or in a row in one region, the region is loaded afresh;
 /// the image is set aside there; the image is set aside everywhere; and the launch is given up.

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::feeding::Places;
 use super::{Effort, Floor, Place};
-use crate::device::Launch;
 use crate::fabric::catalog::ImageId;
 use crate::fabric::jobs::Head;
 use crate::fabric::line::LineId;
 use crate::fabric::message::Parcel;
 use crate::fabric::region::Region;
 use crate::fabric::ring::{Offer, Ring};
+use crate::fabric::work::Launch;
 
 /// A shorter part would cost more in packets and waits than it saves.
 const SHORTEST_PART: Duration = Duration::from_micros(100);

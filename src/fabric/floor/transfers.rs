@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use almacl_device::Transfer;
+
 use super::{Effort, Floor};
-use crate::device::Transfer;
 use crate::fabric::lanes::LANES;
 use crate::fabric::route::{self, Route};
 use crate::fabric::site::CACHED_PIECE;

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use almacl_device::FreeSpace;
+
 use crate::boards::{Board, BoardError};
-use crate::device::FreeSpace;
 
 pub(super) struct Banks {
     board: Arc<dyn Board>,

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use almacl_device::{Fault, HostMemory, MemoryId};
+
 use super::{Allocation, Memory, Need, persist};
-use crate::device::{Fault, HostMemory, MemoryId};
 
 impl Memory {
     pub(in crate::fabric) fn keeps_copies(&self) -> bool {

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use almacl_device::{Fault, FaultKind, HostMemory, HostSpan, MemoryId};
+
 use super::{Memory, Obstacle, persist};
 use crate::boards::{Board, BoardError};
-use crate::device::{Fault, FaultKind, HostMemory, HostSpan, MemoryId};
 use crate::fabric::floor::Effort;
 
 /// The most bytes that pass through a temporary buffer at once. Every fill pattern divides it.
@@ -129,7 +130,7 @@ impl End {
     pub(in crate::fabric) fn on_host(&self) -> Option<HostSpan> {
         match self {
             Self::Saved(saved) => Some(saved.span()),
-            Self::Application(span) => Some(*span),
+            Self::Application(span) => Some(span.clone()),
             Self::Board(_) | Self::Pattern(_) => None,
         }
     }

@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use almacl_device::{Fault, FaultKind, HostMemory, MemoryId};
 use banks::Banks;
 pub(super) use leases::{End, Lease, chunks};
 pub(super) use placing::Need;
@@ -20,7 +21,6 @@ use serde_json::json;
 
 use super::site::Site;
 use crate::boards::{Board, BoardError};
-use crate::device::{Fault, FaultKind, HostMemory, MemoryId};
 use crate::trace::{self, Activity};
 
 /// Of a transfer that fails in a way that may pass.

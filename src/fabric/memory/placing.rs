@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use almacl_device::{Fault, FaultKind, HostMemory, MemoryId};
+use almacl_kernels::Few;
+
 use super::{Allocation, Memory, Obstacle, Slot, chunks, persist};
-use crate::device::{Fault, FaultKind, HostMemory, MemoryId};
 use crate::fabric::floor::Effort;
-use crate::kernels::Few;
 
 /// One of a launch's buffers.
 pub(in crate::fabric) struct Need {

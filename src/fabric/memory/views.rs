@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use almacl_device::{Fault, HostSpan, MemoryId};
+
 use super::{Memory, persist};
 use crate::boards::{BoardError, Mappable};
-use crate::device::{Fault, HostSpan, MemoryId};
 
 /// What has a view cannot be evicted, so only this part of memory may, and launches have the rest.
 const SHARE: u64 = 4;
@@ -27,7 +28,7 @@ impl Memory {
         let start = self.allocations[&id].address()? - all.start;
         self.viewed = viewed;
         self.allocation(id).views += 1;
-        Some(HostSpan::within(mapping, start..start + size))
+        Some(mapping.part(start..start + size))
     }
 
     /// A buffer may have been released while it was mapped.

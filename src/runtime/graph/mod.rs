@@ -10,14 +10,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use almacl_device::{Caller, Command, CommandIdMap, CompletionSink, Notice, Outcome};
+use almacl_host::sync::MutexGuard;
 use opencl_sys as cl;
 use smallvec::SmallVec;
 
 use super::event::{EventId, Failure};
-use super::task::{Use, Uses};
+use super::task::{Use, Uses, Work};
 use super::{Context, Error, Event, Queue, Result, Scope, Task};
-use crate::device::{Caller, Command, CommandIdMap, CompletionSink, Notice, Outcome};
-use crate::sync::MutexGuard;
 
 const DEPENDENCY_FAILED: cl::cl_int = cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 
@@ -286,15 +286,21 @@ impl Graph {
             return None;
         };
         (node.is_on_device, self.has_submitted) = (true, true);
-        queue.device().backend.submit(Command {
-            ticket: id,
+        let command = Command {
+            id,
             after,
-            work,
+            work: (),
             is_timed: event.is_timed,
             priority: queue.priority,
             share: None,
             sink: Box::new(Submitted { event, uses }),
-        });
+        };
+        match work {
+            Work::Transfer(transfer) => {
+                queue.device().backend.transfer(command.map_work(|()| transfer))
+            }
+            Work::Launch(launch) => launch.submit(command),
+        }
         node.follower
     }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Ending, Endings, settle};
-use crate::device::{
-    Caller, Command, CommandId, CompletionSink, Fault, Outcome, Placement, Priority, Transfer, Work,
+use almacl_device::{
+    Caller, Command, CommandId, CompletionSink, Fault, Outcome, Placement, Priority, Transfer,
 };
+
+use super::{Ending, Endings, settle};
 use crate::runtime::Buffer;
 use crate::runtime::event::EventId;
 use crate::runtime::residency::Move;
@@ -32,17 +33,18 @@ pub(super) fn gather(usage: &Use, command: EventId) -> Result<bool, Fault> {
         for step in moves {
             let (placement, extent) =
                 (Placement::at(step.range.start), [step.range.end - step.range.start, 1, 1]);
-            let (host, device) = ((host, placement), (storage.on_device(step.device), placement));
+            let (host, device) =
+                ((host.clone(), placement), (storage.on_device(step.device), placement));
             let transfer = match step.is_upload {
                 true => Transfer::Write { from: host, to: device, extent },
                 false => Transfer::Read { from: device, to: host, extent },
             };
             let backend = &buffer.context.devices[step.device].backend;
             let sink = Box::new(Moving { buffer: buffer.clone(), step });
-            backend.submit(Command {
-                ticket: CommandId::issue(),
+            backend.transfer(Command {
+                id: CommandId::issue(),
                 after: None,
-                work: Work::Transfer(transfer.into()),
+                work: transfer.into(),
                 is_timed: false,
                 priority: Priority::default(),
                 share: None,

@@ -2,14 +2,15 @@
 
 use std::sync::{Arc, Weak};
 
+use almacl_device::{Launch, MemoryId};
+use almacl_host::sync::Mutex;
+use almacl_kernels::{self as kernels, Access, Argument, Binding, Description, Few, Operand, Plan};
 use opencl_sys as cl;
 
-use crate::device::{Launch, MemoryId, Work};
-use crate::kernels::{self, Access, Argument, Binding, Description, Few, Operand, Plan};
 use crate::runtime::residency::Holder;
+use crate::runtime::task::Work;
 use crate::runtime::task::{Effect, Use, UseList};
 use crate::runtime::{Buffer, Error, Queue, Result, Task};
-use crate::sync::Mutex;
 
 pub struct BuiltIn {
     /// The name that it was created by.
@@ -30,7 +31,8 @@ struct Prepared {
     device_index: usize,
     global: Few<u64>,
     offset: Few<u64>,
-    launch: Arc<Launch>,
+    launch: Arc<dyn Launch>,
+    plan: Plan<MemoryId>,
     /// Alive while such a launch is pending.
     uses: Weak<UseList>,
 }
@@ -94,7 +96,11 @@ impl BuiltIn {
         }
         if !std::mem::replace(&mut state.is_expected, true) {
             drop(state);
-            kernel.program.devices.iter().for_each(|device| device.backend.expect(&self.built_in));
+            for device in &kernel.program.devices {
+                if let Some(built_ins) = device.backend.built_in_kernels() {
+                    built_ins.prefetch(&self.built_in);
+                }
+            }
         }
         Ok(())
     }
@@ -120,13 +126,21 @@ impl BuiltIn {
             None if global.contains(&0) => return Ok(Task::default()),
             None => {
                 let plan = self.plan(settings, &buffers, device_index, [global, offset])?;
-                let launch = Arc::new(queue.device().backend.admit(self.built_in.clone(), plan)?);
+                let launch =
+                    queue.device().built_ins()?.admit(self.built_in.clone(), plan.clone())?;
                 let (global, offset) = (Few::from_slice(global), Few::from_slice(offset));
-                last.insert(Prepared { device_index, global, offset, launch, uses: Weak::new() })
+                last.insert(Prepared {
+                    device_index,
+                    global,
+                    offset,
+                    launch,
+                    plan,
+                    uses: Weak::new(),
+                })
             }
         };
         let (mut uses, mut buffers) = (UseList::new(), buffers.drain(..));
-        for operand in &last.launch.plan.operands {
+        for operand in &last.plan.operands {
             if let Operand::Bytes { range, access, .. } = operand
                 && let Some(buffer) = buffers.next()
             {

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::sync::{Arc, Weak};
 
+use almaif::wire::bits;
 use opencl_sys as cl;
 use parking_lot::Mutex;
 
@@ -11,7 +12,6 @@ use crate::runtime::handle;
 use crate::runtime::residency::Holder;
 use crate::runtime::task::{Effect, Use, UseList};
 use crate::runtime::{Buffer, Context, Error, Program, Queue, Result, Task, ensure};
-use crate::wire::bits;
 
 pub struct Compiled {
     /// For each of its program's devices. At least one has it.
@@ -145,7 +145,10 @@ impl Compiled {
         if range.global.contains(&0) {
             return Ok(Task::default());
         }
-        Ok(Task { work: Some(kernel.launch(arguments, range)?), uses: uses.into() })
+        Ok(Task {
+            work: Some(crate::runtime::task::Work::Launch(kernel.launch(arguments, range)?)),
+            uses: uses.into(),
+        })
     }
 
     fn check(&self, index: u32, argument: &Argument) -> Result<()> {

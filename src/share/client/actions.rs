@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use almacl_device::{MemoryId, Placement, Transfer};
+use almacl_kernels::{Extent, Kernel, Kind, Operand};
 use rustc_hash::FxHashMap;
 
 use super::pieces::Piece;
-use crate::device::{Launch, MemoryId, Placement, Transfer};
-use crate::kernels::{Extent, Kernel, Kind, Operand};
+use crate::share::client::work::Launch;
 use crate::share::protocol::{Action, Argument, Buffer};
 
 /// What the daemon knows this client's buffers and kernels by.

@@ -7,6 +7,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use almacl_device::{
+    CommandId, CommandIdMap, Fault, FreeSpace, MemoryId, Notice, Priority, RanOn, RecentFailures,
+    Transfer,
+};
+use almacl_host::guest;
+use almacl_kernels::Kernel;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 use smallvec::SmallVec;
@@ -14,13 +20,8 @@ use smallvec::SmallVec;
 use super::actions::Names;
 use super::clock::Clock;
 use super::pieces::Piece;
-use crate::device::{
-    Command, CommandId, CommandIdMap, Fault, FreeSpace, MemoryId, Notice, Priority, RanOn,
-    RecentFailures, Transfer, Work,
-};
-use crate::guest;
-use crate::kernels::Kernel;
 use crate::share::channel::Channel;
+use crate::share::client::work::{Command, Work};
 use crate::share::protocol::{ARENA_SIZE, Action, MAX_PIECE, Reply, Request, Serial, WINDOW};
 use crate::trace::{self, Activity};
 
@@ -193,7 +194,7 @@ impl Ledger {
                 entry.unanswered -= 1;
                 if let (Some((piece, room)), Work::Transfer(transfer), Ok(_)) =
                     (&cargo, &entry.command.work, &outcome)
-                    && let Transfer::Read { to, .. } = **transfer
+                    && let Transfer::Read { to, .. } = &**transfer
                 {
                     guest::touch_application(|| {
                         piece.unpack(
@@ -220,13 +221,13 @@ impl Ledger {
             self.loss.get_or_insert(fault),
             Vec::from_iter(self.entries.drain().map(|(_, entry)| entry.command)),
         );
-        commands.sort_by_key(|command| command.ticket);
+        commands.sort_by_key(|command| command.id);
         commands.into_iter().for_each(|command| command.sink.ended(Err(fault.clone())));
         (self.ready, self.chores, self.unanswered) = Default::default();
     }
 
     fn add(&mut self, command: Command) {
-        let ticket = command.ticket;
+        let ticket = command.id;
         let has_failed = self.failed.doom(command.after);
         let leader = command.after.filter(|after| {
             self.entries.get_mut(after).map(|leader| leader.followers.push(ticket)).is_some()
@@ -321,7 +322,6 @@ impl Ledger {
         let (mut cargo, mut outgoing, mut is_last) = (None, 0..0, true);
         let action = match work {
             Work::Launch(launch) => self.names.launch(launch)?,
-            Work::Compiled(_) => return Err("it compiles no kernels".to_owned()),
             Work::Transfer(transfer) => {
                 let piece = Piece::after(entry.sent_bytes, transfer.extent(), self.piece_size);
                 if carried_bytes(work).is_some() {
@@ -329,7 +329,7 @@ impl Ledger {
                     cargo = Some((piece, room));
                 }
                 let at = cargo.as_ref().map_or(0, |(_, room)| room.start);
-                if let Transfer::Write { from, .. } = **transfer {
+                if let Transfer::Write { from, .. } = &**transfer {
                     outgoing = at..at + piece.size();
                     guest::touch_application(|| {
                         piece.pack(from, channel.arena().bytes_mut(outgoing.clone()))
@@ -424,7 +424,6 @@ impl Entry {
     fn trace(&self, board: usize) {
         let Some(span) = self.ran.clone().filter(|_| trace::is_on()) else { return };
         match &self.command.work {
-            Work::Compiled(_) => {}
             Work::Transfer(transfer) => {
                 let (name, bytes) = transfer.describe();
                 trace::record(board, Activity::Transfer, name, span, || json!({ "bytes": bytes }));

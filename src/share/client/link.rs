@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 use std::{io, mem};
 
+use almacl_device::{Caller, Fault, FaultKind};
+use almacl_host::guest;
 use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, PollFlags, eventfd};
 
 use super::ledger::{Ledger, Letter};
-use crate::device::{Caller, Fault, FaultKind};
-use crate::guest;
 use crate::share::channel::{Channel, Waking};
 use crate::share::protocol::{self, MAX_BODY};
 

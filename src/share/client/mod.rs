@@ -6,12 +6,18 @@ mod clock;
 mod ledger;
 mod link;
 mod pieces;
+mod work;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use address::Address;
+use almacl_device::{
+    BuiltInKernels, Caller, Device, DeviceInfo, Fault, FaultKind, HostSpan, MemoryId, Transfer,
+};
+use almacl_host::guest;
+use almacl_kernels::{Kernel, Plan};
 use bitstream_db::Served;
 use ledger::{Ledger, Letter};
 use link::Link;
@@ -20,12 +26,8 @@ use serde_json::Value;
 use super::channel::Channel;
 use super::protocol::{self, Reply};
 use crate::boards::{Spec, SpecError};
-use crate::device::{
-    Caller, Command, Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId,
-};
 use crate::fabric::kernel_of;
-use crate::guest;
-use crate::kernels::{Kernel, Plan};
+use crate::share::client::work::{Launch, Work};
 
 const MAX_BOARDS: u64 = 32;
 
@@ -107,7 +109,7 @@ impl Client {
 /// The registry's kernel if the daemon's is the same, else the one that it describes.
 fn described(description: Value) -> Option<Arc<Kernel>> {
     let served = Served::new(description["name"].as_str()?);
-    let known = crate::kernels::by_name(&served.name).cloned();
+    let known = almacl_kernels::by_name(&served.name).cloned();
     let theirs = serde_json::from_value(description.clone())
         .ok()
         .map(|description| Kernel { description, cpu: None });
@@ -127,39 +129,8 @@ impl Device for Client {
         &self.info
     }
 
-    fn kernels(&self) -> Result<Vec<Arc<Kernel>>, Fault> {
-        self.kernels.clone()
-    }
-
-    fn kernel(&self, name: &str) -> Result<Arc<Kernel>, Fault> {
-        let found = self.kernels()?.into_iter().find(|kernel| kernel.description.answers_to(name));
-        let absent = || {
-            format!(
-                "the daemon at {} offers no kernel named {name:?}; `almacl kernels` lists them",
-                self.address()
-            )
-        };
-        found.ok_or_else(|| Fault::new(FaultKind::NoImage, absent()))
-    }
-
-    /// Only the daemon knows its images' limits.
-    fn admit(&self, kernel: Arc<Kernel>, plan: Plan<MemoryId>) -> Result<Launch, Fault> {
-        if !self.kernels.iter().flatten().any(|own| own.is_same_as(&kernel)) {
-            return Err(Fault::new(
-                FaultKind::NoImage,
-                format!(
-                    "the daemon at {} does not offer {}",
-                    self.address(),
-                    kernel.description.name
-                ),
-            ));
-        }
-        Ok(Launch { kernel, plan, images: Arc::default(), misfit: None })
-    }
-
-    fn expect(&self, kernel: &Arc<Kernel>) {
-        self.post(Letter::Expect(kernel.clone()));
-        self.advance(Caller::Driver);
+    fn built_in_kernels(&self) -> Option<&dyn BuiltInKernels> {
+        Some(self)
     }
 
     fn start(&self) -> Result<(), Fault> {
@@ -187,8 +158,8 @@ impl Device for Client {
         self.advance(Caller::Driver);
     }
 
-    fn submit(&self, command: Command) {
-        self.post(Letter::Submit(command));
+    fn transfer(&self, command: almacl_device::Command<Arc<Transfer>>) {
+        self.post(Letter::Submit(command.map_work(Work::Transfer)));
     }
 
     fn advance(&self, caller: Caller) -> bool {
@@ -197,5 +168,61 @@ impl Device for Client {
 
     fn request_wakeup(&self) {
         self.advance(Caller::Driver);
+    }
+}
+
+impl BuiltInKernels for Client {
+    fn list(&self) -> Result<Vec<Arc<Kernel>>, Fault> {
+        self.kernels.clone()
+    }
+
+    fn find(&self, name: &str) -> Result<Arc<Kernel>, Fault> {
+        let found = self.list()?.into_iter().find(|kernel| kernel.description.answers_to(name));
+        let absent = || {
+            format!(
+                "the daemon at {} offers no kernel named {name:?}; `almacl kernels` lists them",
+                self.address()
+            )
+        };
+        found.ok_or_else(|| Fault::new(FaultKind::NoImage, absent()))
+    }
+
+    /// Only the daemon knows its images' limits.
+    fn admit(
+        &self,
+        kernel: Arc<Kernel>,
+        plan: Plan<MemoryId>,
+    ) -> Result<Arc<dyn almacl_device::Launch>, Fault> {
+        if !self.kernels.iter().flatten().any(|own| own.is_same_as(&kernel)) {
+            return Err(Fault::new(
+                FaultKind::NoImage,
+                format!(
+                    "the daemon at {} does not offer {}",
+                    self.address(),
+                    kernel.description.name
+                ),
+            ));
+        }
+        let link = self.link().ok_or_else(|| Fault::bug("there is no session".to_owned()))?;
+        Ok(Arc::new(PreparedLaunch {
+            link: link.clone(),
+            launch: Arc::new(Launch { kernel, plan }),
+        }))
+    }
+
+    fn prefetch(&self, kernel: &Arc<Kernel>) {
+        self.post(Letter::Expect(kernel.clone()));
+        self.advance(Caller::Driver);
+    }
+}
+
+struct PreparedLaunch {
+    link: Arc<Link>,
+    launch: Arc<Launch>,
+}
+
+impl almacl_device::Launch for PreparedLaunch {
+    fn submit(&self, command: almacl_device::Command<()>) {
+        self.link.post(Letter::Submit(command.map_work(|()| Work::Launch(self.launch.clone()))));
     }
 }

@@ -1,6 +1,7 @@
 //! Cutting a transfer into pieces, which pass through the arena and take turns with other clients'.
 
-use crate::device::{Extent, HostSpan, Placement};
+use almacl_device::{Extent, HostSpan, Placement};
+
 use crate::share::protocol::MAX_ROWS;
 
 /// A part of one row, or whole rows of one slice.
@@ -35,17 +36,17 @@ impl Piece {
         }
     }
 
-    pub(super) fn pack(self, (host, whole): (HostSpan, Placement), packed: &mut [u8]) {
+    pub(super) fn pack(self, (host, whole): &(HostSpan, Placement), packed: &mut [u8]) {
         for (row, bytes) in
-            self.within(whole).rows(self.extent).zip(packed.chunks_mut(self.extent[0] as usize))
+            self.within(*whole).rows(self.extent).zip(packed.chunks_mut(self.extent[0] as usize))
         {
             bytes.copy_from_slice(host.bytes(row));
         }
     }
 
-    pub(super) fn unpack(self, packed: &[u8], (host, whole): (HostSpan, Placement)) {
+    pub(super) fn unpack(self, packed: &[u8], (host, whole): &(HostSpan, Placement)) {
         for (row, bytes) in
-            self.within(whole).rows(self.extent).zip(packed.chunks(self.extent[0] as usize))
+            self.within(*whole).rows(self.extent).zip(packed.chunks(self.extent[0] as usize))
         {
             host.bytes_mut(row).copy_from_slice(bytes);
         }

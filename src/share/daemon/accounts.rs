@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::device::{Device, Fault, FaultKind, MemoryId, Share};
+use almacl_device::{Device, Fault, FaultKind, MemoryId, Share};
+
 use crate::fabric::Fabric;
 use crate::share::status::UserStatus;
 

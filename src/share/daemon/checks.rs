@@ -4,11 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::accounts::{Account, Holding};
-use crate::device::{
-    ALIGNMENT, Device, Extent, Fault, FaultKind, HostSpan, MemoryId, Placement, Transfer, Work,
+use almacl_device::{
+    ALIGNMENT, BuiltInKernels, Device, Extent, Fault, FaultKind, HostSpan, MemoryId, Placement,
+    Transfer,
 };
-use crate::kernels::{Binding, Few, Kernel, Shape};
+use almacl_kernels::{Binding, Few, Kernel, Shape};
+
+use super::accounts::{Account, Holding};
+use crate::fabric::Work;
 use crate::share::protocol::{ARENA_SIZE, Action, Argument, Buffer, MAX_PIECE, MAX_ROWS};
 
 pub(super) enum Denial {
@@ -98,7 +101,7 @@ impl Scope {
             Action::Expect { kernel: index } => {
                 let kernel = self.kernel(index)?;
                 require(self.expected.insert(index), "the same image twice")?;
-                self.account.fabric.expect(&kernel);
+                self.account.fabric.prefetch(&kernel);
                 return Ok(None);
             }
             Action::Free { handle } => {
@@ -145,7 +148,7 @@ impl Scope {
         let plan = plan.map_err(|refusal| {
             Denial::Breach(format!("it launched {}, which {refusal}", description.name))
         })?;
-        Ok(Work::Launch(self.account.fabric.admit(kernel, plan)?.into()))
+        Ok(Work::Launch(self.account.fabric.launch_of(kernel, plan)?.into()))
     }
 
     fn kernel(&self, index: u32) -> Result<Arc<Kernel>, Denial> {
@@ -200,7 +203,10 @@ impl Scope {
         let size = width * height * depth;
         require(at <= ARENA_SIZE - size, "bytes outside the arena")?;
         Ok((
-            (self.arena, Placement { offset: at, row_pitch: width, slice_pitch: width * height }),
+            (
+                self.arena.clone(),
+                Placement { offset: at, row_pitch: width, slice_pitch: width * height },
+            ),
             at..at + size,
         ))
     }

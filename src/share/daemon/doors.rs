@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use almacl_host::guest;
 use nix::sys::socket::getsockopt;
 use nix::sys::socket::sockopt::PeerCredentials;
 use nix::unistd::{Uid, User};
@@ -14,7 +15,6 @@ use parking_lot::Mutex;
 use rustls::{ServerConfig, ServerConnection, Stream};
 
 use super::{Daemon, Visitor};
-use crate::guest;
 use crate::share::channel::{self, Channel, Side};
 use crate::share::greeting::{self, ANSWER_PATIENCE, Hello, Hurried, MAX_HELLO, Order};
 use crate::share::relay::Relay;

@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 use accounts::Account;
 pub use accounts::Terms;
+use almacl_device::{BuiltInKernels, Device, Fault};
+use almacl_kernels::Kernel;
 use parking_lot::Mutex;
 use serde_json::json;
 use session::{Parting, Session};
@@ -21,9 +23,7 @@ use super::greeting::Welcome;
 use super::protocol::MAX_PIECE;
 use super::protocol::Serial;
 use super::status::{BoardStatus, Status};
-use crate::device::{Device, Fault};
 use crate::fabric::Fabric;
-use crate::kernels::Kernel;
 
 const MAX_SESSIONS: usize = 1024;
 const MAX_SESSIONS_OF_A_USER: usize = 128;
@@ -112,7 +112,7 @@ impl Daemon {
             .get(board)
             .ok_or_else(|| format!("the daemon's boards are numbered 0 to {}", boards - 1))?;
         let kernels = fabric
-            .kernels()
+            .list()
             .map(|kernels| kernels.iter().map(|kernel| json!(kernel.description)).collect());
         let piece_size = fabric.best_piece().unwrap_or(MAX_PIECE);
         Ok(Welcome { boards, info: fabric.info().clone(), piece_size, kernels })
@@ -125,7 +125,7 @@ impl Daemon {
         channel: Channel,
     ) -> Result<(Admission<'_>, Welcome), String> {
         let (welcome, fabric) = (self.describe(board)?, &self.fabrics[board]);
-        let kernels = welcome.kernels.iter().flat_map(|_| fabric.kernels()).flatten().collect();
+        let kernels = welcome.kernels.iter().flat_map(|_| fabric.list()).flatten().collect();
         let mut roll = self.roll.lock();
         let own = roll
             .sessions

@@ -7,18 +7,17 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use almacl_device::{Caller, CommandId, CompletionSink, Device, Fault, FaultKind, Notice, Outcome};
+use almacl_host::sync::spin_until;
+use almacl_kernels::{Few, Kernel};
 use parking_lot::Mutex;
 
 use super::accounts::{Account, Holding};
 use super::checks::{Checked, Denial, Scope};
-use crate::device::{
-    Caller, Command, CommandId, CompletionSink, Device, Fault, FaultKind, Notice, Outcome, Work,
-};
-use crate::kernels::{Few, Kernel};
+use crate::fabric::{Command, Work};
 use crate::share::channel::Channel;
 use crate::share::protocol::{self, MAX_BODY, Reply, Request, Serial, WINDOW};
 use crate::share::status::{ClientStatus, LaunchStatus};
-use crate::sync::spin_until;
 
 /// A sound client hears of a failure before it can have sent this many more requests.
 const REMEMBERED_FAILURES: usize = 4 * WINDOW;
@@ -83,7 +82,7 @@ impl Session {
     /// Serves the client until it goes, and then stops what it has left behind.
     pub(super) fn run(self: &Arc<Self>, kernels: Vec<Arc<Kernel>>) -> Parting {
         let mut scope = Scope::new(self.account.clone(), kernels, self.channel.arena());
-        let Err(why) = crate::guest::contain(|| self.serve(&mut scope)).flatten();
+        let Err(why) = almacl_host::guest::contain(|| self.serve(&mut scope)).flatten();
         let parting = match self.state.lock().farewell.clone() {
             Some(farewell) => Parting::Dismissed(farewell),
             None if why == Channel::GONE => Parting::Left,
@@ -211,7 +210,7 @@ impl Session {
         });
         let share = Some(self.account.share.clone());
         self.account.fabric.submit(Command {
-            ticket,
+            id: ticket,
             after: leader,
             work,
             is_timed,

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use almacl_device::{
+    BuiltInKernels, Caller, Device, Extent, Fault, HostMemory, MemoryId, Placement, Transfer,
+};
+use almacl_kernels::Operand;
+
 use super::accounts::{Account, Terms};
 use super::checks::Scope;
-use crate::device::{
-    Caller, Device, Extent, Fault, HostMemory, MemoryId, Placement, Transfer, Work,
-};
 use crate::fabric::Fabric;
-use crate::kernels::Operand;
+use crate::fabric::Work;
 use crate::share::protocol::{self, ARENA_SIZE, Header, Request};
 
 pub struct Trial {
@@ -32,7 +34,7 @@ impl Trial {
     pub fn reaches_of(&self, mut frames: &[u8]) -> Vec<Reach> {
         let mut scope = Scope::new(
             self.account.clone(),
-            self.account.fabric.kernels().unwrap_or_default(),
+            self.account.fabric.list().unwrap_or_default(),
             self.arena.span(),
         );
         let mut reaches = Vec::new();
@@ -50,7 +52,6 @@ impl Trial {
                 reaches.extend(placement.rows(extent).map(|row| (row, size)))
             };
             match &checked.work {
-                Work::Compiled(_) => note(0, Placement::at(0), [1; 3]),
                 Work::Launch(launch) => launch.plan.operands.iter().for_each(|operand| {
                     if let Operand::Bytes { storage, range, .. } = operand {
                         note(
@@ -61,8 +62,8 @@ impl Trial {
                     }
                 }),
                 Work::Transfer(transfer) => match **transfer {
-                    Transfer::Write { from: host, to: board, extent }
-                    | Transfer::Read { from: board, to: host, extent } => {
+                    Transfer::Write { from: ref host, to: board, extent }
+                    | Transfer::Read { from: board, to: ref host, extent } => {
                         note(host.0.size(), host.1, extent);
                         note(size_of(board.0), board.1, extent);
                     }

@@ -80,7 +80,7 @@ pub unsafe extern "C" fn card_memory(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn card_mapping(card: &Card) -> *mut c_void {
-    card.mappable().unwrap().mapping().as_mut_ptr().cast()
+    card.mappable().unwrap().mapping().address(0).cast()
 }
 
 #[unsafe(no_mangle)]

@@ -1,0 +1,331 @@
+//! The driver's end of AlmaIF: discovery, firmware and the packet ring of one accelerator.
+
+#[cfg(test)]
+mod tests;
+
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+use std::sync::Arc;
+
+use almacl_kernels::Grid;
+
+use crate::bus::{BoardError, RegisterBus, Window};
+use crate::error::AlmaifError;
+use crate::guard;
+use crate::layout::{ARGUMENTS_SIZE, CELL_SIZE, Layout};
+use crate::port::Port;
+use crate::wire::register::{self, Identity};
+use crate::wire::{self, Dispatch, Record, header, queue};
+
+pub enum Argument {
+    Pointer(u64),
+    /// `size` is 4 or 8.
+    Scalar {
+        value: u64,
+        size: usize,
+    },
+}
+
+/// A blank record, and a packet's arguments after it, as one accelerator takes them.
+#[derive(Clone)]
+pub struct Arguments {
+    words: [u32; CELL_SIZE as usize / 4],
+    count: usize,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Completion {
+    pub succeeded: bool,
+    /// How long the packet ran, if the accelerator has a clock.
+    pub cycles: Option<u64>,
+}
+
+/// A running accelerator. Its packets run one after another, and nothing here ever waits for one.
+pub struct Accelerator {
+    port: Port,
+    layout: Layout,
+    firmware: Vec<u32>,
+    is_guarded: bool,
+    /// A random word in its memory, which no reprogramming leaves there.
+    seal: u32,
+    /// Counts of packets since the ring was cleared: `released <= completed <= submitted`.
+    submitted: u32,
+    completed: u32,
+    released: u32,
+    /// The last poll found its packet running.
+    is_waiting: bool,
+    /// Firmware may count packets in 32 bits or in 64, and unless the ring's length is a power of
+    /// two, those disagree on the slot after a wrap. So the ring is cleared before there is one.
+    clear_at: u32,
+}
+
+impl Accelerator {
+    /// Resets the accelerator in a loaded region, gives it its firmware and lets it run. If it has a
+    /// guard, it reaches no memory yet.
+    pub fn start(
+        board: Arc<dyn RegisterBus>,
+        region: usize,
+        window: &Window,
+        firmware: &[u8],
+    ) -> Result<Self, AlmaifError> {
+        let port = Port::new(board, region, window);
+        port.reset()?;
+        let mut identity = [0; Identity::WORDS];
+        port.read(register::IDENTITY, &mut identity)?;
+        let layout = Layout::new(&Identity::decode(&identity), window)?;
+
+        let room = layout.configuration.end - layout.configuration.start;
+        if firmware.len().next_multiple_of(4) as u64 > room {
+            return Err(AlmaifError::Firmware { size: firmware.len(), room });
+        }
+        let mut accelerator = Self {
+            is_guarded: guard::is_present(&port, window)?,
+            port,
+            layout,
+            firmware: wire::words_of(firmware),
+            // Neither zeros nor all ones.
+            seal: RandomState::new().hash_one(()) as u32 & !3 | 1,
+            submitted: 0,
+            completed: 0,
+            released: 0,
+            is_waiting: false,
+            clear_at: u32::MAX,
+        };
+        accelerator.restart()?;
+        Ok(accelerator)
+    }
+
+    /// Lets it run afresh after a reset.
+    pub fn restart(&mut self) -> Result<(), BoardError> {
+        if !self.firmware.is_empty() {
+            self.port.write(self.layout.configuration.start, &self.firmware)?;
+        }
+        self.port.write(self.layout.seal(), &[self.seal])?;
+        self.clear_ring_and_run()
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.is_guarded
+    }
+
+    pub fn allow_all_memory(&self) -> Result<(), BoardError> {
+        if self.is_guarded { guard::open(&self.port) } else { Ok(()) }
+    }
+
+    /// For one that is guarded. Each range of addresses comes with whether it may be written.
+    pub fn allow_only(&self, ranges: &[(Range<u64>, bool)]) -> Result<(), BoardError> {
+        guard::confine(&self.port, ranges)
+    }
+
+    /// Fails if its guard has stopped it. Then only a load brings it back.
+    pub fn check_guard(&self) -> Result<(), AlmaifError> {
+        if self.is_guarded { guard::check(&self.port) } else { Ok(()) }
+    }
+
+    /// A number that changes while a packet makes headway, if it has one.
+    pub fn progress(&self) -> Result<Option<u32>, BoardError> {
+        let mut count = [0];
+        let is_shown = self.shows_progress();
+        is_shown
+            .then(|| self.port.read(register::PROGRESS, &mut count).map(|()| count[0]))
+            .transpose()
+    }
+
+    pub fn shows_progress(&self) -> bool {
+        self.layout.has(register::FEATURE_PROGRESS)
+    }
+
+    /// Fails unless the image names itself by `id`, in hexadecimal.
+    pub fn check_image(&self, id: &str) -> Result<(), AlmaifError> {
+        let mut words = [0; 4];
+        let found = if self.layout.has(register::FEATURE_IMAGE_ID) {
+            self.port.read(register::IMAGE_ID, &mut words)?;
+            words.iter().rev().map(|word| format!("{word:08x}")).collect()
+        } else {
+            "none".to_owned()
+        };
+        if found.eq_ignore_ascii_case(id) {
+            Ok(())
+        } else {
+            Err(AlmaifError::Image { expected: id.to_owned(), found })
+        }
+    }
+
+    /// Whether this is still the logic that was started.
+    pub fn is_sealed(&self) -> Result<bool, BoardError> {
+        match self.read(self.layout.seal()) {
+            Ok(word) => Ok(word == [self.seal]),
+            Err(AlmaifError::Board(error)) => Err(error),
+            // A load would have cleared the guard.
+            Err(_) => Ok(true),
+        }
+    }
+
+    pub fn takes_slices(&self) -> bool {
+        self.layout.has(register::FEATURE_SLICES)
+    }
+
+    pub fn reset(&self) -> Result<(), BoardError> {
+        self.port.reset()
+    }
+
+    /// Whether a packet can be submitted now.
+    pub fn has_room(&mut self) -> Result<bool, AlmaifError> {
+        if self.submitted == self.clear_at {
+            if self.completed < self.submitted {
+                return Ok(false);
+            }
+            self.reset()?;
+            self.clear_ring_and_run()?;
+        }
+        // While completions keep coming they free the slots, and a read would be wasted.
+        let is_waiting = self.is_waiting || self.completed == self.submitted;
+        if is_waiting
+            && self.submitted - self.released == self.layout.depth
+            && self.released < self.completed
+        {
+            let [first_word] = self.read(self.layout.packet(self.released))?;
+            self.released += u32::from(header::is_invalid(first_word));
+        }
+        Ok(self.submitted - self.released < self.layout.depth)
+    }
+
+    pub fn encode(
+        &self,
+        arguments: impl IntoIterator<Item = Argument>,
+    ) -> Result<Arguments, AlmaifError> {
+        let mut cell = Arguments { words: [0; _], count: Record::WORDS };
+        cell.words[..Record::WORDS].copy_from_slice(&self.layout.blank_record().encode());
+        for argument in arguments {
+            let (value, size) = match argument {
+                Argument::Scalar { value, size } => (value, size),
+                Argument::Pointer(address) if self.can_point_at(address) => {
+                    (address, self.layout.pointer_size)
+                }
+                Argument::Pointer(address) => return Err(AlmaifError::Pointer(address)),
+            };
+            cell.words
+                .iter_mut()
+                .skip(cell.count)
+                .zip(wire::split(value))
+                .for_each(|(word, half)| *word = half);
+            cell.count += size / 4;
+        }
+        match 4 * cell.count as u64 - Record::SIZE {
+            ..=ARGUMENTS_SIZE => Ok(cell),
+            size => Err(AlmaifError::Arguments { size, limit: ARGUMENTS_SIZE }),
+        }
+    }
+
+    /// Submits a launch, or a slice of one. There must be room.
+    pub fn dispatch(
+        &mut self,
+        kernel: u64,
+        grid: Grid,
+        slice: Option<Range<u32>>,
+        arguments: &Arguments,
+    ) -> Result<(), AlmaifError> {
+        let record = self.layout.cell(self.submitted);
+        let packet = Dispatch {
+            dimensions: if grid.height > 1 { 2 } else { 1 },
+            grid: [grid.width, grid.height, 1],
+            slice,
+            kernel,
+            arguments: record + Record::SIZE,
+            record,
+        }
+        .encode();
+
+        // The slot's header stays invalid until all that it stands for is in place.
+        let slot = self.layout.packet(self.submitted);
+        self.submitted += 1;
+        Ok(self.port.write_runs(&[
+            (self.layout.offset_of(record), &arguments.words[..arguments.count]),
+            (slot + 4, &packet[1..]),
+            (slot, &packet[..1]),
+            (self.layout.queue + queue::WRITE_INDEX, &[self.submitted]),
+        ])?)
+    }
+
+    /// The outcome of the oldest packet whose outcome has not been returned, if it is done. That takes one
+    /// read, and more only for its cycles.
+    pub fn poll(&mut self, wants_cycles: bool) -> Result<Option<Completion>, AlmaifError> {
+        if self.completed == self.submitted {
+            return Ok(None);
+        }
+        let offset = self.layout.offset_of(self.layout.cell(self.completed));
+        let word = self.read(offset)?;
+        self.is_waiting = word == [0];
+        let succeeded = match word {
+            [0] => return Ok(None),
+            [Record::SUCCESS] => true,
+            [Record::FAILURE] => false,
+            [other] => {
+                let found = format!("{other:#x}");
+                return Err(AlmaifError::Reply {
+                    what: "the completion word",
+                    found,
+                    expected: "1 or 2",
+                });
+            }
+        };
+        let record =
+            if wants_cycles { Record::decode(&self.read(offset)?) } else { Record::default() };
+        // Other firmware may mark a packet invalid after completing it, which would erase a new one. It
+        // has done so by the time that it completes the next.
+        self.released = self.released.max(self.completed + u32::from(self.takes_slices()));
+        self.completed += 1;
+        let cycles = record.finish.checked_sub(record.start).filter(|&cycles| cycles > 0);
+        Ok(Some(Completion { succeeded, cycles }))
+    }
+
+    /// For an accelerator that cannot reach board memory: the pointers where its buffers may go.
+    pub fn local_memory(&self) -> Option<Range<u64>> {
+        (!self.layout.has(register::FEATURE_BUS_MASTER)).then(|| self.layout.spare_data())
+    }
+
+    /// The pointers of the data memory that packets leave alone.
+    pub fn spare_data(&self) -> Range<u64> {
+        self.layout.spare_data()
+    }
+
+    /// Writes to local memory at an aligned pointer, padding to a whole word.
+    pub fn write_local(&self, pointer: u64, bytes: &[u8]) -> Result<(), BoardError> {
+        self.port.write(self.layout.offset_of(pointer), &wire::words_of(bytes))
+    }
+
+    pub fn read_local(&self, pointer: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+        let mut words = vec![0; bytes.len().div_ceil(4)];
+        self.port.read(self.layout.offset_of(pointer), &mut words)?;
+        for (bytes, word) in bytes.chunks_mut(4).zip(words) {
+            bytes.copy_from_slice(&word.to_le_bytes()[..bytes.len()]);
+        }
+        Ok(())
+    }
+
+    fn can_point_at(&self, address: u64) -> bool {
+        self.layout.pointer_size == 8 || u32::try_from(address).is_ok()
+    }
+
+    fn clear_ring_and_run(&mut self) -> Result<(), BoardError> {
+        let mut queue_header = [0; queue::PACKET_WORDS];
+        queue_header[queue::LENGTH as usize / 4] = self.layout.slots as u32;
+        self.port.write(self.layout.queue, &queue_header)?;
+        for slot in 0..self.layout.slots as u32 {
+            self.port.write(self.layout.packet(slot), &[header::INVALID])?;
+        }
+        (self.submitted, self.completed, self.released) = (0, 0, 0);
+        self.port.write(register::COMMAND, &[register::COMMAND_RUN])
+    }
+
+    /// No header or completion word is all ones, but that is what a lost board reads as.
+    fn read<const N: usize>(&self, offset: u64) -> Result<[u32; N], AlmaifError> {
+        let mut words = [0; N];
+        self.port.read(offset, &mut words)?;
+        if words[0] == u32::MAX {
+            self.check_guard().and(Err(BoardError::Lost.into()))
+        } else {
+            Ok(words)
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! A command as a device receives it, and how the device reports on it.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::command_id::CommandId;
+use crate::fault::Fault;
+use crate::notice::Notice;
+use crate::share::{Priority, Share};
+
+/// Work of the type `W`, with its place in the order of commands.
+pub struct Command<W> {
+    pub id: CommandId,
+    /// The command's leader: an earlier command of the same device whose sink has not returned from
+    /// `ended`. This command takes effect after its leader and ends after it. If the leader fails, this
+    /// one ends with [`Fault::cancelled`], though it may have run.
+    pub after: Option<CommandId>,
+    pub work: W,
+    /// Whether the sink needs to know when the command ran.
+    pub is_timed: bool,
+    pub priority: Priority,
+    /// The user to charge, on a device that several users share.
+    pub share: Option<Arc<Share>>,
+    pub sink: Box<dyn CompletionSink>,
+}
+
+impl<W> Command<W> {
+    /// The same command with its work in another form, such as a device's own.
+    pub fn map_work<V>(self, convert: impl FnOnce(W) -> V) -> Command<V> {
+        let Self { id, after, work, is_timed, priority, share, sink } = self;
+        Command { id, after, work: convert(work), is_timed, priority, share, sink }
+    }
+}
+
+/// How a command ended. A success has the time during which the command ran, if that is known.
+pub type Outcome = Result<Option<Range<Instant>>, Fault>;
+
+/// Receives a device's reports on one command.
+///
+/// A device calls `ended` with none of its locks held, for one command at a time, and in the order in
+/// which its commands ended. So `ended` may submit commands and free memory, but it must not wait for
+/// the device, and it must not run the application's code. The other two methods must not call the
+/// device at all.
+pub trait CompletionSink: Send {
+    fn started(&self) {}
+
+    fn notice(&self, _notice: Notice) {}
+
+    /// Called exactly once, when the device no longer touches the command's host memory.
+    fn ended(self: Box<Self>, outcome: Outcome);
+}
+
+/// A kernel launch that a device has checked and prepared. It can be submitted any number of times.
+pub trait Launch: Send + Sync {
+    /// Gives the launch to the device that prepared it, on the terms of [`crate::Device::transfer`].
+    fn submit(&self, command: Command<()>);
+
+    /// Hints that the launch will be submitted, perhaps many times. A command buffer calls this for each
+    /// of its launches in order, and `is_first` starts a new sequence.
+    fn preload(&self, _is_first: bool) {}
+}

@@ -1,0 +1,83 @@
+//! The trait that every device implements: a board, a daemon's board, or another driver's device.
+
+use std::sync::Arc;
+
+use almacl_host::HostSpan;
+use serde::{Deserialize, Serialize};
+
+use crate::built_in::BuiltInKernels;
+use crate::command::Command;
+use crate::command_id::CommandId;
+use crate::fault::Fault;
+use crate::memory_id::MemoryId;
+use crate::transfer::{Transfer, View};
+
+/// A device owns memory, accepts commands, and completes them asynchronously.
+pub trait Device: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+
+    fn built_in_kernels(&self) -> Option<&dyn BuiltInKernels> {
+        None
+    }
+
+    /// Says that commands may differ in priority from now on, so none should hold the device for long.
+    fn expect_priorities(&self) {}
+
+    /// Makes the device ready for the calls below. Until then it has no thread.
+    fn start(&self) -> Result<(), Fault>;
+
+    /// New memory that reads as zeros. It takes up room only once a command needs it. A device may make
+    /// it over the buffer's copy on the host, which `on_host` gives.
+    fn allocate(&self, size: u64, on_host: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId;
+
+    /// Frees memory that no pending command names.
+    fn free(&self, memory: MemoryId);
+
+    /// Lets the host use the memory in place for as long as the view lives, if the device can do that
+    /// now. The bytes are the host's only between a [`Transfer::Map`] and a [`Transfer::Unmap`].
+    fn view(&self, _memory: MemoryId) -> Option<View> {
+        None
+    }
+
+    /// Submits a transfer. It returns at once, and never calls the sink itself. The device need not look
+    /// at the command until the next `advance`. Commands that do not follow one another may run in any
+    /// order.
+    fn transfer(&self, command: Command<Arc<Transfer>>);
+
+    /// Does the device's pending work on this thread, as far as that needs no waiting. It may call sinks,
+    /// so the caller holds none of the locks that those take. Returns whether a command has ended.
+    fn advance(&self, caller: Caller) -> bool;
+
+    /// Asks the device to report completions promptly from its own threads, because the caller is about
+    /// to sleep or to rely on a callback, and will not call `advance`.
+    fn request_wakeup(&self);
+
+    /// Blocks until a command has ended, if the device has a better way to wait than `advance` and
+    /// `request_wakeup`. Otherwise it returns at once.
+    fn wait_for(&self, _command: CommandId) {}
+}
+
+/// The kind of thread that calls [`Device::advance`], which tells the device whether its own threads are
+/// needed to notice completions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    /// An application thread that has just enqueued a command, and is likely to call again soon.
+    Enqueuing,
+    /// An application thread that wants to know which commands have ended.
+    Polling,
+    /// An application thread that is blocked in a wait. It must call `advance` again, or
+    /// `request_wakeup` before it sleeps.
+    Waiting,
+    /// One of the driver's threads, or a sink. It makes no promise to call again.
+    Driver,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeviceInfo {
+    pub name: String,
+    pub compute_units: u32,
+    pub clock_mhz: u32,
+    pub address_bits: u32,
+    pub memory_size: u64,
+    pub max_allocation: u64,
+}

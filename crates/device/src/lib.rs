@@ -1,0 +1,28 @@
+//! The traits through which the runtime sees any device, and the commands that it gives them.
+
+mod block;
+mod built_in;
+mod command;
+mod command_id;
+mod device;
+mod failures;
+mod fault;
+mod free_space;
+mod memory_id;
+mod notice;
+mod share;
+mod transfer;
+
+pub use almacl_host::{ALIGNMENT, HostMemory, HostSpan};
+pub use block::{Extent, Placement};
+pub use built_in::BuiltInKernels;
+pub use command::{Command, CompletionSink, Launch, Outcome};
+pub use command_id::{CommandId, CommandIdMap};
+pub use device::{Caller, Device, DeviceInfo};
+pub use failures::RecentFailures;
+pub use fault::{Fault, FaultKind};
+pub use free_space::FreeSpace;
+pub use memory_id::MemoryId;
+pub use notice::{Notice, RanOn};
+pub use share::{Priority, Share};
+pub use transfer::{Transfer, View};

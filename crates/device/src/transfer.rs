@@ -1,0 +1,76 @@
+//! The commands that move bytes.
+
+use std::ops::Range;
+
+use almacl_host::HostSpan;
+
+use crate::block::{Extent, Placement};
+use crate::memory_id::MemoryId;
+
+pub enum Transfer {
+    Write {
+        from: (HostSpan, Placement),
+        to: (MemoryId, Placement),
+        extent: Extent,
+    },
+    Read {
+        from: (MemoryId, Placement),
+        to: (HostSpan, Placement),
+        extent: Extent,
+    },
+    Copy {
+        from: (MemoryId, Placement),
+        to: (MemoryId, Placement),
+        extent: Extent,
+    },
+    Fill {
+        memory: MemoryId,
+        range: Range<u64>,
+        pattern: Vec<u8>,
+    },
+    /// With `discards`, the host will write all of the range.
+    Map {
+        memory: MemoryId,
+        range: Range<u64>,
+        discards: bool,
+    },
+    /// `written` may be empty.
+    Unmap {
+        memory: MemoryId,
+        written: Range<u64>,
+        view: View,
+    },
+}
+
+impl Transfer {
+    pub fn extent(&self) -> Extent {
+        match self {
+            Self::Write { extent, .. } | Self::Read { extent, .. } | Self::Copy { extent, .. } => {
+                *extent
+            }
+            Self::Fill { range, .. }
+            | Self::Map { range, .. }
+            | Self::Unmap { written: range, .. } => [range.end - range.start, 1, 1],
+        }
+    }
+
+    /// Its name in traces, and the number of its bytes.
+    pub fn describe(&self) -> (&'static str, u64) {
+        let name = match self {
+            Self::Write { .. } => "write",
+            Self::Read { .. } => "read",
+            Self::Copy { .. } => "copy",
+            Self::Fill { .. } => "fill",
+            Self::Map { .. } => "map",
+            Self::Unmap { .. } => "unmap",
+        };
+        (name, self.extent().iter().product())
+    }
+}
+
+/// All of a memory, at an address of the host's.
+pub struct View {
+    pub span: HostSpan,
+    /// Tells the device when it is dropped.
+    pub lease: Box<dyn Send + Sync>,
+}

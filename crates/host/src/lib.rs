@@ -1,0 +1,14 @@
+//! Threads, locks and memory for a driver that runs in someone else's process.
+
+pub mod guest;
+mod host_memory;
+pub mod pool;
+mod shared_memory;
+mod span;
+pub mod sync;
+mod volatile;
+
+pub use host_memory::HostMemory;
+pub use shared_memory::SharedMemory;
+pub use span::{ALIGNMENT, HostSpan, OutOfHostMemory};
+pub use volatile::{VolatileSlice, VolatileSliceMut};

@@ -1,0 +1,101 @@
+//! Memory that the host shares with accelerators, or with another process.
+//!
+//! Control words are atomics. Bulk bytes are plain, as in a real board's DRAM: whoever hands a range
+//! to the other side does so through a control word, and leaves it alone until it is handed back.
+//! An application that races two commands on the same bytes breaks that rule, and OpenCL's too.
+
+#![expect(unsafe_code)]
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::{io, slice};
+
+use memmap2::{Advice, MmapOptions, MmapRaw};
+
+use crate::pool;
+use crate::span::HostSpan;
+
+pub struct SharedMemory {
+    map: Arc<MmapRaw>,
+    /// Pages past this were never written, and cost nothing.
+    written_end: AtomicUsize,
+}
+
+impl From<MmapRaw> for SharedMemory {
+    fn from(map: MmapRaw) -> Self {
+        Self { map: Arc::new(map), written_end: AtomicUsize::new(0) }
+    }
+}
+
+impl SharedMemory {
+    pub fn zeroed(size: u64) -> io::Result<Self> {
+        let size = usize::try_from(size).map_err(io::Error::other)?;
+        let map = MmapOptions::new().len(size).no_reserve_swap().map_anon()?;
+        // Streams run quicker through large pages. A kernel without them only says so.
+        let _ = map.advise(Advice::HugePage);
+        Ok(MmapRaw::from(map).into())
+    }
+
+    /// All of a file, which another process may map too.
+    pub fn of_file(file: &File) -> io::Result<Self> {
+        Ok(MmapRaw::map_raw(file)?.into())
+    }
+
+    pub fn mapping(&self) -> HostSpan {
+        HostSpan::of_mapping(self.map.clone())
+    }
+
+    pub fn words(&self, offset: u64, count: usize) -> Option<&[AtomicU32]> {
+        let range =
+            self.within(offset, count.checked_mul(4)?).filter(|_| offset.is_multiple_of(4))?;
+        // SAFETY: the range is inside the mapping, which is page-aligned and lives as long as `self`.
+        Some(unsafe { slice::from_raw_parts(self.map.as_ptr().add(range.start).cast(), count) })
+    }
+
+    pub fn bytes(&self, offset: u64, length: usize) -> Option<&[u8]> {
+        let range = self.within(offset, length)?;
+        // SAFETY: the range is inside the mapping, and by the rule above nobody writes it meanwhile.
+        Some(unsafe { slice::from_raw_parts(self.map.as_ptr().add(range.start), length) })
+    }
+
+    pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Option<()> {
+        self.bytes(offset, bytes.len()).map(|source| pool::copy(bytes, source))
+    }
+
+    /// It may be written.
+    pub fn span(&self, offset: u64, length: usize) -> Option<HostSpan> {
+        let range = self.within(offset, length)?;
+        if self.written_end.load(Relaxed) < range.end {
+            self.written_end.fetch_max(range.end, Relaxed);
+        }
+        Some(self.mapping().part(offset..range.end as u64))
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Option<()> {
+        self.span(offset, bytes.len())
+            .map(|target| pool::copy(target.bytes_mut(0..target.size()), bytes))
+    }
+
+    /// A byte at a time, for uncached memory, where wider accesses must be aligned.
+    pub fn write_bytes(&self, offset: u64, bytes: &[u8]) -> Option<()> {
+        for (at, &byte) in self.within(offset, bytes.len())?.zip(bytes) {
+            // SAFETY: the byte is inside the mapping, and by the rule above it is the caller's alone.
+            unsafe { self.map.as_mut_ptr().add(at).write_volatile(byte) };
+        }
+        Some(())
+    }
+
+    /// Overwrites all that has been written with rubbish. No accelerator may be running.
+    pub fn scramble(&self) {
+        // SAFETY: `written_end` is the end of a checked range, and nobody else uses the memory now.
+        unsafe { self.map.as_mut_ptr().write_bytes(0xDB, self.written_end.swap(0, Relaxed)) };
+    }
+
+    fn within(&self, offset: u64, length: usize) -> Option<Range<usize>> {
+        let start = usize::try_from(offset).ok()?;
+        Some(start..start.checked_add(length).filter(|&end| end <= self.map.len())?)
+    }
+}
