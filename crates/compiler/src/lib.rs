@@ -1,5 +1,6 @@
 //! Compiles OpenCL C and SPIR-V to a small intermediate representation (IR), and runs it or turns it into hardware.
 
+pub mod abi;
 pub mod cpu;
 pub mod interpreter;
 pub mod ir;
