@@ -18,6 +18,7 @@ test: lint
 	cargo build --locked
 	cargo test --locked
 	cargo test --locked -p almacl --lib --features shuttle interleavings
+	cargo test --locked -p almacl-device --features shuttle --test interleavings
 	$(TOOLS)/python -m pytest -q
 
 test-long:
@@ -37,7 +38,7 @@ lint: setup-test
 	cargo fmt --all --check
 	rustfmt --edition 2024 --check crates/kernels/src/builtin/*.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo clippy --locked -p almacl --all-targets --features shuttle -- -D warnings
+	cargo clippy --locked -p almacl -p almacl-device --all-targets --features shuttle -- -D warnings
 	$(CC) -std=gnu17 -Wall -Wextra -Werror -fsyntax-only benches/host.c
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .

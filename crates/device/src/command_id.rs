@@ -16,6 +16,12 @@ impl CommandId {
     }
 }
 
+impl From<CommandId> for u64 {
+    fn from(id: CommandId) -> Self {
+        id.0
+    }
+}
+
 /// Values are boxed, so that growing the table moves none of them.
 pub type CommandIdMap<T> = HashMap<CommandId, Box<T>, BuildHasherDefault<Neighbourly>>;
 

@@ -1,28 +1,36 @@
 //! The traits through which the runtime sees any device, and the commands that it gives them.
 
 mod block;
+mod board_state;
 mod built_in;
 mod command;
 mod command_id;
+mod command_map;
+mod completion;
 mod device;
 mod failures;
 mod fault;
 mod free_space;
 mod memory_id;
 mod notice;
+mod pending;
 mod share;
 mod transfer;
 
 pub use almacl_host::{ALIGNMENT, HostMemory, HostSpan};
 pub use block::{Extent, Placement};
+pub use board_state::{BoardState, RegionState};
 pub use built_in::BuiltInKernels;
 pub use command::{Command, CompletionSink, Launch, Outcome};
 pub use command_id::{CommandId, CommandIdMap};
+pub use command_map::CommandMap;
+pub use completion::{Completion, FailureReported};
 pub use device::{Caller, Device, DeviceInfo};
 pub use failures::RecentFailures;
 pub use fault::{Fault, FaultKind};
 pub use free_space::FreeSpace;
 pub use memory_id::MemoryId;
 pub use notice::{Notice, RanOn};
+pub use pending::{Ended, Pending, PendingCommands};
 pub use share::{Priority, Share};
 pub use transfer::{Transfer, View};

@@ -2,6 +2,7 @@
 //! everything that is imported from here.
 
 mod bell;
+mod combiner;
 #[cfg(feature = "shuttle")]
 mod model;
 mod spin;
@@ -10,6 +11,7 @@ mod spin;
 pub use std::{sync::atomic, thread};
 
 pub use bell::Bell;
+pub use combiner::{Combiner, CombinerGuard, Delivery, Round};
 #[cfg(feature = "shuttle")]
 pub use model::{Condvar, Mutex, MutexGuard, atomic, may_switch, thread};
 #[cfg(not(feature = "shuttle"))]
