@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use almacl_device::Device;
 
-use super::ConfigError;
+use super::error::ConfigError;
 use super::layers::{Setting, layered};
 use super::stored::Boards;
 use crate::boards::{Spec, SpecError, discovery};
@@ -21,15 +21,16 @@ const MAX_BOARDS: usize = 32;
 #[derive(Default)]
 pub struct OpenBoards {
     pub fabrics: Vec<Fabric>,
-    /// Those of daemons.
+    /// The boards that daemons serve.
     pub shared: Vec<Client>,
-    /// They are no boards, and have no numbers.
+    /// The devices of other OpenCL drivers. Unlike boards, they are not numbered.
     pub companions: Vec<Companion>,
     /// A sentence for each board that is absent or broken.
     pub left_out: Vec<String>,
 }
 
-/// The boards of the variable, or else of the file. In an entry of a list, a space separates nothing.
+/// The boards that `ALMACL_BOARDS` names, or else the config file. Each entry of a list in the file is
+/// one board, so it may contain spaces.
 pub(super) fn named(
     file: &Path,
     stored: Option<Boards>,
@@ -47,7 +48,9 @@ pub(super) fn named(
             .parse(|list| list.iter().map(|entry| entry.parse()).collect())?,
     };
     let mut specs = std::mem::take(&mut named.value);
-    specs.iter_mut().for_each(|spec| spec.resolve_paths(|path| named.resolve(path)));
+    for spec in &mut specs {
+        spec.resolve_paths(|path| named.resolve(path));
+    }
     named.value = specs;
     Ok(Some(named))
 }

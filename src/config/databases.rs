@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use bitstream_db::{Access, Location, Token};
 
-use super::ConfigError;
+use super::error::ConfigError;
 use super::layers::Setting;
 use super::stored::{self, DatabaseEntry};
 
 pub const MAX_DATABASES: usize = 32;
 
+/// The databases in force, in order of priority.
+///
 /// `ALMACL_DB` replaces the file's list. It takes a key and a token from the file only if an entry
 /// there is for the same place, so that no secret goes to another host.
 pub(super) fn resolve(
@@ -24,45 +26,45 @@ pub(super) fn resolve(
             format!("there can be at most {MAX_DATABASES} databases"),
         ));
     }
-    let place = |entry: DatabaseEntry| {
-        Ok((locate(Setting::from_file(file, "url", entry.url.clone()))?, entry))
-    };
-    let mut entries = entries.into_iter().map(place).collect::<Result<Vec<_>, ConfigError>>()?;
-    if let Some(named) = Setting::from_variable("ALMACL_DB")?.map(locate).transpose()? {
-        let same = entries.into_iter().find(|(location, _)| location.value == named.value);
-        entries = vec![(named, same.map(|(_, entry)| entry).unwrap_or_default())];
+    let mut located = Vec::new();
+    for entry in entries {
+        located.push((locate(Setting::from_file(file, "url", entry.url.clone()))?, entry));
     }
-    // These two are for the first database alone.
-    let (mut key, mut token) =
-        (Setting::from_variable("ALMACL_DB_KEY")?, Setting::from_variable("ALMACL_DB_TOKEN")?);
-    let complete = |(location, entry): (Setting<Location>, DatabaseEntry)| {
-        let key = key.take().or(entry.key.map(|key| Setting::from_file(file, "key", key)));
-        let key = key.map(|key| key.parse(str::parse)).transpose()?.map(|key| key.value);
-        if key.is_none() && !matches!(location.value, Location::Folder(_)) {
-            let cure = format!(
+    if let Some(variable) = Setting::from_variable("ALMACL_DB")? {
+        let named = locate(variable)?;
+        let same_place = located.into_iter().find(|(location, _)| location.value == named.value);
+        located = vec![(named, same_place.map(|(_, entry)| entry).unwrap_or_default())];
+    }
+    // These two variables are for the first database alone, which takes them.
+    let mut key_variable = Setting::from_variable("ALMACL_DB_KEY")?;
+    let mut token_variable = Setting::from_variable("ALMACL_DB_TOKEN")?;
+
+    let mut databases = Vec::new();
+    for (location, entry) in located {
+        let mut access = Access::new(location.value);
+        access.stall = stall;
+        access.s3_instance_role = entry.s3_instance_role;
+        let key_in_file = entry.key.map(|key| Setting::from_file(file, "key", key));
+        if let Some(key) = key_variable.take().or(key_in_file) {
+            access.key = Some(key.parse(str::parse)?.value);
+        } else if !matches!(access.location, Location::Folder(_)) {
+            let cause = format!(
                 "the remote database {} needs its public key; set ALMACL_DB_KEY or `key`",
-                location.value
+                access.location
             );
-            return Err(ConfigError::new(location.origin, cure));
+            return Err(ConfigError::new(location.origin, cause));
         }
-        let token = match (token.take(), entry.token_file) {
-            (Some(token), _) => Some(token.parse(str::parse)?.value),
-            (None, path) => path
-                .map(|path| read_token(&Setting::from_file(file, "token-file", path).path()))
-                .transpose()?,
-        };
-        Ok(Access {
-            location: location.value,
-            key,
-            token,
-            s3_instance_role: entry.s3_instance_role,
-            stall,
-        })
-    };
-    entries.into_iter().map(complete).collect()
+        if let Some(token) = token_variable.take() {
+            access.token = Some(token.parse(str::parse)?.value);
+        } else if let Some(path) = entry.token_file {
+            access.token = Some(read_token(&Setting::from_file(file, "token-file", path).path())?);
+        }
+        databases.push(access);
+    }
+    Ok(databases)
 }
 
-/// A folder's path is made absolute.
+/// Parses a database's place. A folder's path is made absolute.
 pub fn locate(text: Setting<String>) -> Result<Setting<Location>, ConfigError> {
     let mut location = text.parse(str::parse)?;
     if let Location::Folder(path) = &location.value {

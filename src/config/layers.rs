@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
-use super::ConfigError;
+use super::error::ConfigError;
 
 /// A value, and where the user gave it.
 #[derive(Clone)]

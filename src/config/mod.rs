@@ -2,10 +2,10 @@
 
 mod boards;
 mod databases;
+mod error;
 mod layers;
 pub mod stored;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use bitstream_db::{Access, Cache};
 pub use boards::OpenBoards;
 use bytesize::ByteSize;
 pub use databases::{MAX_DATABASES, locate, read_token};
+pub use error::ConfigError;
 pub use layers::Setting;
 use layers::{layered, variable};
 use stored::{ConfigFile, LockFile};
@@ -23,12 +24,13 @@ use crate::companion::{self, Companion};
 use crate::library::{Freshness, Library, Lock};
 use crate::share::{self, Client};
 
-/// In the folder where a program starts.
+/// The lock file that is used if it is in the folder where a program starts.
 pub const DEFAULT_LOCK: &str = "almacl.lock";
-/// As the value of `lock`, it turns the default off.
+/// The value of `lock` that asks for no lock file.
 pub const NO_LOCK: &str = "none";
 const FILE: &str = "almacl/config.toml";
 
+/// The settings in force.
 #[derive(Clone)]
 pub struct Config {
     pub file: Option<PathBuf>,
@@ -44,13 +46,6 @@ pub struct Config {
     pub lock: Option<PathBuf>,
     pub trace: Option<PathBuf>,
     pub freshness: Freshness,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{origin}: {cause}")]
-pub struct ConfigError {
-    origin: String,
-    cause: String,
 }
 
 impl Config {
@@ -71,7 +66,7 @@ impl Config {
             .map(|folder| Cache::new(&folder, cap.map_or(Cache::DEFAULT_CAP, |cap| cap.value)));
         let lock = match layered("ALMACL_LOCK", file, "lock", stored.lock)? {
             Some(lock) => (lock.value.trim() != NO_LOCK).then(|| lock.path()),
-            None => std::path::absolute(DEFAULT_LOCK).ok().filter(|path| path.is_file()),
+            None => std::path::absolute(DEFAULT_LOCK).ok().filter(|path| stored::is_present(path)),
         };
         Ok(Self {
             boards,
@@ -92,7 +87,7 @@ impl Config {
             Self::users_file()
                 .into_iter()
                 .chain([Path::new("/etc").join(FILE)])
-                .find(|file| file.exists())
+                .find(|file| stored::is_present(file))
         })
     }
 
@@ -109,7 +104,8 @@ impl Config {
         }
     }
 
-    /// Opens the boards. One that is absent or broken is left out; a mistake is an error.
+    /// Opens the boards. A board that is absent or broken is left out, but a mistake in its
+    /// options is an error.
     pub fn open_boards(&self) -> Result<OpenBoards, ConfigError> {
         let auto = (!self.databases.is_empty())
             .then(|| Setting::new(vec![Spec::auto()], "the cards found"));
@@ -141,18 +137,13 @@ impl Config {
         Ok(opened)
     }
 
-    /// The loader's folder of drivers. If it has been given one library, that is likely to be ours.
+    /// The loader's folder of drivers. `OCL_ICD_VENDORS` is ignored if it names a single library,
+    /// since that is likely to be almacl itself.
     pub fn vendors() -> PathBuf {
         variable("OCL_ICD_VENDORS")
             .map(PathBuf::from)
             .filter(|path| path.is_dir())
             .unwrap_or_else(|| machine_path(companion::VENDORS))
-    }
-}
-
-impl ConfigError {
-    pub fn new(origin: impl fmt::Display, cause: impl fmt::Display) -> Self {
-        Self { origin: origin.to_string(), cause: cause.to_string() }
     }
 }
 

@@ -8,10 +8,10 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::ConfigError;
+use super::error::ConfigError;
 use crate::library::Pin;
 
-/// Of every kind of file.
+/// The version of each of these formats.
 pub const VERSION: u32 = 1;
 const MAX_CONFIG_SIZE: u64 = 1 << 20;
 const MAX_LOCK_SIZE: u64 = 64 << 20;
@@ -63,11 +63,21 @@ impl ConfigFile {
 
 impl LockFile {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
+        // A program reads the default lock file unasked, and must not wait for ever on a FIFO.
+        if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(ConfigError::new(path.display(), "it is not a regular file"));
+        }
         parse(path, &read_text(path, MAX_LOCK_SIZE)?)
     }
 }
 
-/// A file that people write, of at most 1 MiB.
+/// Whether there is anything at `path`. A link whose target is missing counts, so that it is reported
+/// instead of being taken for the absence of a file.
+pub fn is_present(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// Reads a versioned TOML file of at most 1 MiB.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, ConfigError> {
     parse(path, &read_text(path, MAX_CONFIG_SIZE)?)
 }
@@ -83,9 +93,19 @@ fn read_text(path: &Path, limit: u64) -> Result<String, ConfigError> {
         }
         io::read_to_string(File::open(path)?.take(limit))
     };
-    read().map_err(|error| ConfigError::new(format!("cannot read {}", path.display()), error))
+    read().map_err(|error| {
+        let origin = format!("cannot read {}", path.display());
+        match fs::read_link(path) {
+            Ok(target) if error.kind() == io::ErrorKind::NotFound => {
+                let cause = format!("it is a link to {}, which does not exist", target.display());
+                ConfigError::new(origin, cause)
+            }
+            _ => ConfigError::new(origin, error),
+        }
+    })
 }
 
+/// Parses the text of a versioned TOML file. `path` names the file in errors.
 pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, ConfigError> {
     #[derive(Deserialize)]
     struct Versioned {

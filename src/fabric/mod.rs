@@ -46,11 +46,10 @@ use almacl_device::{
 use almacl_host::guest;
 use almacl_kernels::{Kernel, Plan};
 use almaif::Accelerator;
-pub(crate) use catalog::kernel_of;
 pub use catalog::{Catalog, ImageId};
 use desk::Desk;
 use message::{Errand, Message, Parcel};
-use policy::{Policy, Protect};
+use policy::Policy;
 use site::Site;
 pub use survey::{RegionSurvey, Survey};
 pub use work::{Command, Launch, Work};
@@ -143,11 +142,7 @@ impl Fabric {
         if let Some(catalog) = self.site.catalog.get() {
             return Ok(catalog);
         }
-        let catalog = Catalog::open(
-            &*self.site.board,
-            &self.library,
-            self.site.policy.protect == Protect::Verify,
-        )?;
+        let catalog = Catalog::open(&*self.site.board, &self.library, &self.site.policy)?;
         Ok(self.site.catalog.get_or_init(|| Arc::new(catalog)))
     }
 

@@ -20,6 +20,8 @@ pub(super) enum Protect {
 pub(super) struct Policy {
     pub protect: Protect,
     has_fallback: bool,
+    /// Whether images that are marked inexact may be used.
+    pub allow_inexact: bool,
     /// How long to wait for another process to let go of the board.
     pub lock_timeout: Duration,
     /// For these three, the board has defaults.
@@ -44,6 +46,7 @@ impl Policy {
             has_fallback: options
                 .choice("fallback", &[("cpu", true), ("never", false)])?
                 .unwrap_or(true),
+            allow_inexact: options.flag("allow-inexact")?.unwrap_or(false),
             load_timeout: options.milliseconds("load-timeout-ms")?,
             run_timeout: options.milliseconds("run-timeout-ms")?,
             stall_timeout: options.milliseconds("stall-timeout-ms")?,

@@ -6,12 +6,13 @@ use almacl_kernels as kernels;
 use bitstream_db::afocl::Overlay;
 use bitstream_db::{Error, Limits, Served};
 
-/// Their line buffers have a fixed size and take whole bus words.
+/// The kernels whose line buffers in AFOCL have a fixed size and take whole bus words.
 const STENCILS: [&str; 3] =
     ["pocl.sobel3x3.u8", "pocl.oriented.nonmaxsuppression.u16", "pocl.canny.u8"];
-/// Their phase is computed in fixed point, and can be off by one.
+/// The kernels for which AFOCL computes the phase in fixed point, so that it can be off by one.
 const INEXACT: [&str; 2] = ["pocl.phase.u8", "pocl.canny.u8"];
 
+/// Reads a folder in AFOCL's layout, giving each kernel the limits of AFOCL's accelerator.
 pub fn read(folder: &Path) -> Result<Vec<Overlay>, Error> {
     bitstream_db::afocl::read(folder, served)
 }

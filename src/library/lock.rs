@@ -6,7 +6,7 @@ use bitstream_db::{Digest, Image, fits_shell_build};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::boards::BoardInfo;
+use super::target::Target;
 
 #[derive(Clone)]
 pub struct Lock {
@@ -14,7 +14,7 @@ pub struct Lock {
     pub pins: Vec<Pin>,
 }
 
-/// It names no database, so that it holds for a mirror too.
+/// One pinned image. A pin names no database, so that it holds for a mirror too.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Pin {
@@ -38,7 +38,7 @@ impl Pin {
         }
     }
 
-    pub fn is_for(&self, board: &BoardInfo) -> bool {
+    pub fn is_for(&self, board: &Target) -> bool {
         self.shell == board.shell && fits_shell_build(&self.shell_build, &board.shell_build)
     }
 }

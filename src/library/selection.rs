@@ -1,123 +1,262 @@
-//! The images that one board gets: the newest that fit it, or those that a lock file pins.
+//! The images that one board gets, and the kernels that they offer.
+//!
+//! The choice has two steps. First the images are chosen: the newest that fit the board, or those that
+//! a lock file pins. Then their kernels are gathered, each with the images that may run it. The driver
+//! and the catalogue both make the choice here, so that they cannot disagree.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use bitstream_db::{Image, fits_shell_build};
+use almacl_kernels::{self as registry, Kernel};
+use bitstream_db::{Image, Served};
+use rustc_hash::FxHashMap;
 
-use super::{Lock, Source};
-use crate::boards::BoardInfo;
+use super::lock::Lock;
+use super::offer::{Candidate, Offer, Preference, kernel_of};
+use super::source::Source;
+use super::target::Target;
 
 #[derive(Default)]
-pub(crate) struct Selection {
+pub struct Selection {
     /// In order of priority.
-    pub sources: Vec<Arc<Source>>,
-    pub images: Vec<Image>,
-    /// The place of each image's source.
-    pub ranks: Vec<usize>,
-    /// By kernel name: why a pinned image of it cannot be had. No other may stand in.
-    pub withheld: HashMap<String, String>,
-    /// By kernel name: why an image of it was passed over.
-    passed_over: HashMap<String, String>,
+    sources: Vec<Arc<Source>>,
+    images: Vec<Image>,
+    /// For each image, the index of its source.
+    source_indexes: Vec<usize>,
+    /// The registry's kernels in its order, and then those that the databases describe.
+    offers: Vec<Offer>,
+    /// The index of each offer, by the kernel's name.
+    offer_indexes: FxHashMap<String, usize>,
+    /// By kernel name: why a pinned image of it cannot be had. No other image may replace it.
+    broken_pins: HashMap<String, String>,
+    /// By kernel name: why a chosen image's entry for it was refused.
+    refused_entries: HashMap<String, String>,
+    /// By kernel name: why an image of it was not chosen.
+    skipped_images: HashMap<String, String>,
     lock_name: Option<String>,
 }
 
 impl Selection {
-    pub(super) fn newest(sources: Vec<Arc<Source>>, board: &BoardInfo) -> Self {
-        let mut selection = Self::default();
-        for (rank, source) in sources.iter().enumerate() {
+    /// Chooses from each source the newest version of each image that fits and is not yanked.
+    pub fn newest(sources: Vec<Arc<Source>>, target: &Target) -> Self {
+        let mut selection = Self { sources: sources.clone(), ..Self::default() };
+        for (source_index, source) in sources.iter().enumerate() {
             let mut newest = BTreeMap::<&str, &Image>::new();
+            let mut superseded = Vec::new();
             for image in source.images() {
-                if let Some(why) = misfit(image, board).or_else(|| withdrawal(image)) {
-                    selection.passed_over.extend(
-                        image.kernels.iter().map(|kernel| (kernel.name.clone(), why.clone())),
-                    );
-                } else if newest
-                    .get(&*image.name)
-                    .is_none_or(|other| other.precedence() < image.precedence())
-                {
+                if let Some(why) = target.why_unfit(image).or_else(|| why_yanked(image)) {
+                    for kernel in &image.kernels {
+                        selection.skipped_images.insert(kernel.name.clone(), why.clone());
+                    }
+                } else if let Some(other) = newest.get_mut(&*image.name) {
+                    let is_newer = image.precedence() > other.precedence();
+                    superseded.push(if is_newer { std::mem::replace(other, image) } else { image });
+                } else {
                     newest.insert(&image.name, image);
                 }
             }
-            newest.into_values().for_each(|image| selection.add(rank, image));
-        }
-        Self { sources, ..selection }
-    }
-
-    pub(super) fn pinned(sources: Vec<Arc<Source>>, board: &BoardInfo, lock: &Lock) -> Self {
-        let mut listed = HashMap::<_, Vec<_>>::new();
-        for (rank, source) in sources.iter().enumerate().filter(|(_, source)| source.has_hashes()) {
-            for image in source.images().iter().filter(|image| misfit(image, board).is_none()) {
-                listed.entry((&image.name, &image.version)).or_default().push((rank, image));
+            for old in superseded {
+                selection.note_dropped_kernels(old, newest[&*old.name]);
+            }
+            for image in newest.into_values() {
+                selection.add_image(source_index, image);
             }
         }
-        let (mut selection, path) = (Self::default(), lock.path.display());
-        for pin in lock.pins.iter().filter(|pin| pin.is_for(board)) {
-            let namesakes = listed.get(&(&pin.name, &pin.version)).map_or(&[][..], Vec::as_slice);
-            if let Some(&(rank, image)) =
-                namesakes.iter().find(|(_, image)| image.digest() == pin.sha256)
-            {
-                withdrawal(image)
-                    .inspect(|why| log::warn!("{why}; it is used because {path} pins it"));
-                selection.add(rank, image);
+        selection.gather_offers(target);
+        selection
+    }
+
+    /// Chooses the images that `lock` pins for the board, from whichever source has them.
+    pub fn pinned(sources: Vec<Arc<Source>>, target: &Target, lock: &Lock) -> Self {
+        let path = lock.path.display();
+        let mut selection =
+            Self { sources: sources.clone(), lock_name: Some(path.to_string()), ..Self::default() };
+        let mut by_version = HashMap::<_, Vec<_>>::new();
+        for (source_index, source) in sources.iter().enumerate() {
+            for image in source.images() {
+                if source.has_hashes() && target.why_unfit(image).is_none() {
+                    let key = (&image.name, &image.version);
+                    by_version.entry(key).or_default().push((source_index, image));
+                }
+            }
+        }
+        for pin in lock.pins.iter().filter(|pin| pin.is_for(target)) {
+            let same_version = by_version.get(&(&pin.name, &pin.version));
+            let mut images = same_version.into_iter().flatten();
+            if let Some(&(source_index, image)) = images.find(|(_, it)| it.digest() == pin.sha256) {
+                if let Some(why) = why_yanked(image) {
+                    log::warn!("{why}; it is used because {path} pins it");
+                }
+                selection.add_image(source_index, image);
+                continue;
+            }
+            let problem = if same_version.is_some() {
+                "its files are not the pinned ones"
             } else {
-                let found = if namesakes.is_empty() {
-                    "no database has it for this board"
-                } else {
-                    "its files are not the pinned ones"
-                };
-                let why =
-                    format!("{path} pins {} {}, but {found}", pin.name.escape_debug(), pin.version);
-                selection
-                    .withheld
-                    .extend(pin.kernels.iter().map(|kernel| (kernel.clone(), why.clone())));
+                "no database has it for this board"
+            };
+            let why =
+                format!("{path} pins {} {}, but {problem}", pin.name.escape_debug(), pin.version);
+            for kernel in &pin.kernels {
+                selection.broken_pins.insert(kernel.clone(), why.clone());
             }
         }
-        Self { sources, lock_name: Some(path.to_string()), ..selection }
+        selection.gather_offers(target);
+        selection
     }
 
-    pub(crate) fn source_names(&self) -> String {
+    pub fn images(&self) -> &[Image] {
+        &self.images
+    }
+
+    /// The source of the image with this index.
+    pub fn source_of(&self, image: usize) -> &Arc<Source> {
+        &self.sources[self.source_indexes[image]]
+    }
+
+    pub fn source_names(&self) -> String {
         self.sources.iter().map(|source| &*source.name).collect::<Vec<_>>().join(", ")
     }
 
-    pub(crate) fn knows_of(&self, kernel: &str) -> bool {
-        self.withheld.contains_key(kernel) || self.passed_over.contains_key(kernel)
+    /// For each image that the lock file pins and that cannot be had, why not.
+    pub fn broken_pins(&self) -> BTreeSet<&String> {
+        self.broken_pins.values().collect()
     }
 
-    pub(crate) fn why_absent(&self, kernel: &str) -> String {
+    /// The registry's kernels in its order, and then those that the databases describe.
+    pub fn offers(&self) -> &[Offer] {
+        &self.offers
+    }
+
+    /// Finds a kernel by its name or its alias. The error says why it is not on offer.
+    pub fn offer(&self, name: &str) -> Result<&Offer, String> {
+        if let Some(&index) = self.offer_indexes.get(name) {
+            return Ok(&self.offers[index]);
+        }
+        let by_alias = self.offers.iter().find(|offer| offer.kernel.description.answers_to(name));
+        by_alias.ok_or_else(|| self.why_absent(name))
+    }
+
+    /// The offer of exactly this kernel. Another board's database may describe a different kernel by
+    /// the same name, and that one is not on offer here.
+    pub fn offer_of(&self, kernel: &Kernel) -> Result<&Offer, String> {
+        let name = &kernel.description.name;
+        let offer = self.offer(name)?;
+        if !offer.kernel.is_same_as(kernel) {
+            return Err(format!("in {}, {name} is a different kernel", self.source_names()));
+        }
+        Ok(offer)
+    }
+
+    /// A candidate's entry for its kernel, which holds its limits and its speed.
+    pub fn served(&self, candidate: &Candidate) -> &Served {
+        &self.images[candidate.image].kernels[candidate.entry]
+    }
+
+    fn why_absent(&self, name: &str) -> String {
+        let known = registry::by_name(name);
+        let name = known.map_or(name, |kernel| &kernel.description.name);
+        if let Some(why) = self.broken_pins.get(name).or(self.refused_entries.get(name)) {
+            return format!("{name} is not on offer: {why}");
+        }
+        let skipped = self.skipped_images.get(name);
+        if known.is_none() && skipped.is_none() {
+            return format!("no built-in kernel is named {name:?}; `almacl kernels` lists them");
+        }
+        if let Some(lock) = &self.lock_name {
+            return format!(
+                "{lock} pins no image of {name} for this board; `almacl lock` renews it"
+            );
+        }
         let have = if self.sources.len() == 1 { "has" } else { "have" };
-        let absent = format!("{} {have} no image of {kernel}", self.source_names());
-        match (self.withheld.get(kernel), &self.lock_name, self.passed_over.get(kernel)) {
-            (Some(why), ..) => format!("{kernel} is not on offer: {why}"),
-            (_, Some(lock), _) => {
-                format!("{lock} pins no image of {kernel} for this board; `almacl lock` renews it")
-            }
-            (.., Some(why)) => format!("{absent} that this board can use: {why}"),
-            _ => absent,
+        let absent = format!("{} {have} no image of {name}", self.source_names());
+        match skipped {
+            Some(why) => format!("{absent} that this board can use: {why}"),
+            None => absent,
         }
     }
 
-    fn add(&mut self, rank: usize, image: &Image) {
+    fn add_image(&mut self, source_index: usize, image: &Image) {
         self.images.push(image.clone());
-        self.ranks.push(rank);
+        self.source_indexes.push(source_index);
+    }
+
+    /// Records the kernels that an old version of an image has, and the newest version lacks.
+    fn note_dropped_kernels(&mut self, old: &Image, newest: &Image) {
+        for kernel in &old.kernels {
+            if newest.kernels.iter().all(|kept| kept.name != kernel.name) {
+                let why = format!("{} {} no longer has it", newest.name, newest.version);
+                self.skipped_images.insert(kernel.name.clone(), why);
+            }
+        }
+    }
+
+    /// Lists the chosen images' kernels, each with the images that may run it.
+    fn gather_offers(&mut self, target: &Target) {
+        // Where descriptions of one name differ, the first database's newest image decides.
+        let mut order: Vec<_> = (0..self.images.len()).collect();
+        order.sort_by_key(|&it| (self.source_indexes[it], Reverse(self.images[it].precedence())));
+
+        let mut offers = Vec::new();
+        let mut indexes = HashMap::new();
+        for image in order {
+            for (entry, served) in self.images[image].kernels.iter().enumerate() {
+                let kernel = match self.usable_kernel(image, served) {
+                    Ok(Some(kernel)) => kernel,
+                    Ok(None) => continue,
+                    Err(why) => {
+                        self.refused_entries.insert(served.name.clone(), why);
+                        continue;
+                    }
+                };
+                let index = *indexes.entry(kernel.description.name.clone()).or_insert(offers.len());
+                if index == offers.len() {
+                    offers.push(Offer { kernel: kernel.clone(), candidates: Vec::new() });
+                }
+                let offer = &mut offers[index];
+                if offer.kernel.is_same_as(&kernel) && (target.allow_inexact || !served.inexact) {
+                    let database = self.source_indexes[image];
+                    let preference = Preference { is_inexact: served.inexact, database };
+                    offer.candidates.push(Candidate { image, entry, preference });
+                }
+            }
+        }
+
+        offers.sort_by_cached_key(|offer| {
+            let place = registry::all().position(|known| Arc::ptr_eq(known, &offer.kernel));
+            place.unwrap_or(usize::MAX)
+        });
+        for (index, offer) in offers.iter_mut().enumerate() {
+            offer.candidates.sort_by_key(|candidate| candidate.preference);
+            self.offer_indexes.insert(offer.kernel.description.name.clone(), index);
+        }
+        self.offers = offers;
+    }
+
+    /// The kernel of one of an image's entries. It is `None` if the entry is to be passed over without
+    /// a reason of its own.
+    fn usable_kernel(&self, image: usize, served: &Served) -> Result<Option<Arc<Kernel>>, String> {
+        if self.broken_pins.contains_key(&served.name) {
+            return Ok(None);
+        }
+        // Only the registry's names mean the same in every database. A lock file names exact files.
+        if let Some(unreadable) = &self.source_of(image).outranked_by_unreadable
+            && registry::by_name(&served.name).is_none()
+            && self.lock_name.is_none()
+        {
+            return Err(format!(
+                "{unreadable} has priority and cannot be read, and it may have a different kernel \
+                 of that name"
+            ));
+        }
+        kernel_of(served).map_err(|why| {
+            format!("the database's description of {} is refused: {why}", served.name)
+        })
     }
 }
 
-fn withdrawal(image: &Image) -> Option<String> {
-    image
-        .yanked
-        .as_ref()
-        .map(|reason| format!("{} {} is yanked ({reason})", image.name, image.version))
-}
-
-fn misfit(image: &Image, board: &BoardInfo) -> Option<String> {
-    if !fits_shell_build(&image.shell_build, &board.shell_build) {
-        return Some(format!(
-            "expected shell build {} but found {}",
-            board.shell_build, image.shell_build
-        ));
-    }
-    (0..board.regions).all(|region| image.bitstream.for_region(region).is_none()).then(|| {
-        format!("image {} has no file for any of its {} regions", image.name, board.regions)
-    })
+fn why_yanked(image: &Image) -> Option<String> {
+    let reason = image.yanked.as_ref()?;
+    Some(format!("{} {} is yanked ({reason})", image.name, image.version))
 }

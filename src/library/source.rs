@@ -8,25 +8,30 @@ use bitstream_db::{Access, Blob, Cache, Database, Digest, Error, Fetched, Image,
 
 use super::afocl;
 
+/// How up to date a database's index must be.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Freshness {
-    /// For programs: a cached index stands in for a server that is slow or absent.
+    /// For programs: the cached index is used if the server is slow or absent.
     #[default]
     Quick,
-    /// Every database as it is now, or an error.
+    /// For commands: every database is read as it is now, and a failure is an error.
     Current,
 }
 
 pub struct Source {
     pub name: String,
+    /// The name of a database of higher priority that could not be read, if there is one.
+    pub(super) outranked_by_unreadable: Option<String>,
     content: Content,
 }
 
 enum Content {
     Signed(Box<Database>),
-    /// Files are named by the hash of their path, since reading them all would hold up a start.
+    /// A folder in AFOCL's layout. Its files go by the hash of their path, since hashing their content
+    /// would delay the program's start.
     Afocl(Vec<Image>, HashMap<Digest, PathBuf>),
-    BuiltIn(Vec<Image>, HashMap<Digest, Vec<u8>>),
+    /// Images whose files, if there are any, are in memory.
+    InMemory(Vec<Image>, HashMap<Digest, Vec<u8>>),
 }
 
 impl Source {
@@ -45,24 +50,35 @@ impl Source {
             }
             (_, Freshness::Quick) => {
                 let database = Database::open(access, cache, shell)?;
-                database.why_cached().into_iter().for_each(tell_why_cached);
+                if let Some(why) = database.why_cached() {
+                    log_why_cached(why);
+                }
                 Content::Signed(database.into())
             }
         };
-        Ok(Self { name: access.location.to_string(), content })
+        Ok(Self::new(access.location.to_string(), content))
+    }
+
+    /// A source that only lists images and has none of their files, for showing what a board would get.
+    pub fn listed(name: impl Into<String>, images: Vec<Image>) -> Self {
+        Self::new(name.into(), Content::InMemory(images, HashMap::new()))
+    }
+
+    fn new(name: String, content: Content) -> Self {
+        Self { name, outranked_by_unreadable: None, content }
     }
 
     pub(super) fn built_in(images: Vec<Image<Vec<u8>>>) -> Self {
         let (images, files) =
             name_files(images, |content| (Digest::of(content), content.len() as u64));
-        Self { name: "the built-in database".to_owned(), content: Content::BuiltIn(images, files) }
+        Self::new("the built-in database".to_owned(), Content::InMemory(images, files))
     }
 
-    /// Every version, yanked ones too.
+    /// Every version of every image for the shell, yanked ones too.
     pub fn images(&self) -> &[Image] {
         match &self.content {
             Content::Signed(database) => database.images(),
-            Content::Afocl(images, _) | Content::BuiltIn(images, _) => images,
+            Content::Afocl(images, _) | Content::InMemory(images, _) => images,
         }
     }
 
@@ -75,11 +91,12 @@ impl Source {
         !matches!(self.content, Content::Afocl(..))
     }
 
+    /// Returns the content of one of an image's files. It may wait for the network.
     pub(crate) fn fetch(&self, file: &Blob) -> Result<Fetched, Error> {
         let content = match &self.content {
             Content::Signed(database) => return database.fetch(file),
             Content::Afocl(_, paths) => bitstream_db::afocl::read_file(&paths[&file.sha256])?,
-            Content::BuiltIn(_, files) => files[&file.sha256].clone(),
+            Content::InMemory(_, files) => files[&file.sha256].clone(),
         };
         Ok(Fetched { content, from_cache: false })
     }
@@ -107,7 +124,8 @@ fn open_afocl(folder: &Path, access: &Access, shell: &str) -> Result<Content, Er
     Ok(Content::Afocl(images, paths))
 }
 
-/// Gives each file the name and size that `name` has for it.
+/// Replaces each image's files by blobs with the hash and size that `name` gives. Returns the images,
+/// and the files by that hash.
 fn name_files<F>(
     images: impl IntoIterator<Item = Image<F>>,
     name: impl Fn(&F) -> (Digest, u64),
@@ -121,8 +139,8 @@ fn name_files<F>(
     (images.into_iter().flat_map(|image| image.map_files(&mut keep)).collect(), files)
 }
 
-/// Working offline is ordinary; a refusal, by either side, is not.
-fn tell_why_cached(why: &Error) {
+/// Working offline is ordinary, so it is logged as information. A refusal by either side is a warning.
+fn log_why_cached(why: &Error) {
     let level = match why {
         Error::Late(_) => log::Level::Info,
         Error::Http(error) if !error.is_refusal() => log::Level::Info,

@@ -37,7 +37,7 @@ fn lay_out(lab: &mut Lab) -> Value {
         "accelerators": [{ "name": "alu", "filename": "alu.bin", "firmwares": firmwares }],
     });
     lab.write(MANIFEST, format!("\u{FEFF}{manifest:#}").replace('\n', "\r\n"));
-    lab.boards("virtual,dialect=afocl,fallback=never").set("ALMACL_DB", "afocl");
+    lab.boards("virtual,dialect=afocl,fallback=never,allow-inexact=true").set("ALMACL_DB", "afocl");
     manifest
 }
 

@@ -202,7 +202,7 @@ fn an_image_takes_only_launches_within_its_limits_and_an_inexact_one_is_a_last_r
         ),
     ];
     let _site = Site::new(&mut lab, images);
-    lab.with("fallback=never").run("");
+    lab.with("fallback=never,allow-inexact=true").run("");
     let ran_on: Vec<_> =
         lab.traced("kernel").iter().map(|event| event["args"]["image"].clone()).collect();
     assert_eq!(ran_on, ["narrow", "approximate", "narrow"]);

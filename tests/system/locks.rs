@@ -1,13 +1,14 @@
 //! Versions stay put: within a run, and with a lock file between runs.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use serde_json::json;
 
 use crate::support::database::{MUL, Site, image, release, use_adder};
 use crate::support::host::Context;
-use crate::support::lab::Lab;
+use crate::support::lab::{CONFIG, Lab};
 use crate::support::{assert_mentions, eventually};
 
 #[test]
@@ -93,4 +94,18 @@ fn nothing_stands_in_for_a_pinned_image() {
     lab.write("notes.txt", "not a lock file");
     assert_mentions(&lab.typed("lock notes.txt").fails(), &["notes.txt, line 1"]);
     assert_eq!(fs::read(lab.path("notes.txt")).unwrap(), b"not a lock file");
+}
+
+#[test]
+fn a_link_to_a_missing_lock_or_config_file_is_an_error() {
+    for name in ["almacl.lock", CONFIG] {
+        let lab = Lab::new();
+        let _ = fs::remove_file(lab.path(name));
+        symlink("moved-away", lab.path(name)).unwrap();
+        for line in ["run -- true", "doctor", "lock"] {
+            let said = lab.typed(line).fails();
+            assert_mentions(&said, &[name, "a link to moved-away, which does not exist"]);
+        }
+        assert!(lab.path(name).is_symlink());
+    }
 }

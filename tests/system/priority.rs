@@ -56,6 +56,48 @@ fn a_database_that_fails_is_named_and_one_for_other_shells_is_not() {
 }
 
 #[test]
+fn a_described_kernel_never_comes_from_behind_a_database_that_cannot_be_read() {
+    let lab = Lab::with_program(|step| {
+        use_adder("works");
+        assert_eq!(Context::new().program("acme.add").is_ok(), step == "offered");
+    });
+    let mut described = release("described", "1.0.0");
+    let mut description = json!(almacl_kernels::by_name(ADD.0).unwrap().description);
+    description["name"] = json!("acme.add");
+    description["id"] = json!(0x9000);
+    described.kernels[0].name = "acme.add".to_owned();
+    described.kernels[0].description = Some(description);
+    let broken = Site::at(lab.path("broken"), vec![]);
+    let sound = Site::at(lab.path("sound"), vec![described, release("adder", "1.0.0")]);
+    broken.server.behave(|_| Reply::Status(500));
+
+    lab.write(CONFIG, broken.entry() + &sound.entry());
+    assert_mentions(&lab.run("withheld"), &["acme.add is not on offer", "has priority"]);
+    lab.write(CONFIG, sound.entry() + &broken.entry());
+    lab.run("offered");
+    broken.server.behave(|_| Reply::Honest);
+    lab.write(CONFIG, broken.entry() + &sound.entry());
+    lab.run("offered");
+}
+
+#[test]
+fn an_inexact_image_is_used_only_if_the_board_allows_it() {
+    let mut lab = Lab::with_program(use_adder);
+    let mut rough = release("rough", "1.0.0");
+    rough.kernels[0].inexact = true;
+    let _site = Site::new(&mut lab, vec![rough]);
+    assert_mentions(&lab.run("works"), &["inexact", "allow-inexact=true"]);
+    assert_eq!(
+        (lab.loaded().len(), &lab.traced("kernel")[0]["args"]["ran_on"]),
+        (0, &json!("cpu"))
+    );
+    let log = lab.boards("virtual,fallback=never").run("not-offered");
+    assert_mentions(&log, &["allow-inexact=true"]);
+    lab.boards("virtual,allow-inexact=true").run_quietly("works");
+    assert_eq!(lab.loaded(), ["rough 1.0.0"]);
+}
+
+#[test]
 fn add_and_remove_keep_the_rest_of_the_file() {
     let mut lab = Lab::with_program(use_adder);
     let [one, two] =

@@ -94,7 +94,7 @@ impl Editor {
         let path = Config::find_file()
             .or_else(Config::users_file)
             .context("this user has no home folder; set ALMACL_CONFIG")?;
-        if !path.exists() {
+        if !stored::is_present(&path) {
             return Ok(Self {
                 path,
                 document: format!("version = {}\n", stored::VERSION).parse()?,

@@ -26,7 +26,7 @@ use serde_json::Value;
 use super::channel::Channel;
 use super::protocol::{self, Reply};
 use crate::boards::{Spec, SpecError};
-use crate::fabric::kernel_of;
+use crate::library::kernel_of;
 use crate::share::client::work::{Launch, Work};
 
 const MAX_BOARDS: u64 = 32;
