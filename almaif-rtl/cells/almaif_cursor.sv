@@ -17,34 +17,34 @@ module almaif_cursor #(
 );
   localparam int Bits = $clog2(Lanes + 1);
 
-  logic [Lanes:0] multiples, multiples_q;
+  logic [Lanes:0] row_pattern, row_pattern_q;
   logic [31:0] to_next_row;
-  logic [Bits-1:0] rows, last_start;
+  logic [Bits-1:0] rows_crossed, last_start;
 
   always_comb begin
-    multiples = 1;
+    row_pattern = 1;
     for (int width = 1; width <= Lanes; width++) begin
-      for (int lane = width; lane <= Lanes; lane += width) if (width_i == width) multiples[lane] = 1'b1;
+      for (int lane = width; lane <= Lanes; lane += width) if (width_i == width) row_pattern[lane] = 1'b1;
     end
   end
 
   assign to_next_row = width_i - column_o;
-  assign starts_o = (to_next_row <= Lanes ? multiples_q << to_next_row[Bits-1:0] : '0)
+  assign starts_o = (to_next_row <= Lanes ? row_pattern_q << to_next_row[Bits-1:0] : '0)
       | (Lanes + 1)'(column_o == '0);
 
   always_comb begin
-    {rows, last_start} = '0;
+    {rows_crossed, last_start} = '0;
     for (int lane = 1; lane <= Lanes; lane++) begin
-      rows = rows + Bits'(starts_o[lane]);
+      rows_crossed = rows_crossed + Bits'(starts_o[lane]);
       if (starts_o[lane]) last_start = Bits'(lane);
     end
   end
 
   always_ff @(posedge clk_i) begin
     if (step_i) begin
-      column_o <= rows == '0 ? column_o + Lanes : Lanes - 32'(last_start);
-      row_o <= row_o + 32'(rows);
+      column_o <= rows_crossed == '0 ? column_o + Lanes : Lanes - 32'(last_start);
+      row_o <= row_o + 32'(rows_crossed);
     end
-    if (rst_i) {column_o, row_o, multiples_q} <= {column_i, row_i, multiples};
+    if (rst_i) {column_o, row_o, row_pattern_q} <= {column_i, row_i, row_pattern};
   end
 endmodule

@@ -11,29 +11,29 @@ module almaif_float_round (
     input  logic        is_nan_i,
     output logic [31:0] result_o
 );
-  logic [47:0] normal;
-  logic [9:0] exponent, exponent_q, shortfall;
+  logic [47:0] normalized;
+  logic [9:0] exponent, exponent_q, subnormal_shift;
   // 24 bits, one to round by, and one that is set if any below that is.
-  logic [25:0] kept_q;
+  logic [25:0] truncated_q;
   logic [51:0] shifted;
   logic sign_q, is_infinite_q, is_nan_q, is_subnormal, rounds_up;
 
   always_comb begin
-    {normal, exponent} = {significand_i, exponent_i};
+    {normalized, exponent} = {significand_i, exponent_i};
     for (int i = 5; i >= 0; i--) begin
-      if (normal >> (48 - 2 ** i) == '0) {normal, exponent} = {normal << 2 ** i, exponent - 10'(2 ** i)};
+      if (normalized >> (48 - 2 ** i) == '0) {normalized, exponent} = {normalized << 2 ** i, exponent - 10'(2 ** i)};
     end
   end
 
   assign is_subnormal = exponent_q[9] || exponent_q == '0;
-  assign shortfall = 10'd1 - exponent_q;
-  assign shifted = {kept_q, 26'b0} >> (!is_subnormal ? 5'd0 : shortfall > 10'd26 ? 5'd26 : shortfall[4:0]);
+  assign subnormal_shift = 10'd1 - exponent_q;
+  assign shifted = {truncated_q, 26'b0} >> (!is_subnormal ? 5'd0 : subnormal_shift > 10'd26 ? 5'd26 : subnormal_shift[4:0]);
   assign rounds_up = shifted[27] && (shifted[28] || shifted[26:0] != '0);
 
   always_ff @(posedge clk_i) begin
     if (step_i) begin
       {sign_q, exponent_q, is_infinite_q, is_nan_q} <= {sign_i, exponent, is_infinite_i, is_nan_i};
-      kept_q <= {normal[47:23], normal[22:0] != '0};
+      truncated_q <= {normalized[47:23], normalized[22:0] != '0};
       if (is_nan_q) result_o <= 32'h7FC0_0000;
       else if (is_infinite_q || (shifted[51] && exponent_q >= 10'd255)) result_o <= {sign_q, 31'h7F80_0000};
       else result_o <= {sign_q, {shifted[51] ? exponent_q[7:0] : 8'd0, shifted[50:28]} + 31'(rounds_up)};

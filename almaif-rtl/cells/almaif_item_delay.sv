@@ -15,7 +15,7 @@ module almaif_item_delay #(
   localparam int Width = Lanes * Bits;
 
   logic [Width-1:0] newest_q, newer, older_q;
-  logic [2*Width-1:0] both;
+  logic [2*Width-1:0] two_groups;
 
   if (Most < Lanes) begin : g_within_a_group
     logic unused;
@@ -23,15 +23,15 @@ module almaif_item_delay #(
   end else begin : g_line
     // With a delay of all the groups, a word is read as it is overwritten, and gives its old value.
     localparam int AddressBits = $clog2(Most / Lanes < 2 ? 2 : Most / Lanes);
-    logic [Width-1:0] line[2**AddressBits];
+    logic [Width-1:0] line_buffer[2**AddressBits];
     logic [Width-1:0] read_q;
     logic [AddressBits-1:0] head_q, tail;
 
     assign tail = head_q - AddressBits'(items_i / Lanes);
     always_ff @(posedge clk_i) begin
       if (step_i) begin
-        line[head_q] <= data_i;
-        read_q <= line[tail];
+        line_buffer[head_q] <= data_i;
+        read_q <= line_buffer[tail];
         head_q <= head_q + 1'b1;
       end
       if (rst_i) head_q <= '0;
@@ -40,6 +40,6 @@ module almaif_item_delay #(
   end
 
   always_ff @(posedge clk_i) if (step_i) {newest_q, older_q} <= {data_i, newer};
-  assign both = {newer, older_q};
-  assign data_o = both[(Lanes-items_i%Lanes)*Bits+:Width];
+  assign two_groups = {newer, older_q};
+  assign data_o = two_groups[(Lanes-items_i%Lanes)*Bits+:Width];
 endmodule

@@ -12,16 +12,16 @@ module almaif_lookahead #(
     input  logic            out_ready_i,
     output logic            step_o
 );
-  logic [Bits-1:0] missing_q;
+  logic [Bits-1:0] remaining_q;
   logic is_primed;
 
-  assign is_primed = missing_q == '0;
+  assign is_primed = remaining_q == '0;
   assign out_valid_o = in_valid_i && is_primed;
   assign in_ready_o = out_ready_i || !is_primed;
   assign step_o = in_valid_i && in_ready_o;
 
   always_ff @(posedge clk_i) begin
-    if (step_o && !is_primed) missing_q <= missing_q - 1'b1;
-    if (rst_i) missing_q <= groups_i;
+    if (step_o && !is_primed) remaining_q <= remaining_q - 1'b1;
+    if (rst_i) remaining_q <= groups_i;
   end
 endmodule

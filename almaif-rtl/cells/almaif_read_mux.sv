@@ -15,30 +15,30 @@ module almaif_read_mux #(
   localparam int Bits = $clog2(Ports);
   localparam int AddressWidth = almaif_pkg::AddressWidth;
 
-  logic [Bits-1:0] asker, owner;
-  logic has_room, has_owner, is_asked;
+  logic [Bits-1:0] granted_port, response_port;
+  logic order_ready, response_port_valid, ar_handshake;
 
   almaif_arbiter #(.Ports(Ports)) arbiter (
-      .clk_i, .rst_i, .request_i(has_room ? s_arvalid : '0), .done_i(is_asked),
-      .valid_o(m_arvalid), .winner_o(asker)
+      .clk_i, .rst_i, .request_i(order_ready ? s_arvalid : '0), .done_i(ar_handshake),
+      .valid_o(m_arvalid), .winner_o(granted_port)
   );
-  almaif_fifo #(.Width(Bits), .Depth(Outstanding)) order (
-      .clk_i, .rst_i, .in_valid_i(is_asked), .in_ready_o(has_room), .in_data_i(asker),
-      .out_valid_o(has_owner), .out_ready_i(m_rvalid && m_rready && m_rlast), .out_data_o(owner)
+  almaif_fifo #(.Width(Bits), .Depth(Outstanding)) order_fifo (
+      .clk_i, .rst_i, .in_valid_i(ar_handshake), .in_ready_o(order_ready), .in_data_i(granted_port),
+      .out_valid_o(response_port_valid), .out_ready_i(m_rvalid && m_rready && m_rlast), .out_data_o(response_port)
   );
 
   always_comb begin
     {m_araddr, m_arlen} = {s_araddr[AddressWidth-1:0], s_arlen[7:0]};
     for (int i = 1; i < Ports; i++) begin
-      if (asker == Bits'(i))
+      if (granted_port == Bits'(i))
         {m_araddr, m_arlen} = {s_araddr[i*AddressWidth+:AddressWidth], s_arlen[i*8+:8]};
     end
   end
-  assign is_asked = m_arvalid && m_arready;
-  assign s_arready = Ports'(is_asked) << asker;
+  assign ar_handshake = m_arvalid && m_arready;
+  assign s_arready = Ports'(ar_handshake) << granted_port;
 
-  assign s_rvalid = m_rvalid && has_owner ? Ports'(1) << owner : '0;
-  assign m_rready = has_owner && s_rready[owner];
+  assign s_rvalid = m_rvalid && response_port_valid ? Ports'(1) << response_port : '0;
+  assign m_rready = response_port_valid && s_rready[response_port];
   assign s_rdata = m_rdata;
   assign s_rresp = m_rresp;
   assign s_rlast = m_rlast;

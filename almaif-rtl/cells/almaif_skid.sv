@@ -12,16 +12,16 @@ module almaif_skid #(
     output logic [Width-1:0] out_data_o
 );
   // Holds what came in while the output stood still. It is empty while in_ready_o is set.
-  logic [Width-1:0] spare_q;
+  logic [Width-1:0] skid_q;
 
   always_ff @(posedge clk_i) begin
     if (!out_valid_o || out_ready_i) begin
-      if (!in_ready_o) out_data_o <= spare_q;
+      if (!in_ready_o) out_data_o <= skid_q;
       else if (in_valid_i) out_data_o <= in_data_i;
       out_valid_o <= in_valid_i || !in_ready_o;
       in_ready_o  <= 1'b1;
     end else if (in_valid_i && in_ready_o) begin
-      spare_q    <= in_data_i;
+      skid_q    <= in_data_i;
       in_ready_o <= 1'b0;
     end
     if (rst_i) begin

@@ -16,42 +16,42 @@ module almaif_write_mux #(
   localparam int AddressWidth = almaif_pkg::AddressWidth;
   localparam int Bytes = DataWidth / 8;
 
-  logic [Bits-1:0] asker, owner;
-  logic has_room, has_owner, is_granted, address_gone_q, data_gone_q, address_gone, data_gone;
+  logic [Bits-1:0] granted_port, response_port;
+  logic order_ready, response_port_valid, is_granted, aw_done_q, w_done_q, aw_done, w_done;
 
   almaif_arbiter #(.Ports(Ports)) arbiter (
-      .clk_i, .rst_i, .request_i(has_room ? s_awvalid : '0), .done_i(address_gone && data_gone),
-      .valid_o(is_granted), .winner_o(asker)
+      .clk_i, .rst_i, .request_i(order_ready ? s_awvalid : '0), .done_i(aw_done && w_done),
+      .valid_o(is_granted), .winner_o(granted_port)
   );
-  almaif_fifo #(.Width(Bits), .Depth(Outstanding)) order (
-      .clk_i, .rst_i, .in_valid_i(m_awvalid && m_awready), .in_ready_o(has_room), .in_data_i(asker),
-      .out_valid_o(has_owner), .out_ready_i(m_bvalid && m_bready), .out_data_o(owner)
+  almaif_fifo #(.Width(Bits), .Depth(Outstanding)) order_fifo (
+      .clk_i, .rst_i, .in_valid_i(m_awvalid && m_awready), .in_ready_o(order_ready), .in_data_i(granted_port),
+      .out_valid_o(response_port_valid), .out_ready_i(m_bvalid && m_bready), .out_data_o(response_port)
   );
 
   always_comb begin
     {m_awaddr, m_awlen} = {s_awaddr[AddressWidth-1:0], s_awlen[7:0]};
     for (int i = 1; i < Ports; i++) begin
-      if (asker == Bits'(i))
+      if (granted_port == Bits'(i))
         {m_awaddr, m_awlen} = {s_awaddr[i*AddressWidth+:AddressWidth], s_awlen[i*8+:8]};
     end
   end
-  assign m_awvalid = is_granted && !address_gone_q;
-  assign s_awready = Ports'(m_awvalid && m_awready) << asker;
+  assign m_awvalid = is_granted && !aw_done_q;
+  assign s_awready = Ports'(m_awvalid && m_awready) << granted_port;
 
-  assign m_wvalid = is_granted && !data_gone_q && s_wvalid[asker];
-  assign s_wready = Ports'(m_wvalid && m_wready) << asker;
-  assign m_wdata = s_wdata[asker*DataWidth+:DataWidth];
-  assign m_wstrb = s_wstrb[asker*Bytes+:Bytes];
-  assign m_wlast = s_wlast[asker];
+  assign m_wvalid = is_granted && !w_done_q && s_wvalid[granted_port];
+  assign s_wready = Ports'(m_wvalid && m_wready) << granted_port;
+  assign m_wdata = s_wdata[granted_port*DataWidth+:DataWidth];
+  assign m_wstrb = s_wstrb[granted_port*Bytes+:Bytes];
+  assign m_wlast = s_wlast[granted_port];
 
-  assign address_gone = address_gone_q || (m_awvalid && m_awready);
-  assign data_gone = data_gone_q || (m_wvalid && m_wready && m_wlast);
+  assign aw_done = aw_done_q || (m_awvalid && m_awready);
+  assign w_done = w_done_q || (m_wvalid && m_wready && m_wlast);
   always_ff @(posedge clk_i) begin
-    address_gone_q <= address_gone && !data_gone && !rst_i;
-    data_gone_q <= data_gone && !address_gone && !rst_i;
+    aw_done_q <= aw_done && !w_done && !rst_i;
+    w_done_q <= w_done && !aw_done && !rst_i;
   end
 
-  assign s_bvalid = m_bvalid && has_owner ? Ports'(1) << owner : '0;
-  assign m_bready = has_owner && s_bready[owner];
+  assign s_bvalid = m_bvalid && response_port_valid ? Ports'(1) << response_port : '0;
+  assign m_bready = response_port_valid && s_bready[response_port];
   assign s_bresp = m_bresp;
 endmodule

@@ -20,29 +20,29 @@ module canny_datapath #(
 );
   logic [Lanes*16-1:0] x, y, early_magnitude, magnitude;
   logic [Lanes*8-1:0] phase;
-  logic has_gradient, phase_takes, magnitude_takes, has_phase, has_early, has_magnitude, has_room,
-      suppression_takes;
+  logic gradient_valid, phase_ready, magnitude_ready, phase_valid, early_valid, magnitude_valid, fifo_ready,
+      suppression_ready;
 
   sobel_datapath #(.Lanes(Lanes), .MaxWidth(MaxWidth)) sobel_stage (
-      .out_valid_o(has_gradient), .out_ready_i(phase_takes && magnitude_takes), .x_o(x), .y_o(y), .*
+      .out_valid_o(gradient_valid), .out_ready_i(phase_ready && magnitude_ready), .x_o(x), .y_o(y), .*
   );
   phase_datapath #(.Lanes(Lanes)) phase_stage (
-      .clk_i, .rst_i, .in_valid_i(has_gradient && magnitude_takes), .in_ready_o(phase_takes),
+      .clk_i, .rst_i, .in_valid_i(gradient_valid && magnitude_ready), .in_ready_o(phase_ready),
       .x_i(x), .y_i(y),
-      .out_valid_o(has_phase), .out_ready_i(suppression_takes && has_magnitude), .out_o(phase)
+      .out_valid_o(phase_valid), .out_ready_i(suppression_ready && magnitude_valid), .out_o(phase)
   );
   magnitude_datapath #(.Lanes(Lanes)) magnitude_stage (
-      .clk_i, .rst_i, .in_valid_i(has_gradient && phase_takes), .in_ready_o(magnitude_takes),
+      .clk_i, .rst_i, .in_valid_i(gradient_valid && phase_ready), .in_ready_o(magnitude_ready),
       .x_i(x), .y_i(y),
-      .out_valid_o(has_early), .out_ready_i(has_room), .out_o(early_magnitude)
+      .out_valid_o(early_valid), .out_ready_i(fifo_ready), .out_o(early_magnitude)
   );
   // Magnitudes wait here for their phases, which take longer.
   almaif_fifo #(.Width(Lanes * 16), .Depth(16)) magnitudes (
-      .clk_i, .rst_i, .in_valid_i(has_early), .in_ready_o(has_room), .in_data_i(early_magnitude),
-      .out_valid_o(has_magnitude), .out_ready_i(suppression_takes && has_phase), .out_data_o(magnitude)
+      .clk_i, .rst_i, .in_valid_i(early_valid), .in_ready_o(fifo_ready), .in_data_i(early_magnitude),
+      .out_valid_o(magnitude_valid), .out_ready_i(suppression_ready && phase_valid), .out_data_o(magnitude)
   );
   suppression_datapath #(.Lanes(Lanes), .MaxWidth(MaxWidth)) suppression_stage (
-      .in_valid_i(has_phase && has_magnitude), .in_ready_o(suppression_takes),
+      .in_valid_i(phase_valid && magnitude_valid), .in_ready_o(suppression_ready),
       .magnitude_i(magnitude), .phase_i(phase), .*
   );
 endmodule

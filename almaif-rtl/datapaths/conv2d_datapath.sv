@@ -22,25 +22,25 @@ module conv2d_datapath #(
   logic [Lanes-1:0] is_zero;
   logic [Lanes*9*32-1:0] windows;
   logic [Lanes-1:0] is_outermost;
-  logic has_windows, takes_windows, step;
+  logic windows_valid, windows_ready, step;
 
   almaif_window #(.Lanes(Lanes), .Bits(32), .MaxWidth(MaxWidth)) window (
-      .pixels_i(in_i), .out_valid_o(has_windows), .out_ready_i(takes_windows), .windows_o(windows),
+      .pixels_i(in_i), .out_valid_o(windows_valid), .out_ready_i(windows_ready), .windows_o(windows),
       .is_outermost_o(is_outermost), .*
   );
   almaif_pipeline #(.Stages(Stages)) pipeline (
-      .in_valid_i(has_windows), .in_ready_o(takes_windows), .step_o(step), .*
+      .in_valid_i(windows_valid), .in_ready_o(windows_ready), .step_o(step), .*
   );
   almaif_delay #(.Width(Lanes), .Stages(Stages)) border (
       .clk_i, .step_i(step), .data_i(is_outermost), .data_o(is_zero)
   );
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
-    logic [9*32-1:0] around_q;
+    logic [9*32-1:0] window_q;
     logic [31:0] sum;
 
-    always_ff @(posedge clk_i) if (step) around_q <= windows[lane*9*32+:9*32];
-    conv2d_sum products (.clk_i, .step_i(step), .pixels_i(around_q), .weights_i, .sum_o(sum));
+    always_ff @(posedge clk_i) if (step) window_q <= windows[lane*9*32+:9*32];
+    conv2d_sum products (.clk_i, .step_i(step), .pixels_i(window_q), .weights_i, .sum_o(sum));
     assign out_o[lane*32+:32] = is_zero[lane] ? '0 : sum;
   end
 endmodule

@@ -19,9 +19,9 @@ module conv2d_sum (
     end else begin : g_later
       logic [31:0] term;
 
-      if (i == 1) begin : g_at_once
+      if (i == 1) begin : g_undelayed
         assign term = product;
-      end else begin : g_in_turn
+      end else begin : g_delayed
         almaif_delay #(.Width(32), .Stages(3 * (i - 1))) delay (
             .clk_i, .step_i, .data_i(product), .data_o(term)
         );

@@ -14,11 +14,11 @@ module fir_datapath #(
     input  logic [31:0] count_i,
     output logic [Lanes*32-1:0] out_o
 );
-  localparam int Held = 63 + Lanes;
+  localparam int Samples = 63 + Lanes;
   localparam int Span = Taps - 1 + Lanes;
 
   // The group, above the 63 samples before it; and the part of those and of the taps for one pass.
-  logic [Held*32-1:0] samples_q;
+  logic [Samples*32-1:0] samples_q;
   logic [Span*32-1:0] span_q;
   logic [Taps*32-1:0] taps_q;
   logic [5:0] first_tap_q;
@@ -35,7 +35,7 @@ module fir_datapath #(
   always_ff @(posedge clk_i) begin
     if (in_ready_o) {has_group_q, first_tap_q} <= {in_valid_i, 6'b0};
     else if (step) first_tap_q <= first_tap_q + 6'(Taps);
-    if (in_valid_i && in_ready_o) samples_q <= {in_i, samples_q[Held*32-1:Lanes*32]};
+    if (in_valid_i && in_ready_o) samples_q <= {in_i, samples_q[Samples*32-1:Lanes*32]};
     if (step) begin
       is_first_pass_q <= {is_first_pass_q[0], first_tap_q == '0};
       for (int tap = 0; tap < 64; tap += Taps) begin

@@ -18,18 +18,18 @@ module gaussian_datapath #(
 );
   logic [Lanes*9*8-1:0] windows;
   logic [Lanes-1:0] unused_outermost;
-  logic has_windows, takes_windows, step;
+  logic windows_valid, windows_ready, step;
 
   almaif_window #(.Lanes(Lanes), .Bits(8), .MaxWidth(MaxWidth)) window (
-      .pixels_i(in_i), .out_valid_o(has_windows), .out_ready_i(takes_windows), .windows_o(windows),
+      .pixels_i(in_i), .out_valid_o(windows_valid), .out_ready_i(windows_ready), .windows_o(windows),
       .is_outermost_o(unused_outermost), .*
   );
   almaif_pipeline #(.Stages(2)) pipeline (
-      .in_valid_i(has_windows), .in_ready_o(takes_windows), .step_o(step), .*
+      .in_valid_i(windows_valid), .in_ready_o(windows_ready), .step_o(step), .*
   );
 
-  function automatic logic [9:0] weigh(input logic [23:0] three);
-    weigh = 10'(three[7:0]) + 10'({three[15:8], 1'b0}) + 10'(three[23:16]);
+  function automatic logic [9:0] weighted_sum(input logic [23:0] three);
+    weighted_sum = 10'(three[7:0]) + 10'({three[15:8], 1'b0}) + 10'(three[23:16]);
   endfunction
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
@@ -37,7 +37,7 @@ module gaussian_datapath #(
 
     always_ff @(posedge clk_i) begin
       if (step) begin
-        for (int row = 0; row < 3; row++) rows_q[row*10+:10] <= weigh(windows[lane*72+row*24+:24]);
+        for (int row = 0; row < 3; row++) rows_q[row*10+:10] <= weighted_sum(windows[lane*72+row*24+:24]);
         out_o[lane*8+:8] <= 8'((12'(rows_q[9:0]) + 12'({rows_q[19:10], 1'b0}) + 12'(rows_q[29:20])) >> 4);
       end
     end

@@ -27,23 +27,23 @@ module minmaxloc_datapath #(
   logic [31:0] column, row;
   logic [Lanes:0] starts;
   logic [7:0] inverted_max;
-  logic step, is_taken;
+  logic step, out_handshake;
 
   almaif_pipeline #(.Stages(1)) pipeline (.step_o(step), .*);
   almaif_cursor #(.Lanes(Lanes)) cursor (
-      .step_i(is_taken), .column_o(column), .row_o(row), .starts_o(starts), .*
+      .step_i(out_handshake), .column_o(column), .row_o(row), .starts_o(starts), .*
   );
 
   always_ff @(posedge clk_i) if (step) pixels_q <= in_i;
-  assign is_taken = out_valid_o && out_ready_i;
+  assign out_handshake = out_valid_o && out_ready_i;
   assign max_o = ~inverted_max;
 
   minmaxloc_least #(.Lanes(Lanes)) darkest (
-      .step_i(is_taken), .pixels_i(pixels_q), .column_i(column), .row_i(row), .starts_i(starts),
+      .step_i(out_handshake), .pixels_i(pixels_q), .column_i(column), .row_i(row), .starts_i(starts),
       .least_i(min_i), .place_i(minloc_i), .least_o(min_o), .place_o(minloc_o), .*
   );
   minmaxloc_least #(.Lanes(Lanes)) brightest (
-      .step_i(is_taken), .pixels_i(~pixels_q), .column_i(column), .row_i(row), .starts_i(starts),
+      .step_i(out_handshake), .pixels_i(~pixels_q), .column_i(column), .row_i(row), .starts_i(starts),
       .least_i(~max_i), .place_i(maxloc_i), .least_o(inverted_max), .place_o(maxloc_o), .*
   );
 endmodule

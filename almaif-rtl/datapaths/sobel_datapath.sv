@@ -19,31 +19,31 @@ module sobel_datapath #(
 );
   logic [Lanes*9*8-1:0] windows;
   logic [Lanes-1:0] unused_outermost;
-  logic has_windows, takes_windows, step;
+  logic windows_valid, windows_ready, step;
 
   almaif_window #(.Lanes(Lanes), .Bits(8), .MaxWidth(MaxWidth)) window (
-      .pixels_i(in_i), .out_valid_o(has_windows), .out_ready_i(takes_windows), .windows_o(windows),
+      .pixels_i(in_i), .out_valid_o(windows_valid), .out_ready_i(windows_ready), .windows_o(windows),
       .is_outermost_o(unused_outermost), .*
   );
   almaif_pipeline #(.Stages(2)) pipeline (
-      .in_valid_i(has_windows), .in_ready_o(takes_windows), .step_o(step), .*
+      .in_valid_i(windows_valid), .in_ready_o(windows_ready), .step_o(step), .*
   );
 
-  function automatic logic [9:0] weigh(input logic [23:0] three);
-    weigh = 10'(three[7:0]) + 10'({three[15:8], 1'b0}) + 10'(three[23:16]);
+  function automatic logic [9:0] weighted_sum(input logic [23:0] three);
+    weighted_sum = 10'(three[7:0]) + 10'({three[15:8], 1'b0}) + 10'(three[23:16]);
   endfunction
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
-    logic [71:0] around_q;
+    logic [71:0] window_q;
     logic unused_centre;
 
-    assign unused_centre = ^around_q[39:32];
+    assign unused_centre = ^window_q[39:32];
     always_ff @(posedge clk_i) begin
       if (step) begin
-        around_q <= windows[lane*72+:72];
-        x_o[lane*16+:16] <= 16'(weigh({around_q[64+:8], around_q[40+:8], around_q[16+:8]}))
-                          - 16'(weigh({around_q[48+:8], around_q[24+:8], around_q[0+:8]}));
-        y_o[lane*16+:16] <= 16'(weigh(around_q[48+:24])) - 16'(weigh(around_q[0+:24]));
+        window_q <= windows[lane*72+:72];
+        x_o[lane*16+:16] <= 16'(weighted_sum({window_q[64+:8], window_q[40+:8], window_q[16+:8]}))
+                          - 16'(weighted_sum({window_q[48+:8], window_q[24+:8], window_q[0+:8]}));
+        y_o[lane*16+:16] <= 16'(weighted_sum(window_q[48+:24])) - 16'(weighted_sum(window_q[0+:24]));
       end
     end
   end

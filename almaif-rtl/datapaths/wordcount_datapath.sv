@@ -18,19 +18,19 @@ module wordcount_datapath #(
 );
   // A group, the character before it, and at least the 32 after it.
   localparam int Groups = 1 + (32 + Lanes - 1) / Lanes;
-  localparam int Held = 1 + Groups * Lanes;
+  localparam int Characters = 1 + Groups * Lanes;
 
-  logic [Held*8-1:0] text_q;
-  logic [Held-1:0] is_letter_q;
+  logic [Characters*8-1:0] text_q;
+  logic [Characters-1:0] is_letter_q;
   logic [Lanes-1:0] is_letter, is_match_q;
-  logic [32:0] letters;
-  logic shift, step, is_held, can_compare, unused;
+  logic [32:0] word_mask;
+  logic shift, step, text_valid, compare_ready, unused;
 
   almaif_lookahead lookahead (
-      .groups_i(8'(Groups)), .out_valid_o(is_held), .out_ready_i(can_compare), .step_o(shift), .*
+      .groups_i(8'(Groups)), .out_valid_o(text_valid), .out_ready_i(compare_ready), .step_o(shift), .*
   );
   almaif_pipeline #(.Stages(1)) pipeline (
-      .in_valid_i(is_held), .in_ready_o(can_compare), .step_o(step), .*
+      .in_valid_i(text_valid), .in_ready_o(compare_ready), .step_o(step), .*
   );
   almaif_tally #(.Lanes(Lanes), .Bits(64)) tally (
       .clk_i, .rst_i, .step_i(out_valid_o && out_ready_i), .lanes_i(is_match_q & own_i),
@@ -38,11 +38,11 @@ module wordcount_datapath #(
   );
 
   assign unused = ^{text_q, length_i};
-  assign letters = ~({33{1'b1}} << length_i[5:0]);
+  assign word_mask = ~({33{1'b1}} << length_i[5:0]);
   always_ff @(posedge clk_i) begin
     if (shift) begin
-      text_q <= {text_i, text_q[Held*8-1:Lanes*8]};
-      is_letter_q <= {is_letter, is_letter_q[Held-1:Lanes]};
+      text_q <= {text_i, text_q[Characters*8-1:Lanes*8]};
+      is_letter_q <= {is_letter, is_letter_q[Characters-1:Lanes]};
     end
     if (rst_i) is_letter_q <= '0;
   end
@@ -58,8 +58,8 @@ module wordcount_datapath #(
     always_comb for (int i = 0; i < 32; i++) differs[i] = text_q[(1+lane+i)*8+:8] != word_i[i*8+:8];
     always_ff @(posedge clk_i) begin
       if (step) begin
-        is_match_q[lane] <= (differs & letters[31:0]) == '0 && !is_letter_q[lane]
-            && (is_letter_q[1+lane+:33] & {letters[31:0], 1'b1}) == letters;
+        is_match_q[lane] <= (differs & word_mask[31:0]) == '0 && !is_letter_q[lane]
+            && (is_letter_q[1+lane+:33] & {word_mask[31:0], 1'b1}) == word_mask;
       end
     end
   end

@@ -14,7 +14,7 @@ module arbiter_proof #(
   logic valid_o, is_held_q;
   logic is_reset_q = 1'b0;
 
-  almaif_arbiter #(.Ports(Ports)) under_proof (.*);
+  almaif_arbiter #(.Ports(Ports)) dut (.*);
 
   always_ff @(posedge clk_i) begin
     {is_held_q, winner_q} <= {valid_o && !done_i && !rst_i, winner_o};
@@ -28,12 +28,12 @@ module arbiter_proof #(
   end
 
   for (genvar port = 0; port < Ports; port++) begin : g_port
-    logic [Bits:0] passed_q;
+    logic [Bits:0] skipped_q;
 
     always_ff @(posedge clk_i) begin
-      if (rst_i || !request_i[port] || (valid_o && winner_o == port)) passed_q <= '0;
-      else passed_q <= passed_q + (Bits + 1)'(valid_o && done_i);
+      if (rst_i || !request_i[port] || (valid_o && winner_o == port)) skipped_q <= '0;
+      else skipped_q <= skipped_q + (Bits + 1)'(valid_o && done_i);
     end
-    always_comb if (is_reset_q) assert (passed_q < Ports);
+    always_comb if (is_reset_q) assert (skipped_q < Ports);
   end
 endmodule

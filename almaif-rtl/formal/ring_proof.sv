@@ -23,15 +23,15 @@ module ring_proof #(
   logic [1:0] completion_q;
   logic [3:0] count_q, idle_q;
   logic is_busy_o, interrupt_o, packet_valid_o, request_o, write_o;
-  logic reads, writes, has_header_q, has_pointer_q, has_record_q, is_stamp;
+  logic reads, writes, has_header_q, has_pointer_q, has_record_q, is_timestamp;
   logic is_reset_q = 1'b0;
   phase_e phase_q;
 
-  almaif_ring #(.Slots(Slots), .Bits(Bits), .QueueStart(QueueStart)) under_proof (.*);
+  almaif_ring #(.Slots(Slots), .Bits(Bits), .QueueStart(QueueStart)) dut (.*);
 
   assign reads = request_o && grant_i && !write_o;
   assign writes = request_o && grant_i && write_o;
-  assign is_stamp = has_record_q && address_o - record_q >= Bits'(8) && address_o - record_q < Bits'(24);
+  assign is_timestamp = has_record_q && address_o - record_q >= Bits'(8) && address_o - record_q < Bits'(24);
 
   always_ff @(posedge clk_i) begin
     has_header_q <= reads && address_o[5:0] == 0;
@@ -39,7 +39,7 @@ module ring_proof #(
     if (has_header_q && data_i[15:0] != 16'd1 && !pause_i) phase_q <= Valid;
     if (has_pointer_q) {has_record_q, record_q} <= {data_i != '0, data_i[Bits-1:0]};
     if (packet_valid_o && finish_i) {phase_q, completion_q} <= {Finished, completion_i};
-    if (writes && !is_stamp) begin
+    if (writes && !is_timestamp) begin
       phase_q <= phase_q == Finished ? Freed : phase_q == Freed ? Counted : Completed;
       if (phase_q == Finished) count_q <= count_q + 1'b1;
     end
@@ -61,7 +61,7 @@ module ring_proof #(
       if (has_pointer_q) assume (data_i[4:0] == '0 && !data_i[Bits-1]);
       if (packet_valid_o) assert (phase_q == Valid && packet_o == slot_q && !request_o && is_busy_o);
       if (reads && !interrupt_o) assert (address_o == slot_q + (phase_q == Valid ? Bits'(56) : '0));
-      if (writes && !is_stamp) begin
+      if (writes && !is_timestamp) begin
         case (phase_q)
           Finished: assert (address_o == slot_q && data_o == 32'd1);
           Freed: assert (address_o == Bits'(QueueStart + 48) && data_o[3:0] == count_q);
@@ -69,7 +69,7 @@ module ring_proof #(
               && data_o == 32'(completion_q));
         endcase
       end
-      if (writes && is_stamp) assert (phase_q == Valid || phase_q == Finished);
+      if (writes && is_timestamp) assert (phase_q == Valid || phase_q == Finished);
       if (interrupt_o) assert (phase_q == (has_record_q ? Completed : Counted));
       // Given its grants, it never stands still.
       assert (idle_q < 4'd8);

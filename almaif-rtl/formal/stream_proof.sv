@@ -8,22 +8,22 @@ module stream_proof #(
     input logic       rst_i,
     input logic       in_valid_i,
     input logic       out_ready_i,
-    input logic [3:0] noise_i
+    input logic [3:0] idle_data_i
 );
   localparam int Stages = 3;
   localparam int Capacity = Cell == 0 ? 2 : Cell == 1 ? 5 : Stages;
 
-  logic [3:0] taken_q, given_q, held, in_data_i, out_data_o, unseen_q;
-  logic in_ready_o, out_valid_o, was_waiting_q, was_refused_q;
+  logic [3:0] inputs_q, outputs_q, occupancy, in_data_i, out_data_o, latency_q;
+  logic in_ready_o, out_valid_o, output_stalled_q, input_stalled_q;
   logic is_reset_q = 1'b0;
 
-  assign in_data_i = in_valid_i ? taken_q : noise_i;
-  assign held = taken_q - given_q;
+  assign in_data_i = in_valid_i ? inputs_q : idle_data_i;
+  assign occupancy = inputs_q - outputs_q;
 
   if (Cell == 0) begin : g_skid
-    almaif_skid #(.Width(4)) under_proof (.*);
+    almaif_skid #(.Width(4)) dut (.*);
   end else if (Cell == 1) begin : g_fifo
-    almaif_fifo #(.Width(4), .Depth(4)) under_proof (.*);
+    almaif_fifo #(.Width(4), .Depth(4)) dut (.*);
   end else begin : g_stages
     logic step;
 
@@ -31,30 +31,30 @@ module stream_proof #(
         .clk_i, .step_i(step), .data_i(in_data_i), .data_o(out_data_o)
     );
     if (Cell == 2) begin : g_pipeline
-      almaif_pipeline #(.Stages(Stages)) under_proof (.step_o(step), .*);
+      almaif_pipeline #(.Stages(Stages)) dut (.step_o(step), .*);
     end else begin : g_lookahead
-      almaif_lookahead under_proof (.groups_i(8'(Stages)), .step_o(step), .*);
+      almaif_lookahead dut (.groups_i(8'(Stages)), .step_o(step), .*);
     end
   end
 
   always_ff @(posedge clk_i) begin
-    taken_q <= taken_q + 4'(in_valid_i && in_ready_o);
-    given_q <= given_q + 4'(out_valid_o && out_ready_i);
-    was_waiting_q <= out_valid_o && !out_ready_i;
-    was_refused_q <= in_valid_i && !in_ready_o;
+    inputs_q <= inputs_q + 4'(in_valid_i && in_ready_o);
+    outputs_q <= outputs_q + 4'(out_valid_o && out_ready_i);
+    output_stalled_q <= out_valid_o && !out_ready_i;
+    input_stalled_q <= in_valid_i && !in_ready_o;
     // The lookahead cell moves only while it is fed.
-    unseen_q <= out_valid_o || held == '0 ? '0 : unseen_q + 4'(Cell != 3 || in_valid_i);
-    if (rst_i) {is_reset_q, taken_q, given_q, was_waiting_q, was_refused_q, unseen_q} <= 15'h4000;
+    latency_q <= out_valid_o || occupancy == '0 ? '0 : latency_q + 4'(Cell != 3 || in_valid_i);
+    if (rst_i) {is_reset_q, inputs_q, outputs_q, output_stalled_q, input_stalled_q, latency_q} <= 15'h4000;
   end
 
   always_comb begin
     if (is_reset_q) begin
-      assume (in_valid_i || !was_refused_q);
-      assert (held <= 4'(Capacity));
-      assert (!out_valid_o || (held != '0 && out_data_o == given_q));
-      assert (out_valid_o || !was_waiting_q);
-      assert (unseen_q < 4'(Stages));
-      assert (in_ready_o || held != '0);
+      assume (in_valid_i || !input_stalled_q);
+      assert (occupancy <= 4'(Capacity));
+      assert (!out_valid_o || (occupancy != '0 && out_data_o == outputs_q));
+      assert (out_valid_o || !output_stalled_q);
+      assert (latency_q < 4'(Stages));
+      assert (in_ready_o || occupancy != '0);
     end
   end
 endmodule

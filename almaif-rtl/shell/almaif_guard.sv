@@ -13,10 +13,10 @@ module almaif_guard #(
     input  logic [ 7:0] address_i,
     input  logic [31:0] data_i,
     // The region has left the host without an answer.
-    input  logic        is_mute_i,
+    input  logic        timeout_i,
     output logic [ 2:0] cause_o,
     output logic        is_fenced_o,
-    output logic        is_quiet_o,
+    output logic        is_idle_o,
     output logic        interrupt_o,
     `ALMAIF_SUBORDINATE(s, DataWidth),
     `ALMAIF_MANAGER(m, DataWidth)
@@ -24,84 +24,84 @@ module almaif_guard #(
   localparam int AddressWidth = almaif_pkg::AddressWidth;
   localparam int Ranges = almaif_pkg::GuardRangeCount;
   localparam int BeatBits = $clog2(DataWidth / 8);
-  typedef enum logic [2:0] {None, Read, Write, Protocol, Stall, Mute} cause_e;
+  typedef enum logic [2:0] {None, Read, Write, Protocol, Stall, Timeout} cause_e;
 
   // In beats.
   logic [AddressWidth-1:BeatBits] first_q[Ranges], last_q[Ranges];
   logic [Ranges-1:0] allowed_q, writable_q;
-  logic is_open_q;
+  logic allow_all_q;
   // Bursts that have been accepted and not answered; beats after this one in the burst being written.
   logic [9:0] reads_q, writes_q;
-  logic [7:0] left_q;
+  logic [7:0] remaining_q;
   // It rises while the region keeps the bus waiting and falls otherwise, so a trickle trips it too.
-  logic [11:0] debt_q;
+  logic [11:0] stall_count_q;
   logic [1:0] was_busy_q;
-  logic is_sending_q, is_draining_q, takes_read, takes_write, is_stalling;
-  cause_e read_breach, write_breach, breach;
+  logic is_sending_q, is_draining_q, read_accepted, write_accepted, is_stalling;
+  cause_e read_violation, write_violation, violation;
 
-  function automatic cause_e judge(logic [AddressWidth-1:0] address, logic [7:0] length,
+  function automatic cause_e check_burst(logic [AddressWidth-1:0] address, logic [7:0] length,
                                    logic [Ranges-1:0] ranges, cause_e outside);
     logic [15:0] last;
     logic is_inside;
     last = 16'(address[11:BeatBits]) + 16'(length);
-    is_inside = is_open_q;
+    is_inside = allow_all_q;
     for (int i = 0; i < Ranges; i++) begin
       is_inside = is_inside || (ranges[i] && address[AddressWidth-1:BeatBits] >= first_q[i]
           && {address[AddressWidth-1:12], last[11-BeatBits:0]} <= last_q[i]);
     end
-    judge = address[BeatBits-1:0] != '0 || last[15:12-BeatBits] != '0 ? Protocol : is_inside ? None : outside;
+    check_burst = address[BeatBits-1:0] != '0 || last[15:12-BeatBits] != '0 ? Protocol : is_inside ? None : outside;
   endfunction
 
   assign is_fenced_o = decouple_i || cause_o != '0 || is_draining_q;
-  assign is_quiet_o = reads_q == '0 && writes_q == '0;
+  assign is_idle_o = reads_q == '0 && writes_q == '0;
 
   assign s_arready = is_fenced_o || ((!m_arvalid || m_arready) && !reads_q[9]);
   assign s_awready = is_fenced_o || (!m_awvalid && !is_sending_q && !writes_q[9]);
-  assign takes_read = s_arvalid && s_arready && !is_fenced_o;
-  assign takes_write = s_awvalid && s_awready && !is_fenced_o;
+  assign read_accepted = s_arvalid && s_arready && !is_fenced_o;
+  assign write_accepted = s_awvalid && s_awready && !is_fenced_o;
 
   assign m_wvalid = is_sending_q && (s_wvalid || is_fenced_o);
   assign s_wready = is_sending_q ? m_wready : is_fenced_o;
   assign {m_wstrb, m_wdata} = s_wvalid ? {s_wstrb, s_wdata} : '0;
-  assign m_wlast = left_q == '0;
+  assign m_wlast = remaining_q == '0;
 
   assign {s_rvalid, s_rlast, s_rresp, s_rdata, m_rready} = {m_rvalid, m_rlast, m_rresp, m_rdata, s_rready};
   assign {s_bvalid, s_bresp, m_bready} = {m_bvalid, m_bresp, s_bready};
   assign is_stalling = (m_rvalid && !m_rready) || (m_bvalid && !m_bready) || (is_sending_q && !s_wvalid);
 
   always_comb begin
-    {read_breach, write_breach} = {None, None};
-    if (takes_read) read_breach = judge(s_araddr, s_arlen, allowed_q, Read);
-    if (takes_write) write_breach = judge(s_awaddr, s_awlen, allowed_q & writable_q, Write);
-    if (is_fenced_o) breach = None;
-    else if (read_breach != None) breach = read_breach;
-    else if (write_breach != None) breach = write_breach;
-    else if (m_wvalid && s_wlast != m_wlast) breach = Protocol;
-    else if (debt_q[11]) breach = Stall;
-    else breach = is_mute_i ? Mute : None;
+    {read_violation, write_violation} = {None, None};
+    if (read_accepted) read_violation = check_burst(s_araddr, s_arlen, allowed_q, Read);
+    if (write_accepted) write_violation = check_burst(s_awaddr, s_awlen, allowed_q & writable_q, Write);
+    if (is_fenced_o) violation = None;
+    else if (read_violation != None) violation = read_violation;
+    else if (write_violation != None) violation = write_violation;
+    else if (m_wvalid && s_wlast != m_wlast) violation = Protocol;
+    else if (stall_count_q[11]) violation = Stall;
+    else violation = timeout_i ? Timeout : None;
   end
 
   always_ff @(posedge clk_i) begin
     if (m_arready) m_arvalid <= 1'b0;
     if (m_awready) m_awvalid <= 1'b0;
-    if (takes_read) {m_arvalid, m_araddr, m_arlen} <= {read_breach == None, s_araddr, s_arlen};
-    if (m_wvalid && m_wready) {is_sending_q, left_q} <= {!m_wlast, left_q - 1'b1};
-    if (takes_write) begin
-      {m_awvalid, m_awaddr, m_awlen} <= {write_breach == None, s_awaddr, s_awlen};
-      {is_sending_q, left_q} <= {write_breach == None, s_awlen};
+    if (read_accepted) {m_arvalid, m_araddr, m_arlen} <= {read_violation == None, s_araddr, s_arlen};
+    if (m_wvalid && m_wready) {is_sending_q, remaining_q} <= {!m_wlast, remaining_q - 1'b1};
+    if (write_accepted) begin
+      {m_awvalid, m_awaddr, m_awlen} <= {write_violation == None, s_awaddr, s_awlen};
+      {is_sending_q, remaining_q} <= {write_violation == None, s_awlen};
     end
-    reads_q <= reads_q + 10'(takes_read && read_breach == None) - 10'(m_rvalid && m_rready && m_rlast);
-    writes_q <= writes_q + 10'(takes_write && write_breach == None) - 10'(m_bvalid && m_bready);
-    debt_q <= is_fenced_o ? '0 : is_stalling ? debt_q + 1'b1 : debt_q - 12'(debt_q != '0);
+    reads_q <= reads_q + 10'(read_accepted && read_violation == None) - 10'(m_rvalid && m_rready && m_rlast);
+    writes_q <= writes_q + 10'(write_accepted && write_violation == None) - 10'(m_bvalid && m_bready);
+    stall_count_q <= is_fenced_o ? '0 : is_stalling ? stall_count_q + 1'b1 : stall_count_q - 12'(stall_count_q != '0);
 
     // The last responses must have left the decoupler too before another region may be coupled.
-    was_busy_q <= {was_busy_q[0], !is_quiet_o};
-    is_draining_q <= is_fenced_o && (!is_quiet_o || was_busy_q != '0);
-    interrupt_o <= breach != None;
-    if (breach != None) cause_o <= breach;
+    was_busy_q <= {was_busy_q[0], !is_idle_o};
+    is_draining_q <= is_fenced_o && (!is_idle_o || was_busy_q != '0);
+    interrupt_o <= violation != None;
+    if (violation != None) cause_o <= violation;
 
     if (write_i) begin
-      if (address_i == 8'(almaif_pkg::GuardAllowed)) {is_open_q, allowed_q} <= {data_i[31], data_i[Ranges-1:0]};
+      if (address_i == 8'(almaif_pkg::GuardAllowed)) {allow_all_q, allowed_q} <= {data_i[31], data_i[Ranges-1:0]};
       if (address_i == 8'(almaif_pkg::GuardWritable)) writable_q <= data_i[Ranges-1:0];
       for (int i = 0; i < Ranges; i++) begin
         if (address_i[7:4] == 4'(almaif_pkg::GuardRanges / 16 + i)) begin
@@ -114,10 +114,10 @@ module almaif_guard #(
         end
       end
     end
-    if (decouple_i || rst_i) {cause_o, is_open_q, allowed_q} <= '0;
+    if (decouple_i || rst_i) {cause_o, allow_all_q, allowed_q} <= '0;
     if (rst_i) begin
       {m_arvalid, m_awvalid, is_sending_q, is_draining_q, interrupt_o} <= '0;
-      {reads_q, writes_q, debt_q, was_busy_q} <= '0;
+      {reads_q, writes_q, stall_count_q, was_busy_q} <= '0;
     end
   end
 endmodule

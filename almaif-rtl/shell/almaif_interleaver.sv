@@ -15,15 +15,15 @@ module almaif_interleaver #(
     `ALMAIF_WRITE_PORTS(m, output, input, Channels, 1, Channels, DataWidth)
 );
   logic [$clog2(Channels)-1:0] read_to, read_from, write_to, write_from;
-  logic has_read, expects_read, has_write, expects_write, is_last_write, write_came, unused;
-  logic address_gone_q, data_gone_q, address_gone, data_gone;
+  logic has_read, expects_read, has_write, expects_write, is_last_write, write_response_received, unused;
+  logic aw_done_q, w_done_q, aw_done, w_done;
   logic [1:0] response_q;
 
   almaif_splitter #(.DataWidth(DataWidth), .Channels(Channels)) reads (
       .clk_i, .rst_i, .burst_valid_i(s_arvalid), .burst_ready_o(s_arready), .burst_address_i(s_araddr),
       .burst_length_i(s_arlen), .beat_valid_o(has_read), .beat_sent_i(has_read && m_arready[read_to]),
-      .beat_channel_o(read_to), .beat_address_o(m_araddr), .due_valid_o(expects_read),
-      .due_came_i(s_rvalid && s_rready), .due_channel_o(read_from), .due_is_last_o(s_rlast)
+      .beat_channel_o(read_to), .beat_address_o(m_araddr), .response_expected_o(expects_read),
+      .response_received_i(s_rvalid && s_rready), .response_channel_o(read_from), .response_last_o(s_rlast)
   );
   assign m_arvalid = has_read ? Channels'(1) << read_to : '0;
   assign m_rready = expects_read && s_rready ? Channels'(1) << read_from : '0;
@@ -34,14 +34,14 @@ module almaif_interleaver #(
   almaif_splitter #(.DataWidth(DataWidth), .Channels(Channels)) writes (
       .clk_i, .rst_i, .burst_valid_i(s_awvalid), .burst_ready_o(s_awready), .burst_address_i(s_awaddr),
       .burst_length_i(s_awlen), .beat_valid_o(has_write), .beat_sent_i(s_wready),
-      .beat_channel_o(write_to), .beat_address_o(m_awaddr), .due_valid_o(expects_write),
-      .due_came_i(write_came), .due_channel_o(write_from), .due_is_last_o(is_last_write)
+      .beat_channel_o(write_to), .beat_address_o(m_awaddr), .response_expected_o(expects_write),
+      .response_received_i(write_response_received), .response_channel_o(write_from), .response_last_o(is_last_write)
   );
-  assign m_awvalid = has_write && s_wvalid && !address_gone_q ? Channels'(1) << write_to : '0;
-  assign m_wvalid = has_write && s_wvalid && !data_gone_q ? Channels'(1) << write_to : '0;
-  assign address_gone = address_gone_q || (m_awvalid & m_awready) != '0;
-  assign data_gone = data_gone_q || (m_wvalid & m_wready) != '0;
-  assign s_wready = address_gone && data_gone;
+  assign m_awvalid = has_write && s_wvalid && !aw_done_q ? Channels'(1) << write_to : '0;
+  assign m_wvalid = has_write && s_wvalid && !w_done_q ? Channels'(1) << write_to : '0;
+  assign aw_done = aw_done_q || (m_awvalid & m_awready) != '0;
+  assign w_done = w_done_q || (m_wvalid & m_wready) != '0;
+  assign s_wready = aw_done && w_done;
   assign m_wdata = s_wdata;
   assign m_wstrb = s_wstrb;
   assign {m_arlen, m_awlen, m_wlast} = 17'b1;
@@ -49,13 +49,13 @@ module almaif_interleaver #(
 
   // A burst's response is the worst of its beats'.
   assign m_bready = expects_write && (s_bready || !is_last_write) ? Channels'(1) << write_from : '0;
-  assign write_came = (m_bvalid & m_bready) != '0;
+  assign write_response_received = (m_bvalid & m_bready) != '0;
   assign s_bvalid = expects_write && is_last_write && m_bvalid[write_from];
   assign s_bresp = response_q | m_bresp[write_from*2+:2];
 
   always_ff @(posedge clk_i) begin
-    {address_gone_q, data_gone_q} <= s_wready ? '0 : {address_gone, data_gone};
-    if (write_came) response_q <= is_last_write ? '0 : s_bresp;
-    if (rst_i) {address_gone_q, data_gone_q, response_q} <= '0;
+    {aw_done_q, w_done_q} <= s_wready ? '0 : {aw_done, w_done};
+    if (write_response_received) response_q <= is_last_write ? '0 : s_bresp;
+    if (rst_i) {aw_done_q, w_done_q, response_q} <= '0;
   end
 endmodule

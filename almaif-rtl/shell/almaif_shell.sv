@@ -27,33 +27,33 @@ module almaif_shell #(
   localparam int Outstanding = 256;
 
   // The regions share one set of responses unless each has an interleaver.
-  localparam int Answers = Channels == 1 ? 1 : Regions;
+  localparam int ResponseSets = Channels == 1 ? 1 : Regions;
 
-  logic [Regions-1:0] is_quiet, is_mute, guard_write, guard_interrupt;
+  logic [Regions-1:0] is_idle, timeout, guard_write, guard_interrupt;
   logic [Regions*3-1:0] causes;
   logic [31:0] guard_data;
-  `ALMAIF_READ_WIRES(bus, Regions, Regions, Answers, DataWidth)
-  `ALMAIF_WRITE_WIRES(bus, Regions, Regions, Answers, DataWidth)
+  `ALMAIF_READ_WIRES(bus, Regions, Regions, ResponseSets, DataWidth)
+  `ALMAIF_WRITE_WIRES(bus, Regions, Regions, ResponseSets, DataWidth)
 
   almaif_control_bridge #(.Regions(Regions)) bridge (
-      .is_fenced_i(is_fenced_o), .is_quiet_i(is_quiet), .causes_i(causes), .guard_write_o(guard_write),
-      .is_mute_o(is_mute), .guard_data_o(guard_data), .*
+      .is_fenced_i(is_fenced_o), .is_idle_i(is_idle), .causes_i(causes), .guard_write_o(guard_write),
+      .timeout_o(timeout), .guard_data_o(guard_data), .*
   );
   always_ff @(posedge clk_i) interrupt_o <= rst_i ? '0 : region_interrupt_i & ~is_fenced_o | guard_interrupt;
 
   for (genvar r = 0; r < Regions; r++) begin : g_gate
-    `ALMAIF_READ_WIRES(steady, 1, 1, 1, DataWidth)
-    `ALMAIF_WRITE_WIRES(steady, 1, 1, 1, DataWidth)
+    `ALMAIF_READ_WIRES(decoupled, 1, 1, 1, DataWidth)
+    `ALMAIF_WRITE_WIRES(decoupled, 1, 1, 1, DataWidth)
 
     almaif_decoupler #(.DataWidth(DataWidth)) decoupler (
-        .clk_i, .rst_i, .decouple_i(is_fenced_o[r]), `ALMAIF_READ(m, steady), `ALMAIF_WRITE(m, steady),
+        .clk_i, .rst_i, .decouple_i(is_fenced_o[r]), `ALMAIF_READ(m, decoupled), `ALMAIF_WRITE(m, decoupled),
         `ALMAIF_READ_AT(s, region, r, r, DataWidth), `ALMAIF_WRITE_AT(s, region, r, r, DataWidth)
     );
     almaif_guard #(.DataWidth(DataWidth)) guard (
         .clk_i, .rst_i, .decouple_i(decouple_i[r]), .write_i(guard_write[r]), .address_i(control_awaddr[7:0]),
-        .data_i(guard_data), .is_mute_i(is_mute[r]), .cause_o(causes[r*3+:3]), .is_fenced_o(is_fenced_o[r]),
-        .is_quiet_o(is_quiet[r]), .interrupt_o(guard_interrupt[r]), `ALMAIF_READ(s, steady), `ALMAIF_WRITE(s, steady),
-        `ALMAIF_READ_AT(m, bus, r, r % Answers, DataWidth), `ALMAIF_WRITE_AT(m, bus, r, r % Answers, DataWidth)
+        .data_i(guard_data), .timeout_i(timeout[r]), .cause_o(causes[r*3+:3]), .is_fenced_o(is_fenced_o[r]),
+        .is_idle_o(is_idle[r]), .interrupt_o(guard_interrupt[r]), `ALMAIF_READ(s, decoupled), `ALMAIF_WRITE(s, decoupled),
+        `ALMAIF_READ_AT(m, bus, r, r % ResponseSets, DataWidth), `ALMAIF_WRITE_AT(m, bus, r, r % ResponseSets, DataWidth)
     );
   end
 

@@ -16,43 +16,43 @@ module almaif_splitter #(
     output logic [                    Bits-1:0] beat_channel_o,
     // Within its channel.
     output logic [almaif_pkg::AddressWidth-1:0] beat_address_o,
-    output logic                                due_valid_o,
-    input  logic                                due_came_i,
-    output logic [                    Bits-1:0] due_channel_o,
-    output logic                                due_is_last_o
+    output logic                                response_expected_o,
+    input  logic                                response_received_i,
+    output logic [                    Bits-1:0] response_channel_o,
+    output logic                                response_last_o
 );
   localparam int ByteBits = $clog2(DataWidth / 8);
   localparam int BeatBits = almaif_pkg::AddressWidth - ByteBits;
 
   logic [BeatBits-1:0] beat_q, first_beat;
-  logic [7:0] left_q, came_q, due_length;
-  logic [Bits-1:0] due_first;
-  logic has_room, begins;
+  logic [7:0] remaining_q, received_q, response_length;
+  logic [Bits-1:0] first_response_channel;
+  logic fifo_ready, burst_accepted;
 
   almaif_fifo #(.Width(Bits + 8), .Depth(32)) bursts (
-      .clk_i, .rst_i, .in_valid_i(begins), .in_ready_o(has_room),
+      .clk_i, .rst_i, .in_valid_i(burst_accepted), .in_ready_o(fifo_ready),
       .in_data_i({first_beat[Bits-1:0], burst_length_i}),
-      .out_valid_o(due_valid_o), .out_ready_i(due_came_i && due_is_last_o),
-      .out_data_o({due_first, due_length})
+      .out_valid_o(response_expected_o), .out_ready_i(response_received_i && response_last_o),
+      .out_data_o({first_response_channel, response_length})
   );
 
   assign first_beat = BeatBits'(burst_address_i >> ByteBits);
-  assign burst_ready_o = has_room && (!beat_valid_o || (beat_sent_i && left_q == '0));
-  assign begins = burst_valid_i && burst_ready_o;
+  assign burst_ready_o = fifo_ready && (!beat_valid_o || (beat_sent_i && remaining_q == '0));
+  assign burst_accepted = burst_valid_i && burst_ready_o;
   assign beat_channel_o = beat_q[Bits-1:0];
   assign beat_address_o = {beat_q >> Bits, ByteBits'(0)};
-  assign due_channel_o = due_first + came_q[Bits-1:0];
-  assign due_is_last_o = came_q == due_length;
+  assign response_channel_o = first_response_channel + received_q[Bits-1:0];
+  assign response_last_o = received_q == response_length;
 
   always_ff @(posedge clk_i) begin
-    if (begins) begin
-      {beat_valid_o, beat_q, left_q} <= {1'b1, first_beat, burst_length_i};
+    if (burst_accepted) begin
+      {beat_valid_o, beat_q, remaining_q} <= {1'b1, first_beat, burst_length_i};
     end else if (beat_sent_i) begin
-      beat_valid_o <= left_q != '0;
+      beat_valid_o <= remaining_q != '0;
       beat_q <= beat_q + 1'b1;
-      left_q <= left_q - 1'b1;
+      remaining_q <= remaining_q - 1'b1;
     end
-    if (due_came_i) came_q <= due_is_last_o ? '0 : came_q + 1'b1;
-    if (rst_i) {beat_valid_o, came_q} <= '0;
+    if (response_received_i) received_q <= response_last_o ? '0 : received_q + 1'b1;
+    if (rst_i) {beat_valid_o, received_q} <= '0;
   end
 endmodule

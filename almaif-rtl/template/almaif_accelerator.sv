@@ -47,18 +47,18 @@ module almaif_accelerator #(
   localparam int QueueSize = (Slots + 1) * almaif_pkg::PacketSize;
 
   // The host.
-  logic is_reset, is_paused, is_quiet, is_over, code_write, host_request;
+  logic is_reset, is_paused, dma_idle, dma_done, code_write, host_request;
   logic [63:0] cycles;
   logic [almaif_pkg::WindowBits-1:0] host_address;
   logic [3:0] host_strobe;
   logic [31:0] host_data, local_data;
   // The ring and the processor.
-  logic packet_valid, ring_request, ring_write, load, port_in, port_out, port_ready, finish;
+  logic packet_valid, ring_request, ring_write, load_request, port_read, port_write, port_ready, finish;
   logic [Bits-1:0] packet, ring_address;
-  logic [CodeBits-1:0] counter;
-  logic [31:0] ring_data, address, port, in_data, out_data;
+  logic [CodeBits-1:0] program_counter;
+  logic [31:0] ring_data, processor_address, port, port_read_data, port_write_data;
   // The launch, as the firmware sets it up.
-  logic run_q, has_failed_q, is_running, error, datapath_asks, word_ready, advances_q;
+  logic run_q, bus_error_q, is_running, bus_error, datapath_access, word_ready, progress_q;
   logic [Kernels-1:0] kernel_q;
   logic [Streams*AddressWidth-1:0] bases_q;
   logic [AddressWidth-1:0] word_address_q;
@@ -73,91 +73,91 @@ module almaif_accelerator #(
 
   almaif_control #(.LocalSize(LocalSize), .QueueSize(QueueSize), .IsOnChip(IsOnChip),
       .Identity(Identity)) control (
-      .is_reset_o(is_reset), .is_paused_o(is_paused), .cycles_o(cycles), .is_quiet_i(is_quiet),
-      .is_busy_i(busy_o), .advances_i(advances_q),
-      .counter_i(32'(counter)), .code_write_o(code_write), .local_request_o(host_request),
+      .is_reset_o(is_reset), .is_paused_o(is_paused), .cycles_o(cycles), .bus_idle_i(dma_idle),
+      .is_busy_i(busy_o), .progress_i(progress_q),
+      .program_counter_i(32'(program_counter)), .code_write_o(code_write), .local_request_o(host_request),
       .address_o(host_address), .strobe_o(host_strobe), .data_o(host_data), .local_data_i(local_data), .*
   );
   almaif_ring #(.Slots(Slots), .Bits(Bits), .QueueStart(LocalSize - QueueSize)) ring (
       .clk_i, .rst_i(is_reset), .pause_i(is_paused), .cycles_i(cycles), .is_busy_o(busy_o), .interrupt_o,
-      .packet_valid_o(packet_valid), .packet_o(packet), .finish_i(finish), .completion_i(out_data[1:0]),
+      .packet_valid_o(packet_valid), .packet_o(packet), .finish_i(finish), .completion_i(port_write_data[1:0]),
       .request_o(ring_request), .grant_i(!host_request), .write_o(ring_write), .address_o(ring_address),
       .data_o(ring_data), .data_i(local_data)
   );
   almaif_processor processor (
       .clk_i, .rst_i(is_reset), .code_write_i(code_write), .code_address_i(host_address[CodeBits+1:2]),
-      .code_i(host_data), .counter_o(counter), .address_o(address), .load_o(load),
+      .code_i(host_data), .program_counter_o(program_counter), .address_o(processor_address), .load_o(load_request),
       .load_grant_i(!host_request),
-      .load_data_i(local_data), .in_o(port_in), .out_o(port_out), .port_ready_i(port_ready),
-      .in_data_i(in_data), .out_data_o(out_data)
+      .load_data_i(local_data), .port_read_o(port_read), .port_write_o(port_write), .port_ready_i(port_ready),
+      .port_read_data_i(port_read_data), .port_write_data_o(port_write_data)
   );
-  almaif_mover #(
+  almaif_dma #(
       .DataWidth(DataWidth), .Kernels(Kernels), .Readers(Readers), .Writers(Writers), .Lanes(Lanes),
       .Sizes(Sizes)
-  ) mover (
+  ) dma (
       .kernel_i(kernel_q), .run_i(is_running), .bases_i(bases_q), .start_i(start_q), .first_i(first_q),
-      .last_i(last_q), .read_last_i(read_last_q), .is_over_o(is_over), .is_quiet_o(is_quiet),
-      .error_o(error),
-      .word_valid_i(datapath_asks || (port_out && port == almaif_pkg::PortAccess && !is_reset)),
-      .word_ready_o(word_ready), .word_address_i(datapath_asks ? access_address_i : word_address_q),
-      .word_strobe_i(datapath_asks ? access_strobe_i : out_data[3:0]),
-      .word_data_i(datapath_asks ? access_data_i : word_q), `ALMAIF_READ(m, bus), `ALMAIF_WRITE(m, bus), .*
+      .last_i(last_q), .read_last_i(read_last_q), .done_o(dma_done), .idle_o(dma_idle),
+      .error_o(bus_error),
+      .word_valid_i(datapath_access || (port_write && port == almaif_pkg::PortAccess && !is_reset)),
+      .word_ready_o(word_ready), .word_address_i(datapath_access ? access_address_i : word_address_q),
+      .word_strobe_i(datapath_access ? access_strobe_i : port_write_data[3:0]),
+      .word_data_i(datapath_access ? access_data_i : word_q), `ALMAIF_READ(m, bus), `ALMAIF_WRITE(m, bus), .*
   );
 
-  assign unused = ^{address, host_address, ring_address[1:0], local_request};
+  assign unused = ^{processor_address, host_address, ring_address[1:0], local_request};
   assign is_running = run_q && !is_reset;
   assign running_o = is_running ? kernel_q : '0;
-  assign datapath_asks = access_valid_i && is_running && !is_over;
-  assign access_ready_o = word_ready && !is_over;
-  assign port = 32'(address[almaif_pkg::PortBits-1:0]);
-  assign finish = port_out && port == almaif_pkg::PortFinish;
+  assign datapath_access = access_valid_i && is_running && !dma_done;
+  assign access_ready_o = word_ready && !dma_done;
+  assign port = 32'(processor_address[almaif_pkg::PortBits-1:0]);
+  assign finish = port_write && port == almaif_pkg::PortFinish;
 
   always_comb begin
-    {port_ready, in_data} = {1'b1, 32'b0};
-    for (int i = 0; i < Results; i++) if (port_in && port == almaif_pkg::PortWords + i)
-      in_data = results_i[i*32+:32];
+    {port_ready, port_read_data} = {1'b1, 32'b0};
+    for (int i = 0; i < Results; i++) if (port_read && port == almaif_pkg::PortWords + i)
+      port_read_data = results_i[i*32+:32];
     case (port)
-      almaif_pkg::PortPacket: {port_ready, in_data} = {packet_valid, 32'(packet)};
-      almaif_pkg::PortOutcome: {port_ready, in_data} = {is_quiet && (is_over || !run_q), 32'(has_failed_q)};
-      almaif_pkg::PortAccess, almaif_pkg::PortWord: {port_ready, in_data} = {word_ready, reply_data_o};
-      almaif_pkg::PortWindowLow: in_data = base_i[31:0];
-      almaif_pkg::PortWindowHigh: in_data = 32'(base_i[AddressWidth-1:32]);
+      almaif_pkg::PortPacket: {port_ready, port_read_data} = {packet_valid, 32'(packet)};
+      almaif_pkg::PortOutcome: {port_ready, port_read_data} = {dma_idle && (dma_done || !run_q), 32'(bus_error_q)};
+      almaif_pkg::PortAccess, almaif_pkg::PortWord: {port_ready, port_read_data} = {word_ready, reply_data_o};
+      almaif_pkg::PortWindowLow: port_read_data = base_i[31:0];
+      almaif_pkg::PortWindowHigh: port_read_data = 32'(base_i[AddressWidth-1:32]);
       default: ;
     endcase
   end
 
   always_ff @(posedge clk_i) begin
-    advances_q <= (running_o & (in_valid_o & in_ready_i | out_valid_i & out_ready_o)) != '0 || reply_valid_o;
-    if (error) has_failed_q <= 1'b1;
-    if (port_out) begin
+    progress_q <= (running_o & (in_valid_o & in_ready_i | out_valid_i & out_ready_o)) != '0 || reply_valid_o;
+    if (bus_error) bus_error_q <= 1'b1;
+    if (port_write) begin
       case (port)
-        almaif_pkg::PortKernel: kernel_q <= out_data[Kernels-1:0];
+        almaif_pkg::PortKernel: kernel_q <= port_write_data[Kernels-1:0];
         almaif_pkg::PortRun: run_q <= 1'b1;
-        almaif_pkg::PortStart: start_q <= out_data;
-        almaif_pkg::PortFirst: first_q <= out_data;
-        almaif_pkg::PortLast: last_q <= out_data;
-        almaif_pkg::PortReadLast: read_last_q <= out_data;
-        almaif_pkg::PortWord: word_q <= out_data;
-        almaif_pkg::PortAddress: word_address_q[31:0] <= out_data;
-        almaif_pkg::PortAddress + 1: word_address_q[AddressWidth-1:32] <= out_data[AddressWidth-33:0];
+        almaif_pkg::PortStart: start_q <= port_write_data;
+        almaif_pkg::PortFirst: first_q <= port_write_data;
+        almaif_pkg::PortLast: last_q <= port_write_data;
+        almaif_pkg::PortReadLast: read_last_q <= port_write_data;
+        almaif_pkg::PortWord: word_q <= port_write_data;
+        almaif_pkg::PortAddress: word_address_q[31:0] <= port_write_data;
+        almaif_pkg::PortAddress + 1: word_address_q[AddressWidth-1:32] <= port_write_data[AddressWidth-33:0];
         default: ;
       endcase
       for (int i = 0; i < Streams; i++) begin
-        if (port == almaif_pkg::PortBases + 2 * i) bases_q[i*AddressWidth+:32] <= out_data;
+        if (port == almaif_pkg::PortBases + 2 * i) bases_q[i*AddressWidth+:32] <= port_write_data;
         if (port == almaif_pkg::PortBases + 2 * i + 1)
-          bases_q[i*AddressWidth+32+:AddressWidth-32] <= out_data[AddressWidth-33:0];
+          bases_q[i*AddressWidth+32+:AddressWidth-32] <= port_write_data[AddressWidth-33:0];
       end
       for (int i = 0; i < Parameters; i++) if (port == almaif_pkg::PortWords + i)
-        parameters_o[i*32+:32] <= out_data;
+        parameters_o[i*32+:32] <= port_write_data;
     end
     if (finish || is_reset) begin
-      {run_q, has_failed_q} <= '0;
+      {run_q, bus_error_q} <= '0;
       parameters_o <= '0;
     end
   end
 
-  assign local_request = host_request || ring_request || load;
-  assign local_address = host_request ? host_address[Bits-1:2] : packet_valid ? address[Bits-1:2]
+  assign local_request = host_request || ring_request || load_request;
+  assign local_address = host_request ? host_address[Bits-1:2] : packet_valid ? processor_address[Bits-1:2]
       : ring_address[Bits-1:2];
   assign local_strobe = host_request ? host_strobe : {4{ring_request && ring_write}};
   assign local_write_data = host_request ? host_data : ring_data;

@@ -21,10 +21,10 @@ module almaif_control #(
     output logic                                is_reset_o,
     output logic                                is_paused_o,
     output logic [                        63:0] cycles_o,
-    input  logic                                is_quiet_i,
+    input  logic                                bus_idle_i,
     input  logic                                is_busy_i,
-    input  logic [                        31:0] counter_i,
-    input  logic                                advances_i,
+    input  logic [                        31:0] program_counter_i,
+    input  logic                                progress_i,
     // Both memories take an access at once. A read's data comes in the next cycle.
     output logic                                code_write_o,
     output logic                                local_request_o,
@@ -33,20 +33,20 @@ module almaif_control #(
     output logic [                        31:0] data_o,
     input  logic [                        31:0] local_data_i
 );
-  typedef enum logic [1:0] {Idle, Access, Settle, Answer} state_e;
+  typedef enum logic [1:0] {Idle, Access, Capture, Respond} state_e;
   localparam int Bits = almaif_pkg::WindowBits;
 
   state_e state_q;
-  logic is_write_q, is_local, is_register, takes_write;
-  logic [63:0] origin;
-  logic [31:0] register;
+  logic is_write_q, is_local, is_register, write_accepted;
+  logic [63:0] address_base;
+  logic [31:0] register_value;
   logic [15:0] progress_q;
 
-  assign takes_write = state_q == Idle && control_awvalid && control_wvalid;
-  assign {control_awready, control_wready} = {2{takes_write}};
-  assign control_arready = state_q == Idle && !takes_write;
-  assign control_bvalid = state_q == Answer && is_write_q;
-  assign control_rvalid = state_q == Answer && !is_write_q;
+  assign write_accepted = state_q == Idle && control_awvalid && control_wvalid;
+  assign {control_awready, control_wready} = {2{write_accepted}};
+  assign control_arready = state_q == Idle && !write_accepted;
+  assign control_bvalid = state_q == Respond && is_write_q;
+  assign control_rvalid = state_q == Respond && !is_write_q;
   assign {control_bresp, control_rresp} = '0;
 
   assign is_local = address_o / Bits'(LocalSize) == Bits'(almaif_pkg::LocalStart / LocalSize);
@@ -55,45 +55,45 @@ module almaif_control #(
   assign code_write_o = state_q == Access && is_write_q && is_reset_o
       && address_o / Bits'(almaif_pkg::FirmwareSize) == Bits'(almaif_pkg::FirmwareStart / almaif_pkg::FirmwareSize);
 
-  assign origin = IsOnChip ? '0 : 64'(base_i) >> Bits << Bits;
+  assign address_base = IsOnChip ? '0 : 64'(base_i) >> Bits << Bits;
   always_comb begin
     case ({22'b0, address_o[9:2], 2'b00})
-      almaif_pkg::RegStatus: register = 32'({is_reset_o, is_paused_o, !is_busy_i});
-      almaif_pkg::RegCounter: register = counter_i;
-      almaif_pkg::RegCycles: register = cycles_o[31:0];
-      almaif_pkg::RegCycles + 4: register = cycles_o[63:32];
-      almaif_pkg::RegVersion: register = almaif_pkg::Version;
-      almaif_pkg::RegCores: register = 1;
-      almaif_pkg::RegControlSize: register = almaif_pkg::ControlSize;
-      almaif_pkg::RegConfigurationSize: register = almaif_pkg::FirmwareSize;
-      almaif_pkg::RegConfigurationStart: register = origin[31:0] | almaif_pkg::FirmwareStart;
-      almaif_pkg::RegQueueSize: register = QueueSize;
-      almaif_pkg::RegQueueStart: register = origin[31:0] | (almaif_pkg::LocalStart + LocalSize - QueueSize);
-      almaif_pkg::RegDataSize: register = LocalSize - QueueSize;
-      almaif_pkg::RegDataStart: register = origin[31:0] | almaif_pkg::LocalStart;
+      almaif_pkg::RegStatus: register_value = 32'({is_reset_o, is_paused_o, !is_busy_i});
+      almaif_pkg::RegCounter: register_value = program_counter_i;
+      almaif_pkg::RegCycles: register_value = cycles_o[31:0];
+      almaif_pkg::RegCycles + 4: register_value = cycles_o[63:32];
+      almaif_pkg::RegVersion: register_value = almaif_pkg::Version;
+      almaif_pkg::RegCores: register_value = 1;
+      almaif_pkg::RegControlSize: register_value = almaif_pkg::ControlSize;
+      almaif_pkg::RegConfigurationSize: register_value = almaif_pkg::FirmwareSize;
+      almaif_pkg::RegConfigurationStart: register_value = address_base[31:0] | almaif_pkg::FirmwareStart;
+      almaif_pkg::RegQueueSize: register_value = QueueSize;
+      almaif_pkg::RegQueueStart: register_value = address_base[31:0] | (almaif_pkg::LocalStart + LocalSize - QueueSize);
+      almaif_pkg::RegDataSize: register_value = LocalSize - QueueSize;
+      almaif_pkg::RegDataStart: register_value = address_base[31:0] | almaif_pkg::LocalStart;
       almaif_pkg::RegConfigurationStart + 4, almaif_pkg::RegQueueStart + 4,
-          almaif_pkg::RegDataStart + 4: register = origin[63:32];
-      almaif_pkg::RegFeatures: register = IsOnChip ? 0 : almaif_pkg::FeatureBusMaster;
-      almaif_pkg::RegFeatures + 4: register = almaif_pkg::FeaturesHigh;
-      almaif_pkg::RegPointerSize: register = 8;
-      almaif_pkg::RegImage: register = Identity[31:0];
-      almaif_pkg::RegImage + 4: register = Identity[63:32];
-      almaif_pkg::RegImage + 8: register = Identity[95:64];
-      almaif_pkg::RegImage + 12: register = Identity[127:96];
-      almaif_pkg::RegProgress: register = 32'(progress_q);
-      default: register = '0;
+          almaif_pkg::RegDataStart + 4: register_value = address_base[63:32];
+      almaif_pkg::RegFeatures: register_value = IsOnChip ? 0 : almaif_pkg::FeatureBusMaster;
+      almaif_pkg::RegFeatures + 4: register_value = almaif_pkg::FeaturesHigh;
+      almaif_pkg::RegPointerSize: register_value = 8;
+      almaif_pkg::RegImage: register_value = Identity[31:0];
+      almaif_pkg::RegImage + 4: register_value = Identity[63:32];
+      almaif_pkg::RegImage + 8: register_value = Identity[95:64];
+      almaif_pkg::RegImage + 12: register_value = Identity[127:96];
+      almaif_pkg::RegProgress: register_value = 32'(progress_q);
+      default: register_value = '0;
     endcase
   end
 
   always_ff @(posedge clk_i) begin
     cycles_o <= cycles_o + 1'b1;
-    if (advances_i) progress_q <= progress_q + 1'b1;
+    if (progress_i) progress_q <= progress_q + 1'b1;
     case (state_q)
       Idle: begin
-        is_write_q <= takes_write;
-        address_o <= takes_write ? control_awaddr : control_araddr;
-        {strobe_o, data_o} <= {takes_write ? control_wstrb : 4'b0, control_wdata};
-        if (takes_write || control_arvalid) state_q <= Access;
+        is_write_q <= write_accepted;
+        address_o <= write_accepted ? control_awaddr : control_araddr;
+        {strobe_o, data_o} <= {write_accepted ? control_wstrb : 4'b0, control_wdata};
+        if (write_accepted || control_arvalid) state_q <= Access;
       end
       Access: begin
         if (strobe_o[0] && address_o == Bits'(almaif_pkg::RegCommand)) begin
@@ -101,11 +101,11 @@ module almaif_control #(
           if (data_o[7:0] == 8'(almaif_pkg::CommandRun)) {is_reset_o, is_paused_o} <= '0;
           if (data_o[7:0] == 8'(almaif_pkg::CommandPause)) is_paused_o <= 1'b1;
         end
-        state_q <= Settle;
+        state_q <= Capture;
       end
-      Settle: begin
-        control_rdata <= is_local ? local_data_i : is_register ? register : '0;
-        if (!is_reset_o || is_quiet_i) state_q <= Answer;
+      Capture: begin
+        control_rdata <= is_local ? local_data_i : is_register ? register_value : '0;
+        if (!is_reset_o || bus_idle_i) state_q <= Respond;
       end
       default: if (is_write_q ? control_bready : control_rready) state_q <= Idle;
     endcase

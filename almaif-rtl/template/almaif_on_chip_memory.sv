@@ -21,14 +21,14 @@ module almaif_on_chip_memory #(
 
   logic [BeatBits-1:0] read_beat_q, write_beat_q;
   logic [ByteBits-3:0] word_q;
-  logic [7:0] read_left_q;
+  logic [7:0] read_remaining_q;
   logic [1:0] read_response_q;
-  logic is_reading_q, is_writing_q, reads, writes, unused;
+  logic is_reading_q, is_writing_q, read_step, write_step, unused;
 
   almaif_ram #(.Width(DataWidth), .Bits(BeatBits)) ram (
       .clk_i,
       .strobe_i(request_i ? (DataWidth / 8)'(strobe_i) << {address_i[ByteBits-1:2], 2'b00}
-                          : writes && s_bresp == '0 ? s_wstrb : '0),
+                          : write_step && s_bresp == '0 ? s_wstrb : '0),
       .write_address_i(request_i ? address_i[Bits-1:ByteBits] : write_beat_q),
       .data_i(request_i ? {(DataWidth / 32) {data_i}} : s_wdata),
       .read_address_i(request_i ? address_i[Bits-1:ByteBits] : read_beat_q),
@@ -41,25 +41,25 @@ module almaif_on_chip_memory #(
   assign s_arready = !is_reading_q;
   assign s_awready = !is_writing_q;
   assign s_wready = is_writing_q && !request_i;
-  assign reads = is_reading_q && !request_i;
-  assign writes = s_wvalid && s_wready;
+  assign read_step = is_reading_q && !request_i;
+  assign write_step = s_wvalid && s_wready;
 
   always_ff @(posedge clk_i) begin
     word_q <= address_i[ByteBits-1:2];
-    {s_rvalid, s_rlast, s_rresp} <= {reads, read_left_q == '0, read_response_q};
+    {s_rvalid, s_rlast, s_rresp} <= {read_step, read_remaining_q == '0, read_response_q};
     if (s_arready) begin
-      {is_reading_q, read_beat_q, read_left_q} <= {s_arvalid, s_araddr[Bits-1:ByteBits], s_arlen};
+      {is_reading_q, read_beat_q, read_remaining_q} <= {s_arvalid, s_araddr[Bits-1:ByteBits], s_arlen};
       read_response_q <= {2{s_araddr >> Bits != '0}};
-    end else if (reads) begin
-      is_reading_q <= read_left_q != '0;
+    end else if (read_step) begin
+      is_reading_q <= read_remaining_q != '0;
       read_beat_q  <= read_beat_q + 1'b1;
-      read_left_q  <= read_left_q - 1'b1;
+      read_remaining_q  <= read_remaining_q - 1'b1;
     end
-    s_bvalid <= writes && s_wlast;
+    s_bvalid <= write_step && s_wlast;
     if (s_awready) begin
       {is_writing_q, write_beat_q, s_bresp} <=
           {s_awvalid, s_awaddr[Bits-1:ByteBits], {2{s_awaddr >> Bits != '0}}};
-    end else if (writes) begin
+    end else if (write_step) begin
       is_writing_q <= !s_wlast;
       write_beat_q <= write_beat_q + 1'b1;
     end

@@ -9,17 +9,17 @@ module almaif_processor #(
     input  logic                code_write_i,
     input  logic [CodeBits-1:0] code_address_i,
     input  logic [        31:0] code_i,
-    output logic [CodeBits-1:0] counter_o,
+    output logic [CodeBits-1:0] program_counter_o,
     // Of local memory or of a port.
     output logic [        31:0] address_o,
     output logic                load_o,
     input  logic                load_grant_i,
     input  logic [        31:0] load_data_i,
-    output logic                in_o,
-    output logic                out_o,
+    output logic                port_read_o,
+    output logic                port_write_o,
     input  logic                port_ready_i,
-    input  logic [        31:0] in_data_i,
-    output logic [        31:0] out_data_o
+    input  logic [        31:0] port_read_data_i,
+    output logic [        31:0] port_write_data_o
 );
   // The firmware is written only in reset.
   (* no_rw_check *) logic [31:0] code[2**CodeBits];
@@ -27,22 +27,22 @@ module almaif_processor #(
   logic [31:0] instruction_q, a, b, immediate, operand, result;
   logic [32:0] sum;
   logic [3:0] operation, d_index, a_index, b_index;
-  logic is_valid_q, is_loaded_q, is_branch, subtracts, is_taken, is_waiting;
+  logic is_valid_q, is_loaded_q, is_branch, is_subtract, is_taken, is_stalled;
 
   assign {operation, d_index, a_index, b_index} = instruction_q[31:16];
   assign immediate = {{16{instruction_q[15]}}, instruction_q[15:0]};
   assign a = registers[a_index];
   assign b = registers[b_index];
   assign is_branch = operation >= almaif_pkg::OpIfEqual;
-  assign subtracts = is_branch || operation == almaif_pkg::OpSubtract;
+  assign is_subtract = is_branch || operation == almaif_pkg::OpSubtract;
   assign operand = !is_branch && (b_index == '0 || operation == almaif_pkg::OpOut) ? immediate : b;
-  assign sum = {1'b0, a} + {1'b0, subtracts ? ~operand : operand} + 33'(subtracts);
+  assign sum = {1'b0, a} + {1'b0, is_subtract ? ~operand : operand} + 33'(is_subtract);
 
-  assign {address_o, out_data_o} = {sum[31:0], b};
+  assign {address_o, port_write_data_o} = {sum[31:0], b};
   assign load_o = is_valid_q && operation == almaif_pkg::OpLoad && !is_loaded_q;
-  assign in_o = is_valid_q && operation == almaif_pkg::OpIn;
-  assign out_o = is_valid_q && operation == almaif_pkg::OpOut;
-  assign is_waiting = load_o || ((in_o || out_o) && !port_ready_i);
+  assign port_read_o = is_valid_q && operation == almaif_pkg::OpIn;
+  assign port_write_o = is_valid_q && operation == almaif_pkg::OpOut;
+  assign is_stalled = load_o || ((port_read_o || port_write_o) && !port_ready_i);
 
   always_comb begin
     {result, is_taken} = {sum[31:0], 1'b0};
@@ -51,7 +51,7 @@ module almaif_processor #(
       almaif_pkg::OpHalve: result = a >> 1;
       almaif_pkg::OpUpper: result = immediate << 16;
       almaif_pkg::OpLoad: result = load_data_i;
-      almaif_pkg::OpIn: result = in_data_i;
+      almaif_pkg::OpIn: result = port_read_data_i;
       almaif_pkg::OpIfEqual: is_taken = a == b;
       almaif_pkg::OpIfUnequal: is_taken = a != b;
       almaif_pkg::OpIfBelow: is_taken = !sum[32];
@@ -62,19 +62,19 @@ module almaif_processor #(
 
   always_ff @(posedge clk_i) begin
     if (code_write_i) code[code_address_i] <= code_i;
-    if (!is_waiting) instruction_q <= code[counter_o];
+    if (!is_stalled) instruction_q <= code[program_counter_o];
   end
 
   always_ff @(posedge clk_i) begin
-    if (is_valid_q && !is_waiting && !is_branch && !out_o) registers[d_index] <= result;
+    if (is_valid_q && !is_stalled && !is_branch && !port_write_o) registers[d_index] <= result;
   end
 
   always_ff @(posedge clk_i) begin
     is_loaded_q <= load_o && load_grant_i;
-    if (!is_waiting) begin
-      counter_o  <= is_valid_q && is_taken ? immediate[CodeBits-1:0] : counter_o + 1'b1;
+    if (!is_stalled) begin
+      program_counter_o  <= is_valid_q && is_taken ? immediate[CodeBits-1:0] : program_counter_o + 1'b1;
       is_valid_q <= !(is_valid_q && is_taken);
     end
-    if (rst_i) {counter_o, is_valid_q, is_loaded_q} <= '0;
+    if (rst_i) {program_counter_o, is_valid_q, is_loaded_q} <= '0;
   end
 endmodule

@@ -18,7 +18,7 @@ module almaif_sequencer #(
     input  logic [                      31:0] first_i,
     input  logic [                      31:0] last_i,
     input  logic [                      31:0] read_last_i,
-    output logic                              is_over_o,
+    output logic                              done_o,
     // The engines.
     output logic [       Readers+Writers-1:0] is_used_o,
     output logic [  (Readers+Writers)*32-1:0] first_beat_o,
@@ -44,8 +44,8 @@ module almaif_sequencer #(
   localparam int Bytes = DataWidth / 8;
 
   logic [31-LaneBits:0] in_group_q, out_group_q;
-  logic is_read_q, was_refused_q, has_begun_q, is_last_in, is_first, is_last, is_kept, is_fed,
-      is_taken, unused;
+  logic input_done_q, input_stalled_q, slice_started_q, is_last_in, is_first_out, is_last_out, in_slice, in_handshake,
+      out_handshake, unused;
 
   function automatic logic [Lanes-1:0] lanes_up_to(input logic [31:0] item);
     lanes_up_to = ~({Lanes{1'b1}} << 1 << (item % Lanes));
@@ -53,32 +53,32 @@ module almaif_sequencer #(
 
   assign unused = ^{out_data_i, read_data_i, start_i};
   assign is_last_in = in_group_q == read_last_i[31:LaneBits];
-  assign in_valid_o = run_i && (was_refused_q || !hold_i[0])
-      && (is_read_q || (read_valid_i | ~is_used_o[Readers-1:0]) == '1);
-  assign is_fed = in_valid_o && in_ready_i;
-  assign inside_o = is_read_q ? '0 : is_last_in ? lanes_up_to(read_last_i) : '1;
+  assign in_valid_o = run_i && (input_stalled_q || !hold_i[0])
+      && (input_done_q || (read_valid_i | ~is_used_o[Readers-1:0]) == '1);
+  assign in_handshake = in_valid_o && in_ready_i;
+  assign inside_o = input_done_q ? '0 : is_last_in ? lanes_up_to(read_last_i) : '1;
 
-  assign is_first = out_group_q == first_i[31:LaneBits];
-  assign is_last = out_group_q == last_i[31:LaneBits];
-  assign is_kept = is_first || has_begun_q;
-  assign own_o = {Lanes{is_kept}} & (is_first ? ~(lanes_up_to(first_i) >> 1) : '1)
-      & (is_last ? lanes_up_to(last_i) : '1);
-  assign out_ready_o = run_i && !is_over_o && !hold_i[1] && (write_valid_o & ~write_ready_i) == '0;
-  assign is_taken = out_valid_i && out_ready_o;
+  assign is_first_out = out_group_q == first_i[31:LaneBits];
+  assign is_last_out = out_group_q == last_i[31:LaneBits];
+  assign in_slice = is_first_out || slice_started_q;
+  assign own_o = {Lanes{in_slice}} & (is_first_out ? ~(lanes_up_to(first_i) >> 1) : '1)
+      & (is_last_out ? lanes_up_to(last_i) : '1);
+  assign out_ready_o = run_i && !done_o && !hold_i[1] && (write_valid_o & ~write_ready_i) == '0;
+  assign out_handshake = out_valid_i && out_ready_o;
 
   always_ff @(posedge clk_i) begin
-    was_refused_q <= in_valid_o && !in_ready_i;
-    if (is_fed) begin
+    input_stalled_q <= in_valid_o && !in_ready_i;
+    if (in_handshake) begin
       in_group_q <= in_group_q + 1'b1;
-      if (is_last_in) is_read_q <= 1'b1;
+      if (is_last_in) input_done_q <= 1'b1;
     end
-    if (is_taken) begin
+    if (out_handshake) begin
       out_group_q <= out_group_q + 1'b1;
-      {has_begun_q, is_over_o} <= {is_kept, is_last};
+      {slice_started_q, done_o} <= {in_slice, is_last_out};
     end
     if (!run_i) begin
       {in_group_q, out_group_q} <= {2{start_i[31:LaneBits]}};
-      {is_read_q, has_begun_q, is_over_o} <= '0;
+      {input_done_q, slice_started_q, done_o} <= '0;
     end
   end
 
@@ -94,32 +94,32 @@ module almaif_sequencer #(
 
     if (stream < Readers) begin : g_unpack
       logic [DataWidth-1:0] beat;
-      logic [31:0] place;
+      logic [31:0] group_in_beat;
 
       assign beat = read_data_i[stream*DataWidth+:DataWidth];
-      assign place = 32'(in_group_q) & (Groups - 1);
-      assign in_data_o[stream*DataWidth+:DataWidth] = DataWidth'(beat[place*GroupBytes*8+:GroupBytes*8]);
-      assign read_ready_o[stream] = is_fed && place == Groups - 1;
+      assign group_in_beat = 32'(in_group_q) & (Groups - 1);
+      assign in_data_o[stream*DataWidth+:DataWidth] = DataWidth'(beat[group_in_beat*GroupBytes*8+:GroupBytes*8]);
+      assign read_ready_o[stream] = in_handshake && group_in_beat == Groups - 1;
     end else begin : g_pack
       localparam int Writer = stream - Readers;
       logic [DataWidth-1:0] beat_q;
       logic [Bytes-1:0] strobe_q;
       logic [GroupBytes-1:0] strobe;
-      logic [31:0] place;
+      logic [31:0] group_in_beat;
       logic is_full_q;
 
-      assign place = 32'(out_group_q) & (Groups - 1);
+      assign group_in_beat = 32'(out_group_q) & (Groups - 1);
       always_comb for (int i = 0; i < GroupBytes; i++) strobe[i] = own_o[i/Size];
       always_ff @(posedge clk_i) begin
         if (!run_i || (is_full_q && write_ready_i[Writer])) {is_full_q, strobe_q} <= '0;
-        if (is_taken && is_kept && IsUsed) begin
+        if (out_handshake && in_slice && IsUsed) begin
           for (int i = 0; i < Groups; i++) begin
-            if (place == i) begin
+            if (group_in_beat == i) begin
               beat_q[i*GroupBytes*8+:GroupBytes*8] <= out_data_i[Writer*DataWidth+:GroupBytes*8];
               strobe_q[i*GroupBytes+:GroupBytes] <= strobe;
             end
           end
-          is_full_q <= is_last || place == Groups - 1;
+          is_full_q <= is_last_out || group_in_beat == Groups - 1;
         end
       end
       assign write_valid_o[Writer] = is_full_q;

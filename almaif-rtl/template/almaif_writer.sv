@@ -16,47 +16,47 @@ module almaif_writer #(
     input  logic [               DataWidth-1:0] data_i,
     input  logic [             DataWidth/8-1:0] strobe_i,
     // Set once memory has acknowledged all that was begun and, with run_i, the whole range.
-    output logic                                is_quiet_o,
+    output logic                                idle_o,
     output logic                                error_o,
     `ALMAIF_WRITE_PORTS(m, output, input, 1, 1, 1, DataWidth)
 );
   // Beats in the queue that belong to no burst yet; beats after this one; unacknowledged bursts.
-  logic [8:0] unclaimed_q;
-  logic [7:0] left_q;
-  logic [4:0] bursts_q;
-  logic has_burst, has_data, is_over, begins, is_asking_q, is_sending_q;
+  logic [8:0] unassigned_q;
+  logic [7:0] remaining_q;
+  logic [4:0] outstanding_q;
+  logic burst_valid, fifo_valid, all_issued, burst_start, aw_pending_q, is_sending_q;
 
-  almaif_bursts #(.DataWidth(DataWidth)) bursts (
-      .clk_i, .run_i, .hold_i(is_asking_q), .base_i, .first_i, .last_i, .valid_o(has_burst),
-      .taken_i(m_awvalid && m_awready), .address_o(m_awaddr), .length_o(m_awlen), .is_over_o(is_over)
+  almaif_burst_generator #(.DataWidth(DataWidth)) bursts (
+      .clk_i, .run_i, .pending_i(aw_pending_q), .base_i, .first_i, .last_i, .valid_o(burst_valid),
+      .accepted_i(m_awvalid && m_awready), .address_o(m_awaddr), .length_o(m_awlen), .done_o(all_issued)
   );
-  almaif_fifo #(.Width(DataWidth / 8 * 9), .Depth(256)) queue (
+  almaif_fifo #(.Width(DataWidth / 8 * 9), .Depth(256)) fifo (
       .clk_i, .rst_i(!run_i && !is_sending_q),
       .in_valid_i(valid_i), .in_ready_o(ready_o), .in_data_i({strobe_i, data_i}),
-      .out_valid_o(has_data), .out_ready_i(is_sending_q && m_wready), .out_data_o({m_wstrb, m_wdata})
+      .out_valid_o(fifo_valid), .out_ready_i(is_sending_q && m_wready), .out_data_o({m_wstrb, m_wdata})
   );
 
-  assign begins = run_i && has_burst && unclaimed_q > 9'(m_awlen) && !is_asking_q && !is_sending_q
-      && !bursts_q[4];
-  assign m_awvalid = begins || is_asking_q;
-  assign m_wvalid = is_sending_q && has_data;
-  assign m_wlast = left_q == '0;
+  assign burst_start = run_i && burst_valid && unassigned_q > 9'(m_awlen) && !aw_pending_q && !is_sending_q
+      && !outstanding_q[4];
+  assign m_awvalid = burst_start || aw_pending_q;
+  assign m_wvalid = is_sending_q && fifo_valid;
+  assign m_wlast = remaining_q == '0;
   assign m_bready = 1'b1;
-  assign is_quiet_o = bursts_q == '0 && (is_over || !run_i);
+  assign idle_o = outstanding_q == '0 && (all_issued || !run_i);
   assign error_o = m_bvalid && m_bresp != '0;
 
   always_ff @(posedge clk_i) begin
-    is_asking_q <= m_awvalid && !m_awready;
-    unclaimed_q <= unclaimed_q + 9'(valid_i && ready_o) + (begins ? ~(9'(m_awlen)) : '0);
-    bursts_q <= bursts_q + 5'(begins) - 5'(m_bvalid);
-    if (begins) begin
+    aw_pending_q <= m_awvalid && !m_awready;
+    unassigned_q <= unassigned_q + 9'(valid_i && ready_o) + (burst_start ? ~(9'(m_awlen)) : '0);
+    outstanding_q <= outstanding_q + 5'(burst_start) - 5'(m_bvalid);
+    if (burst_start) begin
       is_sending_q <= 1'b1;
-      left_q <= m_awlen;
+      remaining_q <= m_awlen;
     end else if (m_wvalid && m_wready) begin
       is_sending_q <= !m_wlast;
-      left_q <= left_q - 1'b1;
+      remaining_q <= remaining_q - 1'b1;
     end
-    if (!run_i) unclaimed_q <= '0;
-    if (rst_i) {is_asking_q, is_sending_q, bursts_q} <= '0;
+    if (!run_i) unassigned_q <= '0;
+    if (rst_i) {aw_pending_q, is_sending_q, outstanding_q} <= '0;
   end
 endmodule

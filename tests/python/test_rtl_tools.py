@@ -137,7 +137,7 @@ PROOFS = [
     ("stream", "Cell 3", "cells/almaif_lookahead", "out_ready_i || !is_primed", "1'b1"),
     ("arbiter", "Ports 3", "cells/almaif_arbiter", "> last_q", ">= last_q"),
     ("arbiter", "Ports 8", "cells/almaif_arbiter", "valid_o && !done_i", "1'b0"),
-    ("ring", "Slots 1", "template/almaif_ring", "Count: if (is_served)", "Count: if (1'b1)"),
+    ("ring", "Slots 1", "template/almaif_ring", "Index: if (access_done)", "Index: if (1'b1)"),
     ("ring", "Slots 3", "template/almaif_ring", "(Slots - 1)", "(Slots)"),
     ("ring", "Slots 31", "template/almaif_ring", "if (finish_i)", "if (1'b1)"),
 ]

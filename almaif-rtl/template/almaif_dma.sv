@@ -2,7 +2,7 @@
 // for each kernel. Lanes has eight bits for each kernel, and Sizes has each one's sequencer's Sizes.
 `include "almaif_axi.svh"
 
-module almaif_mover #(
+module almaif_dma #(
     parameter int DataWidth = 64,
     parameter int Kernels = 1,
     parameter int Readers = 1,
@@ -21,8 +21,8 @@ module almaif_mover #(
     input  logic [                                          31:0] first_i,
     input  logic [                                          31:0] last_i,
     input  logic [                                          31:0] read_last_i,
-    output logic                                                  is_over_o,
-    output logic                                                  is_quiet_o,
+    output logic                                                  done_o,
+    output logic                                                  idle_o,
     output logic                                                  error_o,
     // The word port.
     input  logic                                                  word_valid_i,
@@ -47,11 +47,11 @@ module almaif_mover #(
   localparam int AddressWidth = almaif_pkg::AddressWidth;
   localparam int Bytes = DataWidth / 8;
   // What a sequencer tells the engines, as one vector.
-  localparam int Orders = Writers * (DataWidth + Bytes + 1) + Streams * 65 + Readers + 1;
+  localparam int ControlBits = Writers * (DataWidth + Bytes + 1) + Streams * 65 + Readers + 1;
 
-  logic [Kernels*Orders-1:0] all_orders;
-  logic [Orders-1:0] orders;
-  logic [Streams-1:0] is_used, is_quiet;
+  logic [Kernels*ControlBits-1:0] kernel_controls;
+  logic [ControlBits-1:0] selected_controls;
+  logic [Streams-1:0] is_used, engine_idle;
   logic [Streams:0] errors;
   logic [Streams*32-1:0] first_beat, last_beat;
   logic [Readers-1:0] read_valid, read_ready;
@@ -65,23 +65,23 @@ module almaif_mover #(
   for (genvar k = 0; k < Kernels; k++) begin : g_kernel
     localparam int KernelLanes = 32'(Lanes[k*8+:8]);
     logic [KernelLanes-1:0] is_inside, is_own;
-    logic [Streams-1:0] uses;
-    logic [Streams*32-1:0] firsts, lasts;
-    logic [Readers-1:0] takes;
-    logic [Writers-1:0] gives;
-    logic [Writers*DataWidth-1:0] data;
-    logic [Writers*Bytes-1:0] strobes;
-    logic is_over;
+    logic [Streams-1:0] stream_used;
+    logic [Streams*32-1:0] first_beats, last_beats;
+    logic [Readers-1:0] reader_ready;
+    logic [Writers-1:0] writer_valid;
+    logic [Writers*DataWidth-1:0] writer_data;
+    logic [Writers*Bytes-1:0] writer_strobes;
+    logic done;
 
     almaif_sequencer #(
         .DataWidth(DataWidth), .Lanes(KernelLanes), .Readers(Readers), .Writers(Writers),
         .Sizes(Sizes[k*Streams*4+:Streams*4])
     ) sequencer (
         .clk_i, .run_i(run_i && kernel_i[k]), .hold_i, .start_i, .first_i, .last_i, .read_last_i,
-        .is_over_o(is_over),
-        .is_used_o(uses), .first_beat_o(firsts), .last_beat_o(lasts),
-        .read_valid_i(read_valid), .read_ready_o(takes), .read_data_i(read_data),
-        .write_valid_o(gives), .write_ready_i(write_ready), .write_data_o(data), .write_strobe_o(strobes),
+        .done_o(done),
+        .is_used_o(stream_used), .first_beat_o(first_beats), .last_beat_o(last_beats),
+        .read_valid_i(read_valid), .read_ready_o(reader_ready), .read_data_i(read_data),
+        .write_valid_o(writer_valid), .write_ready_i(write_ready), .write_data_o(writer_data), .write_strobe_o(writer_strobes),
         .in_valid_o(in_valid_o[k]), .in_ready_i(in_ready_i[k]),
         .in_data_o(in_data_o[k*Readers*DataWidth+:Readers*DataWidth]), .inside_o(is_inside),
         .out_valid_i(out_valid_i[k]), .out_ready_o(out_ready_o[k]),
@@ -89,25 +89,25 @@ module almaif_mover #(
     );
     assign inside_o[k*64+:64] = 64'(is_inside);
     assign own_o[k*64+:64] = 64'(is_own);
-    assign all_orders[k*Orders+:Orders] = {is_over, uses, takes, gives, strobes, firsts, lasts, data};
+    assign kernel_controls[k*ControlBits+:ControlBits] = {done, stream_used, reader_ready, writer_valid, writer_strobes, first_beats, last_beats, writer_data};
   end
 
   always_comb begin
-    orders = all_orders[Orders-1:0];
-    for (int k = 1; k < Kernels; k++) if (kernel_i[k]) orders = all_orders[k*Orders+:Orders];
+    selected_controls = kernel_controls[ControlBits-1:0];
+    for (int k = 1; k < Kernels; k++) if (kernel_i[k]) selected_controls = kernel_controls[k*ControlBits+:ControlBits];
   end
-  assign {is_over_o, is_used, read_ready, write_valid, write_strobe, first_beat, last_beat,
-      write_data} = orders;
-  assign is_quiet_o = is_quiet == '1 && word_ready_o;
+  assign {done_o, is_used, read_ready, write_valid, write_strobe, first_beat, last_beat,
+      write_data} = selected_controls;
+  assign idle_o = engine_idle == '1 && word_ready_o;
   assign error_o = errors != '0;
 
   for (genvar i = 0; i < Readers; i++) begin : g_reader
     almaif_reader #(.DataWidth(DataWidth)) reader (
-        .clk_i, .rst_i, .run_i(run_i && is_used[i] && !is_over_o),
+        .clk_i, .rst_i, .run_i(run_i && is_used[i] && !done_o),
         .base_i(bases_i[i*AddressWidth+:AddressWidth]),
         .first_i(first_beat[i*32+:32]), .last_i(last_beat[i*32+:32]),
         .valid_o(read_valid[i]), .ready_i(read_ready[i]), .data_o(read_data[i*DataWidth+:DataWidth]),
-        .is_quiet_o(is_quiet[i]), .error_o(errors[i]), `ALMAIF_READ_AT(m, reads, i, 0, DataWidth)
+        .idle_o(engine_idle[i]), .error_o(errors[i]), `ALMAIF_READ_AT(m, reads, i, 0, DataWidth)
     );
   end
 
@@ -118,7 +118,7 @@ module almaif_mover #(
         .base_i(bases_i[Stream*AddressWidth+:AddressWidth]),
         .first_i(first_beat[Stream*32+:32]), .last_i(last_beat[Stream*32+:32]),
         .valid_i(write_valid[i]), .ready_o(write_ready[i]), .data_i(write_data[i*DataWidth+:DataWidth]),
-        .strobe_i(write_strobe[i*Bytes+:Bytes]), .is_quiet_o(is_quiet[Stream]), .error_o(errors[Stream]),
+        .strobe_i(write_strobe[i*Bytes+:Bytes]), .idle_o(engine_idle[Stream]), .error_o(errors[Stream]),
         `ALMAIF_WRITE_AT(m, writes, i, 0, DataWidth)
     );
   end
