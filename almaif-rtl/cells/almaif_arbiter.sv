@@ -1,4 +1,12 @@
-// Grants requests in turn. A grant stands until done_i, even if its request is dropped.
+// A round-robin arbiter.
+//
+// Ports:
+//   request_i  One bit for each requester.
+//   valid_o    There is a grant, and winner_o is the number of the requester that has it.
+//   done_i     The winner has finished, so the next cycle may have another winner.
+//
+// Timing: a request can be granted in the cycle in which it appears. The grant then stays until a cycle
+// with done_i, even if its request is dropped. Reset is synchronous, as in every cell.
 module almaif_arbiter #(
     parameter int Ports = 2,
     parameter int Bits  = $clog2(Ports)
@@ -16,6 +24,7 @@ module almaif_arbiter #(
   always_comb begin
     winner_o = last_q;
     if (!is_held_q && request_i != '0) begin
+      // Choose the lowest requester above the last winner or, if there is none, the lowest of all.
       for (int i = Ports - 1; i >= 0; i--) if (request_i[i]) winner_o = Bits'(i);
       for (int i = Ports - 1; i > 0; i--) if (request_i[i] && Bits'(i) > last_q) winner_o = Bits'(i);
     end

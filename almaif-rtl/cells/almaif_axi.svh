@@ -1,8 +1,17 @@
-// Port lists and connections for AXI4 and AXI4-Lite, since not every tool takes interfaces.
+// Macros that declare and connect AXI4 and AXI4-Lite ports. They stand in for SystemVerilog interfaces,
+// which not every tool accepts.
 //
-// AXI4 here has only the signals without a default: every burst is INCR, of the bus's full width,
-// with the id 0. A bundle stands for `n` ports, with `q` sets of request signals and `a` sets of
-// response signals; where there is one set, the ports share it. `to` is the direction of requests.
+// The AXI4 ports leave out the signals that are constant here: every burst is INCR, uses the full width
+// of the bus and has the id 0.
+//
+// One macro can declare a bundle of several ports as packed vectors. The arguments are:
+//   p         The prefix of the signals' names.
+//   to, from  The port directions of requests and of responses: `output, input` for a manager, and
+//             `input, output` for a subordinate.
+//   n         The number of ports. Each has its own valid and ready signals.
+//   q, a      The number of request payloads (address, length, write data) and of response payloads.
+//             Each is either n, or 1 if all the ports share one payload.
+//   w         The data width in bits.
 `ifndef ALMAIF_AXI_SVH
 `define ALMAIF_AXI_SVH
 
@@ -48,7 +57,7 @@
   .port``_wdata(p``_wdata), .port``_wstrb(p``_wstrb), .port``_wlast(p``_wlast), \
   .port``_bvalid(p``_bvalid), .port``_bready(p``_bready), .port``_bresp(p``_bresp)
 
-// Connects `port` to port `i` of the bundle `p`, with the set `a` of its response signals.
+// Connects `port` to port number `i` of the bundle `p`, and to its response payload number `a`.
 `define ALMAIF_READ_AT(port, p, i, a, w) \
   .port``_arvalid(p``_arvalid[i]), .port``_arready(p``_arready[i]), \
   .port``_araddr(p``_araddr[(i)*almaif_pkg::AddressWidth+:almaif_pkg::AddressWidth]), \
@@ -73,8 +82,14 @@
   from logic [(n)-1:0] p``_rvalid, to logic [(n)-1:0] p``_rready, \
   from logic [(n)*32-1:0] p``_rdata, from logic [(n)*2-1:0] p``_rresp
 
-// All that passes between a region and its shell. hold_i is for simulation, and is 0 on a board: its
-// bits hold back a datapath's input and its output, which the DMA queues would seldom do.
+// The ports of a reconfigurable region, which are all the signals between it and the shell:
+//   base_i       The address of the region's window, as accelerators see it.
+//   control_*    The host's accesses to that window.
+//   memory_*     The region's accesses to the board's memory.
+//   hold_i       For simulation only; a board ties it to 0. Bit 0 stalls the datapath's input and bit 1
+//                its output, to test handshakes that the DMA engines' FIFOs would seldom stall.
+//   interrupt_o  High for one cycle when a packet completes.
+//   busy_o       High while a packet is being processed.
 `define ALMAIF_REGION_PORTS(w) \
   input logic clk_i, input logic rst_i, input logic [almaif_pkg::AddressWidth-1:0] base_i, \
   `ALMAIF_LITE_PORTS(control, input, output, 1, almaif_pkg::WindowBits), `ALMAIF_MANAGER(memory, w), \

@@ -1,5 +1,15 @@
-// Follows groups of Lanes pixels through a picture whose rows need not be whole groups, and may be
-// shorter than one. column_i and row_i are those of the first pixel, and are taken in reset.
+// Tracks the column and row of a stream of pixels that arrives in groups of Lanes. A row need not be a
+// whole number of groups, and may be shorter than one group.
+//
+// Ports:
+//   width_i          The picture's width. It must be stable from the last cycle of reset onwards.
+//   column_i, row_i  The position of the first pixel, which is loaded during reset.
+//   step_i           Advances to the next group.
+//   column_o, row_o  The position of lane 0 of the current group.
+//   starts_o         One bit for each lane that is the first pixel of a row. The extra top bit is for
+//                    lane 0 of the next group, so starts_o[lane + 1] says that a lane ends a row.
+//
+// Timing: the outputs describe the next group in the cycle after step_i.
 module almaif_cursor #(
     parameter int Lanes = 4
 ) (
@@ -9,14 +19,13 @@ module almaif_cursor #(
     input  logic [   31:0] column_i,
     input  logic [   31:0] row_i,
     input  logic           step_i,
-    // Of lane 0.
     output logic [   31:0] column_o,
     output logic [   31:0] row_o,
-    // The lanes that begin a row. The top bit is for lane 0 of the next group.
     output logic [Lanes:0] starts_o
 );
   localparam int Bits = $clog2(Lanes + 1);
 
+  // The lanes that start a row if lane 0 does, which are the multiples of the width.
   logic [Lanes:0] row_pattern, row_pattern_q;
   logic [31:0] to_next_row;
   logic [Bits-1:0] rows_crossed, last_start;
@@ -33,7 +42,8 @@ module almaif_cursor #(
       | (Lanes + 1)'(column_o == '0);
 
   always_comb begin
-    {rows_crossed, last_start} = '0;
+    rows_crossed = '0;
+    last_start = '0;
     for (int lane = 1; lane <= Lanes; lane++) begin
       rows_crossed = rows_crossed + Bits'(starts_o[lane]);
       if (starts_o[lane]) last_start = Bits'(lane);
@@ -45,6 +55,10 @@ module almaif_cursor #(
       column_o <= rows_crossed == '0 ? column_o + Lanes : Lanes - 32'(last_start);
       row_o <= row_o + 32'(rows_crossed);
     end
-    if (rst_i) {column_o, row_o, row_pattern_q} <= {column_i, row_i, row_pattern};
+    if (rst_i) begin
+      column_o <= column_i;
+      row_o <= row_i;
+      row_pattern_q <= row_pattern;
+    end
   end
 endmodule

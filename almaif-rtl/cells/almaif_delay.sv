@@ -1,4 +1,7 @@
-// Stages registers in a row, which load when step_i is set.
+// A shift register of Stages words, to keep a value in step with a pipeline.
+//
+// Timing: every stage loads in a cycle with step_i, so data_o is the value that data_i had Stages steps
+// earlier. There is no reset.
 module almaif_delay #(
     parameter int Width  = 8,
     parameter int Stages = 1

@@ -1,5 +1,10 @@
-// A queue in block RAM. It holds Depth entries, a power of two, and one more at its output, which an
-// entry reaches two cycles after it came in.
+// A first-in, first-out queue in block RAM, with a valid/ready handshake on each side.
+//
+// Depth must be a power of two. The queue holds Depth entries in the RAM and one more in its output
+// register.
+//
+// Timing: it accepts and delivers one entry a cycle. An entry that enters an empty queue appears at the
+// output two cycles later. No output depends on an input within the same cycle. Reset empties it.
 module almaif_fifo #(
     parameter int Width = 8,
     parameter int Depth = 4
@@ -17,7 +22,7 @@ module almaif_fifo #(
 
   // An entry is never read in the cycle in which it is written.
   (* no_rw_check *) logic [Width-1:0] entries[Depth];
-  // The extra bit tells full from empty.
+  // The write and read positions. Their extra top bit tells a full queue from an empty one.
   logic [Bits:0] tail_q, head_q;
   logic push, fetch;
 

@@ -1,4 +1,7 @@
-// An IEEE 754 single-precision sum, in three steps.
+// Adds a_i and b_i in IEEE 754 single precision. almaif_float_round describes the rounding.
+//
+// Timing: a pipeline of three stages, all of which load in a cycle with step_i. result_o belongs to the
+// operands of three steps earlier. There is no reset.
 module almaif_float_add (
     input  logic        clk_i,
     input  logic        step_i,
@@ -8,7 +11,7 @@ module almaif_float_add (
 );
   logic [31:0] larger, smaller;
   logic [7:0] larger_exponent, smaller_exponent, exponent_gap;
-  // The smaller one's significand with three more bits, the last of which is set if any below is.
+  // The smaller operand's significand, shifted right to line up with the larger one's.
   logic [53:0] shifted;
   logic [27:0] augend, addend, significand_q;
   logic [9:0] exponent_q;
@@ -18,8 +21,10 @@ module almaif_float_add (
   assign larger_exponent = larger[30:23] == '0 ? 8'd1 : larger[30:23];
   assign smaller_exponent = smaller[30:23] == '0 ? 8'd1 : smaller[30:23];
   assign exponent_gap = larger_exponent - smaller_exponent;
-  assign shifted = {smaller[30:23] != '0, smaller[22:0], 30'b0} >> (exponent_gap > 8'd27 ? 5'd27 : exponent_gap[4:0]);
+  assign shifted = {smaller[30:23] != '0, smaller[22:0], 30'b0}
+      >> (exponent_gap > 8'd27 ? 5'd27 : exponent_gap[4:0]);
   assign augend = {1'b0, larger[30:23] != '0, larger[22:0], 3'b0};
+  // Both significands get three more bits for rounding: guard, round and sticky.
   assign addend = {1'b0, shifted[53:28], shifted[27:0] != '0};
   assign is_opposite = a_i == {~b_i[31], b_i[30:0]};
 

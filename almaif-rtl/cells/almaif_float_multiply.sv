@@ -1,4 +1,7 @@
-// An IEEE 754 single-precision product, in three steps.
+// Multiplies a_i by b_i in IEEE 754 single precision. almaif_float_round describes the rounding.
+//
+// Timing: a pipeline of three stages, all of which load in a cycle with step_i. result_o belongs to the
+// operands of three steps earlier. There is no reset.
 module almaif_float_multiply (
     input  logic        clk_i,
     input  logic        step_i,
@@ -10,7 +13,9 @@ module almaif_float_multiply (
   logic [9:0] exponent_q;
   logic sign_q, is_infinite_q, is_nan_q, a_is_normal, b_is_normal, is_special;
 
-  assign {a_is_normal, b_is_normal} = {a_i[30:23] != '0, b_i[30:23] != '0};
+  assign a_is_normal = a_i[30:23] != '0;
+  assign b_is_normal = b_i[30:23] != '0;
+  // An operand is infinite or NaN.
   assign is_special = a_i[30:23] == '1 || b_i[30:23] == '1;
 
   always_ff @(posedge clk_i) begin

@@ -1,5 +1,10 @@
-// Delays a stream of groups by any number of items up to Most. After the step that takes group n,
-// data_o is group n of the delayed stream.
+// A line buffer: delays a stream by a number of items that need not be a whole number of groups.
+//
+// A group is Lanes items of Bits bits each. items_i is the delay in items. It may be at most Most, and
+// must not change while the stream runs.
+//
+// Timing: a cycle with step_i takes one group from data_i. After the step that takes group n, data_o is
+// group n of the delayed stream. Items from before the start of the stream are undefined.
 module almaif_item_delay #(
     parameter int Lanes = 4,
     parameter int Bits  = 8,
@@ -19,9 +24,11 @@ module almaif_item_delay #(
 
   if (Most < Lanes) begin : g_within_a_group
     logic unused;
-    assign {newer, unused} = {newest_q, rst_i};
+    assign newer = newest_q;
+    assign unused = rst_i;
   end else begin : g_line
-    // With a delay of all the groups, a word is read as it is overwritten, and gives its old value.
+    // At the longest delay, a word is read in the cycle in which it is overwritten. The read gives the
+    // old value.
     localparam int AddressBits = $clog2(Most / Lanes < 2 ? 2 : Most / Lanes);
     logic [Width-1:0] line_buffer[2**AddressBits];
     logic [Width-1:0] read_q;
@@ -39,7 +46,14 @@ module almaif_item_delay #(
     assign newer = items_i < Lanes ? newest_q : read_q;
   end
 
-  always_ff @(posedge clk_i) if (step_i) {newest_q, older_q} <= {data_i, newer};
+  always_ff @(posedge clk_i) begin
+    if (step_i) begin
+      newest_q <= data_i;
+      older_q  <= newer;
+    end
+  end
+
+  // The rest of the delay is less than a group, so the output lies across two consecutive groups.
   assign two_groups = {newer, older_q};
   assign data_o = two_groups[(Lanes-items_i%Lanes)*Bits+:Width];
 endmodule

@@ -1,5 +1,13 @@
-// The handshake of a shift register that must take in groups_i groups before its first output.
-// It shifts when step_o is set. Input never ends, so nothing has to be flushed.
+// The valid/ready handshake for a shift register that must take in several groups before its first output
+// is valid, as in a kernel that looks at the items after the current one. The user provides the shift
+// register itself. A datapath's input never ends, so the register never has to be flushed.
+//
+// Ports:
+//   groups_i  The number of groups to take in before the first output. It is loaded during reset.
+//   step_o    High in each cycle in which the shift register must take the input group.
+//
+// Timing: once groups_i groups have been taken, each further input produces one output in the same cycle.
+// The valid and ready signals then pass straight through.
 module almaif_lookahead #(
     parameter int Bits = 8
 ) (

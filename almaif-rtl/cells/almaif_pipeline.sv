@@ -1,4 +1,9 @@
-// The handshake of a pipeline of Stages registers, all of which load when step_o is set.
+// The valid/ready handshake for a pipeline of Stages registers. The user provides the data registers, and
+// loads all of them in each cycle in which step_o is high.
+//
+// Timing: the pipeline takes one group a cycle, and a group appears at the output Stages steps after it
+// was taken. The whole pipeline stalls while the output is valid and not ready, so in_ready_o depends on
+// out_ready_i within the same cycle. Reset empties it.
 module almaif_pipeline #(
     parameter int Stages = 1
 ) (

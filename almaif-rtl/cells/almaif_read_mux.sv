@@ -1,5 +1,10 @@
-// Shares an AXI4 read port among at least two managers, a burst at a time and in turn. Responses come
-// in order, so a queue of up to Outstanding names says whose each is.
+// Shares one AXI4 read port (m_*) among two or more managers (s_*), round-robin, one burst at a time.
+//
+// Responses arrive in the order of their requests, so a FIFO of port numbers says which manager each
+// belongs to. Outstanding is that FIFO's depth, and a power of two; requests wait while it is full.
+//
+// Timing: requests and responses pass through without a register. A response is accepted two cycles after
+// its request at the earliest.
 `include "almaif_axi.svh"
 
 module almaif_read_mux #(
@@ -24,14 +29,18 @@ module almaif_read_mux #(
   );
   almaif_fifo #(.Width(Bits), .Depth(Outstanding)) order_fifo (
       .clk_i, .rst_i, .in_valid_i(ar_handshake), .in_ready_o(order_ready), .in_data_i(granted_port),
-      .out_valid_o(response_port_valid), .out_ready_i(m_rvalid && m_rready && m_rlast), .out_data_o(response_port)
+      .out_valid_o(response_port_valid), .out_ready_i(m_rvalid && m_rready && m_rlast),
+      .out_data_o(response_port)
   );
 
   always_comb begin
-    {m_araddr, m_arlen} = {s_araddr[AddressWidth-1:0], s_arlen[7:0]};
+    m_araddr = s_araddr[AddressWidth-1:0];
+    m_arlen  = s_arlen[7:0];
     for (int i = 1; i < Ports; i++) begin
-      if (granted_port == Bits'(i))
-        {m_araddr, m_arlen} = {s_araddr[i*AddressWidth+:AddressWidth], s_arlen[i*8+:8]};
+      if (granted_port == Bits'(i)) begin
+        m_araddr = s_araddr[i*AddressWidth+:AddressWidth];
+        m_arlen  = s_arlen[i*8+:8];
+      end
     end
   end
   assign ar_handshake = m_arvalid && m_arready;

@@ -1,4 +1,7 @@
-// Cuts every timing path of a stream, at the full rate: each output comes from a register.
+// A skid buffer: a register slice that cuts every timing path of a valid/ready stream, including ready.
+//
+// Timing: it passes one word a cycle, with a latency of one cycle, and holds at most two. Every output
+// comes straight from a register. Reset empties it.
 module almaif_skid #(
     parameter int Width = 8
 ) (
@@ -11,7 +14,7 @@ module almaif_skid #(
     input  logic             out_ready_i,
     output logic [Width-1:0] out_data_o
 );
-  // Holds what came in while the output stood still. It is empty while in_ready_o is set.
+  // The word that was accepted while the output was stalled. It is empty while in_ready_o is high.
   logic [Width-1:0] skid_q;
 
   always_ff @(posedge clk_i) begin

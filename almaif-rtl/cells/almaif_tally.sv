@@ -1,4 +1,9 @@
-// Counts set lanes, on from the total that it is given in reset.
+// A counter that adds up the set bits of a lane mask, for reductions that count items.
+//
+// Ports:
+//   total_i  The starting value, which is loaded during reset.
+//   step_i   Adds the number of set bits in lanes_i to the total, which wraps at Bits bits.
+//   total_o  The total, which includes a step from the following cycle on.
 module almaif_tally #(
     parameter int Lanes = 4,
     parameter int Bits  = 32

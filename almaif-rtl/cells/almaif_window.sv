@@ -1,6 +1,19 @@
-// Gives each pixel of a stream its 3x3 neighbourhood, row by row from the upper left, for any width up
-// to MaxWidth. A neighbour outside the picture is the nearest pixel inside. A kernel's manifest asks
-// for one row before and after for each window that its pixels pass through.
+// Gives each pixel of a picture its 3x3 neighbourhood, for any width up to MaxWidth. A neighbour that lies
+// outside the picture is replaced by the nearest pixel inside it.
+//
+// A kernel's manifest must ask for one row in `before` and one in `after` for each window that its pixels
+// pass through.
+//
+// Ports:
+//   width_i, height_i  The picture's size.
+//   column_i, row_i    The position of the first pixel. These four come from the datapath's own ports.
+//   pixels_i           A group of Lanes pixels of Bits bits each, with in_valid_i and in_ready_o.
+//   windows_o          Nine pixels for each lane, row by row from the upper left, with out_valid_o and
+//                      out_ready_i. Lane 0's upper left neighbour is in the lowest bits.
+//   is_outermost_o     One bit for each lane whose pixel lies on the picture's border.
+//
+// Timing: it takes width_i / Lanes + 5 groups before its first output. After that, each input group
+// produces one output group in the same cycle.
 module almaif_window #(
     parameter int Lanes = 4,
     parameter int Bits = 8,
@@ -24,15 +37,16 @@ module almaif_window #(
   localparam int CountBits = $clog2(MaxWidth / Lanes + 6);
   localparam int LaneBits = $clog2(Lanes + 1);
 
-  // The picture is one long row, in which the rows above are the same stream delayed. Each is one
-  // pixel ahead, for the right-hand neighbours, and with two pixels of the group before makes the taps.
+  // The picture arrives as one long stream, so the middle and upper rows are the lower row delayed by one
+  // and two widths. Each row's taps are a group, shifted one pixel ahead to include the right-hand
+  // neighbour, and the last two pixels of the group before it.
   logic [Width-1:0] lower, middle, upper, lower_q, lower_aligned_q, middle_aligned_q;
   logic [Width+2*Bits-1:0] lower_taps_q, middle_taps_q, upper_taps_q;
   logic [31:0] row, rows_below, unused_column;
   logic [Lanes:0] starts;
   logic step;
 
-  // The lower row's next pixel is width / Lanes + 1 groups ahead, and passes four registers.
+  // The lower right neighbour is width / Lanes + 1 groups ahead, and then passes through four registers.
   almaif_lookahead #(.Bits(CountBits)) lookahead (
       .groups_i(CountBits'(width_i / Lanes + 5)), .step_o(step), .*
   );
@@ -60,6 +74,7 @@ module almaif_window #(
     end
   end
 
+  // Replaces the left or right tap of a row by its centre, at the edges of the picture.
   function automatic logic [3*Bits-1:0] clamp(input logic [3*Bits-1:0] taps, input logic is_left,
                                               input logic is_right);
     clamp = taps;

@@ -1,5 +1,11 @@
-// Shares an AXI4 write port among at least two managers, a burst at a time and in turn. A manager
-// keeps the port until both its address and its data have gone.
+// Shares one AXI4 write port (m_*) among two or more managers (s_*), round-robin, one burst at a time.
+//
+// A manager keeps the port until both its address and its last beat of data have been accepted. Responses
+// arrive in the order of their requests, so a FIFO of port numbers says which manager each belongs to.
+// Outstanding is that FIFO's depth, and a power of two; requests wait while it is full.
+//
+// Timing: requests, data and responses pass through without a register. A response is accepted two cycles
+// after its address at the earliest.
 `include "almaif_axi.svh"
 
 module almaif_write_mux #(
@@ -24,15 +30,19 @@ module almaif_write_mux #(
       .valid_o(is_granted), .winner_o(granted_port)
   );
   almaif_fifo #(.Width(Bits), .Depth(Outstanding)) order_fifo (
-      .clk_i, .rst_i, .in_valid_i(m_awvalid && m_awready), .in_ready_o(order_ready), .in_data_i(granted_port),
+      .clk_i, .rst_i, .in_valid_i(m_awvalid && m_awready), .in_ready_o(order_ready),
+      .in_data_i(granted_port),
       .out_valid_o(response_port_valid), .out_ready_i(m_bvalid && m_bready), .out_data_o(response_port)
   );
 
   always_comb begin
-    {m_awaddr, m_awlen} = {s_awaddr[AddressWidth-1:0], s_awlen[7:0]};
+    m_awaddr = s_awaddr[AddressWidth-1:0];
+    m_awlen  = s_awlen[7:0];
     for (int i = 1; i < Ports; i++) begin
-      if (granted_port == Bits'(i))
-        {m_awaddr, m_awlen} = {s_awaddr[i*AddressWidth+:AddressWidth], s_awlen[i*8+:8]};
+      if (granted_port == Bits'(i)) begin
+        m_awaddr = s_awaddr[i*AddressWidth+:AddressWidth];
+        m_awlen  = s_awlen[i*8+:8];
+      end
     end
   end
   assign m_awvalid = is_granted && !aw_done_q;
@@ -44,6 +54,7 @@ module almaif_write_mux #(
   assign m_wstrb = s_wstrb[granted_port*Bytes+:Bytes];
   assign m_wlast = s_wlast[granted_port];
 
+  // The address and the data can finish in either order, so remember whichever finished first.
   assign aw_done = aw_done_q || (m_awvalid && m_awready);
   assign w_done = w_done_q || (m_wvalid && m_wready && m_wlast);
   always_ff @(posedge clk_i) begin

@@ -1,4 +1,7 @@
-// Floats without their signs.
+// Writes the absolute value of each float in in_i to out_o, by clearing its sign bit.
+//
+// Timing: one group a cycle, with a latency of one cycle.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module abs_datapath #(
     parameter int Lanes = 4
 ) (

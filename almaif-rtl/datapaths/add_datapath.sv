@@ -1,4 +1,7 @@
-// Wrapping sums.
+// Writes a_i + b_i to out_o, for integers of Bits bits. The sum wraps.
+//
+// Timing: one group a cycle, with a latency of one cycle.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module add_datapath #(
     parameter int Lanes = 4,
     parameter int Bits = 32

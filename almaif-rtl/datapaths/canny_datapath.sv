@@ -1,4 +1,12 @@
-// Sobel, phase, magnitude and suppression, joined by streams.
+// The Canny edge detector, which chains four other datapaths:
+//
+//   in_i -> sobel -+-> phase -------------+-> suppression -> out_o
+//                  +-> magnitude -> FIFO -+
+//
+// lower_i and upper_i are the thresholds of suppression_datapath.
+//
+// Timing: one group a cycle. The latency is about two rows, since the pixels pass through two windows.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module canny_datapath #(
     parameter int Lanes = 4,
     parameter int MaxWidth = 64
@@ -20,8 +28,8 @@ module canny_datapath #(
 );
   logic [Lanes*16-1:0] x, y, early_magnitude, magnitude;
   logic [Lanes*8-1:0] phase;
-  logic gradient_valid, phase_ready, magnitude_ready, phase_valid, early_valid, magnitude_valid, fifo_ready,
-      suppression_ready;
+  logic gradient_valid, phase_valid, early_valid, magnitude_valid;
+  logic phase_ready, magnitude_ready, fifo_ready, suppression_ready;
 
   sobel_datapath #(.Lanes(Lanes), .MaxWidth(MaxWidth)) sobel_stage (
       .out_valid_o(gradient_valid), .out_ready_i(phase_ready && magnitude_ready), .x_o(x), .y_o(y), .*
@@ -36,10 +44,11 @@ module canny_datapath #(
       .x_i(x), .y_i(y),
       .out_valid_o(early_valid), .out_ready_i(fifo_ready), .out_o(early_magnitude)
   );
-  // Magnitudes wait here for their phases, which take longer.
+  // The phase takes seven cycles longer than the magnitude, so the magnitudes wait in a FIFO.
   almaif_fifo #(.Width(Lanes * 16), .Depth(16)) magnitudes (
       .clk_i, .rst_i, .in_valid_i(early_valid), .in_ready_o(fifo_ready), .in_data_i(early_magnitude),
-      .out_valid_o(magnitude_valid), .out_ready_i(suppression_ready && phase_valid), .out_data_o(magnitude)
+      .out_valid_o(magnitude_valid), .out_ready_i(suppression_ready && phase_valid),
+      .out_data_o(magnitude)
   );
   suppression_datapath #(.Lanes(Lanes), .MaxWidth(MaxWidth)) suppression_stage (
       .in_valid_i(phase_valid && magnitude_valid), .in_ready_o(suppression_ready),

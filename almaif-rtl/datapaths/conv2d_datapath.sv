@@ -1,4 +1,8 @@
-// A 3x3 convolution in single precision.
+// Convolves the picture in_i with the nine weights in weights_i, in single precision. The pixels on the
+// picture's border become zero.
+//
+// Timing: one group a cycle, with the latency of almaif_window and 28 more cycles.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module conv2d_datapath #(
     parameter int Lanes = 4,
     parameter int MaxWidth = 64

@@ -1,4 +1,7 @@
-// Nine products, added from left to right in 27 steps. A tree would be shorter, but would round differently.
+// The sum of the nine products of pixels_i and weights_i, in single precision. The products are added from
+// left to right, as on the CPU. A tree of adders would be faster, but would round differently.
+//
+// Timing: a pipeline of 27 stages, all of which load in a cycle with step_i.
 module conv2d_sum (
     input  logic            clk_i,
     input  logic            step_i,

@@ -1,4 +1,7 @@
-// Bytes, as they are.
+// Copies the bytes of in_i to out_o.
+//
+// Timing: one group a cycle, with a latency of one cycle.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module copy_datapath #(
     parameter int Lanes = 4
 ) (

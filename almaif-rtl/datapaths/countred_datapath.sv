@@ -1,4 +1,8 @@
-// Counts the pixels whose low byte is above 100.
+// Counts the 32-bit pixels whose low byte, the red component, is above 100. out_i is the count that the
+// previous slice left, and out_o is the count so far.
+//
+// Timing: one group a cycle, with a latency of one cycle.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module countred_datapath #(
     parameter int Lanes = 4
 ) (

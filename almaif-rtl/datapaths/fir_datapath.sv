@@ -1,4 +1,10 @@
-// A filter of up to 64 taps. A group takes a cycle for each Taps of them, a power of two.
+// A finite impulse response filter for 32-bit integers, which wraps. It uses the first count_i of the 64
+// coefficients in taps_i, and takes the samples before the first to be zero.
+//
+// Each lane has Taps multipliers, a power of two, so a longer filter takes several passes over a group.
+//
+// Timing: a group takes one cycle for each pass, and then passes through three more stages.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module fir_datapath #(
     parameter int Lanes = 4,
     parameter int Taps = 16
@@ -17,8 +23,9 @@ module fir_datapath #(
   localparam int Samples = 63 + Lanes;
   localparam int Span = Taps - 1 + Lanes;
 
-  // The group, above the 63 samples before it; and the part of those and of the taps for one pass.
+  // The current group in the highest bits, and below it the 63 samples that came before.
   logic [Samples*32-1:0] samples_q;
+  // The samples and the coefficients that the current pass uses.
   logic [Span*32-1:0] span_q;
   logic [Taps*32-1:0] taps_q;
   logic [5:0] first_tap_q;
@@ -33,8 +40,12 @@ module fir_datapath #(
   assign in_ready_o = step && (!has_group_q || is_last_pass);
 
   always_ff @(posedge clk_i) begin
-    if (in_ready_o) {has_group_q, first_tap_q} <= {in_valid_i, 6'b0};
-    else if (step) first_tap_q <= first_tap_q + 6'(Taps);
+    if (in_ready_o) begin
+      has_group_q <= in_valid_i;
+      first_tap_q <= '0;
+    end else if (step) begin
+      first_tap_q <= first_tap_q + 6'(Taps);
+    end
     if (in_valid_i && in_ready_o) samples_q <= {in_i, samples_q[Samples*32-1:Lanes*32]};
     if (step) begin
       is_first_pass_q <= {is_first_pass_q[0], first_tap_q == '0};

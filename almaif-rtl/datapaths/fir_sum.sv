@@ -1,4 +1,7 @@
-// Multiplies in one step and adds to its sum in the next. The newest sample is the highest.
+// One lane of fir_datapath. It multiplies Taps samples by Taps coefficients and adds the products to sum_o.
+// The newest sample is in the highest bits of samples_i, and is multiplied by the lowest coefficient.
+//
+// Timing: one step multiplies, and the next adds. With restart_i, that second step starts a new sum.
 module fir_sum #(
     parameter int Taps = 16
 ) (

@@ -1,4 +1,8 @@
-// A 3x3 Gaussian blur.
+// Blurs the picture in_i with the 3x3 Gaussian weights 1 2 1, 2 4 2, 1 2 1. The sum is divided by 16 and
+// rounded down.
+//
+// Timing: one group a cycle, with the latency of almaif_window and 2 more cycles.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module gaussian_datapath #(
     parameter int Lanes = 4,
     parameter int MaxWidth = 64

@@ -1,4 +1,7 @@
-// abs(x) + abs(y), wrapping.
+// Writes a gradient's magnitude, abs(x_i) + abs(y_i), to out_o. The sum wraps at 16 bits.
+//
+// Timing: one group a cycle, with a latency of one cycle.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module magnitude_datapath #(
     parameter int Lanes = 4
 ) (

@@ -1,4 +1,9 @@
-// The darkest and the brightest pixel, and where each first occurs.
+// Finds the darkest and the brightest pixel of the picture in_i, and the position at which each first
+// occurs. A position has the column in its low word and the row in its high word. The inputs min_i to
+// maxloc_i are the results that the previous slice left, unless is_fresh_i is set.
+//
+// Timing: one group a cycle, with a latency of one cycle.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module minmaxloc_datapath #(
     parameter int Lanes = 4
 ) (

@@ -1,4 +1,7 @@
-// The low bits of products.
+// Writes a_i * b_i to out_o, for integers of Bits bits. The product wraps.
+//
+// Timing: one group a cycle, with a latency of one cycle.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module mul_datapath #(
     parameter int Lanes = 4,
     parameter int Bits = 32

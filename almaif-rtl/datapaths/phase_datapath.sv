@@ -1,4 +1,7 @@
-// Each gradient's direction, exactly.
+// Writes the direction of each gradient (x_i, y_i) to out_o, as a byte. phase_search finds it exactly.
+//
+// Timing: one group a cycle, with a latency of eight cycles.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module phase_datapath #(
     parameter int Lanes = 4
 ) (

@@ -1,6 +1,11 @@
-// Finds in eight steps, by bisection, how many of the 127 steps of the phase a vector has passed.
-// Each step's direction is a small vector with no 16-bit vector between it and the true one, so the
-// sign of one cross product decides.
+// Finds the phase of the vector (x_i, y_i) by binary search.
+//
+// The phase changes at 127 angles in each half of the plane, so it is given by the number of those angles
+// that the vector has passed. phase_pkg has a small integer vector for each angle, chosen so that no 16-bit
+// vector lies between it and the exact direction. The sign of one cross product therefore decides each step
+// of the search exactly.
+//
+// Timing: a pipeline of eight stages, all of which load in a cycle with step_i.
 module phase_search (
     input  logic        clk_i,
     input  logic        step_i,
@@ -8,7 +13,7 @@ module phase_search (
     input  logic [15:0] y_i,
     output logic [ 7:0] phase_o
 );
-  // At each stage: whether y is negative, the steps passed so far, abs(y) and x.
+  // Each stage holds {y is negative, the number of angles passed so far, abs(y), x}.
   logic [8*40-1:0] stages_q;
   logic unused;
 

@@ -1,4 +1,7 @@
-// Sobel gradients.
+// Writes the horizontal and vertical Sobel gradients of the picture in_i to x_o and y_o.
+//
+// Timing: one group a cycle, with the latency of almaif_window and 2 more cycles.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module sobel_datapath #(
     parameter int Lanes = 4,
     parameter int MaxWidth = 64

@@ -1,4 +1,9 @@
-// Non-maximum suppression with two thresholds.
+// Non-maximum suppression, the last step of edge detection. A pixel is an edge if neither of its two
+// neighbours in the direction phase_i has a greater magnitude. out_o is 255 for an edge whose magnitude is
+// above upper_i, 127 for one that is only above lower_i, and 0 for every other pixel.
+//
+// Timing: one group a cycle, with the latency of almaif_window and 2 more cycles.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module suppression_datapath #(
     parameter int Lanes = 4,
     parameter int MaxWidth = 64
@@ -46,10 +51,20 @@ module suppression_datapath #(
     always_ff @(posedge clk_i) begin
       if (step) begin
         centre_q <= lane_window[4*24+:16];
-        if (angle < 7'd16 || angle >= 7'd112) {before_q, after_q} <= {lane_window[3*24+:16], lane_window[5*24+:16]};
-        else if (angle < 7'd48) {before_q, after_q} <= {lane_window[0*24+:16], lane_window[8*24+:16]};
-        else if (angle <= 7'd80) {before_q, after_q} <= {lane_window[1*24+:16], lane_window[7*24+:16]};
-        else {before_q, after_q} <= {lane_window[2*24+:16], lane_window[6*24+:16]};
+        // Choose the two neighbours along the gradient: horizontal, diagonal, vertical or the other diagonal.
+        if (angle < 7'd16 || angle >= 7'd112) begin
+          before_q <= lane_window[3*24+:16];
+          after_q  <= lane_window[5*24+:16];
+        end else if (angle < 7'd48) begin
+          before_q <= lane_window[0*24+:16];
+          after_q  <= lane_window[8*24+:16];
+        end else if (angle <= 7'd80) begin
+          before_q <= lane_window[1*24+:16];
+          after_q  <= lane_window[7*24+:16];
+        end else begin
+          before_q <= lane_window[2*24+:16];
+          after_q  <= lane_window[6*24+:16];
+        end
 
         if (before_q > centre_q || after_q > centre_q || centre_q <= lower_i) out_o[lane*8+:8] <= 8'd0;
         else out_o[lane*8+:8] <= centre_q > upper_i ? 8'd255 : 8'd127;

@@ -1,4 +1,9 @@
-// Counts the whole words that equal a given one. Each belongs to the lane in which it starts.
+// Counts the whole words in text_i that equal the first length_i bytes of word_i. A word is a run of ASCII
+// letters and digits, and is counted in the lane in which it starts. out_i is the count that the previous
+// slice left, and out_o is the count so far.
+//
+// Timing: one group a cycle. It reads at least 32 characters ahead, and then has a latency of one cycle.
+// docs/new-kernel.md describes the ports that all datapaths have.
 module wordcount_datapath #(
     parameter int Lanes = 4
 ) (
@@ -16,7 +21,7 @@ module wordcount_datapath #(
     input  logic [63:0] out_i,
     output logic [63:0] out_o
 );
-  // A group, the character before it, and at least the 32 after it.
+  // The shift register holds a group, the character before it, and at least 32 characters after it.
   localparam int Groups = 1 + (32 + Lanes - 1) / Lanes;
   localparam int Characters = 1 + Groups * Lanes;
 
@@ -58,6 +63,7 @@ module wordcount_datapath #(
     always_comb for (int i = 0; i < 32; i++) differs[i] = text_q[(1+lane+i)*8+:8] != word_i[i*8+:8];
     always_ff @(posedge clk_i) begin
       if (step) begin
+        // The bytes match, they are all letters, and the characters just before and after them are not.
         is_match_q[lane] <= (differs & word_mask[31:0]) == '0 && !is_letter_q[lane]
             && (is_letter_q[1+lane+:33] & {word_mask[31:0], 1'b1}) == word_mask;
       end

@@ -1,4 +1,5 @@
-// A region on its own, with its control port on the pins.
+// A top level for placing and routing one region by itself, with its control port on the chip's pins. The
+// image keeps its buffers on the chip, so the memory port is tied off.
 `include "almaif_axi.svh"
 
 module ecp5_top (

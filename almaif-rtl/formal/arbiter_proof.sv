@@ -1,5 +1,6 @@
-// A grant goes only to a port that asks and stands until it is done, and a port that keeps asking is
-// passed over by each other port at most once.
+// The properties of almaif_arbiter, for any sequence of inputs after a reset:
+//   - a grant goes only to a port that requests it, and stays until done_i;
+//   - while a port keeps requesting, each other port is granted at most once before it.
 module arbiter_proof #(
     parameter int Ports = 5
 ) (
@@ -17,7 +18,8 @@ module arbiter_proof #(
   almaif_arbiter #(.Ports(Ports)) dut (.*);
 
   always_ff @(posedge clk_i) begin
-    {is_held_q, winner_q} <= {valid_o && !done_i && !rst_i, winner_o};
+    is_held_q <= valid_o && !done_i && !rst_i;
+    winner_q  <= winner_o;
     if (rst_i) is_reset_q <= 1'b1;
   end
 

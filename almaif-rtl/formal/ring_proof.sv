@@ -1,7 +1,10 @@
-// Whatever memory holds and whenever it grants: the ring offers its slots in order, each only after
-// reading a valid header there. It frees the slot and counts the packet only after the processor has
-// finished, then writes the processor's completion word, and then interrupts. It writes nowhere else
-// but the record's timestamps. The offsets here are the AlmaIF manual's.
+// The properties of almaif_ring, for any contents of memory and any pattern of grants:
+//   - it passes its slots to the processor in order, each only after reading a valid header there;
+//   - after the processor has finished, it frees the slot, advances the read index, writes the processor's
+//     completion word and raises the interrupt, in that order;
+//   - its only other writes are to the record's timestamps.
+//
+// The offsets here come from the AlmaIF manual, and not from almaif_pkg, so that they check that too.
 module ring_proof #(
     parameter int Slots = 3
 ) (
@@ -37,8 +40,14 @@ module ring_proof #(
     has_header_q <= reads && address_o[5:0] == 0;
     has_pointer_q <= reads && address_o[5:0] == 56;
     if (has_header_q && data_i[15:0] != 16'd1 && !pause_i) phase_q <= Valid;
-    if (has_pointer_q) {has_record_q, record_q} <= {data_i != '0, data_i[Bits-1:0]};
-    if (packet_valid_o && finish_i) {phase_q, completion_q} <= {Finished, completion_i};
+    if (has_pointer_q) begin
+      has_record_q <= data_i != '0;
+      record_q <= data_i[Bits-1:0];
+    end
+    if (packet_valid_o && finish_i) begin
+      phase_q <= Finished;
+      completion_q <= completion_i;
+    end
     if (writes && !is_timestamp) begin
       phase_q <= phase_q == Finished ? Freed : phase_q == Freed ? Counted : Completed;
       if (phase_q == Finished) count_q <= count_q + 1'b1;
@@ -49,7 +58,8 @@ module ring_proof #(
     end
     idle_q <= phase_q == Empty || packet_valid_o ? '0 : idle_q + 4'(grant_i);
     if (rst_i) begin
-      {is_reset_q, has_header_q, has_pointer_q, has_record_q, count_q, idle_q} <= 12'h800;
+      is_reset_q <= 1'b1;
+      {has_header_q, has_pointer_q, has_record_q, count_q, idle_q} <= '0;
       phase_q <= Empty;
       slot_q <= Bits'(QueueStart + 64);
     end
@@ -71,7 +81,7 @@ module ring_proof #(
       end
       if (writes && is_timestamp) assert (phase_q == Valid || phase_q == Finished);
       if (interrupt_o) assert (phase_q == (has_record_q ? Completed : Counted));
-      // Given its grants, it never stands still.
+      // The ring makes progress as long as its accesses are granted.
       assert (idle_q < 4'd8);
     end
   end

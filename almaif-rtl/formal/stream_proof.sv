@@ -1,5 +1,9 @@
-// A handshake cell loses, repeats and reorders nothing, holds an output until it is taken, and lets
-// nothing sit unseen. The cells do not look at data, so numbering the items stands for any data.
+// The properties of the four cells that have a valid/ready handshake on each side:
+//   - no item is lost, repeated or reordered;
+//   - a valid output stays until it is accepted;
+//   - an item inside the cell reaches the output within a fixed number of cycles.
+//
+// The cells never look at their data, so numbering the items in sequence covers all possible data.
 module stream_proof #(
     // 0: almaif_skid, 1: almaif_fifo, 2: almaif_pipeline, 3: almaif_lookahead.
     parameter int Cell = 0
@@ -44,7 +48,10 @@ module stream_proof #(
     input_stalled_q <= in_valid_i && !in_ready_o;
     // The lookahead cell moves only while it is fed.
     latency_q <= out_valid_o || occupancy == '0 ? '0 : latency_q + 4'(Cell != 3 || in_valid_i);
-    if (rst_i) {is_reset_q, inputs_q, outputs_q, output_stalled_q, input_stalled_q, latency_q} <= 15'h4000;
+    if (rst_i) begin
+      is_reset_q <= 1'b1;
+      {inputs_q, outputs_q, output_stalled_q, input_stalled_q, latency_q} <= '0;
+    end
   end
 
   always_comb begin

@@ -1,5 +1,16 @@
-// Leads the host's AXI4-Lite accesses to the regions' windows, which lie one after the other. It
-// answers for a region that is fenced off, with DECERR and all ones, and for each region's guard.
+// Routes the host's AXI4-Lite accesses (host_*) to the regions (control_*). The regions' windows lie one
+// after another in the host's address space.
+//
+// The bridge answers two kinds of access itself. An access to a region that is fenced off gets DECERR, with
+// all ones as its data. An access to the guard's registers in a window goes to that region's guard.
+//
+// Ports, each with one entry for each region:
+//   decouple_i     The region is being loaded, so not even its guard can be reached.
+//   is_fenced_i, is_idle_i, causes_i  The state of the region's guard; see almaif_guard.
+//   guard_write_o  Writes guard_data_o to the guard's register at the address control_awaddr.
+//   timeout_o      The region has left an access unanswered for 2^18 cycles, so its guard must fence it off.
+//
+// Timing: it serves one access at a time, and responds three cycles after accepting it at the earliest.
 `include "almaif_axi.svh"
 
 module almaif_control_bridge #(
@@ -9,7 +20,6 @@ module almaif_control_bridge #(
     input logic               clk_i,
     input logic               rst_i,
     input logic [Regions-1:0] decouple_i,
-    // The guards. A write to one takes its address from the control ports.
     output logic [         31:0] guard_data_o,
     input  logic [  Regions-1:0] is_fenced_i,
     input  logic [  Regions-1:0] is_idle_i,
@@ -24,14 +34,15 @@ module almaif_control_bridge #(
   state_e state_q;
   logic [Bits-1:0] region_q;
   logic [Regions-1:0] selected;
-  // A reset is acknowledged only once memory has answered, which takes far less than this counts.
+  // The slowest legitimate access is a reset, which waits for memory. That takes far less than 2^18 cycles.
   logic [18:0] wait_cycles_q;
   logic [31:0] data_q;
   logic [2:0] cause;
   logic is_write_q, write_accepted, is_fenced, is_for_guard;
 
   assign write_accepted = state_q == Idle && host_awvalid && host_wvalid;
-  assign {host_awready, host_wready} = {2{write_accepted}};
+  assign host_awready = write_accepted;
+  assign host_wready = write_accepted;
   assign host_arready = state_q == Idle && !write_accepted;
   assign host_bvalid = state_q == Respond && is_write_q;
   assign host_rvalid = state_q == Respond && !is_write_q;
@@ -45,7 +56,7 @@ module almaif_control_bridge #(
   assign timeout_o = wait_cycles_q[18] ? selected : '0;
   assign control_araddr = control_awaddr;
   assign guard_data_o = data_q;
-  // No region sees what is written to another.
+  // A region sees zeros, and not the data, while the host writes to another region.
   for (genvar r = 0; r < Regions; r++) begin : g_data
     assign control_wdata[r*32+:32] = control_wvalid[r] ? data_q : '0;
   end
@@ -59,24 +70,34 @@ module almaif_control_bridge #(
     case (state_q)
       Idle: begin
         {region_q, control_awaddr} <= write_accepted ? host_awaddr : host_araddr;
-        {is_write_q, control_wstrb, data_q} <= {write_accepted, host_wstrb, host_wdata};
+        is_write_q <= write_accepted;
+        control_wstrb <= host_wstrb;
+        data_q <= host_wdata;
         if (write_accepted || host_arvalid) state_q <= Request;
       end
       Request: begin
-        if (!is_fenced && !is_for_guard && is_write_q) {control_awvalid, control_wvalid} <= {2{selected}};
-        if (!is_fenced && !is_for_guard && !is_write_q) control_arvalid <= selected;
+        if (!is_fenced && !is_for_guard) begin
+          if (is_write_q) begin
+            control_awvalid <= selected;
+            control_wvalid  <= selected;
+          end else begin
+            control_arvalid <= selected;
+          end
+        end
         state_q <= AwaitResponse;
       end
       AwaitResponse: if (is_for_guard && !is_fenced) begin
         host_rdata <= 32'(control_awaddr) == almaif_pkg::GuardStart ? almaif_pkg::GuardMagic : 32'(cause);
         host_rresp <= '0;
-        // Whoever learns that a region is stopped may reuse its memory.
+        // A host that learns that a region was stopped may reuse its memory, so the response waits until
+        // the region's transactions have ended.
         if (cause == '0 || (selected & is_idle_i) != '0) state_q <= Respond;
       end else begin
         host_rdata <= is_fenced ? '1 : control_rdata[region_q*32+:32];
         host_rresp <= is_fenced ? '1 : is_write_q ? control_bresp[region_q*2+:2]
             : control_rresp[region_q*2+:2];
-        if (is_fenced || (selected & (is_write_q ? control_bvalid : control_rvalid)) != '0) state_q <= Respond;
+        if (is_fenced || (selected & (is_write_q ? control_bvalid : control_rvalid)) != '0)
+          state_q <= Respond;
       end
       default: if (is_write_q ? host_bready : host_rready) state_q <= Idle;
     endcase

@@ -1,5 +1,11 @@
-// Fences a region's memory port off while it is being loaded, when its outputs are noise, or has been
-// stopped by its guard. It registers all that crosses.
+// Isolates a region's memory port (s_*) from the bus (m_*). This is needed while the region is being
+// loaded, when its outputs are undefined, and after its guard has stopped it.
+//
+// While decouple_i is high, the region's requests and write data are ignored, and responses are accepted
+// and discarded on its behalf.
+//
+// Timing: each of the five AXI channels passes through a skid buffer. That adds one cycle, keeps the full
+// rate, and leaves no combinational path between the region and the shell.
 `include "almaif_axi.svh"
 
 module almaif_decoupler #(
@@ -13,7 +19,8 @@ module almaif_decoupler #(
 );
   localparam int BurstWidth = almaif_pkg::AddressWidth + 8;
 
-  // The register keeps the last beat, which may have been an earlier occupant's.
+  // The skid buffer still holds the last beat, which may belong to the region's previous user. The region
+  // therefore sees zeros except while the data is valid.
   logic [DataWidth-1:0] beat;
   assign s_rdata = s_rvalid ? beat : '0;
 

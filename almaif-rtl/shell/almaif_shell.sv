@@ -1,5 +1,18 @@
-// The static part of a board: at least two regions, each behind a decoupler and a guard, which take turns
-// at one memory channel or at a power of two of them. No signal to a region depends on one from it within a cycle.
+// The static part of a board, which connects two or more reconfigurable regions to the host and to memory.
+//
+//   host_* -> almaif_control_bridge -> control_*  (to each region)
+//   region_* (from each region) -> almaif_decoupler -> almaif_guard -> multiplexers -> memory_*
+//
+// The regions share the memory channels round-robin. Channels is a power of two; with more than one, an
+// almaif_interleaver spreads each region's accesses over all of them.
+//
+// Ports, each with one bit for each region:
+//   decouple_i          High while the region is being loaded.
+//   region_interrupt_i  The region's own interrupt, which is ignored while the region is fenced off.
+//   interrupt_o         High for one cycle when a packet completes, or when the guard stops the region.
+//   is_fenced_o         The region is cut off from the host and from memory.
+//
+// Timing: no signal to a region depends on a signal from that region within the same cycle.
 `include "almaif_axi.svh"
 
 module almaif_shell #(
@@ -11,7 +24,6 @@ module almaif_shell #(
     input  logic               rst_i,
     input  logic [Regions-1:0] decouple_i,
     `ALMAIF_LITE_PORTS(host, input, output, 1, almaif_pkg::WindowBits + $clog2(Regions)),
-    // A cycle for each packet that completes, and for a guard that stops its region.
     output logic [Regions-1:0] interrupt_o,
     output logic [Regions-1:0] is_fenced_o,
     `ALMAIF_LITE_PORTS(control, output, input, Regions, almaif_pkg::WindowBits),
@@ -23,10 +35,11 @@ module almaif_shell #(
 );
   localparam int AddressWidth = almaif_pkg::AddressWidth;
   localparam int Bytes = DataWidth / 8;
-  // Enough for the interleavers' single beats to fill a channel whose latency is this long.
+  // With several channels every burst is a single beat, so a channel needs as many outstanding bursts as
+  // it has cycles of latency.
   localparam int Outstanding = 256;
 
-  // The regions share one set of responses unless each has an interleaver.
+  // With one channel, the regions share one response payload. With interleavers, each has its own.
   localparam int ResponseSets = Channels == 1 ? 1 : Regions;
 
   logic [Regions-1:0] is_idle, timeout, guard_write, guard_interrupt;
@@ -52,8 +65,10 @@ module almaif_shell #(
     almaif_guard #(.DataWidth(DataWidth)) guard (
         .clk_i, .rst_i, .decouple_i(decouple_i[r]), .write_i(guard_write[r]), .address_i(control_awaddr[7:0]),
         .data_i(guard_data), .timeout_i(timeout[r]), .cause_o(causes[r*3+:3]), .is_fenced_o(is_fenced_o[r]),
-        .is_idle_o(is_idle[r]), .interrupt_o(guard_interrupt[r]), `ALMAIF_READ(s, decoupled), `ALMAIF_WRITE(s, decoupled),
-        `ALMAIF_READ_AT(m, bus, r, r % ResponseSets, DataWidth), `ALMAIF_WRITE_AT(m, bus, r, r % ResponseSets, DataWidth)
+        .is_idle_o(is_idle[r]), .interrupt_o(guard_interrupt[r]),
+        `ALMAIF_READ(s, decoupled), `ALMAIF_WRITE(s, decoupled),
+        `ALMAIF_READ_AT(m, bus, r, r % ResponseSets, DataWidth),
+        `ALMAIF_WRITE_AT(m, bus, r, r % ResponseSets, DataWidth)
     );
   end
 
@@ -65,7 +80,8 @@ module almaif_shell #(
         .clk_i, .rst_i, `ALMAIF_WRITE(s, bus), `ALMAIF_WRITE(m, memory)
     );
   end else begin : g_crossbar
-    // Requests by region, responses by channel, and a handshake for each pair, by channel and then region.
+    // There is a request payload for each region, a response payload for each channel, and a handshake
+    // for each pair of the two, at the index channel * Regions + region.
     `ALMAIF_READ_WIRES(pair, Channels * Regions, Regions, Channels, DataWidth)
     `ALMAIF_WRITE_WIRES(pair, Channels * Regions, Regions, Channels, DataWidth)
 

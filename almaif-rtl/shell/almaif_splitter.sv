@@ -1,5 +1,14 @@
-// Takes bursts apart into beats, which go to the channels in turn, and says from which channel each
-// response is due.
+// Splits bursts into single beats for almaif_interleaver, and keeps track of the channel from which each
+// beat's response must come.
+//
+// Ports:
+//   burst_*     A burst, with a valid/ready handshake. As in AXI, its length is its beats less one.
+//   beat_*      The next beat: its channel, and its address within that channel. beat_sent_i moves on.
+//   response_*  The channel of the next response, and whether that response is the last of its burst.
+//               response_received_i moves on.
+//
+// Timing: a burst's first beat is valid in the cycle after the burst is accepted, and there is no gap
+// between bursts. A FIFO of 32 entries holds the bursts whose responses are outstanding.
 module almaif_splitter #(
     parameter int DataWidth = 64,
     parameter int Channels = 2,
@@ -14,7 +23,6 @@ module almaif_splitter #(
     output logic                                beat_valid_o,
     input  logic                                beat_sent_i,
     output logic [                    Bits-1:0] beat_channel_o,
-    // Within its channel.
     output logic [almaif_pkg::AddressWidth-1:0] beat_address_o,
     output logic                                response_expected_o,
     input  logic                                response_received_i,
@@ -46,7 +54,9 @@ module almaif_splitter #(
 
   always_ff @(posedge clk_i) begin
     if (burst_accepted) begin
-      {beat_valid_o, beat_q, remaining_q} <= {1'b1, first_beat, burst_length_i};
+      beat_valid_o <= 1'b1;
+      beat_q <= first_beat;
+      remaining_q <= burst_length_i;
     end else if (beat_sent_i) begin
       beat_valid_o <= remaining_q != '0;
       beat_q <= beat_q + 1'b1;

@@ -1,4 +1,6 @@
-// Takes a group of Lanes items in a cycle, and gives one group for each, in order.
+// A datapath takes a group of Lanes items in each cycle in which in_valid_i and in_ready_o are both high.
+// It must produce one output group for each input group, in order.
+//
 // Each argument in image.toml is a port here, with _i or _o after its name.
 module starter_datapath #(
     parameter int Lanes = 4

@@ -1,11 +1,22 @@
-// Cuts the beats first_i to last_i of the buffer at base_i into bursts. Each stays within an aligned
-// block of 64 beats, which is at most 4 KiB. Without run_i it makes ready to start again.
+// Divides a range of a buffer into AXI bursts. Each burst stays within an aligned block of 64 beats. That
+// is at most 4 KiB, so no burst crosses the boundary that AXI forbids.
+//
+// Ports:
+//   run_i            While it is low, the generator returns to the start of the range.
+//   pending_i        The current burst is waiting on the bus, so it must not change even if run_i falls.
+//   base_i           The buffer's address, which is aligned to a beat.
+//   first_i, last_i  The first and the last beat of the range, counted from base_i.
+//   valid_o          address_o and length_o describe a burst. As in AXI, length_o is its beats less one.
+//   accepted_i       The bus has accepted that burst.
+//   done_o           The last burst has been accepted.
+//
+// Timing: first_i must be stable from the cycle before run_i rises. A burst is valid one cycle after
+// that, and valid_o is low for one cycle between bursts.
 module almaif_burst_generator #(
     parameter int DataWidth = 64
 ) (
     input  logic                                clk_i,
     input  logic                                run_i,
-    // The burst on offer is on the bus, so it must stay as it is.
     input  logic                                pending_i,
     input  logic [almaif_pkg::AddressWidth-1:0] base_i,
     input  logic [                        31:0] first_i,
@@ -19,6 +30,7 @@ module almaif_burst_generator #(
   localparam int ByteBits = $clog2(DataWidth / 8);
   localparam int BeatBits = almaif_pkg::AddressWidth - ByteBits;
 
+  // The first beat of the next burst, and the number of beats in the range after that one.
   logic [31:0] next_q, remaining;
   logic [BeatBits-1:0] beat;
   logic [5:0] to_boundary;

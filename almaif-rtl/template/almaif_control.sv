@@ -1,10 +1,23 @@
-// The AlmaIF memory map behind an AXI4-Lite port:
+// The AlmaIF memory map, behind the AXI4-Lite port through which the host controls an accelerator:
 //
-//   0x00000  registers
-//   0x04000  configuration memory, for the firmware; it reads as zeros
-//   0x80000  local memory: data memory, and after it the queue
+//   0x00000  the registers
+//   0x04000  configuration memory, which holds the firmware; it reads as zeros, and takes writes only
+//            while the accelerator is in reset
+//   0x80000  local memory: the data memory, and after it the command queue
 //
-// A reset is acknowledged only once the bus is quiet, so that memory is safe to reuse after it.
+// Ports:
+//   base_i                   The address of the window as accelerators see it, aligned to its size.
+//   is_reset_o, is_paused_o  The state that the host's commands have set. It starts in reset.
+//   cycles_o                 A free-running cycle counter.
+//   bus_idle_i               No memory transaction is outstanding.
+//   is_busy_i, program_counter_i  Shown in the status and program counter registers.
+//   progress_i               Increments the progress register, which the driver's watchdog reads.
+//   code_write_o, local_request_o  An access to configuration or local memory, with address_o, strobe_o
+//                            and data_o. An access without strobes is a read. The memories never stall,
+//                            and local_data_i has a read's data in the next cycle.
+//
+// Timing: it serves one access at a time, and responds three cycles after accepting it. In reset, it holds
+// the response back until bus_idle_i, so the host may reuse the buffers once a reset is acknowledged.
 `include "almaif_axi.svh"
 
 module almaif_control #(
@@ -15,7 +28,6 @@ module almaif_control #(
 ) (
     input  logic                                clk_i,
     input  logic                                rst_i,
-    // The window's address, as accelerators see it. It is aligned to the window's size.
     input  logic [almaif_pkg::AddressWidth-1:0] base_i,
     `ALMAIF_LITE_PORTS(control, input, output, 1, almaif_pkg::WindowBits),
     output logic                                is_reset_o,
@@ -25,7 +37,6 @@ module almaif_control #(
     input  logic                                is_busy_i,
     input  logic [                        31:0] program_counter_i,
     input  logic                                progress_i,
-    // Both memories take an access at once. A read's data comes in the next cycle.
     output logic                                code_write_o,
     output logic                                local_request_o,
     output logic [  almaif_pkg::WindowBits-1:0] address_o,
@@ -43,7 +54,8 @@ module almaif_control #(
   logic [15:0] progress_q;
 
   assign write_accepted = state_q == Idle && control_awvalid && control_wvalid;
-  assign {control_awready, control_wready} = {2{write_accepted}};
+  assign control_awready = write_accepted;
+  assign control_wready = write_accepted;
   assign control_arready = state_q == Idle && !write_accepted;
   assign control_bvalid = state_q == Respond && is_write_q;
   assign control_rvalid = state_q == Respond && !is_write_q;
@@ -53,8 +65,10 @@ module almaif_control #(
   assign is_register = address_o[Bits-1:10] == '0;
   assign local_request_o = state_q == Access && is_local && (!is_write_q || strobe_o != '0);
   assign code_write_o = state_q == Access && is_write_q && is_reset_o
-      && address_o / Bits'(almaif_pkg::FirmwareSize) == Bits'(almaif_pkg::FirmwareStart / almaif_pkg::FirmwareSize);
+      && address_o / Bits'(almaif_pkg::FirmwareSize)
+         == Bits'(almaif_pkg::FirmwareStart / almaif_pkg::FirmwareSize);
 
+  // A bus master reports absolute addresses. Otherwise the addresses are offsets in the window.
   assign address_base = IsOnChip ? '0 : 64'(base_i) >> Bits << Bits;
   always_comb begin
     case ({22'b0, address_o[9:2], 2'b00})
@@ -66,9 +80,11 @@ module almaif_control #(
       almaif_pkg::RegCores: register_value = 1;
       almaif_pkg::RegControlSize: register_value = almaif_pkg::ControlSize;
       almaif_pkg::RegConfigurationSize: register_value = almaif_pkg::FirmwareSize;
-      almaif_pkg::RegConfigurationStart: register_value = address_base[31:0] | almaif_pkg::FirmwareStart;
+      almaif_pkg::RegConfigurationStart:
+        register_value = address_base[31:0] | almaif_pkg::FirmwareStart;
       almaif_pkg::RegQueueSize: register_value = QueueSize;
-      almaif_pkg::RegQueueStart: register_value = address_base[31:0] | (almaif_pkg::LocalStart + LocalSize - QueueSize);
+      almaif_pkg::RegQueueStart:
+        register_value = address_base[31:0] | (almaif_pkg::LocalStart + LocalSize - QueueSize);
       almaif_pkg::RegDataSize: register_value = LocalSize - QueueSize;
       almaif_pkg::RegDataStart: register_value = address_base[31:0] | almaif_pkg::LocalStart;
       almaif_pkg::RegConfigurationStart + 4, almaif_pkg::RegQueueStart + 4,
@@ -92,7 +108,8 @@ module almaif_control #(
       Idle: begin
         is_write_q <= write_accepted;
         address_o <= write_accepted ? control_awaddr : control_araddr;
-        {strobe_o, data_o} <= {write_accepted ? control_wstrb : 4'b0, control_wdata};
+        strobe_o <= write_accepted ? control_wstrb : 4'b0;
+        data_o <= control_wdata;
         if (write_accepted || control_arvalid) state_q <= Access;
       end
       Access: begin
@@ -112,7 +129,9 @@ module almaif_control #(
     if (rst_i) begin
       state_q <= Idle;
       progress_q <= '0;
-      {is_reset_o, is_paused_o, cycles_o} <= {2'b10, 64'b0};
+      is_reset_o <= 1'b1;
+      is_paused_o <= 1'b0;
+      cycles_o <= '0;
     end
   end
 endmodule

@@ -1,5 +1,26 @@
-// All that moves a launch's data: the DMA engines and the word port on one AXI4 port, and a sequencer
-// for each kernel. Lanes has eight bits for each kernel, and Sizes has each one's sequencer's Sizes.
+// Moves a launch's data between memory and the datapaths. It has a reader for each input stream, a writer
+// for each output stream and a word port for random access, which all share one AXI4 port (m_*). All the
+// kernels share those engines, but each has its own sequencer.
+//
+// Parameters:
+//   DataWidth         The width of the bus in bits.
+//   Readers, Writers  The largest number of input streams, and of output streams, that any kernel has.
+//   Lanes             Eight bits for each kernel: the number of items in its groups.
+//   Sizes             For each kernel, the Sizes parameter of its almaif_sequencer.
+//
+// Ports:
+//   kernel_i  One bit for each kernel, of which one is set.
+//   run_i     High for the duration of the launch. Lowering it early aborts the launch.
+//   bases_i   The address of each stream's buffer: first the readers', then the writers'.
+//   done_o    The datapath has produced the launch's last group.
+//   idle_o    No transaction is outstanding and, while run_i is high, all the output has been written.
+//   error_o   High in each cycle in which the bus gives an error response.
+//   word_*, reply_*  See almaif_word_port.
+//   The item numbers, hold_i and the datapaths' streams are those of almaif_sequencer. The streams are
+//   packed by kernel, with each kernel's lane masks in the low bits of 64.
+//
+// Timing: the inputs that describe the launch must be stable from one cycle before run_i rises. The launch
+// is complete when done_o and idle_o are both high.
 `include "almaif_axi.svh"
 
 module almaif_dma #(
@@ -13,7 +34,7 @@ module almaif_dma #(
     input  logic                                                  clk_i,
     input  logic                                                  rst_i,
     input  logic [                                           1:0] hold_i,
-    // The launch. Everything is set a cycle before run_i, and stays.
+    // The launch.
     input  logic [                                   Kernels-1:0] kernel_i,
     input  logic                                                  run_i,
     input  logic [(Readers+Writers)*almaif_pkg::AddressWidth-1:0] bases_i,
@@ -32,7 +53,7 @@ module almaif_dma #(
     input  logic [                                          31:0] word_data_i,
     output logic                                                  reply_valid_o,
     output logic [                                          31:0] reply_data_o,
-    // Each kernel's datapath. Its lane masks are in the low bits of 64.
+    // The datapaths.
     output logic [                                   Kernels-1:0] in_valid_o,
     input  logic [                                   Kernels-1:0] in_ready_i,
     output logic [                 Kernels*Readers*DataWidth-1:0] in_data_o,
@@ -46,7 +67,8 @@ module almaif_dma #(
   localparam int Streams = Readers + Writers;
   localparam int AddressWidth = almaif_pkg::AddressWidth;
   localparam int Bytes = DataWidth / 8;
-  // What a sequencer tells the engines, as one vector.
+  // The size of all the signals from a sequencer to the engines. They are packed into one vector, so
+  // that one multiplexer can select the running kernel's.
   localparam int ControlBits = Writers * (DataWidth + Bytes + 1) + Streams * 65 + Readers + 1;
 
   logic [Kernels*ControlBits-1:0] kernel_controls;
@@ -78,10 +100,10 @@ module almaif_dma #(
         .Sizes(Sizes[k*Streams*4+:Streams*4])
     ) sequencer (
         .clk_i, .run_i(run_i && kernel_i[k]), .hold_i, .start_i, .first_i, .last_i, .read_last_i,
-        .done_o(done),
-        .is_used_o(stream_used), .first_beat_o(first_beats), .last_beat_o(last_beats),
+        .done_o(done), .is_used_o(stream_used), .first_beat_o(first_beats), .last_beat_o(last_beats),
         .read_valid_i(read_valid), .read_ready_o(reader_ready), .read_data_i(read_data),
-        .write_valid_o(writer_valid), .write_ready_i(write_ready), .write_data_o(writer_data), .write_strobe_o(writer_strobes),
+        .write_valid_o(writer_valid), .write_ready_i(write_ready),
+        .write_data_o(writer_data), .write_strobe_o(writer_strobes),
         .in_valid_o(in_valid_o[k]), .in_ready_i(in_ready_i[k]),
         .in_data_o(in_data_o[k*Readers*DataWidth+:Readers*DataWidth]), .inside_o(is_inside),
         .out_valid_i(out_valid_i[k]), .out_ready_o(out_ready_o[k]),
@@ -89,15 +111,20 @@ module almaif_dma #(
     );
     assign inside_o[k*64+:64] = 64'(is_inside);
     assign own_o[k*64+:64] = 64'(is_own);
-    assign kernel_controls[k*ControlBits+:ControlBits] = {done, stream_used, reader_ready, writer_valid, writer_strobes, first_beats, last_beats, writer_data};
+    assign kernel_controls[k*ControlBits+:ControlBits] = {
+      done, stream_used, reader_ready, writer_valid, writer_strobes, first_beats, last_beats, writer_data
+    };
   end
 
   always_comb begin
     selected_controls = kernel_controls[ControlBits-1:0];
-    for (int k = 1; k < Kernels; k++) if (kernel_i[k]) selected_controls = kernel_controls[k*ControlBits+:ControlBits];
+    for (int k = 1; k < Kernels; k++) begin
+      if (kernel_i[k]) selected_controls = kernel_controls[k*ControlBits+:ControlBits];
+    end
   end
-  assign {done_o, is_used, read_ready, write_valid, write_strobe, first_beat, last_beat,
-      write_data} = selected_controls;
+  assign {
+    done_o, is_used, read_ready, write_valid, write_strobe, first_beat, last_beat, write_data
+  } = selected_controls;
   assign idle_o = engine_idle == '1 && word_ready_o;
   assign error_o = errors != '0;
 

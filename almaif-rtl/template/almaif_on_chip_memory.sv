@@ -1,10 +1,18 @@
-// Local memory that also holds the buffers: as wide as the bus, with an AXI4 port for the engines.
-// The word port has priority. A burst past the end is answered with DECERR.
+// Local memory for an accelerator that keeps its buffers on the chip. It is one RAM of 2^Bits bytes, as
+// wide as the bus, with two ports.
+//
+// Ports:
+//   request_i to data_o  A 32-bit port for the host, the ring and the processor. An access without strobes
+//                        is a read. This port has priority and never stalls.
+//   s_*                  An AXI4 port for the DMA engines, which must accept every response at once. A
+//                        burst that starts past the end of the memory is answered with DECERR.
+//
+// Timing: data_o is valid in the cycle after a request. The AXI port reads one beat and writes one beat in
+// each cycle without request_i, and serves one burst at a time in each direction.
 `include "almaif_axi.svh"
 
 module almaif_on_chip_memory #(
     parameter int DataWidth = 64,
-    // Of a byte address.
     parameter int Bits = 16
 ) (
     input  logic            clk_i,
@@ -35,7 +43,6 @@ module almaif_on_chip_memory #(
       .data_o(s_rdata)
   );
 
-  // The engines take every response at once.
   assign unused = ^{s_rready, s_bready, s_awlen, s_araddr[ByteBits-1:0], s_awaddr[ByteBits-1:0]};
   assign data_o = s_rdata[word_q*32+:32];
   assign s_arready = !is_reading_q;
@@ -46,19 +53,24 @@ module almaif_on_chip_memory #(
 
   always_ff @(posedge clk_i) begin
     word_q <= address_i[ByteBits-1:2];
-    {s_rvalid, s_rlast, s_rresp} <= {read_step, read_remaining_q == '0, read_response_q};
+    s_rvalid <= read_step;
+    s_rlast <= read_remaining_q == '0;
+    s_rresp <= read_response_q;
     if (s_arready) begin
-      {is_reading_q, read_beat_q, read_remaining_q} <= {s_arvalid, s_araddr[Bits-1:ByteBits], s_arlen};
+      is_reading_q <= s_arvalid;
+      read_beat_q <= s_araddr[Bits-1:ByteBits];
+      read_remaining_q <= s_arlen;
       read_response_q <= {2{s_araddr >> Bits != '0}};
     end else if (read_step) begin
       is_reading_q <= read_remaining_q != '0;
-      read_beat_q  <= read_beat_q + 1'b1;
-      read_remaining_q  <= read_remaining_q - 1'b1;
+      read_beat_q <= read_beat_q + 1'b1;
+      read_remaining_q <= read_remaining_q - 1'b1;
     end
     s_bvalid <= write_step && s_wlast;
     if (s_awready) begin
-      {is_writing_q, write_beat_q, s_bresp} <=
-          {s_awvalid, s_awaddr[Bits-1:ByteBits], {2{s_awaddr >> Bits != '0}}};
+      is_writing_q <= s_awvalid;
+      write_beat_q <= s_awaddr[Bits-1:ByteBits];
+      s_bresp <= {2{s_awaddr >> Bits != '0}};
     end else if (write_step) begin
       is_writing_q <= !s_wlast;
       write_beat_q <= write_beat_q + 1'b1;

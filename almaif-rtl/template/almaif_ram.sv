@@ -1,4 +1,7 @@
-// Block RAM with a read port and a write port that has byte strobes.
+// A block RAM of 2^Bits words, with one write port and one read port.
+//
+// Timing: the bytes that strobe_i selects are written at the clock edge. data_o has the word at
+// read_address_i one cycle later. Reading a word in the cycle in which it is written gives undefined data.
 module almaif_ram #(
     parameter int Width = 32,
     parameter int Bits  = 10
@@ -10,7 +13,6 @@ module almaif_ram #(
     input  logic [   Bits-1:0] read_address_i,
     output logic [  Width-1:0] data_o
 );
-  // Nothing uses what it reads from a word while that is being written.
   (* no_rw_check *) logic [Width-1:0] words[2**Bits];
 
   always_ff @(posedge clk_i) begin

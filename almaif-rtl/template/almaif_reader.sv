@@ -1,5 +1,15 @@
-// Reads a range of beats into a stream. It asks only for what its queue has room for, so it never
-// holds up the bus. When run_i falls it asks for no more, and drops what still arrives.
+// The DMA engine for one input stream. It reads a range of a buffer through the AXI4 port m_* into a FIFO.
+// It requests a burst only when the FIFO has room for all of it, so it never stalls the bus.
+//
+// Ports:
+//   run_i                     High while the launch runs. When it falls, the reader requests no more bursts
+//                             and discards the data that is still to arrive.
+//   base_i, first_i, last_i   The range of beats; see almaif_burst_generator.
+//   valid_o, ready_i, data_o  The beats, in order.
+//   idle_o                    No burst is outstanding.
+//   error_o                   High in each cycle in which a beat arrives with an error response.
+//
+// Timing: it can deliver one beat a cycle, and keeps up to 256 beats in flight to hide the memory's latency.
 `include "almaif_axi.svh"
 
 module almaif_reader #(
@@ -20,8 +30,9 @@ module almaif_reader #(
 );
   localparam int Depth = 256;
 
-  // Beats that have been asked for and have not left the queue; bursts that have not all arrived.
+  // The FIFO entries that are reserved: beats that have been requested and have not yet left the FIFO.
   logic [8:0] reserved_q;
+  // The bursts that have been requested and have not arrived in full.
   logic [3:0] outstanding_q;
   logic burst_valid, ar_handshake, ar_pending_q, unused_done, unused_ready;
 
@@ -34,6 +45,7 @@ module almaif_reader #(
       .out_valid_o(valid_o), .out_ready_i(ready_i), .out_data_o(data_o)
   );
 
+  // AXI does not allow a request to be withdrawn, so a pending one stays even if run_i falls.
   assign m_arvalid = ar_pending_q || (run_i && burst_valid && reserved_q <= 9'(Depth - 64));
   assign ar_handshake = m_arvalid && m_arready;
   assign m_rready = 1'b1;

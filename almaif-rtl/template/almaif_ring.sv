@@ -1,8 +1,28 @@
-// Takes packets from the ring in order, offers each to the processor, and reports its outcome. The
-// completion word is written last, so that whoever sees it finds the timestamps and a free slot.
+// The consumer of the AlmaIF command queue, which is a ring of packets in local memory.
+//
+// It polls the next slot until that has a valid header, writes the start time to the packet's record, and
+// passes the packet to the processor. When the processor has finished, it writes the finish time, frees the
+// slot, advances the read index and writes the completion word. The completion word comes last, so a host
+// that sees it also finds the timestamps and a free slot. A packet may have no record, and then gets
+// neither timestamps nor a completion word.
+//
+// Parameters:
+//   Slots       The number of packets in the ring.
+//   Bits        The width of a byte address in local memory.
+//   QueueStart  The address of the queue's header, which the slots follow.
+//
+// Ports:
+//   pause_i         No further packet is started while it is high.
+//   packet_valid_o  The processor must execute the packet at the address packet_o. The ring leaves local
+//                   memory to the processor meanwhile.
+//   finish_i        The processor has finished, and completion_i is the completion word.
+//   request_o to data_i  The port of local memory. An access waits for grant_i, and a read's data comes in
+//                   the cycle after its grant.
+//   interrupt_o     High for one cycle after each packet.
+//
+// Timing: while its accesses are granted at once, each state but Execute takes one cycle.
 module almaif_ring #(
     parameter int Slots = 31,
-    // Of a byte address in local memory, and where the queue is there.
     parameter int Bits = 14,
     parameter int QueueStart = 0
 ) (
@@ -12,12 +32,12 @@ module almaif_ring #(
     input  logic [    63:0] cycles_i,
     output logic            is_busy_o,
     output logic            interrupt_o,
-    // The processor, which has local memory to itself while a packet is on offer.
+    // The processor.
     output logic            packet_valid_o,
     output logic [Bits-1:0] packet_o,
     input  logic            finish_i,
     input  logic [     1:0] completion_i,
-    // Local memory. A read's data comes in the cycle after its grant.
+    // Local memory.
     output logic            request_o,
     input  logic            grant_i,
     output logic            write_o,
@@ -44,18 +64,42 @@ module almaif_ring #(
   assign packet_valid_o = state_q == Execute;
   assign is_busy_o = state_q != ReadHeader && state_q != CheckHeader;
 
+  // Each state's access: its direction, whether it goes to the record or the packet, its offset there,
+  // and the data to write.
   always_comb begin
-    {write_o, is_in_record, field, data_o} = {2'b11, Bits'(0), timestamp_q[31:0]};
+    write_o = 1'b1;
+    is_in_record = 1'b1;
+    field = '0;
+    data_o = timestamp_q[31:0];
     case (state_q)
+      ReadRecord: begin
+        write_o = 1'b0;
+        is_in_record = 1'b0;
+        field = Bits'(almaif_pkg::PacketRecord);
+      end
       StartLow: field = Bits'(almaif_pkg::RecordStart);
-      StartHigh: {field, data_o} = {Bits'(almaif_pkg::RecordStart + 4), timestamp_q[63:32]};
+      StartHigh: begin
+        field  = Bits'(almaif_pkg::RecordStart + 4);
+        data_o = timestamp_q[63:32];
+      end
       FinishLow: field = Bits'(almaif_pkg::RecordFinish);
-      FinishHigh: {field, data_o} = {Bits'(almaif_pkg::RecordFinish + 4), timestamp_q[63:32]};
+      FinishHigh: begin
+        field  = Bits'(almaif_pkg::RecordFinish + 4);
+        data_o = timestamp_q[63:32];
+      end
+      FreeSlot: begin
+        is_in_record = 1'b0;
+        data_o = 32'(almaif_pkg::HeaderInvalid);
+      end
+      WriteReadIndex: begin
+        is_in_record = 1'b0;
+        data_o = read_index_q;
+      end
       WriteCompletion: data_o = 32'(completion_q);
-      FreeSlot: {is_in_record, data_o} = {1'b0, 32'(almaif_pkg::HeaderInvalid)};
-      WriteReadIndex: {is_in_record, data_o} = {1'b0, read_index_q};
-      ReadRecord: {write_o, is_in_record, field} = {2'b00, Bits'(almaif_pkg::PacketRecord)};
-      default: {write_o, is_in_record} = '0;
+      default: begin
+        write_o = 1'b0;
+        is_in_record = 1'b0;
+      end
     endcase
   end
   assign address_o = state_q == WriteReadIndex ? Bits'(QueueStart + almaif_pkg::QueueReadIndex)
@@ -75,21 +119,23 @@ module almaif_ring #(
       end
       ReadRecord: if (access_done) state_q <= LatchRecord;
       LatchRecord: begin
-        {has_record_q, record_q} <= {data_i != '0, data_i[Bits-1:0]};
+        has_record_q <= data_i != '0;
+        record_q <= data_i[Bits-1:0];
         read_index_q <= read_index_q + 1'b1;
         state_q <= StartLow;
       end
       StartLow: if (access_done) state_q <= StartHigh;
       StartHigh: if (access_done) state_q <= Execute;
       Execute: begin
-        {timestamp_q, completion_q} <= {cycles_i, completion_i};
+        timestamp_q  <= cycles_i;
+        completion_q <= completion_i;
         if (finish_i) state_q <= FinishLow;
       end
       FinishLow: if (access_done) state_q <= FinishHigh;
       FinishHigh: if (access_done) state_q <= FreeSlot;
       FreeSlot: if (access_done) state_q <= WriteReadIndex;
       WriteReadIndex: if (access_done) state_q <= WriteCompletion;
-      default:
+      default:  // WriteCompletion
       if (access_done) begin
         slot_q <= slot_q == SlotBits'(Slots - 1) ? '0 : slot_q + 1'b1;
         interrupt_o <= 1'b1;

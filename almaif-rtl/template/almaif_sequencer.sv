@@ -1,9 +1,25 @@
-// Stands between the DMA engines and one datapath, and turns beats into groups of Lanes items and back.
+// Connects the DMA engines to one datapath. It unpacks the readers' beats into groups of Lanes items, and
+// packs the datapath's output groups into beats for the writers.
 //
-// Groups are aligned to item 0. The datapath is fed from the group that holds start_i onwards, without
-// end: past read_last_i the data means nothing. Its groups come out in the same order, and strobes keep
-// the items first_i to last_i. Sizes has four bits for each reader and then each writer: the bytes of
-// its element, or 0 if the kernel does not use it.
+// Group n always holds the items from n * Lanes on. The datapath must produce one output group for each
+// input group, in order. Its input never ends: once the last item has been read, the sequencer keeps
+// supplying groups of undefined data, which push the last results out of the pipeline.
+//
+// Sizes has four bits for each reader and then for each writer. They give the size of that stream's
+// elements in bytes, or 0 if this kernel does not use the stream.
+//
+// Ports:
+//   start_i, read_last_i  The first and last item to read. They include the halo around the slice.
+//   first_i, last_i       The first and last item of the slice. Only these items are written.
+//   inside_o              The lanes of the input group that are not past read_last_i.
+//   own_o                 The lanes of the output group that belong to the slice.
+//   done_o                The group that holds last_i has left the datapath.
+//   hold_i                For simulation: bit 0 stalls the datapath's input, and bit 1 its output.
+//   is_used_o, first_beat_o, last_beat_o  For each engine: whether to run, and its range of beats.
+//
+// Timing: the item numbers must be stable from one cycle before run_i rises, and a low run_i resets the
+// sequencer. It can move one group a cycle in each direction. Input passes through without a register,
+// while output is registered.
 module almaif_sequencer #(
     parameter int DataWidth = 64,
     parameter int Lanes = 2,
@@ -30,7 +46,7 @@ module almaif_sequencer #(
     input  logic [               Writers-1:0] write_ready_i,
     output logic [     Writers*DataWidth-1:0] write_data_o,
     output logic [   Writers*DataWidth/8-1:0] write_strobe_o,
-    // The datapath. Each stream's group is in the low bits of its DataWidth.
+    // The datapath. Each stream has DataWidth bits, with its group in the lowest of them.
     output logic                              in_valid_o,
     input  logic                              in_ready_i,
     output logic [     Readers*DataWidth-1:0] in_data_o,
@@ -44,15 +60,18 @@ module almaif_sequencer #(
   localparam int Bytes = DataWidth / 8;
 
   logic [31-LaneBits:0] in_group_q, out_group_q;
-  logic input_done_q, input_stalled_q, slice_started_q, is_last_in, is_first_out, is_last_out, in_slice, in_handshake,
-      out_handshake, unused;
+  logic input_done_q, input_stalled_q, is_last_in, in_handshake;
+  logic slice_started_q, is_first_out, is_last_out, in_slice, out_handshake;
+  logic unused;
 
+  // A mask of the lanes from lane 0 up to the lane of this item, inclusive.
   function automatic logic [Lanes-1:0] lanes_up_to(input logic [31:0] item);
     lanes_up_to = ~({Lanes{1'b1}} << 1 << (item % Lanes));
   endfunction
 
   assign unused = ^{out_data_i, read_data_i, start_i};
   assign is_last_in = in_group_q == read_last_i[31:LaneBits];
+  // A valid group may not be withdrawn, so hold_i has no effect on one that is already waiting.
   assign in_valid_o = run_i && (input_stalled_q || !hold_i[0])
       && (input_done_q || (read_valid_i | ~is_used_o[Readers-1:0]) == '1);
   assign in_handshake = in_valid_o && in_ready_i;
@@ -74,10 +93,12 @@ module almaif_sequencer #(
     end
     if (out_handshake) begin
       out_group_q <= out_group_q + 1'b1;
-      {slice_started_q, done_o} <= {in_slice, is_last_out};
+      slice_started_q <= in_slice;
+      done_o <= is_last_out;
     end
     if (!run_i) begin
-      {in_group_q, out_group_q} <= {2{start_i[31:LaneBits]}};
+      in_group_q  <= start_i[31:LaneBits];
+      out_group_q <= start_i[31:LaneBits];
       {input_done_q, slice_started_q, done_o} <= '0;
     end
   end
@@ -86,6 +107,7 @@ module almaif_sequencer #(
     localparam logic IsUsed = Sizes[stream*4+:4] != 0;
     localparam int Size = IsUsed ? 32'(Sizes[stream*4+:4]) : Bytes / Lanes;
     localparam int GroupBytes = Lanes * Size;
+    // The number of groups in a beat.
     localparam int Groups = Bytes / GroupBytes;
 
     assign is_used_o[stream] = IsUsed;
@@ -98,7 +120,8 @@ module almaif_sequencer #(
 
       assign beat = read_data_i[stream*DataWidth+:DataWidth];
       assign group_in_beat = 32'(in_group_q) & (Groups - 1);
-      assign in_data_o[stream*DataWidth+:DataWidth] = DataWidth'(beat[group_in_beat*GroupBytes*8+:GroupBytes*8]);
+      assign in_data_o[stream*DataWidth+:DataWidth] =
+          DataWidth'(beat[group_in_beat*GroupBytes*8+:GroupBytes*8]);
       assign read_ready_o[stream] = in_handshake && group_in_beat == Groups - 1;
     end else begin : g_pack
       localparam int Writer = stream - Readers;

@@ -1,5 +1,14 @@
-// Random access to memory, one aligned 32-bit word at a time. An access without strobes is a read.
-// Each ends in a cycle of reply_valid_o, and a read's data stays until the next read.
+// Random access to memory through the AXI4 port m_*, one aligned 32-bit word at a time.
+//
+// Ports:
+//   valid_i, ready_o  The handshake for an access to address_i. strobe_i selects the bytes of data_i to
+//                     write, and an access without strobes is a read.
+//   reply_valid_o     High for one cycle when an access has ended, whether a read or a write.
+//   reply_data_o      The word that was read last. It stays until the next read ends.
+//   error_o           High in a cycle in which the bus gives an error response.
+//
+// Timing: ready_o is low from the acceptance of an access until its response, so each access costs the full
+// latency of the memory.
 `include "almaif_axi.svh"
 
 module almaif_word_port #(
@@ -41,11 +50,17 @@ module almaif_word_port #(
     reply_valid_o <= m_rvalid || m_bvalid;
     if (valid_i && ready_o) begin
       m_araddr <= {address_i[almaif_pkg::AddressWidth-1:ByteBits], ByteBits'(0)};
-      {word_q, strobe_q, data_q} <= {address_i[ByteBits-1:2], strobe_i, data_i};
+      word_q <= address_i[ByteBits-1:2];
+      strobe_q <= strobe_i;
+      data_q <= data_i;
       m_arvalid <= strobe_i == '0;
-      {m_awvalid, m_wvalid} <= {2{strobe_i != '0}};
+      m_awvalid <= strobe_i != '0;
+      m_wvalid <= strobe_i != '0;
       ready_o <= 1'b0;
     end
-    if (rst_i) {ready_o, m_arvalid, m_awvalid, m_wvalid} <= 4'b1000;
+    if (rst_i) begin
+      ready_o <= 1'b1;
+      {m_arvalid, m_awvalid, m_wvalid} <= '0;
+    end
   end
 endmodule
