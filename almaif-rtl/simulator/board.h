@@ -17,8 +17,8 @@ class Board {
   Board(MemorySystem& memory, uint64_t first_window, uint64_t period)
       : shell_(configure(context_)), memory_(memory), period_(period) {
     for (unsigned index = 0; index < REGIONS; index++) {
-      sockets_.push_back({{}, {}, {"region " + std::to_string(index), kBusBytes}});
-      sockets_.back().pins.base = first_window + (uint64_t(index) << kWindowBits);
+      slots_.push_back({{}, {}, {"region " + std::to_string(index), kBusBytes}});
+      slots_.back().pins.base = first_window + (uint64_t(index) << kWindowBits);
     }
     for (unsigned index = 0; index < CHANNELS; index++) {
       channels_.push_back({{memory, index}, {}, {"memory channel " + std::to_string(index), kBusBytes}});
@@ -31,25 +31,25 @@ class Board {
 
   // For a while the region's outputs are noise, as they are during a real load.
   void load(unsigned index, MakeRegion make, const std::string& waves) {
-    Socket& socket = sockets_.at(index);
+    RegionSlot& slot = slots_.at(index);
     blank(index);
-    socket.is_loading = true;
+    slot.is_loading = true;
     run(16);
-    socket.is_loading = false;
-    socket.region.reset(make(waves.c_str()));
-    socket.pins.reset = true;
+    slot.is_loading = false;
+    slot.region.reset(make(waves.c_str()));
+    slot.pins.reset = true;
     run(4);
-    socket.pins.reset = false;
+    slot.pins.reset = false;
     put<1>(shell_.decouple_i, index, false);
   }
 
   void blank(unsigned index) {
-    Socket& socket = sockets_.at(index);
-    if (socket.is_trusted && !socket.checker.is_idle()) throw std::runtime_error("a load under a running kernel");
+    RegionSlot& slot = slots_.at(index);
+    if (slot.is_unguarded && !slot.checker.is_idle()) throw std::runtime_error("a load under a running kernel");
     put<1>(shell_.decouple_i, index, true);
-    socket.region.reset();
-    socket.checker.forget();
-    socket.is_trusted = false;
+    slot.region.reset();
+    slot.checker.clear();
+    slot.is_unguarded = false;
   }
 
   uint32_t read(unsigned region, uint32_t offset) {
@@ -61,7 +61,7 @@ class Board {
     host_.aw = {true, false, region << kWindowBits | offset};
     host_.w = {true, false, uint64_t(0xF) << 32 | word};
     await(host_.b);
-    if (offset == kGuardAllowed) sockets_.at(region).is_trusted = word >> 31;
+    if (offset == kGuardAllowed) slots_.at(region).is_unguarded = word >> 31;
   }
 
   void run(unsigned cycles) {
@@ -74,27 +74,27 @@ class Board {
   bool take_interrupt() { return std::exchange(has_interrupt_, false); }
 
   void flush_waves() {
-    for (Socket& socket : sockets_) {
-      if (socket.region) socket.region->flush_waves();
+    for (RegionSlot& slot : slots_) {
+      if (slot.region) slot.region->flush_waves();
     }
   }
 
  private:
   // Far longer than a reset waits for the slowest memory that can be set.
-  static constexpr unsigned kPatience = 1'000'000;
+  static constexpr unsigned kTimeoutCycles = 1'000'000;
 
   static constexpr uint32_t kGuardAllowed = 0x100C;
 
-  struct Socket {
+  struct RegionSlot {
     std::unique_ptr<Region> region;
     RegionPins pins;
     AxiChecker checker;
     bool is_loading = false;
     // Its guard is open, so a breach is a bug to stop at. Otherwise it is for the guard to deal with.
-    bool is_trusted = false;
+    bool is_unguarded = false;
   };
 
-  struct Bank {
+  struct MemoryPort {
     MemoryChannel memory;
     Axi bus;
     AxiChecker checker;
@@ -109,7 +109,7 @@ class Board {
 
   uint64_t await(Channel<uint64_t>& response) {
     response.ready = true;
-    for (unsigned waited = 0; waited < kPatience; waited++) {
+    for (unsigned waited = 0; waited < kTimeoutCycles; waited++) {
       idle_cycles_ = 0;
       tick();
       for (auto* request : {&host_.ar, &host_.aw, &host_.w}) request->valid &= !request->ready;
@@ -131,26 +131,26 @@ class Board {
     if (!shell_.rst_i) sample();
     shell_.clk_i = 1;
     shell_.eval();
-    for (Socket& socket : sockets_) {
-      if (socket.region) socket.region->rise(now + period_ / 2);
+    for (RegionSlot& slot : slots_) {
+      if (slot.region) slot.region->rise(now + period_ / 2);
     }
     cycle_++;
   }
 
   void settle(unsigned index, uint64_t now) {
-    Socket& socket = sockets_[index];
-    RegionPins& pins = socket.pins;
-    if (socket.region) {
+    RegionSlot& slot = slots_[index];
+    RegionPins& pins = slot.pins;
+    if (slot.region) {
       MOVE_RESPONSES(get, shell_.region, index, pins.memory);
       MOVE_LITE_REQUEST_FLAGS(get, shell_.control, index, pins.control);
       pins.control.ar.payload = shell_.control_araddr;
       pins.control.aw.payload = shell_.control_awaddr;
       get<32>(shell_.control_wdata, index, pins.control.w.payload);
       pins.control.w.payload |= uint64_t(shell_.control_wstrb) << 32;
-      pins.hold = !memory_.goes_ahead();
-      pins.hold |= !memory_.goes_ahead() << 1;
-      socket.region->settle(pins, now);
-    } else if (socket.is_loading) {
+      pins.hold = !memory_.is_unstalled();
+      pins.hold |= !memory_.is_unstalled() << 1;
+      slot.region->settle(pins, now);
+    } else if (slot.is_loading) {
       Axi& memory = pins.memory;
       for (bool* flag : {&memory.ar.valid, &memory.aw.valid, &memory.w.valid, &pins.control.r.valid, &pins.interrupt}) {
         *flag = noise_() % 2;
@@ -168,23 +168,23 @@ class Board {
   void sample() {
     GET_LITE_RESPONSES(shell_.host, host_);
     has_interrupt_ |= shell_.interrupt_o != 0;
-    bool is_busy = false, may_ask = false;
+    bool is_busy = false, may_request = false;
     for (unsigned index = 0; index < REGIONS; index++) {
-      Socket& socket = sockets_[index];
-      if (!socket.region || socket.pins.reset) continue;
+      RegionSlot& slot = slots_[index];
+      if (!slot.region || slot.pins.reset) continue;
       const bool is_fenced = shell_.is_fenced_o >> index & 1;
-      socket.is_trusted &= !is_fenced;
-      if (socket.is_trusted) {
-        socket.checker.observe(socket.pins.memory);
-        socket.checker.observe(socket.pins.control);
+      slot.is_unguarded &= !is_fenced;
+      if (slot.is_unguarded) {
+        slot.checker.observe(slot.pins.memory);
+        slot.checker.observe(slot.pins.control);
       }
-      is_busy |= socket.pins.busy && !is_fenced;
-      may_ask |= !socket.is_trusted || !socket.checker.is_idle();
+      is_busy |= slot.pins.busy && !is_fenced;
+      may_request |= !slot.is_unguarded || !slot.checker.is_idle();
     }
     for (unsigned index = 0; index < CHANNELS; index++) {
-      Bank& channel = channels_[index];
+      MemoryPort& channel = channels_[index];
       MOVE_REQUESTS(get, shell_.memory, index, channel.bus);
-      if (!may_ask && (channel.bus.ar.valid || channel.bus.aw.valid)) {
+      if (!may_request && (channel.bus.ar.valid || channel.bus.aw.valid)) {
         throw std::runtime_error("the shell made a request that no region did");
       }
       channel.checker.observe(channel.bus);
@@ -197,8 +197,8 @@ class Board {
   VerilatedContext context_;
   Vmodel shell_;
   MemorySystem& memory_;
-  std::vector<Socket> sockets_;
-  std::vector<Bank> channels_;
+  std::vector<RegionSlot> slots_;
+  std::vector<MemoryPort> channels_;
   Lite host_{};
   std::minstd_rand noise_;
   uint64_t period_, cycle_ = 0, idle_cycles_ = 0;

@@ -13,7 +13,7 @@ class AxiChecker {
 
   // Takes the signals as they are at a rising edge.
   void observe(const Axi& now) {
-    check_held(before_, now);
+    check_stable(before_, now);
     require(!now.r.valid || !reads_.empty(), "read data that nobody asked for");
     require(!now.b.valid || responses_due_ > 0, "a write response before the write's last beat");
     if (now.r.fires()) {
@@ -22,13 +22,13 @@ class AxiChecker {
     }
     if (now.b.fires()) responses_due_--;
     if (now.ar.fires()) reads_.push_back(beats_of(now.ar.payload));
-    if (now.aw.fires()) announced_.push_back(beats_of(now.aw.payload));
+    if (now.aw.fires()) writes_.push_back(beats_of(now.aw.payload));
     // Data may come before its address.
-    if (now.w.fires()) lasts_.push_back(now.w.payload.last);
-    for (; !announced_.empty() && !lasts_.empty(); lasts_.pop_front()) {
-      require(lasts_.front() == (announced_.front() == 1), "WLAST on the wrong beat");
-      if (--announced_.front() == 0) {
-        announced_.pop_front();
+    if (now.w.fires()) wlast_flags_.push_back(now.w.payload.last);
+    for (; !writes_.empty() && !wlast_flags_.empty(); wlast_flags_.pop_front()) {
+      require(wlast_flags_.front() == (writes_.front() == 1), "WLAST on the wrong beat");
+      if (--writes_.front() == 0) {
+        writes_.pop_front();
         responses_due_++;
       }
     }
@@ -36,27 +36,27 @@ class AxiChecker {
   }
 
   void observe(const Lite& now) {
-    check_held(lite_before_, now);
+    check_stable(lite_before_, now);
     lite_before_ = now;
   }
 
-  void forget() { *this = AxiChecker(name_, bus_bytes_); }
+  void clear() { *this = AxiChecker(name_, bus_bytes_); }
 
   bool is_idle() const {
-    return reads_.empty() && announced_.empty() && lasts_.empty() && responses_due_ == 0;
+    return reads_.empty() && writes_.empty() && wlast_flags_.empty() && responses_due_ == 0;
   }
 
  private:
   template <class Port>
-  void check_held(const Port& before, const Port& now) const {
-    const auto is_held = [](const auto& then, const auto& channel) {
+  void check_stable(const Port& before, const Port& now) const {
+    const auto is_stable = [](const auto& then, const auto& channel) {
       return !then.valid || then.ready || (channel.valid && channel.payload == then.payload);
     };
-    require(is_held(before.ar, now.ar), "AR changed while it waited");
-    require(is_held(before.aw, now.aw), "AW changed while it waited");
-    require(is_held(before.w, now.w), "W changed while it waited");
-    require(is_held(before.r, now.r), "R changed while it waited");
-    require(is_held(before.b, now.b), "B changed while it waited");
+    require(is_stable(before.ar, now.ar), "AR changed while it waited");
+    require(is_stable(before.aw, now.aw), "AW changed while it waited");
+    require(is_stable(before.w, now.w), "W changed while it waited");
+    require(is_stable(before.r, now.r), "R changed while it waited");
+    require(is_stable(before.b, now.b), "B changed while it waited");
   }
 
   uint64_t beats_of(const Burst& burst) const {
@@ -65,8 +65,8 @@ class AxiChecker {
     return burst.length + 1;
   }
 
-  void require(bool holds, const char* breach) const {
-    if (!holds) throw std::runtime_error("the AXI checker saw " + std::string(breach) + " at " + name_);
+  void require(bool holds, const char* violation) const {
+    if (!holds) throw std::runtime_error("the AXI checker saw " + std::string(violation) + " at " + name_);
   }
 
   std::string name_;
@@ -74,7 +74,7 @@ class AxiChecker {
   Axi before_{};
   Lite lite_before_{};
   // The beats still to come of each burst.
-  std::deque<uint64_t> reads_, announced_;
-  std::deque<bool> lasts_;
+  std::deque<uint64_t> reads_, writes_;
+  std::deque<bool> wlast_flags_;
   uint64_t responses_due_ = 0;
 };

@@ -22,7 +22,7 @@ struct MemorySystem {
   Fault fault;
   std::minstd_rand random;
 
-  bool goes_ahead() { return stall_percent == 0 || random() % 100 >= stall_percent; }
+  bool is_unstalled() { return stall_percent == 0 || random() % 100 >= stall_percent; }
 };
 
 class MemoryChannel {
@@ -37,14 +37,14 @@ class MemoryChannel {
     if (bus.aw.fires()) addresses_.push_back(bus.aw.payload);
     if (bus.w.fires()) beats_.push_back(bus.w.payload);
     // A burst may be whole before its address comes.
-    while (!addresses_.empty() && beats_.size() > claimed_ + addresses_.front().length) {
-      claimed_ += addresses_.front().length + 1;
+    while (!addresses_.empty() && beats_.size() > assigned_beats_ + addresses_.front().length) {
+      assigned_beats_ += addresses_.front().length + 1;
       writes_.push_back({addresses_.front(), due});
       addresses_.pop_front();
     }
 
     const auto is_due = [&](const std::deque<Pending>& queue) {
-      return !queue.empty() && queue.front().due <= cycle + 1 && system_.goes_ahead();
+      return !queue.empty() && queue.front().due <= cycle + 1 && system_.is_unstalled();
     };
     if (!bus.r.valid || bus.r.ready) {
       bus.r.valid = !(system_.is_one_bus && write_waits) && is_due(reads_);
@@ -54,9 +54,9 @@ class MemoryChannel {
       bus.b.valid = is_due(writes_);
       if (bus.b.valid) bus.b.payload = write_burst();
     }
-    bus.ar.ready = system_.goes_ahead();
-    bus.aw.ready = system_.goes_ahead();
-    bus.w.ready = system_.goes_ahead() && !(system_.is_one_bus && bus.r.valid);
+    bus.ar.ready = system_.is_unstalled();
+    bus.aw.ready = system_.is_unstalled();
+    bus.w.ready = system_.is_unstalled() && !(system_.is_one_bus && bus.r.valid);
   }
 
  private:
@@ -68,7 +68,7 @@ class MemoryChannel {
   };
 
   // Null for a beat that fails. The host sees all channels as one range, a beat from each in turn.
-  uint8_t* find(uint64_t address, MemorySystem::Fault kind) {
+  uint8_t* locate(uint64_t address, MemorySystem::Fault kind) {
     const uint64_t offset = address * system_.channels + index_ * system_.bus_bytes - system_.base;
     if (system_.fault == kind) {
       system_.fault = MemorySystem::Fault::kNone;
@@ -79,7 +79,7 @@ class MemoryChannel {
 
   ReadBeat read_beat() {
     Burst& burst = reads_.front().burst;
-    const uint8_t* source = find(burst.address, MemorySystem::Fault::kRead);
+    const uint8_t* source = locate(burst.address, MemorySystem::Fault::kRead);
     ReadBeat beat{{}, source ? 0 : kDecodeError, burst.length == 0};
     if (source) std::memcpy(beat.data.data(), source, system_.bus_bytes);
     burst = {burst.address + system_.bus_bytes, burst.length - 1};
@@ -91,8 +91,8 @@ class MemoryChannel {
   uint64_t write_burst() {
     const Burst burst = writes_.front().burst;
     uint64_t response = 0;
-    for (uint64_t beat = 0; beat <= burst.length; beat++, claimed_--, beats_.pop_front()) {
-      uint8_t* target = find(burst.address + beat * system_.bus_bytes, MemorySystem::Fault::kWrite);
+    for (uint64_t beat = 0; beat <= burst.length; beat++, assigned_beats_--, beats_.pop_front()) {
+      uint8_t* target = locate(burst.address + beat * system_.bus_bytes, MemorySystem::Fault::kWrite);
       if (!target) response = kDecodeError;
       for (unsigned byte = 0; target && byte < system_.bus_bytes; byte++) {
         if (beats_.front().strobe >> byte & 1) target[byte] = beats_.front().data[byte];
@@ -108,5 +108,5 @@ class MemoryChannel {
   std::deque<Burst> addresses_;
   std::deque<WriteBeat> beats_;
   // The beats that belong to writes_.
-  uint64_t claimed_ = 0;
+  uint64_t assigned_beats_ = 0;
 };

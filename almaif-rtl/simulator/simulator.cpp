@@ -22,18 +22,18 @@ struct Request {
 };
 
 // The driver has closed its end.
-struct Gone {};
+struct Disconnected {};
 
 void send(Message kind, const std::string& payload = {}) {
   const uint32_t head[] = {uint32_t(kind), uint32_t(payload.size())};
   const std::string bytes = std::string(reinterpret_cast<const char*>(head), sizeof head) + payload;
-  if (write(STDIN_FILENO, bytes.data(), bytes.size()) != ssize_t(bytes.size())) throw Gone{};
+  if (write(STDIN_FILENO, bytes.data(), bytes.size()) != ssize_t(bytes.size())) throw Disconnected{};
 }
 
 void receive(void* target, size_t length) {
   for (size_t done = 0; done < length;) {
     const ssize_t count = read(STDIN_FILENO, static_cast<char*>(target) + done, length - done);
-    if (count <= 0) throw Gone{};
+    if (count <= 0) throw Disconnected{};
     done += count;
   }
 }
@@ -134,6 +134,6 @@ int main(int count, char** arguments) {
     } catch (const std::exception& failure) {
       send(Message::kFailure, failure.what());
     }
-  } catch (Gone) {
+  } catch (Disconnected) {
   }
 }
