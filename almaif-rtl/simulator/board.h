@@ -1,4 +1,5 @@
-// The shell, its regions and its memory, on one clock, with a checker on every port.
+// The simulated board: the Verilated shell, the regions that are loaded into it and the memory channels.
+// All run on one clock, and an AXI protocol checker watches every port.
 #pragma once
 
 #include <memory>
@@ -29,7 +30,7 @@ class Board {
     shell_.rst_i = 0;
   }
 
-  // For a while the region's outputs are noise, as they are during a real load.
+  // Loads a region. Its outputs are random for a few cycles first, as during real reconfiguration.
   void load(unsigned index, MakeRegion make, const std::string& waves) {
     RegionSlot& slot = slots_.at(index);
     blank(index);
@@ -68,7 +69,7 @@ class Board {
     while (cycles-- > 0) tick();
   }
 
-  // Nothing more can happen until the host acts, so the clock may stop.
+  // Whether nothing can happen until the host's next access, so that the simulation can sleep.
   bool is_idle() const { return idle_cycles_ > 16; }
 
   bool take_interrupt() { return std::exchange(has_interrupt_, false); }
@@ -80,9 +81,10 @@ class Board {
   }
 
  private:
-  // Far longer than a reset waits for the slowest memory that can be set.
+  // The limit on a host access. A reset waits for memory, but even the slowest memory takes far less.
   static constexpr unsigned kTimeoutCycles = 1'000'000;
 
+  // The guard's register whose top bit allows all addresses.
   static constexpr uint32_t kGuardAllowed = 0x100C;
 
   struct RegionSlot {
@@ -90,7 +92,8 @@ class Board {
     RegionPins pins;
     AxiChecker checker;
     bool is_loading = false;
-    // Its guard is open, so a breach is a bug to stop at. Otherwise it is for the guard to deal with.
+    // The host has switched the region's guard off, so a protocol violation ends the simulation.
+    // Otherwise the guard must deal with it.
     bool is_unguarded = false;
   };
 
@@ -118,7 +121,8 @@ class Board {
     throw std::runtime_error("a region does not answer on its control port");
   }
 
-  // What the shell drives towards the regions depends only on its registers, so one pass settles everything.
+  // Simulates one clock cycle. The shell's outputs to the regions depend only on its registers, so one
+  // evaluation of each region and then of the shell settles every signal.
   void tick() {
     const uint64_t now = cycle_ * period_;
     for (unsigned index = 0; index < REGIONS; index++) settle(index, now);
@@ -137,6 +141,7 @@ class Board {
     cycle_++;
   }
 
+  // Passes the shell's outputs to one region, and that region's outputs back.
   void settle(unsigned index, uint64_t now) {
     RegionSlot& slot = slots_[index];
     RegionPins& pins = slot.pins;
@@ -165,6 +170,7 @@ class Board {
     put<1>(shell_.region_interrupt_i, index, pins.interrupt);
   }
 
+  // Shows the signals before a rising edge to the host, the checkers and the memory.
   void sample() {
     GET_LITE_RESPONSES(shell_.host, host_);
     has_interrupt_ |= shell_.interrupt_o != 0;

@@ -1,4 +1,4 @@
-// Watches one AXI4 or AXI4-Lite port, and throws at the first breach of the protocol.
+// A protocol checker for one AXI4 or AXI4-Lite port. It throws at the first violation.
 #pragma once
 
 #include <deque>
@@ -11,7 +11,7 @@ class AxiChecker {
  public:
   AxiChecker(std::string name, unsigned bus_bytes) : name_(std::move(name)), bus_bytes_(bus_bytes) {}
 
-  // Takes the signals as they are at a rising edge.
+  // Checks the signals as they are at a rising clock edge.
   void observe(const Axi& now) {
     check_stable(before_, now);
     require(!now.r.valid || !reads_.empty(), "read data that nobody asked for");
@@ -23,7 +23,7 @@ class AxiChecker {
     if (now.b.fires()) responses_due_--;
     if (now.ar.fires()) reads_.push_back(beats_of(now.ar.payload));
     if (now.aw.fires()) writes_.push_back(beats_of(now.aw.payload));
-    // Data may come before its address.
+    // AXI allows write data to come before its address, so the two are matched up afterwards.
     if (now.w.fires()) wlast_flags_.push_back(now.w.payload.last);
     for (; !writes_.empty() && !wlast_flags_.empty(); wlast_flags_.pop_front()) {
       require(wlast_flags_.front() == (writes_.front() == 1), "WLAST on the wrong beat");
@@ -73,7 +73,7 @@ class AxiChecker {
   unsigned bus_bytes_;
   Axi before_{};
   Lite lite_before_{};
-  // The beats still to come of each burst.
+  // For each burst in progress, the number of beats that are still to come.
   std::deque<uint64_t> reads_, writes_;
   std::deque<bool> wlast_flags_;
   uint64_t responses_due_ = 0;

@@ -1,4 +1,5 @@
-// One memory channel: a fixed latency, a beat a cycle each way, and back-pressure on request.
+// A model of memory. Each channel has a fixed latency, moves one beat a cycle in each direction, and can
+// apply random back-pressure.
 #pragma once
 
 #include <deque>
@@ -6,19 +7,19 @@
 
 #include "pins.h"
 
-// What the channels share.
+// The storage and the settings that all channels share.
 struct MemorySystem {
   enum class Fault { kNone, kRead, kWrite };
 
   uint8_t* bytes;
   uint64_t base, size;
   unsigned bus_bytes, channels;
-  // From an address to its first data, and from a write's last beat to its response.
+  // The cycles from a read's address to its first beat, and from a write's last beat to its response.
   uint64_t latency;
   unsigned stall_percent;
   // A channel carries a read or a write in a cycle, not both.
   bool is_one_bus;
-  // Strikes the first beat of that kind.
+  // The first beat of this kind gets an error response.
   Fault fault;
   std::minstd_rand random;
 
@@ -29,14 +30,14 @@ class MemoryChannel {
  public:
   MemoryChannel(MemorySystem& system, unsigned index) : system_(system), index_(index) {}
 
-  // Takes the signals as they are at a rising edge, and leaves its own as they are after it.
+  // Takes the bus's signals at a rising clock edge, and sets the memory's outputs for the next cycle.
   void step(Axi& bus, uint64_t cycle) {
     const uint64_t due = cycle + system_.latency;
     const bool write_waits = bus.w.valid && !bus.w.ready;
     if (bus.ar.fires()) reads_.push_back({bus.ar.payload, due});
     if (bus.aw.fires()) addresses_.push_back(bus.aw.payload);
     if (bus.w.fires()) beats_.push_back(bus.w.payload);
-    // A burst may be whole before its address comes.
+    // A write becomes pending once its address and all its data have arrived, in either order.
     while (!addresses_.empty() && beats_.size() > assigned_beats_ + addresses_.front().length) {
       assigned_beats_ += addresses_.front().length + 1;
       writes_.push_back({addresses_.front(), due});
@@ -67,7 +68,8 @@ class MemoryChannel {
     uint64_t due;
   };
 
-  // Null for a beat that fails. The host sees all channels as one range, a beat from each in turn.
+  // Returns where a beat is stored, or null if the access must fail. In the host's view, consecutive
+  // beats belong to consecutive channels.
   uint8_t* locate(uint64_t address, MemorySystem::Fault kind) {
     const uint64_t offset = address * system_.channels + index_ * system_.bus_bytes - system_.base;
     if (system_.fault == kind) {
@@ -87,7 +89,8 @@ class MemoryChannel {
     return beat;
   }
 
-  // Bytes land only with their response, so that a completion that comes too early shows.
+  // Stores a burst's bytes when its response is sent, and no earlier. An accelerator that reports
+  // completion before the response therefore gives wrong results.
   uint64_t write_burst() {
     const Burst burst = writes_.front().burst;
     uint64_t response = 0;
@@ -107,6 +110,6 @@ class MemoryChannel {
   std::deque<Pending> reads_, writes_;
   std::deque<Burst> addresses_;
   std::deque<WriteBeat> beats_;
-  // The beats that belong to writes_.
+  // How many of beats_ belong to the bursts in writes_.
   uint64_t assigned_beats_ = 0;
 };

@@ -1,5 +1,6 @@
-// The signals between the models, as plain data. Regions and simulators that were built apart meet
-// here, so any change to this file needs a new SIMULATOR_VERSION in src/boards/rtl/image.rs.
+// The signals between the shell and a region, as plain data. This is the binary interface between regions
+// and simulators that were built separately, so any change to its layout needs a new SIMULATOR_VERSION in
+// src/boards/rtl/image.rs.
 #pragma once
 
 #include <array>
@@ -46,7 +47,8 @@ struct Axi {
 };
 
 struct Lite {
-  // Addresses; the strobe above the data; the response above the data; the response.
+  // The payloads: ar and aw have an address, w has {strobe, data}, r has {response, data} with the data
+  // in the low 32 bits, and b has a response.
   Channel<uint64_t> ar, aw, w, r, b;
 };
 
@@ -63,11 +65,13 @@ struct RegionPins {
 class Region {
  public:
   virtual ~Region() = default;
-  // Takes the inputs with the clock low, and gives the outputs.
+  // Applies the inputs in `pins` with the clock low, and stores the outputs there.
   virtual void settle(RegionPins& pins, uint64_t nanoseconds) = 0;
+  // Applies a rising clock edge.
   virtual void rise(uint64_t nanoseconds) = 0;
   virtual void flush_waves() = 0;
 };
 
-// A region's library exports this as `almaif_make_region`. `waves` is a file, or empty.
+// A region's library exports this as `almaif_make_region`. `waves` is the path of a VCD file to write,
+// or empty for none.
 using MakeRegion = Region* (*)(const char* waves);

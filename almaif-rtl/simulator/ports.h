@@ -1,12 +1,13 @@
-// Moves signals between pins.h and a Verilated model, whose ports are little-endian bit vectors with
-// a field for each of several buses.
+// Copies signals between the structures of pins.h and the ports of a Verilated model. Such a port is a
+// little-endian bit vector, with one field for each of several buses.
 #pragma once
 
 #include "pins.h"
 
 constexpr unsigned kBusBytes = DATA_WIDTH / 8;
 
-// A field is whole bytes, or lies within one.
+// `get` and `put` read and write field number `index` of a port. A field must either be a whole number of
+// bytes, or lie within one byte.
 template <unsigned Bits, class Port, class Value>
 void get(const Port& port, unsigned index, Value& value) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(&port) + index * Bits / 8;

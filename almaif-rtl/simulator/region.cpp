@@ -1,4 +1,4 @@
-// Makes a Verilated region into a library that the simulator can load.
+// Wraps a Verilated region in a shared library that the simulator can load.
 #include <verilated_vcd_c.h>
 
 #include "Vmodel.h"
@@ -41,7 +41,7 @@ class VerilatedRegion : public Region {
   }
 
  private:
-  // Registers start out as noise, so that a design cannot lean on zeros.
+  // Registers start with random values, so that a design that relies on zeros fails its check.
   static VerilatedContext* configure(VerilatedContext& context, bool has_waves) {
     Verilated::threadContextp(&context);
     context.threads(1);

@@ -1,4 +1,5 @@
-// The rtl board's process. src/boards/rtl/simulator.rs is the other end, and describes the protocol.
+// The main program of the rtl board's simulator. It serves the driver's requests on a socket, which is its
+// standard input. src/boards/rtl/simulator.rs is the other end, and describes the protocol.
 #include <dlfcn.h>
 #include <poll.h>
 #include <sys/mman.h>
@@ -21,7 +22,7 @@ struct Request {
   uint32_t region, offset, length;
 };
 
-// The driver has closed its end.
+// Thrown when the driver has closed the socket.
 struct Disconnected {};
 
 void send(Message kind, const std::string& payload = {}) {
@@ -38,7 +39,8 @@ void receive(void* target, size_t length) {
   }
 }
 
-// Libraries stay loaded, and their files open, since the loader knows a library by its path.
+// Loads a region's library from memory. Its file is never closed: the dynamic loader identifies a library
+// by its path, so a reused descriptor number would return the wrong library.
 MakeRegion open_library(const std::string& content) {
   static std::map<std::string, MakeRegion> opened;
   MakeRegion& make = opened[content];
@@ -82,7 +84,7 @@ void simulate(const std::map<std::string, std::string>& settings) {
   const auto number = [&](const char* name) { return std::stoull(settings.at(name)); };
   void* bytes = mmap(nullptr, number("size"), PROT_READ | PROT_WRITE, MAP_SHARED, STDOUT_FILENO, 0);
   if (bytes == MAP_FAILED) throw std::runtime_error("cannot map the board's memory");
-  // What a datapath prints belongs with the log.
+  // Standard output was the board's memory. Send what a datapath prints to standard error instead.
   dup2(STDERR_FILENO, STDOUT_FILENO);
   setvbuf(stdout, nullptr, _IOLBF, 0);
   MemorySystem memory{
@@ -99,7 +101,7 @@ void simulate(const std::map<std::string, std::string>& settings) {
   };
   Board board(memory, number("window"), number("period"));
   while (true) {
-    // Waves are whole on disk before the host learns of a completion.
+    // Flush the waveforms first, so that they are complete when the host sees the completion.
     if (board.take_interrupt()) {
       board.flush_waves();
       send(Message::kInterrupt);
@@ -116,7 +118,8 @@ void simulate(const std::map<std::string, std::string>& settings) {
 }  // namespace
 
 int main(int count, char** arguments) {
-  // The application must not find a child that it did not start, nor lose its board to a Ctrl-C that it handles.
+  // Detach from the application. It must not find a child process that it did not start, nor lose its
+  // board to a Ctrl-C that it handles itself.
   if (const pid_t child = fork(); child != 0) return child < 0;
   setsid();
   closefrom(STDERR_FILENO + 1);

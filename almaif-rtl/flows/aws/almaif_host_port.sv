@@ -1,5 +1,7 @@
-// Shares memory between a region and a host whose bursts have ids. A narrow or unaligned access must be
-// a single beat, as a processor's are; it goes on as a whole one with the same strobes.
+// Shares the memory port between a region and the host's PCIe accesses, whose bursts have AXI ids.
+//
+// A narrow or unaligned access from the host must be a single beat, as a processor's accesses are. It is
+// passed on as a full-width beat with the same strobes.
 `include "almaif_axi.svh"
 
 module almaif_host_port #(
@@ -24,7 +26,8 @@ module almaif_host_port #(
   `ALMAIF_READ_WIRES(bus, 2, 2, 1, DataWidth)
   `ALMAIF_WRITE_WIRES(bus, 2, 2, 1, DataWidth)
 
-  // Responses come in order, and later than their ids reach these queues' heads.
+  // These FIFOs return each burst's id with its response. Responses come in order, and never before
+  // the id has reached the FIFO's output.
   almaif_fifo #(.Width(IdWidth), .Depth(32)) write_ids (
       .clk_i, .rst_i, .in_valid_i(host_awvalid && takes_write), .in_ready_o(may_write), .in_data_i(host_awid),
       .out_valid_o(unused[0]), .out_ready_i(host_bvalid && host_bready), .out_data_o(host_bid)

@@ -1,5 +1,5 @@
-// A region as F2's custom logic: its window on BAR0, and DDR shared between it and BAR4. The ports,
-// the tie-offs and sh_ddr come from AWS's HDK.
+// The custom logic for an AWS F2 instance: one region, with its window on BAR0. The region and the host's
+// BAR4 share the DDR memory. The port list, the tie-offs and sh_ddr come from AWS's HDK.
 `include "almaif_platform.svh"
 
 module cl_almaif (
@@ -61,7 +61,8 @@ module cl_almaif (
       .host_rdata(cl_sh_dma_pcis_rdata), .host_rresp(cl_sh_dma_pcis_rresp), .host_rlast(cl_sh_dma_pcis_rlast)
   );
 
-  // The shell calibrates it through the status bus, and the instance's name is in AWS's constraints.
+  // AWS's shell calibrates the DDR controller through the status bus. AWS's constraints refer to this
+  // instance by its name.
   // verilator lint_off PINCONNECTEMPTY
   sh_ddr #(.DDR_PRESENT(1)) SH_DDR (
       .clk(clk_main_a0), .rst_n(rst_main_n_sync), .stat_clk(clk_main_a0), .stat_rst_n(rst_main_n_sync),

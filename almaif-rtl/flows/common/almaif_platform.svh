@@ -1,9 +1,10 @@
-// For joining almaif's buses to a vendor's, which have signals that almaif's leave at their defaults.
+// Macros that connect our AXI buses to a vendor's, which have further signals that ours
+// leave at their defaults.
 `ifndef ALMAIF_PLATFORM_SVH
 `define ALMAIF_PLATFORM_SVH
 `include "almaif_axi.svh"
 
-// Where a region sees its own window, clear of every card's memory.
+// The address at which a region sees its own window. It lies outside every card's memory.
 `define ALMAIF_HIGH_WINDOW 40'h80_0000_0000
 
 `define ALMAIF_LITE_WIRES(p, n, bits) \

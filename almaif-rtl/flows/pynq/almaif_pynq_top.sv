@@ -1,4 +1,5 @@
-// A region on a Zynq-7000. `platform` is the processor, from image.tcl; its pins are its own.
+// The top level for a Zynq-7000: one region, connected to the processor. `platform` is the processor's
+// block design from image.tcl. The processor has dedicated pins, so this module has no ports.
 `include "almaif_platform.svh"
 
 module almaif_pynq_top;
@@ -23,7 +24,7 @@ module almaif_pynq_top;
 
   always_ff @(posedge clk) begin
     reset_q <= !resetn;
-    // The interrupt controller could miss a single cycle.
+    // Stretch the interrupt, since the interrupt controller could miss a pulse of one cycle.
     stretch_q <= reset_q ? '0 : {stretch_q[6:0], has_completed};
     interrupt <= stretch_q != '0;
   end

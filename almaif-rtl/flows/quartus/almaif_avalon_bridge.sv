@@ -1,7 +1,8 @@
-// From AXI4 to Avalon, a beat at a time.
+// Converts AXI4 to Avalon-MM, one beat at a time.
 //
-// Avalon does not answer a write, so each burst is followed by a read of its last address, whose data
-// shows that the burst is in memory. Nor can its read data be held back, so each read has room waiting.
+// Avalon has no write responses, so each write burst is followed by a read of its last address. When that
+// read returns, the burst is in memory. Avalon's read data cannot be stalled either, so a read is issued
+// only when there is room for its data.
 `include "almaif_axi.svh"
 
 module almaif_avalon_bridge #(

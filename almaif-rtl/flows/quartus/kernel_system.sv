@@ -1,4 +1,5 @@
-// A region in the place of the kernels that Altera's compiler makes, for the Arria 10 reference platform.
+// One region, under the name and with the ports of the kernel system that Altera's OpenCL compiler would
+// generate for the Arria 10 reference platform.
 `include "almaif_platform.svh"
 
 module kernel_system (

@@ -1,5 +1,5 @@
-// A region as a user-managed Vitis kernel. The IP packager finds its buses by these names, and wants
-// plain Verilog at the top.
+// Wraps a region as a user-managed Vitis kernel. The IP packager recognises the buses by these port names,
+// and requires plain Verilog at the top level.
 module almaif_vitis (
     input  wire         ap_clk,
     input  wire         ap_rst_n,
@@ -51,7 +51,7 @@ module almaif_vitis (
   assign m_axi_awaddr[63:40] = 24'b0;
   assign m_axi_araddr[63:40] = 24'b0;
 
-  // It sees its own window above all of the card's memory.
+  // The region sees its own window at an address above all of the card's memory.
   almaif_region region (
       .clk_i(ap_clk), .rst_i(reset_q), .base_i(40'h80_0000_0000), .hold_i(2'b0),
       .interrupt_o(unused[0]), .busy_o(unused[1]),

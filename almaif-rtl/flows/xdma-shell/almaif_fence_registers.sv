@@ -1,5 +1,5 @@
-// A register for each region, 0x10000 apart, as AMD's DFX decoupler has: while it holds 1, the region
-// is fenced off. All start so.
+// One decoupling register for each region, 0x10000 apart, with the same map as AMD's DFX decoupler. A region
+// is isolated while its register holds 1, which is the value after reset.
 `include "almaif_axi.svh"
 
 module almaif_fence_registers #(

@@ -1,4 +1,4 @@
-// A region as the static shell knows it. Each image fills it in.
+// The ports of a region, as a black box for building the static shell. Each image provides the contents.
 `include "almaif_axi.svh"
 
 (* black_box *)
