@@ -14,8 +14,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use semver::Version;
 
 use crate::db::{Signing, publish_images};
-use crate::hardware::Order;
-use crate::hardware::flow::{FLOWS, Flow, Workshop};
+use crate::hardware::Batch;
+use crate::hardware::flow::{FLOWS, Flow, VendorBuild};
 use crate::{images, text};
 
 #[derive(Args)]
@@ -77,16 +77,17 @@ impl Build {
             width: width.or(flow.map(|flow| flow.width)).unwrap_or(Geometry::DEFAULT.width),
             channels: channels.unwrap_or(Geometry::DEFAULT.channels),
         };
-        let order = (shell != virtual_board::SHELL)
-            .then(|| Order::new(manifests, &self.kernels, geometry))
+        let batch = (shell != virtual_board::SHELL)
+            .then(|| Batch::new(manifests, &self.kernels, geometry))
             .transpose()?;
         let folder =
             emit.clone().or(work.clone()).unwrap_or_else(|| Path::new("almacl-build").join(shell));
-        let workshop = flow.map(|flow| Workshop::new(flow, folder.clone(), instances.unwrap_or(1)));
-        if let (Some(order), Some(_)) = (&order, emit) {
-            let (count, rest) = match &workshop {
-                Some(workshop) => (order.emit_in(workshop)?, ", each with a build.sh,"),
-                None => (order.emit(&folder)?, " and the shell"),
+        let vendor =
+            flow.map(|flow| VendorBuild::new(flow, folder.clone(), instances.unwrap_or(1)));
+        if let (Some(batch), Some(_)) = (&batch, emit) {
+            let (count, rest) = match &vendor {
+                Some(vendor) => (batch.emit_for_vendor(vendor)?, ", each with a build.sh,"),
+                None => (batch.emit(&folder)?, " and the shell"),
             };
             return Ok(writeln!(
                 out,
@@ -100,12 +101,12 @@ impl Build {
             self.db.as_ref().zip(self.signing.as_ref()).context("give --db and --key")?;
         let publisher = signing.publisher(db)?;
         let published = publisher.images(shell)?;
-        let mut outcomes = match &order {
-            Some(order) => order.build(Config::load()?.cache.as_ref(), waves.as_deref())?,
+        let mut outcomes = match &batch {
+            Some(batch) => batch.build(Config::load()?.cache.as_ref(), waves.as_deref())?,
             None => images::for_virtual_board(&self.kernels)?.into_iter().map(Ok).collect(),
         };
-        if let (Some(order), Some(workshop)) = (&order, &workshop) {
-            outcomes = order.build_in(workshop, outcomes);
+        if let (Some(batch), Some(vendor)) = (&batch, &vendor) {
+            outcomes = batch.build_with_vendor(vendor, outcomes);
         }
         let (mut passed, mut failures) = (Vec::new(), 0);
         for outcome in outcomes {
@@ -117,12 +118,10 @@ impl Build {
                 }
             }
         }
-        passed.iter().try_for_each(|image| tell_speeds(image, out))?;
+        passed.iter().try_for_each(|image| print_speeds(image, out))?;
         if !passed.is_empty() {
             publish_images(&publisher, shell, passed, out)?;
-            workshop
-                .and_then(|it| it.advice())
-                .map_or(Ok(()), |advice| writeln!(out, "{advice}"))?;
+            vendor.and_then(|it| it.advice()).map_or(Ok(()), |advice| writeln!(out, "{advice}"))?;
         }
         ensure!(failures == 0, "{} failed, and not published", text::count(failures, "image"));
         Ok(())
@@ -134,10 +133,10 @@ impl Build {
         published: &[Image],
         publisher: &Publisher,
     ) -> Result<Image<Vec<u8>>> {
-        let namesakes = published
+        let same_name = published
             .iter()
             .filter(|other| (&other.name, &other.shell_build) == (&image.name, &image.shell_build));
-        let version = match (&self.version, namesakes.max_by_key(|other| other.precedence())) {
+        let version = match (&self.version, same_name.max_by_key(|other| other.precedence())) {
             (Some(version), _) => version.clone(),
             (None, None) => image.version.clone(),
             (None, Some(latest)) if publisher.holds_same(latest, &image)? => latest.version.clone(),
@@ -175,7 +174,7 @@ impl Hardware {
     }
 }
 
-fn tell_speeds(image: &Image<Vec<u8>>, out: &mut impl Write) -> Result<()> {
+fn print_speeds(image: &Image<Vec<u8>>, out: &mut impl Write) -> Result<()> {
     for Served { name, .. } in &image.kernels {
         if let Some(cycles) = image.about.properties.get(&About::cycles_per_item(name)) {
             writeln!(out, "{name}: {cycles} cycles an item")?;

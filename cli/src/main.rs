@@ -144,7 +144,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Top(top) => top.run(out)?,
         Command::Abort(abort) => abort.run()?,
         Command::Build(build) => build.run(out)?,
-        Command::New { name } => hardware::starter::lay_out(&name, out)?,
+        Command::New { name } => hardware::starter::create(&name, out)?,
         Command::Db(db) => db.run(out)?,
         Command::Lock { file } => lock::run(file, out)?,
         Command::Cache(cache) => cache.run(out)?,

@@ -17,7 +17,7 @@ use bitstream_db::server::{self, Site};
 use bitstream_db::{Access, Location};
 
 use super::client::STAGES;
-use crate::hardware::Order;
+use crate::hardware::Batch;
 use crate::images;
 
 /// Serves a new database on loopback and points the client at it. A card's images take hours to build,
@@ -35,8 +35,8 @@ pub fn provide(
         ))?
     } else if let Some(geometry) = Geometry::of_build(&board.shell_build) {
         // RTL takes a while to compile, so it is only those that the demo runs.
-        let order = Order::new(&[], &STAGES.map(str::to_owned), geometry)?;
-        order.build(config.cache.as_ref(), None)?.into_iter().collect::<Result<_>>()?
+        let batch = Batch::new(&[], &STAGES.map(str::to_owned), geometry)?;
+        batch.build(config.cache.as_ref(), None)?.into_iter().collect::<Result<_>>()?
     } else {
         ensure!(
             !config.databases.is_empty(),

@@ -22,7 +22,7 @@ const GUARD: u8 = 0x5A;
 const TIMED_ITEMS: u32 = 1 << 14;
 
 /// A built image, ready to load.
-pub struct Subject<'a> {
+pub struct ImageUnderTest<'a> {
     pub design: &'a Design,
     pub geometry: Geometry,
     pub file: &'a [u8],
@@ -32,19 +32,19 @@ pub struct Subject<'a> {
     pub waves: Option<&'a Path>,
 }
 
-struct Bench {
+struct Testbench {
     board: Arc<dyn Board>,
     accelerator: Accelerator,
 }
 
 /// A launch's buffers side by side, between guard bytes.
-struct Arena {
+struct MemoryLayout {
     bytes: Vec<u8>,
     /// Each argument's bytes; a scalar's are never looked at.
-    places: Vec<Range<usize>>,
+    ranges: Vec<Range<usize>>,
 }
 
-impl Subject<'_> {
+impl ImageUnderTest<'_> {
     /// Every case, whole and in slices, under random back-pressure.
     pub fn check(&self, datapath: &Datapath) -> Result<()> {
         let mut spec = self.spec("stall=30,latency=20")?;
@@ -65,7 +65,7 @@ impl Subject<'_> {
                 let offset =
                     if description.shape == Shape::ElementWise { rng.usize(..100) } else { 0 };
                 let [before, expected] = [&case.arguments, &after]
-                    .map(|arguments| Arena::new(datapath, arguments, offset));
+                    .map(|arguments| MemoryLayout::new(datapath, arguments, offset));
                 let how = || {
                     format!(
                         "at the size {}x{}{}",
@@ -91,8 +91,12 @@ impl Subject<'_> {
         let most = bench.most_items(datapath).min(4 * TIMED_ITEMS);
         let mut time = |items| {
             let case = cases::timed(&datapath.kernel.description, &datapath.limits(), items);
-            let (_, cycles) =
-                bench.run(datapath, &case, &Arena::new(datapath, &case.arguments, 0), &[])?;
+            let (_, cycles) = bench.run(
+                datapath,
+                &case,
+                &MemoryLayout::new(datapath, &case.arguments, 0),
+                &[],
+            )?;
             anyhow::Ok((case.grid.items() as f64, cycles as f64))
         };
         let (few, many) = (time(most / 4)?, time(most)?);
@@ -104,17 +108,17 @@ impl Subject<'_> {
         Ok(format!("rtl,width={width},channels={channels},{options}").parse()?)
     }
 
-    fn bench(&self, spec: &Spec) -> Result<Bench> {
+    fn bench(&self, spec: &Spec) -> Result<Testbench> {
         let board = boards::open(&spec.kind, &mut spec.options())?;
         let accelerator =
             Accelerator::start(board.clone(), 0, &board.load(0, self.file)?[0], self.firmware)?;
         accelerator.check_image(self.image_id)?;
         accelerator.allow_all_memory()?;
-        Ok(Bench { board, accelerator })
+        Ok(Testbench { board, accelerator })
     }
 }
 
-impl Bench {
+impl Testbench {
     fn most_items(&self, datapath: &Datapath) -> u32 {
         let Some(local) = self.accelerator.local_memory() else { return u32::MAX };
         let per_item = datapath
@@ -132,12 +136,12 @@ impl Bench {
         &mut self,
         datapath: &Datapath,
         case: &Case,
-        arena: &Arena,
+        layout: &MemoryLayout,
         cuts: &[u32],
     ) -> Result<(Vec<u8>, u64)> {
         let (description, local) = (&datapath.kernel.description, self.accelerator.local_memory());
         let room = local.clone().unwrap_or(self.board.info().memory.clone());
-        let (base, mut bytes) = (room.start.next_multiple_of(ALIGNMENT), arena.bytes.clone());
+        let (base, mut bytes) = (room.start.next_multiple_of(ALIGNMENT), layout.bytes.clone());
         ensure!(base + bytes.len() as u64 <= room.end, "its buffers do not fit in its memory");
         if local.is_some() {
             self.accelerator.write_local(base, &bytes)?
@@ -153,7 +157,7 @@ impl Bench {
             },
         };
         let arguments =
-            self.accelerator.encode(description.arguments.iter().zip(&arena.places).map(pass))?;
+            self.accelerator.encode(description.arguments.iter().zip(&layout.ranges).map(pass))?;
         let mut cycles = 0;
         for slice in cuts
             .windows(2)
@@ -199,10 +203,10 @@ impl Bench {
     }
 }
 
-impl Arena {
+impl MemoryLayout {
     /// `offset` is a global offset, in items.
     fn new(datapath: &Datapath, arguments: &[Vec<u8>], offset: usize) -> Self {
-        let (mut bytes, mut places) = (Vec::new(), Vec::new());
+        let (mut bytes, mut ranges) = (Vec::new(), Vec::new());
         let pad = |bytes: &mut Vec<u8>| {
             bytes.resize((bytes.len() + 1).next_multiple_of(ALIGNMENT as usize), GUARD)
         };
@@ -213,15 +217,15 @@ impl Arena {
                     + if is_per_item(argument) { offset * argument.element.size() } else { 0 },
                 GUARD,
             );
-            places.push(bytes.len()..bytes.len() + content.len());
+            ranges.push(bytes.len()..bytes.len() + content.len());
             bytes.extend(content);
         }
         pad(&mut bytes);
-        Self { bytes, places }
+        Self { bytes, ranges }
     }
 
     fn compare(&self, found: &[u8], arguments: &[Argument]) -> Result<()> {
-        for (argument, place) in arguments.iter().zip(&self.places) {
+        for (argument, place) in arguments.iter().zip(&self.ranges) {
             let [ours, theirs] = [&self.bytes[..], found]
                 .map(|bytes| bytes[place.clone()].chunks(argument.element.size()));
             for (index, (expected, found)) in ours.zip(theirs).enumerate() {

@@ -41,14 +41,14 @@ pub fn build(design: &Design) -> Result<Vec<u8>> {
     let code = &mut Assembler::default();
     let firmware = Firmware { design, fail: code.label(), succeed: code.label() };
     let [barrier, multiply, counted, sliced, ranged, finish] = [(); 6].map(|()| code.label());
-    code.with(And, ZERO, ZERO, 0);
+    code.compute_immediate(And, ZERO, ZERO, 0);
     code.constant(ONE, 1);
 
     // A whole 1-D launch, the commonest, takes no branch until its kernel is known.
     let next = code.here();
     code.input(PACKET, Port::Packet);
     load_field(code, E, 0);
-    code.with(And, A, E, header::DISPATCH as i32);
+    code.compute_immediate(And, A, E, header::DISPATCH as i32);
     code.branch(IfEqual, A, ZERO, barrier);
     load_field(code, WIDTH, queue::GRID_WORD);
     load_field(code, HEIGHT, queue::GRID_WORD + 1);
@@ -59,7 +59,7 @@ pub fn build(design: &Design) -> Result<Vec<u8>> {
     code.place(counted);
     code.copy(FIRST, ZERO);
     code.compute(Subtract, LAST, ITEMS, ONE);
-    code.with(And, A, E, header::SLICED as i32);
+    code.compute_immediate(And, A, E, header::SLICED as i32);
     code.branch(IfUnequal, A, ZERO, sliced);
     code.place(ranged);
     load_field(code, ARGUMENTS, queue::ARGUMENTS_WORD);
@@ -128,7 +128,7 @@ impl Firmware<'_> {
 
     /// A signal is in local memory or in the board's.
     fn barrier(&self, code: &mut Assembler) {
-        code.with(And, A, E, header::BARRIER_AND as i32);
+        code.compute_immediate(And, A, E, header::BARRIER_AND as i32);
         code.branch(IfEqual, A, ZERO, self.fail);
         for word in queue::SIGNAL_WORDS.step_by(2) {
             let [used, far, done] = [(); 3].map(|()| code.label());
@@ -146,7 +146,7 @@ impl Firmware<'_> {
                 code.branch(IfNotBelow, A, B, far);
             }
             let again = code.here();
-            code.with(Load, A, LOW, 0);
+            code.compute_immediate(Load, A, LOW, 0);
             code.branch(IfEqual, A, ZERO, again);
             code.jump(done);
             code.place(far);
@@ -199,8 +199,8 @@ impl Firmware<'_> {
     fn skewed_range(&self, code: &mut Assembler, datapath: &Datapath) {
         match streams(datapath).min_by_key(|&(size, ..)| size) {
             Some((size, _, at)) => {
-                code.with(Load, E, ARGUMENTS, at as i32);
-                code.with(And, E, E, self.design.width as i32 / 8 - 1);
+                code.compute_immediate(Load, E, ARGUMENTS, at as i32);
+                code.compute_immediate(And, E, E, self.design.width as i32 / 8 - 1);
                 (0..size.ilog2()).for_each(|_| code.compute(Halve, E, E, ZERO));
             }
             None => code.copy(E, ZERO),
@@ -232,7 +232,7 @@ impl Firmware<'_> {
         code.output(Port::ReadLast, A);
         halo_within(code, datapath.entry.before, FIRST);
         code.compute(Subtract, E, FIRST, A);
-        code.with(And, E, E, -(datapath.lanes as i32));
+        code.compute_immediate(And, E, E, -(datapath.lanes as i32));
         code.output(Port::Start, E);
 
         code.copy(C, E);
@@ -278,7 +278,7 @@ impl Firmware<'_> {
             match route {
                 Route::Reader(_) | Route::Writer(_) => {}
                 Route::Value { word, bytes } => (0..bytes.div_ceil(4)).for_each(|part| {
-                    code.with(Load, A, ARGUMENTS, (at + 4 * part) as i32);
+                    code.compute_immediate(Load, A, ARGUMENTS, (at + 4 * part) as i32);
                     code.output_at(ZERO, Port::Words as usize + word + part, A);
                 }),
                 Route::Table { word, bytes } => {
@@ -286,7 +286,7 @@ impl Firmware<'_> {
                     if let Kind::Buffer { extent: Extent::CountedBy(index), .. } = argument.kind
                         && let Some((.., count_at)) = datapath.arguments().nth(index)
                     {
-                        code.with(Load, C, ARGUMENTS, count_at as i32);
+                        code.compute_immediate(Load, C, ARGUMENTS, count_at as i32);
                         code.constant(A, datapath.largest(index) as u32);
                         code.branch(IfBelow, A, C, self.fail);
                         code.double(C, argument.element.size().ilog2());
@@ -311,11 +311,11 @@ impl Firmware<'_> {
         code.branch(IfEqual, C, ZERO, done);
         access(code, ZERO);
         code.input(E, Port::Word);
-        code.with(And, A, C, -4);
+        code.compute_immediate(And, A, C, -4);
         code.unless(IfUnequal, A, ZERO, |code| {
             let byte = code.here();
             code.double(A, 8);
-            code.with(Add, A, A, 0xFF);
+            code.compute_immediate(Add, A, A, 0xFF);
             code.compute(Subtract, C, C, ONE);
             code.branch(IfUnequal, C, ZERO, byte);
             code.compute(And, E, E, A);
@@ -323,16 +323,16 @@ impl Firmware<'_> {
         });
         code.output_at(D, Port::Words as usize + word, E);
         next_word(code);
-        code.with(Subtract, C, C, 4);
+        code.compute_immediate(Subtract, C, C, 4);
         code.jump(again);
         code.place(done);
     }
 
     /// The bus has fewer bits than a pointer, so one that is too high would wrap onto other data.
     fn check_address(&self, code: &mut Assembler, alignment: usize) {
-        code.with(And, A, LOW, alignment as i32 - 1);
+        code.compute_immediate(And, A, LOW, alignment as i32 - 1);
         code.branch(IfUnequal, A, ZERO, self.fail);
-        code.with(And, A, HIGH, -1 << (ADDRESS_BITS - 32));
+        code.compute_immediate(And, A, HIGH, -1 << (ADDRESS_BITS - 32));
         code.branch(IfUnequal, A, ZERO, self.fail);
     }
 }
@@ -346,12 +346,12 @@ fn streams(datapath: &Datapath) -> impl Iterator<Item = (usize, Route, usize)> {
 }
 
 fn load_field(code: &mut Assembler, to: Register, word: usize) {
-    code.with(Load, to, PACKET, 4 * word as i32);
+    code.compute_immediate(Load, to, PACKET, 4 * word as i32);
 }
 
 fn load_pointer(code: &mut Assembler, at: usize) {
-    code.with(Load, LOW, ARGUMENTS, at as i32);
-    code.with(Load, HIGH, ARGUMENTS, at as i32 + 4);
+    code.compute_immediate(Load, LOW, ARGUMENTS, at as i32);
+    code.compute_immediate(Load, HIGH, ARGUMENTS, at as i32 + 4);
 }
 
 /// Leaves the halo's number of items in A, or `most` if that is less.
@@ -389,7 +389,7 @@ fn access(code: &mut Assembler, strobes: Register) {
 /// Moves the address on by a word, and D by one.
 fn next_word(code: &mut Assembler) {
     code.compute(Add, D, D, ONE);
-    code.with(Add, LOW, LOW, 4);
+    code.compute_immediate(Add, LOW, LOW, 4);
     code.unless(IfUnequal, LOW, ZERO, |code| code.compute(Add, HIGH, HIGH, ONE));
 }
 
@@ -399,7 +399,7 @@ fn store_words(code: &mut Assembler, result: usize, bytes: usize) {
     code.copy(D, ZERO);
     code.constant(C, words as u32 - 1);
     let again = code.here();
-    code.with(In, E, D, (Port::Words as usize + result) as i32);
+    code.compute_immediate(In, E, D, (Port::Words as usize + result) as i32);
     code.output(Port::Word, E);
     code.constant(B, 0b1111);
     code.unless(IfUnequal, D, C, |code| code.constant(B, 0b1111 >> (4 * words - bytes)));

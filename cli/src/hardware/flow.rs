@@ -85,7 +85,7 @@ pub const FLOWS: [Flow; 6] = [
 ];
 
 /// A flow, and the folder in which it works.
-pub struct Workshop {
+pub struct VendorBuild {
     flow: &'static Flow,
     folder: PathBuf,
     instances: u8,
@@ -123,7 +123,7 @@ impl Flow {
     }
 }
 
-impl Workshop {
+impl VendorBuild {
     pub fn new(flow: &'static Flow, folder: PathBuf, instances: u8) -> Self {
         Self { flow, folder, instances }
     }

@@ -68,17 +68,17 @@ pub struct Label(usize);
 pub struct Assembler {
     /// A branch's target is filled in at the end.
     code: Vec<(u32, Option<Label>)>,
-    places: Vec<usize>,
+    label_addresses: Vec<usize>,
 }
 
 impl Assembler {
     pub fn label(&mut self) -> Label {
-        self.places.push(0);
-        Label(self.places.len() - 1)
+        self.label_addresses.push(0);
+        Label(self.label_addresses.len() - 1)
     }
 
     pub fn place(&mut self, label: Label) {
-        self.places[label.0] = self.code.len();
+        self.label_addresses[label.0] = self.code.len();
     }
 
     pub fn here(&mut self) -> Label {
@@ -93,21 +93,21 @@ impl Assembler {
     }
 
     /// `to = a op immediate`, where the immediate has 16 bits and a sign.
-    pub fn with(&mut self, op: Op, to: Register, a: Register, immediate: i32) {
+    pub fn compute_immediate(&mut self, op: Op, to: Register, a: Register, immediate: i32) {
         self.emit(op, [to, a, ZERO], immediate, None);
     }
 
     pub fn copy(&mut self, to: Register, from: Register) {
-        self.with(Op::Add, to, from, 0);
+        self.compute_immediate(Op::Add, to, from, 0);
     }
 
     pub fn constant(&mut self, to: Register, value: u32) {
         let low = i32::from(value as i16);
         match value.wrapping_sub(low as u32) >> 16 {
-            0 => self.with(Op::Add, to, ZERO, low),
+            0 => self.compute_immediate(Op::Add, to, ZERO, low),
             upper => {
-                self.with(Op::Upper, to, ZERO, (upper as i16).into());
-                self.with(Op::Add, to, to, low);
+                self.compute_immediate(Op::Upper, to, ZERO, (upper as i16).into());
+                self.compute_immediate(Op::Add, to, to, low);
             }
         }
     }
@@ -117,7 +117,7 @@ impl Assembler {
     }
 
     pub fn input(&mut self, to: Register, port: Port) {
-        self.with(Op::In, to, ZERO, port as i32);
+        self.compute_immediate(Op::In, to, ZERO, port as i32);
     }
 
     pub fn output(&mut self, port: Port, value: Register) {
@@ -157,7 +157,7 @@ impl Assembler {
             "the firmware does not fit in {FIRMWARE_SIZE} bytes; put fewer kernels in one image"
         );
         let resolve = |&(word, target): &(u32, Option<Label>)| {
-            word | target.map_or(0, |label| self.places[label.0] as u32)
+            word | target.map_or(0, |label| self.label_addresses[label.0] as u32)
         };
         Ok(self.code.iter().map(resolve).flat_map(u32::to_le_bytes).collect())
     }

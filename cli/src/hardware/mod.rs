@@ -26,7 +26,7 @@ use almacl_kernels::alias;
 use anyhow::{Context, Result};
 use bitstream_db::{Cache, Image};
 use design::Design;
-use flow::Workshop;
+use flow::VendorBuild;
 use indicatif::{MultiProgress, ProgressBar};
 use manifest::Manifest;
 use project::Project;
@@ -35,12 +35,12 @@ use verilator::Toolchain;
 use crate::{images, text};
 
 /// The images to make.
-pub struct Order {
+pub struct Batch {
     projects: Vec<Project>,
     geometry: Geometry,
 }
 
-impl Order {
+impl Batch {
     /// An image for each manifest, or else for each of almacl's. With `kernels`, one for each of those.
     pub fn new(paths: &[PathBuf], kernels: &[String], geometry: Geometry) -> Result<Self> {
         let mut manifests = if paths.is_empty() {
@@ -49,8 +49,10 @@ impl Order {
             paths.iter().map(|path| Manifest::read(path)).collect::<Result<_>>()?
         };
         if !kernels.is_empty() {
-            manifests =
-                kernels.iter().map(|name| alone(&manifests, name)).collect::<Result<_>>()?;
+            manifests = kernels
+                .iter()
+                .map(|name| single_kernel_manifest(&manifests, name))
+                .collect::<Result<_>>()?;
         }
         let project = |manifest: Manifest| {
             let name = manifest.name.clone();
@@ -71,19 +73,19 @@ impl Order {
     }
 
     /// Writes each image's project for a vendor's tools.
-    pub fn emit_in(&self, workshop: &Workshop) -> Result<usize> {
-        self.projects.iter().try_for_each(|project| workshop.emit(project).map(drop))?;
+    pub fn emit_for_vendor(&self, vendor: &VendorBuild) -> Result<usize> {
+        self.projects.iter().try_for_each(|project| vendor.emit(project).map(drop))?;
         Ok(self.projects.len())
     }
 
     /// Gives the images that have passed in simulation to a vendor's tools, one after another.
-    pub fn build_in(
+    pub fn build_with_vendor(
         &self,
-        workshop: &Workshop,
+        vendor: &VendorBuild,
         simulated: Vec<Result<Image<Vec<u8>>>>,
     ) -> Vec<Result<Image<Vec<u8>>>> {
         let build = |(project, image): (&Project, Result<_>)| {
-            workshop
+            vendor
                 .build(project, image?)
                 .with_context(|| format!("the image {}", project.design.manifest.name))
         };
@@ -139,16 +141,17 @@ impl Order {
 }
 
 /// The manifest of an image with only this kernel.
-fn alone(manifests: &[Manifest], name: &str) -> Result<Manifest> {
+fn single_kernel_manifest(manifests: &[Manifest], name: &str) -> Result<Manifest> {
     for manifest in manifests {
         if let Some(entry) = manifest
             .kernels
             .iter()
             .find(|entry| [entry.name.clone(), alias(&entry.name)].contains(&name.to_owned()))
         {
-            let mut alone = manifest.clone();
-            (alone.name, alone.kernels) = (entry.name.clone(), vec![entry.clone()]);
-            return Ok(alone);
+            let mut single_kernel_manifest = manifest.clone();
+            (single_kernel_manifest.name, single_kernel_manifest.kernels) =
+                (entry.name.clone(), vec![entry.clone()]);
+            return Ok(single_kernel_manifest);
         }
     }
     images::kernel(name)?;

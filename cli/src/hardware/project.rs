@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use bitstream_db::{About, Bitstream, Image, Served, files};
 use semver::Version;
 
-use super::check::Subject;
+use super::check::ImageUnderTest;
 use super::design::{Datapath, Design};
 use super::sources::{self, Source};
 use super::verilator::{self, Toolchain};
@@ -70,7 +70,7 @@ impl Project {
         let file =
             Bundle { shell_build: shell_build.as_bytes(), simulator: &simulator, region: &region }
                 .pack();
-        let subject = Subject {
+        let under_test = ImageUnderTest {
             design: &self.design,
             geometry,
             file: &file,
@@ -84,7 +84,7 @@ impl Project {
             let description = &datapath.kernel.description;
             let check = || {
                 tell(&format!("checking {}", description.name));
-                subject
+                under_test
                     .check(datapath)
                     .with_context(|| format!("{} failed its check", description.name))
                     .map(|()| Vec::new())
@@ -94,10 +94,11 @@ impl Project {
             if datapath.kernel.cpu.is_none() || waves.is_some() {
                 check()?
             } else {
-                tools.remember(&("check", inputs), check)?
+                tools.cached(&("check", inputs), check)?
             };
-            let measure = || Ok(format!("{:.4}", subject.cycles_per_item(datapath)?).into_bytes());
-            let cycles = String::from_utf8(tools.remember(&("speed", inputs), measure)?)?;
+            let measure =
+                || Ok(format!("{:.4}", under_test.cycles_per_item(datapath)?).into_bytes());
+            let cycles = String::from_utf8(tools.cached(&("speed", inputs), measure)?)?;
             kernels.push(served(datapath, cycles.parse()?));
             properties.insert(About::cycles_per_item(&description.name), cycles);
         }

@@ -12,7 +12,7 @@ use super::{sources, verilator};
 const NAME: &str = "starter";
 const ID: &str = "0x80000000";
 
-pub fn lay_out(folder: &Path, out: &mut impl Write) -> Result<()> {
+pub fn create(folder: &Path, out: &mut impl Write) -> Result<()> {
     let name = folder
         .file_name()
         .and_then(|name| name.to_str())

@@ -48,7 +48,7 @@ impl Toolchain {
     }
 
     /// The product for these inputs, from the store if it is there.
-    pub fn remember(
+    pub fn cached(
         &self,
         inputs: &impl serde::Serialize,
         make: impl FnOnce() -> Result<Vec<u8>>,
@@ -90,7 +90,7 @@ impl Toolchain {
 
     /// `options` are for Verilator, the compiler and the linker.
     fn compile(&self, rtl: &[Source], harness: &str, options: [&str; 3]) -> Result<Vec<u8>> {
-        self.remember(&(rtl, harness, options), || {
+        self.cached(&(rtl, harness, options), || {
             let work = tempfile::tempdir().context("cannot make a temporary folder")?;
             let work = work.path();
             write_all(work, rtl.iter().cloned().chain(sources::folder("simulator")))?;
@@ -128,7 +128,7 @@ impl Toolchain {
     }
 
     fn runtime(&self, work: &Path) -> Result<Vec<u8>> {
-        self.remember(&RUNTIME, || {
+        self.cached(&RUNTIME, || {
             fs::write(
                 work.join("runtime.cpp"),
                 RUNTIME.map(|file| format!("#include <{file}>\n")).concat(),
