@@ -1,4 +1,4 @@
-// Written by cli/src/hardware/packages.rs. Do not edit.
+// Written by crates/hwgen/src/packages.rs. Do not edit.
 package almaif_pkg;
   // Not every design uses them all.
   // verilator lint_off UNUSEDPARAM

@@ -1,4 +1,4 @@
-// Written by cli/src/hardware/packages.rs. Do not edit.
+// Written by crates/hwgen/src/packages.rs. Do not edit.
 package phase_pkg;
   // The x and y of the steps 127 down to 1.
   localparam logic [127*36-1:0] Directions = {

@@ -1,4 +1,4 @@
-//! `almacl build`.
+//! `almacl build`, which builds images and publishes them, and `almacl new`, which starts a kernel.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use almacl::boards::rtl::image::{self as rtl, Geometry};
 use almacl::boards::virtual_board::image as virtual_board;
 use almacl::config::Config;
-use anyhow::{Context, Result, ensure};
+use almacl_hwgen::{Batch, FLOWS, Flow, Progress, VendorBuild, registry, starter};
+use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::publish::Publisher;
 use bitstream_db::{About, Image, Served};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use semver::Version;
 
+use crate::build_progress::BuildProgress;
 use crate::db::{Signing, publish_images};
-use crate::hardware::Batch;
-use crate::hardware::flow::{FLOWS, Flow, VendorBuild};
-use crate::{images, text};
+use crate::text;
 
 #[derive(Args)]
 #[command(mut_arg("key", |key| key.required(false).required_unless_present("emit")))]
@@ -36,7 +36,7 @@ pub struct Build {
     /// Build an image for each of these kernels, rather than one for each family
     #[arg(value_name = "KERNEL")]
     kernels: Vec<String>,
-    // Last, since its heading in the help covers all that follows.
+    // This must be last, since its heading in the help applies to every later option.
     #[command(flatten)]
     hardware: Hardware,
 }
@@ -69,86 +69,114 @@ struct Hardware {
 
 impl Build {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
-        let Hardware { manifests, width, channels, instances, work, waves, emit } = &self.hardware;
         let flow = Flow::named(&self.shell);
         let shell = flow.map_or(self.shell.as_str(), |flow| flow.shell);
         self.hardware.check_for(shell, flow)?;
-        let geometry = Geometry {
-            width: width.or(flow.map(|flow| flow.width)).unwrap_or(Geometry::DEFAULT.width),
-            channels: channels.unwrap_or(Geometry::DEFAULT.channels),
+        let batch = if shell == virtual_board::SHELL {
+            None
+        } else {
+            Some(Batch::new(&self.hardware.manifests, &self.kernels, self.hardware.geometry(flow))?)
         };
-        let batch = (shell != virtual_board::SHELL)
-            .then(|| Batch::new(manifests, &self.kernels, geometry))
-            .transpose()?;
-        let folder =
-            emit.clone().or(work.clone()).unwrap_or_else(|| Path::new("almacl-build").join(shell));
-        let vendor =
-            flow.map(|flow| VendorBuild::new(flow, folder.clone(), instances.unwrap_or(1)));
-        if let (Some(batch), Some(_)) = (&batch, emit) {
-            let (count, rest) = match &vendor {
-                Some(vendor) => (batch.emit_for_vendor(vendor)?, ", each with a build.sh,"),
-                None => (batch.emit(&folder)?, " and the shell"),
-            };
-            return Ok(writeln!(
-                out,
-                "Wrote {}{rest} to {}.",
-                text::count(count, "image"),
-                folder.display()
-            )?);
+        let vendor = flow.map(|flow| self.hardware.vendor_build(flow));
+        if let (Some(batch), Some(folder)) = (&batch, &self.hardware.emit) {
+            return emit(batch, vendor.as_ref(), folder, out);
         }
-        flow.map_or(Ok(()), Flow::check_tools)?;
-        let (db, signing) =
-            self.db.as_ref().zip(self.signing.as_ref()).context("give --db and --key")?;
+
+        // Find out about missing tools or an unusable database before a build that may take hours.
+        if let Some(flow) = flow {
+            flow.check_tools()?;
+        }
+        let (Some(db), Some(signing)) = (&self.db, &self.signing) else {
+            bail!("give --db and --key");
+        };
         let publisher = signing.publisher(db)?;
         let published = publisher.images(shell)?;
-        let mut outcomes = match &batch {
-            Some(batch) => batch.build(Config::load()?.cache.as_ref(), waves.as_deref())?,
-            None => images::for_virtual_board(&self.kernels)?.into_iter().map(Ok).collect(),
+        let outcomes = match &batch {
+            Some(batch) => self.hardware.build(batch, vendor.as_ref())?,
+            None => registry::virtual_images(&self.kernels)?.into_iter().map(Ok).collect(),
         };
-        if let (Some(batch), Some(vendor)) = (&batch, &vendor) {
-            outcomes = batch.build_with_vendor(vendor, outcomes);
-        }
-        let (mut passed, mut failures) = (Vec::new(), 0);
+
+        let mut passed = Vec::new();
+        let mut failures = 0;
         for outcome in outcomes {
             match outcome {
-                Ok(image) => passed.push(self.numbered(image, &published, &publisher)?),
+                Ok(mut image) => {
+                    image.version = self.version_for(&image, &published, &publisher)?;
+                    print_speeds(&image, out)?;
+                    passed.push(image);
+                }
                 Err(error) => {
                     eprintln!("almacl: {error:#}");
                     failures += 1;
                 }
             }
         }
-        passed.iter().try_for_each(|image| print_speeds(image, out))?;
         if !passed.is_empty() {
             publish_images(&publisher, shell, passed, out)?;
-            vendor.and_then(|it| it.advice()).map_or(Ok(()), |advice| writeln!(out, "{advice}"))?;
+            if let Some(instructions) = vendor.and_then(|vendor| vendor.shell_instructions()) {
+                writeln!(out, "{instructions}")?;
+            }
         }
         ensure!(failures == 0, "{} failed, and not published", text::count(failures, "image"));
         Ok(())
     }
 
-    fn numbered(
+    /// Chooses an image's version: that of `--version` if given, the latest published one if the image
+    /// has not changed, and otherwise the next patch version.
+    fn version_for(
         &self,
-        image: Image<Vec<u8>>,
+        image: &Image<Vec<u8>>,
         published: &[Image],
         publisher: &Publisher,
-    ) -> Result<Image<Vec<u8>>> {
+    ) -> Result<Version> {
+        if let Some(version) = &self.version {
+            return Ok(version.clone());
+        }
         let same_name = published
             .iter()
-            .filter(|other| (&other.name, &other.shell_build) == (&image.name, &image.shell_build));
-        let version = match (&self.version, same_name.max_by_key(|other| other.precedence())) {
-            (Some(version), _) => version.clone(),
-            (None, None) => image.version.clone(),
-            (None, Some(latest)) if publisher.holds_same(latest, &image)? => latest.version.clone(),
-            (None, Some(Image { version, .. })) => {
-                Version::new(version.major, version.minor, version.patch + 1)
-            }
+            .filter(|other| other.name == image.name && other.shell_build == image.shell_build);
+        let Some(latest) = same_name.max_by_key(|other| other.precedence()) else {
+            return Ok(image.version.clone());
         };
-        Ok(Image { version, ..image })
+        if publisher.holds_same(latest, image)? {
+            return Ok(latest.version.clone());
+        }
+        Ok(Version::new(latest.version.major, latest.version.minor, latest.version.patch + 1))
     }
 }
 
 impl Hardware {
+    fn geometry(&self, flow: Option<&Flow>) -> Geometry {
+        let default_width = flow.map_or(Geometry::DEFAULT.width, |flow| flow.width);
+        Geometry {
+            width: self.width.unwrap_or(default_width),
+            channels: self.channels.unwrap_or(Geometry::DEFAULT.channels),
+        }
+    }
+
+    fn vendor_build(&self, flow: &'static Flow) -> VendorBuild {
+        let given = self.emit.clone().or(self.work.clone());
+        let folder = given.unwrap_or_else(|| Path::new("almacl-build").join(flow.shell));
+        VendorBuild::new(flow, folder, self.instances.unwrap_or(1))
+    }
+
+    /// Builds and checks each image in simulation, and then with the vendor's tools if there are any.
+    fn build(
+        &self,
+        batch: &Batch,
+        vendor: Option<&VendorBuild>,
+    ) -> Result<Vec<Result<Image<Vec<u8>>>>> {
+        let display = BuildProgress::new(batch.image_count());
+        let on_progress = |image: &str, progress: Progress| display.show(image, progress);
+        let cache = Config::load()?.cache;
+        let simulated = batch.build(cache.as_ref(), self.waves.as_deref(), &on_progress)?;
+        Ok(match vendor {
+            Some(vendor) => batch.build_with_vendor(vendor, simulated, &on_progress),
+            None => simulated,
+        })
+    }
+
+    /// Refuses an unknown shell, and any option that does not apply to the shell.
     fn check_for(&self, shell: &str, flow: Option<&Flow>) -> Result<()> {
         let shells = Vec::from_iter(
             [virtual_board::SHELL, rtl::SHELL].into_iter().chain(FLOWS.iter().map(|it| it.shell)),
@@ -174,6 +202,39 @@ impl Hardware {
     }
 }
 
+/// `almacl new`.
+pub fn new_kernel(folder: &Path, out: &mut impl Write) -> Result<()> {
+    let quoted = shlex::try_quote(folder.to_str().context("its path is not UTF-8")?)?;
+    let name = starter::create(folder)?;
+    writeln!(
+        out,
+        "Made the kernel {name}. To build it and call it:
+
+  almacl db init db --key db.key
+  almacl build --shell rtl --manifest {quoted} --db db --key db.key
+  ALMACL_BOARDS=rtl ALMACL_DB=db almacl run -- python3 {quoted}/test.py"
+    )?;
+    Ok(())
+}
+
+/// Writes the images' projects for `--emit`.
+fn emit(
+    batch: &Batch,
+    vendor: Option<&VendorBuild>,
+    folder: &Path,
+    out: &mut impl Write,
+) -> Result<()> {
+    let images = text::count(batch.image_count(), "image");
+    if let Some(vendor) = vendor {
+        batch.emit_for_vendor(vendor)?;
+        writeln!(out, "Wrote {images}, each with a build.sh, to {}.", folder.display())?;
+    } else {
+        batch.emit(folder)?;
+        writeln!(out, "Wrote {images} and the shell to {}.", folder.display())?;
+    }
+    Ok(())
+}
+
 fn print_speeds(image: &Image<Vec<u8>>, out: &mut impl Write) -> Result<()> {
     for Served { name, .. } in &image.kernels {
         if let Some(cycles) = image.about.properties.get(&About::cycles_per_item(name)) {
@@ -183,6 +244,7 @@ fn print_speeds(image: &Image<Vec<u8>>, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
+/// Makes a parser that accepts only these numbers, and lists them in the help.
 fn one_of<const N: usize>(
     choices: [(&'static str, usize); N],
 ) -> impl TypedValueParser<Value = usize> {

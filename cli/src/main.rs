@@ -1,16 +1,14 @@
 //! The `almacl` command.
 
 mod build;
+mod build_progress;
 mod cache;
-mod cases;
 mod catalogue;
 mod daemon;
 mod db;
 mod demo;
 mod doctor;
 mod driver;
-mod hardware;
-mod images;
 mod listing;
 mod lock;
 mod opencl;
@@ -144,7 +142,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Top(top) => top.run(out)?,
         Command::Abort(abort) => abort.run()?,
         Command::Build(build) => build.run(out)?,
-        Command::New { name } => hardware::starter::create(&name, out)?,
+        Command::New { name } => build::new_kernel(&name, out)?,
         Command::Db(db) => db.run(out)?,
         Command::Lock { file } => lock::run(file, out)?,
         Command::Cache(cache) => cache.run(out)?,

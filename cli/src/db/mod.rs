@@ -1,6 +1,5 @@
 //! `almacl db`.
 
-mod image_file;
 mod inspect;
 mod keys;
 mod offer;
@@ -14,7 +13,6 @@ use std::io::Write;
 
 use anyhow::Result;
 use clap::Subcommand;
-pub use image_file::ImageFile;
 pub use place::Signing;
 pub use publish::publish_images;
 

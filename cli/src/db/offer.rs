@@ -1,11 +1,10 @@
 //! The arguments that say which kernels an image serves, within what limits and how fast.
 
+use almacl_hwgen::registry;
 use almacl_kernels::{Description, Shape};
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::Served;
 use clap::Args;
-
-use crate::images;
 
 #[derive(Args)]
 pub struct Offer {
@@ -29,7 +28,7 @@ impl Offer {
     pub fn served(&self) -> Result<Vec<Served>> {
         let mut kernels = Kernels::new();
         for name in &self.kernels {
-            let description = &images::kernel(name)?.description;
+            let description = &registry::kernel(name)?.description;
             if kernels.iter().all(|(known, _)| known.id != description.id) {
                 kernels.push((description, Served::new(&description.name)));
             }

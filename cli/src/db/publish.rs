@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use almacl::library::afocl;
+use almacl_hwgen::image_file::{ImageFile, agreed};
 use almacl_kernels as kernels;
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::formats::xclbin::{Xclbin, shell_name};
@@ -14,7 +15,6 @@ use bitstream_db::{ANY_SHELL_BUILD, About, Bitstream, Image, MAX_FIRMWARE_SIZE, 
 use clap::Args;
 use semver::Version;
 
-use super::image_file::{ImageFile, agreed};
 use super::offer::{Offer, named_number};
 use super::place::Writing;
 

@@ -10,6 +10,7 @@ use almacl::boards::virtual_board;
 use almacl::config::{Config, NO_LOCK};
 use almacl::fabric::Fabric;
 use almacl_device::BuiltInKernels;
+use almacl_hwgen::{Batch, registry};
 use almacl_kernels as kernels;
 use anyhow::{Context, Result, ensure};
 use bitstream_db::publish::{Publisher, SigningKey};
@@ -17,8 +18,7 @@ use bitstream_db::server::{self, Site};
 use bitstream_db::{Access, Location};
 
 use super::client::STAGES;
-use crate::hardware::Batch;
-use crate::images;
+use crate::build_progress::BuildProgress;
 
 /// Serves a new database on loopback and points the client at it. A card's images take hours to build,
 /// so those come from the configured databases. Returns a line that says which.
@@ -30,13 +30,15 @@ pub fn provide(
 ) -> Result<String> {
     let board = fabric.board();
     let images = if board.shell == virtual_board::image::SHELL {
-        images::for_virtual_board(&Vec::from_iter(
-            kernels::all().map(|it| it.description.name.clone()),
-        ))?
+        let names: Vec<_> = kernels::all().map(|kernel| kernel.description.name.clone()).collect();
+        registry::virtual_images(&names)?
     } else if let Some(geometry) = Geometry::of_build(&board.shell_build) {
-        // RTL takes a while to compile, so it is only those that the demo runs.
+        // RTL takes a while to compile, so only the kernels that the demo runs are built.
         let batch = Batch::new(&[], &STAGES.map(str::to_owned), geometry)?;
-        batch.build(config.cache.as_ref(), None)?.into_iter().collect::<Result<_>>()?
+        let display = BuildProgress::new(batch.image_count());
+        let built =
+            batch.build(config.cache.as_ref(), None, &|image, step| display.show(image, step))?;
+        built.into_iter().collect::<Result<_>>()?
     } else {
         ensure!(
             !config.databases.is_empty(),

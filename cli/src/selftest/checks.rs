@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use almacl::fabric::Catalog;
+use almacl_hwgen::cases::{self, Case};
 use almacl_kernels::{Access, Kernel, Shape};
 use anyhow::{Context, Result, bail};
 use bitstream_db::{Image, Served};
@@ -11,7 +12,6 @@ use bytesize::ByteSize;
 use fastrand::Rng;
 
 use super::Verdict;
-use crate::cases::{self, Case};
 use crate::opencl::{Argument, Buffer, Session};
 
 /// Around a word, a cache line, a page, and the sizes at which back ends split a transfer.

@@ -1,5 +1,5 @@
-//! The RTL's packages are written from the driver's constants, so that each number has one source.
-//! The test fails while one is out of date; with ALMACL_REWRITE=1 it writes it.
+//! Generates the two SystemVerilog packages from the driver's constants, so that each number has one
+//! source. The test fails if a package is out of date, and rewrites it when ALMACL_REWRITE=1 is set.
 
 use std::f64::consts::TAU;
 use std::path::Path;
@@ -9,10 +9,10 @@ use almacl::boards::rtl::WINDOW_BITS;
 use almaif::wire::register::{self, at};
 use almaif::wire::{Record, guard, header, queue};
 
-use super::design::{ADDRESS_BITS, FIRMWARE_START, LOCAL_START};
-use super::isa::{FIRMWARE_SIZE, MAX_WORDS, Op, Port};
+use crate::design::{ADDRESS_BITS, FIRMWARE_START, LOCAL_START};
+use crate::isa::{FIRMWARE_SIZE, MAX_WORDS, Op, Port};
 
-const NOTICE: &str = "// Written by cli/src/hardware/packages.rs. Do not edit.";
+const NOTICE: &str = "// Written by crates/hwgen/src/packages.rs. Do not edit.";
 
 fn almaif() -> String {
     let numbers = [
@@ -74,19 +74,23 @@ fn almaif() -> String {
         use Op::*;
         [Add, Subtract, And, Halve, Upper, Load, In, Out, IfEqual, IfUnequal, IfBelow, IfNotBelow]
     };
-    let lines = (numbers
-        .map(|(name, value)| format!("  localparam int {name} = 'h{value:X};\n"))
-        .into_iter())
-    .chain(ports.map(|port| format!("  localparam int Port{port:?} = {};\n", port as u32)))
-    .chain(ops.map(|op| format!("  localparam logic [3:0] Op{op:?} = 4'd{};\n", op as u32)));
+    let mut lines = String::new();
+    for (name, value) in numbers {
+        lines += &format!("  localparam int {name} = 'h{value:X};\n");
+    }
+    for port in ports {
+        lines += &format!("  localparam int Port{port:?} = {};\n", port as u32);
+    }
+    for op in ops {
+        lines += &format!("  localparam logic [3:0] Op{op:?} = 4'd{};\n", op as u32);
+    }
     format!(
-        "{NOTICE}\npackage almaif_pkg;\n  // Not every design uses them all.\n  // verilator lint_off UNUSEDPARAM\n{}  // verilator lint_on UNUSEDPARAM\nendpackage\n",
-        String::from_iter(lines)
+        "{NOTICE}\npackage almaif_pkg;\n  // Not every design uses them all.\n  // verilator lint_off UNUSEDPARAM\n{lines}  // verilator lint_on UNUSEDPARAM\nendpackage\n"
     )
 }
 
-/// For each step of the phase, the simplest vector between the two 16-bit ones that enclose it, found
-/// by descending the Stern-Brocot tree.
+/// Generates `phase_pkg`. For each angle at which the phase changes, it holds the simplest vector that
+/// lies between the two nearest 16-bit vectors. That vector is found by descending the Stern-Brocot tree.
 fn phase() -> String {
     let direction = |step: u32| {
         let (sine, cosine) = (f64::from(step) * TAU / 255.0).sin_cos();
@@ -96,11 +100,11 @@ fn phase() -> String {
             if x.max(y) > 1 << 15 {
                 return format!("    {}18'sd{x}, 18'sd{y}", if cosine < 0.0 { "-" } else { "" });
             }
-            *(if f64::from(y) * cosine.abs() < f64::from(x) * sine {
-                &mut below
+            if f64::from(y) * cosine.abs() < f64::from(x) * sine {
+                below = (x, y);
             } else {
-                &mut above
-            }) = (x, y);
+                above = (x, y);
+            }
         }
     };
     let directions = (1..=127).rev().map(direction).collect::<Vec<_>>().join(",\n");
@@ -112,7 +116,7 @@ fn phase() -> String {
 #[test]
 fn the_packages_are_up_to_date() {
     for (file, text) in [("cells/almaif_pkg.sv", almaif()), ("datapaths/phase_pkg.sv", phase())] {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../almaif-rtl").join(file);
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../almaif-rtl").join(file);
         if env::var_os("ALMACL_REWRITE").is_some() {
             fs::write(&path, &text).unwrap();
         }

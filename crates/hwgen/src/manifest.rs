@@ -9,7 +9,7 @@ use almacl_kernels::{Access, Argument, Description, Element, Extent, Shape};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use super::sources::{self, Source};
+use crate::sources::{self, Source};
 
 pub const FILE: &str = "image.toml";
 
@@ -24,7 +24,7 @@ pub struct Manifest {
     pub licence: Option<String>,
     #[serde(rename = "kernel")]
     pub kernels: Vec<KernelEntry>,
-    /// `None` for one of almacl's own.
+    /// The folder that holds the manifest, or `None` for one of almacl's own, which are embedded.
     #[serde(skip)]
     pub folder: Option<PathBuf>,
 }
@@ -47,7 +47,8 @@ pub struct KernelEntry {
     pub new: Option<NewKernel>,
 }
 
-/// How far from an item the inputs that decide it can lie. A row is the picture's width and one more.
+/// How far, in one direction, an item's inputs can lie from the item itself. Each row counts as the
+/// picture's width plus one item, so that it includes the diagonal neighbour.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Halo {
@@ -55,7 +56,7 @@ pub struct Halo {
     pub items: u16,
 }
 
-/// A kernel that the registry lacks.
+/// The `[kernel.new]` table, which describes a kernel that is not in the registry.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NewKernel {
@@ -86,37 +87,47 @@ enum Count {
 }
 
 impl Manifest {
-    /// `path` may be the folder that has it.
+    /// Reads a manifest. `path` is the file itself, or a folder with an `image.toml`.
     pub fn read(path: &Path) -> Result<Self> {
         let path =
             std::path::absolute(if path.is_dir() { path.join(FILE) } else { path.to_owned() })?;
         Ok(Self { folder: path.parent().map(Path::to_owned), ..stored::read(&path)? })
     }
 
+    /// The manifests of the registry's kernels, from almaif-rtl/datapaths.
     pub fn built_in() -> Result<Vec<Self>> {
-        let manifests = sources::folder("datapaths").filter(|(name, _)| name.ends_with(".toml"));
-        manifests.map(|(name, text)| Ok(stored::parse(Path::new(&name), &text)?)).collect()
+        let mut manifests = Vec::new();
+        for source in sources::folder("datapaths") {
+            if source.name.ends_with(".toml") {
+                manifests.push(stored::parse(Path::new(&source.name), &source.text)?);
+            }
+        }
+        Ok(manifests)
     }
 
+    /// Reads the source files that the manifest lists.
     pub fn sources(&self) -> Result<Vec<Source>> {
-        let read = |name: &String| {
-            let Some(folder) = &self.folder else {
-                return sources::file("datapaths", name).context("it is missing");
-            };
-            let path = folder.join(name);
-            let text = fs::read_to_string(&path)
-                .with_context(|| format!("cannot read {}", path.display()))?;
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let is_plain = name.starts_with(char::is_alphanumeric)
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-            ensure!(
-                is_plain && [".sv", ".v", ".svh"].iter().any(|end| name.ends_with(end)),
-                "{name:?} must end in .sv, .v or .svh, and have only letters, digits and ._-"
-            );
-            Ok((name, text.trim_start_matches('\u{FEFF}').to_owned()))
+        let read = |name: &String| match &self.folder {
+            Some(folder) => read_source(&folder.join(name)),
+            None => sources::file("datapaths", name).context("it is missing"),
         };
         self.sources.iter().map(read).collect()
     }
+}
+
+fn read_source(path: &Path) -> Result<Source> {
+    let text =
+        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    // The name ends up in the tools' command lines and scripts.
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_plain = name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    ensure!(
+        is_plain && [".sv", ".v", ".svh"].iter().any(|end| name.ends_with(end)),
+        "{name:?} must end in .sv, .v or .svh, and have only letters, digits and ._-"
+    );
+    // The tools do not accept a byte order mark.
+    Ok(Source::new(name, text.trim_start_matches('\u{FEFF}')))
 }
 
 impl NewKernel {

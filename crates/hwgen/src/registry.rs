@@ -1,4 +1,4 @@
-//! Images of the registry's kernels.
+//! Looks up the registry's kernels by name, and makes their images for the virtual board.
 
 use std::slice;
 use std::sync::Arc;
@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use bitstream_db::Image;
 use semver::Version;
 
-/// An image for each kernel that is named. With no names, an image for each family.
-pub fn for_virtual_board(names: &[String]) -> Result<Vec<Image<Vec<u8>>>> {
+/// Makes one image for each kernel in `names` or, if there are none, one for each family of kernels.
+pub fn virtual_images(names: &[String]) -> Result<Vec<Image<Vec<u8>>>> {
     let version = &Version::new(1, 0, 0);
     if names.is_empty() {
         return Ok(image::starters(version, MAX_REGIONS));
@@ -21,6 +21,7 @@ pub fn for_virtual_board(names: &[String]) -> Result<Vec<Image<Vec<u8>>>> {
         .collect()
 }
 
+/// Finds a kernel of the registry. The error lists all of them.
 pub fn kernel(name: &str) -> Result<&'static Arc<Kernel>> {
     kernels::by_name(name.trim()).with_context(|| {
         let known: Vec<_> = kernels::all().map(|kernel| kernel.description.name.as_str()).collect();

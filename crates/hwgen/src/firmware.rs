@@ -1,28 +1,34 @@
-//! An image's firmware: it reads packets, and sets up each launch from its kernel's description.
-//! Whatever it cannot run as asked gets a failure completion.
+//! Generates an image's firmware. The firmware reads each packet, and sets up the launch as its kernel's
+//! description requires. A packet that it cannot run exactly as asked gets a failure completion.
+//!
+//! The processor has no stack and no calls, so every function here emits its code in line. The named
+//! registers keep their meaning throughout a packet. A to E are scratch registers, and a function's
+//! comment says when it passes a value in one.
 
 use almacl::boards::rtl::WINDOW_BITS;
 use almacl_kernels::{Extent, Kind, Shape};
 use almaif::wire::{Record, header, queue};
 use anyhow::Result;
 
-use super::design::{ADDRESS_BITS, Datapath, Design, Route};
-use super::isa::Op::{
+use crate::design::{ADDRESS_BITS, Datapath, Design, Route};
+use crate::isa::Op::{
     Add, And, Halve, IfBelow, IfEqual, IfNotBelow, IfUnequal, In, Load, Subtract,
 };
-use super::isa::{Assembler, Label, Port, Register, ZERO};
-use super::manifest::Halo;
+use crate::isa::{Assembler, Label, Port, Register, ZERO};
+use crate::manifest::Halo;
 
 const ONE: Register = Register(1);
+/// The addresses in local memory of the packet, and of its arguments.
 const PACKET: Register = Register(2);
 const ARGUMENTS: Register = Register(3);
+/// The launch's size.
 const WIDTH: Register = Register(4);
 const HEIGHT: Register = Register(5);
 const ITEMS: Register = Register(6);
-/// The slice.
+/// The first and the last item of the slice.
 const FIRST: Register = Register(7);
 const LAST: Register = Register(8);
-/// An address.
+/// The two halves of a 64-bit address, or of a kernel id.
 const LOW: Register = Register(9);
 const HIGH: Register = Register(10);
 const A: Register = Register(11);
@@ -33,18 +39,32 @@ const E: Register = Register(15);
 
 struct Firmware<'a> {
     design: &'a Design,
+    /// The code that ends the packet with a failure.
     fail: Label,
+    /// The code that waits for the launch, and ends the packet with success unless the bus failed.
     succeed: Label,
 }
 
+/// A buffer that goes through a DMA engine.
+#[derive(Clone, Copy)]
+struct Stream {
+    element_size: usize,
+    route: Route,
+    /// The offset of its pointer among the packet's arguments.
+    offset: usize,
+}
+
+/// Generates the firmware, and returns its bytes.
 pub fn build(design: &Design) -> Result<Vec<u8>> {
-    let code = &mut Assembler::default();
+    let mut assembler = Assembler::default();
+    let code = &mut assembler;
     let firmware = Firmware { design, fail: code.label(), succeed: code.label() };
-    let [barrier, multiply, counted, sliced, ranged, finish] = [(); 6].map(|()| code.label());
+    let [barrier, multiply, counted, sliced, ranged, finish] = code.labels();
     code.compute_immediate(And, ZERO, ZERO, 0);
     code.constant(ONE, 1);
 
-    // A whole 1-D launch, the commonest, takes no branch until its kernel is known.
+    // The main loop. The most common packet, a whole 1-D launch, takes no branch until its kernel is
+    // known. The code for the others follows the loop. E holds the header, and D the launch's depth.
     let next = code.here();
     code.input(PACKET, Port::Packet);
     load_field(code, E, 0);
@@ -65,12 +85,11 @@ pub fn build(design: &Design) -> Result<Vec<u8>> {
     load_field(code, ARGUMENTS, queue::ARGUMENTS_WORD);
     load_field(code, LOW, queue::KERNEL_WORD);
     load_field(code, HIGH, queue::KERNEL_WORD + 1);
-    design
-        .datapaths
-        .iter()
-        .enumerate()
-        .for_each(|(index, datapath)| firmware.kernel(code, index, datapath));
+    for (index, datapath) in design.datapaths.iter().enumerate() {
+        firmware.kernel(code, index, datapath);
+    }
 
+    // If no kernel has the packet's id, execution falls through to here.
     code.place(firmware.fail);
     code.input(A, Port::Outcome);
     code.constant(A, Record::FAILURE);
@@ -84,17 +103,19 @@ pub fn build(design: &Design) -> Result<Vec<u8>> {
     code.jump(next);
 
     code.place(multiply);
-    [HEIGHT, D].into_iter().for_each(|side| firmware.multiply_items(code, side));
+    firmware.multiply_items(code, HEIGHT);
+    firmware.multiply_items(code, D);
     code.jump(counted);
     code.place(sliced);
     firmware.slice(code);
     code.jump(ranged);
     code.place(barrier);
     firmware.barrier(code);
-    std::mem::take(code).finish()
+    assembler.finish()
 }
 
 impl Firmware<'_> {
+    /// Multiplies ITEMS by `factor`, by shifting and adding. An overflow fails the packet.
     fn multiply_items(&self, code: &mut Assembler, factor: Register) {
         let done = code.label();
         code.copy(A, ITEMS);
@@ -115,6 +136,7 @@ impl Firmware<'_> {
         code.place(done);
     }
 
+    /// Sets FIRST and LAST from a sliced packet. An empty slice, or one outside its launch, fails.
     fn slice(&self, code: &mut Assembler) {
         load_field(code, FIRST, queue::SLICE_WORD);
         load_field(code, A, queue::SLICE_WORD + 1);
@@ -126,12 +148,13 @@ impl Firmware<'_> {
         code.compute(Subtract, LAST, LAST, ONE);
     }
 
-    /// A signal is in local memory or in the board's.
+    /// Handles a barrier packet, whose header is in E: waits until each of its signals is not zero. A
+    /// signal may be in local memory, or `far` away in the board's memory.
     fn barrier(&self, code: &mut Assembler) {
         code.compute_immediate(And, A, E, header::BARRIER_AND as i32);
         code.branch(IfEqual, A, ZERO, self.fail);
         for word in queue::SIGNAL_WORDS.step_by(2) {
-            let [used, far, done] = [(); 3].map(|()| code.label());
+            let [used, far, done] = code.labels();
             load_field(code, LOW, word);
             load_field(code, HIGH, word + 1);
             code.branch(IfUnequal, HIGH, ZERO, used);
@@ -161,8 +184,10 @@ impl Firmware<'_> {
         code.jump(self.succeed);
     }
 
+    /// Runs the launch if LOW and HIGH hold this kernel's id, and otherwise falls through.
     fn kernel(&self, code: &mut Assembler, index: usize, datapath: &Datapath) {
-        let (description, other) = (&datapath.kernel.description, code.label());
+        let description = &datapath.kernel.description;
+        let other = code.label();
         for (register, half) in
             [(LOW, description.id as u32), (HIGH, (description.id >> 32) as u32)]
         {
@@ -175,9 +200,9 @@ impl Firmware<'_> {
         code.constant(A, 1 << index);
         code.output(Port::Kernel, A);
         if description.shape == Shape::ElementWise {
-            self.skewed_range(code, datapath)
+            self.offset_range(code, datapath)
         } else {
-            self.range(code, datapath)
+            self.halo_range(code, datapath)
         }
         self.streams(code, datapath);
         self.parameters(code, datapath);
@@ -194,27 +219,34 @@ impl Firmware<'_> {
         code.place(other);
     }
 
-    /// A global offset moves every pointer by the same number of items. Counting items from that many
-    /// earlier, which this leaves in E, makes every buffer start on the bus's grid again.
-    fn skewed_range(&self, code: &mut Assembler, datapath: &Datapath) {
-        match streams(datapath).min_by_key(|&(size, ..)| size) {
-            Some((size, _, at)) => {
-                code.compute_immediate(Load, E, ARGUMENTS, at as i32);
+    /// Sets the range of items for an element-wise kernel.
+    ///
+    /// A global offset moves every pointer by the same number of items, so the buffers no longer start
+    /// at a beat of the bus. Numbering the items from that many earlier aligns them all again. The
+    /// number is left in E, for [`Self::streams`].
+    fn offset_range(&self, code: &mut Assembler, datapath: &Datapath) {
+        match streams_by_size(datapath).first() {
+            Some(smallest) => {
+                code.compute_immediate(Load, E, ARGUMENTS, smallest.offset as i32);
                 code.compute_immediate(And, E, E, self.design.width as i32 / 8 - 1);
-                (0..size.ilog2()).for_each(|_| code.compute(Halve, E, E, ZERO));
+                for _ in 0..smallest.element_size.ilog2() {
+                    code.compute(Halve, E, E, ZERO);
+                }
             }
             None => code.copy(E, ZERO),
         }
         code.compute(Add, A, FIRST, E);
         code.compute(Add, B, LAST, E);
         code.branch(IfBelow, B, E, self.fail);
-        [(Port::Start, A), (Port::First, A), (Port::Last, B), (Port::ReadLast, B)]
-            .into_iter()
-            .for_each(|(port, item)| code.output(port, item));
+        code.output(Port::Start, A);
+        code.output(Port::First, A);
+        code.output(Port::Last, B);
+        code.output(Port::ReadLast, B);
     }
 
-    /// Widens the slice by the kernel's halos, and tells the datapath where that starts.
-    fn range(&self, code: &mut Assembler, datapath: &Datapath) {
+    /// Sets the range of items for a sequence or a picture. It widens the slice by the kernel's halos,
+    /// and tells the datapath where the widened slice starts. D holds the launch's depth.
+    fn halo_range(&self, code: &mut Assembler, datapath: &Datapath) {
         let is_picture = datapath.kernel.description.shape == Shape::Picture;
         if is_picture {
             code.branch(IfUnequal, D, ONE, self.fail);
@@ -235,6 +267,7 @@ impl Firmware<'_> {
         code.compute_immediate(And, E, E, -(datapath.lanes as i32));
         code.output(Port::Start, E);
 
+        // E is the first item to read. Put its column in C, its row in D, and `is_fresh` in A.
         code.copy(C, E);
         code.copy(D, ZERO);
         if is_picture {
@@ -248,16 +281,21 @@ impl Firmware<'_> {
         }
     }
 
+    /// Gives each DMA engine its buffer's address. For an element-wise kernel, the address is moved
+    /// back by the E items that [`Self::offset_range`] has added to the range.
     fn streams(&self, code: &mut Assembler, datapath: &Datapath) {
-        let (readers, mut scaled_to) = (self.design.most(|datapath| datapath.readers), 0);
-        let mut streams = Vec::from_iter(streams(datapath));
-        streams.sort_by_key(|&(size, ..)| size);
-        for &(size, route, at) in &streams {
-            load_pointer(code, at);
+        let readers = self.design.most(|datapath| datapath.readers);
+        let streams = streams_by_size(datapath);
+        // E is converted from items to bytes in steps, as the element sizes rise.
+        let mut shift_so_far = 0;
+        for &Stream { element_size, route, offset } in &streams {
+            load_pointer(code, offset);
             if datapath.kernel.description.shape == Shape::ElementWise {
-                code.double(E, size.ilog2() - std::mem::replace(&mut scaled_to, size.ilog2()));
-                // For the smallest elements, E is the pointer's own low bits.
-                if size > streams[0].0 {
+                code.double(E, element_size.ilog2() - shift_so_far);
+                shift_so_far = element_size.ilog2();
+                // E came from the low bits of a pointer to the smallest elements, so only a stream of
+                // larger ones can need a borrow.
+                if element_size > streams[0].element_size {
                     code.unless(IfNotBelow, LOW, E, |code| code.compute(Subtract, HIGH, HIGH, ONE));
                 }
                 code.compute(Subtract, LOW, LOW, E);
@@ -273,14 +311,17 @@ impl Firmware<'_> {
         }
     }
 
+    /// Copies the scalars, the small inputs and the previous slice's state into the parameters.
     fn parameters(&self, code: &mut Assembler, datapath: &Datapath) {
         for (argument, route, at) in datapath.arguments() {
             match route {
                 Route::Reader(_) | Route::Writer(_) => {}
-                Route::Value { word, bytes } => (0..bytes.div_ceil(4)).for_each(|part| {
-                    code.compute_immediate(Load, A, ARGUMENTS, (at + 4 * part) as i32);
-                    code.output_at(ZERO, Port::Words as usize + word + part, A);
-                }),
+                Route::Value { word, bytes } => {
+                    for part in 0..bytes.div_ceil(4) {
+                        code.compute_immediate(Load, A, ARGUMENTS, (at + 4 * part) as i32);
+                        code.output_at(ZERO, Port::Words as usize + word + part, A);
+                    }
+                }
                 Route::Table { word, bytes } => {
                     code.constant(C, bytes as u32);
                     if let Kind::Buffer { extent: Extent::CountedBy(index), .. } = argument.kind
@@ -301,7 +342,8 @@ impl Firmware<'_> {
         }
     }
 
-    /// Copies C bytes of a buffer to the parameters from `word` on.
+    /// Copies C bytes into the parameters from `word` on. They come from the buffer whose pointer is at
+    /// the offset `at` among the arguments.
     fn load_words(&self, code: &mut Assembler, at: usize, word: usize) {
         let done = code.label();
         load_pointer(code, at);
@@ -311,6 +353,7 @@ impl Firmware<'_> {
         code.branch(IfEqual, C, ZERO, done);
         access(code, ZERO);
         code.input(E, Port::Word);
+        // If fewer than four bytes remain, build a mask for them in A and clear the rest of the word.
         code.compute_immediate(And, A, C, -4);
         code.unless(IfUnequal, A, ZERO, |code| {
             let byte = code.here();
@@ -328,7 +371,8 @@ impl Firmware<'_> {
         code.place(done);
     }
 
-    /// The bus has fewer bits than a pointer, so one that is too high would wrap onto other data.
+    /// Fails the packet if the address in LOW and HIGH is misaligned or too high. The bus has fewer bits
+    /// than a pointer, so such an address would wrap onto other data.
     fn check_address(&self, code: &mut Assembler, alignment: usize) {
         code.compute_immediate(And, A, LOW, alignment as i32 - 1);
         code.branch(IfUnequal, A, ZERO, self.fail);
@@ -337,18 +381,24 @@ impl Firmware<'_> {
     }
 }
 
-/// Each stream's element size, route and offset among the arguments.
-fn streams(datapath: &Datapath) -> impl Iterator<Item = (usize, Route, usize)> {
-    let streams = datapath
-        .arguments()
-        .filter(|(_, route, _)| matches!(route, Route::Reader(_) | Route::Writer(_)));
-    streams.map(|(argument, route, at)| (argument.element.size(), route, at))
+/// A datapath's streams, with the smallest elements first.
+fn streams_by_size(datapath: &Datapath) -> Vec<Stream> {
+    let mut streams = Vec::new();
+    for (argument, route, offset) in datapath.arguments() {
+        if let Route::Reader(_) | Route::Writer(_) = route {
+            streams.push(Stream { element_size: argument.element.size(), route, offset });
+        }
+    }
+    streams.sort_by_key(|stream| stream.element_size);
+    streams
 }
 
+/// Loads the packet's word with this index.
 fn load_field(code: &mut Assembler, to: Register, word: usize) {
     code.compute_immediate(Load, to, PACKET, 4 * word as i32);
 }
 
+/// Loads LOW and HIGH with the pointer at the offset `at` among the arguments.
 fn load_pointer(code: &mut Assembler, at: usize) {
     code.compute_immediate(Load, LOW, ARGUMENTS, at as i32);
     code.compute_immediate(Load, HIGH, ARGUMENTS, at as i32 + 4);
@@ -357,12 +407,14 @@ fn load_pointer(code: &mut Assembler, at: usize) {
 /// Leaves the halo's number of items in A, or `most` if that is less.
 fn halo_within(code: &mut Assembler, halo: Halo, most: Register) {
     code.constant(A, u32::from(halo.items) + u32::from(halo.rows));
-    (0..halo.rows).for_each(|_| code.compute(Add, A, A, WIDTH));
+    for _ in 0..halo.rows {
+        code.compute(Add, A, A, WIDTH);
+    }
     code.unless(IfBelow, A, most, |code| code.copy(A, most));
 }
 
-/// Divides C, leaving the quotient in D and the remainder in C. There are two rows or more, so twice
-/// the width fits in a word.
+/// Divides C by WIDTH, and leaves the quotient in D and the remainder in C. It is used only on pictures
+/// of two rows or more, so twice the width fits in a word.
 fn divide_by_width(code: &mut Assembler) {
     code.copy(D, C);
     code.copy(C, ZERO);
@@ -380,20 +432,21 @@ fn divide_by_width(code: &mut Assembler) {
     code.branch(IfUnequal, B, ZERO, again);
 }
 
+/// Starts an access to the word at the address in LOW and HIGH.
 fn access(code: &mut Assembler, strobes: Register) {
     code.output(Port::Address, LOW);
     code.output_at(ONE, Port::Address as usize, HIGH);
     code.output(Port::Access, strobes);
 }
 
-/// Moves the address on by a word, and D by one.
+/// Advances the address in LOW and HIGH by one word, and the word index in D by one.
 fn next_word(code: &mut Assembler) {
     code.compute(Add, D, D, ONE);
     code.compute_immediate(Add, LOW, LOW, 4);
     code.unless(IfUnequal, LOW, ZERO, |code| code.compute(Add, HIGH, HIGH, ONE));
 }
 
-/// Copies the results from `result` on to the address.
+/// Copies `bytes` bytes of the results, from the word `result` on, to the address in LOW and HIGH.
 fn store_words(code: &mut Assembler, result: usize, bytes: usize) {
     let words = bytes.div_ceil(4);
     code.copy(D, ZERO);

@@ -3,96 +3,119 @@
 use anyhow::{Result, ensure};
 
 pub const FIRMWARE_SIZE: usize = 8 << 10;
-/// Parameters, and results, that the ports from `Port::Words` on have room for.
+/// How many parameter words, and how many result words, the ports from [`Port::Words`] on can address.
 pub const MAX_WORDS: usize = 1 << 10;
 
+/// An instruction's operation. Its number is its place in this list.
 #[derive(Clone, Copy, Debug)]
 pub enum Op {
     Add,
     Subtract,
     And,
+    /// Shifts right by one bit.
     Halve,
-    /// The immediate, in the upper half.
+    /// Loads the immediate into the upper 16 bits of a register.
     Upper,
-    /// From local memory.
+    /// Loads a word from local memory.
     Load,
+    /// Reads a port.
     In,
+    /// Writes a port.
     Out,
-    // The processor takes all from here on for branches.
+    // The processor treats every operation from here on as a branch. Comparisons are unsigned.
     IfEqual,
     IfUnequal,
     IfBelow,
     IfNotBelow,
 }
 
+/// The I/O ports through which the firmware controls `almaif_accelerator`.
 #[derive(Clone, Copy, Debug)]
 pub enum Port {
-    /// In: waits for a packet, and gives its address.
+    /// Reading waits for the next packet, and returns its address.
     Packet,
-    /// In: waits until the launch is over and the bus is quiet, and gives whether the bus has failed.
+    /// Reading waits until the launch has ended and the bus is idle. It returns 1 after a bus error.
     Outcome,
-    /// In: the window's address.
+    /// Reading these two returns the address of the accelerator's window.
     WindowLow,
     WindowHigh,
-    /// Out: ends the packet with this completion word, and clears the parameters.
+    /// Writing ends the packet with that completion word, and clears the parameters.
     Finish,
-    /// Out: a bit for the kernel.
+    /// Writing selects the kernel, by one bit for each.
     Kernel,
+    /// Writing starts the launch.
     Run,
-    /// Out: as for `almaif_sequencer`.
+    /// The first item to read, including the halo.
     Start,
+    /// The first and the last item of the slice.
     First,
     Last,
+    /// The last item to read, including the halo.
     ReadLast,
-    /// Out: the word to write. In: waits for the word that was read.
+    /// Writing sets the data for the next access. Reading waits for the access, and returns its data.
     Word,
-    /// Out: makes an access with these strobes; none is a read.
+    /// Writing starts an access to one word of memory, with those byte strobes. No strobes means a read.
     Access,
-    /// Out: the low and then the high word of its address.
+    /// Two ports, for the low and the high word of that access's address.
     Address,
-    /// Out: the same for each stream's buffer.
+    /// Two ports for each stream, for the low and the high word of its buffer's address.
     Bases = 16,
-    /// Out: the parameters. In: the results.
+    /// One port for each word. Writing sets a datapath's parameter, and reading returns a result.
     Words = MAX_WORDS as isize,
 }
 
 #[derive(Clone, Copy)]
 pub struct Register(pub u8);
 
+/// The register that the firmware keeps at zero.
 pub const ZERO: Register = Register(0);
 
+/// A branch target. It can be used before it is placed.
 #[derive(Clone, Copy)]
 pub struct Label(usize);
 
 #[derive(Default)]
 pub struct Assembler {
-    /// A branch's target is filled in at the end.
-    code: Vec<(u32, Option<Label>)>,
+    code: Vec<Instruction>,
+    /// For each label, the index of the instruction at which it is placed.
     label_addresses: Vec<usize>,
 }
 
+struct Instruction {
+    word: u32,
+    /// For a branch, the label whose address [`Assembler::finish`] adds to the word.
+    target: Option<Label>,
+}
+
 impl Assembler {
+    /// Makes a label that is to be placed later.
     pub fn label(&mut self) -> Label {
         self.label_addresses.push(0);
         Label(self.label_addresses.len() - 1)
     }
 
+    pub fn labels<const N: usize>(&mut self) -> [Label; N] {
+        std::array::from_fn(|_| self.label())
+    }
+
+    /// Places a label at the next instruction.
     pub fn place(&mut self, label: Label) {
         self.label_addresses[label.0] = self.code.len();
     }
 
+    /// Makes a label at the next instruction.
     pub fn here(&mut self) -> Label {
         let label = self.label();
         self.place(label);
         label
     }
 
-    /// `to = a op b`. With `ZERO` for `b` it takes an immediate of 0, which comes to the same.
+    /// `to = a op b`. If `b` is `ZERO`, the processor uses the immediate instead, which is also 0.
     pub fn compute(&mut self, op: Op, to: Register, a: Register, b: Register) {
         self.emit(op, [to, a, b], 0, None);
     }
 
-    /// `to = a op immediate`, where the immediate has 16 bits and a sign.
+    /// `to = a op immediate`, where the immediate is a signed 16-bit number.
     pub fn compute_immediate(&mut self, op: Op, to: Register, a: Register, immediate: i32) {
         self.emit(op, [to, a, ZERO], immediate, None);
     }
@@ -112,8 +135,11 @@ impl Assembler {
         }
     }
 
+    /// Shifts a register left by `times` bits.
     pub fn double(&mut self, register: Register, times: u32) {
-        (0..times).for_each(|_| self.compute(Op::Add, register, register, register));
+        for _ in 0..times {
+            self.compute(Op::Add, register, register, register);
+        }
     }
 
     pub fn input(&mut self, to: Register, port: Port) {
@@ -124,7 +150,7 @@ impl Assembler {
         self.output_at(ZERO, port as usize, value);
     }
 
-    /// To the port with the number `index + offset`.
+    /// Writes `value` to the port whose number is the register `index` plus `offset`.
     pub fn output_at(&mut self, index: Register, offset: usize, value: Register) {
         self.emit(Op::Out, [ZERO, index, value], offset as i32, None);
     }
@@ -137,7 +163,7 @@ impl Assembler {
         self.branch(Op::IfEqual, ZERO, ZERO, target);
     }
 
-    /// Runs `body` only if the condition fails.
+    /// Emits `body` behind a branch that skips it when the condition holds.
     pub fn unless(
         &mut self,
         condition: Op,
@@ -151,21 +177,25 @@ impl Assembler {
         self.place(after);
     }
 
+    /// Resolves the branches, and returns the firmware's bytes.
     pub fn finish(self) -> Result<Vec<u8>> {
         ensure!(
             4 * self.code.len() <= FIRMWARE_SIZE,
             "the firmware does not fit in {FIRMWARE_SIZE} bytes; put fewer kernels in one image"
         );
-        let resolve = |&(word, target): &(u32, Option<Label>)| {
-            word | target.map_or(0, |label| self.label_addresses[label.0] as u32)
-        };
-        Ok(self.code.iter().map(resolve).flat_map(u32::to_le_bytes).collect())
+        let mut bytes = Vec::new();
+        for Instruction { word, target } in self.code {
+            let address = target.map_or(0, |label| self.label_addresses[label.0] as u32);
+            bytes.extend((word | address).to_le_bytes());
+        }
+        Ok(bytes)
     }
 
+    /// `registers` are the destination and the two sources.
     fn emit(&mut self, op: Op, registers: [Register; 3], immediate: i32, target: Option<Label>) {
-        let fields =
-            registers.iter().fold(op as u32, |word, register| word << 4 | u32::from(register.0));
+        let [d, a, b] = registers.map(|register| u32::from(register.0));
         let immediate = i16::try_from(immediate).expect("offsets and masks are small");
-        self.code.push((fields << 16 | u32::from(immediate as u16), target));
+        let word = (op as u32) << 28 | d << 24 | a << 20 | b << 16 | u32::from(immediate as u16);
+        self.code.push(Instruction { word, target });
     }
 }

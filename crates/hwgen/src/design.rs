@@ -1,4 +1,4 @@
-//! A manifest made definite for one bus width: how each argument reaches its datapath.
+//! Checks a manifest, fits it to one bus width, and decides how each argument reaches its datapath.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,18 +9,20 @@ use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::Limits;
 use bytesize::ByteSize;
 
-use super::isa::MAX_WORDS;
-use super::manifest::{Halo, KernelEntry, Manifest};
-use crate::images;
+use crate::isa::MAX_WORDS;
+use crate::manifest::{Halo, KernelEntry, Manifest};
+use crate::registry;
 
 pub const ADDRESS_BITS: usize = 40;
-/// Offsets in a region's window.
+/// The offset of the firmware in a region's window.
 #[cfg(test)]
 pub const FIRMWARE_START: u64 = 0x4000;
+/// The offset of local memory in a region's window. Local memory can be at most this large too.
 pub const LOCAL_START: u64 = 0x8_0000;
-/// The first parameters of a kernel that is not element-wise, a word each.
+/// The inputs that tell a datapath where its slice lies. They are the first parameters, one word each.
+/// An element-wise kernel does not get them.
 pub const CONTEXT: [&str; 7] = ["width", "height", "items", "start", "column", "row", "is_fresh"];
-/// With `_i` or `_o`, these are ports that a datapath may have whatever its arguments.
+/// The other names that the template uses, with `_i` or `_o`, and that an argument therefore cannot have.
 const OTHER_PORTS: &str = "clk rst in_valid in_ready out_valid out_ready inside own parameters results in_data out_data \
     access_valid access_ready access_address access_strobe access_data reply_valid reply_data";
 const MAX_KERNELS: usize = 32;
@@ -28,20 +30,23 @@ const MAX_LANES: usize = 64;
 const MAX_ROW: u32 = 1 << 20;
 const MIN_ON_CHIP: u64 = 32 << 10;
 
+/// One image, laid out for one bus width.
 pub struct Design {
     pub manifest: Manifest,
-    /// Of the memory bus, in bits.
+    /// The width of the memory bus, in bits.
     pub width: usize,
-    /// The size of local memory, if the buffers are there.
+    /// The size of local memory in bytes, if the image keeps its buffers there.
     pub on_chip: Option<u64>,
     pub datapaths: Vec<Datapath>,
 }
 
+/// One kernel of an image, and what it needs from the template.
 pub struct Datapath {
     pub entry: KernelEntry,
     pub kernel: Arc<Kernel>,
+    /// The items in a group: the manifest's number, or fewer if the bus cannot carry so many.
     pub lanes: usize,
-    /// For each argument.
+    /// One route for each argument.
     pub routes: Vec<Route>,
     pub readers: usize,
     pub writers: usize,
@@ -49,27 +54,20 @@ pub struct Datapath {
     pub result_words: usize,
 }
 
-/// `word` is the argument's first parameter.
+/// How an argument reaches a datapath. `word` is the index of its first parameter word.
 #[derive(Clone, Copy)]
 pub enum Route {
+    /// An input stream, through the DMA reader with this index.
     Reader(usize),
+    /// An output stream, through the DMA writer with this index.
     Writer(usize),
     /// A scalar, or the address of a buffer with random access.
-    Value {
-        word: usize,
-        bytes: usize,
-    },
-    /// A small input, of at most this size.
-    Table {
-        word: usize,
-        bytes: usize,
-    },
-    /// A small output. What the slice before left of it is a parameter.
-    State {
-        word: usize,
-        bytes: usize,
-        result: usize,
-    },
+    Value { word: usize, bytes: usize },
+    /// A small input of at most `bytes` bytes, which the firmware copies into the parameters.
+    Table { word: usize, bytes: usize },
+    /// A small output. The previous slice's value is passed in the parameters, and the new value is read
+    /// from the results, starting at the word `result`.
+    State { word: usize, bytes: usize, result: usize },
 }
 
 impl Design {
@@ -85,12 +83,13 @@ impl Design {
             (1..=MAX_KERNELS).contains(&manifest.kernels.len()),
             "an image has 1 to {MAX_KERNELS} kernels"
         );
-        let place = |entry: &KernelEntry| {
-            Datapath::new(entry.clone(), width / 8)
-                .with_context(|| format!("the kernel {}", entry.name))
-        };
-        let datapaths = manifest.kernels.iter().map(place).collect::<Result<Vec<_>>>()?;
-        let (mut ids, mut names) = (HashSet::new(), HashSet::new());
+        let mut datapaths = Vec::new();
+        for entry in &manifest.kernels {
+            let datapath = Datapath::new(entry.clone(), width / 8);
+            datapaths.push(datapath.with_context(|| format!("the kernel {}", entry.name))?);
+        }
+        let mut ids = HashSet::new();
+        let mut names = HashSet::new();
         for description in datapaths.iter().map(|datapath| &datapath.kernel.description) {
             ensure!(
                 ids.insert(description.id) && names.insert(&description.name),
@@ -102,7 +101,7 @@ impl Design {
         Ok(Self { manifest, width, on_chip, datapaths })
     }
 
-    /// The most that any of its kernels has of something, and at least 1.
+    /// The largest `count` among the image's datapaths. It is at least 1, since RTL has no empty vectors.
     pub fn most(&self, count: impl Fn(&Datapath) -> usize) -> usize {
         self.datapaths.iter().map(count).fold(1, usize::max)
     }
@@ -116,7 +115,7 @@ impl Datapath {
     fn new(entry: KernelEntry, bus_bytes: usize) -> Result<Self> {
         let kernel = match &entry.new {
             Some(new) => Arc::new(Kernel { description: new.describe(&entry.name)?, cpu: None }),
-            None => images::kernel(&entry.name).context("it has no [kernel.new] table")?.clone(),
+            None => registry::kernel(&entry.name).context("it has no [kernel.new] table")?.clone(),
         };
         check(&entry, &kernel)?;
         let mut datapath = Self {
@@ -143,14 +142,19 @@ impl Datapath {
 
     /// Each argument, with its route and its offset among a packet's arguments.
     pub fn arguments(&self) -> impl Iterator<Item = (&Argument, Route, usize)> + Clone {
-        let arguments = self.kernel.description.arguments.iter().zip(&self.routes);
-        arguments.scan(0, |next, (argument, &route)| {
-            Some((argument, route, std::mem::replace(next, *next + packed_size(argument))))
-        })
+        let mut placed = Vec::new();
+        let mut offset = 0;
+        for (argument, &route) in self.kernel.description.arguments.iter().zip(&self.routes) {
+            placed.push((argument, route, offset));
+            offset += packed_size(argument);
+        }
+        placed.into_iter()
     }
 
+    /// Chooses the next argument's route, and reserves the DMA engine or the words that it needs.
     fn route(&mut self, argument: &Argument) -> Result<Route> {
-        let (size, word) = (argument.element.size(), self.parameter_words);
+        let size = argument.element.size();
+        let word = self.parameter_words;
         let bytes = |count: u64| usize::try_from(count).unwrap_or(usize::MAX).saturating_mul(size);
         let route = match &argument.kind {
             Kind::Scalar { .. } => Route::Value { word, bytes: size },
@@ -175,12 +179,12 @@ impl Datapath {
         match route {
             Route::Reader(_) => self.readers += 1,
             Route::Writer(_) => self.writers += 1,
-            Route::Value { bytes, .. }
-            | Route::Table { bytes, .. }
-            | Route::State { bytes, .. } => {
+            Route::Value { bytes, .. } | Route::Table { bytes, .. } => {
                 self.parameter_words += bytes.div_ceil(4);
-                self.result_words +=
-                    if matches!(route, Route::State { .. }) { bytes.div_ceil(4) } else { 0 };
+            }
+            Route::State { bytes, .. } => {
+                self.parameter_words += bytes.div_ceil(4);
+                self.result_words += bytes.div_ceil(4);
             }
         }
         ensure!(
@@ -191,7 +195,7 @@ impl Datapath {
         Ok(route)
     }
 
-    /// Of the scalar with this index.
+    /// The largest value of the scalar argument with this index.
     pub fn largest(&self, index: usize) -> u64 {
         match &self.kernel.description.arguments[index].kind {
             Kind::Scalar { range } => *range.end(),
@@ -200,13 +204,16 @@ impl Datapath {
     }
 }
 
+/// The bytes that an argument takes among a packet's arguments.
 fn packed_size(argument: &Argument) -> usize {
     if argument.access().is_some() { 8 } else { argument.element.wire_size() }
 }
 
+/// Checks that a manifest's entry makes sense for its kernel, and that the template can build it.
 fn check(entry: &KernelEntry, kernel: &Kernel) -> Result<()> {
-    let (shape, arguments, halos) =
-        (kernel.description.shape, &kernel.description.arguments, [entry.before, entry.after]);
+    let shape = kernel.description.shape;
+    let arguments = &kernel.description.arguments;
+    let halos = [entry.before, entry.after];
     ensure!(
         entry.lanes.is_power_of_two() && entry.lanes <= MAX_LANES,
         "`lanes` is a power of two, at most {MAX_LANES}"

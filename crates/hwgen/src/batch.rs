@@ -1,0 +1,139 @@
+//! A set of images that are built together.
+
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use almacl::boards::rtl::image::Geometry;
+use almacl_kernels::alias;
+use anyhow::{Context, Result, bail};
+use bitstream_db::{Cache, Image};
+
+use crate::design::Design;
+use crate::manifest::Manifest;
+use crate::progress::{OnProgress, Progress};
+use crate::project::Project;
+use crate::vendor::VendorBuild;
+use crate::verilator::Toolchain;
+use crate::{registry, sources};
+
+/// The images to build, each with its sources and firmware already generated.
+pub struct Batch {
+    projects: Vec<Project>,
+    geometry: Geometry,
+}
+
+impl Batch {
+    /// Prepares an image for each manifest in `paths`, or for each of almacl's own manifests if there
+    /// are no paths. If `kernels` names any, it prepares one image for each of those instead.
+    pub fn new(paths: &[PathBuf], kernels: &[String], geometry: Geometry) -> Result<Self> {
+        let mut manifests = if paths.is_empty() {
+            Manifest::built_in()?
+        } else {
+            paths.iter().map(|path| Manifest::read(path)).collect::<Result<_>>()?
+        };
+        if !kernels.is_empty() {
+            manifests = kernels
+                .iter()
+                .map(|name| single_kernel_manifest(&manifests, name))
+                .collect::<Result<_>>()?;
+        }
+        let mut projects = Vec::new();
+        for manifest in manifests {
+            let name = manifest.name.clone();
+            let project = Design::new(manifest, geometry.width).and_then(Project::new);
+            projects.push(project.with_context(|| format!("the image {name}"))?);
+        }
+        Ok(Self { projects, geometry })
+    }
+
+    pub fn image_count(&self) -> usize {
+        self.projects.len()
+    }
+
+    /// Writes each image's sources and firmware, and the shell's sources, to subfolders of `folder`.
+    pub fn emit(&self, folder: &Path) -> Result<()> {
+        for project in &self.projects {
+            project.emit(&folder.join(project.name()), &[])?;
+        }
+        sources::write_with_list(&folder.join(sources::SHELL_FOLDER), &sources::shell())
+    }
+
+    /// Writes each image's project for a vendor's tools, without running them.
+    pub fn emit_for_vendor(&self, vendor: &VendorBuild) -> Result<()> {
+        for project in &self.projects {
+            vendor.emit(project)?;
+        }
+        Ok(())
+    }
+
+    /// Builds and checks the images for the rtl board, on every core. It returns a result for each
+    /// image, in order, since one image's failure does not stop the others. `waves` is a folder for
+    /// the checks' waveforms.
+    pub fn build(
+        &self,
+        cache: Option<&Cache>,
+        waves: Option<&Path>,
+        on_progress: OnProgress,
+    ) -> Result<Vec<Result<Image<Vec<u8>>>>> {
+        let cache =
+            cache.context("this user has no home folder to keep builds in; set ALMACL_CACHE")?;
+        let tools = Toolchain::find(&cache.builds())?;
+        let results: Vec<_> = self.projects.iter().map(|_| OnceLock::new()).collect();
+        let next_index = AtomicUsize::new(0);
+        let worker = || {
+            loop {
+                let index = next_index.fetch_add(1, Ordering::Relaxed);
+                let Some(project) = self.projects.get(index) else { break };
+                let report = |progress: Progress| on_progress(project.name(), progress);
+                let image = project.build(&tools, self.geometry, waves, &report);
+                report(Progress::Simulated { passed: image.is_ok() });
+                results[index]
+                    .get_or_init(|| image.with_context(|| format!("the image {}", project.name())));
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
+                scope.spawn(worker);
+            }
+        });
+        Ok(results.into_iter().filter_map(OnceLock::into_inner).collect())
+    }
+
+    /// Runs a vendor's tools on each image that has passed in simulation, one after another.
+    /// `simulated` is what [`Self::build`] returned.
+    pub fn build_with_vendor(
+        &self,
+        vendor: &VendorBuild,
+        simulated: Vec<Result<Image<Vec<u8>>>>,
+        on_progress: OnProgress,
+    ) -> Vec<Result<Image<Vec<u8>>>> {
+        let mut results = Vec::new();
+        for (project, simulated) in self.projects.iter().zip(simulated) {
+            results.push(simulated.and_then(|image| {
+                let built = vendor.build(project, image, on_progress);
+                built.with_context(|| format!("the image {}", project.name()))
+            }));
+        }
+        results
+    }
+}
+
+/// Finds the kernel `name` in `manifests`, and returns the manifest of an image with only that kernel.
+fn single_kernel_manifest(manifests: &[Manifest], name: &str) -> Result<Manifest> {
+    for manifest in manifests {
+        for entry in &manifest.kernels {
+            if entry.name == name || alias(&entry.name) == name {
+                let mut single = manifest.clone();
+                single.name = entry.name.clone();
+                single.kernels = vec![entry.clone()];
+                return Ok(single);
+            }
+        }
+    }
+    // A name that is not even in the registry gets the error that lists the kernels.
+    registry::kernel(name)?;
+    bail!("no manifest has the kernel {name}")
+}

@@ -1,0 +1,134 @@
+//! The table of vendors' tool flows, one for each shell. A flow's files are a folder of
+//! almaif-rtl/flows, whose `build.sh` writes its products beside the sources.
+
+use std::env;
+
+use anyhow::{Result, ensure};
+use bitstream_db::formats::xclbin;
+
+use crate::sources::{self, Source};
+
+/// How the images of one shell are built.
+pub struct Flow {
+    pub shell: &'static str,
+    /// The width of the memory bus, in bits.
+    pub width: usize,
+    /// The flow's folder in almaif-rtl/flows.
+    pub(crate) folder: &'static str,
+    /// The files of almaif-rtl/shell that the flow's top level uses.
+    pub(crate) shell_modules: &'static [&'static str],
+    pub(crate) clock_mhz: u32,
+    /// The programs that must be installed.
+    tools: &'static [Tool],
+    /// The files that `build.sh` makes, one for each region.
+    pub(crate) products: &'static [&'static str],
+}
+
+struct Tool {
+    program: &'static str,
+    /// The product or package that provides the program.
+    provider: &'static str,
+}
+
+/// The files of a flow's folder, together with those that all flows share.
+pub(crate) struct FlowFiles {
+    pub modules: Vec<Source>,
+    /// Scripts, headers and constraints.
+    pub others: Vec<Source>,
+}
+
+const VIVADO: Tool = Tool { program: "vivado", provider: "AMD Vivado" };
+const VITIS: Flow = Flow {
+    shell: "xilinx_u280_gen3x16_xdma_1",
+    folder: "vitis",
+    shell_modules: &[],
+    width: 512,
+    clock_mhz: 250,
+    tools: &[VIVADO, Tool { program: "v++", provider: "AMD Vitis" }],
+    products: &["image.xclbin"],
+};
+
+pub const FLOWS: [Flow; 6] = [
+    VITIS,
+    Flow { shell: "xilinx_u280_gen3x16_xdma_1_hw_emu", ..VITIS },
+    Flow {
+        shell: "xdma-u200",
+        folder: "xdma",
+        tools: &[VIVADO],
+        products: &["image-0.bit", "image-1.bit"],
+        ..VITIS
+    },
+    Flow {
+        shell: almacl::boards::aws::F2_SHELL,
+        folder: "aws",
+        shell_modules: &["almaif_decoupler.sv"],
+        tools: &[VIVADO, Tool { program: "aws", provider: "the AWS command line interface" }],
+        products: &["image.agfi"],
+        ..VITIS
+    },
+    Flow {
+        shell: "pynq-z1",
+        folder: "pynq",
+        width: 64,
+        clock_mhz: 100,
+        tools: &[VIVADO, Tool { program: "dtc", provider: "the package device-tree-compiler" }],
+        products: &["image.bit"],
+        ..VITIS
+    },
+    Flow {
+        shell: "a10gx",
+        folder: "quartus",
+        clock_mhz: 240,
+        tools: &[
+            Tool { program: "aoc", provider: "the Intel FPGA SDK for OpenCL" },
+            Tool { program: "quartus_sh", provider: "Quartus Prime Pro" },
+        ],
+        products: &["image.aocx"],
+        ..VITIS
+    },
+];
+
+impl Flow {
+    /// Finds the flow for a shell. A Vitis platform's name is accepted for its shell's.
+    pub fn named(shell: &str) -> Option<&'static Self> {
+        FLOWS.iter().find(|flow| flow.shell == xclbin::shell_name(shell, false))
+    }
+
+    /// Whether one image can hold several copies of the accelerator.
+    pub fn takes_instances(&self) -> bool {
+        self.folder == VITIS.folder
+    }
+
+    /// Fails, naming what is missing, unless all the flow's programs are in `PATH`.
+    pub fn check_tools(&self) -> Result<()> {
+        let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+        let mut missing = Vec::new();
+        for Tool { program, provider } in self.tools {
+            if !folders.iter().any(|folder| folder.join(program).is_file()) {
+                missing.push(format!("{program}, of {provider}"));
+            }
+        }
+        ensure!(
+            missing.is_empty(),
+            "the shell {} needs these in PATH: {}. `--emit DIR` writes the projects without them",
+            self.shell,
+            missing.join("; ")
+        );
+        Ok(())
+    }
+
+    /// Whether the flow also builds almacl's static shell, rather than using a vendor's.
+    pub(crate) fn has_own_shell(&self) -> bool {
+        self.products.len() > 1
+    }
+}
+
+impl FlowFiles {
+    pub fn of(folder: &str) -> Self {
+        let all = [sources::folder("flows/common"), sources::folder(&format!("flows/{folder}"))];
+        let is_module =
+            |source: &Source| source.name.ends_with(".sv") || source.name.ends_with(".v");
+        let (modules, others) = all.into_iter().flatten().partition(is_module);
+        Self { modules, others }
+    }
+}

@@ -1,0 +1,41 @@
+//! The hardware generator, which turns SystemVerilog datapaths into images. `docs/hardware.md`
+//! describes what an image holds, and `docs/new-kernel.md` what a datapath's author writes.
+//!
+//! An image is made in these steps:
+//!
+//! 1. `manifest` reads the author's `image.toml`.
+//! 2. `design` fits it to a bus width, and decides how each argument reaches its datapath.
+//! 3. `top` generates the modules that connect the datapaths to the template, and `firmware` the
+//!    program that sets up each launch. `project` holds those with the rest of the sources.
+//! 4. `verilator` compiles the project for the simulated board, where `check` compares each kernel
+//!    with its `reference`.
+//! 5. For a real card, `vendor` then runs the tool `flow` of the card's shell.
+//!
+//! [`Batch`] takes a set of images through these steps. The crate prints nothing: it reports
+//! [`Progress`] to a callback.
+
+mod batch;
+pub mod cases;
+mod check;
+mod design;
+mod firmware;
+mod flow;
+pub mod image_file;
+mod isa;
+mod manifest;
+#[cfg(test)]
+mod packages;
+mod progress;
+mod project;
+mod reference;
+pub mod registry;
+mod sources;
+pub mod starter;
+mod top;
+mod vendor;
+mod verilator;
+
+pub use batch::Batch;
+pub use flow::{FLOWS, Flow};
+pub use progress::{OnProgress, Progress};
+pub use vendor::VendorBuild;

@@ -1,0 +1,146 @@
+//! One image's complete sources and firmware, and its build for the rtl board.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use almacl::boards::rtl::CLOCK_MHZ;
+use almacl::boards::rtl::image::{Bundle, Geometry};
+use anyhow::{Context, Result, ensure};
+use bitstream_db::{About, Bitstream, Digest, Image, Served, files};
+use semver::Version;
+
+use crate::check::ImageUnderTest;
+use crate::design::{Datapath, Design};
+use crate::progress::Progress;
+use crate::sources::{self, Source};
+use crate::verilator::{self, Toolchain};
+use crate::{firmware, top};
+
+/// Everything that a tool needs to build one image.
+pub struct Project {
+    pub design: Design,
+    /// The RTL, in the order for a tool to read it.
+    sources: Vec<Source>,
+    firmware: Vec<u8>,
+    /// A hash of the RTL. The accelerator shows it in its registers, so that a load can be verified.
+    image_id: String,
+}
+
+impl Project {
+    pub fn new(design: Design) -> Result<Self> {
+        let mut sources = sources::packages_first(
+            [sources::folder("cells"), sources::folder("template"), design.manifest.sources()?]
+                .concat(),
+        );
+        // The generated modules contain the id, so they are hashed with 0 in its place.
+        let digest = verilator::digest(&(&sources, top::modules(&design, "0")));
+        let image_id = format!("{digest:.32}");
+        sources.extend(top::modules(&design, &image_id));
+
+        let mut names = HashSet::new();
+        for Source { name, .. } in &sources {
+            ensure!(names.insert(name), "two source files are named {name}");
+        }
+        Ok(Self { firmware: firmware::build(&design)?, design, sources, image_id })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.design.manifest.name
+    }
+
+    pub fn image_id(&self) -> &str {
+        &self.image_id
+    }
+
+    /// Writes the project to `folder`. `wrappers` are further modules, which go around the region.
+    pub fn emit(&self, folder: &Path, wrappers: &[Source]) -> Result<()> {
+        sources::write_with_list(folder, &[&self.sources, wrappers].concat())?;
+        files::replace(&folder.join("firmware.bin"), &self.firmware)?;
+        files::replace(&folder.join("image-id.txt"), self.image_id.as_bytes())?;
+        Ok(())
+    }
+
+    /// Compiles the image for the rtl board, checks each kernel and measures its speed. Steps whose
+    /// inputs have not changed come from the cache.
+    pub fn build(
+        &self,
+        tools: &Toolchain,
+        geometry: Geometry,
+        waves: Option<&Path>,
+        report: &dyn Fn(Progress),
+    ) -> Result<Image<Vec<u8>>> {
+        report(Progress::Compiling);
+        let region = tools.region(&self.sources, geometry.width)?;
+        let simulator = tools.simulator(geometry)?;
+        let shell_build = geometry.shell_build();
+        let file =
+            Bundle { shell_build: shell_build.as_bytes(), simulator: &simulator, region: &region }
+                .pack();
+        let under_test = ImageUnderTest {
+            design: &self.design,
+            geometry,
+            file: &file,
+            firmware: &self.firmware,
+            image_id: &self.image_id,
+            waves,
+        };
+
+        let mut kernels = Vec::new();
+        let mut properties = BTreeMap::from([
+            (About::IMAGE_ID.to_owned(), self.image_id.clone()),
+            (About::CLOCK_MHZ.to_owned(), CLOCK_MHZ.to_string()),
+        ]);
+        let digests = [Digest::of(&file), Digest::of(&self.firmware)];
+        for datapath in &self.design.datapaths {
+            let description = &datapath.kernel.description;
+            let cache_key = (digests, description, env!("CARGO_PKG_VERSION"));
+            let check = || {
+                report(Progress::Checking { kernel: &description.name });
+                let outcome = under_test.check(datapath, report);
+                outcome.with_context(|| format!("{} failed its check", description.name))
+            };
+            // A reference model can change in ways that the cache key does not show, and waveforms
+            // come only from a real run.
+            if datapath.kernel.cpu.is_none() || waves.is_some() {
+                check()?;
+            } else {
+                tools.cached(&("check", cache_key), || check().map(|()| Vec::new()))?;
+            }
+            let cycles = tools.cached(&("speed", cache_key), || {
+                Ok(format!("{:.4}", under_test.cycles_per_item(datapath)?).into_bytes())
+            })?;
+            let cycles = String::from_utf8(cycles)?;
+            kernels.push(database_entry(datapath, cycles.parse()?));
+            properties.insert(About::cycles_per_item(&description.name), cycles);
+        }
+
+        let notes =
+            format!("Simulated. Its speed is counted in cycles, at a nominal {CLOCK_MHZ} MHz.");
+        Ok(Image {
+            name: self.name().to_owned(),
+            version: Version::new(1, 0, 0),
+            shell_build,
+            bitstream: Bitstream::Relocatable(file),
+            firmware: Some(self.firmware.clone()),
+            kernels,
+            about: About {
+                licence: self.design.manifest.licence.clone(),
+                notes: Some(notes),
+                properties,
+                ..About::default()
+            },
+            yanked: None,
+        })
+    }
+}
+
+/// What the database says of one kernel. A kernel that is not in the registry carries its description.
+fn database_entry(datapath: &Datapath, cycles_per_item: f64) -> Served {
+    let description = &datapath.kernel.description;
+    Served {
+        limits: datapath.limits(),
+        items_per_second: Some((f64::from(CLOCK_MHZ) * 1e6 / cycles_per_item) as u64),
+        description: datapath.kernel.cpu.is_none().then(|| serde_json::json!(description)),
+        ..Served::new(&description.name)
+    }
+}
