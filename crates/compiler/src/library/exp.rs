@@ -127,6 +127,7 @@ pub fn cosh(x: Float<'_>) -> Float<'_> {
 }
 
 pub fn tanh(x: Float<'_>) -> Float<'_> {
-    let parts = hyperbolic(x);
-    (parts.sinh / parts.cosh).at_most(1.0).copysign(x)
+    // The result is 1 from here on, in both precisions.
+    let t = expm1(x.abs().at_most(20.0) * 2.0);
+    (t / (t + 2.0)).copysign(x)
 }
