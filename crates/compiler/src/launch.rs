@@ -6,11 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-/// The most work-items in a work-group.
-pub const MAX_WORK_GROUP_SIZE: u64 = 1024;
-
-/// The most bytes of local memory for a work-group, counting arrays and arguments.
-pub const MAX_LOCAL_MEMORY: u64 = 4 << 20;
+pub use crate::limits::{MAX_LOCAL_MEMORY, MAX_WORK_GROUP_SIZE};
 
 /// The index space of a launch. A dimension that is not used has size 1 and offset 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

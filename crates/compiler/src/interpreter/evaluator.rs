@@ -1,6 +1,6 @@
 //! Evaluates a function of scalars, for testing code that is built with the IR builder.
 
-use crate::ir::{Block, Kernel, ObjectKind, Op, Terminator, Value, semantics};
+use crate::ir::{Block, Kernel, Op, Terminator, Value, semantics};
 
 /// Runs a well-typed kernel, finished or not, that has only scalar parameters and reads only constant objects.
 /// It may have branches and loops.
@@ -33,11 +33,9 @@ impl Evaluator {
                     Op::Load(access)
                         if access.condition.is_none_or(|condition| self.get(condition) != 0) =>
                     {
-                        read_constant(
-                            &self.kernel[access.object].kind,
-                            self.get(access.offset),
-                            instruction.ty.bytes(),
-                        )
+                        self.kernel[access.object]
+                            .kind
+                            .read_constant(self.get(access.offset), instruction.ty)
                     }
                     ref op => semantics::compute(function, op, instruction.ty, |operand| {
                         Some(self.get(operand))
@@ -66,13 +64,4 @@ impl Evaluator {
     pub fn get(&self, value: Value) -> u64 {
         self.registers[value.index()]
     }
-}
-
-fn read_constant(object: &ObjectKind, offset: u64, size: u32) -> Option<u64> {
-    let ObjectKind::Constant { bytes } = object else { return None };
-    if !offset.is_multiple_of(u64::from(size)) {
-        return None;
-    }
-    let bytes = bytes.get(usize::try_from(offset).ok()?..)?.get(..size as usize)?;
-    Some(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
 }

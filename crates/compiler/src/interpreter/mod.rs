@@ -1,5 +1,8 @@
 //! Runs kernels one instruction at a time. It is the reference for the back ends.
 
 mod evaluator;
+mod machine;
+mod memory;
 
 pub use evaluator::Evaluator;
+pub use machine::run;

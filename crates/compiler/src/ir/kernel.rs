@@ -96,6 +96,16 @@ impl ObjectKind {
         }
     }
 
+    /// What a load gives, if this is constant data and the access is not bad.
+    pub fn read_constant(&self, offset: u64, ty: Type) -> Option<u64> {
+        match self {
+            ObjectKind::Constant { bytes } if offset.is_multiple_of(u64::from(ty.bytes())) => {
+                ty.read(bytes.get(usize::try_from(offset).ok()?..)?)
+            }
+            _ => None,
+        }
+    }
+
     /// The index of the parameter that supplies the object, if one does.
     pub fn parameter(&self) -> Option<u32> {
         match self {
@@ -176,6 +186,12 @@ impl Kernel {
     pub fn accesses(&self, object: Object) -> impl Iterator<Item = &Op> {
         let ops = self.function.values.iter().map(|instruction| &instruction.op);
         ops.filter(move |op| op.access().is_some_and(|access| access.object == object))
+    }
+
+    /// The bytes that the kernel's own arrays take in an address space, without those of its arguments.
+    pub fn static_memory(&self, space: Space) -> u64 {
+        let objects = self.objects.iter().filter(|object| object.kind.space() == space);
+        objects.filter_map(|object| object.kind.size()).fold(0, u64::saturating_add)
     }
 
     /// A location as `file:line`, if it is known.

@@ -162,6 +162,11 @@ impl BinaryOp {
 }
 
 impl CompareOp {
+    /// Whether this tests integers for equality or inequality.
+    pub fn is_equality(self) -> bool {
+        matches!(self, CompareOp::Eq | CompareOp::Ne)
+    }
+
     pub fn is_float(self) -> bool {
         matches!(self, CompareOp::FEq | CompareOp::FLt | CompareOp::FLe)
     }
@@ -267,6 +272,15 @@ impl Op {
             Op::Load(access) | Op::Store(access, _) | Op::Atomic(_, access, _) => Some(access),
             Op::CompareExchange { access, .. } => Some(access),
             _ => None,
+        }
+    }
+
+    /// The object that the operation accesses or takes the address of.
+    pub fn object(&self) -> Option<Object> {
+        if let Op::Address(object) = self {
+            Some(*object)
+        } else {
+            self.access().map(|access| access.object)
         }
     }
 

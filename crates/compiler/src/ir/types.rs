@@ -26,6 +26,17 @@ impl Type {
         Type::ALL.into_iter().find(|ty| ty.is_integer() && ty.bits() == bits)
     }
 
+    /// The name in the text form.
+    pub fn name(self) -> &'static str {
+        ["i1", "i8", "i16", "i32", "i64", "f32", "f64"][self as usize]
+    }
+
+    /// The little-endian value at the start of `bytes`, if they are enough.
+    pub fn read(self, bytes: &[u8]) -> Option<u64> {
+        let bytes = bytes.get(..self.bytes() as usize)?;
+        Some(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+    }
+
     pub fn bits(self) -> u32 {
         match self {
             Type::I1 => 1,
