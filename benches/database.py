@@ -18,12 +18,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import servers
-from signing import resign, store
+from signing import change_shell_index, resign, store
 
 BUILD = Path(sys.argv[1]).resolve()
 COMMAND = BUILD / "almacl"
 MB = 10**6
-PUBLISH = "db publish db image.bin --key secret --shell virtual --shell-build 1 --relocatable"
+BUILD_ADDER = "build --shell virtual --db db --key secret pocl.add.i32"
 
 
 class Bench:
@@ -55,11 +55,14 @@ class Bench:
         shutil.rmtree(self.folder / "cache", ignore_errors=True)
 
     def publish(self, content: bytes, version: int) -> str:
-        """Returns the path of the stored file."""
-        (self.folder / "image.bin").write_bytes(content)
-        self.run(f"almacl {PUBLISH} --kernel pocl.add.i32 --version {version}.0.0")
-        image = json.loads(self.run("almacl db list db --json"))[-1]
-        return f"blobs/{image['bitstream']['relocatable']['sha256']}.zst"
+        """Adds an image with any content, which `db publish` would refuse. Returns its path."""
+        self.run(f"almacl {BUILD_ADDER} --version {version}.0.0")
+        database = self.folder / "db"
+        blob = store(database, content)
+        with change_shell_index(database, self.folder / "secret", "virtual") as index:
+            index["images"][-1]["bitstream"] = {"relocatable": blob}
+            del index["images"][-1]["firmware"]
+        return f"blobs/{blob['sha256']}.zst"
 
 
 def medians(rounds: int, *measures: Callable[[], float]) -> list[float]:
@@ -94,7 +97,7 @@ def download(bench: Bench) -> None:
 
 
 def index(bench: Bench) -> None:
-    bench.run("almacl build --shell virtual --db db --key secret pocl.add.i32")
+    bench.run(f"almacl {BUILD_ADDER}")
     [real] = json.loads(bench.run("almacl db list db --json"))
     kernels = [kernel["name"] for kernel in json.loads(bench.run("almacl kernels --json"))]
     kernels.remove("pocl.add.i32")

@@ -2,19 +2,21 @@
 //!
 //! Nothing in it is trusted, and a reader takes a file in one go, so readers need no lock even against
 //! eviction. A writer holds one lock at a time, and a file gets its final name only when it is whole
-//! and on disk. A file's modification time is when it was last used.
+//! and on disk. A file's modification time is when it was last used. The files of a database that is
+//! read with a secret can be read only by their owner.
 
 use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 use std::{io, thread};
 
 use crate::blob::{BLOBS, Blob, Digest};
 use crate::error::Error;
-use crate::files::{self, FileError, cannot};
+use crate::files::{self, FileError, Visibility, cannot};
 use crate::index::ROOT_FILE;
 use crate::listing::{self, Listing};
+use crate::stopwatch::Stopwatch;
 
 const LOCK_POLL: Duration = Duration::from_millis(5);
 const PARTIAL: &str = "partial";
@@ -23,7 +25,8 @@ const INDEXES: &str = "indexes";
 #[derive(Clone, Debug)]
 pub struct Cache {
     folder: PathBuf,
-    /// Bytes of images. Indexes do not count and are never evicted: they are what refuses a replay.
+    /// The most bytes of images to keep. Indexes do not count and are never evicted, because a cached
+    /// index is what lets a client refuse an older one.
     pub cap: u64,
 }
 
@@ -37,7 +40,7 @@ pub struct CachedFile {
     pub is_whole: bool,
 }
 
-/// Held until it is dropped or its process dies.
+/// A lock on one name in the cache. It is held until it is dropped or its process dies.
 pub(crate) struct Lock(File);
 
 impl Drop for Lock {
@@ -67,44 +70,36 @@ impl Cache {
     pub fn files(&self) -> Result<Vec<CachedFile>, FileError> {
         let mut found = Vec::new();
         for folder in [BLOBS, PARTIAL] {
-            found.extend(files::list(&self.folder.join(folder))?.into_iter().filter_map(
-                |(path, metadata)| {
-                    let sha256 = Digest::in_file_name(path.file_name()?.to_str()?)?;
-                    Some(CachedFile {
-                        path,
-                        sha256,
-                        size: metadata.len(),
-                        last_used: metadata.modified().ok()?,
-                        is_whole: folder == BLOBS,
-                    })
-                },
-            ));
+            for (path, metadata) in files::list(&self.folder.join(folder))? {
+                let name = path.file_name().and_then(|name| name.to_str());
+                let Some(sha256) = name.and_then(Digest::in_file_name) else { continue };
+                let Ok(last_used) = metadata.modified() else { continue };
+                let is_whole = folder == BLOBS;
+                found.push(CachedFile { path, sha256, size: metadata.len(), last_used, is_whole });
+            }
         }
         found.sort_by_key(|file| file.last_used);
         Ok(found)
     }
 
-    /// What the cached indexes call each file. They are not verified, so this is only for show.
+    /// Describes each file that a cached index names. No signature is checked, so the descriptions
+    /// are only for display.
     pub fn labels(&self) -> Result<HashMap<Digest, String>, FileError> {
         let mut labels = HashMap::new();
         for (folder, _) in files::list(&self.folder.join(INDEXES))? {
             let Ok(root) = listing::read_root(&folder, None) else { continue };
             for shell in root.shells.keys() {
-                for image in Listing::in_folder(&folder, root.clone(), shell)
-                    .into_iter()
-                    .flat_map(|listing| listing.images)
-                {
+                let Ok(listing) = Listing::in_folder(&folder, root.clone(), shell) else {
+                    continue;
+                };
+                for image in listing.images {
                     let label = format!("{} {} for {shell}", image.name, image.version);
-                    labels.extend(
-                        image
-                            .bitstream
-                            .files()
-                            .into_iter()
-                            .map(|file| (file.sha256, label.clone())),
-                    );
-                    labels.extend(
-                        image.firmware.map(|file| (file.sha256, format!("firmware of {label}"))),
-                    );
+                    for file in image.bitstream.files() {
+                        labels.insert(file.sha256, label.clone());
+                    }
+                    if let Some(firmware) = image.firmware {
+                        labels.insert(firmware.sha256, format!("firmware of {label}"));
+                    }
                 }
             }
         }
@@ -113,103 +108,125 @@ impl Cache {
 
     /// Evicts the least recently used files until at most `size` bytes are left, and returns them.
     pub fn trim_to(&self, size: u64) -> Result<Vec<CachedFile>, FileError> {
-        let (present, mut evicted) = (self.files()?, Vec::new());
+        let present = self.files()?;
         let mut total: u64 = present.iter().map(|file| file.size).sum();
+        let mut evicted = Vec::new();
         for file in present {
+            // A size of zero asks for every file to go, empty ones too.
             if total <= size && size > 0 {
                 break;
             }
-            // A download under way holds its lock.
-            let lock = if file.is_whole {
-                Ok(None)
-            } else {
-                self.lock(file.sha256, Duration::ZERO).map(Some)
-            };
-            if lock.is_ok() {
+            if file.is_whole {
                 files::remove(&file.path)?;
-                total -= evicted.push_mut(file).size;
+            } else if let Ok(_lock) = self.lock(file.sha256, Duration::ZERO) {
+                files::remove(&file.path)?;
+            } else {
+                // Another process is downloading it.
+                continue;
             }
+            total -= file.size;
+            evicted.push(file);
         }
         Ok(evicted)
     }
 
     /// The blob's verified content.
-    pub(crate) fn read(&self, blob: &Blob) -> Result<Vec<u8>, Error> {
+    pub(crate) fn read(&self, blob: &Blob, visibility: Visibility) -> Result<Vec<u8>, Error> {
         let content = listing::read_blob(&self.folder, blob)?;
-        self.open_for_use(blob);
+        self.open_and_mark_used(blob, visibility);
         Ok(content)
     }
 
-    /// Whether there is a sound copy, which is read but not held in memory.
-    pub(crate) fn has(&self, blob: &Blob) -> bool {
-        self.open_for_use(blob).is_some_and(|file| blob.verify(file).is_ok())
+    /// Whether there is an intact copy of the blob. It is read, but not held in memory.
+    pub(crate) fn has(&self, blob: &Blob, visibility: Visibility) -> bool {
+        self.open_and_mark_used(blob, visibility).is_some_and(|file| blob.verify(file).is_ok())
     }
 
-    /// Waits for the lock named `name`. Gives up when its holder has added nothing to the partial
-    /// file of that name for `patience`, as a stopped process would.
-    pub(crate) fn lock(&self, name: Digest, patience: Duration) -> Result<Lock, FileError> {
+    /// Waits for the lock on `name`. It gives up when the holder has added nothing to the partial file
+    /// of that name for `timeout`, which happens if the holder has been stopped.
+    pub(crate) fn lock(&self, name: Digest, timeout: Duration) -> Result<Lock, FileError> {
         let path = self.folder.join(format!("locks/{name}"));
-        let file = files::open_or_create(&path)?;
-        let (mut length, mut since) = (0, Instant::now());
+        let file = files::open_or_create(&path, Visibility::Shared)?;
+        let mut longest_seen = 0;
+        let mut since_progress = Stopwatch::start();
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(Lock(file)),
                 Err(TryLockError::Error(error)) => return Err(cannot("lock", &path)(error)),
-                Err(_) if since.elapsed() >= patience => {
-                    return Err(cannot("lock", &path)(io::Error::other(
-                        "another process holds it and is stuck",
-                    )));
-                }
-                Err(_) => thread::sleep(LOCK_POLL),
+                Err(TryLockError::WouldBlock) => {}
             }
-            let grown = fs::metadata(self.partial_path(name)).map_or(0, |partial| partial.len());
-            if grown > length {
-                (length, since) = (grown, Instant::now());
+            if since_progress.running_time() >= timeout {
+                let cause = io::Error::other("another process holds it and is stuck");
+                return Err(cannot("lock", &path)(cause));
+            }
+            thread::sleep(LOCK_POLL);
+            let length = fs::metadata(self.partial_path(name)).map_or(0, |partial| partial.len());
+            if length > longest_seen {
+                longest_seen = length;
+                since_progress = Stopwatch::start();
             }
         }
     }
 
-    /// The file that a download of `blob` goes to, with whatever an earlier one left there.
-    pub(crate) fn partial(&self, blob: &Blob, _held: &Lock) -> Result<File, FileError> {
-        files::open_or_create(&self.partial_path(blob.sha256))
+    /// Opens the file that a download of `blob` goes to, with whatever an earlier download left there.
+    pub(crate) fn open_partial(
+        &self,
+        blob: &Blob,
+        visibility: Visibility,
+        _held: &Lock,
+    ) -> Result<File, FileError> {
+        files::open_or_create(&self.partial_path(blob.sha256), visibility)
     }
 
-    pub(crate) fn keep(&self, blob: &Blob, partial: &File) -> Result<(), FileError> {
+    /// Moves a download that has been verified to its final name.
+    pub(crate) fn complete_partial(&self, blob: &Blob, partial: &File) -> Result<(), FileError> {
         let path = self.folder.join(blob.path());
-        (partial.sync_all())
-            .and_then(|()| fs::create_dir_all(files::folder_of(&path)))
-            .and_then(|()| fs::rename(self.partial_path(blob.sha256), &path))
-            .and_then(|()| files::sync_folder_of(&path))
-            .map_err(cannot("write", &path))
+        let complete = || {
+            partial.sync_all()?;
+            fs::create_dir_all(files::folder_of(&path))?;
+            fs::rename(self.partial_path(blob.sha256), &path)?;
+            files::sync_folder_of(&path)
+        };
+        complete().map_err(cannot("write", &path))
     }
 
-    /// A cached index is a database folder of its own, with a root and one shell's index in it.
+    /// The folder of a cached index. It is laid out as a database, with a root and one shell's index.
     pub(crate) fn index_folder(&self, name: Digest) -> PathBuf {
         self.folder.join(INDEXES).join(name.to_string())
     }
 
-    /// `shell_index` is a stored file. The root goes last, so that it always has its index beside it.
+    /// Replaces a cached index. `shell_index` is compressed, as the database stores it. The root is
+    /// written after it, so that a root never names an index that is not there.
     pub(crate) fn write_index(
         &self,
         name: Digest,
         root: &[u8],
         shell_index: &[u8],
+        visibility: Visibility,
         _held: &Lock,
     ) -> Result<(), FileError> {
         let folder = self.index_folder(name);
         let current = folder.join(Digest::of(shell_index).path());
-        files::replace(&current, shell_index)?;
-        files::replace(&folder.join(ROOT_FILE), root)?;
-        files::list(&folder.join(BLOBS))?
-            .iter()
-            .filter(|(path, _)| *path != current)
-            .try_for_each(|(path, _)| files::remove(path))
+        files::replace_as(&current, shell_index, visibility)?;
+        files::replace_as(&folder.join(ROOT_FILE), root, visibility)?;
+        for (path, _) in files::list(&folder.join(BLOBS))? {
+            if path != current {
+                files::remove(&path)?;
+            }
+        }
+        Ok(())
     }
 
-    fn open_for_use(&self, blob: &Blob) -> Option<File> {
-        let path = Some(self.folder.join(blob.path())).filter(|path| path.is_file())?;
-        // A cache that is read-only still serves.
-        File::open(path).inspect(|file| drop(file.set_modified(SystemTime::now()))).ok()
+    fn open_and_mark_used(&self, blob: &Blob, visibility: Visibility) -> Option<File> {
+        let path = self.folder.join(blob.path());
+        if !path.is_file() {
+            return None;
+        }
+        let file = File::open(path).ok()?;
+        // Both may fail in a cache that is read-only or another user's, which still serves.
+        let _ = file.set_modified(SystemTime::now());
+        let _ = files::restrict(&file, visibility);
+        Some(file)
     }
 
     fn partial_path(&self, name: Digest) -> PathBuf {

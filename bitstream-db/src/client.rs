@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::background_refresh::{self, Opened};
 use crate::blob::Blob;
 use crate::cache::Cache;
 use crate::error::Error;
-use crate::http::Endpoint;
+use crate::http::endpoint::Endpoint;
 use crate::image::Image;
 use crate::index::RootIndex;
 use crate::listing::{self, Listing};
@@ -15,12 +16,12 @@ use crate::remote::{Fetched, Remote};
 
 /// One shell's part of a database, as it stood when it was opened.
 pub struct Database {
-    source: Source,
+    storage: Storage,
     listing: Listing,
     why_cached: Option<Error>,
 }
 
-enum Source {
+enum Storage {
     Folder(PathBuf),
     Remote(Box<Remote>),
 }
@@ -29,27 +30,29 @@ impl Database {
     /// Opens the database, using the cached index if the server is slow, absent or refused. Without a
     /// cache, or with one that cannot be written, downloads go to memory.
     pub fn open(access: &Access, cache: Option<&Cache>, shell: &str) -> Result<Self, Error> {
-        Self::open_with(access, cache, shell, Remote::listing)
+        Self::open_with(access, cache, shell, background_refresh::open)
     }
 
     /// Opens the database as it is now, or fails.
     pub fn open_fresh(access: &Access, cache: Option<&Cache>, shell: &str) -> Result<Self, Error> {
-        Self::open_with(access, cache, shell, |remote| Ok((remote.refresh()?, None)))
+        let refresh = |remote: &Remote| Ok(Opened { listing: remote.refresh()?, why_cached: None });
+        Self::open_with(access, cache, shell, refresh)
     }
 
     fn open_with(
         access: &Access,
         cache: Option<&Cache>,
         shell: &str,
-        list: impl FnOnce(&Remote) -> Result<(Listing, Option<Error>), Error>,
+        open_remote: impl FnOnce(&Remote) -> Result<Opened, Error>,
     ) -> Result<Self, Error> {
         if let Location::Folder(folder) = &access.location {
-            let listing = Listing::in_folder(
-                folder,
-                listing::read_root(folder, access.key.as_ref())?,
-                shell,
-            )?;
-            return Ok(Self { source: Source::Folder(folder.clone()), listing, why_cached: None });
+            let root = listing::read_root(folder, access.key.as_ref())?;
+            let listing = Listing::in_folder(folder, root, shell)?;
+            return Ok(Self {
+                storage: Storage::Folder(folder.clone()),
+                listing,
+                why_cached: None,
+            });
         }
         let remote = Remote {
             endpoint: Arc::new(Endpoint::new(access.clone())),
@@ -57,8 +60,8 @@ impl Database {
             shell: shell.to_owned(),
             cache: cache.cloned(),
         };
-        let (listing, why_cached) = list(&remote)?;
-        Ok(Self { source: Source::Remote(Box::new(remote)), listing, why_cached })
+        let Opened { listing, why_cached } = open_remote(&remote)?;
+        Ok(Self { storage: Storage::Remote(Box::new(remote)), listing, why_cached })
     }
 
     pub fn root(&self) -> &RootIndex {
@@ -75,26 +78,25 @@ impl Database {
         self.why_cached.as_ref()
     }
 
+    /// Returns the verified content of one of an image's files.
     pub fn fetch(&self, blob: &Blob) -> Result<Fetched, Error> {
-        match &self.source {
-            Source::Folder(folder) => {
+        match &self.storage {
+            Storage::Folder(folder) => {
                 Ok(Fetched { content: listing::read_blob(folder, blob)?, from_cache: false })
             }
-            Source::Remote(remote) => remote.fetch(blob, self.root()),
+            Storage::Remote(remote) => remote.fetch(blob, self.root()),
         }
     }
 
     /// Whether files go through a cache, so that `prefetch` has something to do.
     pub fn is_cached(&self) -> bool {
-        matches!(&self.source, Source::Remote(remote) if remote.cache.is_some())
+        matches!(&self.storage, Storage::Remote(remote) if remote.cache.is_some())
     }
 
     /// Brings a file into the cache, evicting nothing. Returns whether it had to be downloaded.
     pub fn prefetch(&self, blob: &Blob, progress: &dyn Fn(u64)) -> Result<bool, Error> {
-        let Source::Remote(remote) = &self.source else { return Ok(false) };
-        remote
-            .cache
-            .as_ref()
-            .map_or(Ok(false), |cache| remote.fetch_into(cache, blob, self.root(), progress))
+        let Storage::Remote(remote) = &self.storage else { return Ok(false) };
+        let Some(cache) = &remote.cache else { return Ok(false) };
+        remote.fetch_into(cache, blob, self.root(), progress)
     }
 }

@@ -9,7 +9,7 @@ use crate::key::PublicKey;
 
 pub(crate) const INDEX: &str = "application/vnd.almacl.index+json";
 pub(crate) const ROTATION: &str = "application/vnd.almacl.rotation+json";
-/// Each signature costs a hash of the whole payload.
+/// The most signatures that are tried, since each costs a hash of the whole payload.
 const MAX_SIGNATURES: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,11 +57,15 @@ impl Envelope {
     ) -> Result<Vec<u8>, EnvelopeError> {
         let payload = self.unverified(payload_type)?;
         let message = signed_message(payload_type, &payload);
-        let trusted = (self.signatures.iter().take(MAX_SIGNATURES))
-            .filter_map(|signed| Signature::from_slice(&decode(&signed.sig)?).ok())
-            .any(|signature| key.0.verify_strict(&message, &signature).is_ok());
+        for signed in self.signatures.iter().take(MAX_SIGNATURES) {
+            if let Some(bytes) = decode(&signed.sig)
+                && let Ok(signature) = Signature::from_slice(&bytes)
+                && key.0.verify_strict(&message, &signature).is_ok()
+            {
+                return Ok(payload);
+            }
+        }
         let found = match self.claimed_signer() {
-            _ if trusted => return Ok(payload),
             _ if self.signatures.is_empty() => "none".to_owned(),
             Some(other) if other != *key => format!("one by {other}"),
             _ => "one that does not match the content".to_owned(),
@@ -69,7 +73,7 @@ impl Envelope {
         Err(EnvelopeError::Untrusted { expected: key.to_string(), found })
     }
 
-    /// Only a hint, which anyone could have written.
+    /// The key that the envelope says has signed it. This is not verified.
     pub(crate) fn claimed_signer(&self) -> Option<PublicKey> {
         self.signatures.first()?.keyid.parse().ok()
     }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use crate::blob::BlobError;
 use crate::files::FileError;
-use crate::http::HttpError;
+use crate::http::error::HttpError;
 use crate::index::IndexError;
 
 #[derive(Debug, thiserror::Error)]
@@ -30,11 +30,21 @@ pub enum Error {
     NoShell { database: String, shell: String, found: String },
     #[error("{0} did not answer in time")]
     Late(String),
+    #[error(
+        "this version has been yanked and its files deleted from {0}; a program that starts now gets the current one, unless a lock file pins this one"
+    )]
+    Withdrawn(String),
     #[error("{file}: {cause}")]
     Afocl { file: String, cause: String },
 }
 
 impl Error {
+    /// Whether a server may have failed because it does not have the file.
+    pub(crate) fn may_be_missing_file(&self) -> bool {
+        matches!(self, Self::Http(error) if error.may_be_missing())
+    }
+
+    /// The error for a database that has images only for `others`.
     pub fn no_shell<'a>(
         database: &str,
         shell: &str,

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -15,7 +15,20 @@ pub struct FileError {
     cause: io::Error,
 }
 
+/// Who may read a file that is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visibility {
+    /// Whoever the umask allows, and the file that is replaced allowed.
+    Shared,
+    /// Only its owner.
+    Private,
+}
+
+const SHARED_MODE: u32 = 0o666;
+const PRIVATE_MODE: u32 = 0o600;
+
 impl FileError {
+    #[cfg(feature = "publish")]
     pub(crate) fn is_not_found(&self) -> bool {
         self.cause.kind() == io::ErrorKind::NotFound
     }
@@ -52,43 +65,70 @@ pub fn read_whole(path: &Path, limit: u64) -> Result<Vec<u8>, FileError> {
     read_capped(path, limit)
 }
 
-/// Opens a file for reading and writing, keeping its content, and makes it and its folder if need be.
-pub(crate) fn open_or_create(path: &Path) -> Result<File, FileError> {
-    fs::create_dir_all(folder_of(path))
-        .and_then(|()| {
-            OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)
-        })
-        .map_err(cannot("write", path))
+/// Opens a file for reading and writing, keeping its content. The file and its folder are made if need be.
+pub(crate) fn open_or_create(path: &Path, visibility: Visibility) -> Result<File, FileError> {
+    let mode = if visibility == Visibility::Private { PRIVATE_MODE } else { SHARED_MODE };
+    let open = || {
+        fs::create_dir_all(folder_of(path))?;
+        let mut options = OpenOptions::new();
+        let file =
+            options.read(true).write(true).create(true).truncate(false).mode(mode).open(path)?;
+        restrict(&file, visibility)?;
+        Ok(file)
+    };
+    open().map_err(cannot("write", path))
 }
 
-/// After a crash, `path` has either its old content or all of `bytes`.
+/// If a file is to be private and others can read it, takes that permission away.
+pub(crate) fn restrict(file: &File, visibility: Visibility) -> io::Result<()> {
+    if visibility == Visibility::Private && is_open_to_others(&file.metadata()?) {
+        file.set_permissions(Permissions::from_mode(PRIVATE_MODE))?;
+    }
+    Ok(())
+}
+
+/// Whether a file's group, or everyone, has any permission on it.
+pub fn is_open_to_others(metadata: &Metadata) -> bool {
+    metadata.permissions().mode() & 0o077 != 0
+}
+
+/// Writes a file so that after a crash it has either its old content or all of `bytes`.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    replace_as(path, bytes, Visibility::Shared)
+}
+
+/// Like [`replace`], with a choice of who may read the new file.
+pub fn replace_as(path: &Path, bytes: &[u8], visibility: Visibility) -> Result<(), FileError> {
     let write = || {
         if fs::metadata(path).is_ok_and(|old| !old.is_file()) {
             return Err(io::Error::other("it is not a regular file"));
         }
         fs::create_dir_all(folder_of(path))?;
-        let mut file = temporary_beside(path)?;
-        file.write_all(bytes)?;
+        let mut file = temporary_beside(path, visibility)?;
+        file.as_file_mut().write_all(bytes)?;
         persist(file, path)
     };
     write().map_err(cannot("write", path))
 }
 
-/// It has the permissions of the file that it is to replace, if there is one.
-pub(crate) fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let permissions =
-        fs::metadata(path).map_or(Permissions::from_mode(0o666), |old| old.permissions());
+/// Makes a temporary file that is to become `path`.
+pub(crate) fn temporary_beside(path: &Path, visibility: Visibility) -> io::Result<NamedTempFile> {
+    let permissions = match (visibility, fs::metadata(path)) {
+        (Visibility::Private, _) => Permissions::from_mode(PRIVATE_MODE),
+        (Visibility::Shared, Ok(replaced)) => replaced.permissions(),
+        (Visibility::Shared, Err(_)) => Permissions::from_mode(SHARED_MODE),
+    };
     tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(path))
 }
 
+/// Gives a temporary file its final name, once its content is on disk.
 pub(crate) fn persist(file: NamedTempFile, path: &Path) -> io::Result<()> {
     file.as_file().sync_all()?;
     file.persist(path)?;
     sync_folder_of(path)
 }
 
-/// The files in a folder, with their metadata. One that is absent has none.
+/// The files in a folder, with their metadata. A folder that does not exist has none.
 pub(crate) fn list(folder: &Path) -> Result<Vec<(PathBuf, Metadata)>, FileError> {
     match fs::read_dir(folder) {
         // Another process may remove a file meanwhile.
@@ -101,11 +141,12 @@ pub(crate) fn list(folder: &Path) -> Result<Vec<(PathBuf, Metadata)>, FileError>
     }
 }
 
-/// A file that has gone already is no error.
+/// Removes a file. It is no error if the file has gone already.
 pub(crate) fn remove(path: &Path) -> Result<(), FileError> {
-    fs::remove_file(path)
-        .map_err(cannot("remove", path))
-        .or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(cannot("remove", path)(error)),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
@@ -116,7 +157,7 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Without its byte order mark, if it has one.
+/// Reads a text file, without its byte order mark if it has one.
 pub fn read_text(path: &Path, limit: u64) -> Result<String, FileError> {
     Ok(String::from_utf8_lossy(&read_whole(path, limit)?).trim_start_matches('\u{FEFF}').to_owned())
 }

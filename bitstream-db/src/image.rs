@@ -123,8 +123,8 @@ impl Served {
 }
 
 impl Image {
-    /// Of one name's versions, the greatest by this serves. A pre-release does so only until there is
-    /// a release, so that trying one out upgrades nobody.
+    /// The order of an image's versions, of which boards use the greatest. Every release comes after
+    /// every pre-release, so that publishing a pre-release upgrades nobody.
     pub fn precedence(&self) -> (bool, &Version) {
         (self.version.pre.is_empty(), &self.version)
     }

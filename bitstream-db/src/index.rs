@@ -34,12 +34,15 @@ pub struct RootIndex {
     #[serde(default)]
     pub(crate) lifetime: Option<u64>,
     pub shells: BTreeMap<String, Blob>,
-    /// Each key's signed word that the next has replaced it, oldest first.
+    /// The key rotations, oldest first. In each, the old key signs the new one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) rotations: Vec<Envelope>,
     /// Until this time unreferenced files are being deleted, and other publishers wait.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) collecting_until: Option<u64>,
+    /// The collector's record of since when each file has not been needed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unreferenced: Option<Blob>,
     /// The key whose signature was checked, if one was.
     #[serde(skip)]
     pub signer: Option<PublicKey>,
@@ -80,7 +83,7 @@ pub enum IndexError {
 }
 
 impl RootIndex {
-    /// Checks the signature of `trusted`, or of the key that it has handed over to.
+    /// Parses a root, and checks that it is signed by `trusted` or by the key that has replaced it.
     pub(crate) fn open(file: &[u8], trusted: Option<&PublicKey>) -> Result<Self, IndexError> {
         check_size(file.len() as u64, MAX_ROOT_SIZE, || ROOT_FILE.to_owned())?;
         let envelope = Envelope::parse(file)?;
@@ -98,6 +101,9 @@ impl RootIndex {
         for (shell, blob) in &root.shells {
             check_name(shell)?;
             check_blob(blob, MAX_SHELL_INDEX_SIZE, || format!("the index of shell {shell}"))?;
+        }
+        if let Some(record) = &root.unreferenced {
+            check_blob(record, MAX_SHELL_INDEX_SIZE, || "the collector's record".to_owned())?;
         }
         Ok(root)
     }
@@ -129,34 +135,36 @@ impl ShellIndex {
 }
 
 fn check_image(image: &Image) -> Result<(), IndexError> {
-    let (about, kernels) = (&image.about, &image.kernels);
-    let arguments = kernels.iter().flat_map(|kernel| kernel.limits.max_arguments.keys());
-    let names = [&image.name, &image.shell_build]
-        .into_iter()
-        .chain(kernels.iter().map(|kernel| &kernel.name));
-    names
-        .chain(arguments)
-        .chain(about.area.keys())
-        .chain(about.properties.keys())
-        .try_for_each(|name| check_name(name))?;
+    let about = &image.about;
+    check_name(&image.name)?;
+    check_name(&image.shell_build)?;
+    for name in about.area.keys().chain(about.properties.keys()) {
+        check_name(name)?;
+    }
+    for kernel in &image.kernels {
+        check_name(&kernel.name)?;
+        for argument in kernel.limits.max_arguments.keys() {
+            check_name(argument)?;
+        }
+    }
     let texts = [&about.part, &about.licence, &about.notes, &image.yanked].into_iter().flatten();
-    // A control character could rewrite a terminal or forge a line of the log.
-    if let Some(text) = texts
-        .chain(about.properties.values())
-        .find(|text| text.len() > MAX_TEXT_LENGTH || text.contains(char::is_control))
-    {
-        return Err(IndexError::Text(text.chars().take(MAX_NAME_LENGTH).collect()));
+    for text in texts.chain(about.properties.values()) {
+        // A control character could rewrite a terminal or forge a line of the log.
+        if text.len() > MAX_TEXT_LENGTH || text.contains(char::is_control) {
+            return Err(IndexError::Text(text.chars().take(MAX_NAME_LENGTH).collect()));
+        }
     }
     for file in image.bitstream.files() {
         check_blob(file, MAX_IMAGE_SIZE, || format!("image {}", image.name))?;
     }
-    image.firmware.iter().try_for_each(|firmware| {
-        check_blob(firmware, MAX_FIRMWARE_SIZE, || format!("the firmware of {}", image.name))
-    })
+    if let Some(firmware) = &image.firmware {
+        check_blob(firmware, MAX_FIRMWARE_SIZE, || format!("the firmware of {}", image.name))?;
+    }
+    Ok(())
 }
 
-/// Looks at the format first, since a later one may have another shape.
-fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, IndexError> {
+/// Parses a versioned document. The format is checked first, since a later one may have other fields.
+pub(crate) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, IndexError> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u32,

@@ -4,6 +4,7 @@
 //! names each image by hash. Nothing is decompressed before its hash has been checked.
 
 pub mod afocl;
+mod background_refresh;
 mod blob;
 mod cache;
 mod client;
@@ -19,15 +20,17 @@ mod listing;
 mod location;
 #[cfg(feature = "publish")]
 pub mod publish;
+mod refresh_history;
 mod remote;
 #[cfg(feature = "server")]
 pub mod server;
+mod stopwatch;
 
 pub use blob::{Blob, BlobError, Digest};
 pub use cache::{Cache, CachedFile};
 pub use client::Database;
 pub use error::Error;
-pub use http::HttpError;
+pub use http::error::HttpError;
 pub use http::tls::client_config as tls_with_system_roots;
 pub use image::{
     ANY_SHELL_BUILD, About, Bitstream, Image, Limits, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE, Served,
@@ -37,3 +40,4 @@ pub use index::{IndexError, RootIndex};
 pub use key::{KeyError, PublicKey};
 pub use location::{Access, Location, LocationError, Token};
 pub use remote::Fetched;
+pub use stopwatch::Stopwatch;

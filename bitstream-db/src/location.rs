@@ -12,12 +12,14 @@ use crate::key::PublicKey;
 #[derive(Clone, Debug)]
 pub struct Access {
     pub location: Location,
-    /// A client needs one unless the database is a local folder.
+    /// The key that must have signed the index. A client needs one unless the database is a local folder.
     pub key: Option<PublicKey>,
-    /// For a private web server.
+    /// The token for a private web server.
     pub token: Option<Token>,
-    /// Whether S3 credentials may come from the EC2 instance's role.
+    /// Whether S3 credentials may come from the role of the EC2 instance or the container.
     pub s3_instance_role: bool,
+    /// Whether S3 requests go unsigned even if there are credentials.
+    pub s3_anonymous: bool,
     /// How long a server may be silent before an attempt is given up.
     pub stall: Duration,
 }
@@ -61,13 +63,22 @@ impl Access {
             key: None,
             token: None,
             s3_instance_role: false,
+            s3_anonymous: false,
             stall: Self::DEFAULT_STALL,
         }
     }
 }
 
+impl Location {
+    /// Whether the URL holds a user name, a password or a query, any of which can grant access.
+    pub fn has_secret(&self) -> bool {
+        let Self::Web(url) = self else { return false };
+        !url.username().is_empty() || url.password().is_some() || url.query().is_some()
+    }
+}
+
 impl Token {
-    /// For sending it.
+    /// The token's text, for sending it to its server.
     pub fn reveal(&self) -> &str {
         &self.0
     }
@@ -77,12 +88,11 @@ impl FromStr for Token {
     type Err = LocationError;
 
     fn from_str(text: &str) -> Result<Self, LocationError> {
-        let is_valid =
-            |token: &&str| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-        Some(text.trim_start_matches('\u{FEFF}').trim())
-            .filter(is_valid)
-            .map(|token| Self(token.to_owned()))
-            .ok_or(LocationError::Token)
+        let token = text.trim_start_matches('\u{FEFF}').trim();
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(LocationError::Token);
+        }
+        Ok(Self(token.to_owned()))
     }
 }
 
@@ -104,17 +114,7 @@ impl FromStr for Location {
             return Ok(Self::Folder(text.into()));
         }
         if let Some(path) = text.strip_prefix("s3://") {
-            let mut parts = path.split('/').filter(|part| !part.is_empty());
-            let is_bucket =
-                |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-            let is_plain = path.split('/').all(|part| !matches!(part, "." | ".."));
-            let bucket = parts
-                .next()
-                .filter(is_bucket)
-                .filter(|_| is_plain)
-                .ok_or(LocationError::S3)?
-                .to_owned();
-            return Ok(Self::S3 { bucket, prefix: parts.flat_map(|part| [part, "/"]).collect() });
+            return parse_s3(path);
         }
         let mut url = Url::parse(text)?;
         if !matches!(url.scheme(), "http" | "https") {
@@ -133,6 +133,18 @@ impl fmt::Display for Location {
             Self::S3 { bucket, prefix } => write!(f, "s3://{bucket}/{prefix}"),
         }
     }
+}
+
+/// Parses what follows `s3://`.
+fn parse_s3(path: &str) -> Result<Location, LocationError> {
+    let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
+    let Some((bucket, folders)) = parts.split_first() else { return Err(LocationError::S3) };
+    let is_bucket_name = bucket.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    if !is_bucket_name || parts.iter().any(|part| matches!(*part, "." | "..")) {
+        return Err(LocationError::S3);
+    }
+    let prefix = folders.iter().flat_map(|folder| [folder, "/"]).collect();
+    Ok(Location::S3 { bucket: (*bucket).to_owned(), prefix })
 }
 
 /// A URL fit for a message: no user name, password or query.

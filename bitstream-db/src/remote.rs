@@ -1,26 +1,29 @@
-//! A database on the web or on S3, seen through the cache.
+//! One shell's part of a database on the web or on S3, read through the cache.
 
 use std::path::PathBuf;
-use std::sync::{Arc, mpsc};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+
+use reqwest::Method;
 
 use crate::blob::{Blob, Digest};
 use crate::cache::Cache;
 use crate::error::Error;
-use crate::files;
-use crate::http::{Cause, Endpoint};
+use crate::files::{self, FileError};
+use crate::http::download;
+use crate::http::endpoint::Endpoint;
+use crate::http::error::Cause;
+use crate::http::request::Request;
 use crate::index::{MAX_ROOT_SIZE, ROOT_FILE, RootIndex};
 use crate::key::PublicKey;
 use crate::listing::{self, Listing, refused};
 
-/// How long a program that has a cached index waits for a newer one.
-const REFRESH_WAIT: Duration = Duration::from_millis(700);
+/// How many times the root is read again because the index that it names has been deleted.
+const MAX_ROOT_REREADS: usize = 3;
 
 /// A blob's verified content.
 pub struct Fetched {
     pub content: Vec<u8>,
-    /// The database itself was not asked.
+    /// Whether the cache had it, so that the database itself was not asked.
     pub from_cache: bool,
 }
 
@@ -32,67 +35,66 @@ pub(crate) struct Remote {
     pub cache: Option<Cache>,
 }
 
+/// A root that has been verified, and its signed file.
+pub(crate) struct SignedRoot {
+    root: RootIndex,
+    file: Vec<u8>,
+}
+
+impl SignedRoot {
+    pub(crate) fn is_same_as(&self, other: &RootIndex) -> bool {
+        self.root.sequence == other.sequence && self.root.shells == other.shells
+    }
+}
+
 impl Remote {
-    /// The newest listing to be had quickly, and, if it is the cached one, why.
-    pub(crate) fn listing(&self) -> Result<(Listing, Option<Error>), Error> {
-        let Some(root) = self.cached_root() else { return Ok((self.refresh()?, None)) };
-        let (start, (sender, receiver)) = (Instant::now(), mpsc::channel());
-        let (remote, known) = (self.clone(), root.clone());
-        // A refresh that outlasts the wait still fills the cache for the next program.
-        let refresh = move || {
-            let news = remote.current_root(Some(&known)).and_then(|(root, file)| {
-                let is_same = root.sequence == known.sequence && root.shells == known.shells;
-                (!is_same).then(|| remote.adopt(root, &file)).transpose()
-            });
-            drop(sender.send(news));
-        };
-        drop(thread::Builder::new().name("almacl-index".to_owned()).spawn(refresh));
-        let cached = self
-            .index_folder()
-            .and_then(|folder| Listing::in_folder(&folder, root, &self.shell).ok());
-        let Some(cached) = cached else { return Ok((self.refresh()?, None)) };
-        match receiver.recv_timeout(REFRESH_WAIT.saturating_sub(start.elapsed())) {
-            Ok(Ok(news)) => Ok((news.unwrap_or(cached), None)),
-            // The publisher's signed word that the shell is gone.
-            Ok(Err(error @ Error::NoShell { .. })) => Err(error),
-            Ok(Err(error)) => Ok((cached, Some(error))),
-            Err(_) => Ok((cached, Some(Error::Late(self.endpoint.name())))),
-        }
-    }
-
-    /// The server's listing, or an error.
+    /// Reads the server's listing, and caches it.
     pub(crate) fn refresh(&self) -> Result<Listing, Error> {
-        let (root, file) = self.current_root(self.cached_root().as_ref())?;
-        self.adopt(root, &file)
+        self.listing_of(self.current_root()?)
     }
 
-    /// An expired `root` still vouches for what is cached, but for nothing new.
-    pub(crate) fn fetch(&self, blob: &Blob, root: &RootIndex) -> Result<Fetched, Error> {
-        if let Some(content) = self.cache.as_ref().and_then(|cache| cache.read(blob).ok()) {
-            return Ok(Fetched { content, from_cache: true });
+    /// The server's root, if it is signed, has not expired, and is no older than the cached one.
+    pub(crate) fn current_root(&self) -> Result<SignedRoot, Error> {
+        let cached = self.cached_root();
+        let request = Request::new(Method::GET, ROOT_FILE);
+        let (file, _) = download::read_latest(&self.endpoint, request, MAX_ROOT_SIZE)?;
+        // Once the cache has seen a key rotation, the old key is no longer trusted.
+        let key = cached.as_ref().and_then(|cached| cached.signer).unwrap_or(self.key);
+        let root = RootIndex::open(&file, Some(&key)).map_err(refused(&self.endpoint.name()))?;
+        if let Some(cached) = cached
+            && root.sequence < cached.sequence
+        {
+            return Err(Error::Older {
+                database: self.endpoint.name(),
+                seen: cached.sequence,
+                found: root.sequence,
+            });
         }
-        if let Some(cache) = &self.cache {
-            let fetched = (self.fetch_into(cache, blob, root, &|_| {}))
-                .and_then(|is_new| Ok(Fetched { content: cache.read(blob)?, from_cache: !is_new }));
-            match fetched {
-                Err(Error::File(error)) => log::warn!("{error}; going on without the cache"),
-                Err(Error::Http(error)) if matches!(error.cause, Cause::Storage(_)) => {
-                    log::warn!("{error}; going on without the cache")
-                }
-                outcome => {
-                    let _ = cache.trim_to(cache.cap).inspect_err(|error| log::warn!("{error}"));
-                    return outcome;
-                }
+        self.check_expiry(&root)?;
+        Ok(SignedRoot { root, file })
+    }
+
+    /// Fetches the shell's index that a root names, and caches both. If that index is gone, the root
+    /// may have been an old one from a cache on the way, so the root is read again.
+    pub(crate) fn listing_of(&self, mut signed: SignedRoot) -> Result<Listing, Error> {
+        for _ in 0..MAX_ROOT_REREADS {
+            match self.fetch_index(&signed) {
+                Err(error) if error.may_be_missing_file() => match self.current_root() {
+                    Ok(again) if again.root.sequence > signed.root.sequence => signed = again,
+                    _ => return Err(error),
+                },
+                outcome => return outcome,
             }
         }
-        self.check_expiry(root)?;
-        Ok(Fetched {
-            content: self.unpack(blob, &self.endpoint.read_blob(blob)?)?,
-            from_cache: false,
-        })
+        self.fetch_index(&signed)
     }
 
-    /// Makes sure that the cache has a sound copy, in bounded memory. Returns whether it was downloaded.
+    /// Returns a file's content. A `root` that has expired allows cached files, but no download.
+    pub(crate) fn fetch(&self, blob: &Blob, root: &RootIndex) -> Result<Fetched, Error> {
+        self.fetch_through_cache(blob, root).map_err(|error| self.explain_if_withdrawn(blob, error))
+    }
+
+    /// Makes sure that the cache has an intact copy, in bounded memory. Returns whether it was downloaded.
     pub(crate) fn fetch_into(
         &self,
         cache: &Cache,
@@ -100,61 +102,97 @@ impl Remote {
         root: &RootIndex,
         progress: &dyn Fn(u64),
     ) -> Result<bool, Error> {
-        let lock = cache.lock(blob.sha256, self.endpoint.allowance(0))?;
-        if cache.has(blob) {
+        let visibility = self.endpoint.visibility();
+        let lock = cache.lock(blob.sha256, self.endpoint.time_limit(0))?;
+        if cache.has(blob, visibility) {
             return Ok(false);
         }
         self.check_expiry(root)?;
-        let mut partial = cache.partial(blob, &lock)?;
-        self.endpoint.download(blob, &mut partial, progress)?;
-        cache.keep(blob, &partial)?;
+        let mut partial = cache.open_partial(blob, visibility, &lock)?;
+        download::write_blob_to(&self.endpoint, blob, &mut partial, progress)?;
+        cache.complete_partial(blob, &partial)?;
         Ok(true)
     }
 
-    /// The server's root and its file, if it is signed, current and no older than `known`.
-    fn current_root(&self, known: Option<&RootIndex>) -> Result<(RootIndex, Vec<u8>), Error> {
-        let (file, _) = self.endpoint.read(ROOT_FILE, MAX_ROOT_SIZE)?;
-        // A key that has been seen to hand over signs nothing more.
-        let key = known.and_then(|known| known.signer).unwrap_or(self.key);
-        let root = RootIndex::open(&file, Some(&key)).map_err(refused(&self.endpoint.name()))?;
-        if let Some(known) = known.filter(|known| root.sequence < known.sequence) {
-            return Err(Error::Older {
-                database: self.endpoint.name(),
-                seen: known.sequence,
-                found: root.sequence,
-            });
-        }
-        self.check_expiry(&root)?;
-        Ok((root, file))
+    pub(crate) fn cached_root(&self) -> Option<RootIndex> {
+        listing::read_root(&self.index_folder()?, Some(&self.key)).ok()
     }
 
-    /// Gets the shell's index that `root` names, and caches both.
-    fn adopt(&self, root: RootIndex, file: &[u8]) -> Result<Listing, Error> {
+    pub(crate) fn index_folder(&self) -> Option<PathBuf> {
+        Some(self.cache.as_ref()?.index_folder(self.cache_name()))
+    }
+
+    fn fetch_through_cache(&self, blob: &Blob, root: &RootIndex) -> Result<Fetched, Error> {
+        if let Some(cache) = &self.cache {
+            let visibility = self.endpoint.visibility();
+            if let Ok(content) = cache.read(blob, visibility) {
+                return Ok(Fetched { content, from_cache: true });
+            }
+            let outcome = self.fetch_into(cache, blob, root, &|_| {}).and_then(|was_downloaded| {
+                Ok(Fetched { content: cache.read(blob, visibility)?, from_cache: !was_downloaded })
+            });
+            match outcome {
+                Err(error) if is_cache_failure(&error) => {
+                    log::warn!("{error}; going on without the cache");
+                }
+                outcome => {
+                    if let Err(error) = cache.trim_to(cache.cap) {
+                        log::warn!("{error}");
+                    }
+                    return outcome;
+                }
+            }
+        }
+        self.check_expiry(root)?;
+        let stored = download::read_blob(&self.endpoint, blob)?;
+        Ok(Fetched { content: self.unpack(blob, &stored)?, from_cache: false })
+    }
+
+    /// When the server lacks a file, the listing in use may be out of date. Reading the root again
+    /// tells whether it is, and brings the cache up to date for the next program.
+    fn explain_if_withdrawn(&self, blob: &Blob, error: Error) -> Error {
+        if !error.may_be_missing_file() {
+            return error;
+        }
+        let Ok(listing) = self.refresh() else { return error };
+        let mut current_images = listing.images.iter().filter(|image| image.yanked.is_none());
+        if current_images.any(|image| image.files().any(|file| file == blob)) {
+            return error;
+        }
+        Error::Withdrawn(self.endpoint.name())
+    }
+
+    fn fetch_index(&self, signed: &SignedRoot) -> Result<Listing, Error> {
+        let name = self.endpoint.name();
         let mut stored = Vec::new();
-        let listing = Listing::read(&self.endpoint.name(), root, &self.shell, |blob| {
-            let cached = self
-                .index_folder()
-                .and_then(|folder| files::read_capped(&folder.join(blob.path()), blob.size).ok());
-            stored = cached
-                .filter(|cached| blob.verify(&cached[..]).is_ok())
-                .map_or_else(|| self.endpoint.read_blob(blob), Ok)?;
+        let listing = Listing::read(&name, signed.root.clone(), &self.shell, |blob| {
+            stored = match self.cached_index_file(blob) {
+                Some(cached) => cached,
+                None => download::read_blob(&self.endpoint, blob)?,
+            };
             self.unpack(blob, &stored)
         })?;
-        let remember = |cache: &Cache| {
-            let lock = cache.lock(self.cache_name(), self.endpoint.access.stall)?;
-            // Another process may have cached a later one meanwhile.
-            let is_outdated =
-                self.cached_root().is_some_and(|cached| cached.sequence > listing.root.sequence);
-            if is_outdated {
-                Ok(())
-            } else {
-                cache.write_index(self.cache_name(), file, &stored, &lock)
-            }
-        };
-        if let Some(Err(error)) = self.cache.as_ref().map(remember) {
+        if let Err(error) = self.store_index(signed, &stored) {
             log::warn!("{error}, so the index is not cached");
         }
         Ok(listing)
+    }
+
+    fn cached_index_file(&self, blob: &Blob) -> Option<Vec<u8>> {
+        let stored = files::read_capped(&self.index_folder()?.join(blob.path()), blob.size).ok()?;
+        blob.verify(&stored[..]).ok()?;
+        Some(stored)
+    }
+
+    fn store_index(&self, signed: &SignedRoot, shell_index: &[u8]) -> Result<(), FileError> {
+        let Some(cache) = &self.cache else { return Ok(()) };
+        let lock = cache.lock(self.cache_name(), self.endpoint.access.stall)?;
+        // Another process may have cached a later one meanwhile.
+        if self.cached_root().is_some_and(|cached| cached.sequence > signed.root.sequence) {
+            return Ok(());
+        }
+        let visibility = self.endpoint.visibility();
+        cache.write_index(self.cache_name(), &signed.file, shell_index, visibility, &lock)
     }
 
     fn unpack(&self, blob: &Blob, stored: &[u8]) -> Result<Vec<u8>, Error> {
@@ -171,15 +209,16 @@ impl Remote {
         Ok(())
     }
 
-    fn cached_root(&self) -> Option<RootIndex> {
-        listing::read_root(&self.index_folder()?, Some(&self.key)).ok()
-    }
-
-    fn index_folder(&self) -> Option<PathBuf> {
-        Some(self.cache.as_ref()?.index_folder(self.cache_name()))
-    }
-
+    /// The name under which the cache keeps the index of this database, key and shell.
     fn cache_name(&self) -> Digest {
         Digest::of(format!("{}\n{}\n{}", self.endpoint.name(), self.key, self.shell).as_bytes())
+    }
+}
+
+fn is_cache_failure(error: &Error) -> bool {
+    match error {
+        Error::File(_) => true,
+        Error::Http(error) => matches!(error.cause, Cause::Storage(_)),
+        _ => false,
     }
 }

@@ -15,7 +15,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use semver::Version;
 
 use crate::build_progress::BuildProgress;
-use crate::db::{Signing, publish_images};
+use crate::db::{Dropping, Signing, publish_images};
 use crate::text;
 
 #[derive(Args)]
@@ -36,6 +36,8 @@ pub struct Build {
     /// Build an image for each of these kernels, rather than one for each family
     #[arg(value_name = "KERNEL")]
     kernels: Vec<String>,
+    #[command(flatten)]
+    dropping: Dropping,
     // This must be last, since its heading in the help applies to every later option.
     #[command(flatten)]
     hardware: Hardware,
@@ -89,7 +91,7 @@ impl Build {
         let (Some(db), Some(signing)) = (&self.db, &self.signing) else {
             bail!("give --db and --key");
         };
-        let publisher = signing.publisher(db)?;
+        let publisher = self.dropping.apply_to(signing.publisher(db)?);
         let published = publisher.images(shell)?;
         let outcomes = match &batch {
             Some(batch) => self.hardware.build(batch, vendor.as_ref())?,

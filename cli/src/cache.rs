@@ -15,12 +15,16 @@ use indicatif::ProgressBar;
 use serde_json::json;
 
 use crate::driver::Boards;
-use crate::{Format, text};
+use crate::text;
 
 #[derive(Subcommand)]
 pub enum CacheCommand {
     /// List the cached files, least recently used first
-    List(Format),
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Download the images that this machine's boards would use
     Prefetch {
         /// Only the images of these kernels
@@ -35,6 +39,7 @@ pub enum CacheCommand {
     },
 }
 
+/// A file to download.
 struct Wanted<'a> {
     database: &'a Database,
     file: Blob,
@@ -49,7 +54,7 @@ impl CacheCommand {
             .as_ref()
             .context("this user has no home folder to keep a cache in; set ALMACL_CACHE")?;
         match self {
-            Self::List(format) => list(cache, format.json, out),
+            Self::List { json } => list(cache, *json, out),
             Self::Prefetch { kernels } => {
                 prefetch(cache, &wanted(&Boards::open(&config)?.own()?, kernels)?, out)
             }
@@ -69,20 +74,24 @@ impl CacheCommand {
 }
 
 fn list(cache: &Cache, as_json: bool, out: &mut impl Write) -> Result<()> {
-    let (files, labels) = (cache.files()?, cache.labels()?);
-    let (mut entries, mut rows) =
-        (Vec::new(), vec![["LAST USED", "SIZE", "SHA-256", "IMAGE"].map(str::to_owned)]);
+    let files = cache.files()?;
+    let labels = cache.labels()?;
+    let mut entries = Vec::new();
+    let mut rows = vec![["LAST USED", "SIZE", "SHA-256", "IMAGE"].map(str::to_owned)];
     for file in &files {
-        let (label, used) = (
-            labels.get(&file.sha256),
-            humantime::format_rfc3339_seconds(file.last_used).to_string(),
-        );
-        entries.push(json!({ "sha256": file.sha256, "size": file.size, "last_used": used, "whole": file.is_whole, "image": label }));
-        let label = format!(
-            "{}{}",
-            label.map_or("(in no cached index)", String::as_str),
-            if file.is_whole { "" } else { ", unfinished" }
-        );
+        let label = labels.get(&file.sha256);
+        let used = humantime::format_rfc3339_seconds(file.last_used).to_string();
+        entries.push(json!({
+            "sha256": file.sha256,
+            "size": file.size,
+            "last_used": used,
+            "whole": file.is_whole,
+            "image": label,
+        }));
+        let mut label = label.map_or("(in no cached index)", String::as_str).to_owned();
+        if !file.is_whole {
+            label += ", unfinished";
+        }
         rows.push([used, ByteSize(file.size).to_string(), format!("{:.12}", file.sha256), label]);
     }
     if as_json {
@@ -152,21 +161,29 @@ fn prefetch(cache: &Cache, wanted: &[Wanted], out: &mut impl Write) -> Result<()
         ProgressBar::new(total),
         "{msg:32!} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}",
     );
-    let (mut fetched, mut done) = (Vec::new(), 0);
-    let outcome = wanted.iter().try_for_each(|Wanted { database, file, label }| {
+    let outcome = download_all(wanted, &bar);
+    drop(bar);
+    // The cache is trimmed only now, when every wanted file counts as recently used.
+    cache.trim_to(cache.cap)?;
+    let downloaded = outcome?;
+    let cached = wanted.len() - downloaded.len();
+    Ok(writeln!(out, "Downloaded {}; {cached} cached already.", text::files(downloaded))?)
+}
+
+/// Returns the sizes of the files that were not cached yet.
+fn download_all(wanted: &[Wanted], bar: &ProgressBar) -> Result<Vec<u64>> {
+    let mut downloaded = Vec::new();
+    let mut done = 0;
+    for Wanted { database, file, label } in wanted {
         bar.set_message(label.clone());
         let is_new = database
             .prefetch(file, &|count| bar.set_position(done + count))
             .with_context(|| format!("cannot fetch {label}"))?;
-        fetched.extend(is_new.then_some(file.size));
+        if is_new {
+            downloaded.push(file.size);
+        }
         done += file.size;
         bar.set_position(done);
-        anyhow::Ok(())
-    });
-    drop(bar);
-    // Only now, when all that is wanted counts as recently used.
-    cache.trim_to(cache.cap)?;
-    outcome?;
-    let cached = wanted.len() - fetched.len();
-    Ok(writeln!(out, "Downloaded {}; {cached} cached already.", text::files(fetched))?)
+    }
+    Ok(downloaded)
 }

@@ -10,12 +10,13 @@ use std::time::{Duration, SystemTime};
 use std::{env, io};
 
 use almacl::companion::VENDORS;
+use almacl::config::stored::ConfigFile;
 use almacl::config::{Config, OpenBoards};
 use almacl::fabric::Fabric;
 use almacl::library::{Freshness, Source};
 use almacl_device::{BuiltInKernels, Device};
 use anyhow::Result;
-use bitstream_db::{Access, Cache, Database, Error, Image, IndexError, Location};
+use bitstream_db::{Access, Cache, Database, Error, Image, IndexError, Location, files};
 use serde::Serialize;
 
 use crate::driver::{self, Boards};
@@ -128,6 +129,7 @@ impl Report {
             "configuration",
             config.file.as_ref().map_or("no file".to_owned(), |file| file.display().to_string()),
         );
+        self.check_secrets(&config);
         self.check_cards(&opened, &config);
         for companion in &opened.companions {
             self.ok(
@@ -184,6 +186,19 @@ impl Report {
             .iter()
             .filter(|_| are_usable)
             .for_each(|fabric| self.check_board(fabric, config.lock.is_some()));
+    }
+
+    fn check_secrets(&mut self, config: &Config) {
+        let Some(file) = &config.file else { return };
+        if !fs::metadata(file).is_ok_and(|metadata| files::is_open_to_others(&metadata)) {
+            return;
+        }
+        let Ok(stored) = ConfigFile::read(file) else { return };
+        let has_secret = |url: &str| url.parse().is_ok_and(|place: Location| place.has_secret());
+        if stored.databases.iter().any(|entry| has_secret(&entry.url)) {
+            let detail = "a database's URL holds a secret, and other users can read the file";
+            self.note("configuration", detail, &format!("run `chmod 600 {}`", file.display()));
+        }
     }
 
     fn check_cards(&mut self, opened: &OpenBoards, config: &Config) {
@@ -336,6 +351,7 @@ fn cure_for(error: &Error) -> String {
         Error::Http(error) if error.is_refusal() => "check the URL, and the token or the S3 credentials",
         Error::Http(_) | Error::Late(_) => "check the URL, the server and the proxy variables; what is cached works meanwhile",
         Error::Expired { .. } => return format!("check this machine's clock; if it is right, {RENEW}"),
+        Error::Withdrawn(_) => "start the program again, or run `almacl lock`",
         Error::Older { .. } => "the server has a stale copy; tell its publisher",
     }
     .to_owned()

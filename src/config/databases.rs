@@ -44,6 +44,7 @@ pub(super) fn resolve(
         let mut access = Access::new(location.value);
         access.stall = stall;
         access.s3_instance_role = entry.s3_instance_role;
+        access.s3_anonymous = entry.s3_anonymous;
         let key_in_file = entry.key.map(|key| Setting::from_file(file, "key", key));
         if let Some(key) = key_variable.take().or(key_in_file) {
             access.key = Some(key.parse(str::parse)?.value);

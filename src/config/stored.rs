@@ -45,6 +45,8 @@ pub struct DatabaseEntry {
     pub(super) token_file: Option<String>,
     #[serde(default)]
     pub(super) s3_instance_role: bool,
+    #[serde(default)]
+    pub(super) s3_anonymous: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -99,6 +99,19 @@ def nginx(folder: Path, tls: Path | None = None, settings: str = "") -> Iterator
 
 
 @contextlib.contextmanager
+def s3s(folder: Path, key_id: str, secret: str) -> Iterator[str]:
+    """Starts s3s-fs, an S3 server that checks signatures and checksums. Gives its URL."""
+    [port] = free_ports(1)
+    (folder / "buckets").mkdir()
+    command: list[str | Path] = [TARGET / "tools/s3s-fs/bin/s3s-fs", "buckets"]
+    command += ["--host=127.0.0.1", f"--port={port}"]
+    command += [f"--access-key={key_id}", f"--secret-key={secret}"]
+    with running(command, folder, "s3s.log"):
+        eventually("s3s-fs", lambda: is_listening(port))
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextlib.contextmanager
 def seaweedfs(folder: Path, identities: Path) -> Iterator[str]:
     """Gives the URL of its S3 service."""
     services = ["master", "volume", "filer", "s3"]

@@ -13,7 +13,7 @@ from selenium.webdriver.chrome.service import Service
 from servers import TARGET, eventually
 
 HOSTILE = """<script>document.title='owned'</script><img src=x onerror="alert(1)"> &amp; " '"""
-ALVEO = "xilinx_u280_gen3x16_xdma_1_202211_1"
+ALVEO = "xilinx_u280_gen3x16_xdma_custom"
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def browser(chromium):
 
 @pytest.fixture
 def stocked(key, run, almacl, tmp_path):
-    (tmp_path / "image.bin").write_bytes(os.urandom(50_000))
+    (tmp_path / "image.bin").write_bytes(bytes.fromhex("aa995566") + os.urandom(49_996))
     publish = "db publish db image.bin --key secret --shell-build any --region 0 --kernel"
     canny = f"{publish} pocl.canny.u8 --shell {ALVEO} --licence MIT --part xcu280-fsvh2892-2L-e"
     almacl(f"{canny} --version 1.9.0 --speed 9.5e8")

@@ -1,4 +1,4 @@
-"""The same client and publisher against our server, nginx and an S3 server, each the real one."""
+"""The same client and publisher against our server, nginx and two S3 servers, all real."""
 
 import base64
 import concurrent.futures
@@ -17,6 +17,7 @@ from signing import resign
 
 IDENTITY = {"AWS_ACCESS_KEY_ID": "publisher", "AWS_SECRET_ACCESS_KEY": "the-secret"}
 ADD = "pocl.add.i32"
+SEAWEEDFS = pytest.param("seaweedfs", marks=pytest.mark.long)
 
 
 @dataclasses.dataclass
@@ -54,8 +55,15 @@ def signed_request(url, content=None):
 
 
 @pytest.fixture(scope="session")
-def s3(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("s3")
+def s3s(tmp_path_factory):
+    with servers.s3s(tmp_path_factory.mktemp("s3s"), *IDENTITY.values()) as endpoint:
+        signed_request(f"{endpoint}/images", b"")
+        yield endpoint
+
+
+@pytest.fixture(scope="session")
+def seaweedfs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("seaweedfs")
     credentials = dict(zip(["accessKey", "secretKey"], IDENTITY.values(), strict=True))
     identity = {"name": "publisher", "credentials": [credentials], "actions": ["Admin"]}
     (folder / "identities.json").write_text(json.dumps({"identities": [identity]}))
@@ -64,7 +72,7 @@ def s3(tmp_path_factory):
         yield endpoint
 
 
-@pytest.fixture(params=["almacl", "nginx", pytest.param("s3", marks=pytest.mark.long)])
+@pytest.fixture(params=["almacl", "nginx", "s3s", SEAWEEDFS])
 def host(request, run, almacl, serve, stack, recorder, tls, tmp_path):
     folder = tmp_path / "db"
     files = (
@@ -80,7 +88,7 @@ def host(request, run, almacl, serve, stack, recorder, tls, tmp_path):
     elif request.param == "nginx":
         host = Host(stack.enter_context(servers.nginx(tmp_path, tls)), "db", *files)
     else:
-        endpoint, place = request.getfixturevalue("s3"), f"images/{uuid.uuid4()}"
+        endpoint, place = request.getfixturevalue(request.param), f"images/{uuid.uuid4()}"
         run.variables |= IDENTITY | {"AWS_ENDPOINT_URL": endpoint}
         run.variables["AWS_EC2_METADATA_SERVICE_ENDPOINT"] = recorder()[0]
 
@@ -214,6 +222,8 @@ def test_a_download_takes_up_what_an_earlier_one_left(host, almacl, add, tmp_pat
     assert add() == "1.0.0"
 
 
+# s3s-fs checks a PUT's condition and writes the file in two steps, so it cannot decide a race.
+@pytest.mark.parametrize("host", ["almacl", "nginx", SEAWEEDFS], indirect=True)
 def test_publishers_at_once_lose_nothing(host, almacl):
     versions = [f"2.0.{patch}" for patch in range(8)]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
@@ -237,10 +247,9 @@ def test_a_certificate_must_be_one_that_the_system_trusts(host, run, add):
     assert "certificate" in add(fails=True)
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("host", ["s3"], indirect=True)
+@pytest.mark.parametrize("host", ["s3s", SEAWEEDFS], indirect=True)
 def test_s3_checks_the_credentials_from_variables_or_a_profile(host, run, add, tmp_path):
-    assert "403" in add(fails=True, AWS_SECRET_ACCESS_KEY="wrong")
+    assert "SignatureDoesNotMatch" in add(fails=True, AWS_SECRET_ACCESS_KEY="wrong")
     assert "need both" in add(fails=True, AWS_SECRET_ACCESS_KEY="")
     for variable in IDENTITY:
         del run.variables[variable]
@@ -250,6 +259,16 @@ def test_s3_checks_the_credentials_from_variables_or_a_profile(host, run, add, t
     run.variables["AWS_SHARED_CREDENTIALS_FILE"] = "credentials"
     assert "is in no AWS profile file" in add(fails=True, AWS_PROFILE="play")
     assert add(AWS_PROFILE="work") == "1.0.0"
+
+
+@pytest.mark.parametrize("host", ["s3s", SEAWEEDFS], indirect=True)
+def test_a_prefix_with_odd_characters_is_signed_right(host, almacl):
+    place = f"'{host.url}/a b+c=é'"
+    almacl(f"db init {place} --key secret")
+    for version in ["1.0.0", "2.0.0"]:
+        almacl(f"build --shell virtual --db {place} --key secret --version {version} {ADD}")
+    assert "Deleted 1 file " in almacl(f"db gc {place} --key secret --older-than 0s")
+    almacl(f"db verify {place} --key {host.key}")
 
 
 def test_a_server_that_ignores_conditions_takes_no_publisher(key, almacl, stack, tmp_path):

@@ -188,6 +188,11 @@ def test_only_the_right_image_is_run(host, run, almacl, database, tmp_path):
     almacl("db init db --key secret")
     publish = "db publish db --key secret --kernel pocl.add.i32 --firmware add.bin"
     publish += " --relocatable --shell-build any"
+    for options, words in [
+        ("cut.img --shell rtl", "not a whole rtl image"),
+        ("add.img --shell virtual", "loads only a virtual board's descriptor"),
+    ]:
+        assert words in almacl(f"{publish} {options} --version 1.0.0", fails=True)
     for version, (boards, options, words) in enumerate(
         [
             (
@@ -197,8 +202,6 @@ def test_only_the_right_image_is_run(host, run, almacl, database, tmp_path):
             ),
             ("rtl", f"add.img --shell rtl --image-id {'0' * 32}", "expected the image id 0000"),
             ("rtl,width=64", "add.img --shell rtl", "64x1 but found"),
-            ("rtl", "cut.img --shell rtl", "not a whole image"),
-            ("virtual", "add.img --shell virtual", "not a virtual board's descriptor"),
         ]
     ):
         almacl(f"{publish} {options} --version 1.0.{version}")

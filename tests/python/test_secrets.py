@@ -1,6 +1,7 @@
 """Where tokens and credentials go, and where not. Every server here is the test's own."""
 
 import json
+import stat
 import urllib.parse
 
 import pytest
@@ -62,8 +63,54 @@ def test_a_token_goes_only_to_the_database_that_it_is_for(key, run, almacl, reco
     assert (tokens_in(seen_privately), tokens_in(seen_publicly)) == ({"Bearer sesame"}, {None})
 
 
+def modes(*files):
+    return {stat.S_IMODE(file.stat().st_mode) for file in files}
+
+
+@pytest.mark.parametrize("form", ["http://me:sesame@{}/db", "http://{}/db?signature=sesame"])
+def test_a_config_file_with_a_secret_is_only_its_owners(key, run, recorder, tmp_path, form):
+    host = recorder()[0].removeprefix("http://")
+    config = tmp_path / "config.toml"
+    for url, mode in [(f"http://{host}/db", 0o644), (form.format(host), 0o600)]:
+        command = f"umask 022 && almacl db add '{url}' --key {key}"
+        said = run("sh", "-c", command, ALMACL_CONFIG="config.toml")
+        assert modes(config) == {mode} and "sesame" not in said
+    config.chmod(0o644)
+    assert "chmod 600" in run("almacl", "doctor", ALMACL_CONFIG="config.toml")
+
+
+def test_a_private_database_is_cached_only_for_its_reader(key, run, recorder, tmp_path):
+    url = f"{recorder()[0]}/db"
+    for name, variables, mode in [
+        ("public", {"ALMACL_DB": url}, 0o644),
+        ("token", {"ALMACL_DB": url, "ALMACL_DB_TOKEN": "sesame"}, 0o600),
+        ("password", {"ALMACL_DB": url.replace("//", "//me:sesame@")}, 0o600),
+    ]:
+        command = "umask 022 && almacl cache prefetch pocl.add.i32"
+        run("sh", "-c", command, ALMACL_CACHE=name, ALMACL_DB_KEY=key, **variables)
+        cache = tmp_path / name
+        assert modes(*cache.rglob("*.zst"), *cache.rglob("index.json")) == {mode}
+
+
+def test_a_key_that_cannot_be_written_leaves_nothing_in_the_way(run, almacl, tmp_path):
+    (tmp_path / "keys").mkdir()
+    for line, file in [
+        ("db init db --key keys/first", "first"),
+        ("db rotate-key db --key keys/first --new-key keys/second", "second"),
+    ]:
+        before = set((tmp_path / "keys").iterdir())
+        # As on a full disk, files can be made but not written.
+        said = run("sh", "-c", f"trap '' XFSZ && ulimit -f 0 && almacl {line}", fails=True)
+        assert f"cannot write keys/{file}" in said and set((tmp_path / "keys").iterdir()) == before
+        almacl(line)
+        assert modes(tmp_path / "keys" / file) == {0o600}
+    (tmp_path / "empty").touch()
+    almacl("db init other --key empty")
+
+
 def test_the_instance_role_is_used_only_when_the_config_asks(key, run, almacl, recorder, tmp_path):
     role = {"AccessKeyId": "role-id", "SecretAccessKey": "role-secret", "Token": "role-token"}
+    role |= {"Code": "Success", "Expiration": "2999-01-01T00:00:00Z"}
     answers = {"token": "session", "": "a-role", "a-role": json.dumps(role)}
     metadata, asked = recorder(lambda path: (200, {}, answers[path.rsplit("/", 1)[1]]))
     endpoint, seen = recorder()

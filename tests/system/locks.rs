@@ -9,6 +9,7 @@ use serde_json::json;
 use crate::support::database::{MUL, Site, image, release, use_adder};
 use crate::support::host::Context;
 use crate::support::lab::{CONFIG, Lab};
+use crate::support::server::Reply;
 use crate::support::{assert_mentions, eventually};
 
 #[test]
@@ -30,6 +31,27 @@ fn a_running_program_keeps_the_versions_that_it_started_with() {
     program.wait().succeeds();
     assert_eq!(lab.loaded(), ["adder 1.0.0"]);
     assert_eq!(lab.run_refreshed("works"), ["adder 2.0.0"]);
+}
+
+#[test]
+fn a_program_whose_version_has_been_collected_says_so_and_the_next_one_moves_on() {
+    let mut lab = Lab::with_program(|step| {
+        Context::new().program(MUL.0).unwrap();
+        fs::write("started", "").unwrap();
+        eventually("the collection", || Path::new("collected").exists());
+        use_adder(step);
+    });
+    let versions = ["1.0.0", "2.0.0"].map(|version| release("adder", version));
+    let site = Site::new(&mut lab, [&versions[..], &[image("other", &[MUL], json!({}))]].concat());
+    let program = lab.start("fails");
+    eventually("the program", || lab.path("started").exists());
+    lab.typed("db yank db adder 2.0.0 --key db.key --shell virtual").succeeds();
+    lab.typed("db gc db --key db.key --older-than 0s --yanked").succeeds();
+    lab.write("collected", "");
+    assert_mentions(&program.wait().succeeds().stderr, &["yanked and its files deleted"]);
+    site.server.behave_for("index.json", |_| Reply::Status(500));
+    lab.run("works");
+    assert_eq!(lab.loaded(), ["adder 1.0.0"]);
 }
 
 #[test]

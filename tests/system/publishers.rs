@@ -6,8 +6,9 @@ use std::{fs, thread};
 
 use bitstream_db::publish::Snapshot;
 use bitstream_db::{Access, Location};
+use serde_json::json;
 
-use crate::support::database::{Site, release};
+use crate::support::database::{ADD, Site, image, release};
 use crate::support::lab::{COMMAND, Lab, Process};
 
 /// The versions that the database has, after every file has been verified under its key.
@@ -26,9 +27,11 @@ fn a_publisher_killed_at_200_random_points_leaves_a_valid_database_each_time() {
     let mut lab = Lab::new();
     let site = Site::new(&mut lab, vec![]);
     let start = |patch: u64| {
-        (0..3).for_each(|region| {
-            drop(lab.write(&format!("{region}.bin"), format!("{patch} {region}").repeat(1000)))
-        });
+        for region in 0..3 {
+            let padding = format!("{patch} {region}").repeat(1000);
+            let built = image("", &[ADD], json!({ "region": region, "padding": padding }));
+            lab.write(&format!("{region}.bin"), built.bitstream.files()[0]);
+        }
         let line = format!(
             "db publish db 0.bin 1.bin 2.bin --region 0,1,2 --key db.key --shell virtual --shell-build 1 --kernel pocl.add.i8 --version 1.0.{patch}"
         );

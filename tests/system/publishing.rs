@@ -8,7 +8,9 @@ use crate::support::assert_mentions;
 use crate::support::database::{ADD, MUL, Site, image};
 use crate::support::host::*;
 use crate::support::lab::{Lab, Run};
-use crate::support::vendor_files::{INTERFACE, SHELL, aocx, bit, xclbin};
+use crate::support::vendor_files::{
+    INTERFACE, SHELL, Xclbin, aocx, bin, bit, bit_of, bit_of_design, overlay, xclbin,
+};
 
 const AGFI: &str = "agfi-0123456789abcdef0";
 
@@ -42,7 +44,7 @@ fn each_format_is_published_with_what_its_header_says() {
             "a.bin --relocatable --shell kv260 --shell-build any",
             json!(["kv260", "any", null, "raw", null]),
         ),
-        (&format!("{AGFI} --shell f2"), json!(["f2", "any", null, "agfi", ["0"]])),
+        (&format!("{AGFI} --shell aws-f2"), json!(["aws-f2", "any", null, "agfi", ["0"]])),
     ] {
         assert_mentions(
             &publish(&lab, &format!("--kernel pocl_add_i32 {arguments}")).succeeds().stdout,
@@ -66,7 +68,7 @@ fn each_format_is_published_with_what_its_header_says() {
         assert_eq!(image["name"], "pocl.add.i32");
     }
     assert_mentions(
-        &publish(&lab, "--kernel pocl.add.i32 id.txt --shell f2").succeeds().stdout,
+        &publish(&lab, "--kernel pocl.add.i32 id.txt --shell aws-f2").succeeds().stdout,
         &["0 new, 1 unchanged"],
     );
     assert_mentions(&lab.typed("db verify db").succeeds().stdout, &["5 files for 5 shells"]);
@@ -103,12 +105,12 @@ fn a_mismatch_or_a_mistake_is_named_and_changes_nothing() {
         ("a.bit --shell z1", "give --shell-build"),
         ("a.bit --shell z1 --shell-build 7", "give --region or --relocatable"),
         ("cut.xclbin", "cut.xclbin: it is not a whole xclbin file"),
-        ("page.aocx", "not a whole aocx file"),
-        ("empty.bin", "not a whole image file"),
+        ("page.aocx", "it is a web page"),
+        ("empty.bin", "it is empty"),
         ("huge.bin", "larger than the limit of 2048 MiB"),
         ("absent.bin", "cannot read absent.bin"),
         ("afi-0123456789abcdef0 --shell f2", "global image id"),
-        (&format!("{AGFI} --shell ../up"), "\"../up\" is not a valid name"),
+        ("a.bit --shell ../up --shell-build 7 --region 0", "\"../up\" is not a valid name"),
         ("a.xclbin --name ../up", "\"../up\" is not a valid name"),
         ("a.xclbin --notes \u{1b}[2J", "not valid text"),
         ("a.xclbin --kernel pocl.mul.i32", "needs --name"),
@@ -124,6 +126,93 @@ fn a_mismatch_or_a_mistake_is_named_and_changes_nothing() {
         );
     }
     assert!(fs::read(lab.path("db/index.json")).unwrap() == index);
+}
+
+#[test]
+fn a_file_of_a_kind_that_no_board_loads_is_refused_for_what_it_is() {
+    let lab = with_files();
+    let mut emulators_aocx = aocx(&lab, "EmulatorDevice", b"");
+    let section_name =
+        emulators_aocx.windows(13).position(|name| name == b".acl.fpga.bin").unwrap();
+    emulators_aocx[section_name..][..13].copy_from_slice(b".acl.emulator");
+    let logic = bit("xcu280");
+    let files: [(&[u8], &str); 13] = [
+        (b"\x1F\x8B\x08\0", "compressed with gzip"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
+        (br#"{"FpgaImageGlobalId": "agfi-0123456789abcdef0"}"#, "only the agfi- id"),
+        (b"\xFF\0Part: LFE5U-45F\0\xFF\xFF\xFF\xBD\xB3", "a Lattice part"),
+        (b"\xFF\0\0\xFF\x7E\xAA\x99\x7E", "iCE40"),
+        (&[&[0xFF; 32][..], b"\x66\x55\x99\xAAXNLX"].concat(), "a Zynq boot image"),
+        (&bit_of("6slx9tqg144", &bin(0, b"")), "Spartan-6"),
+        (&overlay(&lab, "almacl/a.bin"), "overlay without a bitstream"),
+        (&emulators_aocx, "for the emulator"),
+        (&fs::read("/bin/true").unwrap(), "an ELF file, but not an aocx"),
+        (&Xclbin { mode: 5, ..Xclbin::of(&logic) }.file(), "software emulation"),
+        (&Xclbin { instances: &[], ..Xclbin::of(&logic) }.file(), "without any kernel IP"),
+        (b"anything else", "of no kind that a board loads"),
+    ];
+    for (content, words) in files {
+        lab.write("image.bit", content);
+        let arguments = "image.bit --kernel pocl.add.i32 --shell own --shell-build 1 --region 0";
+        let said = publish(&lab, arguments).fails();
+        assert!(said.contains(words) && !said.contains("not a whole"), "{words}: {said}");
+    }
+    assert_eq!(lab.json("db list db --json"), json!([]));
+}
+
+#[test]
+fn a_file_is_checked_against_what_its_shell_loads() {
+    let lab = with_files();
+    for (name, attributes) in [("full", ""), ("partial", ";PARTIAL=TRUE")] {
+        let design = format!("top;UserID=0XFFFFFFFF{attributes};Version=2023.2");
+        lab.write(&format!("{name}.bit"), bit_of_design(&design, "7z020clg400", &bin(0, b"")));
+    }
+    lab.write("a.dtbo", overlay(&lab, "almacl/a.bin"));
+    let any = "--shell-build any --region 0";
+    for (arguments, words) in [
+        (format!("a.bit --shell aws-f2 {any}"), "aws-f2 loads only an AGFI id"),
+        (format!("a.bit --shell virtual {any}"), "loads only a virtual board's descriptor"),
+        (format!("a.bin --shell {SHELL} {any}"), "loads only an xclbin"),
+        (format!("{AGFI} --shell pynq-z1"), "loads only a .bit or .bin file"),
+        (format!("{AGFI} --shell f2"), "for the shell aws-f1 or aws-f2"),
+        ("a.xclbin --region 1".to_owned(), "there is no region 1"),
+        (format!("other.bit --shell pynq-z1 {any}"), "is on an xc7z020"),
+        (format!("a.bin --overlay a.dtbo --shell xdma-u200 {any}"), "only for an SoC"),
+        (format!("a.bit --clearing a.bit --shell pynq-z1 {any}"), "only for a PCIe card"),
+        (format!("partial.bit --shell pynq-z1 {any}"), "partial.bit is a partial bitstream"),
+        (
+            "full.bit partial.bit --shell own --shell-build 1 --region 0,1".to_owned(),
+            "full.bit is a full bitstream",
+        ),
+    ] {
+        let said = publish(&lab, &format!("--kernel pocl.add.i32 {arguments}")).fails();
+        assert_mentions(&said, &[words]);
+    }
+    assert_eq!(lab.json("db list db --json"), json!([]));
+    publish(&lab, &format!("--kernel pocl.add.i32 full.bit --shell pynq-z1 {any}")).succeeds();
+    let partials = "partial.bit partial.bit --shell own --shell-build 1 --region 0,1";
+    publish(&lab, &format!("--kernel pocl.add.i32 {partials}")).succeeds();
+}
+
+#[test]
+fn a_new_version_drops_a_kernel_only_if_asked_to() {
+    let mut lab = Lab::with_program(|_| assert!(Context::new().program(MUL.0).is_err()));
+    let _site = Site::new(&mut lab, vec![image("alu", &[ADD, MUL], json!({}))]);
+    lab.write("add.json", image("", &[ADD], json!({})).bitstream.files()[0]);
+    let publish_version = |options: &str| {
+        lab.typed(&format!(
+            "db publish db add.json --key db.key --name alu --kernel pocl.add.i8 --version {options}"
+        ))
+    };
+    assert_mentions(
+        &publish_version("2.0.0").fails(),
+        &["alu 2.0.0 lacks pocl.mul.i8, which 1.0.0 has", "--drop-kernel pocl.mul.i8"],
+    );
+    // Neither of these replaces 1.0.0 on any board.
+    publish_version("0.9.0").succeeds();
+    publish_version("2.0.0-rc.1").succeeds();
+    publish_version("2.0.0 --drop-kernel pocl_mul_i8").succeeds();
+    assert_mentions(&lab.run(""), &["alu 2.0.0 no longer has it"]);
 }
 
 #[test]

@@ -2,13 +2,14 @@
 
 use object::{Object, ObjectSection};
 
-use super::{FormatError, text};
+use super::error::FormatError;
+use super::fields::text;
 
 pub const MAGIC: &[u8] = b"\x7FELF";
 
 pub struct Aocx<'a> {
     pub board: Option<String>,
-    /// What the MMD layer takes.
+    /// The FPGA's image, which is what the MMD layer takes.
     pub fpga_bin: &'a [u8],
     /// The kernel clock's settings, if the compiler chose them after routing.
     pub pll_config: Option<String>,
@@ -16,15 +17,20 @@ pub struct Aocx<'a> {
 
 impl<'a> Aocx<'a> {
     pub fn parse(file: &'a [u8]) -> Result<Self, FormatError> {
-        let parse = || {
-            let elf = object::File::parse(file).ok()?;
-            let section = |name| elf.section_by_name(name)?.data().ok();
-            Some(Self {
-                board: text(section(".acl.board")?),
-                fpga_bin: section(".acl.fpga.bin").filter(|data| !data.is_empty())?,
-                pll_config: section(".acl.pll_config").and_then(text),
-            })
+        let elf = object::File::parse(file).map_err(|_| FormatError::Incomplete("aocx"))?;
+        let section = |name| match elf.section_by_name(name) {
+            Some(section) => section.data().map(Some).map_err(|_| FormatError::Incomplete("aocx")),
+            None => Ok(None),
         };
-        parse().ok_or(FormatError("aocx"))
+        let Some(board) = section(".acl.board")? else {
+            return Err(FormatError::Unsupported("an ELF file, but not an aocx"));
+        };
+        let Some(fpga_bin) = section(".acl.fpga.bin")?.filter(|data| !data.is_empty()) else {
+            return Err(FormatError::Unsupported(
+                "an aocx without an FPGA image, as one for the emulator or the simulator is",
+            ));
+        };
+        let pll_config = section(".acl.pll_config")?.and_then(text);
+        Ok(Self { board: text(board), fpga_bin, pll_config })
     }
 }

@@ -1,16 +1,18 @@
 //! A device-tree overlay that stands before the bitstream which it loads.
 
-use super::{FormatError, field};
+use super::error::FormatError;
+use super::fields::field;
 
 pub const MAGIC: &[u8] = b"\xD0\x0D\xFE\xED";
-/// Where an overlay's bitstream goes among the system's firmware, which it must not replace.
+/// The subfolder of the system's firmware for an overlay's bitstream, so that it replaces no other file.
 pub const FIRMWARE_FOLDER: &str = "almacl";
-/// The most that configfs takes.
+/// The largest overlay that configfs takes.
 const MAX_SIZE: usize = 1 << 20;
+// The tokens of a flattened device tree's structure block.
 const BEGIN_NODE: usize = 1;
 const END_NODE: usize = 2;
 const PROPERTY: usize = 3;
-const NOTHING: usize = 4;
+const NOP: usize = 4;
 
 pub struct Overlay<'a> {
     pub tree: &'a [u8],
@@ -33,8 +35,9 @@ impl<'a> Overlay<'a> {
             return Ok((None, file));
         }
         let size = number(file, 4).filter(|&size| size <= MAX_SIZE);
-        let (tree, rest) =
-            size.and_then(|size| file.split_at_checked(size)).ok_or(FormatError("dtbo"))?;
+        let (tree, rest) = size
+            .and_then(|size| file.split_at_checked(size))
+            .ok_or(FormatError::Incomplete("dtbo"))?;
         let is_plain = |name: &&str| {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
@@ -60,7 +63,7 @@ fn firmware_name(tree: &[u8]) -> Option<&[u8]> {
                 }
                 12 + value.len()
             }
-            END_NODE | NOTHING => 4,
+            END_NODE | NOP => 4,
             _ => return None,
         };
         rest = rest.get(size.next_multiple_of(4)..)?;

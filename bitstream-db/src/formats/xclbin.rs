@@ -4,17 +4,35 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use xmlparser::{Token, Tokenizer};
 
-use super::{FormatError, bit, field, text};
+use super::bit;
+use super::error::FormatError;
+use super::fields::{field, text};
 
 pub const MAGIC: &[u8] = b"xclbin2\0";
 /// Ends the name of a shell under hardware emulation, whose images no card takes.
 pub const EMULATED: &str = "_hw_emu";
 
+// The kinds of section.
 const BITSTREAM: u32 = 0;
 const METADATA: u32 = 2;
 const MEM_TOPOLOGY: u32 = 6;
 const CONNECTIVITY: u32 = 7;
 const IP_LAYOUT: u32 = 8;
+// The offsets of the header's fields.
+const LENGTH_AT: usize = 304;
+const MODE_AT: usize = 332;
+const INTERFACE_AT: usize = 336;
+const PLATFORM_AT: usize = 352;
+const UUID_AT: usize = 416;
+const SECTION_TABLE_AT: usize = 448;
+
+// The values of the header's mode.
+const HARDWARE_EMULATION: u16 = 4;
+const SOFTWARE_EMULATION: u16 = 5;
+const PARTIAL_HARDWARE_EMULATION: u16 = 6;
+
+/// The type of an IP that is a kernel.
+const KERNEL_IP: u32 = 1;
 /// Far more banks, IPs, ports or sections than any card has.
 const MAX_ENTRIES: usize = 4096;
 const DEFAULT_WINDOW: u64 = 64 << 10;
@@ -42,14 +60,14 @@ pub struct Instance {
 
 impl Xclbin {
     pub fn parse(file: &[u8]) -> Result<Self, FormatError> {
-        Self::read(file).ok_or(FormatError("xclbin"))
+        Self::read(file).ok_or(FormatError::Incomplete("xclbin"))
     }
 
     fn read(file: &[u8]) -> Option<Self> {
         // XRT takes no length, and trusts the header's.
-        let file = file.get(..size(file, 304)?).filter(|file| file.starts_with(MAGIC))?;
+        let file = file.get(..size(file, LENGTH_AT)?).filter(|file| file.starts_with(MAGIC))?;
         let mut sections = BTreeMap::new();
-        for entry in entries::<40>(file.get(448..)?, 8)? {
+        for entry in entries::<40>(file.get(SECTION_TABLE_AT..)?, 8)? {
             let content = file.get(size(entry, 24)?..)?.get(..size(entry, 32)?)?;
             sections.entry(word(entry, 0)?).or_insert(content);
         }
@@ -60,22 +78,23 @@ impl Xclbin {
 
         let mut instances = Vec::new();
         for (index, entry) in entries::<80>(table(IP_LAYOUT), 8)?.iter().enumerate() {
-            if word(entry, 0)? == 1 {
+            if word(entry, 0)? == KERNEL_IP {
                 let name = text(&entry[16..])?;
                 let window = windows.get(name.split(':').next()?);
                 instances.push(Instance {
                     window_size: window.copied().unwrap_or(DEFAULT_WINDOW),
-                    banks: reach(index, connections, &banks)?,
+                    banks: reachable_banks(index, connections, &banks)?,
                     name,
                 });
             }
         }
-        let mode = u16::from_le_bytes(field(file, 332)?);
+        let mode = u16::from_le_bytes(field(file, MODE_AT)?);
+        let is_emulated = matches!(mode, HARDWARE_EMULATION | PARTIAL_HARDWARE_EMULATION);
         Some(Self {
-            shell: text(file.get(352..416)?).map(|name| shell_name(&name, matches!(mode, 4 | 6))),
-            interface: Some(field(file, 336)?).filter(|uuid| *uuid != [0; 16]),
-            uuid: field(file, 416)?,
-            is_software_emulation: mode == 5,
+            shell: text(file.get(PLATFORM_AT..UUID_AT)?).map(|name| shell_name(&name, is_emulated)),
+            interface: Some(field(file, INTERFACE_AT)?).filter(|uuid| *uuid != [0; 16]),
+            uuid: field(file, UUID_AT)?,
+            is_software_emulation: mode == SOFTWARE_EMULATION,
             part: sections.get(&BITSTREAM).and_then(|bits| bit::Bit::parse(bits).ok()?.part),
             banks,
             instances,
@@ -100,7 +119,7 @@ pub fn shell_name(vbnv: &str, is_emulated: bool) -> String {
 }
 
 fn banks(entries: &[[u8; 40]]) -> Option<BTreeMap<usize, u64>> {
-    // The others are streams, and the host's own memory.
+    // The types 3, 9 and 10 are streams and the host's own memory.
     let is_on_card = |kind| ![3, 9, 10].contains(&kind);
     let used =
         entries.iter().enumerate().filter(|(_, entry)| entry[1] != 0 && is_on_card(entry[0]));
@@ -110,7 +129,12 @@ fn banks(entries: &[[u8; 40]]) -> Option<BTreeMap<usize, u64>> {
     .collect()
 }
 
-fn reach(ip: usize, connections: &[[u8; 12]], banks: &BTreeMap<usize, u64>) -> Option<Vec<usize>> {
+/// The banks that every port of an IP is connected to.
+fn reachable_banks(
+    ip: usize,
+    connections: &[[u8; 12]],
+    banks: &BTreeMap<usize, u64>,
+) -> Option<Vec<usize>> {
     let mut by_port = BTreeMap::<_, BTreeSet<_>>::new();
     for connection in connections {
         let bank = word(connection, 8)? as usize;
@@ -122,7 +146,7 @@ fn reach(ip: usize, connections: &[[u8; 12]], banks: &BTreeMap<usize, u64>) -> O
     Some(common.into_iter().flatten().collect())
 }
 
-/// By kernel: the `range` of its first slave port.
+/// The size of each kernel's register window, which is the `range` of its first slave port.
 fn windows(xml: &[u8]) -> Option<BTreeMap<&str, u64>> {
     let xml = str::from_utf8(xml).ok()?.trim_end_matches('\0');
     let (mut windows, mut element, mut kernel) = (BTreeMap::new(), "", "");
@@ -148,7 +172,7 @@ fn windows(xml: &[u8]) -> Option<BTreeMap<&str, u64>> {
     Some(windows)
 }
 
-/// A count, and from `start` that many entries.
+/// The entries of a table that begins with their count. They are `N` bytes each, from `start` on.
 fn entries<const N: usize>(table: &[u8], start: usize) -> Option<&[[u8; N]]> {
     let count = Some(word(table, 0)? as usize).filter(|&count| count <= MAX_ENTRIES)?;
     table.get(start..).unwrap_or_default().as_chunks().0.get(..count)

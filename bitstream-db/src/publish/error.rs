@@ -1,6 +1,11 @@
+//! Why a database could not be read or changed.
+
+use crate::error::Error;
 use crate::files::FileError;
-use crate::http::HttpError;
+use crate::http::error::HttpError;
 use crate::index::IndexError;
+
+pub(crate) type Result<T, E = PublishError> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PublishError {
@@ -14,6 +19,10 @@ pub enum PublishError {
     Changed(String),
     #[error("expected the part {expected}, as for the shell's other images, but found {found}")]
     Part { expected: String, found: String },
+    #[error(
+        "{image} lacks {kernels}, which {replaced} has, so programs would lose that when they move on; if that is meant, give --drop-kernel {kernels}"
+    )]
+    DropsKernels { image: String, replaced: String, kernels: String },
     #[error("no image {0} is published")]
     Unknown(String),
     #[error("the files of {0} have been collected, so it cannot be restored")]
@@ -26,12 +35,16 @@ pub enum PublishError {
         "{0} ignores If-Match or sends no ETag, so two publishers could undo each other's work; publish to a folder and copy that"
     )]
     Unconditional(String),
+    #[error(
+        "{0}; the index has not changed, so either the server misjudges If-Match or a cache before it serves an old index"
+    )]
+    ConditionRefused(HttpError),
     #[error("other publishers keep changing {0}; try again")]
     Contended(String),
     #[error("cannot publish: {0}")]
     Invalid(#[from] IndexError),
     #[error(transparent)]
-    Read(#[from] crate::Error),
+    Read(#[from] Error),
     #[error(transparent)]
     File(#[from] FileError),
     #[error(transparent)]

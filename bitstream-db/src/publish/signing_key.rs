@@ -1,11 +1,9 @@
 //! The publisher's secret key and its file.
 
-use std::fs::OpenOptions;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use crate::files::{self, FileError, cannot};
+use crate::files::{self, FileError, Visibility, cannot};
 use crate::key::{PublicKey, SECRET_PREFIX};
 
 const VERSION: &str = "v1:";
@@ -32,13 +30,15 @@ impl SigningKey {
             .ok_or_else(|| cannot("use", path)(io::Error::other(not_a_key)))
     }
 
-    /// Writes the key to a new file that only its owner can read.
+    /// Writes the key to a new file that only its owner can read. The file gets its name only when it
+    /// is whole, so a failure leaves nothing behind.
     pub fn write_new(&self, path: &Path) -> Result<(), FileError> {
         let write = || {
-            let mut file =
-                OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+            let mut temporary = files::temporary_beside(path, Visibility::Private)?;
+            let file = temporary.as_file_mut();
             writeln!(file, "{SECRET_PREFIX}{VERSION}{}", hex::encode(self.0.as_bytes()))?;
             file.sync_all()?;
+            temporary.persist_noclobber(path)?;
             files::sync_folder_of(path)
         };
         write().map_err(cannot("write", path))

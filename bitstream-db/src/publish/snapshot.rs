@@ -1,13 +1,14 @@
 //! A whole database as it is at one moment, read without a cache: to list, verify or mirror it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use super::PublishError;
-use super::store::{self, Result, Store, StoredRoot};
-use crate::Error;
+use super::error::{PublishError, Result};
+use super::open::open_store;
+use super::store::{Store, StoredRoot};
 use crate::blob::Blob;
 use crate::envelope::Envelope;
+use crate::error::Error;
 use crate::image::Image;
 use crate::index::RootIndex;
 use crate::key::PublicKey;
@@ -22,16 +23,16 @@ pub struct Snapshot {
     trusted: Option<PublicKey>,
 }
 
-/// Told of each file before it is read.
+/// A function that is called for each file before it is read.
 pub type Progress<'a> = &'a dyn Fn(&Blob);
 
 impl Snapshot {
-    /// A folder without a key is checked against the key that its index names.
+    /// Reads and verifies the root. A folder without a key is checked against the key that its index names.
     pub fn open(access: &Access) -> Result<Self> {
         if access.key.is_none() && !matches!(access.location, Location::Folder(_)) {
             return Err(Error::NoKey(access.location.to_string()).into());
         }
-        Self::read(store::open(access).into(), access.key)
+        Self::read(open_store(access), access.key)
     }
 
     pub(crate) fn read(store: Arc<dyn Store>, key: Option<PublicKey>) -> Result<Self> {
@@ -48,26 +49,23 @@ impl Snapshot {
 
     /// The shells that are there. A mirror of some shells lists the others too, but lacks their files.
     pub fn shells(&self) -> Result<Vec<String>> {
-        let present = self
-            .root
-            .shells
-            .iter()
-            .map(|(shell, index)| Ok(self.store.has(index)?.then(|| shell.clone())));
-        present.filter_map(Result::transpose).collect()
+        let mut present = Vec::new();
+        for (shell, index) in &self.root.shells {
+            if self.store.has(index)? {
+                present.push(shell.clone());
+            }
+        }
+        Ok(present)
     }
 
+    /// Every version of every image of a shell, yanked ones too.
     pub fn images(&self, shell: &str) -> Result<Vec<Image>> {
-        let stored = self
-            .root
-            .shells
-            .get(shell)
-            .map(|index| self.store.get(index))
-            .transpose()?
-            .unwrap_or_default();
-        Ok(Listing::read(&self.name(), self.root.clone(), shell, |index| {
-            self.unpack(index, &stored)
-        })?
-        .images)
+        let stored = match self.root.shells.get(shell) {
+            Some(index) => self.store.get(index)?,
+            None => Vec::new(),
+        };
+        let unpack = |index: &Blob| self.unpack(index, &stored);
+        Ok(Listing::read(&self.name(), self.root.clone(), shell, unpack)?.images)
     }
 
     /// To a publisher, a shell that is not there yet has no images.
@@ -81,21 +79,22 @@ impl Snapshot {
 
     /// Reads and unpacks every file of these shells. Returns how many there are, and each fault.
     pub fn verify(&self, shells: &[String], progress: Progress) -> (usize, Vec<String>) {
-        let (mut seen, mut faults) = (HashSet::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut faults = Vec::new();
         for shell in shells {
-            for image in self
-                .images(shell)
-                .inspect_err(|error| faults.push(format!("shell {shell}: {error}")))
-                .unwrap_or_default()
-            {
-                for file in image.files().filter(|file| seen.insert(**file)) {
+            let images = self.images(shell).unwrap_or_else(|error| {
+                faults.push(format!("shell {shell}: {error}"));
+                Vec::new()
+            });
+            for image in images {
+                for file in image.files() {
+                    if !seen.insert(*file) {
+                        continue;
+                    }
                     progress(file);
-                    if let Err(error) = self
-                        .is_kept(&image, file)
-                        .and_then(|is_kept| is_kept.then(|| self.content(file)).transpose())
-                    {
-                        faults
-                            .push(format!("{} {} for {shell}: {error}", image.name, image.version));
+                    if let Err(error) = self.verify_file(&image, file) {
+                        let Image { name, version, .. } = &image;
+                        faults.push(format!("{name} {version} for {shell}: {error}"));
                     }
                 }
             }
@@ -109,59 +108,72 @@ impl Snapshot {
         if self.root.has_expired() {
             return Err(Error::Expired { database: self.name(), at: self.root.expiry() }.into());
         }
-        let (target, mut shells): (Arc<dyn Store>, _) =
-            (store::open(target).into(), shells.to_vec());
-        let before = match Self::read(target.clone(), None) {
+        let target = open_store(target);
+        let old_copy = match Self::read(target.clone(), None) {
             Err(PublishError::Absent(_)) => None,
-            before => Some(before?),
+            outcome => Some(outcome?),
         };
-        if let Some(before) = &before {
-            // The target's own key must lead to ours, or it is another database, or we are behind it.
-            RootIndex::open(&self.stored.file, before.trusted.as_ref())
-                .map_err(|_| PublishError::Exists(target.name()))?;
-            if self.root.sequence < before.root.sequence {
-                return Err(Error::Older {
-                    database: self.name(),
-                    seen: before.root.sequence,
-                    found: self.root.sequence,
-                }
-                .into());
-            }
-            shells.extend(
-                before.shells()?.into_iter().filter(|shell| self.root.shells.contains_key(shell)),
-            );
+        let mut shells: BTreeSet<String> = shells.iter().cloned().collect();
+        if let Some(old_copy) = &old_copy {
+            self.check_succeeds(old_copy)?;
+            let copied_before = old_copy.shells()?.into_iter();
+            shells.extend(copied_before.filter(|shell| self.root.shells.contains_key(shell)));
         }
+
         let mut copied = 0;
         let mut copy = |file: &Blob| {
             progress(file);
             copied += 1;
             target.put(file, &self.store.get(file)?)
         };
-        for shell in shells.iter().collect::<HashSet<_>>() {
+        for shell in &shells {
             for image in self.images(shell)? {
                 for file in image.files() {
-                    if !target.has(file)? && self.is_kept(&image, file)? {
+                    if !target.has(file)? && !self.is_collected(&image, file)? {
                         copy(file)?;
                     }
                 }
             }
-            // Last, since having a shell's index is what having the shell means.
-            if !target.has(&self.root.shells[shell])? {
-                copy(&self.root.shells[shell])?;
+            // The index goes last, since a mirror that has it counts as having the whole shell.
+            let index = &self.root.shells[shell];
+            if !target.has(index)? {
+                copy(index)?;
             }
         }
-        if !target.swap_root(before.as_ref().map(|before| &before.stored), &self.stored.file)? {
+        let old_root = old_copy.as_ref().map(|old_copy| &old_copy.stored);
+        if !target.swap_root(old_root, &self.stored.file)? {
             return Err(PublishError::Contended(target.name()));
         }
         Ok(copied)
     }
 
-    /// The files of a yanked image may have been collected.
-    fn is_kept(&self, image: &Image, file: &Blob) -> Result<bool> {
-        Ok(image.yanked.is_none() || self.store.has(file)?)
+    /// Checks that this is the same database as `older`, at the same or a later state.
+    fn check_succeeds(&self, older: &Self) -> Result<()> {
+        if RootIndex::open(&self.stored.file, older.trusted.as_ref()).is_err() {
+            return Err(PublishError::Exists(older.name()));
+        }
+        if self.root.sequence < older.root.sequence {
+            let seen = older.root.sequence;
+            return Err(
+                Error::Older { database: self.name(), seen, found: self.root.sequence }.into()
+            );
+        }
+        Ok(())
     }
 
-    fn unpack(&self, blob: &Blob, stored: &[u8]) -> std::result::Result<Vec<u8>, Error> {
+    fn verify_file(&self, image: &Image, file: &Blob) -> Result<()> {
+        if !self.is_collected(image, file)? {
+            self.content(file)?;
+        }
+        Ok(())
+    }
+
+    /// Whether a file is missing with good reason: its image is yanked, so it may have been collected.
+    fn is_collected(&self, image: &Image, file: &Blob) -> Result<bool> {
+        Ok(image.yanked.is_some() && !self.store.has(file)?)
+    }
+
+    fn unpack(&self, blob: &Blob, stored: &[u8]) -> Result<Vec<u8>, Error> {
         blob.unpack(stored).map_err(|cause| Error::Blob {
             file: format!("{} of {}", blob.path(), self.name()),
             cause,

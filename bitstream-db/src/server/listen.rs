@@ -16,29 +16,37 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::Site;
-use super::routes::{self, Server};
-use super::sendfile::{Outbox, Socket};
+use super::routes::{self, Connection, Server};
+use super::sendfile::{SegmentQueue, SendfileSocket};
+use super::site::Site;
 use crate::files::{FileError, cannot};
 
-/// For a handshake, and for a request's head.
-const IDLE: Duration = Duration::from_secs(30);
-const STALL_MS: u32 = 60_000;
-/// How long transfers under way get to finish.
-const GRACE: Duration = Duration::from_secs(30);
+/// How long a client may take over its TLS handshake, and over a request's head.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// After how many milliseconds a connection whose client has stopped reading is closed.
+const SEND_TIMEOUT_MS: u32 = 60_000;
+/// How long transfers under way get to finish when the server is told to stop.
+const GRACE_PERIOD: Duration = Duration::from_secs(30);
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
+/// A server's certificate and key.
 #[derive(Clone)]
 pub struct Tls(TlsAcceptor);
 
+struct StopSignals {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
 impl Tls {
-    /// Both files are PEM.
+    /// Reads a certificate chain and its key from two PEM files.
     pub fn read(certificates: &Path, key: &Path) -> Result<Self, FileError> {
-        let chain = CertificateDer::pem_file_iter(certificates).and_then(Iterator::collect);
-        let chain = chain
+        let chain = CertificateDer::pem_file_iter(certificates)
+            .and_then(Iterator::collect)
             .map_err(io::Error::other)
             .map_err(cannot("read certificates from", certificates))?;
         let secret = PrivateKeyDer::from_pem_file(key)
@@ -46,15 +54,10 @@ impl Tls {
             .map_err(cannot("read a key from", key))?;
         let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret));
-        Ok(Self(
-            Arc::new(
-                config
-                    .map_err(io::Error::other)
-                    .map_err(cannot("use the certificate in", certificates))?,
-            )
-            .into(),
-        ))
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
+            .map_err(io::Error::other)
+            .map_err(cannot("use the certificate in", certificates))?;
+        Ok(Self(TlsAcceptor::from(Arc::new(config))))
     }
 
     pub fn config(&self) -> Arc<ServerConfig> {
@@ -62,8 +65,9 @@ impl Tls {
     }
 }
 
-/// Answers requests. With `on_signals`, it calls that once SIGINT and SIGTERM are being watched, and
-/// on either it finishes the transfers under way and returns; a second one ends them too.
+/// Answers requests. Without `on_signals` it does so for ever. With it, the server watches for SIGINT
+/// and SIGTERM, and calls `on_signals` once it does. The first signal lets the transfers under way
+/// finish, and a second one ends them.
 pub fn serve(
     site: Site,
     listener: std::net::TcpListener,
@@ -73,63 +77,94 @@ pub fn serve(
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
-        let (listener, site, connections) = (TcpListener::from_std(listener)?, Arc::new(Server::new(site)), GracefulShutdown::new());
+        let listener = TcpListener::from_std(listener)?;
         let mut signals = None;
         if let Some(announce) = on_signals {
-            signals = Some((signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?));
+            let interrupt = signal(SignalKind::interrupt())?;
+            let terminate = signal(SignalKind::terminate())?;
+            signals = Some(StopSignals { interrupt, terminate });
             announce();
         }
-        let mut told_to_stop = async || match &mut signals {
-            Some((interrupt, terminate)) => tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} },
-            None => std::future::pending().await,
-        };
-        loop {
-            tokio::select! {
-                () = told_to_stop() => break,
-                accepted = listener.accept() => match accepted {
-                    Ok((stream, _)) => drop(tokio::spawn(greet(stream, tls.clone(), site.clone(), connections.watcher()))),
-                    // Out of descriptors, most likely, until some connection ends.
-                    Err(error) => {
-                        log::warn!("cannot accept a connection: {error}");
-                        sleep(Duration::from_millis(100)).await;
-                    }
-                },
-            }
-        }
-        drop(listener);
-        tokio::select! { _ = timeout(GRACE, connections.shutdown()) => {}, () = told_to_stop() => {} }
+        accept_until_stopped(Arc::new(Server::new(site)), listener, tls, signals).await;
         Ok(())
     });
     runtime.shutdown_background();
     outcome
 }
 
-async fn greet(stream: TcpStream, tls: Option<Tls>, site: Arc<Server>, watcher: Watcher) {
-    let _ = stream.set_nodelay(true);
-    // Ends a connection whose client has stopped reading.
-    let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, STALL_MS);
-    let Some(Tls(acceptor)) = tls else {
-        let outbox = Outbox::default();
-        return converse(Socket { stream, outbox: outbox.clone() }, Some(outbox), site, watcher)
-            .await;
-    };
-    if let Ok(Ok(stream)) = timeout(IDLE, acceptor.accept(stream)).await {
-        converse(stream, None, site, watcher).await;
+async fn accept_until_stopped(
+    server: Arc<Server>,
+    listener: TcpListener,
+    tls: Option<Tls>,
+    mut signals: Option<StopSignals>,
+) {
+    let connections = GracefulShutdown::new();
+    loop {
+        let accepted = tokio::select! {
+            () = next_signal(&mut signals) => break,
+            accepted = listener.accept() => accepted,
+        };
+        match accepted {
+            Ok((stream, _)) => {
+                tokio::spawn(serve_stream(
+                    stream,
+                    tls.clone(),
+                    server.clone(),
+                    connections.watcher(),
+                ));
+            }
+            // The likely cause is a lack of descriptors, which lasts until some connection ends.
+            Err(error) => {
+                log::warn!("cannot accept a connection: {error}");
+                sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+            }
+        }
+    }
+    drop(listener);
+    tokio::select! {
+        _ = timeout(GRACE_PERIOD, connections.shutdown()) => {}
+        () = next_signal(&mut signals) => {}
     }
 }
 
-async fn converse(
+async fn next_signal(signals: &mut Option<StopSignals>) {
+    let Some(signals) = signals else { return std::future::pending().await };
+    tokio::select! {
+        _ = signals.interrupt.recv() => {}
+        _ = signals.terminate.recv() => {}
+    }
+}
+
+async fn serve_stream(stream: TcpStream, tls: Option<Tls>, server: Arc<Server>, watcher: Watcher) {
+    let _ = stream.set_nodelay(true);
+    let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, SEND_TIMEOUT_MS);
+    match tls {
+        Some(Tls(acceptor)) => {
+            if let Ok(Ok(stream)) = timeout(IDLE_TIMEOUT, acceptor.accept(stream)).await {
+                serve_http(stream, Connection { server, segments: None }, watcher).await;
+            }
+        }
+        None => {
+            let queue = SegmentQueue::default();
+            let connection = Connection { server, segments: Some(queue.clone()) };
+            serve_http(SendfileSocket { stream, queue }, connection, watcher).await;
+        }
+    }
+}
+
+async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    outbox: Option<Outbox>,
-    site: Arc<Server>,
+    connection: Connection,
     watcher: Watcher,
 ) {
-    let (mut http, service) = (http1::Builder::new(), routes::answer.with_state((site, outbox)));
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE);
-    if let Err(error) = watcher
-        .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)))
-        .await
-    {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    if connection.segments.is_some() {
+        // A `SendfileSocket` must get a body's buffers themselves, and not copies of them.
+        http.writev(true);
+    }
+    let service = TowerToHyperService::new(routes::answer.with_state(connection));
+    if let Err(error) = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await {
         log::debug!("a connection ended: {error}");
     }
 }

@@ -42,17 +42,22 @@ impl Metrics {
             "Bytes of the database's files that answers offered",
             self.bytes.clone(),
         );
-        for (name, help, value) in root.into_iter().flat_map(|root| {
-            [
-                ("index_sequence", "The index's sequence number", root.sequence),
-                ("index_expiry_timestamp_seconds", "When the index expires", root.expires),
-            ]
-        }) {
-            let gauge = Gauge::<i64>::default();
-            gauge.set(value.try_into().unwrap_or(i64::MAX));
-            registry.register(name, help, gauge);
+        if let Some(root) = root {
+            registry.register(
+                "index_sequence",
+                "The index's sequence number",
+                gauge(root.sequence),
+            );
+            let expiry = gauge(root.expires);
+            registry.register("index_expiry_timestamp_seconds", "When the index expires", expiry);
         }
         let mut page = String::new();
         text::encode(&mut page, &registry).map(|()| page)
     }
+}
+
+fn gauge(value: u64) -> Gauge<i64> {
+    let gauge = Gauge::default();
+    gauge.set(value.try_into().unwrap_or(i64::MAX));
+    gauge
 }

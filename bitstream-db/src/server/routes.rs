@@ -1,227 +1,284 @@
-//! What each request gets. A path names a file only by way of a parsed digest, so none leads out.
+//! Decides what each request gets. A path names a file only by way of a parsed digest, so no request
+//! can reach outside the database.
 
 use std::fs::File;
-use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
-use axum::http::header::{CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use tokio::task::block_in_place;
 
 use super::download::{Content, Download};
 use super::metrics::Metrics;
-use super::sendfile::Outbox;
+use super::refusal::Refusal;
+use super::sendfile::SegmentQueue;
+use super::site::{Pages, Site};
 use super::small_files::SmallFiles;
-use super::upload::{self, Refusal, broken};
-use super::{Pages, Site};
+use super::upload;
 use crate::blob::{BLOBS, Digest};
 use crate::index::{MAX_ROOT_SIZE, ROOT_FILE, RootIndex};
 use crate::publish::Snapshot;
-use crate::publish::store::{FolderStore, Store};
-use crate::publish::web_store::IMMUTABLE;
+use crate::publish::folder_store::FolderStore;
+use crate::publish::store::{IMMUTABLE, Store, is_own_file};
+
+/// A blob up to this size is kept in memory. A larger one is sent from its file.
+const MAX_SMALL_BLOB_SIZE: u64 = 64 << 10;
+const JSON: &str = "application/json";
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) struct Server {
     site: Site,
     store: Arc<FolderStore>,
     metrics: Metrics,
     small_files: SmallFiles,
-    /// A shared cache must not hand a private database to others.
+    /// The `Cache-Control` of blobs, and of everything else. For a private database both keep shared
+    /// caches from handing it to others.
     blob_caching: String,
     other_caching: String,
-    /// With the root's file that they were made from.
-    pages: Mutex<(Vec<u8>, Arc<Pages>)>,
+    rendered: Mutex<RenderedPages>,
 }
 
-/// Anything larger is sent from its file.
-const SMALL_BLOB: u64 = 64 << 10;
+/// What the requests of one connection share.
+#[derive(Clone)]
+pub(super) struct Connection {
+    pub server: Arc<Server>,
+    /// `None` under TLS, where sendfile cannot be used.
+    pub segments: Option<SegmentQueue>,
+}
 
-pub(super) async fn answer(
-    State((server, outbox)): State<(Arc<Server>, Option<Outbox>)>,
-    request: Request,
-) -> Response {
+#[derive(Default)]
+struct RenderedPages {
+    /// The root's file that the pages were made from.
+    root_file: Vec<u8>,
+    pages: Arc<Pages>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route<'a> {
+    Root,
+    Health,
+    Metrics,
+    BlobList,
+    /// A file in the blobs' folder, by name.
+    Blob(&'a str),
+    Page(&'a str),
+}
+
+pub(super) async fn answer(State(connection): State<Connection>, request: Request) -> Response {
+    let Connection { server, segments } = connection;
     let (head, body) = request.into_parts();
-    let (path, headers) = (head.uri.path().strip_prefix('/').unwrap_or_default(), &head.headers);
-    let blob = path.strip_prefix(BLOBS).and_then(|rest| rest.strip_prefix('/'));
-    let kind = match path {
-        ROOT_FILE => "index",
-        "healthz" => "health",
-        "metrics" => "metrics",
-        _ if path == BLOBS || blob.is_some() => "blob",
-        _ => "page",
+    let route = Route::of(head.uri.path());
+    let outcome = if matches!(head.method, Method::GET | Method::HEAD) {
+        server.read(route, &head.headers, segments)
+    } else {
+        server.write(route, &head, body).await
     };
-    let is_read = matches!(head.method, Method::GET | Method::HEAD);
-    let done = |()| StatusCode::NO_CONTENT.into_response();
-    let outcome = match (server.admit(headers, is_read && path != BLOBS), &head.method, blob) {
-        _ if kind == "health" && is_read => server.health(),
-        (Err(refusal), ..) => Err(refusal),
-        (_, _, Some(name)) if is_read => server.blob(name, headers, outbox),
-        _ if is_read => server.read(path, headers),
-        (_, &Method::PUT, Some(name)) => match Digest::in_file_name(name) {
-            Some(digest) => upload::put_blob(&server.store, digest, headers, body).await.map(done),
-            None => Err(not_found()),
-        },
-        (_, &Method::PUT, None) if path == ROOT_FILE => {
-            upload::put_root(&server.store, headers, body).await.map(done)
-        }
-        (_, &Method::DELETE, Some(name)) if FolderStore::is_own(name) => {
-            server.store.remove(name).map_err(broken).map(done)
-        }
-        _ => Err(not_found()),
-    };
-    let mut response = outcome.unwrap_or_else(|(status, why)| (status, why + "\n").into_response());
-    if response.status() == StatusCode::UNAUTHORIZED {
-        for challenge in ["Bearer", "Basic realm=\"the password is your token\""] {
-            response.headers_mut().append(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+    let response = outcome.into_response();
+    server.metrics.count(route.label(), &response, head.method == Method::GET);
+    response
+}
+
+impl<'a> Route<'a> {
+    fn of(path: &'a str) -> Self {
+        match path.strip_prefix('/').unwrap_or_default() {
+            ROOT_FILE => Self::Root,
+            "healthz" => Self::Health,
+            "metrics" => Self::Metrics,
+            BLOBS => Self::BlobList,
+            "" => Self::Page("index.html"),
+            path => match path.split_once('/') {
+                Some((BLOBS, name)) => Self::Blob(name),
+                _ => Self::Page(path),
+            },
         }
     }
-    server.metrics.count(kind, &response, head.method == Method::GET);
-    response
+
+    /// The value of the label `kind` in the metrics.
+    fn label(self) -> &'static str {
+        match self {
+            Self::Root => "index",
+            Self::Health => "health",
+            Self::Metrics => "metrics",
+            Self::BlobList | Self::Blob(_) => "blob",
+            Self::Page(_) => "page",
+        }
+    }
 }
 
 impl Server {
     pub(super) fn new(site: Site) -> Self {
         let audience = if site.readers.is_empty() { "public" } else { "private" };
         Self {
-            store: Arc::new(FolderStore(site.folder.clone())),
+            store: Arc::new(FolderStore { folder: site.folder.clone() }),
             site,
             metrics: Metrics::default(),
             small_files: SmallFiles::default(),
             blob_caching: format!("{audience}, {IMMUTABLE}"),
             other_caching: format!("{audience}, no-cache"),
-            pages: Mutex::default(),
+            rendered: Mutex::default(),
         }
     }
 
-    fn admit(&self, headers: &HeaderMap, only_reads: bool) -> Result<(), Refusal> {
+    fn read(
+        &self,
+        route: Route,
+        headers: &HeaderMap,
+        segments: Option<SegmentQueue>,
+    ) -> Result<Response, Refusal> {
+        match route {
+            Route::Health => {}
+            Route::BlobList => self.require_publisher(headers)?,
+            _ => self.require_reader(headers)?,
+        }
+        match route {
+            Route::Health => self.health(),
+            Route::Root => self.send_root(headers),
+            Route::Blob(name) => self.send_blob(name, headers, segments),
+            Route::Page(name) => self.send_page(name, headers),
+            Route::BlobList => {
+                let files = block_in_place(|| self.store.list()).map_err(Refusal::internal)?;
+                let json = serde_json::to_vec(&files).map_err(Refusal::internal)?;
+                self.send_changing(Digest::of(&json), json.into(), JSON, headers)
+            }
+            Route::Metrics => {
+                let page = self.metrics.render(self.root().as_ref()).map_err(Refusal::internal)?;
+                Ok(([(CONTENT_TYPE, OPENMETRICS)], page).into_response())
+            }
+        }
+    }
+
+    async fn write(&self, route: Route<'_>, head: &Parts, body: Body) -> Result<Response, Refusal> {
+        self.require_publisher(&head.headers)?;
+        match (&head.method, route) {
+            (&Method::PUT, Route::Root) => {
+                upload::put_root(&self.store, &head.headers, body).await?
+            }
+            (&Method::PUT, Route::Blob(name)) => {
+                let digest = Digest::in_file_name(name).ok_or_else(Refusal::not_found)?;
+                upload::put_blob(&self.store, digest, &head.headers, body).await?;
+            }
+            (&Method::DELETE, Route::Blob(name)) if is_own_file(name) => {
+                self.store.remove(name).map_err(Refusal::internal)?;
+            }
+            _ => return Err(Refusal::not_found()),
+        }
+        Ok(StatusCode::NO_CONTENT.into_response())
+    }
+
+    fn require_reader(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         let Site { readers, publishers, .. } = &self.site;
-        if only_reads && (readers.is_empty() || readers.admit(headers)) || publishers.admit(headers)
-        {
+        if readers.is_empty() || readers.admit(headers) || publishers.admit(headers) {
+            return Ok(());
+        }
+        Err(Refusal::new(StatusCode::UNAUTHORIZED, "this takes a token"))
+    }
+
+    fn require_publisher(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        let Site { readers, publishers, .. } = &self.site;
+        if publishers.admit(headers) {
             Ok(())
-        } else if !only_reads && (publishers.is_empty() || readers.admit(headers)) {
-            Err((StatusCode::FORBIDDEN, "this takes a publisher's token".to_owned()))
+        } else if publishers.is_empty() || readers.admit(headers) {
+            Err(Refusal::new(StatusCode::FORBIDDEN, "this takes a publisher's token"))
         } else {
-            Err((StatusCode::UNAUTHORIZED, "this takes a token".to_owned()))
+            Err(Refusal::new(StatusCode::UNAUTHORIZED, "this takes a token"))
         }
     }
 
-    fn blob(
+    fn send_root(&self, headers: &HeaderMap) -> Result<Response, Refusal> {
+        let path = self.store.folder.join(ROOT_FILE);
+        let Some(root) =
+            self.small_files.read(&path, MAX_ROOT_SIZE).map_err(Refusal::unreadable)?
+        else {
+            return Err(Refusal::internal("the root index is larger than its limit"));
+        };
+        self.send_changing(root.digest, root.content, JSON, headers)
+    }
+
+    fn send_blob(
         &self,
         name: &str,
         headers: &HeaderMap,
-        outbox: Option<Outbox>,
+        segments: Option<SegmentQueue>,
     ) -> Result<Response, Refusal> {
-        let digest = Digest::in_file_name(name).ok_or_else(not_found)?;
-        let path = self.store.0.join(digest.path());
-        let content = match self.small_files.read(&path, SMALL_BLOB).map_err(unreadable)? {
-            Some((bytes, _)) => Content::Memory(bytes),
+        let digest = Digest::in_file_name(name).ok_or_else(Refusal::not_found)?;
+        let path = self.store.folder.join(digest.path());
+        let small =
+            self.small_files.read(&path, MAX_SMALL_BLOB_SIZE).map_err(Refusal::unreadable)?;
+        let content = match small {
+            Some(small) => Content::Memory(small.content),
             None => {
-                let file = File::open(path).map_err(unreadable)?;
-                let size = file.metadata().map_err(broken)?.len();
-                Content::File(file, size, outbox)
+                let file = File::open(path).map_err(Refusal::unreadable)?;
+                let size = file.metadata().map_err(Refusal::internal)?.len();
+                Content::File { file, size, segments }
             }
         };
-        Download {
+        let download = Download {
             content,
             content_type: "application/zstd",
-            tag: digest.etag(),
+            etag: digest.etag(),
             caching: &self.blob_caching,
-        }
-        .answer(headers)
-        .map_err(broken)
+        };
+        download.answer(headers).map_err(Refusal::internal)
     }
 
-    fn read(&self, path: &str, headers: &HeaderMap) -> Result<Response, Refusal> {
-        let send_known = |(bytes, digest): (Bytes, Digest), content_type| {
-            Download {
-                content: Content::Memory(bytes),
-                content_type,
-                tag: digest.etag(),
-                caching: &self.other_caching,
-            }
-            .answer(headers)
-            .map_err(broken)
+    fn send_page(&self, name: &str, headers: &HeaderMap) -> Result<Response, Refusal> {
+        let content_type = match name.rsplit_once('.') {
+            Some((_, "html")) => "text/html; charset=utf-8",
+            Some((_, "css")) => "text/css; charset=utf-8",
+            Some((_, "js")) => "text/javascript; charset=utf-8",
+            _ => return Err(Refusal::not_found()),
         };
-        let send = |bytes: Vec<u8>, content_type| {
-            let digest = Digest::of(&bytes);
-            send_known((bytes.into(), digest), content_type)
-        };
-        match path {
-            ROOT_FILE => {
-                let root = self
-                    .small_files
-                    .read(&self.store.0.join(ROOT_FILE), MAX_ROOT_SIZE)
-                    .map_err(unreadable)?;
-                send_known(
-                    root.ok_or_else(|| broken("the root index is larger than its limit"))?,
-                    "application/json",
-                )
-            }
-            BLOBS => send(
-                serde_json::to_vec(&block_in_place(|| self.store.list()).map_err(broken)?)
-                    .map_err(broken)?,
-                "application/json",
-            ),
-            "metrics" => {
-                let page = self.metrics.render(self.root().as_ref()).map_err(broken)?;
-                Ok((
-                    [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-                    page,
-                )
-                    .into_response())
-            }
-            _ => {
-                let name = if path.is_empty() { "index.html" } else { path };
-                let content_type = match name.rsplit_once('.') {
-                    Some((_, "html")) => "text/html; charset=utf-8",
-                    Some((_, "css")) => "text/css; charset=utf-8",
-                    Some((_, "js")) => "text/javascript; charset=utf-8",
-                    _ => return Err(not_found()),
-                };
-                let page =
-                    block_in_place(|| self.pages())?.get(name).ok_or_else(not_found)?.clone();
-                Ok(([(X_CONTENT_TYPE_OPTIONS, "nosniff")], send(page.into_bytes(), content_type)?)
-                    .into_response())
-            }
-        }
+        let pages = block_in_place(|| self.pages())?;
+        let page = Bytes::from(pages.get(name).ok_or_else(Refusal::not_found)?.clone());
+        let response = self.send_changing(Digest::of(&page), page, content_type, headers)?;
+        Ok(([(X_CONTENT_TYPE_OPTIONS, "nosniff")], response).into_response())
     }
 
-    /// Healthy means that a client would accept the index.
+    /// Sends content that may be different at the next request. `digest` is its hash.
+    fn send_changing(
+        &self,
+        digest: Digest,
+        content: Bytes,
+        content_type: &'static str,
+        headers: &HeaderMap,
+    ) -> Result<Response, Refusal> {
+        let download = Download {
+            content: Content::Memory(content),
+            content_type,
+            etag: digest.etag(),
+            caching: &self.other_caching,
+        };
+        download.answer(headers).map_err(Refusal::internal)
+    }
+
+    /// The server is healthy if a client would accept its index.
     fn health(&self) -> Result<Response, Refusal> {
-        match self.root() {
-            Some(root) if !root.has_expired() => Ok("ok\n".into_response()),
-            Some(_) => Err((StatusCode::SERVICE_UNAVAILABLE, "the index has expired".to_owned())),
-            None => Err((StatusCode::SERVICE_UNAVAILABLE, "there is no valid index".to_owned())),
-        }
+        let problem = match self.root() {
+            Some(root) if !root.has_expired() => return Ok("ok\n".into_response()),
+            Some(_) => "the index has expired",
+            None => "there is no valid index",
+        };
+        Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, problem))
     }
 
     fn root(&self) -> Option<RootIndex> {
         Some(Snapshot::read(self.store.clone(), None).ok()?.root)
     }
 
+    /// The catalogue's pages, which are made again if the root has changed.
     fn pages(&self) -> Result<Arc<Pages>, Refusal> {
-        let (render, root) = self
-            .site
-            .pages
-            .as_ref()
-            .zip(self.store.root().map_err(broken)?)
-            .ok_or_else(not_found)?;
-        let mut cached = self.pages.lock().unwrap_or_else(PoisonError::into_inner);
-        if cached.0 != root.file {
-            let pages =
-                Snapshot::read(self.store.clone(), None).and_then(|snapshot| render(&snapshot));
-            *cached = (root.file, Arc::new(pages.map_err(broken)?));
+        let render = self.site.pages.as_ref().ok_or_else(Refusal::not_found)?;
+        let root = self.store.root().map_err(Refusal::internal)?.ok_or_else(Refusal::not_found)?;
+        let mut rendered = self.rendered.lock().unwrap_or_else(PoisonError::into_inner);
+        if rendered.root_file != root.file {
+            let snapshot = Snapshot::read(self.store.clone(), None).map_err(Refusal::internal)?;
+            let pages = Arc::new(render(&snapshot).map_err(Refusal::internal)?);
+            *rendered = RenderedPages { root_file: root.file, pages };
         }
-        Ok(cached.1.clone())
+        Ok(rendered.pages.clone())
     }
-}
-
-fn unreadable(error: io::Error) -> Refusal {
-    if error.kind() == io::ErrorKind::NotFound { not_found() } else { broken(error) }
-}
-
-fn not_found() -> Refusal {
-    (StatusCode::NOT_FOUND, "there is no such file".to_owned())
 }

@@ -15,12 +15,12 @@ use crate::location::Token;
 
 const MAX_FILE_SIZE: u64 = 16 << 20;
 
-/// Kept as hashes, so that how long a comparison takes says nothing of a token.
+/// A set of tokens. They are kept as hashes, so that the time of a comparison reveals nothing of them.
 #[derive(Default)]
 pub struct Tokens(HashSet<Digest>);
 
 impl Tokens {
-    /// One token a line. From a `#` that begins a word, the rest of the line is a comment.
+    /// Reads a file with one token a line. From a `#` that begins a word, the rest of the line is a comment.
     pub fn read(path: &Path) -> Result<Self, FileError> {
         let file = files::read_text(path, MAX_FILE_SIZE)?;
         let unusable = |why: String| cannot("use", path)(io::Error::other(why));
@@ -48,7 +48,7 @@ impl Tokens {
         self.0.is_empty()
     }
 
-    /// A browser sends a token as the password of basic authentication.
+    /// Whether a request presents one of the tokens. A browser sends it as the password of basic authentication.
     pub(super) fn admit(&self, headers: &HeaderMap) -> bool {
         let presented = || {
             let (scheme, value) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;

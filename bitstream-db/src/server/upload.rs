@@ -11,50 +11,43 @@ use futures_util::StreamExt;
 use tokio::task::block_in_place;
 use tokio::time::timeout;
 
+use super::refusal::Refusal;
 use crate::blob::Digest;
 use crate::envelope::Envelope;
-use crate::files;
+use crate::files::{self, Visibility};
 use crate::image::MAX_IMAGE_SIZE;
 use crate::index::{MAX_ROOT_SIZE, RootIndex};
-use crate::publish::store::{FolderStore, Store};
+use crate::publish::folder_store::FolderStore;
+use crate::publish::store::Store;
 
-const STALL: Duration = Duration::from_secs(60);
+/// How long a publisher may be silent in the middle of an upload.
+const RECEIVE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A status, and a sentence for the client.
-pub(super) type Refusal = (StatusCode, String);
-
-/// The cause goes to the log alone, since it names the server's files.
-pub(super) fn broken(error: impl std::fmt::Display) -> Refusal {
-    log::error!("{error}");
-    (StatusCode::INTERNAL_SERVER_ERROR, "the server's log has the cause".to_owned())
-}
-
+/// Stores a blob, if its content has the hash that its name states.
 pub(super) async fn put_blob(
     store: &FolderStore,
     digest: Digest,
     headers: &HeaderMap,
     body: Body,
 ) -> Result<(), Refusal> {
-    let path = store.0.join(digest.path());
+    let path = store.folder.join(digest.path());
     check_conditions(headers, path.exists().then(|| digest.etag()).as_deref())?;
-    let mut file = fs::create_dir_all(store.blobs())
-        .and_then(|()| files::temporary_beside(&path))
-        .map_err(broken)?;
+    fs::create_dir_all(store.blobs()).map_err(Refusal::internal)?;
+    let mut file = files::temporary_beside(&path, Visibility::Shared).map_err(Refusal::internal)?;
     receive(body, MAX_IMAGE_SIZE, &mut file).await?;
     block_in_place(|| {
-        let (found, _) =
-            file.rewind().and_then(|()| Digest::of_stream(file.as_file())).map_err(broken)?;
+        file.rewind().map_err(Refusal::internal)?;
+        let (found, _) = Digest::of_stream(file.as_file()).map_err(Refusal::internal)?;
         if found != digest {
-            return Err((
-                StatusCode::BAD_REQUEST,
-                format!("expected SHA-256 {digest} but found {found}"),
-            ));
+            return Err(Refusal::bad_request(format!(
+                "expected SHA-256 {digest} but found {found}"
+            )));
         }
-        files::persist(file, &path).map_err(broken)
+        files::persist(file, &path).map_err(Refusal::internal)
     })
 }
 
-/// A token alone cannot replace the index: the new one must follow from the old one's key.
+/// Replaces the root. A token is not enough for that: the database's own key must have signed it.
 pub(super) async fn put_root(
     store: &FolderStore,
     headers: &HeaderMap,
@@ -63,55 +56,61 @@ pub(super) async fn put_root(
     let mut file = Vec::new();
     receive(body, MAX_ROOT_SIZE, &mut file).await?;
     block_in_place(|| {
-        let old = store.root().map_err(broken)?;
-        check_conditions(headers, old.as_ref().and_then(|old| old.tag.as_deref()))?;
-        let refuse = |why: String| (StatusCode::BAD_REQUEST, why);
-        let signed_first = old.as_ref().map_or(&file, |old| &old.file);
-        let key = Envelope::parse(signed_first).ok().and_then(|envelope| envelope.claimed_signer());
-        let open = |file: &[u8]| {
-            let key = key.ok_or_else(|| refuse("the index names no key".to_owned()))?;
-            RootIndex::open(file, Some(&key)).map_err(|error| refuse(error.to_string()))
-        };
-        let sequence = open(&file)?.sequence;
-        if old
-            .as_ref()
-            .map(|old| open(&old.file))
-            .transpose()?
-            .is_some_and(|old| sequence < old.sequence)
-        {
-            return Err(refuse("the index is older than the one here".to_owned()));
+        let old = store.root().map_err(Refusal::internal)?;
+        check_conditions(headers, old.as_ref().and_then(|old| old.etag.as_deref()))?;
+        // A database's first root decides its key.
+        check_succession(old.as_ref().map_or(&file, |old| &old.file), &file)?;
+        if !store.swap_root(old.as_ref(), &file).map_err(Refusal::internal)? {
+            return Err(precondition_failed());
         }
-        store.swap_root(old.as_ref(), &file).map_err(broken)?.then_some(()).ok_or_else(has_changed)
+        Ok(())
     })
 }
 
-fn check_conditions(headers: &HeaderMap, current_tag: Option<&str>) -> Result<(), Refusal> {
-    let matches =
-        headers.get(IF_MATCH).is_none_or(|tag| current_tag.is_some_and(|current| tag == current));
-    if matches && !(headers.contains_key(IF_NONE_MATCH) && current_tag.is_some()) {
-        Ok(())
-    } else {
-        Err(has_changed())
+/// Checks that a client that trusts the old root would accept the new one.
+fn check_succession(old_file: &[u8], new_file: &[u8]) -> Result<(), Refusal> {
+    let Some(key) = Envelope::parse(old_file).ok().and_then(|it| it.claimed_signer()) else {
+        return Err(Refusal::bad_request("the index names no key"));
+    };
+    let new = RootIndex::open(new_file, Some(&key)).map_err(Refusal::bad_request)?;
+    let old = RootIndex::open(old_file, Some(&key)).map_err(Refusal::bad_request)?;
+    if new.sequence < old.sequence {
+        return Err(Refusal::bad_request("the index is older than the one here"));
     }
+    Ok(())
 }
 
-fn has_changed() -> Refusal {
-    (StatusCode::PRECONDITION_FAILED, "the file is not the one that was expected".to_owned())
+/// Evaluates `If-Match` and `If-None-Match` against the ETag of the file, if there is a file.
+fn check_conditions(headers: &HeaderMap, current_etag: Option<&str>) -> Result<(), Refusal> {
+    if let Some(expected) = headers.get(IF_MATCH)
+        && current_etag.is_none_or(|current| expected != current)
+    {
+        return Err(precondition_failed());
+    }
+    if headers.contains_key(IF_NONE_MATCH) && current_etag.is_some() {
+        return Err(precondition_failed());
+    }
+    Ok(())
+}
+
+fn precondition_failed() -> Refusal {
+    Refusal::new(StatusCode::PRECONDITION_FAILED, "the file is not the one that was expected")
 }
 
 async fn receive(body: Body, limit: u64, sink: &mut impl Write) -> Result<(), Refusal> {
-    let (mut chunks, mut size) = (body.into_data_stream(), 0);
-    let cut_short = || (StatusCode::BAD_REQUEST, "the upload was cut short".to_owned());
-    while let Some(chunk) = timeout(STALL, chunks.next()).await.map_err(|_| cut_short())? {
+    let cut_short = || Refusal::bad_request("the upload was cut short");
+    let mut chunks = body.into_data_stream();
+    let mut size = 0;
+    while let Some(chunk) =
+        timeout(RECEIVE_TIMEOUT, chunks.next()).await.map_err(|_| cut_short())?
+    {
         let chunk = chunk.map_err(|_| cut_short())?;
         size += chunk.len() as u64;
         if size > limit {
-            return Err((
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the limit is {} MiB", limit >> 20),
-            ));
+            let reason = format!("the limit is {} MiB", limit >> 20);
+            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason));
         }
-        sink.write_all(&chunk).map_err(broken)?;
+        sink.write_all(&chunk).map_err(Refusal::internal)?;
     }
     Ok(())
 }

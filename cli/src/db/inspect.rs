@@ -51,6 +51,7 @@ pub struct Mirror {
 }
 
 impl Shells {
+    /// Opens the database. Returns it with the shells that were named, or else all that it has.
     fn open(&self) -> Result<(Snapshot, Vec<String>)> {
         let snapshot = self.source.open()?;
         let names = if self.names.is_empty() { snapshot.shells()? } else { self.names.clone() };
@@ -61,16 +62,17 @@ impl Shells {
 impl List {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let (snapshot, shells) = self.shells.open()?;
-        let (mut entries, mut rows) = (
-            Vec::new(),
-            vec![["SHELL", "BUILD", "NAME", "VERSION", "SIZE", "KERNELS"].map(str::to_owned)],
-        );
+        let mut entries = Vec::new();
+        let mut rows =
+            vec![["SHELL", "BUILD", "NAME", "VERSION", "SIZE", "KERNELS"].map(str::to_owned)];
         for shell in shells {
             let mut images = snapshot.images(&shell)?;
             images.sort_by(|a, b| (&a.name, &a.version).cmp(&(&b.name, &b.version)));
             for image in images {
                 if self.json {
-                    entries.push_mut(json!(image))["shell"] = json!(shell);
+                    let mut entry = json!(image);
+                    entry["shell"] = json!(shell);
+                    entries.push(entry);
                     continue;
                 }
                 let size = ByteSize(image.files().map(|file| file.size).sum()).to_string();
@@ -104,7 +106,9 @@ impl Verify {
             .signer
             .context("the index is not signed, or does not say by which key; give --key")?;
         let (files, faults) = with_progress(|progress| snapshot.verify(&shells, progress));
-        faults.iter().for_each(|fault| eprintln!("{fault}"));
+        for fault in &faults {
+            eprintln!("{fault}");
+        }
         ensure!(
             faults.is_empty(),
             "{} has {}",
@@ -147,9 +151,12 @@ impl Verify {
 impl Mirror {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let (snapshot, shells) = self.shells.open()?;
-        let s3_instance_role = self.shells.source.credentials.s3_instance_role;
-        let target = Credentials { token_file: self.to_token_file.clone(), s3_instance_role }
-            .access(&self.to)?;
+        let credentials = Credentials {
+            token_file: self.to_token_file.clone(),
+            s3_instance_role: self.shells.source.credentials.s3_instance_role,
+            s3_anonymous: false,
+        };
+        let target = credentials.access_for_writing(&self.to)?;
         let copied = with_progress(|progress| snapshot.mirror(&target, &shells, progress))?;
         Ok(writeln!(
             out,

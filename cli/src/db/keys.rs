@@ -29,7 +29,7 @@ pub struct Rotate {
 impl Init {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let Writing { db, signing } = &self.target;
-        let access = signing.credentials.access(db)?;
+        let access = signing.credentials.access_for_writing(db)?;
         Publisher::check_vacant(&access)?;
         let key = read_or_make(&signing.key, &access.location)?;
         let public = key.public();
@@ -49,6 +49,7 @@ impl Rotate {
     }
 }
 
+/// Reads the signing key in `file`, or makes a new one there.
 fn read_or_make(file: &Path, database: &Location) -> Result<SigningKey> {
     let key_folder = make_folder(std::path::absolute(file)?.parent().unwrap_or(file))?;
     if let Location::Folder(folder) = database {
@@ -57,6 +58,10 @@ fn read_or_make(file: &Path, database: &Location) -> Result<SigningKey> {
             "the signing key must not be inside the database's folder, which is made to be served; put {} elsewhere",
             file.display()
         );
+    }
+    // An empty file, such as `mktemp` makes or a full disk leaves, holds no key to lose.
+    if file.symlink_metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0) {
+        fs::remove_file(file).with_context(|| format!("cannot replace {}", file.display()))?;
     }
     if file.exists() {
         let key = SigningKey::read(file)?;
@@ -68,7 +73,7 @@ fn read_or_make(file: &Path, database: &Location) -> Result<SigningKey> {
     Ok(key)
 }
 
-/// Returns the folder's path without links.
+/// Makes a folder if need be, and returns its path with all links resolved.
 fn make_folder(folder: &Path) -> Result<PathBuf> {
     (fs::create_dir_all(folder).and_then(|()| folder.canonicalize()))
         .with_context(|| format!("cannot make {}", folder.display()))

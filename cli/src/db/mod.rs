@@ -2,6 +2,7 @@
 
 mod inspect;
 mod keys;
+mod loadable;
 mod offer;
 mod place;
 mod publish;
@@ -14,7 +15,7 @@ use std::io::Write;
 use anyhow::Result;
 use clap::Subcommand;
 pub use place::Signing;
-pub use publish::publish_images;
+pub use publish::{Dropping, publish_images};
 
 #[derive(Subcommand)]
 pub enum Db {
@@ -34,7 +35,7 @@ pub enum Db {
     Verify(inspect::Verify),
     /// Withdraw a version, so that only lock files select it
     Yank(upkeep::Yank),
-    /// Delete the files that the index does not name
+    /// Delete the files that the index has not named for a day
     Gc(upkeep::Gc),
     /// Renew the index's expiry
     Refresh(upkeep::Refresh),

@@ -34,9 +34,9 @@ impl Offer {
             }
         }
         for name in &self.inexact {
-            chosen(&mut kernels, Some(name))
-                .context("--inexact")?
-                .for_each(|(_, served)| served.inexact = true);
+            for (_, served) in chosen(&mut kernels, Some(name)).context("--inexact")? {
+                served.inexact = true;
+            }
         }
         for text in &self.speeds {
             set_speed(&mut kernels, text).with_context(|| format!("--speed {text}"))?;
@@ -61,7 +61,9 @@ fn set_speed(kernels: &mut Kernels, text: &str) -> Result<()> {
     let (kernel, number) = split_kernel(text);
     let speed = number.trim().parse::<f64>().ok().filter(|speed| (1.0..1e18).contains(speed));
     let speed = speed.context("expected work-items a second, such as 1200000000 or 1.2e9")?;
-    chosen(kernels, kernel)?.for_each(|(_, served)| served.items_per_second = Some(speed as u64));
+    for (_, served) in chosen(kernels, kernel)? {
+        served.items_per_second = Some(speed as u64);
+    }
     Ok(())
 }
 
@@ -85,7 +87,9 @@ fn set_limit(kernels: &mut Kernels, text: &str) -> Result<()> {
                 limits.width_multiple = Some(number)
             }
             ("min-height", _) if is_picture => limits.min_height = Some(number),
-            (_, Some(scalar)) => drop(limits.max_arguments.insert(scalar.name.clone(), number)),
+            (_, Some(scalar)) => {
+                limits.max_arguments.insert(scalar.name.clone(), number);
+            }
             _ => continue,
         }
         is_used = true;
@@ -102,7 +106,7 @@ fn split_kernel(text: &str) -> (Option<&str>, &str) {
     text.split_once(':').map_or((None, text), |(kernel, rest)| (Some(kernel), rest))
 }
 
-/// The kernel with this name, or all.
+/// The kernel with this name, or all of them if there is no name.
 fn chosen<'a>(
     kernels: &'a mut Kernels,
     name: Option<&'a str>,

@@ -14,9 +14,12 @@ pub struct Credentials {
     /// A file with the bearer token for a private web server
     #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
-    /// Take S3 credentials from this EC2 instance's role, if there are no others
+    /// Take S3 credentials from the role of this EC2 instance or container, if there are no others
     #[arg(long)]
     pub s3_instance_role: bool,
+    /// Send S3 requests unsigned, even if there are credentials
+    #[arg(long, conflicts_with = "s3_instance_role")]
+    pub s3_anonymous: bool,
 }
 
 #[derive(Args)]
@@ -56,7 +59,7 @@ pub fn locate(text: &str) -> Result<Location> {
 }
 
 impl Credentials {
-    /// A remote database that is configured has its settings, under those given here.
+    /// How to reach a database: these options, and for the rest what the config file says of it.
     pub fn access(&self, place: &str) -> Result<Access> {
         let mut access = Access::new(locate(place)?);
         if !matches!(access.location, Location::Folder(_)) {
@@ -69,28 +72,40 @@ impl Credentials {
         self.apply_to(access)
     }
 
-    pub fn apply_to(&self, access: Access) -> Result<Access> {
-        let token = self.token_file.as_deref().map(config::read_token).transpose()?;
-        let s3_instance_role = self.s3_instance_role || access.s3_instance_role;
-        Ok(Access { token: token.or(access.token), s3_instance_role, ..access })
+    pub fn apply_to(&self, mut access: Access) -> Result<Access> {
+        if let Some(file) = &self.token_file {
+            access.token = Some(config::read_token(file)?);
+        }
+        if self.s3_instance_role || self.s3_anonymous {
+            access.s3_instance_role = self.s3_instance_role;
+            access.s3_anonymous = self.s3_anonymous;
+        }
+        Ok(access)
+    }
+
+    /// Like `access`, for writing. A config file's `s3-anonymous` is about reading, so it is left out.
+    pub fn access_for_writing(&self, place: &str) -> Result<Access> {
+        Ok(Access { s3_anonymous: self.s3_anonymous, ..self.access(place)? })
     }
 }
 
 impl Reading {
-    /// Parsed here, since clap would repeat a secret key that was given by mistake.
+    /// The key is parsed here, since clap would repeat a secret key that was given by mistake.
     pub fn public_key(&self) -> Result<Option<PublicKey>> {
         self.key.as_deref().map(str::parse).transpose().context("--key")
     }
 
     pub fn open(&self) -> Result<Snapshot> {
-        let (key, access) = (self.public_key()?, self.credentials.access(&self.db)?);
+        let key = self.public_key()?;
+        let access = self.credentials.access(&self.db)?;
         Ok(Snapshot::open(&Access { key: key.or(access.key), ..access })?)
     }
 }
 
 impl Signing {
     pub fn publisher(&self, place: &str) -> Result<Publisher> {
-        Ok(self.publisher_with(&self.credentials.access(place)?, SigningKey::read(&self.key)?))
+        let access = self.credentials.access_for_writing(place)?;
+        Ok(self.publisher_with(&access, SigningKey::read(&self.key)?))
     }
 
     pub fn publisher_with(&self, access: &Access, key: SigningKey) -> Publisher {

@@ -10,11 +10,12 @@ use almacl_kernels as kernels;
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::formats::xclbin::{Xclbin, shell_name};
 use bitstream_db::publish::Publisher;
-use bitstream_db::publish::header::same_part;
+use bitstream_db::publish::header::{Kind, same_part};
 use bitstream_db::{ANY_SHELL_BUILD, About, Bitstream, Image, MAX_FIRMWARE_SIZE, Served, files};
 use clap::Args;
 use semver::Version;
 
+use super::loadable::{self, Destination};
 use super::offer::{Offer, named_number};
 use super::place::Writing;
 
@@ -75,6 +76,15 @@ pub struct Publish {
     /// A line for the catalogue
     #[arg(long, value_name = "TEXT")]
     notes: Option<String>,
+    #[command(flatten)]
+    dropping: Dropping,
+}
+
+#[derive(Args)]
+pub struct Dropping {
+    /// Let a new version of an image leave out these kernels, which the last version has
+    #[arg(long = "drop-kernel", value_name = "KERNEL", value_delimiter = ',')]
+    dropped_kernels: Vec<String>,
 }
 
 #[derive(Args)]
@@ -90,199 +100,269 @@ pub struct Import {
     /// The images' licence
     #[arg(long, alias = "license", value_name = "TEXT")]
     licence: Option<String>,
+    #[command(flatten)]
+    dropping: Dropping,
+}
+
+impl Dropping {
+    pub fn apply_to(&self, publisher: Publisher) -> Publisher {
+        let mut names = Vec::new();
+        for given in &self.dropped_kernels {
+            let known = kernels::by_name(given.trim());
+            names.push(known.map_or(given.trim(), |kernel| &kernel.description.name).to_owned());
+        }
+        publisher.allow_dropping(names)
+    }
 }
 
 impl Publish {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
-        let (publisher, kernels) = (self.target.publisher()?, self.offer.served()?);
+        let publisher = self.dropping.apply_to(self.target.publisher()?);
+        let kernels = self.offer.served()?;
         let files = self.read_files()?;
-        files.iter().try_for_each(|file| check_kernels(file, &kernels))?;
-        let first = &files[0];
-        let missing = |what: &str| {
-            format!("{} does not name its {}; give --{what}", first.name, what.replace('-', " "))
-        };
-        // A Vitis platform's name stands for its shell.
-        let shell = self.shell.clone().map(|name| {
-            if first.header.format == "xclbin" { shell_name(&name, false) } else { name }
-        });
-        let shell = agreed("shell", shell.as_deref(), &files, |header| &header.shell, str::eq)?
-            .with_context(|| missing("shell"))?;
-        let shell_build = agreed(
-            "shell-build",
-            self.shell_build.as_deref(),
-            &files,
-            |header| &header.shell_build,
-            str::eq,
-        )?
-        .or_else(|| first.fills_the_card().then(|| ANY_SHELL_BUILD.to_owned()))
-        .with_context(|| missing("shell-build") + ", which is `any` for a full bitstream")?;
+        for file in &files {
+            check_kernels(file, &kernels)?;
+        }
+        let shell = self.shell(&files)?;
+        let shell_build = self.shell_build(&files)?;
         let name = match (&self.name, &kernels[..]) {
             (Some(name), _) | (None, [Served { name, .. }]) => name.clone(),
             _ => bail!("an image of several kernels needs --name"),
         };
-        let area = |text: &String| {
-            named_number(text)
-                .map(|(name, count)| (name.to_lowercase(), count))
-                .with_context(|| format!("--area {text}"))
+        let about = self.about(&files)?;
+        let firmware = match &self.firmware {
+            Some(path) => Some(files::read_whole(path, MAX_FIRMWARE_SIZE)?),
+            None => None,
         };
-        let about = About {
-            part: agreed("part", self.part.as_deref(), &files, |header| &header.part, same_part)?,
-            licence: self.licence.clone(),
-            notes: self.notes.clone(),
-            area: self.area.iter().map(area).collect::<Result<_>>()?,
-            properties: [("format".to_owned(), first.header.format.to_owned())]
-                .into_iter()
-                .chain(self.image_id.clone().map(|id| (About::IMAGE_ID.to_owned(), id)))
-                .chain(self.clock_mhz.map(|rate| (About::CLOCK_MHZ.to_owned(), rate.to_string())))
-                .chain((!self.ips.is_empty()).then(|| (About::IP.to_owned(), self.ips.join(","))))
-                .collect(),
+        let bitstream = self.assign_regions(files)?;
+        check_loadable(&bitstream, &shell, &shell_build)?;
+        let bitstream = match bitstream {
+            Bitstream::Relocatable(file) => Bitstream::Relocatable(file.content),
+            Bitstream::Regions(files) => Bitstream::Regions(
+                files.into_iter().map(|(region, file)| (region, file.content)).collect(),
+            ),
         };
-        let firmware = self
-            .firmware
-            .as_deref()
-            .map(|path| files::read_whole(path, MAX_FIRMWARE_SIZE))
-            .transpose()?;
-        let (version, bitstream) = (self.version.clone(), self.place(files)?);
+        let version = self.version.clone();
         let image =
             Image { name, version, shell_build, bitstream, firmware, kernels, about, yanked: None };
         publish_images(&publisher, &shell, vec![image], out)
     }
 
     fn read_files(&self) -> Result<Vec<ImageFile>> {
-        let mut files =
-            self.files.iter().map(|path| ImageFile::read(path)).collect::<Result<Vec<_>>>()?;
         let extras = self.overlays.len() + self.clearings.len();
         ensure!(
-            extras == 0 || extras == files.len(),
+            extras == 0 || extras == self.files.len(),
             "give one --overlay or --clearing for each file"
         );
-        files.iter_mut().zip(&self.overlays).try_for_each(|(file, path)| file.add_overlay(path))?;
-        files
-            .iter_mut()
-            .zip(&self.clearings)
-            .try_for_each(|(file, path)| file.add_clearing(path))?;
-        for (ip, file) in self.ips.iter().flat_map(|ip| files.iter().map(move |file| (ip, file))) {
-            let image = Xclbin::parse(&file.content)
-                .with_context(|| format!("--ip does not fit {}", file.name))?;
-            let names = Vec::from_iter(image.instances.into_iter().map(|instance| instance.name));
-            ensure!(names.contains(ip), "{} has no IP {ip}; it has {names:?}", file.name);
+        let mut files = Vec::new();
+        for (index, path) in self.files.iter().enumerate() {
+            let mut file = ImageFile::read(path)?;
+            if let Some(overlay) = self.overlays.get(index) {
+                file.add_overlay(overlay)?;
+            }
+            if let Some(clearing) = self.clearings.get(index) {
+                file.add_clearing(clearing)?;
+            }
+            self.check_ips(&file)?;
+            files.push(file);
         }
         Ok(files)
     }
 
-    fn place(&self, mut files: Vec<ImageFile>) -> Result<Bitstream<Vec<u8>>> {
-        let stated =
-            |file: &ImageFile| file.descriptor.as_ref().map(|descriptor| descriptor.region);
-        if self.relocatable || (self.regions.is_empty() && stated(&files[0]) == Some(None)) {
+    fn check_ips(&self, file: &ImageFile) -> Result<()> {
+        if self.ips.is_empty() {
+            return Ok(());
+        }
+        let ImageFile { name, header, .. } = file;
+        ensure!(
+            header.kind == Kind::Xclbin,
+            "--ip is for an xclbin, and {name} is {}",
+            header.kind
+        );
+        let instances = Xclbin::parse(&file.content)?.instances;
+        let present: Vec<_> = instances.into_iter().map(|instance| instance.name).collect();
+        for ip in &self.ips {
+            ensure!(present.contains(ip), "{name} has no IP {ip}; it has {present:?}");
+        }
+        Ok(())
+    }
+
+    fn shell(&self, files: &[ImageFile]) -> Result<String> {
+        let first = &files[0];
+        let given = match &self.shell {
+            // A Vitis platform's name stands for its shell.
+            Some(name) if first.header.kind == Kind::Xclbin => Some(shell_name(name, false)),
+            given => given.clone(),
+        };
+        agreed("shell", given.as_deref(), files, |header| &header.shell, str::eq)?
+            .with_context(|| format!("{} does not name its shell; give --shell", first.name))
+    }
+
+    fn shell_build(&self, files: &[ImageFile]) -> Result<String> {
+        let given = self.shell_build.as_deref();
+        match agreed("shell-build", given, files, |header| &header.shell_build, str::eq)? {
+            Some(build) => Ok(build),
+            None if files[0].fills_the_card() => Ok(ANY_SHELL_BUILD.to_owned()),
+            None => bail!(
+                "{} does not name its shell build; give --shell-build, which is `any` for a full bitstream",
+                files[0].name
+            ),
+        }
+    }
+
+    fn about(&self, files: &[ImageFile]) -> Result<About> {
+        let mut about = About {
+            part: agreed("part", self.part.as_deref(), files, |header| &header.part, same_part)?,
+            licence: self.licence.clone(),
+            notes: self.notes.clone(),
+            ..About::default()
+        };
+        for text in &self.area {
+            let (resource, count) = named_number(text).with_context(|| format!("--area {text}"))?;
+            about.area.insert(resource.to_lowercase(), count);
+        }
+        let properties = &mut about.properties;
+        properties.insert("format".to_owned(), files[0].header.format.to_owned());
+        if let Some(id) = &self.image_id {
+            properties.insert(About::IMAGE_ID.to_owned(), id.clone());
+        }
+        if let Some(rate) = self.clock_mhz {
+            properties.insert(About::CLOCK_MHZ.to_owned(), rate.to_string());
+        }
+        if !self.ips.is_empty() {
+            properties.insert(About::IP.to_owned(), self.ips.join(","));
+        }
+        Ok(about)
+    }
+
+    /// Decides which region each file is for, from the options and from the files themselves.
+    fn assign_regions(&self, mut files: Vec<ImageFile>) -> Result<Bitstream<ImageFile>> {
+        let region_in = |file: &ImageFile| file.descriptor.as_ref().and_then(|it| it.region);
+        let first = &files[0];
+        let says_it_is_relocatable = first.descriptor.is_some() && region_in(first).is_none();
+        if self.relocatable || (self.regions.is_empty() && says_it_is_relocatable) {
             ensure!(files.len() == 1, "a relocatable image is one file");
             ensure!(
-                stated(&files[0]).flatten().is_none(),
+                region_in(first).is_none(),
                 "{} is for one region, so it is not relocatable",
-                files[0].name
+                first.name
             );
-            return Ok(Bitstream::Relocatable(files.remove(0).content));
+            return Ok(Bitstream::Relocatable(files.remove(0)));
         }
-        let counts = (self.regions.len(), files.len());
         ensure!(
-            counts.0 == 0 || counts.0 == counts.1,
+            self.regions.is_empty() || self.regions.len() == files.len(),
             "give one region for each file; there are {} regions and {} files",
-            counts.0,
-            counts.1
+            self.regions.len(),
+            files.len()
         );
-        let (format, mut placed) = (files[0].header.format, BTreeMap::new());
+        let format = first.header.format;
+        let mut by_region = BTreeMap::new();
         for (index, file) in files.into_iter().enumerate() {
+            let name = &file.name;
             ensure!(
                 file.header.format == format,
-                "{} is of the format {}, but the first file is {format}",
-                file.name,
+                "{name} is of the format {}, but the first file is {format}",
                 file.header.format
             );
-            let own = stated(&file).flatten();
-            let region =
-                (self.regions.get(index).copied().or(own).or(file.fills_the_card().then_some(0)))
-                    .with_context(|| {
-                    format!(
-                        "{} does not name its region; give --region or --relocatable",
-                        file.name
-                    )
-                })?;
-            ensure!(
-                own.is_none_or(|own| own == region),
-                "{} is not for region {region}",
-                file.name
-            );
-            ensure!(
-                placed.insert(region, file.content).is_none(),
-                "two files are for region {region}"
-            );
+            let region = match (self.regions.get(index), region_in(&file)) {
+                (Some(&given), Some(own)) if given != own => {
+                    bail!("{name} is not for region {given}")
+                }
+                (Some(&region), _) | (None, Some(region)) => region,
+                (None, None) if file.fills_the_card() => 0,
+                (None, None) => {
+                    bail!("{name} does not name its region; give --region or --relocatable")
+                }
+            };
+            ensure!(by_region.insert(region, file).is_none(), "two files are for region {region}");
         }
-        Ok(Bitstream::Regions(placed))
+        Ok(Bitstream::Regions(by_region))
     }
 }
 
 impl Import {
-    /// Nothing is published until every file has been read.
+    /// Nothing is published until every file has been read and checked.
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
-        let (publisher, mut shells) = (self.target.publisher()?, BTreeMap::<_, Vec<_>>::new());
+        let publisher = self.dropping.apply_to(self.target.publisher()?);
+        let from = self.from.display();
         let overlays = afocl::read(&self.from)?;
         ensure!(
             !overlays.is_empty(),
-            "{} has no subfolder with `overlay` in its name, as AFOCL's layout has",
-            self.from.display()
+            "{from} has no subfolder with `overlay` in its name, as AFOCL's layout has"
         );
+        let mut by_shell = BTreeMap::<String, Vec<_>>::new();
         for overlay in overlays {
             for mut image in overlay.images {
                 if image.kernels.is_empty() {
                     log::warn!("{} is left out: the registry has none of its kernels", image.name);
                     continue;
                 }
-                let ImageFile { header, .. } = ImageFile::read(image.bitstream.files()[0])?;
-                image
-                    .firmware
-                    .iter()
-                    .try_for_each(|path| files::read_whole(path, MAX_FIRMWARE_SIZE).map(drop))?;
-                image.version = self.version.clone();
-                image.shell_build = header.shell_build.unwrap_or(image.shell_build);
-                image.about.properties.insert("format".to_owned(), header.format.to_owned());
-                (image.about.part, image.about.licence) = (header.part, self.licence.clone());
-                shells
-                    .entry(header.shell.unwrap_or_else(|| overlay.shell.clone()))
-                    .or_default()
-                    .push(image);
+                let shell = self.complete_entry(&mut image, &overlay.shell)?;
+                by_shell.entry(shell).or_default().push(image);
             }
         }
-        ensure!(
-            !shells.is_empty(),
-            "{} has no image of a kernel in the registry",
-            self.from.display()
-        );
-        // One at a time, since a folder can hold more than memory does.
-        for (shell, images) in shells {
+        ensure!(!by_shell.is_empty(), "{from} has no image of a kernel in the registry");
+        // The images are read and published one at a time, since a folder can hold more than memory does.
+        for (shell, images) in by_shell {
             for image in images {
-                publish_images(
-                    &publisher,
-                    &shell,
-                    vec![image.map_files(|path| bitstream_db::afocl::read_file(&path))?],
-                    out,
-                )?;
+                let image = image.map_files(|path| bitstream_db::afocl::read_file(&path))?;
+                publish_images(&publisher, &shell, vec![image], out)?;
             }
         }
         Ok(())
     }
+
+    /// Checks an image's files, and adds what its header and the options say. Returns its shell, which
+    /// is `device` unless the header names one.
+    fn complete_entry(&self, image: &mut Image<PathBuf>, device: &str) -> Result<String> {
+        let file = ImageFile::read(image.bitstream.files()[0])?;
+        if let Some(firmware) = &image.firmware {
+            files::read_whole(firmware, MAX_FIRMWARE_SIZE)?;
+        }
+        let header = &file.header;
+        if let Some(build) = &header.shell_build {
+            image.shell_build.clone_from(build);
+        }
+        image.version = self.version.clone();
+        image.about.properties.insert("format".to_owned(), header.format.to_owned());
+        image.about.part.clone_from(&header.part);
+        image.about.licence.clone_from(&self.licence);
+        let shell = header.shell.as_deref().unwrap_or(device).to_owned();
+        check_loadable(&Bitstream::Regions([(0, file)].into()), &shell, &image.shell_build)?;
+        Ok(shell)
+    }
 }
 
+/// Publishes images for a shell, and prints how many were new.
 pub fn publish_images(
     publisher: &Publisher,
     shell: &str,
     images: Vec<Image<Vec<u8>>>,
     out: &mut impl Write,
 ) -> Result<()> {
-    let (count, what) = match &images[..] {
-        [only] => (1, format!("{} {}", only.name, only.version)),
-        all => (all.len(), "images".to_owned()),
+    let count = images.len();
+    let what = match &images[..] {
+        [only] => format!("{} {}", only.name, only.version),
+        _ => "images".to_owned(),
     };
     let added = publisher.publish(shell, images)?;
     Ok(writeln!(out, "Published {what} for {shell}: {added} new, {} unchanged.", count - added)?)
+}
+
+fn check_loadable(bitstream: &Bitstream<ImageFile>, shell: &str, shell_build: &str) -> Result<()> {
+    match bitstream {
+        Bitstream::Relocatable(file) => {
+            loadable::check(file, &Destination { shell, shell_build, region: None, file_count: 1 })
+        }
+        Bitstream::Regions(files) => {
+            let file_count = files.len();
+            for (&region, file) in files {
+                let region = Some(region);
+                loadable::check(file, &Destination { shell, shell_build, region, file_count })?;
+            }
+            Ok(())
+        }
+    }
 }
 
 fn image_id(text: &str) -> Result<String> {
@@ -293,6 +373,7 @@ fn image_id(text: &str) -> Result<String> {
     Ok(text.to_lowercase())
 }
 
+/// A virtual board's descriptor lists its kernels, and must have all that are to be published.
 fn check_kernels(file: &ImageFile, served: &[Served]) -> Result<()> {
     let Some(descriptor) = &file.descriptor else { return Ok(()) };
     for Served { name, .. } in served {

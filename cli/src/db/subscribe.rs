@@ -8,10 +8,11 @@ use almacl::config::stored::{self, ConfigFile};
 use almacl::config::{self, Config, Setting};
 use almacl::library::afocl;
 use anyhow::{Context, Result, ensure};
+use bitstream_db::files::Visibility;
 use bitstream_db::publish::Snapshot;
 use bitstream_db::{Access, Location, files};
 use clap::Args;
-use toml_edit::{DocumentMut, Item, Table, value};
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 
 use super::place::{self, Reading};
 
@@ -33,17 +34,18 @@ pub struct Remove {
     db: String,
 }
 
-/// The config file in force, or else the user's own that is yet to be made.
+/// Edits the config file in force, or makes the user's own if there is none.
 struct Editor {
     path: PathBuf,
     document: DocumentMut,
+    /// Each database's place and its table, which has been taken out of `document`.
     databases: Vec<(Location, Table)>,
 }
 
 impl Add {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let Reading { db, credentials, .. } = &self.source;
-        // Settings that do not load are no obstacle, since this may be what mends them.
+        // Settings that fail to load are ignored here, since this command may be what mends them.
         let known = credentials
             .access(db)
             .or_else(|_| credentials.apply_to(Access::new(place::locate(db)?)))?;
@@ -73,6 +75,11 @@ impl Add {
         }
         if credentials.s3_instance_role {
             entry["s3-instance-role"] = value(true);
+            entry.remove("s3-anonymous");
+        }
+        if credentials.s3_anonymous {
+            entry["s3-anonymous"] = value(true);
+            entry.remove("s3-instance-role");
         }
         let place = if self.first { 0 } else { known.unwrap_or(editor.databases.len()) };
         editor.databases.insert(place, (access.location, entry));
@@ -82,7 +89,8 @@ impl Add {
 
 impl Remove {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
-        let (location, mut editor) = (place::locate(&self.db)?, Editor::open()?);
+        let location = place::locate(&self.db)?;
+        let mut editor = Editor::open()?;
         let removed = editor.databases.extract_if(.., |(known, _)| *known == location).count();
         ensure!(removed > 0, "{} does not list {location}", editor.path.display());
         editor.save(out)
@@ -107,14 +115,12 @@ impl Editor {
             .remove("database")
             .and_then(|item| item.into_array_of_tables().ok())
             .unwrap_or_default();
-        let locate = |(entry, table): (stored::DatabaseEntry, Table)| {
-            Ok((config::locate(Setting::from_file(&path, "url", entry.url))?.value, table))
-        };
-        Ok(Self {
-            databases: entries.into_iter().zip(tables).map(locate).collect::<Result<_>>()?,
-            path,
-            document,
-        })
+        let mut databases = Vec::new();
+        for (entry, table) in entries.into_iter().zip(tables) {
+            let location = config::locate(Setting::from_file(&path, "url", entry.url))?;
+            databases.push((location.value, table));
+        }
+        Ok(Self { path, document, databases })
     }
 
     fn save(mut self, out: &mut impl Write) -> Result<()> {
@@ -123,22 +129,32 @@ impl Editor {
             "there can be at most {} databases",
             config::MAX_DATABASES
         );
-        let (locations, mut tables): (Vec<_>, Vec<_>) = self.databases.into_iter().unzip();
-        tables.iter_mut().zip(1..).for_each(|(table, position)| table.set_position(Some(position)));
-        self.document["database"] = Item::ArrayOfTables(tables.into_iter().collect());
-        // A config file is often a link into a folder of dotfiles.
-        files::replace(&self.path.canonicalize().unwrap_or(self.path.clone()), self.document.to_string().as_bytes())
-            .context("cannot change the config file; use sudo, or copy it to almacl/config.toml in your own config folder")?;
-        writeln!(
-            out,
-            "Databases in {}, in order of priority:{}",
-            self.path.display(),
-            if locations.is_empty() { " none" } else { "" }
+        let mut locations = Vec::new();
+        let mut tables = ArrayOfTables::new();
+        for ((location, mut table), position) in self.databases.into_iter().zip(1..) {
+            table.set_position(Some(position));
+            tables.push(table);
+            locations.push(location);
+        }
+        self.document["database"] = Item::ArrayOfTables(tables);
+
+        let has_secret = locations.iter().any(Location::has_secret);
+        let visibility = if has_secret { Visibility::Private } else { Visibility::Shared };
+        // A config file is often a link into a folder of dotfiles, and the link should stay.
+        let real_path = self.path.canonicalize().unwrap_or(self.path.clone());
+        files::replace_as(&real_path, self.document.to_string().as_bytes(), visibility).context(
+            "cannot change the config file; use sudo, or copy it to almacl/config.toml in your own config folder",
         )?;
-        locations
-            .iter()
-            .zip(1..)
-            .try_for_each(|(location, rank)| writeln!(out, "  {rank}. {location}"))?;
+
+        let path = self.path.display();
+        let none = if locations.is_empty() { " none" } else { "" };
+        writeln!(out, "Databases in {path}, in order of priority:{none}")?;
+        for (location, rank) in locations.iter().zip(1..) {
+            writeln!(out, "  {rank}. {location}")?;
+        }
+        if has_secret {
+            writeln!(out, "A URL in that file holds a secret, so only its owner can read it.")?;
+        }
         if env::var_os("ALMACL_DB").is_some_and(|value| !value.is_empty()) {
             log::warn!("ALMACL_DB is set, and replaces this list");
         }
@@ -146,6 +162,7 @@ impl Editor {
     }
 }
 
+/// Checks that the database is there, and that its key has signed it.
 fn check(access: &Access) -> Result<()> {
     match &access.location {
         Location::Folder(folder)

@@ -32,8 +32,8 @@ pub struct Yank {
 pub struct Gc {
     #[command(flatten)]
     target: Writing,
-    /// Spare newer files
-    #[arg(long, value_name = "AGE", default_value = "1h", value_parser = humantime::parse_duration)]
+    /// Keep the files that the index has named more recently than this, such as 7d or 0s
+    #[arg(long, value_name = "AGE", default_value = "1d", value_parser = humantime::parse_duration)]
     older_than: Duration,
     /// Delete the files of yanked versions too, which breaks the lock files that pin them
     #[arg(long)]
@@ -48,13 +48,11 @@ pub struct Refresh {
 
 impl Yank {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
-        let Self { name, version, shell, undo, .. } = self;
-        self.target.publisher()?.yank(shell, name, version, (!undo).then_some(&self.reason))?;
-        Ok(writeln!(
-            out,
-            "{} {name} {version} for {shell}.",
-            if *undo { "Restored" } else { "Yanked" }
-        )?)
+        let Self { name, version, shell, .. } = self;
+        let reason = (!self.undo).then_some(self.reason.as_str());
+        self.target.publisher()?.yank(shell, name, version, reason)?;
+        let verb = if self.undo { "Restored" } else { "Yanked" };
+        Ok(writeln!(out, "{verb} {name} {version} for {shell}.")?)
     }
 }
 

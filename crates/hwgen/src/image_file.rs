@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use almacl::boards::rtl::image::{self as rtl, Bundle};
 use almacl::boards::virtual_board::image::Descriptor;
 use anyhow::{Context, Result, ensure};
-use bitstream_db::formats::bit::Bit;
 use bitstream_db::formats::is_agfi;
 use bitstream_db::formats::overlay::Overlay;
-use bitstream_db::publish::header::Header;
-use bitstream_db::{MAX_IMAGE_SIZE, files};
+use bitstream_db::publish::header::{Header, Kind};
+use bitstream_db::{ANY_SHELL_BUILD, MAX_IMAGE_SIZE, files};
 
 pub struct ImageFile {
     pub name: String,
@@ -19,12 +19,12 @@ pub struct ImageFile {
 }
 
 impl ImageFile {
-    /// An AGFI id stands for a file that holds it.
+    /// Reads a file, and refuses it unless it is of a kind that some board loads. In place of a path,
+    /// an AGFI id stands for a file that holds it.
     pub fn read(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
-        let mut content = if (name.starts_with("agfi-") || name.starts_with("afi-"))
-            && !path.exists()
-        {
+        let is_id = (name.starts_with("agfi-") || name.starts_with("afi-")) && !path.exists();
+        let mut content = if is_id {
             ensure!(
                 is_agfi(name.as_bytes()),
                 "{name} is neither a file nor a global image id, which is agfi- and 17 hexadecimal digits"
@@ -33,39 +33,59 @@ impl ImageFile {
         } else {
             files::read_whole(path, MAX_IMAGE_SIZE)?
         };
-        if let Some(id) = str::from_utf8(&content)
-            .ok()
-            .map(|text| text.trim_start_matches('\u{FEFF}').trim())
-            .filter(|id| is_agfi(id.as_bytes()))
-        {
-            content = id.into();
+        if let Ok(text) = str::from_utf8(&content) {
+            let text = text.trim_start_matches('\u{FEFF}').trim();
+            if is_agfi(text.as_bytes()) {
+                content = text.into();
+            }
         }
-        let extension = path.extension().unwrap_or_default().to_string_lossy();
-        let mut header = Header::read(&content, &extension).with_context(|| name.clone())?;
         let descriptor = serde_json::from_slice::<Descriptor>(&content).ok();
-        if let Some(Descriptor { shell, shell_build, .. }) = &descriptor {
-            header = Header {
-                format: "virtual",
-                shell: Some(shell.clone()),
-                shell_build: Some(shell_build.clone()),
-                part: None,
-            };
-        }
+        let header = if let Some(descriptor) = &descriptor {
+            Header {
+                shell: Some(descriptor.shell.clone()),
+                shell_build: Some(descriptor.shell_build.clone()),
+                ..Header::new(Kind::VirtualDescriptor, "virtual")
+            }
+        } else if content.starts_with(rtl::MAGIC) {
+            ensure!(Bundle::parse(&content).is_some(), "{name}: it is not a whole rtl image");
+            Header::new(Kind::RtlImage, "raw")
+        } else {
+            Header::read(&content).with_context(|| name.clone())?
+        };
         Ok(Self { name, content, header, descriptor })
+    }
+
+    /// Refuses an image for the rtl board that was built for another build of its shell.
+    pub fn check_rtl_build(&self, shell_build: &str) -> Result<()> {
+        if let Some(bundle) = Bundle::parse(&self.content) {
+            ensure!(
+                shell_build == ANY_SHELL_BUILD || shell_build.as_bytes() == bundle.shell_build,
+                "--shell-build gives {shell_build}, but {} is for {:.64}",
+                self.name,
+                bundle.shell_build.escape_ascii().to_string()
+            );
+        }
+        Ok(())
     }
 
     /// Puts a device-tree overlay before the bitstream, for an SoC to load it by.
     pub fn add_overlay(&mut self, path: &Path) -> Result<()> {
-        let (tree, name) = (files::read_whole(path, MAX_IMAGE_SIZE)?, path.display());
-        Bit::parse(&self.content)
-            .with_context(|| format!("{} cannot take an overlay", self.name))?;
+        let tree = files::read_whole(path, MAX_IMAGE_SIZE)?;
+        let name = path.display();
+        ensure!(
+            self.header.kind == Kind::AmdBitstream && !self.header.has_overlay,
+            "{} cannot take an overlay; only a plain .bit or .bin file can",
+            self.name
+        );
         let (overlay, _) = Overlay::split(&tree).with_context(|| name.to_string())?;
         let overlay = overlay.with_context(|| format!("{name} is not a compiled overlay"))?;
         self.content = [overlay.tree, &self.content].concat();
+        self.header.has_overlay = true;
         Ok(())
     }
 
-    /// Puts a clearing bitstream after the module's. Only a header could say where that one ends.
+    /// Puts a clearing bitstream after the module's. Both must be .bit files, since only a header says
+    /// where the first one ends.
     pub fn add_clearing(&mut self, path: &Path) -> Result<()> {
         let clearing = Self::read(path)?;
         ensure!(
@@ -75,12 +95,13 @@ impl ImageFile {
             clearing.name
         );
         self.content.extend(clearing.content);
+        self.header.has_clearing = true;
         Ok(())
     }
 
     /// Whether the format is one that a vendor's runtime loads into a card's only region.
     pub fn fills_the_card(&self) -> bool {
-        matches!(self.header.format, "xclbin" | "aocx" | "agfi")
+        matches!(self.header.kind, Kind::Xclbin | Kind::Aocx | Kind::Agfi)
     }
 }
 

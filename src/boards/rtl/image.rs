@@ -8,7 +8,7 @@ use crate::boards::BoardError;
 pub const SHELL: &str = "rtl";
 /// Rises when a simulator could no longer run another's regions, or serve another driver.
 const SIMULATOR_VERSION: u32 = 2;
-const MAGIC: &[u8] = b"almacl-rtl-image-1\n";
+pub const MAGIC: &[u8] = b"almacl-rtl-image-1\n";
 
 /// What tells one build of the shell from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,20 +53,22 @@ impl<'a> Bundle<'a> {
         file
     }
 
+    /// Splits a file into its parts. It is `None` unless the file is a whole image.
+    pub fn parse(file: &'a [u8]) -> Option<Self> {
+        let mut rest = file.strip_prefix(MAGIC)?;
+        let mut next_part = || {
+            let (length, tail) = rest.split_first_chunk()?;
+            let (part, tail) =
+                tail.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+            rest = tail;
+            Some(part)
+        };
+        Some(Self { shell_build: next_part()?, simulator: next_part()?, region: next_part()? })
+    }
+
     /// Refuses an image for another build before any of its code can run.
     pub(super) fn unpack(file: &'a [u8], shell_build: &str) -> Result<Self, BoardError> {
-        let parse = || {
-            let mut rest = file.strip_prefix(MAGIC)?;
-            let mut next = || {
-                let (length, tail) = rest.split_first_chunk()?;
-                let part;
-                (part, rest) =
-                    tail.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
-                Some(part)
-            };
-            Some(Self { shell_build: next()?, simulator: next()?, region: next()? })
-        };
-        let why = match parse() {
+        let why = match Self::parse(file) {
             Some(bundle) if bundle.shell_build == shell_build.as_bytes() => return Ok(bundle),
             Some(bundle) => format!(
                 "expected shell build {shell_build} but found {:.64}",

@@ -1,9 +1,11 @@
+use bitstream_db::publish::{Publisher, SigningKey};
+use bitstream_db::{ANY_SHELL_BUILD, Access, Bitstream, Image, Location};
 use serde_json::json;
 
 use super::{assert_noted, conforms, lab_with, program};
 use crate::reconfiguration::alternate;
 use crate::support::assert_mentions;
-use crate::support::database::{ADD, MUL};
+use crate::support::database::{ADD, MUL, image};
 use crate::support::host::*;
 use crate::support::lab::Lab;
 use crate::support::twins::{Logic, PCI, Twin, take_notes};
@@ -124,9 +126,7 @@ fn an_emulated_card_takes_only_emulation_images_and_says_what_it_is() {
 fn an_image_that_does_not_fit_is_refused_by_name() {
     let logic = Logic::of("", &[ADD]).file;
     for (image, traits, why) in [
-        (Xclbin { mode: 5, ..Xclbin::of(&logic) }, "", "software emulation"),
         (Xclbin { window_size: 0x8000, ..Xclbin::of(&logic) }, "", "within the window"),
-        (Xclbin { instances: &[], ..Xclbin::of(&logic) }, "", "expected an IP"),
         (Xclbin::of(&logic), "in-use", "another program is using the card"),
     ] {
         let mut lab = Lab::with_program(program);
@@ -136,6 +136,28 @@ fn an_image_that_does_not_fit_is_refused_by_name() {
         let line =
             "db publish db --key key --version 2.0.0 image.xclbin --kernel pocl.add.i8 --ip a:b";
         assert_mentions(&lab.typed(line).fails(), &["has no IP a:b"]);
+    }
+}
+
+/// `db publish` refuses these, but a database may have them from another publisher.
+#[test]
+fn an_image_without_registers_is_refused_by_name() {
+    let logic = Logic::of("", &[ADD]).file;
+    for (xclbin, why) in [
+        (Xclbin { mode: 5, ..Xclbin::of(&logic) }, "software emulation"),
+        (Xclbin { instances: &[], ..Xclbin::of(&logic) }, "expected an IP"),
+    ] {
+        let mut lab = Lab::with_program(program);
+        XRT.install(&mut lab, &[]);
+        let entry = Image {
+            shell_build: ANY_SHELL_BUILD.to_owned(),
+            bitstream: Bitstream::Relocatable(xclbin.file()),
+            ..image("adder", &[ADD], json!({}))
+        };
+        let key = SigningKey::read(&lab.path("key")).unwrap();
+        let publisher = Publisher::new(&Access::new(Location::Folder(lab.path("db"))), key, None);
+        publisher.publish(SHELL, vec![entry]).unwrap();
+        assert_mentions(&lab.run("fails"), &[why]);
     }
 }
 

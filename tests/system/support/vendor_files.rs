@@ -15,8 +15,13 @@ pub fn bin(region: usize, logic: &[u8]) -> Vec<u8> {
 }
 
 pub fn bit_of(part: &str, payload: &[u8]) -> Vec<u8> {
+    bit_of_design("top", part, payload)
+}
+
+/// `design` is the header's first field, in which Vivado also lists attributes.
+pub fn bit_of_design(design: &str, part: &str, payload: &[u8]) -> Vec<u8> {
     let mut file = vec![0, 9, 0x0F, 0xF0, 0x0F, 0xF0, 0x0F, 0xF0, 0x0F, 0xF0, 0, 0, 1];
-    for (key, text) in [(b'a', "top"), (b'b', part), (b'c', "2026/01/01"), (b'd', "12:00:00")] {
+    for (key, text) in [(b'a', design), (b'b', part), (b'c', "2026/01/01"), (b'd', "12:00:00")] {
         file.extend([key, 0, text.len() as u8 + 1].into_iter().chain(text.bytes()).chain([0]));
     }
     [&file[..], b"e", &(payload.len() as u32).to_be_bytes(), payload].concat()
