@@ -1,6 +1,8 @@
 //! What the interpreter and the CPU code are given for a launch, and what they report.
 
-use crate::ir::{Kernel, Object, ObjectKind, Op, ParameterKind, Space, static_address};
+use crate::ir::{
+    Kernel, Object, ObjectKind, Op, ParameterKind, Query, Space, Type, static_address,
+};
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
@@ -55,6 +57,26 @@ impl NdRange {
     /// The local id of the work-item with this linear index in its group. Dimension 0 changes fastest.
     pub fn local_id(&self, index: u64) -> [u64; 3] {
         coordinates(index, self.local_size)
+    }
+
+    /// The value of [`Op::Query`] for the work-item with the linear index `item` in a group.
+    pub fn query(&self, query: Query, dimension: u8, group_id: [u64; 3], item: u64) -> u64 {
+        let dimension = usize::from(dimension);
+        let local_id = || self.local_id(item)[dimension];
+        match query {
+            Query::GlobalId => {
+                self.global_offset[dimension]
+                    + group_id[dimension] * self.local_size[dimension]
+                    + local_id()
+            }
+            Query::LocalId => local_id(),
+            Query::GroupId => group_id[dimension],
+            Query::GlobalSize => self.global_size[dimension],
+            Query::LocalSize => self.local_size[dimension],
+            Query::GroupCount => self.group_counts()[dimension],
+            Query::GlobalOffset => self.global_offset[dimension],
+            Query::WorkDim => u64::from(self.dimensions),
+        }
     }
 
     fn is_valid(&self) -> bool {
@@ -165,6 +187,8 @@ pub enum LaunchError {
     Alignment(usize),
     #[error("a work-group needs {0} bytes of local memory, and the limit is {MAX_LOCAL_MEMORY}")]
     LocalMemory(u64),
+    #[error("the {0} bytes that a work-group needs could not be allocated")]
+    Memory(u64),
 }
 
 impl<'a> Launch<'a> {
@@ -213,6 +237,14 @@ impl<'a> Launch<'a> {
             return Err(LaunchError::LocalMemory(local_memory));
         }
         Ok(())
+    }
+
+    /// The value of [`Op::Argument`].
+    pub fn value(&self, index: u32, offset: u32, ty: Type) -> u64 {
+        match self.arguments[index as usize] {
+            Argument::Value(bytes) => ty.read(&bytes[offset as usize..]).unwrap_or(0),
+            _ => 0,
+        }
     }
 
     /// The buffer that is passed for an object, if it is a buffer argument.

@@ -1,1 +1,10 @@
-//! Compiles a kernel to machine code for the host CPU.
+//! Runs kernels on the CPU, as machine code where Cranelift can generate it.
+
+mod kernel;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod native;
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[path = "unsupported.rs"]
+mod native;
+
+pub use kernel::{CpuKernel, Engine};

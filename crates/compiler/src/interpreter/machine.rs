@@ -1,8 +1,8 @@
 //! Runs the work-items of each work-group one after another, from barrier to barrier.
 
 use super::memory::Memory;
-use crate::ir::{Access, Block, Kernel, Op, Query, Terminator, Type, Value, semantics};
-use crate::launch::{Argument, BadAccess, Launch, LaunchError, Outcome, Status};
+use crate::ir::{Access, Block, Kernel, Op, Terminator, Type, Value, semantics};
+use crate::launch::{BadAccess, Launch, LaunchError, Outcome, Status};
 use crate::printf;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
@@ -178,36 +178,16 @@ impl Machine<'_> {
             return self.access(op, access, ty, item);
         }
         Ok(match *op {
-            Op::Argument { index, offset } => match self.launch.arguments[index as usize] {
-                Argument::Value(bytes) => ty.read(&bytes[offset as usize..]).unwrap_or(0),
-                _ => 0,
-            },
+            Op::Argument { index, offset } => self.launch.value(index, offset, ty),
             Op::Address(object) => self.addresses[object.index()],
-            Op::Query(query, dimension) => self.query(query, usize::from(dimension), item),
+            Op::Query(query, dimension) => {
+                self.launch.range.query(query, dimension, self.group_id, item as u64)
+            }
             _ => {
                 fence(Ordering::SeqCst);
                 0
             }
         })
-    }
-
-    fn query(&self, query: Query, dimension: usize, item: usize) -> u64 {
-        let range = &self.launch.range;
-        let local_id = || range.local_id(item as u64)[dimension];
-        match query {
-            Query::GlobalId => {
-                range.global_offset[dimension]
-                    + self.group_id[dimension] * range.local_size[dimension]
-                    + local_id()
-            }
-            Query::LocalId => local_id(),
-            Query::GroupId => self.group_id[dimension],
-            Query::GlobalSize => range.global_size[dimension],
-            Query::LocalSize => range.local_size[dimension],
-            Query::GroupCount => range.group_counts()[dimension],
-            Query::GlobalOffset => range.global_offset[dimension],
-            Query::WorkDim => u64::from(range.dimensions),
-        }
     }
 
     fn access(&mut self, op: &Op, access: &Access, ty: Type, item: usize) -> Result<u64, Status> {

@@ -1,0 +1,4 @@
+//! Tests of the CPU code.
+
+mod operations;
+mod support;
