@@ -2,12 +2,12 @@
 
 mod builtin;
 mod description;
-mod foreign;
 mod plan;
 mod slice;
 mod stencil;
 #[cfg(test)]
 mod tests;
+mod validate;
 
 use std::sync::{Arc, LazyLock};
 

@@ -54,7 +54,7 @@ impl Slice<'_> {
 pub(super) fn sweep<T: Copy, B: Copy, U>(
     rows: [&[T]; 3],
     columns: Range<usize>,
-    (out, beside): (&mut [U], &[B]),
+    (out, extra): (&mut [U], &[B]),
     compute: impl Fn(Window<T>, B) -> U,
 ) {
     let ([upper, middle, lower], first) = (rows, columns.start);
@@ -71,19 +71,19 @@ pub(super) fn sweep<T: Copy, B: Copy, U>(
             rows.1,
             rows.2,
             &mut out[start - first..][..BLOCK],
-            &beside[start - first..][..BLOCK],
+            &extra[start - first..][..BLOCK],
             &compute,
         );
     }
     for x in (first..inner.start).chain(inner.end..columns.end) {
         let (left, right) = (x.saturating_sub(1), (x + 1).min(middle.len() - 1));
         let three = |row: &[T]| [row[left], row[x], row[right]];
-        out[x - first] = compute([three(upper), three(middle), three(lower)], beside[x - first]);
+        out[x - first] = compute([three(upper), three(middle), three(lower)], extra[x - first]);
     }
 }
 
 /// For a `sweep` with nothing beside.
-pub(super) const NOTHING: &[()] = &[(); usize::MAX];
+pub(super) const NO_EXTRA: &[()] = &[(); usize::MAX];
 
 /// As parameters of their own, the slices are known not to overlap.
 #[inline(always)]
@@ -92,11 +92,11 @@ fn block<T: Copy, B: Copy, U>(
     middle: &[T],
     lower: &[T],
     out: &mut [U],
-    beside: &[B],
+    extra: &[B],
     compute: &impl Fn(Window<T>, B) -> U,
 ) {
     for x in 0..BLOCK {
         let three = |row: &[T]| [row[x], row[x + 1], row[x + 2]];
-        out[x] = compute([three(upper), three(middle), three(lower)], beside[x]);
+        out[x] = compute([three(upper), three(middle), three(lower)], extra[x]);
     }
 }

@@ -51,9 +51,9 @@ impl Case {
     }
 
     /// Runs the slices between consecutive `cuts` on outputs that start as `rubbish`.
-    fn run(&self, cuts: &[usize], rubbish: u8) -> Vec<Vec<u8>> {
+    fn run(&self, cuts: &[usize], filler: u8) -> Vec<Vec<u8>> {
         let mut outputs: Vec<_> =
-            self.output_sizes.iter().map(|&size| vec![rubbish; size]).collect();
+            self.output_sizes.iter().map(|&size| vec![filler; size]).collect();
         let inputs: Vec<_> = self.inputs.iter().map(Vec::as_slice).collect();
         for items in cuts.windows(2).map(|pair| pair[0]..pair[1]) {
             let ranges =

@@ -7,15 +7,15 @@ use super::magnitude::magnitude;
 use super::phase::phase;
 use super::sobel::gradient;
 use super::suppression::{grade, thresholds};
-use crate::stencil::{NOTHING, Row, sweep};
+use crate::stencil::{NO_EXTRA, Row, sweep};
 use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
 
 /// The most that Sobel gives, each way.
-const LONGEST: i16 = 4 * 255;
+const MAX_GRADIENT: i16 = 4 * 255;
 /// Where suppression's choice changes, in steps of the phase from the x axis. Those for a gradient that
 /// points up and one that points down differ in the middle.
 static STEPS: LazyLock<[(f32, f32); 6]> =
-    LazyLock::new(|| [16, 47, 48, 80, 81, 112].map(stand_in_for));
+    LazyLock::new(|| [16, 47, 48, 80, 81, 112].map(boundary_vector));
 
 pub(super) fn kernels() -> Vec<Kernel> {
     let arguments = [
@@ -40,14 +40,14 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
     };
     // Row y of the gradients is kept in place y % 3.
     let mut magnitudes: [_; 3] = array::from_fn(|_| vec![[0; 2]; needed.len()]);
-    let (mut turns, mut next) = (vec![0; needed.len()], (first / width).saturating_sub(1));
+    let (mut directions, mut next) = (vec![0; needed.len()], (first / width).saturating_sub(1));
     for Row { y, columns, own } in slice.rows() {
         while next <= (y + 1).min(height - 1) {
             let (rows, out) = (slice.rows_around(slice.inputs[0], next), &mut magnitudes[next % 3]);
             sweep(
                 rows,
                 needed.clone(),
-                (out, NOTHING),
+                (out, NO_EXTRA),
                 #[inline(always)]
                 |window, ()| {
                     let (x, y) = gradient(window);
@@ -56,11 +56,12 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
             );
             next += 1;
         }
-        let (rows, turns) = (slice.rows_around(slice.inputs[0], y), &mut turns[..columns.len()]);
+        let (rows, directions) =
+            (slice.rows_around(slice.inputs[0], y), &mut directions[..columns.len()]);
         sweep(
             rows,
             columns.clone(),
-            (turns, NOTHING),
+            (directions, NO_EXTRA),
             #[inline(always)]
             |window, ()| direction(gradient(window), &steps),
         );
@@ -69,9 +70,9 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
         sweep(
             rows,
             columns,
-            (&mut outputs[0][own], turns),
+            (&mut outputs[0][own], directions),
             #[inline(always)]
-            |window, turns| grade(window, turns, thresholds),
+            |window, directions| grade(window, directions, thresholds),
         );
     }
 }
@@ -89,11 +90,11 @@ fn direction((x, y): (i16, i16), steps: &[(f32, f32); 6]) -> u8 {
 
 /// A small vector that no gradient lies on, with none between it and this step of the phase. It is
 /// the first between its two neighbours in the Stern-Brocot tree to be longer than any gradient.
-fn stand_in_for(step: u8) -> (f32, f32) {
+fn boundary_vector(step: u8) -> (f32, f32) {
     let (mut before, mut after) = if step < 64 { ((1, 0), (0, 1)) } else { ((0, 1), (-1, 0)) };
     loop {
         let (x, y): (i16, i16) = (before.0 + after.0, before.1 + after.1);
-        if x.abs().max(y) > LONGEST {
+        if x.abs().max(y) > MAX_GRADIENT {
             return (x.into(), y.into());
         }
         *(if phase(x, y) - 128 >= step { &mut after } else { &mut before }) = (x, y);
@@ -104,11 +105,13 @@ fn stand_in_for(step: u8) -> (f32, f32) {
 mod tests {
     use std::f64::consts::PI;
 
-    use super::{LONGEST, STEPS, direction};
+    use super::{MAX_GRADIENT, STEPS, direction};
 
     #[test]
     fn every_gradient_has_the_direction_of_its_phase() {
-        for (x, y) in (-LONGEST..=LONGEST).flat_map(|x| (-LONGEST..=LONGEST).map(move |y| (x, y))) {
+        for (x, y) in (-MAX_GRADIENT..=MAX_GRADIENT)
+            .flat_map(|x| (-MAX_GRADIENT..=MAX_GRADIENT).map(move |y| (x, y)))
+        {
             let expected = match (f64::from(y).atan2(x.into()) * 127.5 / PI + 128.0) as u8 % 128 {
                 16..48 => 1,
                 48..=80 => 2,

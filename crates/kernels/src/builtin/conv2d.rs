@@ -1,7 +1,7 @@
 //! A 3x3 convolution in single precision.
 
 use crate::slice::elements;
-use crate::stencil::{NOTHING, Row, Window, sweep};
+use crate::stencil::{NO_EXTRA, Row, Window, sweep};
 use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Kernel> {
@@ -35,7 +35,7 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
         sweep(
             rows,
             columns.clone(),
-            (out, NOTHING),
+            (out, NO_EXTRA),
             #[inline(always)]
             |window, ()| convolve(window, &weights),
         );

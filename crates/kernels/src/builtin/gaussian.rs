@@ -1,6 +1,6 @@
 //! A 3x3 Gaussian blur.
 
-use crate::stencil::{NOTHING, Row, Window, sweep};
+use crate::stencil::{NO_EXTRA, Row, Window, sweep};
 use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Kernel> {
@@ -26,7 +26,7 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
         sweep(
             slice.rows_around(slice.inputs[0], y),
             columns,
-            (&mut outputs[0][own], NOTHING),
+            (&mut outputs[0][own], NO_EXTRA),
             blur,
         );
     }

@@ -1,7 +1,7 @@
 //! Sobel gradients.
 
 use crate::slice::elements;
-use crate::stencil::{NOTHING, Row, Window, sweep};
+use crate::stencil::{NO_EXTRA, Row, Window, sweep};
 use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Kernel> {
@@ -29,7 +29,7 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
         sweep(
             rows,
             columns.clone(),
-            (out, NOTHING),
+            (out, NO_EXTRA),
             #[inline(always)]
             |window, ()| gradient(window).0.to_le_bytes(),
         );
@@ -37,7 +37,7 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
         sweep(
             rows,
             columns,
-            (out, NOTHING),
+            (out, NO_EXTRA),
             #[inline(always)]
             |window, ()| gradient(window).1.to_le_bytes(),
         );

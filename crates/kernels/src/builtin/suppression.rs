@@ -48,14 +48,14 @@ pub(super) fn thresholds(slice: &Slice) -> [u16; 2] {
 
 /// `turns` are the eighths of a turn that the gradient is nearest to, from 0 to 4.
 #[inline(always)]
-pub(super) fn grade(magnitudes: Window<[u8; 2]>, turns: u8, [lower, upper]: [u16; 2]) -> u8 {
+pub(super) fn grade(magnitudes: Window<[u8; 2]>, direction: u8, [lower, upper]: [u16; 2]) -> u8 {
     let at = |y: usize, x: usize| u16::from_le_bytes(magnitudes[y][x]);
     // Masks rather than a match, which would become a branch.
-    let across = |turn: u8, y, x| {
-        at(y, x).max(at(2 - y, 2 - x)) & u16::from(turns & 3 == turn).wrapping_neg()
+    let across = |candidate: u8, y, x| {
+        at(y, x).max(at(2 - y, 2 - x)) & u16::from(direction & 3 == candidate).wrapping_neg()
     };
-    let (own, rival) =
+    let (own, strongest_neighbour) =
         (at(1, 1), across(0, 1, 0) | across(1, 0, 0) | across(2, 0, 1) | across(3, 0, 2));
     let grade = if own > upper { 255 } else { 127 };
-    if (own > lower) & (own >= rival) { grade } else { 0 }
+    if (own > lower) & (own >= strongest_neighbour) { grade } else { 0 }
 }

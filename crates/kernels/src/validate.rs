@@ -40,18 +40,19 @@ impl Description {
         let mut names = HashSet::new();
         for argument in &self.arguments {
             check_name(&argument.name, &['_'])?;
-            let fault = if names.insert(&argument.name) {
-                self.fault_of(argument)
+            let problem = if names.insert(&argument.name) {
+                self.problem_with(argument)
             } else {
                 Some("is there twice")
             };
-            fault
-                .map_or(Ok(()), |fault| Err(format!("the argument `{}` {fault}", argument.name)))?;
+            problem.map_or(Ok(()), |problem| {
+                Err(format!("the argument `{}` {problem}", argument.name))
+            })?;
         }
         Ok(())
     }
 
-    fn fault_of(&self, argument: &Argument) -> Option<&'static str> {
+    fn problem_with(&self, argument: &Argument) -> Option<&'static str> {
         match &argument.kind {
             Kind::Scalar { range } => (range.is_empty()
                 || *range.end() > argument.element.all_bits())
