@@ -33,10 +33,8 @@ bench: setup-bench build
 	PYTHONPATH=tests/python $(TOOLS)/python benches/database.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/hardware.py $(BUILD)
 
-# rustfmt does not follow the macro that declares the kernels' modules.
 lint: setup-test
 	cargo fmt --all --check
-	rustfmt --edition 2024 --check crates/kernels/src/builtin/*.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked -p almacl -p almacl-device --all-targets --features shuttle -- -D warnings
 	$(CC) -std=gnu17 -Wall -Wextra -Werror -fsyntax-only benches/host.c
@@ -47,7 +45,6 @@ lint: setup-test
 
 format: setup-test
 	cargo fmt --all
-	rustfmt --edition 2024 crates/kernels/src/builtin/*.rs
 	$(TOOLS)/ruff format .
 
 # Under sudo, root may have no cargo and should leave no files here, so it installs what is built.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use almacl_kernels::{Description, Kernel};
 use bitstream_db::Served;
-use serde_json::json;
+use serde::Deserialize;
 
 pub struct Offer {
     pub kernel: Arc<Kernel>,
@@ -53,7 +53,11 @@ pub fn kernel_of(served: &Served) -> Result<Option<Arc<Kernel>>, String> {
     match (Description::from_entry(&served.name, entry), known) {
         (Ok(description), _) => Ok(Some(Arc::new(Kernel { description, cpu: None }))),
         // The kernel has been added to the registry since the image was published.
-        (Err(_), Some(known)) if json!(known.description) == *entry => Ok(Some(known.clone())),
+        (Err(_), Some(known)) if describes(entry, known) => Ok(Some(known.clone())),
         (Err(why), _) => Err(why),
     }
+}
+
+fn describes(entry: &serde_json::Value, kernel: &Kernel) -> bool {
+    Description::deserialize(entry).is_ok_and(|it| it.has_same_interface(&kernel.description))
 }

@@ -17,7 +17,7 @@ BUILD = "build --shell rtl --db db --key db.key"
 
 
 @pytest.fixture(autouse=True)
-def workshop(run):
+def tools(run):
     run.variables["ALMACL_CACHE"] = str(rtl.CACHE)
     run.variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{run.variables['PATH']}"
 
@@ -130,6 +130,8 @@ def test_a_mistake_in_a_manifest_is_named(glow, run, almacl, tmp_path):
         ('read = "each"', 'read = "all"', '"all" is neither'),
         ('read = "each"', "read = 100000", "needs `random-access`"),
         ('write = "each"', 'read = "each"', "writes at least one buffer"),
+        ("the grey pixels", "two\\nlines", "the description of `pixels` is one line"),
+        ('"brighten"', '"x", ' * 32 + '"y"', "at most 32 keywords"),
         ("version = 1", "version = 2", "it has version 2"),
     ]:
         (tmp_path / "glow/image.toml").write_text(sound)
@@ -205,7 +207,7 @@ def test_a_description_from_a_database_is_checked(glow, run, almacl, tmp_path):
 def test_of_two_kernels_of_one_name_the_earlier_databases_runs(glow, run, almacl, tmp_path):
     almacl(f"{BUILD} --manifest glow")
     almacl("db init other --key db.key")
-    glow("image.toml", '"amount", type = "u8"', '"amount", type = "u8", max = 50')
+    glow("image.toml", '"u8" }', '"u8", max = 50 }')
     almacl("build --shell rtl --db other --key db.key --manifest glow")
     run.variables |= {"ALMACL_BOARDS": "rtl", "ALMACL_CONFIG": "config.toml"}
     for line in ["db add db", "db add other"]:

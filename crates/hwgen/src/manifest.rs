@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use almacl::config::stored;
-use almacl_kernels::{Access, Argument, Description, Element, Extent, Shape};
+use almacl_kernels::{Argument, Description, Element, Extent, Shape};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
@@ -62,6 +62,8 @@ pub struct Halo {
 pub struct NewKernel {
     id: u64,
     summary: String,
+    #[serde(default)]
+    keywords: Vec<String>,
     shape: Shape,
     arguments: Vec<ArgumentEntry>,
     pub reference: Vec<String>,
@@ -71,6 +73,8 @@ pub struct NewKernel {
 #[serde(deny_unknown_fields)]
 struct ArgumentEntry {
     name: String,
+    #[serde(default)]
+    description: String,
     #[serde(rename = "type")]
     element: Element,
     read: Option<Count>,
@@ -131,17 +135,21 @@ fn read_source(path: &Path) -> Result<Source> {
 }
 
 impl NewKernel {
+    /// Makes and checks the description of the kernel `name`.
     pub fn describe(&self, name: &str) -> Result<Description> {
-        let arguments = self.arguments.iter().map(|entry| {
-            self.argument(entry).with_context(|| format!("the argument `{}`", entry.name))
-        });
-        let (id, shape, summary) = (self.id, self.shape, self.summary.clone());
+        let mut arguments = Vec::new();
+        for entry in &self.arguments {
+            let argument =
+                self.argument(entry).with_context(|| format!("the argument `{}`", entry.name))?;
+            arguments.push(argument.described(&entry.description));
+        }
         let description = Description {
             name: name.to_owned(),
-            id,
-            summary,
-            shape,
-            arguments: arguments.collect::<Result<_>>()?,
+            id: self.id,
+            summary: self.summary.clone(),
+            keywords: self.keywords.clone(),
+            shape: self.shape,
+            arguments,
         };
         description.check().map_err(anyhow::Error::msg)?;
         ensure!(!self.reference.is_empty(), "`reference` is a program and its arguments");
@@ -150,35 +158,34 @@ impl NewKernel {
 
     fn argument(&self, entry: &ArgumentEntry) -> Result<Argument> {
         let ArgumentEntry { name, element, min, max, .. } = entry;
-        let (access, count) = match (&entry.read, &entry.write, min.or(*max)) {
-            (None, None, _) => {
-                return Ok(Argument::scalar(
-                    name,
-                    *element,
-                    min.unwrap_or(0)..=max.unwrap_or(element.all_bits()),
-                ));
+        let has_bounds = min.is_some() || max.is_some();
+        Ok(match (&entry.read, &entry.write) {
+            (None, None) => {
+                let range = min.unwrap_or(0)..=max.unwrap_or(element.all_bits());
+                Argument::scalar(name, *element, range)
             }
-            (Some(count), None, None) => (Access::Read, count),
-            (None, Some(count), None) => (Access::Write, count),
+            (Some(count), None) if !has_bounds => {
+                Argument::input(name, *element, self.extent(count)?)
+            }
+            (None, Some(count)) if !has_bounds => {
+                Argument::output(name, *element, self.extent(count)?)
+            }
             _ => bail!(
                 "a buffer has either `read` or `write`, and only a scalar has `min` and `max`"
             ),
-        };
-        let extent =
-            match count {
-                Count::Fixed(count) => Extent::Fixed(*count),
-                Count::Named(word) if word == "each" => Extent::PerItem,
-                Count::Named(counter) => {
-                    let index = self.arguments.iter().position(|other| other.name == *counter);
-                    Extent::CountedBy(index.with_context(|| {
-                        format!("{counter:?} is neither \"each\" nor an argument")
-                    })?)
-                }
-            };
-        Ok(if access == Access::Read {
-            Argument::input(name, *element, extent)
-        } else {
-            Argument::output(name, *element, extent)
         })
+    }
+
+    fn extent(&self, count: &Count) -> Result<Extent> {
+        match count {
+            Count::Fixed(count) => Ok(Extent::Fixed(*count)),
+            Count::Named(word) if word == "each" => Ok(Extent::PerItem),
+            Count::Named(scalar) => {
+                match self.arguments.iter().position(|other| other.name == *scalar) {
+                    Some(index) => Ok(Extent::CountedBy(index)),
+                    None => bail!("{scalar:?} is neither \"each\" nor an argument"),
+                }
+            }
+        }
     }
 }

@@ -1,15 +1,21 @@
-//! A kernel as data: its arguments, and the bytes of each that a launch touches.
+//! Describes a kernel as data: its arguments, and which bytes of each a launch touches.
 
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
+use crate::element::Element;
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Description {
     pub name: String,
-    /// Names the kernel in a dispatch packet.
+    /// The number that identifies the kernel in a dispatch packet.
     pub id: u64,
+    /// One line on what the kernel does, such as "adds two arrays, wrapping".
     pub summary: String,
+    /// Further words and phrases by which a search of the catalogue finds the kernel.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keywords: Vec<String>,
     pub shape: Shape,
     pub arguments: Vec<Argument>,
 }
@@ -18,9 +24,9 @@ pub struct Description {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Shape {
-    /// N independent items: a 1-D offset is allowed, and so is an output that is exactly an input.
+    /// N independent items. A launch may have a 1-D offset, and may write an output over an input.
     ElementWise,
-    /// N items in order, whatever the dimensions.
+    /// N items in order, where N is the product of the global sizes.
     Sequence,
     /// W x H pixels.
     Picture,
@@ -29,6 +35,9 @@ pub enum Shape {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Argument {
     pub name: String,
+    /// One line on what the argument means. It may be empty for a kernel that a database describes.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub description: String,
     pub element: Element,
     #[serde(flatten)]
     pub kind: Kind,
@@ -37,8 +46,14 @@ pub struct Argument {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Kind {
-    Buffer { access: Access, extent: Extent },
-    Scalar { range: RangeInclusive<u64> },
+    Buffer {
+        access: Access,
+        extent: Extent,
+    },
+    /// `range` bounds the scalar's bits as an unsigned number, whatever its type.
+    Scalar {
+        range: RangeInclusive<u64>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,79 +68,37 @@ pub enum Access {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Extent {
-    /// One for each work-item. A slice writes only its own.
+    /// One element for each work-item. A slice writes only the elements of its own items.
     PerItem,
-    /// As an output, this is the state that is carried from one slice to the next.
+    /// This many elements. An output of this kind carries a reduction's state from one slice to the next.
     Fixed(u64),
-    /// As many as the scalar argument with this index says.
+    /// As many elements as the value of the scalar argument with this index.
     CountedBy(usize),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Element {
-    I8,
-    U8,
-    I16,
-    U16,
-    I32,
-    U32,
-    U64,
-    F32,
-}
-
-impl Element {
-    pub fn size(self) -> usize {
-        match self {
-            Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 => 2,
-            Self::I32 | Self::U32 | Self::F32 => 4,
-            Self::U64 => 8,
-        }
-    }
-
-    /// A scalar is its bits, whatever its type, and this is the largest.
-    pub fn all_bits(self) -> u64 {
-        u64::MAX >> (64 - 8 * self.size())
-    }
-
-    /// The size of a scalar in a packet's arguments, where nothing is narrower than 32 bits.
-    pub fn wire_size(self) -> usize {
-        self.size().max(4)
-    }
-
-    fn c_name(self) -> &'static str {
-        match self {
-            Self::I8 => "char",
-            Self::U8 => "uchar",
-            Self::I16 => "short",
-            Self::U16 => "ushort",
-            Self::I32 => "int",
-            Self::U32 => "uint",
-            Self::U64 => "ulong",
-            Self::F32 => "float",
-        }
-    }
 }
 
 impl Argument {
     pub fn input(name: &str, element: Element, extent: Extent) -> Self {
-        Self { name: name.to_owned(), element, kind: Kind::Buffer { access: Access::Read, extent } }
+        Self::new(name, element, Kind::Buffer { access: Access::Read, extent })
     }
 
     pub fn output(name: &str, element: Element, extent: Extent) -> Self {
-        Self {
-            name: name.to_owned(),
-            element,
-            kind: Kind::Buffer { access: Access::Write, extent },
-        }
+        Self::new(name, element, Kind::Buffer { access: Access::Write, extent })
     }
 
     pub fn scalar(name: &str, element: Element, range: RangeInclusive<u64>) -> Self {
-        Self { name: name.to_owned(), element, kind: Kind::Scalar { range } }
+        Self::new(name, element, Kind::Scalar { range })
     }
 
-    /// `None` for a scalar.
+    fn new(name: &str, element: Element, kind: Kind) -> Self {
+        Self { name: name.to_owned(), description: String::new(), element, kind }
+    }
+
+    /// Sets the line that tells users what the argument means.
+    pub fn described(self, description: &str) -> Self {
+        Self { description: description.to_owned(), ..self }
+    }
+
+    /// How a launch uses the buffer, or `None` if the argument is a scalar.
     pub fn access(&self) -> Option<Access> {
         match self.kind {
             Kind::Buffer { access, .. } => Some(access),
@@ -149,5 +122,18 @@ impl Description {
     pub fn answers_to(&self, name: &str) -> bool {
         let alias = self.name.chars().map(|c| if c == '.' { '_' } else { c });
         self.name == name || alias.eq(name.chars())
+    }
+
+    /// Whether the two descriptions are equal apart from their documentation, which is the summary,
+    /// the keywords and the arguments' descriptions.
+    pub fn has_same_interface(&self, other: &Self) -> bool {
+        let is_same_argument = |(ours, theirs): (&Argument, &Argument)| {
+            ours.name == theirs.name && ours.element == theirs.element && ours.kind == theirs.kind
+        };
+        self.id == other.id
+            && self.shape == other.shape
+            && self.name == other.name
+            && self.arguments.len() == other.arguments.len()
+            && self.arguments.iter().zip(&other.arguments).all(is_same_argument)
     }
 }

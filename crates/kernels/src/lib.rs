@@ -1,56 +1,23 @@
-//! The kernel registry: what each built-in kernel touches, and what it computes.
+//! The kernel registry: for each built-in kernel, the bytes that a launch touches and what it computes.
+//!
+//! A [`Description`] is plain data, so a database can describe further kernels. From it come the bounds
+//! checks of a launch ([`Plan`]), and the rules for splitting a launch into slices ([`Slice`]).
 
 mod builtin;
 mod description;
+mod element;
+mod kernel;
 mod plan;
+mod registry;
 mod slice;
 mod stencil;
 #[cfg(test)]
 mod tests;
 mod validate;
 
-use std::sync::{Arc, LazyLock};
-
-pub use description::{Access, Argument, Description, Element, Extent, Kind, Shape, alias};
+pub use description::{Access, Argument, Description, Extent, Kind, Shape, alias};
+pub use element::Element;
+pub use kernel::{Family, Kernel};
 pub use plan::{Binding, Few, Grid, Operand, Plan, Refusal};
+pub use registry::{all, by_id, by_name, families};
 pub use slice::{CpuFunction, Slice};
-
-#[derive(Debug)]
-pub struct Kernel {
-    pub description: Description,
-    pub cpu: Option<CpuFunction>,
-}
-
-impl Kernel {
-    /// Whether a launch of the one is a launch of the other. Their summaries may differ.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        let [ours, theirs] = [self, other]
-            .map(|Self { description: it, .. }| (it.id, it.shape, &it.name, &it.arguments));
-        std::ptr::eq(self, other) || ours == theirs
-    }
-}
-
-/// The kernels of one source file, which share a starter image.
-pub struct Family {
-    pub name: &'static str,
-    pub kernels: Vec<Arc<Kernel>>,
-}
-
-static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(builtin::families);
-
-pub fn families() -> &'static [Family] {
-    &FAMILIES
-}
-
-pub fn all() -> impl Iterator<Item = &'static Arc<Kernel>> {
-    families().iter().flat_map(|family| &family.kernels)
-}
-
-/// Finds a kernel by its dotted name or its alias.
-pub fn by_name(name: &str) -> Option<&'static Arc<Kernel>> {
-    all().find(|kernel| kernel.description.answers_to(name))
-}
-
-pub fn by_id(id: u64) -> Option<&'static Arc<Kernel>> {
-    all().find(|kernel| kernel.description.id == id)
-}

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::description::{Access, Argument, Description, Extent, Kind, Shape};
 
-/// One for each of a kernel's arguments, which for the registry's kernels takes no allocation.
+/// A list with one entry for each argument. It needs no allocation for any of the registry's kernels.
 pub type Few<T> = SmallVec<[T; 5]>;
 
 /// A launch's work-items. Anything but a picture is flattened to one row.
@@ -22,7 +22,8 @@ impl Grid {
     }
 }
 
-/// What an argument is set to. `S` identifies a storage; different storages never overlap.
+/// What an argument is set to. `S` identifies a buffer's storage, and `window` is the part of that
+/// storage that the buffer covers. Different storages never overlap.
 #[derive(Clone, Debug)]
 pub enum Binding<S> {
     Buffer { storage: S, window: Range<u64> },
@@ -36,15 +37,16 @@ pub enum Operand<S> {
     Value(u64),
 }
 
-/// A launch that stays within its buffers and whose outputs overlap nothing that they may not.
+/// A launch that has passed its checks: it stays within its buffers, and has no forbidden overlap.
 #[derive(Clone, Debug)]
 pub struct Plan<S> {
     pub grid: Grid,
-    /// The global offset, which the operands' ranges have taken in.
+    /// The global offset. The operands' ranges already include it.
     pub first: u64,
     pub operands: Few<Operand<S>>,
 }
 
+/// Why a launch is refused. Each message continues a sentence that starts with the kernel's name.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("takes a 2-D global size, width by height, but was given {0:?}")]
@@ -57,20 +59,21 @@ pub enum Refusal {
     PastEnd { argument: String, needed: u128, size: u64 },
     #[error("cannot write `{output}` where it overlaps `{other}`")]
     Overlap { output: String, other: String },
-    #[error("takes {} to {} for `{argument}`, but was given {value}", range.0, range.1)]
-    Value { argument: String, value: u64, range: (u64, u64) },
+    #[error("takes {range} for `{argument}`, but was given {value}")]
+    Value { argument: String, value: String, range: String },
     #[error("was given the wrong kind of value for `{0}`")]
     Kind(String),
 }
 
 impl Argument {
+    /// Checks that this argument is a scalar that can have the bits `value`.
     pub fn check_value(&self, value: u64) -> Result<(), Refusal> {
         match &self.kind {
             Kind::Scalar { range } if range.contains(&value) => Ok(()),
             Kind::Scalar { range } => Err(Refusal::Value {
                 argument: self.name.clone(),
-                value,
-                range: (*range.start(), *range.end()),
+                value: self.element.format_value(value),
+                range: self.element.format_range(range),
             }),
             Kind::Buffer { .. } => Err(Refusal::Kind(self.name.clone())),
         }
@@ -78,7 +81,8 @@ impl Argument {
 }
 
 impl Description {
-    /// `global` has no zero, `offset` is empty or as long, and there is a binding for each argument.
+    /// Checks a launch, and works out its operands. The caller ensures that `global` contains no zero,
+    /// that `offset` is empty or as long as `global`, and that there is a binding for each argument.
     pub fn plan<S: Clone + PartialEq>(
         &self,
         global: &[u64],
@@ -95,7 +99,8 @@ impl Description {
         for (argument, binding) in self.arguments.iter().zip(bindings) {
             operands.push(match (&argument.kind, binding) {
                 (_, &Binding::Scalar(value)) => {
-                    argument.check_value(value).map(|()| Operand::Value(value))?
+                    argument.check_value(value)?;
+                    Operand::Value(value)
                 }
                 (&Kind::Buffer { access, extent }, Binding::Buffer { storage, window }) => {
                     let (skip, count) = match extent {
@@ -127,7 +132,8 @@ impl Description {
         }
     }
 
-    /// A count out of range is reported as such, not as the buffer being too short for it.
+    /// The length of the buffer `of`, which is the scalar argument `index`. The scalar is checked first,
+    /// so that a count out of range is not reported as a buffer that is too short.
     fn count<S>(
         &self,
         of: &Argument,
@@ -136,12 +142,15 @@ impl Description {
     ) -> Result<u64, Refusal> {
         match (self.arguments.get(index), bindings.get(index)) {
             (Some(counter), Some(&Binding::Scalar(count))) => {
-                counter.check_value(count).map(|()| count)
+                counter.check_value(count)?;
+                Ok(count)
             }
             _ => Err(Refusal::Kind(of.name.clone())),
         }
     }
 
+    /// Refuses an output that overlaps another buffer. The one exception is an element-wise kernel's
+    /// output on exactly the bytes of an input.
     fn check_overlap<S: PartialEq>(&self, operands: &[Operand<S>]) -> Result<(), Refusal> {
         let buffers = || {
             self.arguments.iter().zip(operands).filter_map(|(argument, operand)| match operand {
@@ -172,6 +181,7 @@ impl Description {
     }
 }
 
+/// The bytes of `count` elements after the first `skip`, if they lie within `window`.
 fn bytes_within(
     argument: &Argument,
     skip: u64,

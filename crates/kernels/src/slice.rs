@@ -1,4 +1,5 @@
-//! The unit in which a kernel runs on the CPU: a range of work-items, within the whole input.
+//! Slices. A slice is a range of a launch's work-items that is computed at one time. It can read all of
+//! the launch's inputs, but writes only its own part of the outputs.
 
 use std::ops::Range;
 
@@ -12,7 +13,7 @@ pub type CpuFunction = fn(slice: &Slice, outputs: &mut [&mut [u8]]);
 
 pub struct Slice<'a> {
     pub grid: Grid,
-    /// In row-major order; never empty.
+    /// The slice's work-items, numbered in row-major order. The range is never empty.
     pub items: Range<usize>,
     /// All that the launch reads of each input, in argument order.
     pub inputs: &'a [&'a [u8]],
@@ -20,7 +21,7 @@ pub struct Slice<'a> {
 }
 
 impl Argument {
-    /// The bytes of an output that these items write, when their launch writes `whole`.
+    /// The bytes of this output that `items` write, given that the whole launch writes `whole`.
     pub fn written_by(&self, items: &Range<u32>, whole: Range<u64>) -> Range<u64> {
         let at = |item: u32| whole.start + u64::from(item) * self.element.size() as u64;
         match self.kind {
@@ -31,12 +32,16 @@ impl Argument {
 }
 
 impl Description {
-    /// Whether slices can run at once, since none carries anything to the next.
+    /// Whether a launch's slices can run in parallel, because no output carries state between them.
     pub fn splits_freely(&self) -> bool {
-        !self.arguments.iter().any(|it| matches!(it.kind, Kind::Buffer { access: Access::Write, extent } if extent != Extent::PerItem))
+        self.arguments.iter().all(|argument| match argument.kind {
+            Kind::Buffer { access: Access::Write, extent } => extent == Extent::PerItem,
+            _ => true,
+        })
     }
 
-    /// For each output, the bytes that a slice writes, counted from the first that its launch writes.
+    /// For each output, the bytes that the slice `items` writes, counted from the first byte that the
+    /// launch writes. `launch_sizes` has the number of bytes that the launch writes to each output.
     pub fn slice_outputs(
         &self,
         items: Range<usize>,
@@ -54,7 +59,7 @@ impl Description {
 }
 
 impl<'a> Slice<'a> {
-    /// Whether the carried state starts afresh here.
+    /// Whether this is the launch's first slice, so that the outputs hold no earlier state.
     pub(super) fn is_first(&self) -> bool {
         self.items.start == 0
     }
@@ -82,6 +87,7 @@ impl<'a> Slice<'a> {
     }
 }
 
+/// Views an output as little-endian elements of `N` bytes.
 pub(super) fn elements<const N: usize>(bytes: &mut [u8]) -> &mut [[u8; N]] {
     bytes.as_chunks_mut().0
 }

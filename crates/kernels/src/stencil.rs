@@ -1,19 +1,19 @@
-//! Three-by-three neighbourhoods, in a form that the compiler turns into vector instructions.
+//! Loops over the 3x3 neighbourhoods of a picture, written so that the compiler can vectorise them.
 
 use std::ops::Range;
 
-use super::Slice;
+use crate::slice::Slice;
 
-/// Pixels that are computed together. It fills the widest vector with bytes.
+/// The number of pixels that are computed together. As bytes, they fill the widest vector register.
 const BLOCK: usize = 64;
 
 pub(super) type Window<T> = [[T; 3]; 3];
 
-/// A slice's part of one row.
+/// The part of one row that belongs to a slice.
 pub(super) struct Row {
     pub y: usize,
     pub columns: Range<usize>,
-    /// The same pixels, counted from the slice's first.
+    /// The same pixels, counted from the slice's first pixel.
     pub own: Range<usize>,
 }
 
@@ -31,7 +31,7 @@ impl Slice<'_> {
         })
     }
 
-    /// The rows before, at and after `y`, or the nearest inside the picture.
+    /// The numbers of the rows above, at and below `y`. One outside the picture becomes the nearest inside.
     #[inline(always)]
     pub(super) fn neighbours(&self, y: usize) -> [usize; 3] {
         [y.saturating_sub(1), y, (y + 1).min(self.grid.height as usize - 1)]
@@ -48,8 +48,9 @@ impl Slice<'_> {
     }
 }
 
-/// Fills `out` with `compute` of each column's clamped neighbourhood, and of its element of `beside`.
-/// The rows are equally long, and `out` and `beside` are as long as `columns`.
+/// Computes one row of a stencil. For each column, it passes the clamped neighbourhood and that column's
+/// element of `extra` to `compute`, and stores the result in `out`. The three rows are equally long, and
+/// `out` and `extra` are as long as `columns`.
 #[inline(always)]
 pub(super) fn sweep<T: Copy, B: Copy, U>(
     rows: [&[T]; 3],
@@ -82,10 +83,11 @@ pub(super) fn sweep<T: Copy, B: Copy, U>(
     }
 }
 
-/// For a `sweep` with nothing beside.
+/// The `extra` input of a [`sweep`] that needs none.
 pub(super) const NO_EXTRA: &[()] = &[(); usize::MAX];
 
-/// As parameters of their own, the slices are known not to overlap.
+/// Computes one block. The slices are separate parameters so that the compiler knows that they do not
+/// overlap, which it needs in order to vectorise.
 #[inline(always)]
 fn block<T: Copy, B: Copy, U>(
     upper: &[T],

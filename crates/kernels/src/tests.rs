@@ -50,7 +50,7 @@ impl Case {
         case
     }
 
-    /// Runs the slices between consecutive `cuts` on outputs that start as `rubbish`.
+    /// Runs the slices between consecutive `cuts` on outputs that start out filled with `filler`.
     fn run(&self, cuts: &[usize], filler: u8) -> Vec<Vec<u8>> {
         let mut outputs: Vec<_> =
             self.output_sizes.iter().map(|&size| vec![filler; size]).collect();
@@ -99,4 +99,26 @@ fn descriptions_survive_serialisation() {
         let json = serde_json::to_string(&kernel.description).unwrap();
         assert_eq!(serde_json::from_str::<Description>(&json).unwrap(), kernel.description);
     }
+}
+
+#[test]
+fn every_kernel_has_keywords_and_every_argument_a_description() {
+    for description in all().map(|kernel| &kernel.description) {
+        assert!(!description.keywords.is_empty(), "{}", description.name);
+        for argument in &description.arguments {
+            assert!(!argument.description.is_empty(), "{} {}", description.name, argument.name);
+        }
+    }
+}
+
+#[test]
+fn documentation_does_not_make_a_different_kernel() {
+    let kernel = by_name("pocl.canny.u8").unwrap();
+    let mut other = Kernel { description: kernel.description.clone(), cpu: None };
+    other.description.summary.clear();
+    other.description.keywords.clear();
+    other.description.arguments[2].description.clear();
+    assert!(kernel.is_same_as(&other));
+    other.description.arguments[2].element = Element::U32;
+    assert!(!kernel.is_same_as(&other));
 }

@@ -1,15 +1,25 @@
-//! Absolute values, on the bits, so that NaN payloads pass through.
+//! The absolute values of floats. It works on their bits, so that a NaN keeps its payload.
 
+use super::definition::{Definition, vectorised};
 use crate::slice::elements;
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("in", Element::F32, Extent::PerItem),
-        Argument::output("out", Element::F32, Extent::PerItem),
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+        Argument::input("in", Element::F32, Extent::PerItem).described("the numbers"),
+        Argument::output("out", Element::F32, Extent::PerItem)
+            .described("their absolute values; a NaN keeps its payload"),
     ];
     let summary = "clears the sign bit of each float";
-    vec![super::kernel(9, "pocl.abs.f32", summary, Shape::ElementWise, arguments, vectorised!(run))]
+    vec![Definition {
+        id: 9,
+        name: "pocl.abs.f32",
+        summary,
+        keywords: &["absolute value", "magnitude", "fabs", "floating point"],
+        shape: Shape::ElementWise,
+        arguments,
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]

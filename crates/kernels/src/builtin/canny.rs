@@ -3,44 +3,64 @@
 use std::array;
 use std::sync::LazyLock;
 
+use super::definition::{Definition, vectorised};
 use super::magnitude::magnitude;
 use super::phase::phase;
 use super::sobel::gradient;
 use super::suppression::{grade, thresholds};
 use crate::stencil::{NO_EXTRA, Row, sweep};
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-/// The most that Sobel gives, each way.
+/// The largest component of a Sobel gradient.
 const MAX_GRADIENT: i16 = 4 * 255;
-/// Where suppression's choice changes, in steps of the phase from the x axis. Those for a gradient that
-/// points up and one that points down differ in the middle.
+/// The directions at which suppression switches to another pair of neighbours, as vectors. The numbers
+/// are steps of the phase from the x axis. The middle boundaries differ by one step between gradients
+/// that point up and down, so both are listed.
 static STEPS: LazyLock<[(f32, f32); 6]> =
     LazyLock::new(|| [16, 47, 48, 80, 81, 112].map(boundary_vector));
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("in", Element::U8, Extent::PerItem),
-        Argument::output("out", Element::U8, Extent::PerItem),
-        Argument::scalar("lower", Element::U16, 0..=0xFFFF),
-        Argument::scalar("upper", Element::U16, 0..=0xFFFF),
-    ];
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+Argument::input("in", Element::U8, Extent::PerItem).described("the picture, with one byte of grey for each pixel"),
+Argument::output("out", Element::U8, Extent::PerItem).described("the edge map: 255 for a strong edge, 127 for a weak edge, and 0 for no edge"),
+Argument::scalar("lower", Element::U16, 0..=0xFFFF).described("the lower threshold: a pixel whose gradient magnitude is at most this is not an edge; magnitudes go up to 1530"),
+Argument::scalar("upper", Element::U16, 0..=0xFFFF).described("the upper threshold: an edge whose gradient magnitude is above this is strong"),
+];
     let summary = "finds edges: Sobel, phase, magnitude and suppression fused";
-    vec![super::kernel(29, "pocl.canny.u8", summary, Shape::Picture, arguments, vectorised!(run))]
+    vec![Definition {
+        id: 29,
+        name: "pocl.canny.u8",
+        summary,
+        keywords: &[
+            "edge detector",
+            "edge detection",
+            "contours",
+            "outlines",
+            "threshold",
+            "image",
+        ],
+        shape: Shape::Picture,
+        arguments,
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]
 fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
     let (width, height) = (slice.grid.width as usize, slice.grid.height as usize);
     let (steps, thresholds) = (*STEPS, thresholds(slice));
-    // A slice within one row needs little of the rows beside it.
+    // A slice within one row needs the magnitudes of only its own columns, and one more on each side.
     let (first, last) = (slice.items.start, slice.items.end - 1);
-    let needed = match first / width == last / width {
-        true => (first % width).saturating_sub(1)..(last % width + 2).min(width),
-        false => 0..width,
+    let needed = if first / width == last / width {
+        (first % width).saturating_sub(1)..(last % width + 2).min(width)
+    } else {
+        0..width
     };
-    // Row y of the gradients is kept in place y % 3.
+    // A ring of three rows of magnitudes, with row y at the index y % 3.
     let mut magnitudes: [_; 3] = array::from_fn(|_| vec![[0; 2]; needed.len()]);
-    let (mut directions, mut next) = (vec![0; needed.len()], (first / width).saturating_sub(1));
+    let mut directions = vec![0; needed.len()];
+    // The next row whose magnitudes have to be computed.
+    let mut next = (first / width).saturating_sub(1);
     for Row { y, columns, own } in slice.rows() {
         while next <= (y + 1).min(height - 1) {
             let (rows, out) = (slice.rows_around(slice.inputs[0], next), &mut magnitudes[next % 3]);
@@ -77,7 +97,8 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
     }
 }
 
-/// What suppression makes of the gradient's phase, without the phase.
+/// The gradient's direction in eighths of a turn, as [`grade`] takes it. This gives the same result as
+/// computing the phase first, but is faster.
 #[inline(always)]
 fn direction((x, y): (i16, i16), steps: &[(f32, f32); 6]) -> u8 {
     // These products have 22 bits, so they are exact.
@@ -88,8 +109,9 @@ fn direction((x, y): (i16, i16), steps: &[(f32, f32); 6]) -> u8 {
     if y < 0 { upwards } else { downwards }
 }
 
-/// A small vector that no gradient lies on, with none between it and this step of the phase. It is
-/// the first between its two neighbours in the Stern-Brocot tree to be longer than any gradient.
+/// Returns a small integer vector that divides all possible gradients exactly as this step of the phase
+/// does. It descends the Stern-Brocot tree towards the step's direction, until it reaches a vector that
+/// is longer than any gradient.
 fn boundary_vector(step: u8) -> (f32, f32) {
     let (mut before, mut after) = if step < 64 { ((1, 0), (0, 1)) } else { ((0, 1), (-1, 0)) };
     loop {
@@ -97,7 +119,11 @@ fn boundary_vector(step: u8) -> (f32, f32) {
         if x.abs().max(y) > MAX_GRADIENT {
             return (x.into(), y.into());
         }
-        *(if phase(x, y) - 128 >= step { &mut after } else { &mut before }) = (x, y);
+        if phase(x, y) - 128 >= step {
+            after = (x, y);
+        } else {
+            before = (x, y);
+        }
     }
 }
 

@@ -1,24 +1,36 @@
 //! A 3x3 convolution in single precision.
 
+use super::definition::{Definition, vectorised};
 use crate::slice::elements;
 use crate::stencil::{NO_EXTRA, Row, Window, sweep};
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("in", Element::F32, Extent::PerItem),
-        Argument::input("weights", Element::F32, Extent::Fixed(9)),
-        Argument::output("out", Element::F32, Extent::PerItem),
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+        Argument::input("in", Element::F32, Extent::PerItem).described("the picture"),
+        Argument::input("weights", Element::F32, Extent::Fixed(9))
+            .described("the weights, row by row; the first applies to the upper left neighbour"),
+        Argument::output("out", Element::F32, Extent::PerItem)
+            .described("the weighted sum around each pixel, or 0 on the picture's border"),
     ];
     let summary = "convolves a float picture with nine weights; the border becomes 0";
-    vec![super::kernel(
-        0x101,
-        "almacl.conv2d3x3.f32",
+    vec![Definition {
+        id: 0x101,
+        name: "almacl.conv2d3x3.f32",
         summary,
-        Shape::Picture,
+        keywords: &[
+            "convolution",
+            "correlation",
+            "filter",
+            "stencil",
+            "sharpen",
+            "floating point",
+            "image",
+        ],
+        shape: Shape::Picture,
         arguments,
-        vectorised!(run),
-    )]
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]
@@ -47,7 +59,7 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
 
 #[inline(always)]
 fn convolve(window: Window<[u8; 4]>, weights: &[f32; 9]) -> [u8; 4] {
-    // Minus zero is the one start that leaves every first product as it is.
+    // Adding to minus zero changes no number, while adding to plus zero would change minus zero.
     let mut sum = -0.0;
     for index in 0..9 {
         sum += f32::from_le_bytes(window[index / 3][index % 3]) * weights[index];

@@ -1,14 +1,23 @@
 //! Byte copy.
 
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use super::definition::Definition;
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("in", Element::I8, Extent::PerItem),
-        Argument::output("out", Element::I8, Extent::PerItem),
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+        Argument::input("in", Element::I8, Extent::PerItem).described("the bytes to copy"),
+        Argument::output("out", Element::I8, Extent::PerItem).described("the copy"),
     ];
     let summary = "copies bytes";
-    vec![super::kernel(0, "pocl.copy.i8", summary, Shape::ElementWise, arguments, run)]
+    vec![Definition {
+        id: 0,
+        name: "pocl.copy.i8",
+        summary,
+        keywords: &["memcpy", "move", "identity", "bandwidth"],
+        shape: Shape::ElementWise,
+        arguments,
+        cpu: run,
+    }]
 }
 
 fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {

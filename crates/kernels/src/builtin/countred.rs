@@ -1,15 +1,26 @@
 //! Counts red pixels.
 
+use super::definition::{Definition, vectorised};
 use crate::slice::elements;
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("pixels", Element::U32, Extent::PerItem),
-        Argument::output("out", Element::U32, Extent::Fixed(1)),
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+        Argument::input("pixels", Element::U32, Extent::PerItem)
+            .described("the pixels, each with its red component in its low byte"),
+        Argument::output("out", Element::U32, Extent::Fixed(1))
+            .described("the number of pixels whose red component is above 100"),
     ];
     let summary = "counts the pixels whose low byte is above 100";
-    vec![super::kernel(4, "pocl.countred", summary, Shape::Sequence, arguments, vectorised!(run))]
+    vec![Definition {
+        id: 4,
+        name: "pocl.countred",
+        summary,
+        keywords: &["reduction", "count", "red", "colour", "color", "threshold", "image"],
+        shape: Shape::Sequence,
+        arguments,
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]

@@ -1,33 +1,44 @@
 //! A finite impulse response filter.
 
+use super::definition::{Definition, vectorised};
 use crate::slice::elements;
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-/// Sums that stay in registers while every tap is added to them.
+/// The number of outputs that are computed together. Their sums stay in registers for all the taps.
 const BLOCK: usize = 64;
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("in", Element::I32, Extent::PerItem),
-        Argument::input("taps", Element::I32, Extent::CountedBy(3)),
-        Argument::output("out", Element::I32, Extent::PerItem),
-        Argument::scalar("count", Element::U32, 1..=64),
-    ];
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+Argument::input("in", Element::I32, Extent::PerItem).described("the samples, oldest first"),
+Argument::input("taps", Element::I32, Extent::CountedBy(3)).described("the coefficients; the first applies to the current sample, and the next to the one before"),
+Argument::output("out", Element::I32, Extent::PerItem).described("the filtered samples"),
+Argument::scalar("count", Element::U32, 1..=64).described("the number of coefficients"),
+];
     let summary = "filters a signal: out[i] is the wrapping sum of taps[k] * in[i - k], with 0 before the start";
-    vec![super::kernel(
-        0x100,
-        "almacl.fir.i32",
+    vec![Definition {
+        id: 0x100,
+        name: "almacl.fir.i32",
         summary,
-        Shape::Sequence,
+        keywords: &[
+            "finite impulse response",
+            "convolution",
+            "filter",
+            "signal processing",
+            "DSP",
+            "audio",
+            "moving average",
+        ],
+        shape: Shape::Sequence,
         arguments,
-        vectorised!(run),
-    )]
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]
 fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
     let (signal, taps, first) = (slice.whole(0), slice.whole(1), slice.items.start);
-    // Outputs that reach before the signal's start, and those that fill no block, go one at a time.
+    // The `early` outputs reach before the signal's start, and the `late` ones do not fill a block. Both
+    // are computed one at a time.
     let sums = elements(outputs[0]);
     let (early, rest) =
         sums.split_at_mut((taps.len() - 1).saturating_sub(first).min(slice.items.len()));

@@ -1,23 +1,26 @@
 //! A 3x3 Gaussian blur.
 
+use super::definition::{Definition, vectorised};
 use crate::stencil::{NO_EXTRA, Row, Window, sweep};
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("in", Element::U8, Extent::PerItem),
-        Argument::output("out", Element::U8, Extent::PerItem),
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+        Argument::input("in", Element::U8, Extent::PerItem)
+            .described("the picture, with one byte of grey for each pixel"),
+        Argument::output("out", Element::U8, Extent::PerItem).described("the blurred picture"),
     ];
     let summary =
         "blurs a picture with the weights 1 2 1 both ways, rounding down; the border is repeated";
-    vec![super::kernel(
-        0x102,
-        "almacl.gaussian3x3.u8",
+    vec![Definition {
+        id: 0x102,
+        name: "almacl.gaussian3x3.u8",
         summary,
-        Shape::Picture,
+        keywords: &["blur", "smooth", "low-pass", "denoise", "convolution", "filter", "image"],
+        shape: Shape::Picture,
         arguments,
-        vectorised!(run),
-    )]
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]

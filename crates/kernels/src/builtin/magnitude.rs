@@ -1,22 +1,33 @@
 //! A gradient's strength.
 
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use super::definition::{Definition, vectorised};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("x", Element::I16, Extent::PerItem),
-        Argument::input("y", Element::I16, Extent::PerItem),
-        Argument::output("out", Element::U16, Extent::PerItem),
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+        Argument::input("x", Element::I16, Extent::PerItem)
+            .described("each gradient's horizontal component, as pocl.sobel3x3.u8 writes it"),
+        Argument::input("y", Element::I16, Extent::PerItem)
+            .described("each gradient's vertical component"),
+        Argument::output("out", Element::U16, Extent::PerItem)
+            .described("the magnitude, abs(x) + abs(y), which wraps at 16 bits"),
     ];
     let summary = "computes abs(x) + abs(y) for each gradient";
-    vec![super::kernel(
-        27,
-        "pocl.magnitude.u16",
+    vec![Definition {
+        id: 27,
+        name: "pocl.magnitude.u16",
         summary,
-        Shape::ElementWise,
+        keywords: &[
+            "gradient strength",
+            "L1 norm",
+            "Manhattan distance",
+            "edge detection",
+            "image",
+        ],
+        shape: Shape::ElementWise,
         arguments,
-        vectorised!(run),
-    )]
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]

@@ -2,26 +2,33 @@
 
 use std::cmp::Ordering;
 
+use super::definition::{Definition, vectorised};
 use crate::slice::elements;
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("in", Element::U8, Extent::PerItem),
-        Argument::output("min", Element::U8, Extent::Fixed(1)),
-        Argument::output("max", Element::U8, Extent::Fixed(1)),
-        Argument::output("minloc", Element::U32, Extent::Fixed(2)),
-        Argument::output("maxloc", Element::U32, Extent::Fixed(2)),
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+        Argument::input("in", Element::U8, Extent::PerItem)
+            .described("the picture, with one byte of grey for each pixel"),
+        Argument::output("min", Element::U8, Extent::Fixed(1))
+            .described("the darkest pixel's value"),
+        Argument::output("max", Element::U8, Extent::Fixed(1))
+            .described("the brightest pixel's value"),
+        Argument::output("minloc", Element::U32, Extent::Fixed(2))
+            .described("the x and y of the first darkest pixel"),
+        Argument::output("maxloc", Element::U32, Extent::Fixed(2))
+            .described("the x and y of the first brightest pixel"),
     ];
     let summary = "finds the darkest and the brightest pixel, and where each first occurs";
-    vec![super::kernel(
-        24,
-        "org.khronos.openvx.minmaxloc.r1.u8",
+    vec![Definition {
+        id: 24,
+        name: "org.khronos.openvx.minmaxloc.r1.u8",
         summary,
-        Shape::Picture,
+        keywords: &["minimum", "maximum", "argmin", "argmax", "extremes", "reduction", "image"],
+        shape: Shape::Picture,
         arguments,
-        vectorised!(run),
-    )]
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]

@@ -3,9 +3,11 @@
 use std::f64::consts::TAU;
 use std::sync::LazyLock;
 
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use super::definition::{Definition, vectorised};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-/// The cosines and the sines of 0 to 127 times 2 pi / 255, where the result steps.
+/// The cosines and the sines of 0 to 127 times 2 pi / 255, which are the angles at which the
+/// result changes. They are called steps here.
 ///
 /// No pair of 16-bit integers comes within 5e-12 radians of a step, and doubles are good to 1e-15.
 static STEPS: LazyLock<Steps> = LazyLock::new(|| {
@@ -14,21 +16,22 @@ static STEPS: LazyLock<Steps> = LazyLock::new(|| {
 
 type Steps = [[f64; 128]; 2];
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("x", Element::I16, Extent::PerItem),
-        Argument::input("y", Element::I16, Extent::PerItem),
-        Argument::output("out", Element::U8, Extent::PerItem),
-    ];
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+Argument::input("x", Element::I16, Extent::PerItem).described("each gradient's horizontal component, as pocl.sobel3x3.u8 writes it"),
+Argument::input("y", Element::I16, Extent::PerItem).described("each gradient's vertical component"),
+Argument::output("out", Element::U8, Extent::PerItem).described("the direction: 128 along the positive x axis, 191 along the positive y axis, 255 along the negative x axis"),
+];
     let summary = "computes each gradient's direction, as floor(atan2(y, x) * 127.5 / pi + 128)";
-    vec![super::kernel(
-        26,
-        "pocl.phase.u8",
+    vec![Definition {
+        id: 26,
+        name: "pocl.phase.u8",
         summary,
-        Shape::ElementWise,
+        keywords: &["angle", "orientation", "direction", "arctangent", "edge detection", "image"],
+        shape: Shape::ElementWise,
         arguments,
-        vectorised!(run),
-    )]
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]
@@ -47,7 +50,8 @@ pub(super) fn phase(x: i16, y: i16) -> u8 {
 
 #[inline(always)]
 fn phase_by([cosines, sines]: &Steps, x: i16, y: i16) -> u8 {
-    // An arctangent that is good to a sixth of a step finds the step that is nearest, or nearly so.
+    // First an approximate arctangent, accurate to a sixth of a step, finds a step next to the vector.
+    // Then an exact comparison decides on which side of that step the vector lies.
     let (along, height) = (f32::from(x).abs(), f32::from(y).abs());
     let (short, long) = if height > along { (along, height) } else { (height, along) };
     let slope = short / if long > 0.0 { long } else { 1.0 };

@@ -1,24 +1,34 @@
 //! Sobel gradients.
 
+use super::definition::{Definition, vectorised};
 use crate::slice::elements;
 use crate::stencil::{NO_EXTRA, Row, Window, sweep};
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("in", Element::U8, Extent::PerItem),
-        Argument::output("x", Element::I16, Extent::PerItem),
-        Argument::output("y", Element::I16, Extent::PerItem),
-    ];
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+Argument::input("in", Element::U8, Extent::PerItem).described("the picture, with one byte of grey for each pixel"),
+Argument::output("x", Element::I16, Extent::PerItem).described("the horizontal gradient, from -1020 to 1020; positive where the picture brightens to the right"),
+Argument::output("y", Element::I16, Extent::PerItem).described("the vertical gradient, from -1020 to 1020; positive where the picture brightens downwards"),
+];
     let summary = "computes the gradients, right minus left and lower minus upper, weighted 1 2 1; the border is repeated";
-    vec![super::kernel(
-        25,
-        "pocl.sobel3x3.u8",
+    vec![Definition {
+        id: 25,
+        name: "pocl.sobel3x3.u8",
         summary,
-        Shape::Picture,
+        keywords: &[
+            "edge detector",
+            "edge detection",
+            "gradient",
+            "derivative",
+            "convolution",
+            "filter",
+            "image",
+        ],
+        shape: Shape::Picture,
         arguments,
-        vectorised!(run),
-    )]
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]

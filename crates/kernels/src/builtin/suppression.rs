@@ -1,26 +1,43 @@
 //! Non-maximum suppression with two thresholds.
 
+use super::definition::{Definition, vectorised};
 use crate::stencil::{Row, Window, sweep};
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("magnitude", Element::U16, Extent::PerItem),
-        Argument::input("phase", Element::U8, Extent::PerItem),
-        Argument::output("out", Element::U8, Extent::PerItem),
-        Argument::scalar("lower", Element::U16, 0..=0xFFFF),
-        Argument::scalar("upper", Element::U16, 0..=0xFFFF),
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+        Argument::input("magnitude", Element::U16, Extent::PerItem)
+            .described("each pixel's gradient magnitude, as pocl.magnitude.u16 writes it"),
+        Argument::input("phase", Element::U8, Extent::PerItem)
+            .described("each pixel's gradient direction, as pocl.phase.u8 writes it"),
+        Argument::output("out", Element::U8, Extent::PerItem).described(
+            "the edge map: 255 for a strong edge, 127 for a weak edge, and 0 for no edge",
+        ),
+        Argument::scalar("lower", Element::U16, 0..=0xFFFF).described(
+            "the lower threshold: a pixel whose gradient magnitude is at most this is not an edge",
+        ),
+        Argument::scalar("upper", Element::U16, 0..=0xFFFF).described(
+            "the upper threshold: an edge whose gradient magnitude is above this is strong",
+        ),
     ];
     let summary =
         "thins edges to their ridges: 255 above the upper threshold, 127 above the lower, else 0";
-    vec![super::kernel(
-        28,
-        "pocl.oriented.nonmaxsuppression.u16",
+    vec![Definition {
+        id: 28,
+        name: "pocl.oriented.nonmaxsuppression.u16",
         summary,
-        Shape::Picture,
+        keywords: &[
+            "non-maximum suppression",
+            "thinning",
+            "threshold",
+            "edge detection",
+            "Canny",
+            "image",
+        ],
+        shape: Shape::Picture,
         arguments,
-        vectorised!(run),
-    )]
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]
@@ -41,12 +58,13 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
     }
 }
 
-/// The lower and the upper one.
+/// The lower and the upper threshold.
 pub(super) fn thresholds(slice: &Slice) -> [u16; 2] {
     [slice.scalars[0] as u16, slice.scalars[1] as u16]
 }
 
-/// `turns` are the eighths of a turn that the gradient is nearest to, from 0 to 4.
+/// Grades the centre pixel as a strong edge, a weak edge or none. `direction` is the gradient's, rounded
+/// to eighths of a turn, from 0 to 4.
 #[inline(always)]
 pub(super) fn grade(magnitudes: Window<[u8; 2]>, direction: u8, [lower, upper]: [u16; 2]) -> u8 {
     let at = |y: usize, x: usize| u16::from_le_bytes(magnitudes[y][x]);

@@ -2,29 +2,34 @@
 
 use std::ops::Range;
 
+use super::definition::{Definition, vectorised};
 use crate::slice::elements;
-use crate::{Argument, Element, Extent, Kernel, Shape, Slice};
+use crate::{Argument, Element, Extent, Shape, Slice};
 
-/// Places that are tried together. Their count fits in a byte.
+/// The number of starting positions that are tested together. A count of them must fit in a byte.
 const BLOCK: usize = 128;
 
-pub(super) fn kernels() -> Vec<Kernel> {
-    let arguments = [
-        Argument::input("text", Element::U8, Extent::PerItem),
-        Argument::input("word", Element::U8, Extent::CountedBy(2)),
-        Argument::scalar("length", Element::U32, 1..=32),
-        Argument::output("out", Element::U64, Extent::Fixed(1)),
+pub(super) fn kernels() -> Vec<Definition> {
+    let arguments = vec![
+        Argument::input("text", Element::U8, Extent::PerItem)
+            .described("the text, in ASCII or UTF-8"),
+        Argument::input("word", Element::U8, Extent::CountedBy(2))
+            .described("the word to count, without a terminating zero"),
+        Argument::scalar("length", Element::U32, 1..=32).described("the word's length in bytes"),
+        Argument::output("out", Element::U64, Extent::Fixed(1))
+            .described("the number of times that it occurs as a whole word"),
     ];
     let summary =
         "counts how often a whole word of 1 to 32 ASCII letters and digits occurs; case matters";
-    vec![super::kernel(
-        0x103,
-        "almacl.wordcount.u8",
+    vec![Definition {
+        id: 0x103,
+        name: "almacl.wordcount.u8",
         summary,
-        Shape::Sequence,
+        keywords: &["word count", "text", "string", "search", "match", "grep", "reduction"],
+        shape: Shape::Sequence,
         arguments,
-        vectorised!(run),
-    )]
+        cpu: vectorised!(run),
+    }]
 }
 
 #[inline(always)]
@@ -38,7 +43,8 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
     };
     let mut found = 0;
     if word.iter().all(u8::is_ascii_alphanumeric) {
-        // Whole blocks of the places that have a byte before them, and one after the word.
+        // Blocks cover the positions that have a byte before them and a byte after the word. The
+        // remaining positions are tested one at a time.
         let first = start.max(1);
         let blocks = end.min(text.len().saturating_sub(word.len())).saturating_sub(first) / BLOCK;
         for block in 0..blocks {
@@ -51,10 +57,10 @@ fn run(slice: &Slice, outputs: &mut [&mut [u8]]) {
     *total = (before + found as u64).to_le_bytes();
 }
 
-/// `text` starts a byte before the block.
+/// Counts the matches that start in one block. `text` starts one byte before the block.
 #[inline(always)]
 fn count_in_block(text: &[u8], word: &[u8]) -> usize {
-    // Any bit that is set rules a place out.
+    // For each position, the bits in which the text differs from the word.
     let mut misses = [0_u8; BLOCK];
     for (offset, letter) in word.iter().enumerate() {
         let bytes = &text[1 + offset..][..BLOCK];
