@@ -1,16 +1,20 @@
 """The catalogue in headless Chromium. Its screenshots are left in the build folder."""
 
+import contextlib
 import html
+import json
 import os
 import re
 import shutil
 import sys
+import time
 
 import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
 from servers import TARGET, eventually
+from signing import change_shell_index, resign
 
 HOSTILE = """<script>document.title='owned'</script><img src=x onerror="alert(1)"> &amp; " '"""
 ALVEO = "xilinx_u280_gen3x16_xdma_custom"
@@ -104,7 +108,11 @@ def test_search_the_matrix_and_a_kernels_page(stocked, serve, browser):
     assert texts(browser, "#matrix td") == ["–", "1.0.0", "1.10.0", "–"]
 
     find(browser, "#matrix th a")[0].click()
-    assert texts(browser, "#arguments td")[-4:] == ["upper", "ushort", "value", "0 to 65535"]
+    _, out, lower, upper = (text.splitlines() for text in texts(browser, "#arguments li"))
+    assert [upper[0], upper[-1]] == ["ushort upper", "Value: 0 to 65535"]
+    assert "lower threshold" in lower[1] and "upper threshold" in upper[1]
+    assert "255 for a strong edge, 127 for a weak edge" in out[1]
+    assert texts(browser, ".release .status") == ["in use", "not in use"] * 2
     assert texts(browser, ".release .badge") == ["1.0.0", "2.0.0", "1.10.0", "1.9.0"]
     facts = ["2.4 billion items/s", "12 brams, 16,396 luts", "width at most 4480", "MIT"]
     assert texts(find(browser, ".release")[2], "dd")[:4] == facts
@@ -168,37 +176,201 @@ def test_no_page_is_wider_than_the_screen(stocked, serve, browser, width, scheme
     url, _ = serve()
     resize(browser, width, scheme)
     (TARGET / "screenshots").mkdir(exist_ok=True)
-    for page in ["index", "kernel-pocl.canny.u8", "kernel-org.khronos.openvx.minmaxloc.r1.u8"]:
+    kernels = ["kernel-pocl.canny.u8", "kernel-org.khronos.openvx.minmaxloc.r1.u8"]
+    for page in ["index", *kernels, "shell-virtual", f"shell-{ALVEO}"]:
         browser.get(f"{url}{page}.html")
         assert browser.execute_script("return document.documentElement.scrollWidth") <= width
         browser.save_screenshot(str(TARGET / f"screenshots/{page}-{width}-{scheme}.png"))
 
 
-def test_every_snippet_compiles_and_runs(key, run, almacl, tmp_path):
-    almacl("db catalogue db --out pages")
-    pages = sorted((tmp_path / "pages").glob("kernel-*.html"))
-    listings = [re.findall(r"<pre[^>]*><code>([^<]*)</code>", page.read_text()) for page in pages]
-    python, c = (html.unescape("\n".join(each[place] for each in listings)) for place in [0, 1])
-    assert len(pages) == python.count("kernel(queue") == 19
-    # As on a user's machine, a companion comes before the board.
-    run.variables["OCL_ICD_VENDORS"] = "/etc/OpenCL/vendors"
-    assert "[2 2 2 ... 2 2 2]" in run(
-        "almacl", "run", "--", sys.executable, "-W", "error::RuntimeWarning", "-c", python
-    )
-    (tmp_path / "all.c").write_text(
-        c
-        + """
-        int main(void) {
-            cl_platform_id platform; cl_device_id device; int data = 21;
-            clGetPlatformIDs(1, &platform, NULL);
-            clGetDeviceIDs(platform, CL_DEVICE_TYPE_CUSTOM, 1, &device, NULL);
-            cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-            cl_command_queue queue = clCreateCommandQueueWithProperties(context, device, 0, 0);
-            cl_mem buffer = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, 4, &data, NULL);
-            pocl_add_i32(context, device, queue, 1, buffer, buffer, buffer);
-            clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 4, &data, 0, NULL, NULL);
-            return data != 42;
-        }"""
-    )
+@pytest.fixture
+def edit(key, tmp_path):
+    """Returns a context in which to change the virtual shell's images, as a dictionary by name.
+    Entries that are added under other keys become further images."""
+
+    @contextlib.contextmanager
+    def images():
+        with change_shell_index(tmp_path / "db", tmp_path / "secret", "virtual") as index:
+            by_name = {image["name"]: image for image in index["images"]}
+            yield by_name
+            index["images"] = list(by_name.values())
+
+    return images
+
+
+def described(summary, *scalars):
+    """An image's entry for a kernel that is not in the registry."""
+    out = {
+        "name": "out",
+        "element": "u8",
+        "kind": "buffer",
+        "access": "write",
+        "extent": "per_item",
+    }
+    arguments = [out] + [
+        {"name": name, "element": element, "kind": "scalar", "range": {"start": 0, "end": end}}
+        for name, element, end in scalars
+    ]
+    description = {"name": "user.own", "id": 1 << 31, "summary": summary, "shape": "element_wise"}
+    return {"name": "user.own", "description": description | {"arguments": arguments}}
+
+
+def matrix(browser):
+    rows = find(browser, "#matrix tbody tr")
+    return {texts(row, "th a")[0]: texts(row, "td")[0] for row in rows}
+
+
+def test_a_search_finds_kernels_by_their_purpose(key, serve, browser):
+    browser.get(serve()[0])
+    assert search(browser, "edge detector") == ["pocl.canny.u8", "pocl.sobel3x3.u8"]
+    assert {"almacl.conv2d3x3.f32", "almacl.fir.i32"} <= set(search(browser, "convolution"))
+    assert search(browser, "multiply") == ["pocl.mul.i16", "pocl.mul.i32", "pocl.mul.i8"]
+
+
+def test_the_matrix_shows_what_a_board_gets(edit, almacl, serve, browser):
+    with edit() as images:
+        add, canny, fir = images["add"], images["pocl.canny.u8"], images["almacl.fir.i32"]
+        images["newer add"] = add | {"version": "2.0.0", "kernels": add["kernels"][:1]}
+        inexact = [canny["kernels"][0] | {"inexact": True}]
+        images["newer canny"] = canny | {"version": "2.0.0", "kernels": inexact}
+        images["trial fir"] = fir | {"version": "2.0.0-rc1"}
+        images["pocl.abs.f32"]["yanked"] = "it is wrong"
+    url, _ = serve()
+    browser.get(url)
+    shown = matrix(browser)
+    assert {name: text for name, text in shown.items() if text != "1.0.0"} == {
+        "pocl.add.i32": "2.0.0",
+        "pocl.add.i16": "dropped",
+        "pocl.add.i8": "dropped",
+        "pocl.canny.u8": "2.0.0 inexact",
+        "pocl.abs.f32": "yanked",
+    }
+    assert texts(browser, "header p")[0].startswith("15 kernels for 1 shell, ready to call")
+    # A real board agrees.
+    listed = almacl("kernels --json", ALMACL_DB="db", ALMACL_BOARDS="virtual,allow-inexact=true")
+    assert {kernel["name"]: kernel["images"][0]["version"] for kernel in json.loads(listed)} == {
+        name: text.split()[0] for name, text in shown.items() if text[0].isdigit()
+    }
+
+    for kernel, reason in [
+        ("pocl.add.i8", "add 2.0.0 no longer has it"),
+        ("pocl.abs.f32", "yanked"),
+    ]:
+        browser.get(f"{url}kernel-{kernel}.html")
+        assert texts(browser, ".notice") == ["No board gets this kernel from this database."]
+        assert reason in texts(browser, ".reason")[0]
+        assert find(browser, "#snippets") == []
+    browser.get(f"{url}kernel-pocl.canny.u8.html")
+    assert "allow-inexact=true" in texts(browser, ".notice")[0]
+
+
+def test_each_build_of_a_shell_has_its_own_version(edit, serve, browser):
+    with edit() as images:
+        build = images["pocl.abs.f32"]["shell_build"]
+        images["other abs"] = images["pocl.abs.f32"] | {"version": "2.0.0", "shell_build": "zz"}
+    browser.get(serve()[0])
+    shown = matrix(browser)
+    assert shown["pocl.abs.f32"].splitlines() == ["1.0.0", f"build {build}", "2.0.0", "build zz"]
+    assert shown["pocl.copy.i8"].splitlines() == ["1.0.0", f"build {build}"]
+
+
+def test_a_publishers_kernel_is_described_by_the_version_in_use(edit, serve, browser):
+    scalars = [("bias", "i8", 255), ("gain", "f32", 0xFFFFFFFF), ("mix", "f32", 0x3F800000)]
+    with edit() as images:
+        own = images["pocl.abs.f32"] | {"name": "own"}
+        images["in use"] = own | {"kernels": [described("is the good one", *scalars)]}
+        bad = [described("is the bad one")]
+        images["yanked"] = own | {"version": "2.0.0", "yanked": "no", "kernels": bad}
+    browser.get(f"{serve()[0]}kernel-user.own.html")
+    assert texts(browser, "header p") == ["Is the good one."]
+    ranges = ["Value: -128 to 127", "Value: any float", "Value: 0.0 to 1.0"]
+    assert texts(browser, "#arguments small")[1:] == ranges
+    python, c = texts(browser, "#snippets pre")
+    assert "mix_value = np.float32(1.0)" in python and "cl_float mix_value = 1.0;" in c
+
+
+def test_an_expired_index_is_not_called_ready(key, almacl, serve, browser, tmp_path):
+    url, _ = serve()
+    browser.get(url)
+    assert "ready to call" in texts(browser, "header")[0] and texts(browser, "#expired") == []
+
+    # A page that was made in time, and is read a year later.
+    later = {"source": f"Date.now = () => {int(time.time() + 366 * 86400) * 1000}"}
+    clock = browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", later)
+    browser.get(url)
+    browser.execute_cdp_cmd("Page.removeScriptToEvaluateOnNewDocument", clock)
+    assert "ready" not in texts(browser, "header")[0] and "expired" in texts(browser, "#expired")[0]
+
+    index = tmp_path / "db/index.json"
+    index.write_bytes(resign(index.read_bytes(), tmp_path / "secret", expires=86400))
+    almacl("db catalogue db --out db")
+    assert "ready to call" not in (tmp_path / "db/index.html").read_text()
+    browser.get(f"{url}kernel-pocl.canny.u8.html")
+    assert "expired on 1970-01-02" in texts(browser, "#expired")[0]
+
+
+def test_exported_pages_know_where_the_database_is(key, run, almacl, serve, browser, tmp_path):
+    for outside in ["pages", "db/../pages", "db/new/../../pages"]:
+        assert "--url" in almacl(f"db catalogue db --out {outside}", fails=True)
+    assert not (tmp_path / "pages").exists()
+    url, _ = serve()
+    for out, line, database in [
+        ("db/site/en", "db", tmp_path / "db"),
+        ("given", "db --url db", tmp_path / "db"),
+        ("remote", f"{url} --key {key}", url),
+    ]:
+        almacl(f"db catalogue {line} --out {out}")
+        browser.get((tmp_path / out / "index.html").as_uri())
+        lines = texts(browser, "#setup code")[1]
+        listed = json.loads(run("sh", "-ec", f"cd /\n{lines}\nalmacl kernels --json"))
+        assert listed[0]["images"][0]["database"].rstrip("/") == str(database).rstrip("/")
+
+
+def test_a_shells_page_has_the_speed_and_area_of_what_a_board_gets(stocked, serve, browser):
+    resize(browser, 360)
+    browser.get(serve()[0])
+    browser.find_element("link text", ALVEO).click()
+    assert texts(browser, ".release h4") == ["1.10.0 pocl.canny.u8"]
+    facts = dict(zip(texts(browser, "dt"), texts(browser, "dd"), strict=True))
+    assert facts["Speed"] == "2.4 billion items/s" and facts["Area"] == "12 brams, 16,396 luts"
+    find(browser, ".kernel a")[0].click()
+    assert texts(browser, "h1") == ["pocl.canny.u8"]
+
+
+def test_every_snippet_runs_within_its_limits_and_prints_results(edit, run, almacl, tmp_path):
+    with edit() as images:
+        for name, limits in [
+            (
+                "pocl.canny.u8",
+                {"width_multiple": 64, "min_height": 9, "max_arguments": {"upper": 70}},
+            ),
+            ("pocl.sobel3x3.u8", {"max_width": 11, "width_multiple": 5}),
+            ("almacl.fir.i32", {"max_arguments": {"count": 2}}),
+            ("almacl.wordcount.u8", {"max_arguments": {"length": 2}}),
+        ]:
+            images[name]["kernels"][0]["limits"] = limits
+    almacl("db catalogue db --out db")
+    pages = sorted((tmp_path / "db").glob("kernel-*.html"))
+    assert len(pages) == 19
+    # As on a user's machine, a companion comes before the board. The CPU may not step in.
+    run.variables |= {"OCL_ICD_VENDORS": "/etc/OpenCL/vendors", "ALMACL_DB": "db"}
+    run.variables["ALMACL_BOARDS"] = "virtual,fallback=never"
+    python, c = ["import numpy; numpy.set_printoptions(threshold=9999)"], []
+    for number, page in enumerate(pages):
+        listings = re.findall(r"<pre[^>]*><code>([^<]*)</code>", page.read_text())
+        python.append(html.unescape(listings[0]))
+        renamed = html.unescape(listings[1]).replace("check(", f"check{number}(")
+        c.append(renamed.replace("int main(", f"int main{number}("))
+    calls = "".join(f"main{number}();" for number in range(len(pages)))
+    (tmp_path / "all.c").write_text("".join(c) + f"int main(void) {{ {calls} }}")
     run("cc", "-Wall", "-Wextra", "-Werror", "all.c", "-lOpenCL")
-    almacl("run ./a.out")
+
+    def outputs(*command):
+        blocks = re.split(r"(?m)^\w+:", run("almacl", "run", "--", *command))[1:]
+        return [[float(word) for word in re.findall(r"[-+.\de]+", block)] for block in blocks]
+
+    from_python = outputs(sys.executable, "-W", "error::RuntimeWarning", "-c", "\n".join(python))
+    assert from_python == outputs("./a.out")
+    # Sobel has two outputs, and minmaxloc has four.
+    assert len(from_python) == 19 + 1 + 3
+    assert all(any(numbers) for numbers in from_python), from_python

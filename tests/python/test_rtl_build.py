@@ -152,13 +152,14 @@ def test_random_access_tables_and_state_in_either_memory(run, almacl, tmp_path, 
     manifest.write_text(f"{memory}\n{manifest.read_text()}")
     almacl("db init db --key db.key")
     almacl(f"{BUILD} --manifest extras")
-    almacl("db catalogue db --out pages")
-    page = (tmp_path / "pages/kernel-test.reverse.html").read_text()
+    almacl("db catalogue db --out db")
+    page = (tmp_path / "db/kernel-test.reverse.html").read_text()
     assert "&lt;b&gt;sequence" in page
     snippet = re.findall(r"<pre[^>]*><code>([^<]*)</code>", page)[0].replace("&quot;", '"')
-    snippet = snippet.replace("np.ones(items, np.int32)", "np.arange(items, dtype=np.int32)")
+    snippet = snippet.replace("items = 12", "items = 1024")
+    snippet += "assert out_data.tolist() == values_data.tolist()[::-1]"
     said = run("python3", "-c", snippet, ALMACL_BOARDS="rtl,slice-items=300", ALMACL_DB="db")
-    assert said.split()[:2] == ["[1023", "1022"]
+    assert "..." in said, "it must have printed all 1024 items, abridged"
 
 
 @pytest.mark.parametrize("width", [128, 256])

@@ -1,12 +1,21 @@
-// The pages read well without this script, which adds the search, the copy buttons and the URL.
+// The pages are readable without this script. It adds the database's address, the notice of expiry, the
+// copy buttons and the search.
 "use strict";
 
-// The URL goes into a command, so it is quoted, and loses any password.
-const here = new URL(".", location.href);
-const place = here.protocol === "file:" ? decodeURIComponent(here.pathname) : here.origin + here.pathname;
-const quoted = /^[\w:/.-]+$/.test(place) ? place : `'${place.replaceAll("'", "'\\''")}'`;
+// The address goes into a command, so it is quoted for the shell, and any password is left out.
 for (const span of document.querySelectorAll(".here")) {
-  span.textContent = quoted;
+  const url = new URL(span.dataset.path, location.href);
+  const address = url.protocol === "file:" ? decodeURIComponent(url.pathname) : url.origin + url.pathname;
+  const isPlain = /^[\w:/.-]+$/.test(address);
+  span.textContent = isPlain ? address : `'${address.replaceAll("'", "'\\''")}'`;
+}
+
+// The index may have expired since the page was made.
+if (new Date(document.getElementById("expiry").dateTime) <= Date.now()) {
+  document.getElementById("expired").hidden = false;
+  for (const claim of document.querySelectorAll(".until-expiry")) {
+    claim.hidden = true;
+  }
 }
 
 for (const listing of document.querySelectorAll(".listing")) {
@@ -18,7 +27,7 @@ for (const listing of document.querySelectorAll(".listing")) {
       await navigator.clipboard.writeText(code.textContent);
       button.textContent = "Copied";
     } catch {
-      // Browsers lend the clipboard only to secure pages.
+      // Browsers allow only secure pages to write to the clipboard.
       getSelection().selectAllChildren(code);
       button.textContent = "Selected";
     }
@@ -38,6 +47,6 @@ if (search) {
   };
   search.hidden = false;
   search.addEventListener("input", filter);
-  // Going back restores what was typed.
+  // After the Back button, the browser restores the search text without an input event.
   addEventListener("pageshow", filter);
 }

@@ -1,80 +1,87 @@
-//! The front page: which kernel there is for which shell.
+//! The front page: the shells, and which kernels a board with each of them gets.
 
 use std::collections::BTreeSet;
 
 use almacl_kernels::alias;
-use bitstream_db::RootIndex;
 use maud::{Markup, html};
 
-use super::{Catalogue, Entry, frame};
+use super::facts;
+use super::frame::Frame;
+use super::inventory::{Inventory, KernelListing};
 use crate::text::count;
 
-pub(super) fn render(
-    catalogue: &Catalogue,
-    root: &RootIndex,
-    shells: &[String],
-    entries: &[Entry],
-) -> Markup {
-    let head = html! {
-        h1 { (catalogue.title) }
-        p { (count(entries.len(), "kernel")) " for " (count(shells.len(), "shell")) ", ready to call by name from any OpenCL program." }
+pub fn render(frame: &Frame, inventory: &Inventory) -> Markup {
+    let Inventory { shells, kernels } = inventory;
+    let ready = kernels.values().filter(|kernel| kernel.is_ready()).count();
+    let lead = html! {
+        (count(ready, "kernel")) " for " (count(shells.len(), "shell"))
+        @if ready > 0 && !frame.root.has_expired() {
+            span .until-expiry { ", ready to call by name from any OpenCL program" }
+        }
+        "."
     };
     let body = html! {
-        (frame::setup(catalogue, root))
+        (frame.setup())
+        section #shells {
+            h2 { "Shells" }
+            p .aside { "Each shell's page gives the speed and area of its images. " code { "almacl boards" } " shows which shell you have." }
+            ul { @for shell in *shells { li { a href=(shell.page()) { (shell.name) } } } }
+        }
         section {
             div .heading {
                 h2 { "Kernels" }
-                input #search type="search" placeholder="Search kernels, shells, licences" aria-label="Search" hidden;
+                input #search type="search" placeholder="Search by purpose, name or shell" aria-label="Search" hidden;
             }
             div .scroller tabindex="0" {
                 table #matrix {
-                    thead { tr { th scope="col" { "Kernel" } @for shell in shells { th scope="col" { (shell) } } } }
+                    thead { tr { th scope="col" { "Kernel" } @for shell in *shells { th scope="col" { (shell.name) } } } }
                     tbody {
-                        @for entry in entries {
-                            tr data-words=(words(entry)) {
-                                th scope="row" { a href=(entry.page()) { (entry.name) } small { (entry.summary()) } }
-                                @for shell in shells { td { (cell(entry, shell)) } }
+                        @for kernel in kernels.values() {
+                            tr data-words=(search_words(kernel)) {
+                                th scope="row" { a href=(kernel.page()) { (kernel.name) } small { (facts::summary(kernel.description())) } }
+                                @for shell in *shells { td { (cell(kernel, &shell.name)) } }
                             }
                         }
                     }
                 }
             }
-            p #nothing .aside role="status" hidden[!entries.is_empty()] { "No kernel matches." }
+            p #nothing .aside role="status" hidden[!kernels.is_empty()] { "No kernel matches." }
         }
     };
-    frame::page(&catalogue.title, root, head, body)
+    frame.page(None, lead, body)
 }
 
-/// The version that a board would get.
-fn cell(entry: &Entry, shell: &str) -> Markup {
-    let Some(releases) = entry.releases.get(shell) else {
+/// The version that a board with this shell gets, or else why it gets none. If the shell has several
+/// builds, each has its own line.
+fn cell(kernel: &KernelListing, shell: &str) -> Markup {
+    let Some(on_shell) = kernel.shells.get(shell) else {
         return html! { span .absent aria-label="none" { "–" } };
     };
-    let best = releases
-        .iter()
-        .filter(|(image, _)| image.yanked.is_none())
-        .max_by_key(|(image, served)| (!served.inexact, image.precedence()));
+    let link = format!("{}#shell-{shell}", kernel.page());
     html! {
-        @match best {
-            Some((image, served)) => a .badge .inexact[served.inexact] href={ (entry.page()) "#shell-" (shell) } {
-                (image.version) @if served.inexact { " inexact" }
-            },
-            None => span .badge .yanked { "yanked" },
+        @if on_shell.choices.is_empty() { a .badge .yanked href=(link) { (on_shell.absence()) } }
+        @for choice in &on_shell.choices {
+            @let inexact = choice.best.served.inexact;
+            a .badge .inexact[inexact] href=(link) { (choice.best.image.version) @if inexact { " inexact" } }
+            @if on_shell.shell.builds.len() > 1 { span .build { "build " (choice.build) } }
         }
     }
 }
 
-/// What a search finds the kernel by.
-fn words(entry: &Entry) -> String {
-    let mut words = BTreeSet::from([entry.name.to_owned(), alias(entry.name), entry.summary()]);
-    for (shell, releases) in &entry.releases {
-        for (image, _) in releases.iter().filter(|(image, _)| image.yanked.is_none()) {
-            words.extend(
-                [(*shell).to_owned(), image.name.clone()]
-                    .into_iter()
-                    .chain(image.about.licence.clone())
-                    .chain(image.about.part.clone()),
-            );
+/// The text in which a search looks for the kernel.
+fn search_words(kernel: &KernelListing) -> String {
+    let alias = alias(kernel.name);
+    let mut words = BTreeSet::from([kernel.name, &alias]);
+    if let Some(description) = kernel.description() {
+        words.insert(&description.summary);
+        words.extend(description.keywords.iter().map(String::as_str));
+    }
+    for (shell, on_shell) in &kernel.shells {
+        for release in on_shell.choices.iter().flat_map(|choice| &choice.candidates) {
+            let image = release.image;
+            words.extend([*shell, &image.name]);
+            words.extend(image.about.licence.as_deref());
+            words.extend(image.about.part.as_deref());
         }
     }
     Vec::from_iter(words).join(" ").to_lowercase()

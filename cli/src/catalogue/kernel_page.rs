@@ -1,38 +1,34 @@
-//! A kernel's page: what it does, how to call it, and its images.
+//! A kernel's page: what it does, its images, and how to call it.
 
 use almacl_kernels::{Access, Argument, Description, Extent, Kind, Shape};
-use bitstream_db::{Bitstream, Image, Limits, RootIndex, Served};
-use bytesize::ByteSize;
-use indicatif::HumanCount;
 use maud::{Markup, html};
 
-use super::{Catalogue, Entry, frame, snippet};
+use super::example::Example;
+use super::frame::{self, Frame};
+use super::inventory::{KernelListing, OnShell, Release};
+use super::{facts, snippet};
 
-pub(super) fn render(catalogue: &Catalogue, root: &RootIndex, entry: &Entry) -> Markup {
-    let head = html! {
-        nav { a href="index.html" { "← " (catalogue.title) } }
-        h1 .name { (entry.name) }
-        p { (entry.summary()) }
-    };
+pub fn render(frame: &Frame, kernel: &KernelListing) -> Markup {
+    let description = kernel.description();
+    let is_offered = kernel.choices().next().is_some();
     let body = html! {
-        @if let Some(description) = &entry.description { (arguments(description)) }
+        @if !is_offered {
+            p .notice { "No board gets this kernel from this database." }
+        } @else if !kernel.is_ready() {
+            p .notice {
+                "Every image of this kernel is inexact: its results may differ from the kernel's definition. A board uses one only with the option "
+                code { "allow-inexact=true" } "."
+            }
+        }
+        @if let Some(description) = description { (arguments(description)) }
         section {
             h2 { "Images" }
-            @for (shell, releases) in &entry.releases {
-                h3 id={ "shell-" (shell) } { (shell) }
-                @for (image, served) in releases { (release(image, served)) }
-            }
+            @for on_shell in kernel.shells.values() { (images(on_shell, description)) }
         }
-        @if let Some(description) = &entry.description {
-            section #snippets {
-                h2 { "Call it" }
-                (frame::listing("Python, with pyopencl", html! { (snippet::python(description)) }))
-                (frame::listing("C", html! { (snippet::c(description)) }))
-            }
-        }
-        (frame::setup(catalogue, root))
+        @if let Some(description) = description.filter(|_| is_offered) { (snippets(kernel, description)) }
+        (frame.setup())
     };
-    frame::page(&format!("{} – {}", entry.name, catalogue.title), root, head, body)
+    frame.page(Some(kernel.name), html! { (facts::summary(description)) }, body)
 }
 
 fn arguments(description: &Description) -> Markup {
@@ -49,17 +45,13 @@ fn arguments(description: &Description) -> Markup {
         section #arguments {
             h2 { "Arguments" }
             p { (launch) }
-            div .scroller {
-                table {
-                    thead { tr { @for title in ["Name", "Type", "Use", "Size or range"] { th scope="col" { (title) } } } }
-                    tbody {
-                        @for argument in &description.arguments {
-                            tr {
-                                td { code { (argument.name) } }
-                                td { code { (argument.type_name()) } }
-                                td { @match argument.access() { Some(Access::Read) => "read", Some(Access::Write) => "written", None => "value" } }
-                                td { (extent(argument, description)) }
-                            }
+            ol .rows {
+                @for argument in &description.arguments {
+                    li {
+                        code { (argument.type_name()) " " b { (argument.name) } }
+                        div {
+                            @if !argument.description.is_empty() { p dir="auto" { (facts::sentence(&argument.description)) } }
+                            small { (usage(argument, description)) }
                         }
                     }
                 }
@@ -68,74 +60,91 @@ fn arguments(description: &Description) -> Markup {
     }
 }
 
-fn extent(argument: &Argument, description: &Description) -> String {
-    match &argument.kind {
-        Kind::Scalar { range } => format!("{} to {}", range.start(), range.end()),
-        Kind::Buffer { extent: Extent::PerItem, .. } => "one per item".to_owned(),
-        Kind::Buffer { extent: Extent::Fixed(count), .. } => count.to_string(),
-        Kind::Buffer { extent: Extent::CountedBy(index), .. } => {
-            format!("as many as {}", description.arguments[*index].name)
+/// Whether an argument is read or written, and its size or its range.
+fn usage(argument: &Argument, description: &Description) -> String {
+    let (access, extent) = match &argument.kind {
+        Kind::Scalar { range } => {
+            return format!("Value: {}", argument.element.format_range(range));
+        }
+        Kind::Buffer { access: Access::Read, extent } => ("Input", extent),
+        Kind::Buffer { access: Access::Write, extent } => ("Output", extent),
+    };
+    match extent {
+        Extent::PerItem => format!("{access}: one element for each item"),
+        Extent::Fixed(1) => format!("{access}: one element"),
+        Extent::Fixed(count) => format!("{access}: {count} elements"),
+        Extent::CountedBy(index) => {
+            format!("{access}: as many elements as {}", description.arguments[*index].name)
         }
     }
 }
 
-fn release(image: &Image, served: &Served) -> Markup {
-    let (about, listed) =
-        (&image.about, |items: Vec<String>| Some(items.join(", ")).filter(|list| !list.is_empty()));
-    let regions = match &image.bitstream {
-        Bitstream::Relocatable(_) => Some("any".to_owned()),
-        Bitstream::Regions(files) => listed(files.keys().map(usize::to_string).collect()),
+/// The kernel's images for one shell. `description` is the one that the page shows.
+fn images(on_shell: &OnShell, description: Option<&Description>) -> Markup {
+    let shell = on_shell.shell;
+    let is_different = |shown: &Description| {
+        on_shell.choices.iter().any(|choice| !choice.description.has_same_interface(shown))
     };
-    let download = image.bitstream.files().iter().map(|file| file.size).max().unwrap_or(0)
-        + image.firmware.map_or(0, |file| file.size);
-    let facts = [
-        ("Speed", served.items_per_second.map(speed)),
-        (
-            "Area",
-            listed(
-                about
-                    .area
-                    .iter()
-                    .map(|(resource, count)| format!("{} {resource}", HumanCount(*count)))
-                    .collect(),
-            ),
-        ),
-        ("Limits", listed(limits(&served.limits))),
-        ("Licence", about.licence.clone()),
-        ("Part", about.part.clone()),
-        ("Shell build", Some(image.shell_build.clone())),
-        ("Regions", regions),
-        ("Download", Some(ByteSize(download).to_string())),
-    ];
     html! {
-        article .release {
+        h3 id={ "shell-" (shell.name) } { a href=(shell.page()) { (shell.name) } }
+        @if let Some(why) = on_shell.why_absent() { p .reason { bdi { (facts::sentence(&why)) } } }
+        @if description.is_some_and(is_different) {
+            p .reason {
+                "On this shell, the name can stand for a kernel with other arguments than those above. "
+                code { "almacl kernels" } " shows those of your board."
+            }
+        }
+        @for &release in &on_shell.releases { (image(release, on_shell.is_in_use(release.image), description)) }
+    }
+}
+
+fn image(release: Release, is_in_use: bool, description: Option<&Description>) -> Markup {
+    let Release { image, served } = release;
+    let facts = facts::list(&[
+        ("Speed", facts::speed(served)),
+        ("Area", facts::area(image)),
+        ("Limits", facts::limits(&served.limits, description)),
+        ("Licence", image.about.licence.clone()),
+        ("Part", image.about.part.clone()),
+        ("Shell build", Some(image.shell_build.clone())),
+        ("Regions", facts::regions(image)),
+        ("Download", Some(facts::download(image))),
+    ]);
+    let status = if !is_in_use {
+        "not in use"
+    } else if served.inexact {
+        "only with allow-inexact=true"
+    } else {
+        "in use"
+    };
+    html! {
+        article .release .unused[!is_in_use] {
             h4 {
                 span .badge .yanked[image.yanked.is_some()] { (image.version) } " " (image.name)
                 @if served.inexact { " " span .badge .inexact { "inexact" } }
+                " " span .status { (status) }
             }
             @if let Some(reason) = &image.yanked { p .reason { "Yanked: " bdi { (reason) } } }
-            @if let Some(notes) = &about.notes { p dir="auto" { (notes) } }
-            dl { @for (title, fact) in facts { @if let Some(fact) = fact { div { dt { (title) } dd { (fact) } } } } }
+            @if let Some(notes) = &image.about.notes { p dir="auto" { (notes) } }
+            (facts)
         }
     }
 }
 
-fn speed(items_per_second: u64) -> String {
-    let (unit, name) = [(1e9, " billion"), (1e6, " million")]
-        .into_iter()
-        .find(|(unit, _)| items_per_second as f64 >= *unit)
-        .unwrap_or((1.0, ""));
-    format!("{}{name} items/s", (items_per_second as f64 / unit * 100.0).round() / 100.0)
-}
-
-fn limits(limits: &Limits) -> Vec<String> {
-    let sizes = [
-        ("width at most", limits.max_width),
-        ("width a multiple of", limits.width_multiple),
-        ("height at least", limits.min_height),
-    ];
-    let sizes = sizes.into_iter().filter_map(|(rule, number)| Some(format!("{rule} {}", number?)));
-    sizes
-        .chain(limits.max_arguments.iter().map(|(name, most)| format!("{name} at most {most}")))
-        .collect()
+/// Two programs that call the kernel, within the limits of the images that boards get.
+fn snippets(kernel: &KernelListing, description: &Description) -> Markup {
+    let choices = kernel.choices().filter(|it| it.description.has_same_interface(description));
+    let limits: Vec<_> = choices.map(|choice| &choice.best.served.limits).collect();
+    let example = Example::within(description, &limits);
+    html! {
+        section #snippets {
+            h2 { "Call it" }
+            p { "Each of these is a whole program that prints its results. Start it with " code { "almacl run" } "." }
+            @if !example.fits_all {
+                p .notice { "No single launch is within the limits of every image above, so you may have to change the example's size or values." }
+            }
+            (frame::listing("Python, with pyopencl", html! { (snippet::python(&example)) }))
+            (frame::listing("C, linked with -lOpenCL", html! { (snippet::c(&example)) }))
+        }
+    }
 }

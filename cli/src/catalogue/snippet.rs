@@ -1,38 +1,61 @@
-//! Host code that calls a kernel, made from its description.
+//! Writes an example launch as a Python program and as a C program, which print the same numbers.
+//!
+//! Every variable for an argument has a suffix, since the argument's own name may be a keyword or one of
+//! the program's other variables.
 
-use almacl_kernels::{Access, Argument, Description, Element, Extent, Kind, Shape, alias};
+use almacl_kernels::{Access, Argument, Element, Kind, Shape, alias};
 
-/// A whole program.
-pub(super) fn python(kernel: &Description) -> String {
-    let (name, alias) = (&kernel.name, alias(&kernel.name));
-    let (sizes, global, items) = match kernel.shape {
-        Shape::Picture => ("width, height = 256, 64", "(width, height)", "(height, width)"),
-        _ => ("items = 1024", "(items,)", "items"),
+use super::example::{Example, Fill};
+
+pub fn python(example: &Example) -> String {
+    let Example { kernel, width, height, .. } = example;
+    let (sizes, global_size, items) = if kernel.shape == Shape::Picture {
+        (format!("width, height = {width}, {height}"), "(width, height)", "width * height")
+    } else {
+        (format!("items = {width}"), "(items,)", "items")
     };
-    let (mut making, mut passed, mut reading) = (Vec::new(), Vec::new(), Vec::new());
-    for argument in &kernel.arguments {
-        let (name, element) = (&argument.name, numpy_type(argument.element));
-        let Kind::Buffer { access, extent } = &argument.kind else {
-            making.push(format!("{name}_value = np.{element}({})", example(argument)));
-            passed.push(variable(argument));
+    let mut setup = String::new();
+    let mut output = String::new();
+    for (index, argument) in kernel.arguments.iter().enumerate() {
+        let name = &argument.name;
+        let dtype = numpy_type(argument.element);
+        let Kind::Buffer { access, extent } = argument.kind else {
+            let value = argument.element.format_value(example.scalars[index]);
+            setup += &format!(
+                "{name}_value = np.{dtype}({})\n",
+                spell_special(value, "np.inf", "np.nan")
+            );
             continue;
         };
-        let shape = match extent {
-            Extent::PerItem => items.to_owned(),
-            Extent::Fixed(count) => count.to_string(),
-            Extent::CountedBy(index) => example(&kernel.arguments[*index]).to_string(),
-        };
-        let (fill, buffer) = match access {
-            Access::Read => ("ones", format!("cl.mem_flags.COPY_HOST_PTR, hostbuf={name}_data")),
-            Access::Write => ("empty", format!("cl.mem_flags.READ_WRITE, {name}_data.nbytes")),
-        };
-        making.push(format!("{name}_data = np.{fill}({shape}, np.{element})\n{name}_buffer = cl.Buffer(context, {buffer})"));
-        passed.push(variable(argument));
-        reading.extend((*access == Access::Write).then(|| {
-            format!("cl.enqueue_copy(queue, {name}_data, {name}_buffer)\nprint({name}_data)")
-        }));
+        let length = example.length(extent).map_or(items.to_owned(), |length| length.to_string());
+        if access == Access::Read {
+            let data = match example.fill(index) {
+                Fill::Noise { factor, offset } => format!(
+                    "((np.arange({length}) ** 2 + 1) * {factor} % 127 {}).astype(np.{dtype})",
+                    signed(offset)
+                ),
+                Fill::Text(text) => {
+                    format!("np.resize(np.frombuffer(b\"{text}\", np.uint8), {length})")
+                }
+            };
+            setup += &format!("{name}_data = {data}\n");
+            setup += &format!(
+                "{name}_buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf={name}_data)\n"
+            );
+        } else {
+            let is_picture = kernel.shape == Shape::Picture && example.length(extent).is_none();
+            let shape = if is_picture { "(height, width)" } else { &length };
+            setup += &format!("{name}_data = np.empty({shape}, np.{dtype})\n");
+            setup += &format!(
+                "{name}_buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, {name}_data.nbytes)\n"
+            );
+            output += &format!("cl.enqueue_copy(queue, {name}_data, {name}_buffer)\n");
+            output += &format!("print(\"{name}:\", {name}_data, sep=\"\\n\")\n");
+        }
     }
-    let (making, passed, reading) = (making.join("\n"), passed.join(", "), reading.join("\n"));
+    let name = &kernel.name;
+    let alias = alias(name);
+    let arguments = kernel.arguments.iter().map(variable).collect::<Vec<_>>().join(", ");
     format!(
         r#"import numpy as np
 import pyopencl as cl
@@ -44,68 +67,124 @@ program = cl.create_program_with_built_in_kernels(context, context.devices, "{na
 kernel = cl.Kernel(program, "{alias}")
 
 {sizes}
-{making}
-
-kernel(queue, {global}, None, {passed})
-{reading}
-"#
+{setup}
+kernel(queue, {global_size}, None, {arguments})
+{output}"#
     )
 }
 
-/// A function that enqueues one launch.
-pub(super) fn c(kernel: &Description) -> String {
-    let (name, alias) = (&kernel.name, alias(&kernel.name));
-    let sizes: &[_] =
-        if kernel.shape == Shape::Picture { &["width", "height"] } else { &["items"] };
-    let parameter = |argument: &Argument| match argument.access() {
-        Some(_) => format!("cl_mem {}", variable(argument)),
-        None => format!("cl_{} {}", argument.type_name(), variable(argument)),
+pub fn c(example: &Example) -> String {
+    let Example { kernel, width, height, .. } = example;
+    let (sizes, global_size, dimensions, items) = if kernel.shape == Shape::Picture {
+        (format!("width = {width}, height = {height}"), "width, height", 2, "width * height")
+    } else {
+        (format!("items = {width}"), "items", 1, "items")
     };
-    let parameters: Vec<_> = sizes
-        .iter()
-        .map(|size| format!("size_t {size}"))
-        .chain(kernel.arguments.iter().map(parameter))
-        .collect();
-    let set = |(index, argument): (usize, &Argument)| {
-        let name = variable(argument);
-        format!(
-            "    if (!status) status = clSetKernelArg(kernel, {index}, sizeof {name}, &{name});\n"
-        )
-    };
-    let setting: String = kernel.arguments.iter().enumerate().map(set).collect();
-    let (parameters, dimensions, sizes) = (parameters.join(", "), sizes.len(), sizes.join(", "));
+    let mut setup = String::new();
+    let mut output = String::new();
+    for (index, argument) in kernel.arguments.iter().enumerate() {
+        let name = &argument.name;
+        let c_type = format!("cl_{}", argument.element.c_name());
+        if let Kind::Buffer { access, extent } = argument.kind {
+            let length = example.length(extent).map_or(items.to_owned(), |it| it.to_string());
+            setup += &format!("    static {c_type} {name}_data[{length}];\n");
+            if access == Access::Read {
+                let value = match example.fill(index) {
+                    Fill::Noise { factor, offset } => {
+                        format!("(int)((i * i + 1) * {factor} % 127) {}", signed(offset))
+                    }
+                    Fill::Text(text) => format!("\"{text}\"[i % {}]", text.len()),
+                };
+                setup += &format!(
+                    "    for (size_t i = 0; i < {length}; i++) {name}_data[i] = {value};\n"
+                );
+            } else {
+                output += &c_output(argument, &length);
+            }
+            setup += &format!(
+                "    cl_mem {name}_buffer = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof {name}_data, {name}_data, &status);\n    check(status);\n"
+            );
+        } else {
+            let value = argument.element.format_value(example.scalars[index]);
+            let value = spell_special(value, "CL_INFINITY", "CL_NAN");
+            let suffix = if argument.element == Element::U64 { "u" } else { "" };
+            setup += &format!("    {c_type} {name}_value = {value}{suffix};\n");
+        }
+        let variable = variable(argument);
+        setup += &format!(
+            "    check(clSetKernelArg(kernel, {index}, sizeof {variable}, &{variable}));\n\n"
+        );
+    }
+    let name = &kernel.name;
     format!(
         r#"#define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-cl_int {alias}(cl_context context, cl_device_id device, cl_command_queue queue,
-        {parameters}) {{
-    const char *name = "{name}";
-    const size_t global[] = {{{sizes}}};
+static void check(cl_int status) {{
+    if (status != CL_SUCCESS) {{
+        fprintf(stderr, "OpenCL error %d\n", status);
+        exit(1);
+    }}
+}}
+
+int main(void) {{
+    cl_platform_id platform;
+    cl_device_id device;
     cl_int status;
+    check(clGetPlatformIDs(1, &platform, NULL));
+    check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_CUSTOM, 1, &device, NULL));
+    cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, &status);
+    check(status);
+    cl_command_queue queue = clCreateCommandQueueWithProperties(context, device, NULL, &status);
+    check(status);
+    const char *name = "{name}";
     cl_program program = clCreateProgramWithBuiltInKernels(context, 1, &device, name, &status);
-    if (status) return status;
+    check(status);
     cl_kernel kernel = clCreateKernel(program, name, &status);
-{setting}    if (!status) status = clEnqueueNDRangeKernel(queue, kernel, {dimensions}, NULL, global, NULL, 0, NULL, NULL);
-    if (kernel) clReleaseKernel(kernel);
-    clReleaseProgram(program);
-    return status;
+    check(status);
+
+    enum {{ {sizes} }};
+{setup}    const size_t global[] = {{{global_size}}};
+    check(clEnqueueNDRangeKernel(queue, kernel, {dimensions}, NULL, global, NULL, 0, NULL, NULL));
+{output}    return 0;
 }}
 "#
     )
 }
 
-/// An argument may be named as a keyword, or as one of the snippet's own variables.
+/// The C code that reads an output back and prints it.
+fn c_output(argument: &Argument, length: &str) -> String {
+    let name = &argument.name;
+    let (format, cast) = match argument.element {
+        Element::F32 => ("%g", "double"),
+        Element::U64 => ("%llu", "unsigned long long"),
+        _ => ("%lld", "long long"),
+    };
+    format!(
+        r#"
+    check(clEnqueueReadBuffer(queue, {name}_buffer, CL_TRUE, 0, sizeof {name}_data, {name}_data, 0, NULL, NULL));
+    printf("{name}:");
+    for (size_t i = 0; i < {length}; i++) printf(" {format}", ({cast}){name}_data[i]);
+    printf("\n");
+"#
+    )
+}
+
+/// The variable that is passed to the kernel for this argument.
 fn variable(argument: &Argument) -> String {
     format!("{}_{}", argument.name, if argument.access().is_some() { "buffer" } else { "value" })
 }
 
-/// A small value that a scalar takes.
-fn example(argument: &Argument) -> u64 {
-    match &argument.kind {
-        Kind::Scalar { range } => (range.end() / 16).min(120).max(*range.start()),
-        Kind::Buffer { .. } => 1,
-    }
+/// Writes a number as a term of a sum, such as `+ 1` or `- 60`.
+fn signed(term: i32) -> String {
+    format!("{} {}", if term < 0 { '-' } else { '+' }, term.abs())
+}
+
+/// Replaces the floats that have no literal by the language's names for them.
+fn spell_special(value: String, infinity: &str, nan: &str) -> String {
+    value.replace("inf", infinity).replace("NaN", nan)
 }
 
 fn numpy_type(element: Element) -> &'static str {

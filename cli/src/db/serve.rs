@@ -10,7 +10,7 @@ use bitstream_db::server::{self, Site, Tls, Tokens};
 use bitstream_db::{Access, Location, files};
 use clap::Args;
 
-use super::place::Reading;
+use super::place::{Reading, locate};
 use crate::catalogue::Catalogue;
 use crate::text;
 
@@ -41,7 +41,7 @@ pub struct Serve {
 pub struct Export {
     #[command(flatten)]
     source: Reading,
-    /// The folder for the pages; the database's own is a good one
+    /// The folder for the pages; outside the database's own folder, give --url too
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
@@ -91,7 +91,8 @@ impl Serve {
 
 impl Export {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
-        let pages = self.catalogue.render(&self.source.open()?)?;
+        let pages =
+            self.catalogue.export(&self.source.open()?, &locate(&self.source.db)?, &self.out)?;
         pages
             .iter()
             .try_for_each(|(name, page)| files::replace(&self.out.join(name), page.as_bytes()))?;
