@@ -160,7 +160,7 @@ impl Testbench {
                 },
             });
         }
-        let arguments = self.accelerator.encode(arguments.into_iter())?;
+        let arguments = self.accelerator.encode(arguments)?;
         let slices = if cuts.is_empty() {
             vec![None]
         } else {
