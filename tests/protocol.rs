@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use almacl::fabric::Fabric;
-use almacl::share::Trial;
+use almacl::share::FuzzHarness;
 use almacl::share::protocol::{self, Action, Argument, Buffer, Header, MAX_BODY, Request};
 use almacl_device::{Placement, Priority};
 use fastrand::Rng;
@@ -95,7 +95,8 @@ fn a_request_is_read_back_whole_and_no_shorter_or_longer_one_is() {
 #[test]
 fn no_request_reaches_outside_its_own_buffers_however_damaged() {
     let trial =
-        Trial::new(Fabric::open(&"virtual".parse().unwrap(), 0, &Arc::default()).unwrap()).unwrap();
+        FuzzHarness::new(Fabric::open(&"virtual".parse().unwrap(), 0, &Arc::default()).unwrap())
+            .unwrap();
     let (mut rng, mut admitted) = (Rng::with_seed(2), 0);
     for _ in 0..200_000 {
         let mut frames = Vec::new();

@@ -5,12 +5,12 @@
 use std::sync::{Arc, LazyLock};
 
 use almacl::fabric::Fabric;
-use almacl::share::Trial;
+use almacl::share::FuzzHarness;
 use almacl::share::protocol::{self, Reply};
 
-static TRIAL: LazyLock<Trial> = LazyLock::new(|| {
+static TRIAL: LazyLock<FuzzHarness> = LazyLock::new(|| {
     let fabric = Fabric::open(&"virtual".parse().unwrap(), 0, &Arc::default());
-    Trial::new(fabric.unwrap()).unwrap()
+    FuzzHarness::new(fabric.unwrap()).unwrap()
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

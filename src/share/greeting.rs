@@ -24,13 +24,13 @@ pub(super) const ANSWER_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Hello {
-    pub order: Order,
+    pub order: Purpose,
     pub token: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Order {
+pub enum Purpose {
     /// Both get a welcome, but only the second begins a session.
     Describe {
         board: usize,
@@ -57,12 +57,12 @@ pub(super) struct Welcome {
 }
 
 /// A socket on which all must be done by a deadline, and which raises no SIGPIPE.
-pub(super) struct Hurried<S> {
+pub(super) struct DeadlineSocket<S> {
     pub socket: S,
     pub deadline: Instant,
 }
 
-impl<S: AsFd> Hurried<S> {
+impl<S: AsFd> DeadlineSocket<S> {
     pub(super) fn new(socket: S, patience: Duration) -> Self {
         Self { socket, deadline: Instant::now() + patience }
     }
@@ -86,13 +86,13 @@ impl<S: AsFd> Hurried<S> {
     }
 }
 
-impl<S: AsFd> Read for Hurried<S> {
+impl<S: AsFd> Read for DeadlineSocket<S> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         self.hurry(Timeout::Recv, |socket| rustix::io::read(socket, &mut *bytes))
     }
 }
 
-impl<S: AsFd> Write for Hurried<S> {
+impl<S: AsFd> Write for DeadlineSocket<S> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.hurry(Timeout::Send, |socket| net::send(socket, bytes, SendFlags::NOSIGNAL))
     }
@@ -151,11 +151,13 @@ pub(super) fn greet<T: DeserializeOwned>(
 }
 
 /// Unlike `UnixStream::connect`, it does not wait for ever on a daemon that accepts nobody.
-pub(super) fn connect(path: &Path) -> io::Result<Hurried<UnixStream>> {
+pub(super) fn connect(path: &Path) -> io::Result<DeadlineSocket<UnixStream>> {
     let socket =
         net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-    let (stream, address) =
-        (Hurried::new(UnixStream::from(socket), ANSWER_PATIENCE), SocketAddrUnix::new(path)?);
+    let (stream, address) = (
+        DeadlineSocket::new(UnixStream::from(socket), ANSWER_PATIENCE),
+        SocketAddrUnix::new(path)?,
+    );
     stream.hurry(Timeout::Send, |socket| net::connect(socket, &address).map(|()| 0)).map_err(
         |error| {
             let cure = if error.kind() == io::ErrorKind::PermissionDenied {
@@ -170,6 +172,6 @@ pub(super) fn connect(path: &Path) -> io::Result<Hurried<UnixStream>> {
 }
 
 /// Gives the daemon an order that begins no session.
-pub fn ask<T: DeserializeOwned>(socket: &Path, order: Order) -> io::Result<T> {
+pub fn ask<T: DeserializeOwned>(socket: &Path, order: Purpose) -> io::Result<T> {
     greet(&mut connect(socket)?, &Hello { order, token: None })
 }

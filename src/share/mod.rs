@@ -12,8 +12,8 @@ pub mod status;
 use std::path::PathBuf;
 
 pub use client::Client;
-pub use daemon::{Daemon, Terms, Trial};
-pub use greeting::{Order, ask};
+pub use daemon::{Daemon, FuzzHarness, UserLimits};
+pub use greeting::{Purpose, ask};
 
 /// Where the system's daemon listens.
 pub fn system_socket() -> PathBuf {

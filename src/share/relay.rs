@@ -11,7 +11,7 @@ use rustix::net::sockopt;
 use rustls::Connection;
 
 use super::channel::Channel;
-use super::greeting::Hurried;
+use super::greeting::DeadlineSocket;
 use super::protocol::{Header, MAX_BODY};
 
 /// A peer that acknowledges nothing for this long has gone.
@@ -35,7 +35,7 @@ impl Relay {
         self.channel.hang_up();
         // Closing with bytes unread would reset the connection, and the peer could lose those frames.
         if self.stream.shutdown(Shutdown::Write).and(self.stream.set_nonblocking(false)).is_ok() {
-            let _ = io::copy(&mut Hurried::new(&self.stream, LINGER), &mut io::sink());
+            let _ = io::copy(&mut DeadlineSocket::new(&self.stream, LINGER), &mut io::sink());
         }
     }
 

@@ -14,7 +14,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use almacl::config::Config;
-use almacl::share::{self, Daemon, Terms};
+use almacl::share::{self, Daemon, UserLimits};
 use anyhow::{Context, Result, ensure};
 use bitstream_db::server::Tls;
 use clap::Args;
@@ -72,7 +72,8 @@ impl Serve {
         let Boards { fabrics, shared, .. } = Boards::open(&config)?;
         config.start_trace();
         ensure!(shared.is_empty(), "a daemon cannot share another daemon's boards");
-        let mut terms = Terms { weights: self.weight.into_iter().collect(), ..Terms::default() };
+        let mut terms =
+            UserLimits { weights: self.weight.into_iter().collect(), ..UserLimits::default() };
         for (user, size) in self.quota {
             match user {
                 Some(user) => drop(terms.quotas.insert(user, size)),

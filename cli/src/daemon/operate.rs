@@ -8,7 +8,7 @@ use std::time::Duration;
 use almacl::boards::Spec;
 use almacl::config::Config;
 use almacl::share::status::{BoardStatus, Status};
-use almacl::share::{self, Client, Order};
+use almacl::share::{self, Client, Purpose};
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::Args;
@@ -65,7 +65,8 @@ fn parse_target(text: &str) -> Result<(u64, Option<u64>)> {
 impl Abort {
     pub fn run(self) -> Result<()> {
         let (client, launch) = self.target;
-        share::ask(&self.daemon.path(), Order::Abort { client, launch }).context("cannot abort it")
+        share::ask(&self.daemon.path(), Purpose::Abort { client, launch })
+            .context("cannot abort it")
     }
 }
 
@@ -74,7 +75,7 @@ impl Top {
         let path = self.daemon.path();
         loop {
             let status: Status =
-                share::ask(&path, Order::Status).context("cannot ask the daemon")?;
+                share::ask(&path, Purpose::Status).context("cannot ask the daemon")?;
             if self.json {
                 return Ok(writeln!(out, "{:#}", serde_json::json!(status))?);
             } else if self.once || !io::stdout().is_terminal() {

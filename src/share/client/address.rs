@@ -16,7 +16,7 @@ use url::Url;
 
 use crate::boards::{Options, SpecError};
 use crate::share::channel::{self, Channel, Side};
-use crate::share::greeting::{self, ANSWER_PATIENCE, Hello, Hurried, Order, Welcome};
+use crate::share::greeting::{self, ANSWER_PATIENCE, DeadlineSocket, Hello, Purpose, Welcome};
 use crate::share::relay::Relay;
 
 const TOKEN_VARIABLE: &str = "ALMACL_DAEMON_TOKEN";
@@ -73,12 +73,12 @@ impl Address {
     }
 
     pub(super) fn ask_about(&self, board: usize) -> io::Result<Welcome> {
-        self.greet(Order::Describe { board }).map(|(welcome, _)| welcome)
+        self.greet(Purpose::Describe { board }).map(|(welcome, _)| welcome)
     }
 
     /// A remote session needs its relay to be run.
     pub(super) fn attach(&self, board: usize) -> io::Result<(Welcome, Channel, Option<Relay>)> {
-        Ok(match self.greet(Order::Attach { board })? {
+        Ok(match self.greet(Purpose::Attach { board })? {
             (welcome, Line::Local(socket)) => (
                 welcome,
                 Channel::open(&channel::receive_file(&socket)?, socket, Side::Client)?,
@@ -91,7 +91,7 @@ impl Address {
         })
     }
 
-    fn greet(&self, order: Order) -> io::Result<(Welcome, Line)> {
+    fn greet(&self, order: Purpose) -> io::Result<(Welcome, Line)> {
         let (host, port, token_file, authority) = match self {
             Self::Remote { host, port, token_file, authority } => {
                 (host, *port, token_file, authority)
@@ -116,7 +116,7 @@ impl Address {
         let first = attempts.next().ok_or_else(|| io::Error::other("its name has no address"))?;
         let stream =
             first.or_else(|error| attempts.find_map(Result::ok).ok_or(error))?.try_clone()?;
-        let mut socket = Hurried::new(stream, ANSWER_PATIENCE);
+        let mut socket = DeadlineSocket::new(stream, ANSWER_PATIENCE);
         let welcome =
             greeting::greet(&mut Stream::new(&mut tls, &mut socket), &Hello { order, token })
                 .map_err(advise)?;

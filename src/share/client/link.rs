@@ -1,4 +1,4 @@
-//! Which thread works on a client's ledger. As on a board, whoever calls does, and a listener does when
+//! Which thread works on a client's tracker. As on a board, whoever calls does, and a listener does when
 //! nobody calls.
 
 use std::os::fd::{AsFd, OwnedFd};
@@ -12,7 +12,7 @@ use almacl_host::guest;
 use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, PollFlags, eventfd};
 
-use super::ledger::{Ledger, Letter};
+use super::tracker::{Message, RequestTracker};
 use crate::share::channel::{Channel, Waking};
 use crate::share::protocol::{self, MAX_BODY};
 
@@ -24,8 +24,8 @@ pub(super) struct Link {
     /// The daemon's address, for messages.
     name: String,
     channel: Channel,
-    letters: Mutex<Vec<Letter>>,
-    ledger: Mutex<Ledger>,
+    messages: Mutex<Vec<Message>>,
+    tracker: Mutex<RequestTracker>,
     /// The listener has a timer running, or has been told through `alarm` to start one.
     is_timing: AtomicBool,
     alarm: OwnedFd,
@@ -33,26 +33,34 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(name: String, channel: Channel, ledger: Ledger) -> io::Result<Self> {
+    pub(super) fn new(name: String, channel: Channel, tracker: RequestTracker) -> io::Result<Self> {
         let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.try_clone()?;
-        let (letters, is_timing, has_heard) = Default::default();
-        Ok(Self { name, channel, letters, ledger: Mutex::new(ledger), is_timing, alarm, has_heard })
+        let (messages, is_timing, has_heard) = Default::default();
+        Ok(Self {
+            name,
+            channel,
+            messages,
+            tracker: Mutex::new(tracker),
+            is_timing,
+            alarm,
+            has_heard,
+        })
     }
 
-    pub(super) fn post(&self, letter: Letter) {
-        self.letters.lock().push(letter);
+    pub(super) fn post(&self, message: Message) {
+        self.messages.lock().push(message);
     }
 
     /// Returns whether anything has come of it.
     pub(super) fn advance(&self, caller: Caller) -> bool {
-        // Whoever finds the ledger taken leaves its work, which each thread looks for after it has let go.
+        // Whoever finds the tracker taken leaves its work, which each thread looks for after it has let go.
         self.channel.set_armed(caller != Caller::Waiting);
         let mut has_moved = false;
-        while let Some(mut ledger) = self.ledger.try_lock() {
-            has_moved |= self.work(&mut ledger);
-            let is_lost = ledger.loss.is_some();
-            drop(ledger);
-            if self.letters.lock().is_empty()
+        while let Some(mut tracker) = self.tracker.try_lock() {
+            has_moved |= self.work(&mut tracker);
+            let is_lost = tracker.loss.is_some();
+            drop(tracker);
+            if self.messages.lock().is_empty()
                 && (is_lost || !(self.channel.is_armed() && self.channel.has_frame()))
             {
                 break;
@@ -66,8 +74,8 @@ impl Link {
         let mut silences = 0;
         let why = loop {
             self.channel.set_armed(true);
-            self.work(&mut self.ledger.lock());
-            if !self.letters.lock().is_empty() {
+            self.work(&mut self.tracker.lock());
+            if !self.messages.lock().is_empty() {
                 continue;
             }
             let patience = self.is_timing.load(SeqCst).then_some(PING);
@@ -75,15 +83,15 @@ impl Link {
                 Err(why) => break why,
                 Ok(Waking::Woken) => drop(rustix::io::read(&self.alarm, &mut [0; 8])),
                 Ok(Waking::TimedOut) => {
-                    let mut ledger = self.ledger.lock();
-                    silences = if self.has_heard.swap(false, SeqCst) || !ledger.is_waiting() {
+                    let mut tracker = self.tracker.lock();
+                    silences = if self.has_heard.swap(false, SeqCst) || !tracker.is_waiting() {
                         0
                     } else {
                         silences + 1
                     };
-                    self.is_timing.store(ledger.is_waiting(), SeqCst);
+                    self.is_timing.store(tracker.is_waiting(), SeqCst);
                     match silences {
-                        1 => ledger.ping(),
+                        1 => tracker.ping(),
                         PINGS => {
                             break format!(
                                 "it has not answered for {} s",
@@ -95,11 +103,11 @@ impl Link {
                 }
             }
         };
-        let mut ledger = self.ledger.lock();
+        let mut tracker = self.tracker.lock();
         // What it sent last may say more.
-        self.work(&mut ledger);
-        self.lose(&mut ledger, &why);
-        drop(ledger);
+        self.work(&mut tracker);
+        self.lose(&mut tracker, &why);
+        drop(tracker);
         self.advance(Caller::Driver);
     }
 
@@ -107,37 +115,39 @@ impl Link {
         self.channel.hang_up();
     }
 
-    fn work(&self, ledger: &mut Ledger) -> bool {
+    fn work(&self, tracker: &mut RequestTracker) -> bool {
         let mut has_heard = false;
         let outcome = guest::contain(|| {
-            let (letters, mut room) = (mem::take(&mut *self.letters.lock()), [0; MAX_BODY]);
-            ledger.read(letters);
-            ledger.send(&self.channel)?;
-            while ledger.loss.is_none()
+            let (messages, mut room) = (mem::take(&mut *self.messages.lock()), [0; MAX_BODY]);
+            tracker.read(messages);
+            tracker.send(&self.channel)?;
+            while tracker.loss.is_none()
                 && let Some((body, _)) = self.channel.receive(&mut room)?
             {
                 has_heard = true;
-                ledger.hear(&self.channel, protocol::decode(body)?)?;
-                ledger.send(&self.channel)?;
+                tracker.hear(&self.channel, protocol::decode(body)?)?;
+                tracker.send(&self.channel)?;
             }
             Ok(())
         });
         if let Err(why) = outcome.flatten() {
-            self.lose(ledger, &why);
+            self.lose(tracker, &why);
         }
         if has_heard {
             self.has_heard.store(true, SeqCst);
         }
-        if ledger.is_waiting() && !self.is_timing.load(SeqCst) && !self.is_timing.swap(true, SeqCst)
+        if tracker.is_waiting()
+            && !self.is_timing.load(SeqCst)
+            && !self.is_timing.swap(true, SeqCst)
         {
             let _ = rustix::io::write(&self.alarm, &1_u64.to_ne_bytes());
         }
         has_heard
     }
 
-    fn lose(&self, ledger: &mut Ledger, why: &str) {
+    fn lose(&self, tracker: &mut RequestTracker, why: &str) {
         self.channel.hang_up();
-        ledger.abandon(Fault::new(
+        tracker.abandon(Fault::new(
             FaultKind::BoardLost,
             format!("the session with the daemon at {} is over: {why}", self.name),
         ));

@@ -3,9 +3,9 @@
 mod actions;
 mod address;
 mod clock;
-mod ledger;
 mod link;
 mod pieces;
+mod tracker;
 mod work;
 
 use std::sync::atomic::AtomicU64;
@@ -19,9 +19,9 @@ use almacl_device::{
 use almacl_host::guest;
 use almacl_kernels::{Kernel, Plan};
 use bitstream_db::Served;
-use ledger::{Ledger, Letter};
 use link::Link;
 use serde_json::Value;
+use tracker::{Message, RequestTracker};
 
 use super::channel::Channel;
 use super::protocol::{self, Reply};
@@ -85,8 +85,8 @@ impl Client {
     fn connect(&self) -> std::io::Result<Arc<Link>> {
         let (welcome, channel, relay) = self.address.attach(self.board)?;
         let kernels = welcome.kernels.unwrap_or_default().into_iter().map(described).collect();
-        let ledger = Ledger::new(self.number, kernels, welcome.piece_size);
-        let link = Arc::new(Link::new(self.address(), channel, ledger)?);
+        let tracker = RequestTracker::new(self.number, kernels, welcome.piece_size);
+        let link = Arc::new(Link::new(self.address(), channel, tracker)?);
         if let Some(relay) = relay {
             let explain = |channel: &Channel, why| {
                 drop(channel.send(&Reply::Farewell(protocol::clip(why)), 0..0))
@@ -101,8 +101,8 @@ impl Client {
         self.link.get()?.as_ref().ok()
     }
 
-    fn post(&self, letter: Letter) {
-        self.link().inspect(|link| link.post(letter));
+    fn post(&self, message: Message) {
+        self.link().inspect(|link| link.post(message));
     }
 }
 
@@ -149,17 +149,17 @@ impl Device for Client {
 
     fn allocate(&self, size: u64, _: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId {
         let id = MemoryId(self.next_memory.fetch_add(1, Relaxed));
-        self.post(Letter::Allocate(id, size));
+        self.post(Message::Allocate(id, size));
         id
     }
 
     fn free(&self, memory: MemoryId) {
-        self.post(Letter::Free(memory));
+        self.post(Message::Free(memory));
         self.advance(Caller::Driver);
     }
 
     fn transfer(&self, command: almacl_device::Command<Arc<Transfer>>) {
-        self.post(Letter::Submit(command.map_work(Work::Transfer)));
+        self.post(Message::Submit(command.map_work(Work::Transfer)));
     }
 
     fn advance(&self, caller: Caller) -> bool {
@@ -211,7 +211,7 @@ impl BuiltInKernels for Client {
     }
 
     fn prefetch(&self, kernel: &Arc<Kernel>) {
-        self.post(Letter::Expect(kernel.clone()));
+        self.post(Message::Expect(kernel.clone()));
         self.advance(Caller::Driver);
     }
 }
@@ -223,6 +223,6 @@ struct PreparedLaunch {
 
 impl almacl_device::Launch for PreparedLaunch {
     fn submit(&self, command: almacl_device::Command<()>) {
-        self.link.post(Letter::Submit(command.map_work(|()| Work::Launch(self.launch.clone()))));
+        self.link.post(Message::Submit(command.map_work(|()| Work::Launch(self.launch.clone()))));
     }
 }

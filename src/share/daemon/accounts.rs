@@ -16,7 +16,7 @@ const LEAST_DEFAULT_QUOTA: u64 = 1 << 30;
 
 /// By user's name.
 #[derive(Default)]
-pub struct Terms {
+pub struct UserLimits {
     pub weights: BTreeMap<String, u32>,
     pub quotas: BTreeMap<String, u64>,
     pub usual_quota: Option<u64>,
@@ -30,14 +30,14 @@ pub(super) struct Account {
 }
 
 /// Memory that is freed once its client and every command that names it are done with it.
-pub(super) struct Holding {
+pub(super) struct Allocation {
     account: Arc<Account>,
     pub memory: MemoryId,
     pub size: u64,
 }
 
 impl Account {
-    pub(super) fn new(fabric: Arc<Fabric>, user: &str, terms: &Terms) -> Self {
+    pub(super) fn new(fabric: Arc<Fabric>, user: &str, terms: &UserLimits) -> Self {
         let quota = terms.quotas.get(user).copied().or(terms.usual_quota);
         Self {
             quota: quota.unwrap_or((2 * fabric.info().memory_size).max(LEAST_DEFAULT_QUOTA)),
@@ -50,12 +50,12 @@ impl Account {
         }
     }
 
-    pub(super) fn hold(self: &Arc<Self>, size: u64) -> Result<Arc<Holding>, Fault> {
+    pub(super) fn hold(self: &Arc<Self>, size: u64) -> Result<Arc<Allocation>, Fault> {
         let charge = |charged: u64| {
             charged.checked_add(size.max(LEAST_CHARGE)).filter(|&total| total <= self.quota)
         };
         match self.charged.fetch_update(Relaxed, Relaxed, charge) {
-            Ok(_) => Ok(Arc::new(Holding {
+            Ok(_) => Ok(Arc::new(Allocation {
                 account: self.clone(),
                 memory: self.fabric.new_memory(size),
                 size,
@@ -82,7 +82,7 @@ impl Account {
     }
 }
 
-impl Drop for Holding {
+impl Drop for Allocation {
     fn drop(&mut self) {
         self.account.fabric.free(self.memory);
         self.account.charged.fetch_sub(self.size.max(LEAST_CHARGE), Relaxed);

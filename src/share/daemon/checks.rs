@@ -10,7 +10,7 @@ use almacl_device::{
 };
 use almacl_kernels::{Binding, Few, Kernel, Shape};
 
-use super::accounts::{Account, Holding};
+use super::accounts::{Account, Allocation};
 use crate::fabric::Work;
 use crate::share::protocol::{ARENA_SIZE, Action, Argument, Buffer, MAX_PIECE, MAX_ROWS};
 
@@ -28,20 +28,20 @@ impl From<Fault> for Denial {
 
 pub(super) struct Checked {
     pub work: Work,
-    pub holdings: Few<Arc<Holding>>,
+    pub holdings: Few<Arc<Allocation>>,
     /// The part of the arena that a read fills.
     pub cargo: Range<u64>,
 }
 
 /// All that one client can name.
-pub(super) struct Scope {
+pub(super) struct Validator {
     pub account: Arc<Account>,
     pub kernels: Vec<Arc<Kernel>>,
     pub arena: HostSpan,
     /// The client picks the keys, so the hash is one that it cannot foresee.
-    buffers: HashMap<u64, Arc<Holding>>,
+    buffers: HashMap<u64, Arc<Allocation>>,
     /// Those of the request in hand.
-    named: Few<Arc<Holding>>,
+    named: Few<Arc<Allocation>>,
     expected: HashSet<u32>,
 }
 
@@ -49,7 +49,7 @@ fn require(holds: bool, breach: &str) -> Result<(), Denial> {
     if holds { Ok(()) } else { Err(Denial::Breach(format!("it asked for {breach}"))) }
 }
 
-impl Scope {
+impl Validator {
     pub(super) fn new(account: Arc<Account>, kernels: Vec<Arc<Kernel>>, arena: HostSpan) -> Self {
         Self {
             account,

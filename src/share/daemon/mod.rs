@@ -2,21 +2,21 @@
 
 mod accounts;
 mod checks;
-mod doors;
+mod fuzzing;
+mod listener;
 mod session;
-mod trial;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use accounts::Account;
-pub use accounts::Terms;
+pub use accounts::UserLimits;
 use almacl_device::{BuiltInKernels, Device, Fault};
 use almacl_kernels::Kernel;
+pub use fuzzing::FuzzHarness;
 use parking_lot::Mutex;
 use serde_json::json;
-use session::{Parting, Session};
-pub use trial::Trial;
+use session::{Session, SessionEnd};
 
 use super::channel::Channel;
 use super::greeting::Welcome;
@@ -30,12 +30,12 @@ const MAX_SESSIONS_OF_A_USER: usize = 128;
 
 pub struct Daemon {
     fabrics: Vec<Arc<Fabric>>,
-    terms: Terms,
-    roll: Mutex<Roll>,
+    terms: UserLimits,
+    registry: Mutex<Registry>,
 }
 
 #[derive(Default)]
-struct Roll {
+struct Registry {
     /// By board and user.
     accounts: BTreeMap<(usize, String), Arc<Account>>,
     sessions: BTreeMap<u64, Arc<Session>>,
@@ -44,13 +44,13 @@ struct Roll {
 }
 
 /// Who is at the other end of a connection.
-struct Visitor {
+struct Peer {
     user: String,
     peer: String,
     is_operator: bool,
 }
 
-/// A session that is on the roll until this is dropped.
+/// A session that is on the registry until this is dropped.
 struct Admission<'a> {
     daemon: &'a Daemon,
     session: Arc<Session>,
@@ -58,7 +58,7 @@ struct Admission<'a> {
 }
 
 impl Daemon {
-    pub fn start(fabrics: Vec<Fabric>, terms: Terms) -> Result<Arc<Self>, Fault> {
+    pub fn start(fabrics: Vec<Fabric>, terms: UserLimits) -> Result<Arc<Self>, Fault> {
         for fabric in &fabrics {
             fabric.isolate_users();
             fabric.start()?;
@@ -66,7 +66,7 @@ impl Daemon {
         Ok(Arc::new(Self {
             fabrics: fabrics.into_iter().map(Arc::new).collect(),
             terms,
-            roll: Mutex::default(),
+            registry: Mutex::default(),
         }))
     }
 
@@ -75,10 +75,10 @@ impl Daemon {
     }
 
     pub fn status(&self) -> Status {
-        let roll = self.roll.lock();
+        let registry = self.registry.lock();
         let (accounts, sessions, clients_cut_off) =
-            (roll.accounts.clone(), roll.sessions.clone(), roll.cut_off);
-        drop(roll);
+            (registry.accounts.clone(), registry.sessions.clone(), registry.cut_off);
+        drop(registry);
         let boards = self.fabrics.iter().enumerate().map(|(index, fabric)| {
             let (sensors, users) =
                 (fabric.sensors(), accounts.iter().filter(|((board, _), _)| *board == index));
@@ -100,7 +100,7 @@ impl Daemon {
 
     /// Tells every client that the daemon is stopping. Returns whether the boards have fallen idle.
     pub fn wind_down(&self) -> bool {
-        let sessions = self.roll.lock().sessions.clone();
+        let sessions = self.registry.lock().sessions.clone();
         sessions.values().for_each(|session| session.dismiss("it is stopping".to_owned()));
         self.fabrics.iter().all(|fabric| fabric.survey().is_some_and(|survey| survey.queued == 0))
     }
@@ -120,36 +120,36 @@ impl Daemon {
 
     fn admit(
         &self,
-        visitor: &Visitor,
+        visitor: &Peer,
         board: usize,
         channel: Channel,
     ) -> Result<(Admission<'_>, Welcome), String> {
         let (welcome, fabric) = (self.describe(board)?, &self.fabrics[board]);
         let kernels = welcome.kernels.iter().flat_map(|_| fabric.list()).flatten().collect();
-        let mut roll = self.roll.lock();
-        let own = roll
+        let mut registry = self.registry.lock();
+        let own = registry
             .sessions
             .values()
             .filter(|session| session.account.share.user == visitor.user)
             .count();
-        if own >= MAX_SESSIONS_OF_A_USER || roll.sessions.len() >= MAX_SESSIONS {
+        if own >= MAX_SESSIONS_OF_A_USER || registry.sessions.len() >= MAX_SESSIONS {
             return Err(format!(
                 "the daemon takes {MAX_SESSIONS_OF_A_USER} clients of a user, and {MAX_SESSIONS} in all"
             ));
         }
         let new = || Arc::new(Account::new(fabric.clone(), &visitor.user, &self.terms));
         let account =
-            roll.accounts.entry((board, visitor.user.clone())).or_insert_with(new).clone();
-        roll.last_id += 1;
+            registry.accounts.entry((board, visitor.user.clone())).or_insert_with(new).clone();
+        registry.last_id += 1;
         let session =
-            Arc::new(Session::new(roll.last_id, visitor.peer.clone(), board, account, channel));
-        roll.sessions.insert(session.id, session.clone());
+            Arc::new(Session::new(registry.last_id, visitor.peer.clone(), board, account, channel));
+        registry.sessions.insert(session.id, session.clone());
         Ok((Admission { daemon: self, session, kernels }, welcome))
     }
 
-    fn abort(&self, visitor: &Visitor, client: u64, launch: Option<Serial>) -> Result<(), String> {
+    fn abort(&self, visitor: &Peer, client: u64, launch: Option<Serial>) -> Result<(), String> {
         let session = self
-            .roll
+            .registry
             .lock()
             .sessions
             .get(&client)
@@ -187,15 +187,15 @@ impl Admission<'_> {
         );
         let record = if counts.is_empty() { "nothing".to_owned() } else { counts.join(", ") };
         match parting {
-            Parting::Left => {
+            SessionEnd::Left => {
                 log::info!("client {} ({user}) has left, having launched {record}", session.id)
             }
-            Parting::Dismissed(why) => log::info!(
+            SessionEnd::Dismissed(why) => log::info!(
                 "client {} ({user}) was told that {why}, having launched {record}",
                 session.id
             ),
-            Parting::CutOff(why) => {
-                self.daemon.roll.lock().cut_off += 1;
+            SessionEnd::CutOff(why) => {
+                self.daemon.registry.lock().cut_off += 1;
                 log::warn!(
                     "client {} ({user}) is cut off, as {why}, having launched {record}",
                     session.id
@@ -207,6 +207,6 @@ impl Admission<'_> {
 
 impl Drop for Admission<'_> {
     fn drop(&mut self) {
-        self.daemon.roll.lock().sessions.remove(&self.session.id);
+        self.daemon.registry.lock().sessions.remove(&self.session.id);
     }
 }

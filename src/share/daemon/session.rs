@@ -12,8 +12,8 @@ use almacl_host::sync::spin_until;
 use almacl_kernels::{Few, Kernel};
 use parking_lot::Mutex;
 
-use super::accounts::{Account, Holding};
-use super::checks::{Checked, Denial, Scope};
+use super::accounts::{Account, Allocation};
+use super::checks::{Checked, Denial, Validator};
 use crate::fabric::{Command, Work};
 use crate::share::channel::Channel;
 use crate::share::protocol::{self, MAX_BODY, Reply, Request, Serial, WINDOW};
@@ -53,7 +53,7 @@ struct Pending {
     is_running: bool,
 }
 
-pub(super) enum Parting {
+pub(super) enum SessionEnd {
     Left,
     Dismissed(String),
     CutOff(String),
@@ -80,13 +80,13 @@ impl Session {
     }
 
     /// Serves the client until it goes, and then stops what it has left behind.
-    pub(super) fn run(self: &Arc<Self>, kernels: Vec<Arc<Kernel>>) -> Parting {
-        let mut scope = Scope::new(self.account.clone(), kernels, self.channel.arena());
+    pub(super) fn run(self: &Arc<Self>, kernels: Vec<Arc<Kernel>>) -> SessionEnd {
+        let mut scope = Validator::new(self.account.clone(), kernels, self.channel.arena());
         let Err(why) = almacl_host::guest::contain(|| self.serve(&mut scope)).flatten();
         let parting = match self.state.lock().farewell.clone() {
-            Some(farewell) => Parting::Dismissed(farewell),
-            None if why == Channel::GONE => Parting::Left,
-            None => Parting::CutOff(why.clone()),
+            Some(farewell) => SessionEnd::Dismissed(farewell),
+            None if why == Channel::GONE => SessionEnd::Left,
+            None => SessionEnd::CutOff(why.clone()),
         };
         self.dismiss(format!("it has cut this client off, as {why}"));
         self.abort(None, "its client has gone");
@@ -140,7 +140,7 @@ impl Session {
         self.state.lock().launched.clone()
     }
 
-    fn serve(self: &Arc<Self>, scope: &mut Scope) -> Result<std::convert::Infallible, String> {
+    fn serve(self: &Arc<Self>, scope: &mut Validator) -> Result<std::convert::Infallible, String> {
         let (fabric, mut room) = (&self.account.fabric, [0; MAX_BODY]);
         loop {
             while let Some((body, _)) = self.channel.receive(&mut room)? {
@@ -169,7 +169,7 @@ impl Session {
     }
 
     /// An error is a breach of the protocol.
-    fn take(self: &Arc<Self>, request: Request, scope: &mut Scope) -> Result<(), String> {
+    fn take(self: &Arc<Self>, request: Request, scope: &mut Validator) -> Result<(), String> {
         let Request { serial, after, priority, is_timed, action } = request;
         // Declared before the lock, since memory must not be freed under that.
         let mut checked = scope.check(action);
@@ -201,7 +201,7 @@ impl Session {
             }
         }
         state.pending.insert(serial, Pending { ticket, kernel, is_running: false });
-        let sink = Box::new(Answerer {
+        let sink = Box::new(ReplySink {
             session: self.clone(),
             serial,
             is_timed,
@@ -251,15 +251,15 @@ impl Session {
 }
 
 /// It keeps what its command uses: the buffers, and through the session the arena.
-struct Answerer {
+struct ReplySink {
     session: Arc<Session>,
     serial: Serial,
     is_timed: bool,
     cargo: Range<u64>,
-    _holdings: Few<Arc<Holding>>,
+    _holdings: Few<Arc<Allocation>>,
 }
 
-impl CompletionSink for Answerer {
+impl CompletionSink for ReplySink {
     fn started(&self) {
         let mut state = self.session.state.lock();
         let is_news = |pending: &mut Pending| {

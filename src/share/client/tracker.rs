@@ -28,14 +28,14 @@ use crate::trace::{self, Activity};
 /// Of the window, for urgent commands and for a ping.
 const RESERVE: usize = 32;
 
-pub(super) enum Letter {
+pub(super) enum Message {
     Allocate(MemoryId, u64),
     Free(MemoryId),
     Expect(Arc<Kernel>),
     Submit(Command),
 }
 
-pub(super) struct Ledger {
+pub(super) struct RequestTracker {
     board: usize,
     piece_size: u64,
     names: Names,
@@ -100,7 +100,7 @@ fn carried_bytes(work: &Work) -> Option<u64> {
     }
 }
 
-impl Ledger {
+impl RequestTracker {
     pub(super) fn new(board: usize, kernels: Vec<Option<Arc<Kernel>>>, piece_size: u64) -> Self {
         let (entries, ready, chores, unanswered, next_serial, early_bytes, failed, loss) =
             Default::default();
@@ -130,14 +130,14 @@ impl Ledger {
         self.chores.push_front(Action::Ping);
     }
 
-    pub(super) fn read(&mut self, letters: Vec<Letter>) {
+    pub(super) fn read(&mut self, messages: Vec<Message>) {
         self.failed.age();
-        for letter in letters {
-            match letter {
-                Letter::Allocate(id, size) => self.names.add(id, size),
-                Letter::Free(id) => self.chores.extend(self.names.remove(id)),
-                Letter::Expect(kernel) => self.chores.extend(self.names.expect(&kernel)),
-                Letter::Submit(command) => self.add(command),
+        for message in messages {
+            match message {
+                Message::Allocate(id, size) => self.names.add(id, size),
+                Message::Free(id) => self.chores.extend(self.names.remove(id)),
+                Message::Expect(kernel) => self.chores.extend(self.names.expect(&kernel)),
+                Message::Submit(command) => self.add(command),
             }
         }
     }

@@ -14,9 +14,9 @@ use nix::unistd::{Uid, User};
 use parking_lot::Mutex;
 use rustls::{ServerConfig, ServerConnection, Stream};
 
-use super::{Daemon, Visitor};
+use super::{Daemon, Peer};
 use crate::share::channel::{self, Channel, Side};
-use crate::share::greeting::{self, ANSWER_PATIENCE, Hello, Hurried, MAX_HELLO, Order};
+use crate::share::greeting::{self, ANSWER_PATIENCE, DeadlineSocket, Hello, MAX_HELLO, Purpose};
 use crate::share::relay::Relay;
 
 const HELLO_PATIENCE: Duration = Duration::from_secs(5);
@@ -28,23 +28,23 @@ const MAX_STRANGERS: usize = 512;
 type Authority = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 #[derive(Clone, Default)]
-struct Porch(Arc<Mutex<HashMap<String, usize>>>);
+struct HandshakeLimiter(Arc<Mutex<HashMap<String, usize>>>);
 
 /// A place there, until this is dropped.
-struct Stranger(Porch, String);
+struct Permit(HandshakeLimiter, String);
 
-impl Porch {
-    fn enter(&self, origin: String) -> Option<Stranger> {
+impl HandshakeLimiter {
+    fn enter(&self, origin: String) -> Option<Permit> {
         let mut counts = self.0.lock();
         let has_room = counts.values().sum::<usize>() < MAX_STRANGERS
             && counts.get(&origin).is_none_or(|&count| count < MAX_STRANGERS_ALIKE);
         has_room
             .then(|| *counts.entry(origin.clone()).or_default() += 1)
-            .map(|()| Stranger(self.clone(), origin))
+            .map(|()| Permit(self.clone(), origin))
     }
 }
 
-impl Drop for Stranger {
+impl Drop for Permit {
     fn drop(&mut self) {
         let mut counts = self.0.0.lock();
         counts.entry(self.1.clone()).and_modify(|count| *count -= 1);
@@ -55,15 +55,15 @@ impl Drop for Stranger {
 /// Gives each connection a thread. `accept` returns it with its origin.
 fn answer_door<S: Send + 'static>(
     accept: impl Fn() -> io::Result<(S, String)>,
-    visit: impl Fn(S, Stranger) -> io::Result<()> + Clone + Send + 'static,
+    visit: impl Fn(S, Permit) -> io::Result<()> + Clone + Send + 'static,
 ) -> ! {
-    let porch = Porch::default();
+    let limiter = HandshakeLimiter::default();
     loop {
         let spawned = accept().and_then(|(stream, origin)| {
-            let Some(stranger) = porch.enter(origin.clone()) else { return Ok(()) };
+            let Some(permit) = limiter.enter(origin.clone()) else { return Ok(()) };
             let visit = visit.clone();
             let serve = move || {
-                visit(stream, stranger).inspect_err(|error| {
+                visit(stream, permit).inspect_err(|error| {
                     log::warn!("a connection from {origin} has failed: {error}")
                 })
             };
@@ -84,7 +84,7 @@ impl Daemon {
             let uid = getsockopt(&stream, PeerCredentials)?.uid();
             Ok((stream, format!("uid {uid}")))
         };
-        answer_door(accept, move |stream, stranger| self.visit_locally(stream, stranger))
+        answer_door(accept, move |stream, permit| self.visit_locally(stream, permit))
     }
 
     pub fn serve_remotely(
@@ -95,28 +95,30 @@ impl Daemon {
     ) -> ! {
         let accept =
             || listener.accept().map(|(stream, address)| (stream, address.ip().to_string()));
-        answer_door(accept, move |stream, stranger| {
-            self.visit_remotely(stream, stranger, tls.clone(), &*authority)
+        answer_door(accept, move |stream, permit| {
+            self.visit_remotely(stream, permit, tls.clone(), &*authority)
         })
     }
 
-    fn visit_locally(&self, socket: UnixStream, stranger: Stranger) -> io::Result<()> {
+    fn visit_locally(&self, socket: UnixStream, permit: Permit) -> io::Result<()> {
         let peer = getsockopt(&socket, PeerCredentials)?;
         let uid = Uid::from_raw(peer.uid());
         let user = User::from_uid(uid).ok().flatten().map_or(uid.to_string(), |user| user.name);
-        let visitor = Visitor {
+        let visitor = Peer {
             user,
             peer: format!("process {}", peer.pid()),
             is_operator: uid.is_root() || uid == Uid::effective(),
         };
-        let mut stream = Hurried::new(socket, HELLO_PATIENCE);
+        let mut stream = DeadlineSocket::new(socket, HELLO_PATIENCE);
         let hello = hear(&mut stream)?;
         stream.deadline = Instant::now() + ANSWER_PATIENCE;
         let board = match hello.order {
-            Order::Attach { board } => board,
-            Order::Describe { board } => return greeting::send(&mut stream, &self.describe(board)),
-            Order::Status => return greeting::send(&mut stream, &Ok::<_, ()>(self.status())),
-            Order::Abort { client, launch } => {
+            Purpose::Attach { board } => board,
+            Purpose::Describe { board } => {
+                return greeting::send(&mut stream, &self.describe(board));
+            }
+            Purpose::Status => return greeting::send(&mut stream, &Ok::<_, ()>(self.status())),
+            Purpose::Abort { client, launch } => {
                 return greeting::send(&mut stream, &self.abort(&visitor, client, launch));
             }
         };
@@ -129,7 +131,7 @@ impl Daemon {
         greeting::send(&mut stream, &admitted.as_ref().map(|(_, welcome)| welcome))?;
         let (admission, _) = admitted.map_err(io::Error::other)?;
         channel::send_file(&stream.socket, &memory)?;
-        drop((stranger, stream, memory));
+        drop((permit, stream, memory));
         admission.serve();
         Ok(())
     }
@@ -137,7 +139,7 @@ impl Daemon {
     fn visit_remotely(
         &self,
         socket: TcpStream,
-        stranger: Stranger,
+        permit: Permit,
         config: Arc<ServerConfig>,
         authority: &Authority,
     ) -> io::Result<()> {
@@ -145,22 +147,22 @@ impl Daemon {
             socket.peer_addr()?.to_string(),
             ServerConnection::new(config).map_err(io::Error::other)?,
         );
-        let mut socket = Hurried::new(socket, HELLO_PATIENCE);
+        let mut socket = DeadlineSocket::new(socket, HELLO_PATIENCE);
         let Hello { order, token } = hear(&mut Stream::new(&mut tls, &mut socket))?;
         socket.deadline = Instant::now() + ANSWER_PATIENCE;
         let mut ours = None;
         let admitted = match (token.as_deref().and_then(authority), order) {
             (None, _) => Err("the daemon does not know that token".to_owned()),
-            (Some(_), Order::Describe { board }) => {
+            (Some(_), Purpose::Describe { board }) => {
                 return greeting::send(
                     &mut Stream::new(&mut tls, &mut socket),
                     &self.describe(board),
                 );
             }
-            (Some(user), Order::Attach { board }) => {
+            (Some(user), Purpose::Attach { board }) => {
                 let (client, daemon) = Channel::pair()?;
                 ours = Some(client);
-                self.admit(&Visitor { user, peer, is_operator: false }, board, daemon)
+                self.admit(&Peer { user, peer, is_operator: false }, board, daemon)
             }
             _ => Err("that order is taken only on the daemon's own machine".to_owned()),
         };
@@ -171,7 +173,7 @@ impl Daemon {
         let ((admission, _), Some(channel)) = (admitted.map_err(io::Error::other)?, ours) else {
             return Ok(());
         };
-        drop(stranger);
+        drop(permit);
         let relay = Relay { channel, tls: tls.into(), stream: socket.socket };
         let id = admission.session.id;
         let explain = move |_: &Channel, why: String| {

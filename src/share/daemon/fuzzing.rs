@@ -7,13 +7,13 @@ use almacl_device::{
 };
 use almacl_kernels::Operand;
 
-use super::accounts::{Account, Terms};
-use super::checks::Scope;
+use super::accounts::{Account, UserLimits};
+use super::checks::Validator;
 use crate::fabric::Fabric;
 use crate::fabric::Work;
 use crate::share::protocol::{self, ARENA_SIZE, Header, Request};
 
-pub struct Trial {
+pub struct FuzzHarness {
     account: Arc<Account>,
     arena: HostMemory,
 }
@@ -21,18 +21,18 @@ pub struct Trial {
 /// Bytes that a request would touch, and the size of the buffer or the arena that they should be in.
 pub type Reach = (std::ops::Range<u64>, u64);
 
-impl Trial {
+impl FuzzHarness {
     pub fn new(fabric: Fabric) -> Result<Self, Fault> {
         fabric.start()?;
         Ok(Self {
-            account: Arc::new(Account::new(fabric.into(), "trial", &Terms::default())),
+            account: Arc::new(Account::new(fabric.into(), "trial", &UserLimits::default())),
             arena: HostMemory::zeroed(ARENA_SIZE)?,
         })
     }
 
     /// Takes frames that lie end to end, as a new session would, up to the first breach.
     pub fn reaches_of(&self, mut frames: &[u8]) -> Vec<Reach> {
-        let mut scope = Scope::new(
+        let mut scope = Validator::new(
             self.account.clone(),
             self.account.fabric.list().unwrap_or_default(),
             self.arena.span(),
