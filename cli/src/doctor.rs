@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 use std::{env, io};
 
+use almacl::client::Client;
 use almacl::companion::VENDORS;
 use almacl::config::stored::ConfigFile;
 use almacl::config::{Config, OpenBoards};
@@ -143,18 +144,7 @@ impl Report {
             self.note("boards", "none is configured, so programs see no platform", cure);
         }
         for client in &boards.shared {
-            let board = format!("{} of the daemon at {}", client.info().name, client.address());
-            match client.list() {
-                Ok(kernels) => self.ok(
-                    "board",
-                    format!("{board} offers {}", text::count(kernels.len(), "kernel")),
-                ),
-                Err(fault) => self.problem(
-                    "board",
-                    format!("{board}: {fault}"),
-                    "its operator can run `almacl doctor` with the daemon's config file",
-                ),
-            }
+            self.check_shared_board(client, config.lock.is_some());
         }
         if config.databases.iter().any(|access| !matches!(access.location, Location::Folder(_))) {
             self.check_cache(config.cache.as_ref());
@@ -285,6 +275,34 @@ impl Report {
             let cure =
                 "give it that key with `almacl db add`, so that the old one is never trusted again";
             self.note("database", format!("its key has been replaced by {signer}"), cure);
+        }
+    }
+
+    fn check_shared_board(&mut self, client: &Client, is_locked: bool) {
+        let board = format!("{} of the daemon at {}", client.info().name, client.address());
+        let count = match client.list() {
+            Ok(kernels) => kernels.len(),
+            Err(fault) => {
+                let cure = "its operator can run `almacl doctor` with the daemon's config file";
+                return self.problem("board", format!("{board}: {fault}"), cure);
+            }
+        };
+        self.ok("board", format!("{board} offers {}", text::count(count, "kernel")));
+        if !is_locked {
+            return;
+        }
+        let cure = "give the daemon the same lock file, or run `almacl lock` with the daemon's config \
+                    file; until then those kernels are refused";
+        for why in client.broken_pins() {
+            self.problem("lock file", why, cure);
+        }
+        if !client.broken_pins().is_empty() {
+            return;
+        }
+        if count == 0 {
+            self.problem("lock file", format!("it pins no image for {board}"), cure);
+        } else {
+            self.ok("lock file", format!("it holds on {board}"));
         }
     }
 

@@ -6,10 +6,10 @@ use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use almacl::boards::{Spec, discovery};
+use almacl::client::Client;
 use almacl::companion::Companion;
 use almacl::config::{Config, ConfigError, OpenBoards, Setting};
 use almacl::fabric::Fabric;
-use almacl::share::Client;
 use anyhow::{Context, Result, ensure};
 
 pub const LIBRARY: &str = "libalmacl.so";

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::io::Write;
 
+use almacl::client::Client;
 use almacl::config::Config;
 use almacl::fabric::Fabric;
-use almacl::share::Client;
 use almacl_device::{BuiltInKernels, Device};
 use almacl_kernels::{Access, Description};
 use anyhow::Result;
@@ -79,18 +79,7 @@ pub fn describe(fabric: &Fabric) -> Described {
     ];
     let rows =
         rows.into_iter().filter_map(|(label, value)| Some(format!("   {label:<9}{}\n", value?)));
-    let json = json!({
-        "index": index,
-        "name": board.name,
-        "card": fabric.card(),
-        "shell": board.shell,
-        "shell_build": board.shell_build,
-        "regions": board.regions,
-        "memory": memory,
-        "load_keeps_memory": board.load_keeps_memory,
-        "celsius": sensors.celsius,
-        "watts": sensors.watts,
-    });
+    let json = almacl_daemon::summarize_board(fabric);
     Described { text: format!("{index}: {}\n{}", board.name, String::from_iter(rows)), json }
 }
 

@@ -5,17 +5,17 @@
 use std::sync::{Arc, LazyLock};
 
 use almacl::fabric::Fabric;
-use almacl::share::FuzzHarness;
-use almacl::share::protocol::{self, Reply};
+use almacl_daemon::fuzzing::FuzzHarness;
+use almacl_protocol::Reply;
 
-static TRIAL: LazyLock<FuzzHarness> = LazyLock::new(|| {
+static HARNESS: LazyLock<FuzzHarness> = LazyLock::new(|| {
     let fabric = Fabric::open(&"virtual".parse().unwrap(), 0, &Arc::default());
     FuzzHarness::new(fabric.unwrap()).unwrap()
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let _ = protocol::decode::<Reply>(bytes);
-    for (reach, size) in TRIAL.reaches_of(bytes) {
-        assert!(reach.start <= reach.end && reach.end <= size);
+    let _ = almacl_protocol::decode::<Reply>(bytes);
+    for access in HARNESS.accesses_of(bytes) {
+        assert!(access.is_in_bounds(), "{access:?}");
     }
 });

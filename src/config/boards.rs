@@ -10,10 +10,10 @@ use super::error::ConfigError;
 use super::layers::{Setting, layered};
 use super::stored::Boards;
 use crate::boards::{Spec, SpecError, discovery};
+use crate::client::Client;
 use crate::companion::Companion;
 use crate::fabric::Fabric;
 use crate::library::Library;
-use crate::share::Client;
 
 /// The runtime keeps a bit for each device of a context.
 const MAX_BOARDS: usize = 32;
@@ -96,9 +96,8 @@ impl OpenBoards {
 
     fn add(&mut self, spec: &Spec, library: &Arc<Library>, vendors: &Path) -> Result<(), String> {
         let opened = match spec.kind.as_str() {
-            Client::KIND => {
-                Client::open(spec, self.count()).map(|clients| self.shared.extend(clients))
-            }
+            Client::KIND => Client::open(spec, self.count(), library.lock())
+                .map(|clients| self.shared.extend(clients)),
             Companion::KIND => {
                 Companion::open(spec, vendors).map(|devices| self.companions.extend(devices))
             }

@@ -20,9 +20,9 @@ use layers::{layered, variable};
 use stored::{ConfigFile, LockFile};
 
 use crate::boards::{Spec, machine_path};
+use crate::client::{self, Client};
 use crate::companion::{self, Companion};
 use crate::library::{Freshness, Library, Lock};
-use crate::share::{self, Client};
 
 /// The lock file that is used if it is in the folder where a program starts.
 pub const DEFAULT_LOCK: &str = "almacl.lock";
@@ -71,7 +71,7 @@ impl Config {
         Ok(Self {
             boards,
             companion_from: variable("ALMACL_COMPANION").map(PathBuf::from),
-            has_system_daemon: share::system_socket().exists(),
+            has_system_daemon: client::system_socket().exists(),
             databases: databases::resolve(file, stored.databases, stall)?,
             cache,
             lock,

@@ -1,35 +1,9 @@
 //! A board's state at one moment, for its operator.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
+pub use almacl_device::{BoardState as Survey, RegionState as RegionSurvey};
 
 use super::floor::Floor;
 use super::region::State;
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Survey {
-    pub is_lost: bool,
-    pub regions: Vec<RegionSurvey>,
-    /// Commands that have not ended, and those that have.
-    pub queued: usize,
-    pub ended: u64,
-    pub loads: u64,
-    pub buffers: usize,
-    pub bytes_on_board: u64,
-    /// By kind.
-    pub incidents: BTreeMap<String, u64>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct RegionSurvey {
-    /// `empty`, `loading`, `stuck`, `set-aside`, `idle` or `running`.
-    pub state: String,
-    pub image: Option<String>,
-    /// Of the launch that is running.
-    pub kernel: Option<String>,
-    pub user: Option<String>,
-}
 
 impl Floor {
     pub(super) fn survey(&self) -> Survey {

@@ -46,6 +46,10 @@ impl Library {
         Self { databases, cache, lock, freshness, attempts: Mutex::default() }
     }
 
+    pub fn lock(&self) -> Option<&Lock> {
+        self.lock.as_ref()
+    }
+
     /// Chooses a board's images. The first call for a shell may wait for the network.
     pub(crate) fn select(
         &self,

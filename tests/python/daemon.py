@@ -13,7 +13,7 @@ from pathlib import Path
 from servers import eventually
 
 MAGIC, RING, CONTROL = b"almacld\n", 1 << 20, 4096
-WRITE, READ, COPY, FILL, LAUNCH, EXPECT, FREE, PING = range(8)
+WRITE, READ, COPY, FILL, LAUNCH, PREFETCH, FREE, PING = range(8)
 
 
 @contextlib.contextmanager
@@ -43,7 +43,7 @@ def running(
             process.terminate()
 
 
-def greeting(message: object, version: int = 1) -> bytes:
+def greeting(message: object, version: int = 2) -> bytes:
     text = json.dumps(message).encode()
     return MAGIC + struct.pack("<2I", version, len(text)) + text
 
@@ -80,7 +80,7 @@ def varints(*numbers: int) -> bytes:
 
 class Session:
     def __init__(self, folder: Path) -> None:
-        self.stream = connect(folder, greeting({"order": {"attach": {"board": 0}}}))
+        self.stream = connect(folder, greeting({"purpose": {"attach": {"board": 0}}}))
         self.kernels = [
             it["name"] for it in json.loads(answer_of(self.stream))["Ok"]["kernels"]["Ok"]
         ]

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import struct
 import subprocess
@@ -14,7 +15,7 @@ import pytest
 
 import daemon
 from conftest import BUILD
-from daemon import COPY, EXPECT, FILL, LAUNCH, PING, READ, WRITE, Session
+from daemon import COPY, FILL, LAUNCH, PING, PREFETCH, READ, WRITE, Session
 from servers import ROOT, eventually, running
 
 
@@ -77,7 +78,7 @@ BREACHES = [
     (lambda it: it.ask(WRITE, 8 << 20, 1, 64, 0, 0, 0, 64, 1, 1), "outside the arena"),
     (lambda it: it.ask(COPY, 1, 64, 0, 0, 0, 1, 64, 8, 0, 0, 32, 1, 1), "onto itself"),
     (lambda it: it.ask(FILL, 1, 1 << 28, 0, 1 << 28, 1, 7), "too large"),
-    (lambda it: it.ask(EXPECT, 99), "not on offer"),
+    (lambda it: it.ask(PREFETCH, 99), "not on offer"),
     (lambda it: launch(it, 65), "needs 65 bytes"),
     (lambda it: launch(it, 1, origin=1), "misplaced"),
     (resize_a_buffer, "another size"),
@@ -139,12 +140,12 @@ def test_a_bad_greeting_is_refused_and_silent_connections_are_dropped(start, add
     for words, expected in [
         (
             daemon.greeting({}, version=7),
-            "client speaks version 7 of the protocol and the daemon version 1",
+            "client speaks version 7 of the protocol and the daemon version 2",
         ),
         (b"GET / HT", "does not speak"),
-        (daemon.MAGIC + struct.pack("<2I", 1, 1 << 31), "past the limit"),
-        (daemon.greeting({"order": "load"}), "unknown variant"),
-        (daemon.greeting({"order": {"attach": {"board": 5}}}), "numbered 0 to 0"),
+        (daemon.MAGIC + struct.pack("<2I", 2, 1 << 31), "past the limit"),
+        (daemon.greeting({"purpose": "load"}), "unknown variant"),
+        (daemon.greeting({"purpose": {"attach": {"board": 5}}}), "numbered 0 to 0"),
     ]:
         with daemon.connect(tmp_path, words) as stream:
             assert expected in daemon.answer_of(stream)
@@ -152,19 +153,20 @@ def test_a_bad_greeting_is_refused_and_silent_connections_are_dropped(start, add
     assert all(stream.recv(1) == b"" for stream in silent)
 
 
-def test_a_client_names_both_versions_to_a_newer_daemon(almacl, tmp_path):
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_client_names_both_versions_to_a_daemon_of_another_release(almacl, tmp_path, version):
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(tmp_path / "newer.sock"))
+        listener.bind(str(tmp_path / "other.sock"))
         listener.listen()
 
         def answer():
             with listener.accept()[0] as stream:
-                stream.sendall(daemon.greeting("whatever", version=2))
+                stream.sendall(daemon.greeting("whatever", version=version))
                 stream.recv(4096)
 
         threading.Thread(target=answer, daemon=True).start()
-        said = almacl("kernels", fails=True, ALMACL_BOARDS="daemon,socket=newer.sock")
-    assert "daemon speaks version 2 of the protocol and the client version 1" in said
+        said = almacl("kernels", fails=True, ALMACL_BOARDS="daemon,socket=other.sock")
+    assert f"daemon speaks version {version} of the protocol and the client version 2" in said
 
 
 def test_its_socket_is_for_one_group_and_one_daemon(start, almacl, tmp_path):
@@ -219,3 +221,28 @@ def test_its_pages_give_the_inventory_the_status_and_the_metrics(start, add):
     assert 'almacl_loads_total{board="0"} 1.0' in metrics and metrics[-1] == "# EOF"
     with pytest.raises(urllib.error.HTTPError, match="405"):
         urllib.request.urlopen(url + "status", b"")
+
+
+def test_its_pages_need_a_token_beyond_loopback(start, almacl, tmp_path):
+    refusal = almacl("daemon --socket other.sock --http 0.0.0.0:0", fails=True)
+    assert "needs --http-tokens" in refusal and not (tmp_path / "other.sock").exists()
+    (tmp_path / "tokens").write_text("first-token-0123456789\n")
+    [url, _], process = start("--http", "127.0.0.1:0", "--http-tokens", "tokens")
+
+    def code(page, token):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        try:
+            with urllib.request.urlopen(
+                urllib.request.Request(url + page, None, headers)
+            ) as answer:
+                return answer.status
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    for page in ["status", "inventory", "metrics"]:
+        codes = [code(page, token) for token in [None, "wrong", "first-token-0123456789"]]
+        assert codes == [401, 401, 200]
+    (tmp_path / "tokens").write_text("second-token-0123456789\n")
+    process.send_signal(signal.SIGHUP)
+    eventually("the new token", lambda: code("status", "second-token-0123456789") == 200)
+    assert code("status", "first-token-0123456789") == 401

@@ -31,6 +31,7 @@ mod publishing;
 mod queries;
 mod reconfiguration;
 mod recovery;
+mod restarts;
 mod scheduling;
 mod sharing;
 mod trust;

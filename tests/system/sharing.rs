@@ -1,5 +1,8 @@
 //! Programs that share boards through the daemon. tests/python/test_daemon.py has the hostile ones.
 
+use std::net::TcpStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -7,13 +10,11 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::model;
-use crate::support::daemon::{Daemon, status};
-use crate::support::database::{ADD, MUL, Site, adder, image, use_adder};
+use crate::support::daemon::{Daemon, TLS_FILES, TOKEN, make_certificate, signal, status};
+use crate::support::database::{ADD, MUL, Site, adder, image, release, use_adder};
 use crate::support::host::*;
-use crate::support::lab::{Lab, Process, names};
+use crate::support::lab::{COMMAND, Lab, names};
 use crate::support::{KINDS_OF_BOARD, assert_mentions, eventually};
-
-const TOKEN: &str = "0123456789abcdef";
 
 #[test]
 fn a_daemons_boards_equal_the_model() {
@@ -87,19 +88,11 @@ fn a_remote_board_does_as_a_local_one_does_and_takes_a_token_and_a_certificate()
         "much" => move_much(step),
         seeds => model::run_seeds(seeds),
     });
-    let certify = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    for name in ["tls", "other"] {
-        let files = format!("-keyout {name}.key -out {name}.pem");
-        Process::start(lab.command("openssl").args(certify.split(' ').chain(files.split(' '))))
-            .wait()
-            .succeeds();
-    }
+    make_certificate(&lab, "tls");
+    make_certificate(&lab, "other");
     lab.write("tokens", format!("\u{FEFF}# for the laptop\r\nada {TOKEN}\r\n"));
     lab.write("token", format!("{TOKEN}\n"));
-    let daemon = Daemon::start(
-        &mut lab,
-        "--listen 127.0.0.1:0 --tls-cert tls.pem --tls-key tls.key --tokens tokens",
-    );
+    let daemon = Daemon::start(&mut lab, &format!("--listen 127.0.0.1:0 {TLS_FILES}"));
     lab.run_quietly("much");
     let remote = format!("daemon,url={}", daemon.addresses[0]);
     model::check_log(&lab.boards(&format!("{remote},ca=tls.pem,token-file=token")).run("0..5"));
@@ -141,10 +134,10 @@ fn a_boards_paths_in_a_config_file_start_at_its_folder_or_at_home() {
 fn with_nothing_configured_the_systems_daemon_is_used_and_one_download_serves_all() {
     let mut lab = Lab::with_program(use_adder);
     let _site = Site::new(&mut lab, vec![image("add", &[ADD], json!({}))]);
-    let _daemon = Daemon::start(&mut lab, "");
-    fs::create_dir_all(lab.path("root/run")).unwrap();
-    std::os::unix::fs::symlink(lab.path("almacl.sock"), lab.path("root/run/almacl.sock")).unwrap();
-    lab.unset("ALMACL_BOARDS");
+    let _daemon =
+        Daemon::run(lab.command(COMMAND).arg("daemon").env("ALMACL_TRACE", "daemon.json"));
+    assert!(lab.path("root/run/almacl/almacl.sock").exists());
+    lab.unset("ALMACL_BOARDS").unset("ALMACL_DB").unset("ALMACL_DB_KEY");
     (0..2).for_each(|_| lab.run_quietly("works"));
     assert_eq!(lab.json("kernels --json").as_array().unwrap().len(), 1);
     assert!(lab.json("boards --json")["boards"][0]["daemon"].is_string());
@@ -276,23 +269,104 @@ fn the_operator_sees_and_aborts_a_launch_or_a_client() {
 }
 
 #[test]
-fn clients_get_errors_when_the_daemon_dies_stops_or_freezes() {
-    let mut lab = Lab::with_program(wait_long);
-    for (signal, words) in [
-        (libc::SIGKILL, "it has gone"),
-        (libc::SIGTERM, "it is stopping"),
-        (libc::SIGSTOP, "has not answered"),
+fn clients_get_errors_when_no_daemon_comes_back_in_time() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let (input, output) = (context.zeros(1 << 20), context.zeros(1 << 20));
+        queue.fill(&input, 1, &[]);
+        let launch =
+            queue.launch(&context.kernel(ADD.0, &[&input, &input, &output]), &[1 << 20], &[]);
+        assert!(launch.wait().is_err());
+        println!("{} {}", launch.status(), told());
+    });
+    for (signal_number, words) in [
+        (libc::SIGKILL, ["almacl.sock", "it has gone"]),
+        (libc::SIGTERM, ["-5 ", "the daemon is stopping"]),
+        (libc::SIGSTOP, ["-2 ", "has not answered for 3 s"]),
     ] {
-        let daemon = Daemon::start(lab.boards("virtual,kernel-rate=5000"), "");
-        let program = lab.start("");
+        let daemon = Daemon::start(lab.boards("virtual,kernel-rate=5000"), "--drain-timeout 0s");
+        let silence = if signal_number == libc::SIGSTOP { 3000 } else { 60_000 };
+        let program =
+            lab.with(&format!("restart-timeout-ms=0,silence-timeout-ms={silence}")).start("");
         running_launch(&lab);
-        ok!(libc::kill(daemon.process.id() as i32, signal));
-        assert_mentions(&program.wait().succeeds().stdout, &["-2 Err(-2)", "almacl.sock", words]);
-        if signal == libc::SIGTERM {
+        signal(&daemon.process, signal_number);
+        let run = program.wait().succeeds();
+        assert_mentions(&(run.stdout + &run.stderr), &words);
+        if signal_number == libc::SIGTERM {
             daemon.process.wait().succeeds();
             assert!(!lab.path("almacl.sock").exists());
         }
     }
+}
+
+#[test]
+fn a_user_sees_and_aborts_only_their_own_clients() {
+    let mut lab = Lab::with_program(|step| match step.strip_prefix("almacl ") {
+        Some(line) => panic!("{}", Command::new("./almacl").args(line.split(' ')).exec()),
+        None => wait_long(step),
+    });
+    let _daemon = Daemon::start(lab.boards("virtual,kernel-rate=5000"), "");
+    fs::copy(COMMAND, lab.path("almacl")).unwrap();
+    let program = lab.start_as(60_001, "");
+    let (client, _) = running_launch(&lab);
+    let top = |uid| lab.start_as(uid, "almacl top --json").wait().succeeds().stdout;
+    assert_mentions(&top(60_001), &["\"60001\"", "pocl.add.i8", "process"]);
+    let others = top(60_002);
+    assert_mentions(&others, &["\"clients\": []", "\"users\": []", "\"image\": null"]);
+    assert!(!others.contains("\"60001\"") && !others.contains("add"), "{others}");
+
+    let abort = |uid| lab.start_as(uid, &format!("almacl abort {client}")).wait();
+    let refusal = abort(60_002).fails();
+    assert!(refusal.contains("60002 has no client") && !refusal.contains("60001"), "{refusal}");
+    abort(60_001).succeeds();
+    assert_mentions(&program.wait().succeeds().stdout, &["60001 has aborted this client"]);
+}
+
+#[test]
+fn a_lock_file_holds_through_the_daemon_or_its_kernels_are_refused() {
+    let mut lab = Lab::with_program(use_adder);
+    let site = Site::new(&mut lab, vec![release("adder", "1.0.0")]);
+    lab.set("ALMACL_DB", "db").typed("lock").succeeds();
+    let mut locked = Daemon::command(&lab, "");
+    let mut unlocked = Daemon::command(&lab, "");
+    unlocked.env("ALMACL_LOCK", "none");
+    lab.boards("daemon,socket=almacl.sock").unset("ALMACL_DB").unset("ALMACL_DB_KEY");
+    let check_that_it_holds = |daemon: Daemon| {
+        lab.run_quietly("works");
+        assert_mentions(&lab.typed("doctor").succeeds().stdout, &["it holds on"]);
+        assert_mentions(&daemon.stop(), &["adder 1.0.0"]);
+    };
+    check_that_it_holds(Daemon::run(&mut unlocked));
+
+    site.publish(vec![release("adder", "2.0.0")]);
+    let daemon = Daemon::run(&mut unlocked);
+    for said in [lab.run("not-offered"), lab.typed("doctor").fails()] {
+        assert_mentions(
+            &said,
+            &["almacl.lock pins adder 1.0.0, but the daemon", "has version 2.0.0"],
+        );
+    }
+    daemon.stop();
+    check_that_it_holds(Daemon::run(&mut locked));
+
+    let _daemon = Daemon::run(&mut unlocked);
+    lab.write("almacl.lock", "version = 1");
+    assert_mentions(&lab.run("not-offered"), &["almacl.lock pins no image of it"]);
+    assert_mentions(&lab.typed("doctor").fails(), &["it pins no image for"]);
+}
+
+#[test]
+fn a_remote_program_waits_its_turn_behind_other_connections_from_its_host() {
+    let mut lab = Lab::with_program(use_adder);
+    make_certificate(&lab, "tls");
+    lab.write("tokens", format!("ada {TOKEN}"));
+    let daemon = Daemon::start(&mut lab, &format!("--listen 127.0.0.1:0 {TLS_FILES}"));
+    let url = &daemon.addresses[0];
+    // These take all of the host's threads in the daemon, until they time out.
+    let _silent =
+        Vec::from_iter((0..70).map(|_| TcpStream::connect(&url["tls://".len()..]).unwrap()));
+    lab.boards(&format!("daemon,url={url},ca=tls.pem")).set("ALMACL_DAEMON_TOKEN", TOKEN);
+    lab.run_quietly("works");
 }
 
 #[test]
@@ -324,6 +398,7 @@ fn a_user_who_floods_gets_no_more_than_its_weight() {
         }
     });
     let daemon = Daemon::start(lab.boards("virtual,kernel-rate=2000000"), "--weight 60002=3");
+    lab.with("restart-timeout-ms=0");
     let programs = [(60_001, "1000"), (60_002, "20")].map(|(uid, depth)| lab.start_as(uid, depth));
     let seconds = || {
         [0, 1]

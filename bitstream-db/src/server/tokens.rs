@@ -49,7 +49,7 @@ impl Tokens {
     }
 
     /// Whether a request presents one of the tokens. A browser sends it as the password of basic authentication.
-    pub(super) fn admit(&self, headers: &HeaderMap) -> bool {
+    pub fn admit(&self, headers: &HeaderMap) -> bool {
         let presented = || {
             let (scheme, value) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
             match scheme.to_ascii_lowercase().as_str() {

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
-use almacl::boards::Spec;
+use almacl::client::{self, Client};
 use almacl::config::Config;
-use almacl::share::status::{BoardStatus, Status};
-use almacl::share::{self, Client, Purpose};
+use almacl_protocol::greeting::Purpose;
+use almacl_protocol::status::{BoardStatus, ClientStatus, Status};
+use almacl_protocol::unix;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::Args;
@@ -20,7 +21,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
 #[derive(Args)]
 struct Socket {
-    /// The daemon's socket [default: the configured one, or /run/almacl.sock]
+    /// The daemon's socket [default: the configured one, or /run/almacl/almacl.sock]
     #[arg(long, value_name = "PATH")]
     socket: Option<PathBuf>,
 }
@@ -48,25 +49,28 @@ pub struct Abort {
 
 impl Socket {
     fn path(self) -> PathBuf {
-        let named = |spec: &Spec| {
-            spec.options().path("socket").ok().flatten().filter(|_| spec.kind == Client::KIND)
-        };
-        let configured = || Config::load().ok()?.boards?.value.iter().find_map(named);
-        self.socket.or_else(configured).unwrap_or_else(share::system_socket)
+        self.socket.or_else(configured_socket).unwrap_or_else(client::system_socket)
     }
 }
 
+/// The first socket that the configuration names for a daemon's board.
+fn configured_socket() -> Option<PathBuf> {
+    let specs = Config::load().ok()?.boards?.value;
+    let mut daemons = specs.iter().filter(|spec| spec.kind == Client::KIND);
+    daemons.find_map(|spec| spec.options().path("socket").ok().flatten())
+}
+
 fn parse_target(text: &str) -> Result<(u64, Option<u64>)> {
-    let (client, launch) =
-        text.split_once('.').map_or((text, None), |(client, launch)| (client, Some(launch)));
-    Ok((client.parse()?, launch.map(str::parse).transpose()?))
+    match text.split_once('.') {
+        Some((client, launch)) => Ok((client.parse()?, Some(launch.parse()?))),
+        None => Ok((text.parse()?, None)),
+    }
 }
 
 impl Abort {
     pub fn run(self) -> Result<()> {
         let (client, launch) = self.target;
-        share::ask(&self.daemon.path(), Purpose::Abort { client, launch })
-            .context("cannot abort it")
+        unix::ask(&self.daemon.path(), Purpose::Abort { client, launch }).context("cannot abort it")
     }
 }
 
@@ -75,7 +79,7 @@ impl Top {
         let path = self.daemon.path();
         loop {
             let status: Status =
-                share::ask(&path, Purpose::Status).context("cannot ask the daemon")?;
+                unix::ask(&path, Purpose::Status).context("cannot ask the daemon")?;
             if self.json {
                 return Ok(writeln!(out, "{:#}", serde_json::json!(status))?);
             } else if self.once || !io::stdout().is_terminal() {
@@ -90,30 +94,34 @@ impl Top {
 }
 
 fn draw(status: &Status, out: &mut impl Write) -> io::Result<()> {
+    if let Some(error) = &status.reload_error {
+        writeln!(out, "Warning: the last reload has failed: {error}\n")?;
+    }
     for (index, board) in status.boards.iter().enumerate() {
         draw_board(index, board, out)?;
     }
-    let mut rows = vec![
-        ["CLIENT", "USER", "FROM", "BOARD", "QUEUED", "LAUNCHED", "LAUNCH"].map(str::to_owned),
-    ];
+    let heading = ["CLIENT", "USER", "FROM", "BOARD", "QUEUED", "LAUNCHED", "LAUNCH"];
+    let mut rows = vec![heading.map(str::to_owned)];
     for client in &status.clients {
-        let first =
-            client.launches.iter().find(|launch| launch.is_running).or(client.launches.first());
-        let launch = first.map_or(String::new(), |launch| {
-            format!(
-                "{}.{} {}{}",
-                client.id,
-                launch.id,
-                launch.kernel,
-                if launch.is_running { "" } else { ", waiting" }
-            )
-        });
-        let [id, board, queued, launched] =
-            [client.id, client.board as u64, client.queued as u64, client.launched]
-                .map(|it| it.to_string());
-        rows.push([id, client.user.clone(), client.peer.clone(), board, queued, launched, launch]);
+        rows.push([
+            client.id.to_string(),
+            client.user.clone(),
+            client.peer.clone(),
+            client.board.to_string(),
+            client.queued.to_string(),
+            client.launched.to_string(),
+            describe_launch(client),
+        ]);
     }
     text::table(&rows, out)
+}
+
+/// The client's running launch, or else its oldest waiting one, under the name that `almacl abort` takes.
+fn describe_launch(client: &ClientStatus) -> String {
+    let running = client.launches.iter().find(|launch| launch.is_running);
+    let Some(launch) = running.or(client.launches.first()) else { return String::new() };
+    let waiting = if launch.is_running { "" } else { ", waiting" };
+    format!("{}.{} {}{waiting}", client.id, launch.id, launch.kernel)
 }
 
 fn draw_board(index: usize, board: &BoardStatus, out: &mut impl Write) -> io::Result<()> {

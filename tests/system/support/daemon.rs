@@ -1,11 +1,16 @@
 //! A daemon in a lab, whose programs then use it.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::Value;
 
 use super::eventually;
 use super::lab::{COMMAND, Lab, Process};
+
+pub const TOKEN: &str = "0123456789abcdef";
+/// The options that go with `--listen`, for the files that `make_certificate` and the test write.
+pub const TLS_FILES: &str = "--tls-cert tls.pem --tls-key tls.key --tokens tokens";
 
 pub struct Daemon {
     pub process: Process,
@@ -14,11 +19,23 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// It has the lab's boards and databases, and its trace is `daemon.json`.
+    /// Starts a daemon with the lab's boards and databases, and points the lab's programs at it.
     pub fn start(lab: &mut Lab, options: &str) -> Self {
+        let daemon = Self::run(&mut Self::command(lab, options));
+        lab.boards("daemon,socket=almacl.sock").unset("ALMACL_DB").unset("ALMACL_DB_KEY");
+        daemon
+    }
+
+    /// The command for a daemon with the lab's present settings. Its trace is `daemon.json`.
+    pub fn command(lab: &Lab, options: &str) -> Command {
         let mut command = lab.command(COMMAND);
         command.args(["daemon", "--socket", "almacl.sock"]).args(options.split_whitespace());
-        let process = Process::start(command.env("ALMACL_TRACE", "daemon.json"));
+        command.env("ALMACL_TRACE", "daemon.json");
+        command
+    }
+
+    pub fn run(command: &mut Command) -> Self {
+        let process = Process::start(command);
         eventually("the daemon", || {
             assert!(
                 !process.stderr_so_far().contains("almacl: cannot"),
@@ -27,8 +44,22 @@ impl Daemon {
             );
             process.stdout_so_far().ends_with("almacl.sock\n")
         });
-        lab.boards("daemon,socket=almacl.sock").unset("ALMACL_DB").unset("ALMACL_DB_KEY");
         Self { addresses: process.stdout_so_far().lines().map(str::to_owned).collect(), process }
+    }
+
+    /// Stops it as systemd would, and returns its log.
+    pub fn stop(self) -> String {
+        signal(&self.process, libc::SIGTERM);
+        self.process.wait().succeeds().stderr
+    }
+
+    /// Sends SIGHUP, and waits for one more line with these words in the log.
+    #[track_caller]
+    pub fn reload(&self, words: &str) {
+        let count = || self.process.stderr_so_far().matches(words).count();
+        let before = count();
+        signal(&self.process, libc::SIGHUP);
+        eventually(words, || count() > before);
     }
 
     /// Its descriptors, its threads that serve clients, and its shared mappings.
@@ -49,4 +80,18 @@ impl Daemon {
 
 pub fn status(lab: &Lab) -> Value {
     lab.json("top --json --socket almacl.sock")
+}
+
+pub fn signal(process: &Process, signal: i32) {
+    ok!(libc::kill(process.id() as i32, signal));
+}
+
+/// Writes `NAME.pem` and `NAME.key`, for 127.0.0.1.
+pub fn make_certificate(lab: &Lab, name: &str) {
+    let arguments = format!(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
+         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
+         -keyout {name}.key -out {name}.pem"
+    );
+    Process::start(lab.command("openssl").args(arguments.split_whitespace())).wait().succeeds();
 }

@@ -1,0 +1,105 @@
+//! The arguments of `almacl daemon`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use almacl_daemon::{CredentialFiles, Server, Settings, UserLimits};
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use clap::Args;
+
+use crate::driver::Boards;
+
+#[derive(Args)]
+pub struct Serve {
+    /// The Unix socket, unless systemd passes one [default: /run/almacl/almacl.sock]
+    #[arg(long, value_name = "PATH")]
+    socket: Option<PathBuf>,
+    /// The group whose members may use the socket [default: this user's]
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
+    /// A user's share of the boards' time, where the usual is 1
+    #[arg(long, value_name = "USER=WEIGHT", value_parser = parse_weight)]
+    weight: Vec<(String, u32)>,
+    /// The most that a user's buffers may add up to on a board [default: twice its memory, or 1GiB]
+    #[arg(long, value_name = "[USER=]SIZE", value_parser = parse_quota)]
+    quota: Vec<(Option<String>, u64)>,
+    /// How long running launches may take to finish when the daemon is stopped
+    #[arg(long, value_name = "TIME", default_value = "1min", value_parser = humantime::parse_duration)]
+    drain_timeout: Duration,
+    /// Serve /status, /inventory and /metrics there; beyond loopback that needs --http-tokens
+    #[arg(long, value_name = "ADDRESS")]
+    http: Option<String>,
+    /// The tokens for those pages, one on each line
+    #[arg(long, value_name = "FILE", requires = "http")]
+    http_tokens: Option<PathBuf>,
+    /// Take clients from the network there, such as 0.0.0.0:8421
+    #[arg(long, value_name = "ADDRESS", requires_all = ["tls_cert", "tls_key", "tokens"])]
+    listen: Option<String>,
+    /// The PEM certificate chain for those clients
+    #[arg(long, value_name = "FILE", requires = "listen")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "listen")]
+    tls_key: Option<PathBuf>,
+    /// A line for each of their tokens: the user, and then the token
+    #[arg(long, value_name = "FILE", requires = "listen")]
+    tokens: Option<PathBuf>,
+}
+
+impl Serve {
+    /// Prints each address once the daemon is ready, the socket last.
+    pub fn run(self, out: &mut impl Write) -> Result<()> {
+        let server = Server::start(self.into_settings(), |config| {
+            let boards = Boards::open(config)?;
+            ensure!(boards.shared.is_empty(), "a daemon cannot share another daemon's boards");
+            Ok(boards.fabrics)
+        })?;
+        for address in server.addresses() {
+            writeln!(out, "{address}")?;
+        }
+        server.run();
+        Ok(())
+    }
+
+    fn into_settings(self) -> Settings {
+        let mut limits = UserLimits::default();
+        limits.weights.extend(self.weight);
+        for (user, size) in self.quota {
+            match user {
+                Some(user) => _ = limits.quotas.insert(user, size),
+                None => limits.default_quota = Some(size),
+            }
+        }
+        Settings {
+            socket: self.socket,
+            group: self.group,
+            limits,
+            tls_address: self.listen,
+            http_address: self.http,
+            credentials: CredentialFiles {
+                certificates: self.tls_cert,
+                key: self.tls_key,
+                user_tokens: self.tokens,
+                http_tokens: self.http_tokens,
+            },
+            drain_timeout: self.drain_timeout,
+        }
+    }
+}
+
+fn parse_weight(text: &str) -> Result<(String, u32)> {
+    let (user, weight) = text.split_once('=').context("it is not of the form USER=WEIGHT")?;
+    let weight = weight.trim().parse().ok().filter(|weight| (1..=1000).contains(weight));
+    Ok((user.trim().to_owned(), weight.context("a weight is a whole number from 1 to 1000")?))
+}
+
+fn parse_quota(text: &str) -> Result<(Option<String>, u64)> {
+    let (user, size) = match text.split_once('=') {
+        Some((user, size)) => (Some(user.trim().to_owned()), size),
+        None => (None, text),
+    };
+    let ByteSize(size) = size.trim().parse().ok().context("it is not a size, such as 4GiB")?;
+    Ok((user, size))
+}

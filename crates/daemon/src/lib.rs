@@ -1,0 +1,28 @@
+//! The server that shares boards between processes and users. `docs/sharing.md` is its manual.
+//!
+//! 1. The [`Server`] owns the sockets and the signals, and takes the daemon from its start to its stop.
+//! 2. A `listener` gives each connection a thread, finds out who is there, and answers the greeting.
+//! 3. The `daemon` has the boards, each user's `account` on each board, and the list of sessions.
+//! 4. A `session` serves one client. The `validator` checks each request against the client's own
+//!    buffers, and the session submits it to the `board`, whose scheduler shares the time fairly.
+
+mod account;
+mod board;
+mod credentials;
+mod daemon;
+pub mod fuzzing;
+mod handshakes;
+mod listener;
+mod metrics;
+mod peer;
+mod reload;
+mod server;
+mod session;
+mod socket_file;
+mod validator;
+mod web;
+
+pub use account::UserLimits;
+pub use board::summarize_board;
+pub use credentials::CredentialFiles;
+pub use server::{Server, Settings};

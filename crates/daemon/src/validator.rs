@@ -1,0 +1,221 @@
+//! Turns what a client asks for into work that stays within that client's own buffers.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use almacl_device::{ALIGNMENT, Extent, Fault, FaultKind, HostSpan, MemoryId, Placement, Transfer};
+use almacl_kernels::{Binding, Few, Kernel, Plan, Shape};
+use almacl_protocol::{ARENA_SIZE, Action, Argument, Block, Buffer, MAX_PIECE, MAX_ROWS};
+
+use crate::account::{Account, Allocation};
+
+/// The longest pattern that OpenCL allows in a fill.
+const MAX_PATTERN: u64 = 128;
+
+pub(crate) enum Denial {
+    /// No correct client asks for this, so the session ends.
+    Violation(String),
+    /// The request fails, and the session goes on.
+    Fault(Fault),
+}
+
+impl From<Fault> for Denial {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+/// A request that has passed.
+pub(crate) struct Validated {
+    pub task: Task,
+    /// The buffers that it names, which must live until it has ended.
+    pub allocations: Few<Arc<Allocation>>,
+}
+
+pub(crate) enum Task {
+    /// `payload` is the part of the arena that a read fills.
+    Transfer {
+        transfer: Transfer,
+        payload: Range<u64>,
+    },
+    Launch {
+        kernel: Arc<Kernel>,
+        plan: Plan<MemoryId>,
+    },
+    Prefetch(Arc<Kernel>),
+    BuffersSaved,
+    Nothing,
+}
+
+/// Holds all that one session can name.
+pub(crate) struct Validator {
+    account: Arc<Account>,
+    kernels: Vec<Arc<Kernel>>,
+    arena: HostSpan,
+    /// By handle. The client picks those, so this map has a hash that it cannot foresee.
+    buffers: HashMap<u64, Arc<Allocation>>,
+    /// The buffers that the request being checked has named so far.
+    named: Few<Arc<Allocation>>,
+    prefetched: HashSet<u32>,
+}
+
+fn require(holds: bool, otherwise: &str) -> Result<(), Denial> {
+    if holds { Ok(()) } else { Err(Denial::Violation(format!("it asked for {otherwise}"))) }
+}
+
+impl Validator {
+    pub(crate) fn new(account: Arc<Account>, kernels: Vec<Arc<Kernel>>, arena: HostSpan) -> Self {
+        Self {
+            account,
+            kernels,
+            arena,
+            buffers: HashMap::new(),
+            named: Few::new(),
+            prefetched: HashSet::new(),
+        }
+    }
+
+    /// Checks a request. This may also make or free a buffer.
+    pub(crate) fn validate(&mut self, action: Action) -> Result<Validated, Denial> {
+        let task = self.task_for(action);
+        let allocations = std::mem::take(&mut self.named);
+        Ok(Validated { task: task?, allocations })
+    }
+
+    fn task_for(&mut self, action: Action) -> Result<Task, Denial> {
+        let without_payload = |transfer| Task::Transfer { transfer, payload: 0..0 };
+        match action {
+            Action::Write { at, to, extent } => {
+                let to = self.block(to, extent)?;
+                let from = (self.arena.clone(), packed(at, extent)?);
+                Ok(without_payload(Transfer::Write { from, to, extent }))
+            }
+            Action::Read { from, at, extent } => {
+                let from = self.block(from, extent)?;
+                let to = (self.arena.clone(), packed(at, extent)?);
+                let payload = at..at + extent.iter().product::<u64>();
+                Ok(Task::Transfer { transfer: Transfer::Read { from, to, extent }, payload })
+            }
+            Action::Copy { from, to, extent } => {
+                let from = self.block(from, extent)?;
+                let to = self.block(to, extent)?;
+                require(from.0 != to.0 || !from.1.overlaps(to.1, extent), "a copy onto itself")?;
+                Ok(without_payload(Transfer::Copy { from, to, extent }))
+            }
+            Action::Fill { buffer, offset, size, pattern } => {
+                let step = pattern.len() as u64;
+                let fits =
+                    step.is_power_of_two() && step <= MAX_PATTERN && size.is_multiple_of(step);
+                require(fits, "a fill whose pattern does not fit")?;
+                let block = Block { buffer, placement: Placement::at(offset) };
+                let (memory, _) = self.block(block, [size, 1, 1])?;
+                Ok(without_payload(Transfer::Fill {
+                    memory,
+                    range: offset..offset + size,
+                    pattern,
+                }))
+            }
+            Action::Launch { kernel, grid, first, arguments } => {
+                let kernel = self.kernel(kernel)?;
+                let plan = self.plan(&kernel, grid, first, &arguments)?;
+                Ok(Task::Launch { kernel, plan })
+            }
+            Action::Prefetch { kernel: index } => {
+                let kernel = self.kernel(index)?;
+                require(self.prefetched.insert(index), "the same image twice")?;
+                Ok(Task::Prefetch(kernel))
+            }
+            Action::Free { handle } => {
+                self.buffers.remove(&handle);
+                Ok(Task::Nothing)
+            }
+            Action::Ping => Ok(Task::Nothing),
+            Action::BuffersSaved => Ok(Task::BuffersSaved),
+        }
+    }
+
+    fn plan(
+        &mut self,
+        kernel: &Kernel,
+        [width, height]: [u32; 2],
+        first: u64,
+        arguments: &[Argument],
+    ) -> Result<Plan<MemoryId>, Denial> {
+        let description = &kernel.description;
+        let has_its_shape =
+            width > 0 && height > 0 && arguments.len() == description.arguments.len();
+        require(has_its_shape, "a launch of the wrong shape")?;
+        let mut bindings = Few::new();
+        for argument in arguments {
+            bindings.push(match *argument {
+                Argument::Scalar(value) => Binding::Scalar(value),
+                Argument::Buffer { buffer, origin } => {
+                    let is_in_place = origin < buffer.size && origin.is_multiple_of(ALIGNMENT);
+                    require(is_in_place, "a misplaced sub-buffer")?;
+                    Binding::Buffer { storage: self.memory(buffer)?, window: origin..buffer.size }
+                }
+            });
+        }
+        let dimensions = if description.shape == Shape::Picture || height > 1 { 2 } else { 1 };
+        let global = [width, height].map(u64::from);
+        let offset = [first, 0];
+        description.plan(&global[..dimensions], &offset[..dimensions], &bindings).map_err(
+            |refusal| {
+                Denial::Violation(format!("it launched {}, which {refusal}", description.name))
+            },
+        )
+    }
+
+    fn kernel(&self, index: u32) -> Result<Arc<Kernel>, Denial> {
+        require((index as usize) < self.kernels.len(), "a kernel that is not on offer")?;
+        Ok(self.kernels[index as usize].clone())
+    }
+
+    /// Finds a buffer, or makes it if its handle is new.
+    fn memory(&mut self, Buffer { handle, size }: Buffer) -> Result<MemoryId, Denial> {
+        require(size > 0, "an empty buffer")?;
+        let allocation = match self.buffers.get(&handle) {
+            Some(allocation) => allocation.clone(),
+            None => self.allocate(handle, size)?,
+        };
+        require(allocation.size == size, "a buffer by another size than its own")?;
+        let memory = allocation.memory;
+        self.named.push(allocation);
+        Ok(memory)
+    }
+
+    fn allocate(&mut self, handle: u64, size: u64) -> Result<Arc<Allocation>, Fault> {
+        // A context's other devices may take larger buffers, so a correct client can ask for this.
+        let limit = self.account.board.device().info().max_allocation;
+        if size > limit {
+            let why = format!("a buffer has at most {limit} bytes here, not {size}");
+            return Err(Fault::new(FaultKind::DeviceMemory, why));
+        }
+        let allocation = Arc::new(self.account.allocate(handle, size)?);
+        self.buffers.insert(handle, allocation.clone());
+        Ok(allocation)
+    }
+
+    fn block(
+        &mut self,
+        Block { buffer, placement }: Block,
+        extent: Extent,
+    ) -> Result<(MemoryId, Placement), Denial> {
+        let [width, height, depth] = extent;
+        let is_a_piece = (1..=MAX_ROWS).contains(&height)
+            && (1..=MAX_PIECE / height).contains(&width)
+            && depth == 1;
+        require(is_a_piece, "a transfer that is empty or too large")?;
+        let rows_are_apart = height == 1 || placement.row_pitch >= width;
+        let is_inside = placement.bounds(extent).is_some_and(|bounds| bounds.end <= buffer.size);
+        require(rows_are_apart && is_inside, "a block outside its buffer")?;
+        Ok((self.memory(buffer)?, placement))
+    }
+}
+
+/// Where a block lies in the arena, with its rows end to end. `Validator::block` has checked the extent.
+fn packed(at: u64, [width, height, _]: Extent) -> Result<Placement, Denial> {
+    require(at <= ARENA_SIZE - width * height, "bytes outside the arena")?;
+    Ok(Placement { offset: at, row_pitch: width, slice_pitch: width * height })
+}

@@ -1,0 +1,276 @@
+//! One session with the daemon: the requests that have been sent, and the room that they hold in the arena.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use almacl_device::{CommandId, Fault, FaultKind, FreeSpace, Priority, Transfer};
+use almacl_host::guest;
+use almacl_kernels::Kernel;
+use almacl_protocol::greeting::Welcome;
+use almacl_protocol::{
+    ARENA_SIZE, Action, Channel, ChannelError, MAX_PIECE, Request, Serial, WINDOW,
+};
+use rustc_hash::FxHashMap;
+
+use super::buffers::BufferTable;
+use super::clock::SessionClock;
+use super::commands::{Entry, Origin};
+use super::pieces::Piece;
+use super::work::Work;
+use super::{encoding, offers};
+use crate::trace;
+
+/// The part of the window that is kept for urgent commands and for housekeeping.
+const RESERVED_REQUESTS: usize = 32;
+
+pub(super) struct Session {
+    channel: Arc<Channel>,
+    pub phase: Phase,
+    /// In the daemon's order, with a gap for each kernel that this release cannot take.
+    kernels: Vec<Option<KnownKernel>>,
+    piece_size: u64,
+    clock: SessionClock,
+    free_arena: FreeSpace,
+    /// Requests that belong to no command, and that go before any that does.
+    housekeeping: VecDeque<Action>,
+    unanswered: FxHashMap<Serial, Unanswered>,
+    next_serial: Serial,
+}
+
+/// How far the session has got with a restart of the daemon.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Running,
+    /// The daemon is about to stop. The requests that have been sent finish, and no new command is sent.
+    Draining,
+    /// The buffers are being read.
+    Saving,
+    /// The daemon has been told that it may stop.
+    Saved,
+}
+
+struct KnownKernel {
+    kernel: Arc<Kernel>,
+    is_prefetched: bool,
+}
+
+#[derive(Default)]
+struct Unanswered {
+    /// `None` for housekeeping.
+    command: Option<CommandId>,
+    payload: Option<Payload>,
+}
+
+/// A piece of a read or a write, and the room that it has in the arena.
+struct Payload {
+    piece: Piece,
+    room: Range<u64>,
+}
+
+impl Payload {
+    /// The bytes that the piece fills. Its room is rounded up from these.
+    fn bytes(&self) -> Range<u64> {
+        self.room.start..self.room.start + self.piece.size()
+    }
+}
+
+/// What came of an attempt to send a command's next request.
+pub(super) enum Sending {
+    /// The window or the arena is full.
+    Blocked,
+    SentPart,
+    SentAll,
+    Refused(Fault),
+}
+
+impl Session {
+    /// Serial numbers go on from the last session's, because a command may still name one of those as the
+    /// request that it follows.
+    pub(super) fn new(channel: Channel, welcome: Welcome, first_serial: Serial) -> Self {
+        let known = |description| {
+            Some(KnownKernel { kernel: offers::kernel_from(description)?, is_prefetched: false })
+        };
+        Self {
+            channel: Arc::new(channel),
+            phase: Phase::Running,
+            kernels: welcome.kernels.unwrap_or_default().into_iter().map(known).collect(),
+            piece_size: welcome.piece_size.clamp(1, MAX_PIECE),
+            clock: SessionClock::new(),
+            free_arena: FreeSpace::new(0..ARENA_SIZE),
+            housekeeping: VecDeque::new(),
+            unanswered: FxHashMap::default(),
+            next_serial: first_serial,
+        }
+    }
+
+    pub(super) fn channel(&self) -> &Arc<Channel> {
+        &self.channel
+    }
+
+    pub(super) fn next_serial(&self) -> Serial {
+        self.next_serial
+    }
+
+    pub(super) fn has_unanswered(&self) -> bool {
+        !self.unanswered.is_empty()
+    }
+
+    pub(super) fn queue_housekeeping(&mut self, action: Action) {
+        self.housekeeping.push_back(action);
+    }
+
+    pub(super) fn prefetch(&mut self, kernel: &Kernel) {
+        if let Some(index) = self.index_of(kernel)
+            && let Some(known) = &mut self.kernels[index]
+            && !known.is_prefetched
+        {
+            known.is_prefetched = true;
+            self.queue_housekeeping(Action::Prefetch { kernel: index as u32 });
+        }
+    }
+
+    pub(super) fn send_housekeeping(&mut self) -> Result<(), ChannelError> {
+        while self.unanswered.len() < WINDOW
+            && let Some(action) = self.housekeeping.pop_front()
+        {
+            let (serial, priority) = (self.next_serial, Priority::default());
+            let request = Request { serial, after: None, priority, is_timed: false, action };
+            self.send(&request, Unanswered::default(), 0..0)?;
+        }
+        Ok(())
+    }
+
+    /// Sends a command's next request, and records that in the command's progress.
+    pub(super) fn send_command(
+        &mut self,
+        id: CommandId,
+        entry: &mut Entry,
+        buffers: &BufferTable,
+    ) -> Result<Sending, ChannelError> {
+        let reserve = if entry.priority == Priority::High { 1 } else { RESERVED_REQUESTS };
+        if self.unanswered.len() + reserve >= WINDOW {
+            return Ok(Sending::Blocked);
+        }
+        let mut payload = None;
+        let mut outgoing = 0..0;
+        let mut is_last = true;
+        let action = match &entry.work {
+            Work::Launch(launch) => match self.index_of(&launch.kernel) {
+                Some(index) => encoding::launch(launch, index as u32, buffers),
+                None => {
+                    let name = &launch.kernel.description.name;
+                    Err(Fault::new(
+                        FaultKind::NoImage,
+                        format!("the daemon no longer offers {name}"),
+                    ))
+                }
+            },
+            Work::Transfer(transfer) => {
+                let extent = transfer.extent();
+                let piece = Piece::after(entry.progress.sent_bytes, extent, self.piece_size);
+                let mut at = 0;
+                if entry.work.arena_bytes().is_some() {
+                    let Some(room) = self.free_arena.take(piece.size()) else {
+                        return Ok(Sending::Blocked);
+                    };
+                    at = room.start;
+                    payload = Some(Payload { piece, room });
+                }
+                if let Transfer::Write { from: (host, block), .. } = &**transfer {
+                    outgoing = at..at + piece.size();
+                    let packed = self.channel.arena().view_mut(outgoing.clone());
+                    guest::touch_application(|| piece.pack(host, *block, packed));
+                }
+                entry.progress.sent_bytes += piece.size();
+                is_last = entry.progress.sent_bytes == extent.iter().product::<u64>();
+                encoding::transfer(transfer, piece, at, buffers)
+            }
+        };
+        let action = match action {
+            Ok(action) => action,
+            Err(fault) => {
+                if let Some(payload) = payload {
+                    self.free_arena.give_back(payload.room);
+                }
+                return Ok(Sending::Refused(fault));
+            }
+        };
+
+        let is_traced = trace::is_on() && matches!(entry.origin, Origin::Runtime(_));
+        let request = Request {
+            serial: self.next_serial,
+            after: entry.progress.last_request.replace(self.next_serial),
+            priority: entry.priority,
+            is_timed: entry.is_timed || is_traced,
+            action,
+        };
+        entry.progress.unanswered += 1;
+        if request.is_timed {
+            entry.progress.earliest_start.get_or_insert_with(Instant::now);
+        }
+        self.send(&request, Unanswered { command: Some(id), payload }, outgoing)?;
+        Ok(if is_last { Sending::SentAll } else { Sending::SentPart })
+    }
+
+    /// The command to which an unanswered request belongs, or `None` if it is housekeeping.
+    pub(super) fn command_of(&self, serial: Serial) -> Result<Option<CommandId>, ChannelError> {
+        match self.unanswered.get(&serial) {
+            Some(request) => Ok(request.command),
+            None => Err(ChannelError::broken("it has answered a request that was not made")),
+        }
+    }
+
+    /// Takes the daemon's answer to a request, and records it in the progress of the request's command.
+    pub(super) fn finish_request(
+        &mut self,
+        serial: Serial,
+        entry: Option<&mut Entry>,
+        result: Result<Option<[u64; 2]>, Fault>,
+    ) {
+        let payload = self.unanswered.remove(&serial).and_then(|request| request.payload);
+        if let Some(Entry { work, progress, .. }) = entry {
+            progress.unanswered -= 1;
+            match result {
+                Ok(times) => {
+                    progress.may_have_written = true;
+                    if let Some(payload) = &payload
+                        && let Some(Transfer::Read { to: (host, block), .. }) = work.as_transfer()
+                    {
+                        let packed = self.channel.arena().view(payload.bytes());
+                        guest::touch_application(|| payload.piece.unpack(packed, host, *block));
+                    }
+                    if let (Some(times), Some(earliest)) = (times, progress.earliest_start) {
+                        let ran = self.clock.convert(times, earliest);
+                        progress.ran.get_or_insert(ran.clone()).end = ran.end;
+                    }
+                }
+                Err(fault) => {
+                    progress.fault.get_or_insert(fault);
+                }
+            }
+        }
+        if let Some(payload) = payload {
+            self.free_arena.give_back(payload.room);
+        }
+    }
+
+    fn send(
+        &mut self,
+        request: &Request,
+        record: Unanswered,
+        payload: Range<u64>,
+    ) -> Result<(), ChannelError> {
+        self.unanswered.insert(request.serial, record);
+        self.next_serial += 1;
+        self.channel.send(request, payload)?;
+        self.channel.notify();
+        Ok(())
+    }
+
+    fn index_of(&self, kernel: &Kernel) -> Option<usize> {
+        let is_it = |known: &KnownKernel| known.kernel.is_same_as(kernel);
+        self.kernels.iter().position(|known| known.as_ref().is_some_and(is_it))
+    }
+}
