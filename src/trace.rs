@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use std::time::Instant;
 use std::{io, process};
 
+use almacl_host::without_write_signals;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -23,11 +24,14 @@ struct Trace {
 }
 
 struct Writer {
+    /// The process that has opened the file.
     process: u32,
     file: File,
-    /// Where the closing brackets are. Each event overwrites them and writes them again, so the
-    /// file is whole however the process ends.
+    /// The offset of the closing brackets. Each event overwrites them and writes them again, so the
+    /// file is valid JSON however the process ends.
     end: u64,
+    /// Set when an event cannot be written. No later one is, so the trace has no gaps.
+    has_stopped: bool,
 }
 
 /// The kind of work that an event records. Each has a track of its own on each board.
@@ -48,7 +52,8 @@ pub enum Activity {
 }
 
 pub fn start(path: &Path) -> io::Result<()> {
-    let (path, writer) = (path::absolute(path)?, Mutex::new(Writer::open(path)?));
+    let path = path::absolute(path)?;
+    let writer = Mutex::new(without_write_signals(|| Writer::open(&path))?);
     TRACE.get_or_init(|| Trace { epoch: Instant::now(), path, writer });
     Ok(())
 }
@@ -87,8 +92,15 @@ pub fn record(
         "tid": 1000 * board + track,
         "args": arguments,
     });
-    if let Err(error) = trace.writer.lock().append(&event, &trace.path) {
-        log::debug!("a trace event was dropped: {error}");
+    let mut writer = trace.writer.lock();
+    if !writer.has_stopped
+        && let Err(error) = without_write_signals(|| writer.append(&event, &trace.path))
+    {
+        writer.has_stopped = true;
+        log::warn!(
+            "ALMACL_TRACE: cannot write {}, so the trace ends here: {error}",
+            trace.path.display()
+        );
     }
 }
 
@@ -103,7 +115,7 @@ impl Writer {
         }
         file.set_len(0)?;
         file.write_all_at(format!("{OPENING}{CLOSING}").as_bytes(), 0)?;
-        Ok(Self { process: process::id(), file, end: OPENING.len() as u64 })
+        Ok(Self { process: process::id(), file, end: OPENING.len() as u64, has_stopped: false })
     }
 
     fn append(&mut self, event: &Value, path: &Path) -> io::Result<()> {
@@ -114,9 +126,9 @@ impl Writer {
         let separator = if self.end == OPENING.len() as u64 { "" } else { "," };
         let text = format!("{separator}\n{event}{CLOSING}");
         if let Err(error) = self.file.write_all_at(text.as_bytes(), self.end) {
-            // The disk may be full: cut off the torn event and close the list again.
-            self.file.write_all_at(CLOSING.as_bytes(), self.end)?;
-            self.file.set_len(self.end + CLOSING.len() as u64)?;
+            // The disk may be full. Cutting off the torn event and closing the list needs no new room.
+            let _ = self.file.set_len(self.end + CLOSING.len() as u64);
+            let _ = self.file.write_all_at(CLOSING.as_bytes(), self.end);
             return Err(error);
         }
         self.end += (text.len() - CLOSING.len()) as u64;

@@ -4,8 +4,7 @@ use std::io::{self, Write};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use almacl_host::guest;
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use almacl_host::{guest, without_write_signals};
 
 /// The logger and the panic hook belong to this library's own copy of `log` and `std`.
 pub(super) fn start_logging() {
@@ -40,28 +39,18 @@ pub(super) fn explain_fork() {
     }
 }
 
-/// Standard error, without a lock, and without the SIGPIPE that would end the application if
-/// nothing reads it any more.
+/// Standard error, without a lock, and without the signal that would end the application if
+/// nothing reads it any more or it has reached `ulimit -f`.
 struct StandardError;
 
 impl Write for StandardError {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sigpipe = SigSet::from(Signal::SIGPIPE);
-        let before = sigpipe.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        // SAFETY: the pointer and the length are a slice's.
-        let written =
-            unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) };
-        let outcome = usize::try_from(written).map_err(|_| io::Error::last_os_error());
-        if outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-            && !before.contains(Signal::SIGPIPE)
-        {
-            // SAFETY: a timespec of zeros is valid, and the info pointer may be null.
-            unsafe {
-                libc::sigtimedwait(sigpipe.as_ref(), std::ptr::null_mut(), &std::mem::zeroed())
-            };
-        }
-        before.thread_set_mask()?;
-        outcome
+        without_write_signals(|| {
+            // SAFETY: the pointer and the length are a slice's.
+            let written =
+                unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) };
+            usize::try_from(written).map_err(|_| io::Error::last_os_error())
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {

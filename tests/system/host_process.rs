@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::support::assert_mentions;
-use crate::support::database::{Site, adder};
+use crate::support::database::{Site, adder, image};
 use crate::support::lab::{COMMAND, Lab, Process, Run, driver};
 use crate::support::server::Reply;
 
@@ -117,15 +117,42 @@ fn a_forked_child_is_told_why_it_cannot_go_on_unless_it_forked_early() {
 fn signals_and_floating_point_stay_the_applications() {
     let mut lab = Lab::new();
     let program = lab.compile("tests/c/host_state.c", &["-lOpenCL", "-lm"]);
-    let convolution = crate::support::database::image(
-        "convolution",
-        &[("almacl.conv2d3x3.f32", 0x101)],
-        serde_json::json!({}),
-    );
+    let convolution =
+        image("convolution", &[("almacl.conv2d3x3.f32", 0x101)], serde_json::json!({}));
     let site = Site::new(&mut lab, vec![convolution]);
     // The peer hangs up on the first request for everything.
     site.server.behave(|request| if request.repeat == 0 { Reply::Cut(1) } else { Reply::Honest });
     run_silently(&lab, &program, &[]);
+}
+
+#[test]
+fn a_limit_on_file_sizes_never_ends_the_program() {
+    let mut lab = Lab::new();
+    let program = lab.compile("examples/c/add.c", &["-lOpenCL"]);
+    // The limit is in bytes. It holds for regular files, so the program's output goes through pipes.
+    let run_limited = |lab: &Lab, limit: u32, redirection: &str| {
+        let line = format!("exec prlimit --fsize={limit} {} {redirection}", program.display());
+        let output = lab.command("sh").args(["-c", &line]).output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        assert!(output.status.code().is_some(), "{}: {stderr}", output.status);
+        (stdout, stderr)
+    };
+    let (sums, log) = run_limited(&lab, 400, "");
+    assert_eq!((&*sums, log.lines().count()), ("11 22 33 44\n", 1), "{log}");
+    assert_mentions(&log, &["trace.json, so the trace ends here", "File too large"]);
+    let recorded = ["fetch", "load", "transfer", "kernel"].map(|kind| lab.traced(kind).len());
+    assert!(recorded.iter().sum::<usize>() > 0);
+
+    // Here even the trace's first line is refused, and so is the warning about that.
+    assert_eq!(run_limited(&lab, 0, "2>log").0, "11 22 33 44\n");
+
+    let _site = Site::new(
+        lab.unset("ALMACL_TRACE"),
+        vec![image("add", &[("pocl.add.i32", 1)], serde_json::json!({}))],
+    );
+    assert_eq!(run_limited(&lab, 100, "").0, "11 22 33 44\n");
+    assert_mentions(&run_limited(lab.boards("rtl"), 100, "").1, &["File too large"]);
 }
 
 #[test]

@@ -7,8 +7,10 @@ mod shared_memory;
 mod span;
 pub mod sync;
 mod volatile;
+mod write_signals;
 
 pub use host_memory::HostMemory;
 pub use shared_memory::SharedMemory;
 pub use span::{ALIGNMENT, HostSpan, OutOfHostMemory};
 pub use volatile::{VolatileSlice, VolatileSliceMut};
+pub use write_signals::without_write_signals;

@@ -75,7 +75,7 @@ impl RtlBoard {
         ];
         let reserve = || {
             let file = simulator::memory_file("almacl-rtl-memory")?;
-            file.set_len(size)?;
+            almacl_host::without_write_signals(|| file.set_len(size))?;
             Ok((SharedMemory::of_file(&file)?, file))
         };
         let (memory, memory_file) = reserve().map_err(|cause| SpecError::no_memory(size, cause))?;
