@@ -1,5 +1,9 @@
-//! Living in someone else's process: threads that take none of its signals, survive its exit, and
-//! are known to be missing from its forked children.
+//! The rules for the driver's threads, which run in an application's process.
+//!
+//! - They block the application's signals, so its handlers never run on them.
+//! - Once the application calls `exit`, they stop touching its memory and calling its code, because its
+//!   destructors are freeing both. They go on whenever it waits for a command.
+//! - They do not exist in a forked child, which therefore must not use the driver.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -15,7 +19,7 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
 use crate::sync::thread::{Builder, JoinHandle};
 
-/// The longest that work stands still for an exit that does not finish.
+/// If `exit` takes longer than this, it may be waiting for the driver, so the threads go on.
 const EXIT_PAUSE: Duration = Duration::from_secs(2);
 const EXIT_POLL: Duration = Duration::from_micros(200);
 
@@ -23,7 +27,9 @@ static HAS_THREADS: AtomicBool = AtomicBool::new(false);
 static IS_ORPHAN: AtomicBool = AtomicBool::new(false);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 static EXIT_BEGAN: OnceLock<Instant> = OnceLock::new();
+/// How many driver threads are in `touch_application`.
 static TOUCHING: AtomicUsize = AtomicUsize::new(0);
+/// How many application threads are in `wait_for_driver`.
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -42,18 +48,18 @@ pub fn spawn<T: Send + 'static>(
         body()
     };
     let mut blocked = SigSet::all();
-    // Blocking these would only deny a crash to the application's handler.
+    // These report a crash of the thread itself. Blocking them would only bypass the application's handler.
     for signal in [Signal::SIGSEGV, Signal::SIGBUS, Signal::SIGILL, Signal::SIGFPE] {
         blocked.remove(signal);
     }
-    // A new thread inherits the mask, so there is no moment at which it is open.
+    // A new thread inherits this thread's mask, so it never runs with the signals unblocked.
     let before = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let spawned = Builder::new().name(format!("almacl-{name}")).spawn(body);
     before.thread_set_mask()?;
     spawned
 }
 
-/// Runs `body`, turning a panic into a sentence.
+/// Runs `body`. If it panics, the error is a sentence for the user.
 pub fn contain<T>(body: impl FnOnce() -> T) -> Result<T, String> {
     panic::catch_unwind(AssertUnwindSafe(body)).map_err(|panic| describe(&*panic))
 }
@@ -64,18 +70,19 @@ fn describe(panic: &(dyn Any + Send)) -> String {
     format!("almacl hit a bug of its own ({text})")
 }
 
-/// For the child's side of a fork. It only touches atomics, as such a handler must.
+/// Called in the child after a fork. It touches only atomics, as a fork handler must.
 pub fn note_fork() {
     IS_ORPHAN.store(HAS_THREADS.load(Relaxed), Relaxed);
 }
 
-/// Whether this process is a fork that lacks the driver's threads, and may have their locks held.
+/// Whether this process was forked after the driver had started threads. It lacks those threads, and
+/// the locks that they held stay locked for ever.
 pub fn is_orphan() -> bool {
     IS_ORPHAN.load(Relaxed)
 }
 
-/// For the start of `exit`, whose destructors will free memory and tear down what callbacks use.
-/// From here on both are left alone, except while the application waits for a command.
+/// Called when `exit` begins. Returns once no driver thread is touching the application's memory or
+/// running its code.
 pub fn note_exit() {
     if is_orphan() {
         return;
@@ -97,7 +104,8 @@ fn is_paused() -> bool {
         && EXIT_BEGAN.get().is_some_and(|began| began.elapsed() < EXIT_PAUSE)
 }
 
-/// Runs `body`, which touches the application's memory, or calls its code or a companion's.
+/// Runs `body`, which touches the application's memory, or calls its code or a companion's. On a driver
+/// thread, this first waits while the application is exiting.
 pub fn touch_application<T>(body: impl FnOnce() -> T) -> T {
     if !PAUSES_AT_EXIT.replace(false) {
         return body();
@@ -119,6 +127,7 @@ pub fn wait_for_driver<T>(wait: impl FnOnce() -> T) -> T {
     wait()
 }
 
+/// Adds one to a counter for as long as it lives.
 struct Count(&'static AtomicUsize);
 
 impl Count {

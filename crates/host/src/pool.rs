@@ -11,10 +11,11 @@ use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 use crate::guest;
 
-/// Less than this is copied before a helper has woken.
+/// A large copy is shared out in pieces of this size. A smaller one is done before a helper has woken.
 const COPY_PIECE: usize = 1 << 20;
 
-/// A thread for each core but the caller's. None on one core, or if they cannot be started.
+/// One helper thread for each core but the caller's. It is `None` on a machine with one core, or if the
+/// threads cannot be started.
 static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
     let count = std::thread::available_parallelism().map_or(1, NonZero::get) - 1;
     let builder =
@@ -24,7 +25,7 @@ static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
 });
 
 /// Calls `work` for each index below `count`, on this thread and on helpers, and stops at an error.
-/// A thread takes a run of neighbouring indices, since memory is quicker in long streams.
+/// Each thread takes a run of consecutive indices at a time, because memory is faster when read in order.
 pub fn try_for_each<E: Send>(
     count: usize,
     work: impl Fn(usize) -> Result<(), E> + Sync,
@@ -34,7 +35,7 @@ pub fn try_for_each<E: Send>(
     };
     let threads = count.min(pool.current_num_threads() + 1);
     let (next, failure) = (AtomicUsize::new(0), Mutex::new(None));
-    // Runs get shorter towards the end, so that all finish together.
+    // The runs get shorter towards the end, so that all threads finish at about the same time.
     let run_from = |first: usize| first + ((count - first) / (2 * threads)).max(1);
     let share = || {
         while let Ok(first) =
@@ -47,7 +48,9 @@ pub fn try_for_each<E: Send>(
         }
     };
     pool.in_place_scope(|scope| {
-        (1..threads).for_each(|_| scope.spawn(|_| share()));
+        for _ in 1..threads {
+            scope.spawn(|_| share());
+        }
         share();
     });
     failure.into_inner().map_or(Ok(()), Err)
@@ -67,7 +70,8 @@ pub fn copy(to: &mut [u8], from: &[u8]) {
     });
 }
 
-/// A thread inherits its creator's rounding mode and flush-to-zero flags; an FPGA does not.
+/// Resets this thread's rounding mode and flush-to-zero flags. A thread inherits those from the application,
+/// but a kernel must give the same bits on the CPU as on an FPGA.
 #[expect(unsafe_code)]
 pub fn use_default_floating_point() {
     #[link(name = "m")]

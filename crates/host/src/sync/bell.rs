@@ -1,4 +1,4 @@
-//! Wakes one thread, and costs next to nothing while that thread does not want waking.
+//! Wakes one sleeping thread. While that thread has not asked to be woken, trying to costs one atomic load.
 
 use std::time::Duration;
 
@@ -14,8 +14,9 @@ pub struct Bell {
 }
 
 impl Bell {
-    /// The sleeper arms it, then looks for work, and only then waits. Whatever is done before a
-    /// `ring_if_armed` is thus seen by that look, or ends that wait.
+    /// Asks to be woken by `ring_if_armed`, or stops asking. The sleeping thread must arm the bell, then
+    /// look for work, and only then wait. Any work that is added before a `ring_if_armed` is then either
+    /// found by that look, or ends that wait.
     pub fn set_armed(&self, is_armed: bool) {
         self.is_armed.store(is_armed, SeqCst);
         fence(SeqCst);
@@ -25,6 +26,7 @@ impl Bell {
         self.is_armed.load(SeqCst)
     }
 
+    /// Wakes the thread if it has asked for that, and disarms the bell.
     pub fn ring_if_armed(&self) {
         fence(SeqCst);
         if self.is_armed.load(Relaxed) && self.is_armed.swap(false, SeqCst) {
@@ -32,18 +34,20 @@ impl Bell {
         }
     }
 
+    /// Wakes the thread, or ends its next wait at once.
     pub fn ring(&self) {
         *self.has_rung.lock() = true;
         self.rang.notify_one();
     }
 
-    /// Returns once it has rung since the last wait, or sooner.
-    pub fn wait(&self, patience: Option<Duration>) {
+    /// Waits until the bell has rung since the last wait, or for `timeout`. It may also return early.
+    pub fn wait(&self, timeout: Option<Duration>) {
         let mut has_rung = self.has_rung.lock();
-        match patience {
-            _ if *has_rung => {}
-            Some(patience) => _ = self.rang.wait_for(&mut has_rung, patience),
-            None => self.rang.wait(&mut has_rung),
+        if !*has_rung {
+            match timeout {
+                Some(timeout) => _ = self.rang.wait_for(&mut has_rung, timeout),
+                None => self.rang.wait(&mut has_rung),
+            }
         }
         *has_rung = false;
     }

@@ -18,6 +18,7 @@ pub use model::{Condvar, Mutex, MutexGuard, atomic, may_switch, thread};
 pub use parking_lot::{Condvar, Mutex, MutexGuard};
 pub use spin::spin_until;
 
-/// Marks an access to memory that is shared by other means than these.
+/// Lets the model checker switch threads here. It marks an access to shared memory that does not go through
+/// this module's types, such as a virtual board's registers. Without the model checker it does nothing.
 #[cfg(not(feature = "shuttle"))]
 pub fn may_switch() {}

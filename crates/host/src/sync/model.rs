@@ -1,4 +1,4 @@
-//! Shuttle's locks, in the shape of parking_lot's.
+//! The locks of the model checker shuttle, with the interface of parking_lot's.
 
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
@@ -6,7 +6,8 @@ use std::time::Duration;
 pub use shuttle::sync::atomic;
 pub use shuttle::thread;
 
-/// A longer wait is a watchdog's. It never ends here, so that a lost wake-up shows as a deadlock.
+/// A wait with a longer timeout never times out under the model checker. Such timeouts belong to watchdogs,
+/// which would hide a lost wake-up that should show as a deadlock.
 const LONGEST_TIMER: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
@@ -59,10 +60,11 @@ impl Condvar {
         guard.0 = guard.0.take().and_then(|inner| self.0.wait(inner).ok());
     }
 
-    pub fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, patience: Duration) -> bool {
-        match patience <= LONGEST_TIMER {
-            true => MutexGuard::unlocked(guard, thread::yield_now),
-            false => self.wait(guard),
+    pub fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, timeout: Duration) -> bool {
+        if timeout <= LONGEST_TIMER {
+            MutexGuard::unlocked(guard, thread::yield_now);
+        } else {
+            self.wait(guard);
         }
         true
     }

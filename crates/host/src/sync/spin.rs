@@ -1,44 +1,58 @@
-//! Spinning before a sleep, for as long as that has been paying off.
+//! Spins before a thread sleeps, for as long as spinning has been paying off.
+//!
+//! A spin fails when the work is long, or when the thread that does the work has no core. So after a
+//! failure a thread skips some spins, and twice as many after each further failure. A success takes only
+//! one off that number.
 
 use std::cell::Cell;
 use std::hint;
 use std::time::{Duration, Instant};
 
-/// Longer than another thread takes to wake, or two that had both slept would never spin together again.
-const BUDGET: Duration = Duration::from_micros(100);
-const LOOKS_PER_CLOCK: u32 = 32;
-const MOST_SKIPS: u32 = 256;
+/// How long one spin lasts at most. This must be longer than another thread takes to wake. Otherwise two
+/// threads that wait for each other, and have both slept once, would never spin at the same time again.
+const SPIN_TIME: Duration = Duration::from_micros(100);
+/// Reading the clock costs more than checking the condition, so it is done less often.
+const CHECKS_PER_CLOCK_READ: u32 = 32;
+const MAX_SKIPS: u32 = 256;
 
-thread_local! {
-    /// The spins to leave out now, and after the next that fails.
-    static SKIPS: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
+#[derive(Clone, Copy)]
+struct Backoff {
+    /// How many spins this thread still skips.
+    skips_left: u32,
+    /// How many it will skip after the next spin that fails.
+    next_skips: u32,
 }
 
-/// Returns whether it has happened. Spins fail when work is long, and when the thread that is waited
-/// for has no core, so each failure doubles the number that this thread leaves out, and a success only
-/// takes one off. It never yields, since that would give a busy stranger a whole time slice.
+thread_local! {
+    static BACKOFF: Cell<Backoff> = const { Cell::new(Backoff { skips_left: 0, next_skips: 0 }) };
+}
+
+/// Spins until `has_happened` returns true, and returns whether it did in time. This never yields, because
+/// that would give a whole time slice to any busy process on the same core.
 pub fn spin_until(mut has_happened: impl FnMut() -> bool) -> bool {
     if has_happened() {
         return true;
-    } else if cfg!(feature = "shuttle") {
+    }
+    if cfg!(feature = "shuttle") {
         return has_happened();
     }
-    let (now, next) = SKIPS.get();
-    if now > 0 {
-        SKIPS.set((now - 1, next));
+    let Backoff { skips_left, next_skips } = BACKOFF.get();
+    if skips_left > 0 {
+        BACKOFF.set(Backoff { skips_left: skips_left - 1, next_skips });
         return false;
     }
     let mut start = None;
     loop {
-        for _ in 0..LOOKS_PER_CLOCK {
+        for _ in 0..CHECKS_PER_CLOCK_READ {
             hint::spin_loop();
             if has_happened() {
-                SKIPS.set((0, next.saturating_sub(1)));
+                BACKOFF.set(Backoff { skips_left: 0, next_skips: next_skips.saturating_sub(1) });
                 return true;
             }
         }
-        if start.get_or_insert_with(Instant::now).elapsed() > BUDGET {
-            SKIPS.set((next, (2 * next).clamp(1, MOST_SKIPS)));
+        if start.get_or_insert_with(Instant::now).elapsed() > SPIN_TIME {
+            let doubled = (2 * next_skips).clamp(1, MAX_SKIPS);
+            BACKOFF.set(Backoff { skips_left: next_skips, next_skips: doubled });
             return false;
         }
     }
