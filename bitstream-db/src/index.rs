@@ -175,8 +175,9 @@ pub(crate) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, IndexError> {
     }
 }
 
-/// Names end up in logs, terminals and `;`-separated lists, so their alphabet is small.
-pub(crate) fn check_name(name: &str) -> Result<(), IndexError> {
+/// Checks the name of a shell, a build, an image or a kernel. Names end up in logs, terminals and
+/// `;`-separated lists, so their alphabet is small.
+pub fn check_name(name: &str) -> Result<(), IndexError> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "._-+:".contains(c);
     if (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.chars().all(allowed) {
         return Ok(());

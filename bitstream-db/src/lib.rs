@@ -36,7 +36,7 @@ pub use image::{
     ANY_SHELL_BUILD, About, Bitstream, Image, Limits, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE, Served,
     fits_shell_build,
 };
-pub use index::{IndexError, RootIndex};
+pub use index::{IndexError, RootIndex, check_name};
 pub use key::{KeyError, PublicKey};
 pub use location::{Access, Location, LocationError, Token};
 pub use remote::Fetched;

@@ -69,7 +69,19 @@ impl LockFile {
         if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
             return Err(ConfigError::new(path.display(), "it is not a regular file"));
         }
-        parse(path, &read_text(path, MAX_LOCK_SIZE)?)
+        let file: Self = parse(path, &read_text(path, MAX_LOCK_SIZE)?)?;
+        // A pin with a name that no shell can have would pass for another board's, and be ignored.
+        for pin in &file.pins {
+            for name in [&pin.shell, &pin.shell_build] {
+                bitstream_db::check_name(name).map_err(|error| {
+                    ConfigError::new(
+                        format!("{}, the pin of {:?}", path.display(), pin.name),
+                        error,
+                    )
+                })?;
+            }
+        }
+        Ok(file)
     }
 }
 

@@ -81,7 +81,17 @@ impl Selection {
                 }
             }
         }
-        for pin in lock.pins.iter().filter(|pin| pin.is_for(target)) {
+        for pin in &lock.pins {
+            if !pin.is_for(target) {
+                let why = format!(
+                    "it has one for build {} of the shell {:?}, and this is build {} of {:?}",
+                    pin.shell_build, pin.shell, target.shell_build, target.shell
+                );
+                for kernel in &pin.kernels {
+                    selection.skipped_images.insert(kernel.clone(), why.clone());
+                }
+                continue;
+            }
             let same_version = by_version.get(&(&pin.name, &pin.version));
             let mut images = same_version.into_iter().flatten();
             if let Some(&(source_index, image)) = images.find(|(_, it)| it.digest() == pin.sha256) {
@@ -165,8 +175,9 @@ impl Selection {
             return format!("no built-in kernel is named {name:?}; `almacl kernels` lists them");
         }
         if let Some(lock) = &self.lock_name {
+            let detail = skipped.map(|why| format!(" ({why})")).unwrap_or_default();
             return format!(
-                "{lock} pins no image of {name} for this board; `almacl lock` renews it"
+                "{lock} pins no image of {name} for this board{detail}; `almacl lock` renews it"
             );
         }
         let have = if self.sources.len() == 1 { "has" } else { "have" };

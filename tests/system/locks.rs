@@ -12,14 +12,17 @@ use crate::support::lab::{CONFIG, Lab};
 use crate::support::server::Reply;
 use crate::support::{assert_mentions, eventually};
 
+/// A program that reads the index, and then waits for the test before it uses the adder.
+fn use_adder_once_told(step: &str) {
+    Context::new().program(MUL.0).unwrap();
+    fs::write("started", "").unwrap();
+    eventually("the test", || Path::new("go on").exists());
+    use_adder(step);
+}
+
 #[test]
 fn a_running_program_keeps_the_versions_that_it_started_with() {
-    let mut lab = Lab::with_program(|step| {
-        Context::new().program(MUL.0).unwrap();
-        fs::write("started", "").unwrap();
-        eventually("the new version", || Path::new("published").exists());
-        use_adder(step);
-    });
+    let mut lab = Lab::with_program(use_adder_once_told);
     let site =
         Site::new(&mut lab, vec![release("adder", "1.0.0"), image("other", &[MUL], json!({}))]);
     let program = lab.start("works");
@@ -27,7 +30,7 @@ fn a_running_program_keeps_the_versions_that_it_started_with() {
     site.publish(vec![release("adder", "2.0.0")]);
     lab.typed("db gc db --key db.key --older-than 0s").succeeds();
     lab.typed("cache prefetch").succeeds();
-    lab.write("published", "");
+    lab.write("go on", "");
     program.wait().succeeds();
     assert_eq!(lab.loaded(), ["adder 1.0.0"]);
     assert_eq!(lab.run_refreshed("works"), ["adder 2.0.0"]);
@@ -35,19 +38,14 @@ fn a_running_program_keeps_the_versions_that_it_started_with() {
 
 #[test]
 fn a_program_whose_version_has_been_collected_says_so_and_the_next_one_moves_on() {
-    let mut lab = Lab::with_program(|step| {
-        Context::new().program(MUL.0).unwrap();
-        fs::write("started", "").unwrap();
-        eventually("the collection", || Path::new("collected").exists());
-        use_adder(step);
-    });
+    let mut lab = Lab::with_program(use_adder_once_told);
     let versions = ["1.0.0", "2.0.0"].map(|version| release("adder", version));
     let site = Site::new(&mut lab, [&versions[..], &[image("other", &[MUL], json!({}))]].concat());
     let program = lab.start("fails");
     eventually("the program", || lab.path("started").exists());
     lab.typed("db yank db adder 2.0.0 --key db.key --shell virtual").succeeds();
     lab.typed("db gc db --key db.key --older-than 0s --yanked").succeeds();
-    lab.write("collected", "");
+    lab.write("go on", "");
     assert_mentions(&program.wait().succeeds().stderr, &["yanked and its files deleted"]);
     site.server.behave_for("index.json", |_| Reply::Status(500));
     lab.run("works");
@@ -111,6 +109,11 @@ fn nothing_stands_in_for_a_pinned_image() {
     {
         assert_mentions(&said, &["its files are not the pinned ones"]);
     }
+    let pins = fs::read_to_string(lab.path("almacl.lock")).unwrap();
+    lab.write("almacl.lock", pins.replace("\"virtual\"", "\"Virtual\""));
+    assert_mentions(&lab.run("not-offered"), &["one for build 1 of the shell \"Virtual\""]);
+    lab.write("almacl.lock", pins.replace("\"virtual\"", "\"\""));
+    assert_mentions(&lab.typed("doctor").fails(), &["the pin of \"adder\"", "not a valid name"]);
     lab.write("almacl.lock", "version = 1");
     assert_mentions(&lab.run("not-offered"), &["pins no image of pocl.add.i8 for this board"]);
     lab.write("notes.txt", "not a lock file");
