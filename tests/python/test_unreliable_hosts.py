@@ -55,7 +55,7 @@ def test_a_silent_host_is_waited_for_once_and_then_left_alone(host, run, almacl,
     version_in_use(almacl)
     test_has_ended = threading.Event()
     stack.callback(test_has_ended.set)
-    host.intercept = lambda request: test_has_ended.wait() and None
+    host.intercept = lambda request: test_has_ended.wait() and Reply(500)
     # The third run waits in vain. A program that waited after it would never end.
     for timeout in [1000] * 3 + [3_600_000] * 3:
         set_timeout(run, tmp_path, timeout)
@@ -88,10 +88,15 @@ def test_time_while_the_process_is_stopped_does_not_count(host, run, tmp_path):
     # With all its retries, a small download then has 4 s.
     set_timeout(run, tmp_path, 1000)
     is_running_again = threading.Event()
-    host.intercept = lambda request: is_running_again.wait() and None
+
+    def hold_back_blobs(request):
+        if "blobs" in request.path:
+            is_running_again.wait()
+
+    host.intercept = hold_back_blobs
     command = ["almacl", *PREFETCH.split()]
     with subprocess.Popen(command, cwd=tmp_path, env=os.environ | run.variables) as process:
-        eventually("the first request", lambda: host.requests)
+        eventually("a request for a blob", lambda: any("blobs" in it.path for it in host.requests))
         process.send_signal(signal.SIGSTOP)
         time.sleep(4.5)
         process.send_signal(signal.SIGCONT)
