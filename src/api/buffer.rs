@@ -116,8 +116,7 @@ pub(super) unsafe extern "C" fn set_destructor(
         // SAFETY: the contract.
         handle::find::<Buffer>(buffer)?
             .destructors
-            .push(unsafe { destructor(buffer, callback, user_data) }?);
-        Ok(())
+            .push(unsafe { destructor(buffer, callback, user_data) }?)
     })
 }
 

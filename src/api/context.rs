@@ -9,9 +9,10 @@ use super::info::{self, Answer, list, size, uint};
 use super::platform;
 use super::pointers::{self, UserData, check_user_data, objects, required};
 use crate::runtime::handle::{self, Object, Raw};
-use crate::runtime::{Context, Device, Error, Notify, Platform, Result, ensure};
+use crate::runtime::{Context, Device, Error, ErrorCallback, Platform, Result, ensure};
 
-type ErrorCallback = Option<unsafe extern "C" fn(*const c_char, *const c_void, usize, *mut c_void)>;
+type RawErrorCallback =
+    Option<unsafe extern "C" fn(*const c_char, *const c_void, usize, *mut c_void)>;
 /// A callback that is given an object's handle.
 pub(super) type ObjectCallback = Option<unsafe extern "C" fn(Raw, *mut c_void)>;
 
@@ -19,7 +20,7 @@ pub(super) unsafe extern "C" fn create_with_devices(
     properties: *const cl::cl_context_properties,
     count: cl::cl_uint,
     devices: *const Raw,
-    notify: ErrorCallback,
+    notify: RawErrorCallback,
     user_data: *mut c_void,
     errcode_ret: *mut cl::cl_int,
 ) -> Raw {
@@ -36,7 +37,7 @@ pub(super) unsafe extern "C" fn create_with_devices(
 pub(super) unsafe extern "C" fn create_from_type(
     properties: *const cl::cl_context_properties,
     device_type: cl::cl_device_type,
-    notify: ErrorCallback,
+    notify: RawErrorCallback,
     user_data: *mut c_void,
     errcode_ret: *mut cl::cl_int,
 ) -> Raw {
@@ -53,14 +54,14 @@ pub(super) unsafe extern "C" fn create_from_type(
 /// `callback` may be called with `user_data`, on any thread, for as long as the context lives.
 unsafe fn new_context(
     properties: Vec<cl::cl_context_properties>,
-    callback: ErrorCallback,
+    callback: RawErrorCallback,
     user_data: *mut c_void,
     devices: impl FnOnce() -> Result<Vec<Arc<Device>>>,
 ) -> Result<Raw> {
     check_properties(&properties)?;
     check_user_data(callback.is_some(), user_data)?;
     let user_data = UserData::new(user_data);
-    let notify = callback.map(|callback| -> Notify {
+    let notify = callback.map(|callback| -> ErrorCallback {
         Box::new(move |sentence| {
             let sentence = CString::new(sentence.replace('\0', "")).unwrap_or_default();
             // SAFETY: the promise made to `new_context`.
@@ -115,8 +116,7 @@ pub(super) unsafe extern "C" fn set_destructor(
         // SAFETY: the contract.
         handle::find::<Context>(context)?
             .destructors
-            .push(unsafe { destructor(context, callback, user_data) }?);
-        Ok(())
+            .push(unsafe { destructor(context, callback, user_data) }?)
     })
 }
 

@@ -6,47 +6,29 @@ use almacl_device::ALIGNMENT;
 use opencl_sys as cl;
 
 use super::entry::status;
+use super::identity::{self, QUEUE_PROPERTIES};
 use super::info::{self, Answer, boolean, list, named_version, pointer, size, string, uint, ulong};
 use super::pointers::Out;
-use super::{companion, platform, recording};
+use super::{extensions, platform};
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Device, Platform, Result, ensure};
 
-/// Work-groups mean nothing to a built-in kernel, so this only has to admit what programs pass.
-pub(super) const MAX_WORK_GROUP_SIZE: usize = 1024;
-pub(super) const QUEUE_PROPERTIES: u64 =
-    cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE;
-
-/// The last five are about OpenCL C. Every device must list them, with a compiler or without.
-const EXTENSIONS: [&str; 9] = [
-    platform::ICD_EXTENSION,
-    "cl_almacl_ran_on",
-    recording::EXTENSION,
-    "cl_khr_priority_hints",
-    "cl_khr_byte_addressable_store",
-    "cl_khr_global_int32_base_atomics",
-    "cl_khr_global_int32_extended_atomics",
-    "cl_khr_local_int32_base_atomics",
-    "cl_khr_local_int32_extended_atomics",
-];
-const FIRST_VERSION: u32 = info::version(1, 0);
+/// The least that the full profile allows.
+const LOCAL_MEMORY_SIZE: u64 = 32 << 10;
 
 info::query!(get_info, "clGetDeviceInfo", answer);
 
 fn answer(device: Raw, query: u32) -> Result<Answer> {
     let device = handle::find::<Device>(device)?;
-    if let Some(answer) = device.companion.as_ref().and_then(|own| companion::answer(own, query)) {
-        return Ok(answer);
+    if let Some(bytes) = device.backend.answer_query(query) {
+        return Ok(Answer(bytes));
     }
-    let facts = device.backend.info();
+    let (facts, capabilities) = (device.backend.info(), device.backend.capabilities());
+    let work_group_size = capabilities.max_work_group_size as usize;
     // A database that cannot be read has been logged, and leaves a device with no kernels.
     let kernel_names = || {
-        device
-            .built_ins()
-            .and_then(|it| it.list())
-            .unwrap_or_default()
-            .into_iter()
-            .map(|kernel| kernel.description.name.clone())
+        let kernels = device.backend.built_in_kernels().and_then(|built_ins| built_ins.list().ok());
+        kernels.unwrap_or_default().into_iter().map(|kernel| kernel.description.name.clone())
     };
     Ok(match query {
         cl::CL_DEVICE_NAME => string(&facts.name),
@@ -61,12 +43,16 @@ fn answer(device: Raw, query: u32) -> Result<Answer> {
         cl::CL_DEVICE_BUILT_IN_KERNELS => string(kernel_names().collect::<Vec<_>>().join(";")),
         // A name means one behaviour for ever, whichever image serves it.
         cl::CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION => {
-            list(kernel_names().map(|name| named_version(&name, FIRST_VERSION)))
+            list(kernel_names().map(|name| named_version(&name, info::version(1, 0))))
         }
-        recording::CAPABILITIES_QUERY if device.companion.is_none() => {
-            ulong(recording::CAPABILITIES)
+        cl::CL_DEVICE_TYPE => ulong(capabilities.device_type),
+        cl::CL_DEVICE_PROFILE => identity::profile_of(&device),
+        cl::CL_DEVICE_EXTENSIONS => extensions::names(std::slice::from_ref(&device)),
+        cl::CL_DEVICE_EXTENSIONS_WITH_VERSION => {
+            extensions::with_versions(std::slice::from_ref(&device))
         }
-        recording::REQUIRED_PROPERTIES_QUERY if device.companion.is_none() => ulong(0),
+        cl::CL_DEVICE_MAX_WORK_ITEM_SIZES => list([work_group_size; 3].map(size)),
+        cl::CL_DEVICE_MAX_WORK_GROUP_SIZE => size(work_group_size),
         _ => common(query).or_else(|| absent(query)).ok_or_else(|| info::unknown(query))?,
     })
 }
@@ -75,11 +61,9 @@ fn answer(device: Raw, query: u32) -> Result<Answer> {
 fn common(query: u32) -> Option<Answer> {
     let atomics = cl::CL_DEVICE_ATOMIC_ORDER_RELAXED | cl::CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP;
     Some(match query {
-        cl::CL_DEVICE_TYPE => ulong(cl::CL_DEVICE_TYPE_CUSTOM),
-        cl::CL_DEVICE_VENDOR => string(platform::VENDOR),
-        cl::CL_DEVICE_PROFILE => string(platform::PROFILE),
-        cl::CL_DEVICE_VERSION => string(platform::VERSION),
-        cl::CL_DEVICE_NUMERIC_VERSION => uint(platform::NUMERIC_VERSION),
+        cl::CL_DEVICE_VENDOR => string(identity::VENDOR),
+        cl::CL_DEVICE_VERSION => string(identity::VERSION),
+        cl::CL_DEVICE_NUMERIC_VERSION => uint(identity::NUMERIC_VERSION),
         cl::CL_DRIVER_VERSION => string(env!("CARGO_PKG_VERSION")),
         cl::CL_DEVICE_OPENCL_C_VERSION => string("OpenCL C 1.2 "),
         cl::CL_DEVICE_OPENCL_C_ALL_VERSIONS => {
@@ -87,13 +71,14 @@ fn common(query: u32) -> Option<Answer> {
         }
         // The way to say that no conformance has been claimed.
         cl::CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED => string("v0000-01-01-00"),
-        cl::CL_DEVICE_EXTENSIONS => string(EXTENSIONS.join(" ")),
-        cl::CL_DEVICE_EXTENSIONS_WITH_VERSION => list(EXTENSIONS.map(|name| {
-            named_version(
-                name,
-                if name == recording::EXTENSION { recording::VERSION } else { FIRST_VERSION },
-            )
-        })),
+        cl::CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR => {
+            ulong(cl::CL_COMMAND_BUFFER_CAPABILITY_KERNEL_PRINTF_KHR)
+        }
+        cl::CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR => ulong(QUEUE_PROPERTIES),
+        cl::CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR => ulong(0),
+        // Libraries size their kernels by the least that any device of the context has.
+        cl::CL_DEVICE_LOCAL_MEM_SIZE => ulong(LOCAL_MEMORY_SIZE),
+        cl::CL_DEVICE_LOCAL_MEM_TYPE => uint(cl::CL_LOCAL),
         cl::CL_DEVICE_AVAILABLE
         | cl::CL_DEVICE_ENDIAN_LITTLE
         | cl::CL_DEVICE_PREFERRED_INTEROP_USER_SYNC => boolean(true),
@@ -102,8 +87,6 @@ fn common(query: u32) -> Option<Answer> {
         cl::CL_DEVICE_PROFILING_TIMER_RESOLUTION
         | cl::CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => size(1),
         cl::CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS => uint(3),
-        cl::CL_DEVICE_MAX_WORK_ITEM_SIZES => list([MAX_WORK_GROUP_SIZE; 3].map(size)),
-        cl::CL_DEVICE_MAX_WORK_GROUP_SIZE => size(MAX_WORK_GROUP_SIZE),
         cl::CL_DEVICE_MAX_PARAMETER_SIZE | cl::CL_DEVICE_PRINTF_BUFFER_SIZE => size(1024),
         cl::CL_DEVICE_MAX_CONSTANT_ARGS => uint(8),
         cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN => uint(8 * ALIGNMENT as u32),
@@ -158,7 +141,6 @@ fn absent(query: u32) -> Option<Answer> {
         | cl::CL_DEVICE_PIPE_MAX_PACKET_SIZE
         | cl::CL_DEVICE_GLOBAL_MEM_CACHE_TYPE
         | cl::CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE
-        | cl::CL_DEVICE_LOCAL_MEM_TYPE
         | cl::CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE
         | cl::CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE
         | cl::CL_DEVICE_MAX_ON_DEVICE_QUEUES
@@ -171,7 +153,6 @@ fn absent(query: u32) -> Option<Answer> {
         cl::CL_DEVICE_DOUBLE_FP_CONFIG
         | cl::CL_DEVICE_HALF_FP_CONFIG
         | cl::CL_DEVICE_GLOBAL_MEM_CACHE_SIZE
-        | cl::CL_DEVICE_LOCAL_MEM_SIZE
         | cl::CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
         | cl::CL_DEVICE_PARTITION_AFFINITY_DOMAIN
         | cl::CL_DEVICE_SVM_CAPABILITIES

@@ -8,10 +8,10 @@ use std::ffi::{c_char, c_void};
 use opencl_sys as cl;
 use opencl_sys::cl_icd::cl_icd_dispatch;
 
-use super::refusal::{Absent, refuse, refuse_outright, refuse_to_create};
+use super::unsupported::{Absent, refuse, refuse_outright, refuse_to_create};
 use super::{
-    buffer, context, device, enqueue, entry, event, kernel, kernel_info, launch, platform,
-    pointers, program, program_info, queue, recording, transfer,
+    buffer, command_buffer, context, device, enqueue, entry, event, kernel, kernel_info, launch,
+    platform, pointers, program, program_info, queue, transfer,
 };
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Buffer, Context, Device, Event, Kernel, Platform, Program, Queue};
@@ -69,7 +69,7 @@ unsafe extern "C" fn extension_address(name: *const c_char) -> *mut c_void {
         name if name == crate::companion::MARK.to_bytes() => {
             platform::unload_compiler as *mut c_void
         }
-        name => recording::address_of(name).unwrap_or_default(),
+        name => command_buffer::address_of(name).unwrap_or_default(),
     }
 }
 
@@ -204,7 +204,7 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clLinkProgram: Some(program::link),
     clCreateProgramWithIL: Some(program::create_with_il),
     clGetKernelSubGroupInfo: Some(kernel_info::get_sub_group_info),
-    clSetProgramSpecializationConstant: Some(program::specialise),
+    clSetProgramSpecializationConstant: Some(program::specialize),
     clSetContextDestructorCallback: Some(context::set_destructor),
 
     clSetCommandQueueProperty: refuse!(clSetCommandQueueProperty(Queue, A, B, C), CHANGING_QUEUES),

@@ -8,7 +8,7 @@ use opencl_sys as cl;
 use super::entry::status;
 use super::pointers::{self, Out, objects};
 use crate::runtime::handle::{self, Raw};
-use crate::runtime::{Error, Event, Queue, Result, Scope, Task, ensure};
+use crate::runtime::{CommandStatus, Error, Event, Queue, Result, Scope, Task, ensure};
 
 /// A call's queue, wait list and place for its event.
 pub(super) struct Submission<'a> {
@@ -44,7 +44,7 @@ impl Submission<'_> {
         self,
         name: &str,
         command_type: cl::cl_command_type,
-        task: impl FnOnce(&Queue) -> Result<Task>,
+        task: impl FnOnce(&Queue) -> Result<Arc<Task>>,
     ) -> cl::cl_int {
         status(name, self.queue, || self.submit(command_type, task))
     }
@@ -53,30 +53,32 @@ impl Submission<'_> {
     pub(super) fn submit(
         self,
         command_type: cl::cl_command_type,
-        task: impl FnOnce(&Queue) -> Result<Task>,
+        task: impl FnOnce(&Queue) -> Result<Arc<Task>>,
     ) -> Result<()> {
         let scope = self.scope;
-        self.submit_by(|queue, awaited| {
-            Ok(queue.enqueue(command_type, task(queue)?, awaited, scope))
+        self.submit_by(command_type, |queue, awaited| {
+            queue.enqueue(std::iter::once(task(queue)?), awaited, scope)
         })
     }
 
+    /// Like `submit`, for a command that `enqueue` adds to the queue by itself.
     pub(super) fn submit_by(
         self,
-        enqueue: impl FnOnce(&Arc<Queue>, &[Arc<Event>]) -> Result<Arc<Event>>,
+        command_type: cl::cl_command_type,
+        enqueue: impl FnOnce(&Queue, &[Arc<CommandStatus>]) -> Result<Arc<CommandStatus>>,
     ) -> Result<()> {
         let queue = handle::find::<Queue>(self.queue)?;
-        let event = enqueue(&queue, &self.awaited(&queue)?)?;
+        let status = enqueue(&queue, &self.awaited(&queue)?)?;
         if self.is_blocking {
-            event.wait()?;
+            queue.wait(&status)?;
         }
         if self.event.is_wanted() {
-            self.event.set(handle::give(event));
+            self.event.set(handle::give(Event::of_command(queue, command_type, status)));
         }
         Ok(())
     }
 
-    fn awaited(&self, queue: &Queue) -> Result<Vec<Arc<Event>>> {
+    fn awaited(&self, queue: &Queue) -> Result<Vec<Arc<CommandStatus>>> {
         let count = self.wait_count;
         let is_consistent = self.wait_list.is_some() == (count > 0);
         ensure!(
@@ -87,7 +89,8 @@ impl Submission<'_> {
         let find = |&raw: &Raw| {
             let event = handle::find::<Event>(raw)
                 .map_err(|error| Error { code: cl::CL_INVALID_EVENT_WAIT_LIST, ..error })?;
-            queue.context.check_same(&event.context, "an event of the wait list").map(|()| event)
+            queue.context.check_same(event.context(), "an event of the wait list")?;
+            Ok(event.status.clone())
         };
         self.wait_list.map_or(Ok(Vec::new()), |list| list.iter().map(find).collect())
     }
@@ -96,9 +99,9 @@ impl Submission<'_> {
     fn order(mut self, command_type: cl::cl_command_type) -> Result<()> {
         self.scope = Scope {
             follows_all: self.wait_count == 0,
-            is_fence: command_type == cl::CL_COMMAND_BARRIER,
+            is_barrier: command_type == cl::CL_COMMAND_BARRIER,
         };
-        self.submit(command_type, |_| Ok(Task::default()))
+        self.submit(command_type, |_| Ok(Arc::default()))
     }
 }
 

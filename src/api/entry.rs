@@ -1,4 +1,4 @@
-//! What every entry point is wrapped in: no panic gets out, and each error is told and made a code.
+//! What every entry point is wrapped in: no panic gets out, and each error is reported and made a code.
 
 use std::ptr;
 
@@ -56,17 +56,18 @@ fn call<T>(
     let outcome =
         guest::contain(body).unwrap_or_else(|bug| Err(Error::new(cl::CL_OUT_OF_RESOURCES, bug)));
     outcome.map_err(|error| {
-        let _ = guest::contain(|| tell(name, subject, &error));
+        let _ = guest::contain(|| report(name, subject, &error));
         error.code
     })
 }
 
-fn tell(name: &str, subject: Raw, error: &Error) {
+fn report(name: &str, subject: Raw, error: &Error) {
     if error.is_quiet {
         return log::debug!("{name}: {}", error.message);
     }
-    match handle::find_any(subject).and_then(|object| object.context()) {
-        Some(context) => context.announce(&format!("{name}: {}", error.message)),
+    let object = handle::find_any(subject);
+    match object.as_ref().and_then(|object| object.notifier()) {
+        Some(notifier) => notifier.report_call_error(&format!("{name}: {}", error.message)),
         None => log::warn!("{name}: {}", error.message),
     }
 }

@@ -39,9 +39,9 @@ pub(super) unsafe extern "C" fn wait_for_events(
         list.and_then(|list| list.first().copied()).unwrap_or_default(),
         || {
             let events = objects::<Event>(list)?;
-            events
-                .iter()
-                .try_for_each(|event| events[0].context.check_same(&event.context, "an event"))?;
+            events.iter().try_for_each(|event| {
+                events[0].context().check_same(event.context(), "an event")
+            })?;
             // Every event is waited for, even after one has failed.
             let outcome = events.iter().map(|event| event.wait()).fold(Ok(()), Result::and);
             outcome.map_err(|error| Error {
@@ -75,10 +75,8 @@ info::query!(get_info, "clGetEventInfo", answer);
 fn answer(event: Raw, query: u32) -> Result<Answer> {
     let event = handle::find::<Event>(event)?;
     Ok(match query {
-        cl::CL_EVENT_COMMAND_QUEUE => {
-            pointer(event.queue.as_ref().map(handle::of).unwrap_or_default())
-        }
-        cl::CL_EVENT_CONTEXT => info::object(&event.context),
+        cl::CL_EVENT_COMMAND_QUEUE => pointer(event.queue().map(handle::of).unwrap_or_default()),
+        cl::CL_EVENT_CONTEXT => info::object(event.context()),
         cl::CL_EVENT_COMMAND_TYPE => uint(event.command_type),
         cl::CL_EVENT_COMMAND_EXECUTION_STATUS => int(event.report_status()),
         cl::CL_EVENT_REFERENCE_COUNT => uint(event.handle().references()),

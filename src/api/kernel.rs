@@ -1,15 +1,16 @@
 //! Making kernels, and setting their arguments.
 
 use std::ffi::{c_char, c_void};
-use std::sync::Arc;
 
-use almaif::wire;
 use opencl_sys as cl;
 
 use super::entry::{create, status};
 use super::pointers::{self, Out, required};
 use crate::runtime::handle::{self, Raw};
-use crate::runtime::{Body, Buffer, Error, Kernel, Program, Result, Setting, ensure};
+use crate::runtime::{Kernel, Program, Result, ensure};
+
+/// More than any device takes for all of a kernel's arguments.
+const MAX_ARGUMENT_SIZE: usize = 1 << 20;
 
 pub(super) unsafe extern "C" fn create_by_name(
     program: Raw,
@@ -72,51 +73,13 @@ pub(super) unsafe extern "C" fn set_argument(
 ) -> cl::cl_int {
     status("clSetKernelArg", kernel, || {
         let kernel = handle::find::<Kernel>(kernel)?;
-        let built_in = match &kernel.body {
-            Body::BuiltIn(built_in) => built_in,
-            Body::Compiled(own) => {
-                // SAFETY: the caller passes `size` bytes at `value`, or null.
-                let bytes = unsafe { pointers::array(value.cast(), size) };
-                return own.set(&kernel.program.context, index, size, bytes);
-            }
-        };
-        let argument = built_in.argument(index)?;
-        let (name, element, is_buffer) =
-            (&argument.name, argument.element, argument.access().is_some());
-        // Existing programs give a 16-bit scalar as 32 bits, with rubbish in the upper half.
-        let sizes =
-            if is_buffer { [size_of::<Raw>(); 2] } else { [element.size(), element.wire_size()] };
+        kernel.parameter(index)?;
         ensure!(
-            sizes.contains(&size),
+            value.is_null() || size <= MAX_ARGUMENT_SIZE,
             cl::CL_INVALID_ARG_SIZE,
-            "`{name}` of {} takes {} bytes, not {size}",
-            kernel.name,
-            sizes[0]
+            "no argument has {size} bytes"
         );
         // SAFETY: the contract.
-        let bytes = unsafe { pointers::array(value.cast::<u8>(), size) };
-        let bits = bytes.map(wire::bits);
-        let setting = match (bits, is_buffer) {
-            (None | Some(0), true) => Setting::Unset,
-            (Some(address), true) => {
-                let buffer =
-                    handle::find::<Buffer>(std::ptr::without_provenance_mut(address as usize))?;
-                let is_ours = Arc::ptr_eq(&buffer.context, &kernel.program.context);
-                ensure!(
-                    is_ours,
-                    cl::CL_INVALID_MEM_OBJECT,
-                    "the buffer for `{name}` belongs to another context"
-                );
-                Setting::Buffer(Arc::downgrade(&buffer))
-            }
-            (Some(bits), false) => Setting::Scalar(bits & element.all_bits()),
-            (None, false) => {
-                return Err(Error::new(
-                    cl::CL_INVALID_ARG_VALUE,
-                    format!("the value of `{name}` is null"),
-                ));
-            }
-        };
-        built_in.set(&kernel, index, setting)
+        kernel.set_argument(index, size, unsafe { pointers::array(value.cast(), size) })
     })
 }

@@ -2,15 +2,13 @@
 
 use std::ffi::c_void;
 
-use almacl_kernels::Access;
 use opencl_sys as cl;
 
-use super::device::MAX_WORK_GROUP_SIZE;
 use super::entry::status;
 use super::info::{self, Answer, Reply, list, size, string, uint, ulong};
 use super::pointers;
 use crate::runtime::handle::{self, Object, Raw};
-use crate::runtime::{Body, Error, Kernel, Result};
+use crate::runtime::{Error, Kernel, Result};
 
 info::query!(get_info, "clGetKernelInfo", answer);
 
@@ -18,18 +16,11 @@ fn answer(kernel: Raw, query: u32) -> Result<Answer> {
     let kernel = handle::find::<Kernel>(kernel)?;
     Ok(match query {
         cl::CL_KERNEL_FUNCTION_NAME => string(&kernel.name),
-        cl::CL_KERNEL_NUM_ARGS | cl::CL_KERNEL_ATTRIBUTES
-            if let Body::Compiled(own) = &kernel.body =>
-        {
-            Answer(own.first().query(query)?)
-        }
-        cl::CL_KERNEL_NUM_ARGS => {
-            uint(kernel.built_in().map_or(0, |own| own.description().arguments.len() as u32))
-        }
+        cl::CL_KERNEL_NUM_ARGS => uint(kernel.parameters().len() as u32),
         cl::CL_KERNEL_REFERENCE_COUNT => uint(kernel.handle().references()),
         cl::CL_KERNEL_CONTEXT => info::object(&kernel.program.context),
         cl::CL_KERNEL_PROGRAM => info::object(&kernel.program),
-        cl::CL_KERNEL_ATTRIBUTES => string(""),
+        cl::CL_KERNEL_ATTRIBUTES => string(kernel.attributes()?),
         _ => return Err(info::unknown(query)),
     })
 }
@@ -46,24 +37,16 @@ pub(super) unsafe extern "C" fn get_argument_info(
     let reply = unsafe { Reply::new(room, value, size_ret) };
     status("clGetKernelArgInfo", kernel, || {
         let kernel = handle::find::<Kernel>(kernel)?;
-        let argument = match &kernel.body {
-            Body::BuiltIn(own) => own.argument(index)?,
-            Body::Compiled(own) => {
-                return reply.send(Answer(own.first().query_argument(index, query)?));
-            }
-        };
-        reply.send(match (query, argument.access()) {
-            (cl::CL_KERNEL_ARG_NAME, _) => string(&argument.name),
-            (cl::CL_KERNEL_ARG_TYPE_NAME, _) => string(argument.type_name()),
-            (cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER, Some(_)) => {
-                uint(cl::CL_KERNEL_ARG_ADDRESS_GLOBAL)
-            }
-            (cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER, None) => uint(cl::CL_KERNEL_ARG_ADDRESS_PRIVATE),
-            (cl::CL_KERNEL_ARG_ACCESS_QUALIFIER, _) => uint(cl::CL_KERNEL_ARG_ACCESS_NONE),
-            (cl::CL_KERNEL_ARG_TYPE_QUALIFIER, Some(Access::Read)) => {
-                ulong(cl::CL_KERNEL_ARG_TYPE_CONST.into())
-            }
-            (cl::CL_KERNEL_ARG_TYPE_QUALIFIER, _) => ulong(cl::CL_KERNEL_ARG_TYPE_NONE.into()),
+        let declared = kernel.parameter(index)?.declaration.as_ref().ok_or_else(|| {
+            let why = "the kernel's device does not describe its arguments";
+            Error::quiet(cl::CL_KERNEL_ARG_INFO_NOT_AVAILABLE, why)
+        })?;
+        reply.send(match query {
+            cl::CL_KERNEL_ARG_NAME => string(&declared.name),
+            cl::CL_KERNEL_ARG_TYPE_NAME => string(&declared.type_name),
+            cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER => uint(declared.address_qualifier),
+            cl::CL_KERNEL_ARG_ACCESS_QUALIFIER => uint(declared.access_qualifier),
+            cl::CL_KERNEL_ARG_TYPE_QUALIFIER => ulong(declared.type_qualifier),
             _ => return Err(info::unknown(query)),
         })
     })
@@ -81,18 +64,21 @@ pub(super) unsafe extern "C" fn get_work_group_info(
     let reply = unsafe { Reply::new(room, value, size_ret) };
     status("clGetKernelWorkGroupInfo", kernel, || {
         let kernel = handle::find::<Kernel>(kernel)?;
-        let index = index_of(&kernel, device)?;
-        if let Body::Compiled(own) = &kernel.body {
-            // Programs ask this of every device in their context, a board too.
-            return reply
-                .send(Answer(own.on(index).map_or(own.first(), |own| own).query_group(query)?));
-        }
+        let facts = kernel.work_group_info(index_of(&kernel, device)?)?;
+        let sizes = |sizes: [u64; 3]| list(sizes.map(|it| size(it as usize)));
         reply.send(match query {
-            cl::CL_KERNEL_GLOBAL_WORK_SIZE => list([u32::MAX as usize; 3].map(size)),
-            cl::CL_KERNEL_WORK_GROUP_SIZE => size(MAX_WORK_GROUP_SIZE),
-            cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE => list([0; 3].map(size)),
-            cl::CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => size(1),
-            cl::CL_KERNEL_LOCAL_MEM_SIZE | cl::CL_KERNEL_PRIVATE_MEM_SIZE => ulong(0),
+            cl::CL_KERNEL_GLOBAL_WORK_SIZE if let Some(largest) = facts.max_global_size => {
+                sizes(largest)
+            }
+            cl::CL_KERNEL_WORK_GROUP_SIZE => size(facts.limits.max_items as usize),
+            cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE => {
+                sizes(facts.limits.required.unwrap_or_default())
+            }
+            cl::CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => {
+                size(facts.preferred_multiple as usize)
+            }
+            cl::CL_KERNEL_LOCAL_MEM_SIZE => ulong(facts.local_memory),
+            cl::CL_KERNEL_PRIVATE_MEM_SIZE => ulong(facts.private_memory),
             _ => return Err(info::unknown(query)),
         })
     })
@@ -113,28 +99,17 @@ pub(super) unsafe extern "C" fn get_sub_group_info(
         unsafe { (Reply::new(room, value, size_ret), pointers::array(input.cast(), input_size)) };
     status("clGetKernelSubGroupInfo", kernel, || {
         let kernel = handle::find::<Kernel>(kernel)?;
-        let Body::Compiled(own) = &kernel.body else {
-            return Err(Error::new(
-                cl::CL_INVALID_OPERATION,
-                "a built-in kernel has no sub-groups",
-            ));
-        };
+        let on_device = kernel.on_device(index_of(&kernel, device)?)?;
         let room =
             if value.is_null() { size_of::<usize>() } else { room.min(size_of::<[usize; 3]>()) };
-        reply.send(Answer(own.on(index_of(&kernel, device)?)?.query_sub_group(
-            query,
-            input.unwrap_or_default(),
-            room,
-        )?))
+        reply.send(Answer(on_device.sub_group_info(query, input.unwrap_or_default(), room)?))
     })
 }
 
-/// Null stands for the only device, and boards do not count beside companions that have compiled it.
+/// A device's index in the kernel's program. Null stands for the only device that has the kernel.
 fn index_of(kernel: &Kernel, device: Raw) -> Result<usize> {
-    let has_it = |index: &usize| {
-        if let Body::Compiled(own) = &kernel.body { own.on(*index).is_ok() } else { true }
-    };
-    match Vec::from_iter((0..kernel.program.devices.len()).filter(has_it))[..] {
+    let indices: Vec<_> = kernel.device_indices().collect();
+    match indices[..] {
         [only] if device.is_null() => Ok(only),
         _ => kernel.program.index_of(&handle::find(device)?),
     }

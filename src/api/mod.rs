@@ -8,13 +8,15 @@
 #![expect(unsafe_code)]
 
 mod buffer;
-mod companion;
+mod command_buffer;
 mod context;
 mod device;
 mod dispatch;
 mod enqueue;
 mod entry;
 mod event;
+mod extensions;
+mod identity;
 mod info;
 mod kernel;
 mod kernel_info;
@@ -25,8 +27,7 @@ mod process;
 mod program;
 mod program_info;
 mod queue;
-mod recording;
-mod refusal;
 mod transfer;
+mod unsupported;
 
 pub use dispatch::dispatch_table;

@@ -6,18 +6,13 @@ use std::sync::{Arc, OnceLock};
 use opencl_sys as cl;
 
 use super::entry::status;
-use super::info::{self, Answer, list, named_version, string, uint, ulong};
+use super::extensions;
+use super::identity::{NUMERIC_VERSION, VENDOR, VERSION, profile_of};
+use super::info::{self, Answer, string, uint, ulong};
 use super::pointers::{Out, list_handles};
 use super::process;
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Device, Error, Platform, Result, ensure};
-
-pub(super) const VENDOR: &str = "almacl";
-/// A device without a compiler has to be of this profile.
-pub(super) const PROFILE: &str = "EMBEDDED_PROFILE";
-pub(super) const VERSION: &str = concat!("OpenCL 3.0 almacl ", env!("CARGO_PKG_VERSION"));
-pub(super) const NUMERIC_VERSION: u32 = info::version(3, 0);
-pub(super) const ICD_EXTENSION: &str = "cl_khr_icd";
 
 /// The platform, which is looked for once.
 pub(super) fn get() -> Result<&'static Arc<Platform>> {
@@ -58,17 +53,12 @@ info::query!(get_info, "clGetPlatformInfo", answer);
 fn answer(platform: Raw, query: u32) -> Result<Answer> {
     let platform = find(platform)?;
     Ok(match query {
-        cl::CL_PLATFORM_PROFILE => match &platform.devices[0].companion {
-            Some(companion) => Answer(companion.query(cl::CL_DEVICE_PROFILE)?),
-            None => string(PROFILE),
-        },
+        cl::CL_PLATFORM_PROFILE => profile_of(&platform.devices[0]),
         cl::CL_PLATFORM_VERSION => string(VERSION),
         cl::CL_PLATFORM_NUMERIC_VERSION => uint(NUMERIC_VERSION),
         cl::CL_PLATFORM_NAME | cl::CL_PLATFORM_VENDOR => string(VENDOR),
-        cl::CL_PLATFORM_EXTENSIONS => string(ICD_EXTENSION),
-        cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION => {
-            list([named_version(ICD_EXTENSION, info::version(1, 0))])
-        }
+        cl::CL_PLATFORM_EXTENSIONS => extensions::names(&platform.devices),
+        cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION => extensions::with_versions(&platform.devices),
         cl::CL_PLATFORM_HOST_TIMER_RESOLUTION => ulong(1),
         cl::CL_PLATFORM_ICD_SUFFIX_KHR => string("ALMACL"),
         _ => return Err(info::unknown(query)),
@@ -100,20 +90,18 @@ pub(super) fn devices_of_type(
     let is_valid =
         wanted == cl::CL_DEVICE_TYPE_ALL || (1..cl::CL_DEVICE_TYPE_CUSTOM << 1).contains(&wanted);
     ensure!(is_valid, cl::CL_INVALID_DEVICE_TYPE, "{wanted:#x} is not a device type");
-    let is_wanted = |&(index, device): &(usize, &Arc<Device>)| {
-        let own =
-            device.companion.as_ref().map_or(cl::CL_DEVICE_TYPE_CUSTOM, |own| own.device_type());
-        wanted & (own | if index == 0 { cl::CL_DEVICE_TYPE_DEFAULT } else { 0 }) != 0
-    };
-    let found = Vec::from_iter(
-        platform.devices.iter().enumerate().filter(is_wanted).map(|(_, device)| device.clone()),
-    );
-    Some(found).filter(|found| !found.is_empty()).ok_or_else(|| {
-        Error::quiet(
-            cl::CL_DEVICE_NOT_FOUND,
-            "no device is of that type; boards are of CL_DEVICE_TYPE_CUSTOM",
-        )
-    })
+    let mut found = Vec::new();
+    for (index, device) in platform.devices.iter().enumerate() {
+        let is_wanted_as_default = index == 0 && wanted & cl::CL_DEVICE_TYPE_DEFAULT != 0;
+        if is_wanted_as_default || wanted & device.backend.capabilities().found_as != 0 {
+            found.push(device.clone());
+        }
+    }
+    if found.is_empty() {
+        let why = "no device is of that type; asking for CL_DEVICE_TYPE_CUSTOM finds the boards";
+        return Err(Error::quiet(cl::CL_DEVICE_NOT_FOUND, why));
+    }
+    Ok(found)
 }
 
 pub(super) extern "C" fn unload_compiler() -> cl::cl_int {

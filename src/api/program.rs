@@ -7,7 +7,7 @@ use super::context::ObjectCallback;
 use super::entry::{create, status};
 use super::pointers::{self, Out, check_user_data, objects, required};
 use crate::runtime::handle::{self, Raw};
-use crate::runtime::{Context, Device, Error, Origin, Program, Result, ensure};
+use crate::runtime::{Context, Device, Program, Result, ensure};
 
 pub(super) unsafe extern "C" fn create_with_built_ins(
     context: Raw,
@@ -111,14 +111,14 @@ pub(super) unsafe extern "C" fn create_with_binary(
 }
 
 /// What building, compiling and linking are all given.
-struct Order<'a> {
+struct BuildRequest<'a> {
     devices: Option<Vec<Arc<Device>>>,
     options: &'a CStr,
     callback: ObjectCallback,
     user_data: *mut c_void,
 }
 
-impl Order<'_> {
+impl BuildRequest<'_> {
     /// # Safety
     /// The arguments are as `clBuildProgram` requires.
     unsafe fn new(
@@ -141,19 +141,19 @@ impl Order<'_> {
         })
     }
 
-    fn build(
+    /// Runs `build` for the listed devices, or else for all of the program's, and then calls back.
+    fn run(
         &self,
         program: &Arc<Program>,
-        headers: Option<&[(Arc<Program>, &CStr)]>,
+        build: impl FnOnce(&[Arc<Device>], &CStr) -> Result<()>,
     ) -> Result<()> {
-        let outcome =
-            program.build(self.devices.as_ref().unwrap_or(&program.devices), self.options, headers);
-        self.tell(program);
+        let outcome = build(self.devices.as_ref().unwrap_or(&program.devices), self.options);
+        self.call_back(program);
         outcome
     }
 
     /// A program that waits for its callback must get it even if the build has failed.
-    fn tell(&self, program: &Arc<Program>) {
+    fn call_back(&self, program: &Arc<Program>) {
         if let Some(callback) = self.callback {
             // SAFETY: the promise made to `new`.
             unsafe { callback(handle::of(program), self.user_data) };
@@ -170,9 +170,10 @@ pub(super) unsafe extern "C" fn build(
     user_data: *mut c_void,
 ) -> cl::cl_int {
     status("clBuildProgram", program, || {
-        let program = handle::find(program)?;
+        let program = handle::find::<Program>(program)?;
         // SAFETY: the contract.
-        unsafe { Order::new(count, devices, options, callback, user_data) }?.build(&program, None)
+        let request = unsafe { BuildRequest::new(count, devices, options, callback, user_data) }?;
+        request.run(&program, |devices, options| program.build(devices, options))
     })
 }
 
@@ -190,11 +191,6 @@ pub(super) unsafe extern "C" fn compile(
     // SAFETY: the contract.
     status("clCompileProgram", program, || unsafe {
         let program = handle::find::<Program>(program)?;
-        ensure!(
-            matches!(program.origin, Origin::Source(_) | Origin::Il(_)),
-            cl::CL_INVALID_OPERATION,
-            "the program has no source"
-        );
         let lists = pointers::array(headers, header_count as usize)
             .zip(pointers::array(header_names, header_count as usize));
         let is_consistent = if header_count == 0 {
@@ -215,7 +211,8 @@ pub(super) unsafe extern "C" fn compile(
             .flat_map(|(programs, names)| programs.iter().zip(names))
             .map(header)
             .collect::<Result<Vec<_>>>()?;
-        Order::new(count, devices, options, callback, user_data)?.build(&program, Some(&headers))
+        let request = BuildRequest::new(count, devices, options, callback, user_data)?;
+        request.run(&program, |devices, options| program.compile(devices, options, &headers))
     })
 }
 
@@ -235,27 +232,23 @@ pub(super) unsafe extern "C" fn link(
     // SAFETY: the contract.
     unsafe {
         create("clLinkProgram", context, errcode_ret, || {
-            let (context, order) = (
+            let (context, request) = (
                 handle::find::<Context>(context)?,
-                Order::new(count, devices, options, callback, user_data)?,
+                BuildRequest::new(count, devices, options, callback, user_data)?,
             );
-            let devices = order.devices.clone().unwrap_or_else(|| context.devices.clone());
-            let has_linker = devices.iter().any(|device| device.companion.is_some());
-            let parts = if has_linker {
-                objects(pointers::array(parts, part_count as usize))?
-            } else {
-                Vec::new()
-            };
-            let (program, outcome) = Program::link(context, devices, &parts, order.options)?;
+            let devices = request.devices.clone().unwrap_or_else(|| context.devices.clone());
+            let listed = pointers::array(parts, part_count as usize).unwrap_or_default();
+            let parts = listed.iter().map(|&raw| handle::find(raw)).collect::<Result<Vec<_>>>()?;
+            let (program, outcome) = Program::link(context, devices, &parts, request.options)?;
             linked = handle::give(program.clone());
-            order.tell(&program);
+            request.call_back(&program);
             outcome.map(|()| linked)
         });
     }
     linked
 }
 
-pub(super) unsafe extern "C" fn specialise(
+pub(super) unsafe extern "C" fn specialize(
     program: Raw,
     id: cl::cl_uint,
     size: usize,
@@ -263,18 +256,8 @@ pub(super) unsafe extern "C" fn specialise(
 ) -> cl::cl_int {
     status("clSetProgramSpecializationConstant", program, || {
         let program = handle::find::<Program>(program)?;
-        if !matches!(program.origin, Origin::Il(_)) {
-            let takes_il =
-                |device: &Arc<Device>| device.companion.as_ref().is_some_and(|own| own.takes_il());
-            let code = if program.devices.iter().any(takes_il) {
-                cl::CL_INVALID_PROGRAM
-            } else {
-                cl::CL_INVALID_OPERATION
-            };
-            return Err(Error::new(code, "the program is not in an intermediate language"));
-        }
         // SAFETY: the contract.
-        let value = required(unsafe { pointers::array(value.cast(), size) }, "the value")?;
-        Ok(program.copies.iter().flatten().try_for_each(|own| own.specialise(id, value))?)
+        let value = unsafe { pointers::array(value.cast(), size) };
+        program.specialize(id, value)
     })
 }

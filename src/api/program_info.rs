@@ -8,7 +8,7 @@ use super::entry::status;
 use super::info::{self, Answer, Reply, boolean, int, list, size, string, uint};
 use super::pointers::{self, Out};
 use crate::runtime::handle::{self, Object, Raw};
-use crate::runtime::{NO_COMPILER, Origin, Program, Result};
+use crate::runtime::{Origin, Program, Result};
 
 pub(super) unsafe extern "C" fn get_info(
     program: Raw,
@@ -25,20 +25,12 @@ pub(super) unsafe extern "C" fn get_info(
             return reply.send(answer(&program, query)?);
         }
         reply.send_size(program.devices.len() * size_of::<Raw>())?;
-        // SAFETY: the contract: the value is the application's own pointers, each null or with room for its binary.
-        unsafe {
-            for (&target, own) in pointers::array(value.cast::<*mut u8>(), program.devices.len())
-                .unwrap_or_default()
-                .iter()
-                .zip(&program.copies)
-            {
-                Out::new(target).set_all(
-                    own.as_ref()
-                        .filter(|_| !target.is_null())
-                        .map(|own| own.binary())
-                        .transpose()?
-                        .unwrap_or_default(),
-                );
+        // SAFETY: the contract: the value is a list of the application's own pointers.
+        let targets = unsafe { pointers::array(value.cast::<*mut u8>(), program.devices.len()) };
+        for (index, &target) in targets.unwrap_or_default().iter().enumerate() {
+            if !target.is_null() {
+                // SAFETY: the contract: a pointer that is not null has room for its binary.
+                unsafe { Out::new(target) }.set_all(program.binary(index)?);
             }
         }
         Ok(())
@@ -56,9 +48,9 @@ fn answer(program: &Program, query: u32) -> Result<Answer> {
         (cl::CL_PROGRAM_IL, Origin::Il(il)) => Answer(il.clone()),
         (cl::CL_PROGRAM_IL, _) => list([]),
         (cl::CL_PROGRAM_BINARY_SIZES, _) => {
-            list(program.copies.iter().map(|own| {
-                own.as_ref().and_then(|own| own.query(query).ok()).map_or(size(0), Answer)
-            }))
+            let sizes =
+                (0..program.devices.len()).map(|index| Ok(size(program.binary(index)?.len())));
+            list(sizes.collect::<Result<Vec<_>>>()?)
         }
         (cl::CL_PROGRAM_NUM_KERNELS, _) => size(program.kernel_names()?.len()),
         (cl::CL_PROGRAM_KERNEL_NAMES, _) => string(program.kernel_names()?.join(";")),
@@ -83,24 +75,14 @@ pub(super) unsafe extern "C" fn get_build_info(
     status("clGetProgramBuildInfo", program, || {
         let program = handle::find::<Program>(program)?;
         let index = program.index_of(&handle::find(device)?)?;
-        let (options, is_built_in) = (program.options(index), program.is_built_in());
-        reply.send(match (query, &program.copies[index]) {
-            (cl::CL_PROGRAM_BUILD_OPTIONS, _) => string(options.unwrap_or_default().as_bytes()),
-            (cl::CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, own) => {
-                own.as_ref().and_then(|own| own.query_build(query).ok()).map_or(size(0), Answer)
+        reply.send(match query {
+            cl::CL_PROGRAM_BUILD_OPTIONS => string(program.options(index).as_bytes()),
+            cl::CL_PROGRAM_BUILD_STATUS => int(program.state(index).status),
+            cl::CL_PROGRAM_BUILD_LOG => string(program.log(index)),
+            cl::CL_PROGRAM_BINARY_TYPE => uint(program.state(index).binary_type),
+            cl::CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE => {
+                size(program.part(index).map_or(0, |part| part.global_variable_size() as usize))
             }
-            (_, Some(own)) => Answer(own.query_build(query)?),
-            (cl::CL_PROGRAM_BUILD_STATUS, _) if is_built_in => int(cl::CL_BUILD_SUCCESS),
-            (cl::CL_PROGRAM_BUILD_STATUS, _) => {
-                int(if options.is_some() { cl::CL_BUILD_ERROR } else { cl::CL_BUILD_NONE })
-            }
-            (cl::CL_PROGRAM_BUILD_LOG, _) => {
-                string(if options.is_some() && !is_built_in { NO_COMPILER } else { "" })
-            }
-            (cl::CL_PROGRAM_BINARY_TYPE, _) if is_built_in => {
-                uint(cl::CL_PROGRAM_BINARY_TYPE_EXECUTABLE)
-            }
-            (cl::CL_PROGRAM_BINARY_TYPE, _) => uint(cl::CL_PROGRAM_BINARY_TYPE_NONE),
             _ => return Err(info::unknown(query)),
         })
     })

@@ -1,8 +1,8 @@
 use almacl_device::Priority;
 use opencl_sys as cl;
 
-use super::device::QUEUE_PROPERTIES;
 use super::entry::{create, status};
+use super::identity::QUEUE_PROPERTIES;
 use super::info::{self, Answer, list, pointer, uint, ulong};
 use super::pointers;
 use crate::runtime::handle::{self, Object, Raw};
@@ -81,7 +81,7 @@ fn new_queue(context: Raw, device: Raw, flags: u64, property_list: Vec<u64>) -> 
             format!("the queue property {name:#x} is unknown"),
         ));
     }
-    Queue::new(context, &device, (flags, priority), property_list).map(handle::give)
+    Queue::new(context, &device, flags, priority, property_list).map(handle::give)
 }
 
 info::query!(get_info, "clGetCommandQueueInfo", answer);

@@ -1,6 +1,7 @@
 //! The commands that move a buffer's bytes.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use almacl_device::{Extent, HostSpan, Placement};
 use opencl_sys as cl;
@@ -9,7 +10,7 @@ use super::enqueue::Submission;
 use super::entry::create;
 use super::pointers::{self, objects, required};
 use crate::runtime::handle::{self, Raw};
-use crate::runtime::{Block, Buffer, Error, Queue, Result, Task, ensure};
+use crate::runtime::{Block, Buffer, Error, Queue, Result, Task, TaskBuilder, ensure};
 
 /// Where a transfer's bytes lie at each of its ends, and how many there are.
 pub(super) struct Shape {
@@ -48,29 +49,31 @@ impl Shape {
 
     /// # Safety
     /// The bytes at `host` that this shape covers are the command's to write until it ends.
-    unsafe fn read(self, queue: &Queue, buffer: Raw, host: *mut c_void) -> Result<Task> {
+    unsafe fn read(self, queue: &Queue, buffer: Raw, host: *mut c_void) -> Result<Arc<Task>> {
         let from = Block { buffer: handle::find(buffer)?, placement: self.from };
         // SAFETY: the caller's promise.
-        Task::read(queue, from, unsafe { host_block(host, self.to, self.extent) }?, self.extent)
+        TaskBuilder::new(queue).read(
+            from,
+            unsafe { host_block(host, self.to, self.extent) }?,
+            self.extent,
+        )
     }
 
     /// # Safety
     /// The bytes at `host` that this shape covers stay as they are until the command ends.
-    unsafe fn write(self, queue: &Queue, host: *const c_void, buffer: Raw) -> Result<Task> {
+    unsafe fn write(self, queue: &Queue, host: *const c_void, buffer: Raw) -> Result<Arc<Task>> {
         let to = Block { buffer: handle::find(buffer)?, placement: self.to };
         // SAFETY: the caller's promise; the span is only read.
-        Task::write(
-            queue,
+        TaskBuilder::new(queue).write(
             unsafe { host_block(host.cast_mut(), self.from, self.extent) }?,
             to,
             self.extent,
         )
     }
 
-    pub(super) fn copy(self, queue: &Queue, source: Raw, target: Raw) -> Result<Task> {
+    pub(super) fn copy(self, queue: &Queue, source: Raw, target: Raw) -> Result<Arc<Task>> {
         let from = Block { buffer: handle::find(source)?, placement: self.from };
-        Task::copy(
-            queue,
+        TaskBuilder::new(queue).copy(
             from,
             Block { buffer: handle::find(target)?, placement: self.to },
             self.extent,
@@ -273,7 +276,7 @@ pub(super) unsafe fn rectangle_copy(
     (source, from): (Raw, Corner),
     (target, to): (Raw, Corner),
     region: *const usize,
-) -> Result<Task> {
+) -> Result<Arc<Task>> {
     // SAFETY: the caller's promise.
     let shape @ Shape { from, to, .. } = unsafe { Shape::rectangle(from, to, region) }?;
     let shares_a_pitch = from.row_pitch == to.row_pitch || from.slice_pitch == to.slice_pitch;
@@ -301,20 +304,20 @@ pub(super) unsafe extern "C" fn fill(
         Submission::new(queue, wait_count, wait_list, event).call(
             "clEnqueueFillBuffer",
             cl::CL_COMMAND_FILL_BUFFER,
-            |queue| filling(queue, buffer, (pattern, pattern_size), offset, size),
+            |queue| fill_task(queue, buffer, (pattern, pattern_size), offset, size),
         )
     }
 }
 
 /// # Safety
 /// `pattern` is null or has `pattern_size` bytes.
-pub(super) unsafe fn filling(
+pub(super) unsafe fn fill_task(
     queue: &Queue,
     buffer: Raw,
     (pattern, pattern_size): (*const c_void, usize),
     offset: usize,
     size: usize,
-) -> Result<Task> {
+) -> Result<Arc<Task>> {
     let (buffer, is_valid) =
         (handle::find(buffer)?, pattern_size.is_power_of_two() && pattern_size <= 128);
     ensure!(
@@ -325,7 +328,7 @@ pub(super) unsafe fn filling(
     // SAFETY: the caller's promise.
     let pattern =
         required(unsafe { pointers::array(pattern.cast(), pattern_size) }, "the pattern")?;
-    Task::fill(queue, buffer, offset as u64, size as u64, pattern)
+    TaskBuilder::new(queue).fill(buffer, offset as u64, size as u64, pattern)
 }
 
 pub(super) unsafe extern "C" fn map(
@@ -347,8 +350,12 @@ pub(super) unsafe extern "C" fn map(
         let mut address = std::ptr::null_mut();
         let outcome = submission.submit(cl::CL_COMMAND_MAP_BUFFER, |queue| {
             let task;
-            (task, address) =
-                Task::map(queue, handle::find(buffer)?, flags, offset as u64, size as u64)?;
+            (task, address) = TaskBuilder::new(queue).map(
+                handle::find(buffer)?,
+                flags,
+                offset as u64,
+                size as u64,
+            )?;
             Ok(task)
         });
         if outcome.is_err() && !address.is_null() {
@@ -372,7 +379,7 @@ pub(super) unsafe extern "C" fn unmap(
     // SAFETY: the contract.
     let submission = unsafe { Submission::new(queue, wait_count, wait_list, event) };
     submission.call("clEnqueueUnmapMemObject", cl::CL_COMMAND_UNMAP_MEM_OBJECT, |queue| {
-        Task::unmap(queue, handle::find(buffer)?, address.cast())
+        TaskBuilder::new(queue).unmap(handle::find(buffer)?, address.cast())
     })
 }
 
@@ -393,6 +400,6 @@ pub(super) unsafe extern "C" fn migrate(
         )
     };
     submission.call("clEnqueueMigrateMemObjects", cl::CL_COMMAND_MIGRATE_MEM_OBJECTS, |queue| {
-        Task::migrate(queue, objects(buffers)?, flags)
+        TaskBuilder::new(queue).migrate(objects(buffers)?, flags)
     })
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::{NonNull, null_mut};
 use std::sync::Arc;
 
+use almacl_device::{Error, Fault, FaultKind};
 use almacl_host::guest;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use opencl_sys as cl;
@@ -15,17 +16,30 @@ use parking_lot::ReentrantMutex;
 /// Every copy of almacl has an extension function of this name, and no other driver does.
 pub const MARK: &CStr = c"clIsAlmacl";
 
-pub type Raw = *mut c_void;
+pub(super) type Raw = *mut c_void;
 
-/// What the other driver has refused.
+/// The error of one of the other driver's calls.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the companion's {call} gave the error {code}")]
-pub struct Refusal {
+pub(super) struct CallError {
     pub call: &'static str,
     pub code: cl::cl_int,
 }
 
-pub type Result<T> = std::result::Result<T, Refusal>;
+pub(super) type Result<T> = std::result::Result<T, CallError>;
+
+impl From<CallError> for Fault {
+    fn from(error: CallError) -> Self {
+        Self::new(FaultKind::Foreign(error.code), error)
+    }
+}
+
+impl From<CallError> for Error {
+    /// Programs probe with calls that fail, and a failed build has its own log, so this is no warning.
+    fn from(error: CallError) -> Self {
+        Self::quiet(error.code, error)
+    }
+}
 
 /// One platform of a driver, which stays loaded.
 pub(super) struct Driver {
@@ -34,11 +48,11 @@ pub(super) struct Driver {
     pub name: String,
     /// Major and minor. The table has only the entries of that version.
     pub version: [u32; 2],
-    /// For a driver that is not safe on several threads.
-    turn: Option<ReentrantMutex<()>>,
+    /// Held during each call of a driver that is not safe on several threads.
+    call_lock: Option<ReentrantMutex<()>>,
 }
 
-// SAFETY: OpenCL's objects may be used on any thread, and `turn` serves a driver whose may not.
+// SAFETY: OpenCL's objects may be used on any thread, and `call_lock` serves a driver that breaks that rule.
 unsafe impl Send for Driver {}
 // SAFETY: as above.
 unsafe impl Sync for Driver {}
@@ -49,13 +63,13 @@ macro_rules! call {
         let (driver, call): (&$crate::companion::driver::Driver, _) = (&$driver, stringify!($name));
         match (&raw const (*driver.table.as_ptr()).$name).read() {
             Some(entry) => Ok((call, driver.enter(|| entry($($argument),*)))),
-            None => Err($crate::companion::Refusal { call, code: opencl_sys::CL_INVALID_OPERATION }),
+            None => Err($crate::companion::driver::CallError { call, code: opencl_sys::CL_INVALID_OPERATION }),
         }
     }};
 }
 pub(super) use call;
 
-/// The same for an entry that returns a status.
+/// Like `call!`, for an entry that returns a status.
 macro_rules! check {
     ($($call:tt)*) => {
         $crate::companion::driver::call!($($call)*).and_then(|(call, code)| $crate::companion::driver::status(call, code))
@@ -63,7 +77,7 @@ macro_rules! check {
 }
 pub(super) use check;
 
-/// The same for one that ends in `errcode_ret`.
+/// Like `call!`, for an entry that ends in `errcode_ret`.
 macro_rules! create {
     ($driver:expr, $name:ident($($argument:expr),*)) => {{
         let mut code = opencl_sys::CL_SUCCESS;
@@ -89,7 +103,7 @@ macro_rules! query {
 pub(super) use query;
 
 pub(super) fn status(call: &'static str, code: cl::cl_int) -> Result<()> {
-    if code == cl::CL_SUCCESS { Ok(()) } else { Err(Refusal { call, code }) }
+    if code == cl::CL_SUCCESS { Ok(()) } else { Err(CallError { call, code }) }
 }
 
 pub(super) fn text(answer: &[u8]) -> String {
@@ -99,12 +113,11 @@ pub(super) fn text(answer: &[u8]) -> String {
 impl Driver {
     /// The platforms of the driver in a library, or in the one that an `.icd` file names.
     pub(super) fn open(path: &Path) -> std::result::Result<Vec<Arc<Self>>, String> {
-        let named = match path.extension() == Some(OsStr::new("icd")) {
-            true => bitstream_db::files::read_text(path, 4096)
-                .map_err(|error| error.to_string())?
-                .trim()
-                .into(),
-            false => path.to_owned(),
+        let named = if path.extension() == Some(OsStr::new("icd")) {
+            let text = bitstream_db::files::read_text(path, 4096);
+            PathBuf::from(text.map_err(|error| error.to_string())?.trim())
+        } else {
+            path.to_owned()
         };
         type Lookup = unsafe extern "C" fn(*const c_char) -> *mut c_void;
         type List = unsafe extern "C" fn(cl::cl_uint, *mut Raw, *mut cl::cl_uint) -> cl::cl_int;
@@ -149,7 +162,8 @@ impl Driver {
     unsafe fn of(platform: Raw) -> Option<Arc<Self>> {
         // SAFETY: every object of a driver's begins with the address of its table.
         let table = NonNull::new(*unsafe { platform.cast::<*mut cl_icd_dispatch>().as_ref() }?)?;
-        let mut driver = Self { platform, table, name: String::new(), version: [1, 0], turn: None };
+        let mut driver =
+            Self { platform, table, name: String::new(), version: [1, 0], call_lock: None };
         // SAFETY: the platform is this driver's.
         let [name, version] = [cl::CL_PLATFORM_NAME, cl::CL_PLATFORM_VERSION]
             .map(|it| unsafe { query!(driver, clGetPlatformInfo(platform, it)) });
@@ -157,7 +171,7 @@ impl Driver {
         let (major, minor) = version.split(' ').nth(1)?.split_once('.')?;
         (driver.name, driver.version) =
             (text(&name.ok()?), [major.parse().ok()?, minor.parse().ok()?]);
-        driver.turn = (driver.name == "Oclgrind").then(ReentrantMutex::default);
+        driver.call_lock = (driver.name == "Oclgrind").then(ReentrantMutex::default);
         (driver.version >= [1, 2]).then(|| driver.into())
     }
 
@@ -179,15 +193,17 @@ impl Driver {
         devices.into_iter().take(count as usize).collect()
     }
 
-    /// Such a driver also runs its commands only within a wait or a flush.
+    /// Whether the driver takes one call at a time. Such a driver also runs its commands only within a
+    /// wait or a flush.
     pub(super) fn is_serial(&self) -> bool {
-        self.turn.is_some()
+        self.call_lock.is_some()
     }
 
-    /// Its destructors run at exit with the application's, and it does not know of our threads.
+    /// Calls the driver. Its destructors run at exit with the application's, and it does not know of our
+    /// threads, so those keep out of it from then on.
     pub(super) fn enter<T>(&self, call: impl FnOnce() -> T) -> T {
         guest::touch_application(|| {
-            let _turn = self.turn.as_ref().map(ReentrantMutex::lock);
+            let _lock = self.call_lock.as_ref().map(ReentrantMutex::lock);
             call()
         })
     }

@@ -1,308 +1,361 @@
-//! Giving commands to the other driver, and hearing of their ends.
+//! Gives commands to the other driver, and notices their ends.
 //!
-//! A command goes to the in-order queue of the one that it follows, or else to the emptiest. A thread that
-//! waits for a command does so in the other driver, as it would without us. Each queue has a thread for the
-//! rest, which only looks in now and then while the application keeps calling.
+//! A command goes to the same in-order queue as the one that it follows, or else to the emptiest. A thread
+//! that waits for a command does so in the other driver, as it would without us. Each queue has a watcher
+//! thread for the commands that nobody waits for. While the application keeps calling, the watcher only
+//! looks once in a millisecond, so that it does not compete for a core.
 
 use std::collections::VecDeque;
-use std::mem;
+use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
-use almacl_device::{Caller, CommandId, Fault, HostSpan, MemoryId, Outcome, RecentFailures};
-use almacl_host::guest;
-use almacl_host::sync::Bell;
-use opencl_sys as cl;
-use parking_lot::{Mutex, MutexGuard};
-use rustc_hash::FxHashMap;
-
-use super::driver::{
-    OwnContext, OwnEvent, OwnMemory, OwnQueue, Raw, Result, check, create, status,
+use almacl_device::{
+    Caller, Command, CommandId, Completion, FailureReported, Fault, Outcome, PendingCommands,
+    Transfer,
 };
-use super::kernel::Run;
+use almacl_host::guest;
+use almacl_host::sync::{Bell, Combiner, CombinerGuard, Round};
+use opencl_sys as cl;
+
+use super::driver::{OwnContext, OwnEvent, OwnMemory, OwnQueue, Result, check, create, status};
+use super::launch::Launch;
+use super::memories::Memories;
+use super::raw_device::RawDevice;
 use super::transfers;
 
 const QUEUES: usize = 4;
-const GRACE: Duration = Duration::from_millis(1);
-
-/// The other driver's buffer, and the host's copy that it is made over.
-pub(super) type Memory = std::result::Result<(Arc<OwnMemory>, HostSpan), Fault>;
-
-type Command = almacl_device::Command<Work>;
+const WATCHER_PERIOD: Duration = Duration::from_millis(1);
 
 pub(super) enum Work {
-    Transfer(Arc<almacl_device::Transfer>),
-    Launch(Arc<Run>),
+    Transfer(Arc<Transfer>),
+    Launch(Arc<Launch>),
 }
 
 pub(super) struct Engine {
+    pub device: RawDevice,
     pub context: OwnContext,
-    pub memories: Mutex<FxHashMap<MemoryId, Memory>>,
-    lanes: Vec<Lane>,
-    posted: Mutex<Vec<Command>>,
-    desk: Mutex<Desk>,
+    pub memories: Memories,
+    queues: Vec<Queue>,
+    state: Combiner<State, Message, Completion>,
 }
 
-struct Lane {
-    queue: OwnQueue,
-    /// Armed while its thread sleeps with no timer.
-    bell: Bell,
-    is_helped: AtomicBool,
-    is_busy: AtomicBool,
+struct Queue {
+    own: OwnQueue,
+    /// Wakes the queue's watcher. It is armed while the watcher sleeps with no timer.
+    wakeup: Bell,
+    /// An application thread has used the queue since the watcher last looked.
+    has_caller: AtomicBool,
+    has_commands: AtomicBool,
+}
+
+enum Message {
+    Submit(Command<Work>),
+    ForgetFailure(CommandId),
+}
+
+impl From<FailureReported> for Message {
+    fn from(FailureReported(id): FailureReported) -> Self {
+        Self::ForgetFailure(id)
+    }
 }
 
 #[derive(Default)]
-struct Desk {
-    /// For each lane, oldest first.
-    flights: [VecDeque<Flight>; QUEUES],
-    has_thread: [bool; QUEUES],
-    failed: RecentFailures,
+struct State {
+    commands: PendingCommands<Issued>,
+    /// The commands of each queue, oldest first.
+    order: [VecDeque<CommandId>; QUEUES],
+    has_watcher: [bool; QUEUES],
 }
 
-struct Flight {
-    command: Command,
-    issued: Instant,
-    event: std::result::Result<Arc<OwnEvent>, Fault>,
+/// A command that has been given to the other driver, or that could not be.
+struct Issued {
+    command: Command<Work>,
+    queue: usize,
+    issued_at: Instant,
+    /// `None` if it never reached the other driver.
+    event: Option<Arc<OwnEvent>>,
+    sub_buffers: Vec<OwnMemory>,
+}
+
+type Guard<'a> = CombinerGuard<'a, State, Message, Completion>;
+
+/// Whether a round of work asks the other driver which commands have ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Poll {
+    Yes,
+    No,
 }
 
 impl Engine {
-    pub(super) fn new(context: OwnContext, device: Raw) -> Result<Arc<Self>> {
-        let lane = |_| {
+    pub(super) fn new(device: RawDevice) -> Result<Arc<Self>> {
+        let driver = &device.driver;
+        let properties = [cl::CL_CONTEXT_PLATFORM, driver.platform.expose_provenance() as _, 0];
+        // SAFETY: the lists are whole, and there is no callback.
+        let raw = unsafe {
+            create!(
+                driver,
+                clCreateContext(properties.as_ptr(), 1, &device.raw(), None, null_mut())
+            )
+        }?;
+        let context = OwnContext(driver.clone(), raw);
+        let mut queues = Vec::new();
+        for _ in 0..if driver.is_serial() { 1 } else { QUEUES } {
             // SAFETY: the device is the context's.
-            let queue = unsafe {
+            let raw = unsafe {
                 create!(
-                    context.0,
-                    clCreateCommandQueue(context.1, device, cl::CL_QUEUE_PROFILING_ENABLE)
+                    driver,
+                    clCreateCommandQueue(context.1, device.raw(), cl::CL_QUEUE_PROFILING_ENABLE)
                 )
             }?;
-            let (bell, is_helped, is_busy) = Default::default();
-            Ok(Lane { queue: OwnQueue(context.0.clone(), queue), bell, is_helped, is_busy })
-        };
-        let lanes =
-            (0..if context.0.is_serial() { 1 } else { QUEUES }).map(lane).collect::<Result<_>>()?;
-        let (memories, posted, desk) = Default::default();
-        Ok(Arc::new(Self { context, memories, lanes, posted, desk }))
+            queues.push(Queue {
+                own: OwnQueue(driver.clone(), raw),
+                wakeup: Bell::default(),
+                has_caller: AtomicBool::new(false),
+                has_commands: AtomicBool::new(false),
+            });
+        }
+        let state = Combiner::new(State::default());
+        Ok(Arc::new(Self { device, context, memories: Memories::default(), queues, state }))
     }
 
-    pub(super) fn memory(&self, id: MemoryId) -> Memory {
-        self.memories.lock()[&id].clone()
-    }
-
-    pub(super) fn post(&self, command: Command) {
-        self.posted.lock().push(command);
+    pub(super) fn submit(&self, command: Command<Work>) {
+        self.state.post(Message::Submit(command));
     }
 
     /// Returns whether a command has ended.
     pub(super) fn advance(self: &Arc<Self>, caller: Caller) -> bool {
-        let is_curious =
-            matches!(caller, Caller::Polling | Caller::Waiting) && !self.context.0.is_serial();
-        self.desk.try_lock().is_some_and(|desk| self.work(desk, caller, is_curious))
+        // A serial driver runs its commands only within a wait, so asking it would show nothing new.
+        let wants_news = matches!(caller, Caller::Polling | Caller::Waiting);
+        let poll = if wants_news && !self.device.driver.is_serial() { Poll::Yes } else { Poll::No };
+        self.state.try_lock().is_some_and(|guard| self.work(guard, caller, poll))
     }
 
     pub(super) fn request_wakeup(&self) {
-        for lane in self.lanes.iter().filter(|lane| lane.is_busy.load(SeqCst)) {
-            lane.is_helped.store(false, Relaxed);
-            lane.bell.ring();
+        for queue in self.queues.iter().filter(|queue| queue.has_commands.load(SeqCst)) {
+            queue.has_caller.store(false, Relaxed);
+            queue.wakeup.ring();
         }
     }
 
-    pub(super) fn wait_for(self: &Arc<Self>, ticket: CommandId) {
-        let Some(desk) = self.desk.try_lock() else { return };
-        // What is waited for is mostly the newest.
-        let last_few = desk.flights.iter().flat_map(|flights| flights.iter().rev().take(64));
-        let event = last_few
-            .filter(|flight| flight.command.id == ticket)
-            .find_map(|flight| flight.event.clone().ok());
-        self.work(desk, Caller::Waiting, false);
+    pub(super) fn wait_for(self: &Arc<Self>, id: CommandId) {
+        let Some(guard) = self.state.try_lock() else { return };
+        let event = guard.commands.get(id).and_then(|pending| pending.value.event.clone());
+        self.work(guard, Caller::Waiting, Poll::No);
         if let Some(event) = event {
             guest::wait_for_driver(|| {
                 await_event(&event);
-                self.work(self.desk.lock(), Caller::Waiting, true);
+                self.work(self.state.lock(), Caller::Waiting, Poll::Yes);
             });
         }
     }
 
-    /// Whoever finds the desk taken leaves its commands, which each thread looks for after it has let go.
-    fn work<'a>(
-        self: &'a Arc<Self>,
-        mut desk: MutexGuard<'a, Desk>,
+    /// Works until nothing is left, or another thread has taken over. Returns whether a command has ended.
+    fn work(self: &Arc<Self>, mut guard: Guard<'_>, caller: Caller, poll: Poll) -> bool {
+        guard.receive();
+        let mut has_ended = self.run_round(guard.parts(), caller, poll);
+        if guard.unlock() {
+            let has_work_left = self.state.combine(usize::MAX, |round| {
+                has_ended |= self.run_round(round, caller, poll);
+            });
+            debug_assert!(!has_work_left);
+        }
+        has_ended
+    }
+
+    fn run_round(
+        self: &Arc<Self>,
+        round: Round<'_, State, Message, Completion>,
         caller: Caller,
-        is_curious: bool,
+        poll: Poll,
     ) -> bool {
-        let mut has_ended = false;
-        loop {
-            let commands = mem::take(&mut *self.posted.lock());
-            desk.failed.age();
-            commands.into_iter().for_each(|command| self.issue(&mut desk, command, caller));
-            for (index, lane) in self.lanes.iter().enumerate().filter(|_| is_curious) {
-                has_ended |= desk.reap(index);
-                lane.is_busy.store(!desk.flights[index].is_empty(), SeqCst);
+        let Round { state, messages, outbox } = round;
+        while let Some(message) = messages.pop_front() {
+            match message {
+                Message::Submit(command) => self.issue(state, command, caller, outbox),
+                Message::ForgetFailure(id) => state.commands.forget_failure(id),
             }
-            drop(desk);
-            let has_more = !self.posted.lock().is_empty();
-            let Some(again) = has_more.then(|| self.desk.try_lock()).flatten() else {
-                return has_ended;
-            };
-            desk = again;
         }
+        if poll == Poll::Yes {
+            for index in 0..self.queues.len() {
+                self.retire(state, index, outbox);
+            }
+        }
+        !outbox.is_empty()
     }
 
-    fn issue(self: &Arc<Self>, desk: &mut Desk, command: Command, caller: Caller) {
-        let leader = command.after.and_then(|after| {
-            desk.flights.iter().enumerate().find_map(|(index, flights)| {
-                Some((index, flights.iter().rfind(|it| it.command.id == after)?))
-            })
-        });
-        let is_cancelled = leader.is_some_and(|(_, leader)| leader.event.is_err())
-            || desk.failed.doom(command.after);
-        let emptiest =
-            || (0..self.lanes.len()).min_by_key(|&index| desk.flights[index].len()).unwrap_or(0);
-        let (index, issued) = (leader.map_or_else(emptiest, |(index, _)| index), Instant::now());
-        let lane = &self.lanes[index];
-        let mut event = match &command.work {
-            _ if is_cancelled => Err(Fault::cancelled()),
-            Work::Transfer(transfer) => transfers::issue(self, &lane.queue, transfer),
-            Work::Launch(run) => run.issue(self, &lane.queue),
+    fn issue(
+        self: &Arc<Self>,
+        state: &mut State,
+        command: Command<Work>,
+        caller: Caller,
+        outbox: &mut Vec<Completion>,
+    ) {
+        let (id, after) = (command.id, command.after);
+        let leader = after.and_then(|after| state.commands.get(after));
+        let is_leader_failing = leader.is_some_and(|leader| leader.fault().is_some());
+        let index = match leader {
+            Some(leader) => leader.value.queue,
+            None => (0..self.queues.len()).min_by_key(|&it| state.order[it].len()).unwrap_or(0),
         };
-        if !self.context.0.is_serial() {
-            // SAFETY: the queue is alive.
-            let _ = unsafe { check!(lane.queue.0, clFlush(lane.queue.1)) };
+        let has_watcher = self.start_watcher(state, index);
+        let issued_at = Instant::now();
+        let issued =
+            Issued { command, queue: index, issued_at, event: None, sub_buffers: Vec::new() };
+        let pending = state.commands.insert(id, after, issued);
+        if is_leader_failing {
+            pending.fail(Fault::cancelled());
         }
-        if !desk.has_thread[index] {
-            let engine = self.clone();
-            let spawned = guest::spawn("companion", move || engine.watch(index));
-            desk.has_thread[index] = spawned.is_ok();
-            if let Err(error) = spawned {
-                event.iter().for_each(await_event);
-                event = Err(Fault::no_thread(error));
-            }
-        }
-        if desk.flights[index].is_empty() {
-            command.sink.started();
-        }
-        let has_failed = event.is_err();
-        desk.flights[index].push_back(Flight { command, issued, event: event.map(Arc::new) });
-        lane.is_busy.store(true, SeqCst);
-        lane.is_helped.store(caller != Caller::Driver, Relaxed);
-        if has_failed {
-            desk.reap(index);
-        }
-        if caller == Caller::Driver { lane.bell.ring() } else { lane.bell.ring_if_armed() }
-    }
-
-    /// The life of a lane's thread.
-    fn watch(self: &Arc<Self>, index: usize) -> ! {
-        let lane = &self.lanes[index];
-        loop {
-            if lane.is_helped.swap(false, Relaxed) {
-                lane.bell.wait(Some(GRACE));
-            }
-            lane.bell.set_armed(true);
-            let is_helped = lane.is_helped.load(Relaxed);
-            let desk = self.desk.lock();
-            let first = desk.flights[index].front().map(|flight| flight.event.clone());
-            lane.bell.set_armed(first.is_none() && !is_helped);
-            self.work(
-                desk,
-                Caller::Driver,
-                !self.context.0.is_serial() || matches!(first, Some(Err(_))),
-            );
-            match first {
-                _ if is_helped => {}
-                None => lane.bell.wait(None),
-                Some(event) => {
-                    event.iter().for_each(|event| await_event(event));
-                    self.work(self.desk.lock(), Caller::Driver, true);
-                }
-            }
-        }
-    }
-}
-
-fn await_event(event: &OwnEvent) {
-    // SAFETY: the event is alive. If it has failed, its status will say so.
-    let _ = unsafe { check!(event.0, clWaitForEvents(1, &event.1)) };
-}
-
-impl Desk {
-    /// Ends a lane's commands that are over. Returns whether there were any.
-    fn reap(&mut self, index: usize) -> bool {
-        let before = self.flights[index].len();
-        while let Some(outcome) = self.flights[index].front().and_then(Flight::outcome)
-            && let Some(Flight { command, .. }) = self.flights[index].pop_front()
+        if pending.fault().is_none()
+            && let Err(fault) = has_watcher.and_then(|()| self.enqueue(&mut pending.value))
         {
-            if outcome.is_err() {
-                self.failed.note(command.id);
-                // Those that follow it may have run, but must not count.
-                for follower in self.flights[index]
-                    .iter_mut()
-                    .filter(|flight| flight.command.after == Some(command.id))
-                    .take(1)
-                {
-                    follower.event.iter().for_each(|event| await_event(event));
-                    follower.event = Err(Fault::cancelled());
+            pending.fail(fault);
+        }
+        let has_failed = pending.fault().is_some();
+        if state.order[index].is_empty() && !has_failed {
+            pending.value.command.sink.started();
+        }
+        state.order[index].push_back(id);
+
+        let queue = &self.queues[index];
+        queue.has_commands.store(true, SeqCst);
+        queue.has_caller.store(caller != Caller::Driver, Relaxed);
+        if has_failed {
+            self.retire(state, index, outbox);
+        }
+        if caller == Caller::Driver {
+            queue.wakeup.ring();
+        } else {
+            queue.wakeup.ring_if_armed();
+        }
+    }
+
+    fn enqueue(&self, issued: &mut Issued) -> std::result::Result<(), Fault> {
+        let queue = &self.queues[issued.queue].own;
+        let event = match &issued.command.work {
+            Work::Transfer(transfer) => transfers::enqueue(&self.memories, queue, transfer),
+            Work::Launch(launch) => launch.enqueue(&self.memories, queue, &mut issued.sub_buffers),
+        };
+        if !self.device.driver.is_serial() {
+            // SAFETY: the queue is alive. If the flush fails, the event's status will say so.
+            let _ = unsafe { check!(queue.0, clFlush(queue.1)) };
+        }
+        issued.event = Some(Arc::new(event?));
+        Ok(())
+    }
+
+    /// Ends the commands at the front of a queue that are over.
+    fn retire(&self, state: &mut State, index: usize, outbox: &mut Vec<Completion>) {
+        let State { commands, order, .. } = state;
+        let order = &mut order[index];
+        while let Some(&id) = order.front()
+            && let Some(outcome) = commands[id].value.outcome()
+            && let Some(ended) = commands.remove(id, outcome)
+        {
+            order.pop_front();
+            outbox.push(Completion { id, sink: ended.value.command.sink, outcome: ended.outcome });
+            if let Some(next) = order.front().map(|&next| &commands[next].value)
+                && next.event.is_some()
+            {
+                next.command.sink.started();
+            }
+        }
+        self.queues[index].has_commands.store(!order.is_empty(), SeqCst);
+    }
+
+    fn start_watcher(
+        self: &Arc<Self>,
+        state: &mut State,
+        index: usize,
+    ) -> std::result::Result<(), Fault> {
+        if !state.has_watcher[index] {
+            let engine = self.clone();
+            guest::spawn("companion", move || engine.watch(index)).map_err(Fault::no_thread)?;
+            state.has_watcher[index] = true;
+        }
+        Ok(())
+    }
+
+    /// The loop of a queue's watcher thread.
+    fn watch(self: &Arc<Self>, index: usize) -> ! {
+        let queue = &self.queues[index];
+        loop {
+            if queue.has_caller.swap(false, Relaxed) {
+                queue.wakeup.wait(Some(WATCHER_PERIOD));
+            }
+            queue.wakeup.set_armed(true);
+            let has_caller = queue.has_caller.load(Relaxed);
+            let guard = self.state.lock();
+            let oldest =
+                guard.order[index].front().map(|&id| guard.commands[id].value.event.clone());
+            queue.wakeup.set_armed(oldest.is_none() && !has_caller);
+            let poll = if self.device.driver.is_serial() { Poll::No } else { Poll::Yes };
+            self.work(guard, Caller::Driver, poll);
+            match oldest {
+                _ if has_caller => {}
+                None => queue.wakeup.wait(None),
+                Some(event) => {
+                    if let Some(event) = event {
+                        await_event(&event);
+                    }
+                    self.work(self.state.lock(), Caller::Driver, Poll::Yes);
                 }
             }
-            self.flights[index].front().inspect(|next| next.command.sink.started());
-            command.sink.ended(outcome);
         }
-        self.flights[index].len() < before
     }
 }
 
-impl Flight {
+fn await_event(OwnEvent(driver, event): &OwnEvent) {
+    // SAFETY: the event is alive. If its command has failed, its status will say so.
+    let _ = unsafe { check!(driver, clWaitForEvents(1, event)) };
+}
+
+impl Issued {
+    /// `None` while the other driver is still at work on it. A command that has no event has a fault in the
+    /// table, which overrides this outcome.
     fn outcome(&self) -> Option<Outcome> {
-        let OwnEvent(driver, event) = match &self.event {
-            Ok(event) => &**event,
-            Err(fault) => return Some(Err(fault.clone())),
-        };
-        let mut state = cl::CL_QUEUED;
-        // SAFETY: the event is alive, and the status has that size.
-        let asked = unsafe {
-            check!(
-                driver,
-                clGetEventInfo(
-                    *event,
-                    cl::CL_EVENT_COMMAND_EXECUTION_STATUS,
-                    4,
-                    (&raw mut state).cast(),
-                    null_mut()
-                )
-            )
-        };
-        (asked.is_err() || state <= cl::CL_COMPLETE).then_some(())?;
-        let time = |query| {
-            let mut time = 0_u64;
-            // SAFETY: the event is alive, and a time has that size.
-            unsafe {
-                check!(
-                    driver,
-                    clGetEventProfilingInfo(*event, query, 8, (&raw mut time).cast(), null_mut())
-                )
-            }
-            .ok()
-            .map(|()| time)
-        };
-        // Its clock is its own, so its times count from when it was given the command.
-        let span = || {
-            let (queued, now) = (time(cl::CL_PROFILING_COMMAND_QUEUED)?, Instant::now());
-            let moment = |query| {
-                Some(
-                    self.issued
-                        + Duration::from_nanos(time(query)?.saturating_sub(queued))
-                            .min(now - self.issued),
-                )
-            };
-            Some(moment(cl::CL_PROFILING_COMMAND_START)?..moment(cl::CL_PROFILING_COMMAND_END)?)
-        };
-        Some(
-            asked
-                .and(status("command", state))
-                .map(|()| self.command.is_timed.then(span).flatten())
-                .map_err(Fault::from),
-        )
+        let Some(event) = &self.event else { return Some(Ok(None)) };
+        match execution_status(event) {
+            Ok(state) if state > cl::CL_COMPLETE => None,
+            Ok(cl::CL_COMPLETE) if self.command.is_timed => Some(Ok(self.time_span(event))),
+            Ok(state) => Some(status("command", state).map(|()| None).map_err(Fault::from)),
+            Err(error) => Some(Err(error.into())),
+        }
     }
+
+    /// The other driver's clock is its own, so its times count from when it was given the command.
+    fn time_span(&self, event: &OwnEvent) -> Option<Range<Instant>> {
+        let queued = timestamp(event, cl::CL_PROFILING_COMMAND_QUEUED)?;
+        let elapsed = self.issued_at.elapsed();
+        let moment = |query| {
+            let since_queued =
+                Duration::from_nanos(timestamp(event, query)?.saturating_sub(queued));
+            Some(self.issued_at + since_queued.min(elapsed))
+        };
+        Some(moment(cl::CL_PROFILING_COMMAND_START)?..moment(cl::CL_PROFILING_COMMAND_END)?)
+    }
+}
+
+fn execution_status(OwnEvent(driver, event): &OwnEvent) -> Result<cl::cl_int> {
+    let (query, mut state) = (cl::CL_EVENT_COMMAND_EXECUTION_STATUS, cl::CL_QUEUED);
+    // SAFETY: the event is alive, and the status has that size.
+    unsafe {
+        check!(driver, clGetEventInfo(*event, query, 4, (&raw mut state).cast(), null_mut()))
+    }?;
+    Ok(state)
+}
+
+fn timestamp(OwnEvent(driver, event): &OwnEvent, query: cl::cl_profiling_info) -> Option<u64> {
+    let mut time = 0_u64;
+    // SAFETY: the event is alive, and a time has that size.
+    let asked = unsafe {
+        check!(
+            driver,
+            clGetEventProfilingInfo(*event, query, 8, (&raw mut time).cast(), null_mut())
+        )
+    };
+    asked.ok().map(|()| time)
 }

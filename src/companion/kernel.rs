@@ -1,150 +1,108 @@
-//! A kernel of the other driver's. Its arguments are kept here, since a launch may go long after its call.
+//! A kernel of the other driver's.
 
-use std::ffi::CStr;
-use std::ptr::{from_ref, null, null_mut};
+use std::ffi::CString;
+use std::ptr::null;
 use std::sync::Arc;
 
-use almacl_device::{Command, Fault, Launch, MemoryId};
+use almacl_device::{
+    Argument, BufferAccess, Command, Declaration, Effect, NdRange, Parameter, ParameterKind,
+    PreparedLaunch, Result, WorkGroupInfo, WorkGroupLimits,
+};
 use almaif::wire::bits;
 use opencl_sys as cl;
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
-use super::driver::{
-    OwnEvent, OwnKernel, OwnMemory, OwnQueue, Refusal, Result, check, create, query,
-};
+use super::driver::{self, OwnKernel, OwnProgram, check, create, query, text};
 use super::engine::{Engine, Work};
-use super::{Companion, Program};
+use super::launch::{Launch, SharedKernel, set_argument};
 
-pub struct Kernel {
-    companion: Arc<Companion>,
-    /// Held from setting the arguments until the launch has taken them.
-    own: Mutex<OwnKernel>,
-    pub parameters: Vec<Parameter>,
-    most_items: u64,
-    most_sides: Vec<u64>,
-    /// Zeros if it takes any.
-    required_sides: Vec<u64>,
-    needs_whole_groups: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Parameter {
-    Buffer {
-        is_constant: bool,
-    },
-    Other,
-    /// The driver does not say, as some do not for a binary.
-    Unknown,
-}
-
-#[derive(Clone)]
-pub enum Argument {
-    /// A memory, and the part of it if it is not all.
-    Buffer(MemoryId, Option<std::ops::Range<u64>>),
-    Bytes(SmallVec<[u8; 16]>),
-    /// Local memory of this size, or a null buffer.
-    Room(usize),
-}
-
-/// A launch's sizes. `offset` and `local` are empty, or as long as `global`.
-#[derive(Clone, Copy)]
-pub struct Range<'a> {
-    pub offset: &'a [u64],
-    pub global: &'a [u64],
-    pub local: &'a [u64],
-}
-
-pub(super) struct Run {
-    kernel: Arc<Kernel>,
-    arguments: Vec<Argument>,
-    sizes: [SmallVec<[usize; 3]>; 3],
-    /// Its sub-buffers, which not every driver keeps for a launch.
-    parts: Mutex<Vec<OwnMemory>>,
-}
-
-fn sizes_in(answer: Result<Vec<u8>>) -> Result<Vec<u64>> {
-    Ok(answer?.chunks(size_of::<usize>()).map(bits).collect())
+pub(super) struct Kernel {
+    engine: Arc<Engine>,
+    own: SharedKernel,
+    parameters: Vec<Parameter>,
+    limits: WorkGroupLimits,
 }
 
 impl Kernel {
-    pub fn new(program: &Program, name: &CStr) -> Result<Arc<Self>> {
-        let (companion, driver) = (program.companion.clone(), &program.own.0);
+    /// `is_opencl_c_1` says that the program's language needs work-groups of one size.
+    pub(super) fn new(
+        engine: Arc<Engine>,
+        OwnProgram(driver, program): &OwnProgram,
+        name: &str,
+        is_opencl_c_1: bool,
+    ) -> Result<Self> {
+        let name = CString::new(name).unwrap_or_default();
         // SAFETY: the program is alive, and the name is a string.
-        let own = OwnKernel(driver.clone(), unsafe {
-            create!(driver, clCreateKernel(program.own.1, name.as_ptr()))
-        }?);
-        let (parameters, most_items, required_sides) = Default::default();
-        let mut kernel = Self {
-            most_sides: sizes_in(companion.query(cl::CL_DEVICE_MAX_WORK_ITEM_SIZES))?,
-            needs_whole_groups: program.is_in_opencl_c_1()
-                || (driver.version[0] != 2
-                    && companion.number(cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT) == 0),
-            own: Mutex::new(own),
-            companion,
-            parameters,
-            most_items,
-            required_sides,
+        let raw = unsafe { create!(driver, clCreateKernel(*program, name.as_ptr())) }?;
+        let own = OwnKernel(driver.clone(), raw);
+
+        let device = &engine.device;
+        let has_partial_groups = driver.version[0] == 2
+            || device.number(cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT) != 0;
+        let required =
+            three_sizes(&query_group(&engine, &own, cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?);
+        let limits = WorkGroupLimits {
+            max_items: bits(&query_group(&engine, &own, cl::CL_KERNEL_WORK_GROUP_SIZE)?),
+            max_sizes: three_sizes(&device.query(cl::CL_DEVICE_MAX_WORK_ITEM_SIZES)?),
+            required: (required[0] != 0).then_some(required),
+            must_be_uniform: is_opencl_c_1 || !has_partial_groups,
         };
-        kernel.most_items = bits(&kernel.query_group(cl::CL_KERNEL_WORK_GROUP_SIZE)?);
-        kernel.required_sides =
-            sizes_in(kernel.query_group(cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE))?;
-        kernel.parameters = (0..bits(&kernel.query(cl::CL_KERNEL_NUM_ARGS)?) as u32)
-            .map(|index| kernel.parameter(index))
-            .collect();
-        Ok(kernel.into())
+        let count = bits(&query_kernel(&own, cl::CL_KERNEL_NUM_ARGS)?) as u32;
+        let parameters = (0..count).map(|index| parameter_of(&own, index)).collect();
+        Ok(Self { engine, own: Arc::new(Mutex::new(own)), parameters, limits })
     }
 
-    fn parameter(&self, index: u32) -> Parameter {
-        let number = |query| self.query_argument(index, query).map(|answer| bits(&answer));
-        let is_constant = number(cl::CL_KERNEL_ARG_TYPE_QUALIFIER)
-            .is_ok_and(|bits| bits & u64::from(cl::CL_KERNEL_ARG_TYPE_CONST) != 0);
-        match number(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER).map(|space| space as u32) {
-            Ok(cl::CL_KERNEL_ARG_ADDRESS_GLOBAL) => Parameter::Buffer { is_constant },
-            Ok(cl::CL_KERNEL_ARG_ADDRESS_CONSTANT) => Parameter::Buffer { is_constant: true },
-            Ok(_) => Parameter::Other,
-            Err(_) => Parameter::Unknown,
-        }
+    /// Nothing says which bytes the kernel uses, so it counts as writing all that it is allowed to.
+    fn access_of(&self, index: usize, argument: &Argument) -> Option<BufferAccess> {
+        let Argument::Buffer(buffer) = argument else { return None };
+        let is_const = self.parameters[index].declaration.as_ref().is_some_and(|declared| {
+            declared.address_qualifier == cl::CL_KERNEL_ARG_ADDRESS_CONSTANT
+                || declared.type_qualifier & u64::from(cl::CL_KERNEL_ARG_TYPE_CONST) != 0
+        });
+        let effect = if buffer.is_read_only || is_const { Effect::Read } else { Effect::Modify };
+        Some(BufferAccess { argument: index, range: buffer.window.clone(), effect })
+    }
+}
+
+impl almacl_device::Kernel for Kernel {
+    fn parameters(&self) -> &[Parameter] {
+        &self.parameters
     }
 
-    pub fn query(&self, query: u32) -> Result<Vec<u8>> {
+    fn attributes(&self) -> Result<String> {
+        Ok(text(&query_kernel(&self.own.lock(), cl::CL_KERNEL_ATTRIBUTES)?))
+    }
+
+    /// The other driver counts the local arguments itself, since `check_value` has set them there.
+    fn work_group_info(&self, _local_argument_bytes: u64) -> Result<WorkGroupInfo> {
         let own = self.own.lock();
-        // SAFETY: the kernel is alive.
-        unsafe { query!(own.0, clGetKernelInfo(own.1, query)) }
+        let number = |query| query_group(&self.engine, &own, query).map(|answer| bits(&answer));
+        Ok(WorkGroupInfo {
+            limits: self.limits,
+            preferred_multiple: number(cl::CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE)?,
+            local_memory: number(cl::CL_KERNEL_LOCAL_MEM_SIZE)?,
+            private_memory: number(cl::CL_KERNEL_PRIVATE_MEM_SIZE)?,
+            max_global_size: None,
+        })
     }
 
-    pub fn query_argument(&self, index: u32, query: u32) -> Result<Vec<u8>> {
+    fn sub_group_info(&self, query: u32, input: &[u8], room: usize) -> Result<Vec<u8>> {
         let own = self.own.lock();
-        // SAFETY: the kernel is alive.
-        unsafe { query!(own.0, clGetKernelArgInfo(own.1, index, query)) }
-    }
-
-    pub fn query_group(&self, query: u32) -> Result<Vec<u8>> {
-        let own = self.own.lock();
-        // SAFETY: the kernel is alive, and is the device's.
-        unsafe { query!(own.0, clGetKernelWorkGroupInfo(own.1, self.companion.raw(), query)) }
-    }
-
-    /// The answer's size depends on the `room` for it.
-    pub fn query_sub_group(&self, query: u32, input: &[u8], room: usize) -> Result<Vec<u8>> {
-        let (own, mut answer, mut size) = (self.own.lock(), vec![0_u8; room], 0);
         own.0.require([2, 1], "clGetKernelSubGroupInfo")?;
-        let (given, value) = (
-            if input.is_empty() { null() } else { input.as_ptr().cast() },
-            answer.as_mut_ptr().cast(),
-        );
+        let input_start = if input.is_empty() { null() } else { input.as_ptr().cast() };
+        let (mut answer, mut size) = (vec![0_u8; room], 0);
         // SAFETY: the table has the entry, and both pointers come with their slices' lengths.
         unsafe {
             check!(
                 own.0,
                 clGetKernelSubGroupInfo(
                     own.1,
-                    self.companion.raw(),
+                    self.engine.device.raw(),
                     query,
                     input.len(),
-                    given,
+                    input_start,
                     room,
-                    value,
+                    answer.as_mut_ptr().cast(),
                     &raw mut size
                 )
             )
@@ -153,134 +111,78 @@ impl Kernel {
         Ok(answer)
     }
 
-    /// Lets the driver refuse an argument now, as it would without us. A buffer is checked at its launch.
-    pub fn check(&self, index: u32, argument: &Argument) -> Result<()> {
-        match argument {
-            Argument::Buffer(..) => Ok(()),
-            _ => set(&self.own.lock(), index, argument, None),
-        }
+    /// Lets the other driver refuse an argument now, as it would without us.
+    fn check_value(&self, index: usize, size: usize, bytes: Option<&[u8]>) -> Result<()> {
+        Ok(set_argument(&self.own.lock(), index, size, bytes)?)
     }
 
-    /// The refusals are those that the driver would give, were the launch to go at once.
-    pub fn launch(
-        self: &Arc<Self>,
-        arguments: Vec<Argument>,
-        range: Range,
-    ) -> Result<Arc<dyn Launch>> {
-        let (Range { offset, global, local }, refuse) =
-            (range, |code| Err(Refusal { call: "clEnqueueNDRangeKernel", code }));
-        let padded = local.iter().copied().chain([1; 3]);
-        let is_as_required = self.required_sides[0] == 0
-            || local.is_empty()
-            || self.required_sides.iter().zip(padded).all(|(&wanted, side)| wanted == side);
-        let is_whole = global.iter().zip(local).all(|(&all, &side)| {
-            side > 0 && (!self.needs_whole_groups || all.is_multiple_of(side))
-        });
-        if local.iter().zip(&self.most_sides).any(|(side, most)| side > most) {
-            return refuse(cl::CL_INVALID_WORK_ITEM_SIZE);
-        } else if local.iter().product::<u64>() > self.most_items || !is_as_required || !is_whole {
-            return refuse(cl::CL_INVALID_WORK_GROUP_SIZE);
-        } else if global
-            .iter()
-            .zip(offset)
-            .any(|(&all, &first)| (all as usize).checked_add(first as usize).is_none())
-        {
-            return refuse(cl::CL_INVALID_GLOBAL_OFFSET);
+    /// The errors are those that the other driver would give, if the launch reached it at once.
+    fn prepare(&self, range: &NdRange, arguments: &[Argument]) -> Result<Option<PreparedLaunch>> {
+        if range.is_empty() {
+            return Ok(None);
         }
-        let sizes =
-            [offset, global, local].map(|sizes| sizes.iter().map(|&size| size as usize).collect());
-        Ok(Arc::new(Prepared(
-            self.companion.engine()?.clone(),
-            Arc::new(Run { kernel: self.clone(), arguments, sizes, parts: Mutex::default() }),
-        )))
+        range.check_local_size(&self.limits)?;
+        range.check_offset()?;
+        let accesses =
+            arguments.iter().enumerate().filter_map(|(index, it)| self.access_of(index, it));
+        let launch =
+            Launch { kernel: self.own.clone(), range: *range, arguments: arguments.to_vec() };
+        Ok(Some(PreparedLaunch {
+            accesses: accesses.collect(),
+            launch: Arc::new(EngineLaunch {
+                engine: self.engine.clone(),
+                launch: Arc::new(launch),
+            }),
+        }))
     }
 }
 
-struct Prepared(Arc<Engine>, Arc<Run>);
+struct EngineLaunch {
+    engine: Arc<Engine>,
+    launch: Arc<Launch>,
+}
 
-impl Launch for Prepared {
+impl almacl_device::Launch for EngineLaunch {
     fn submit(&self, command: Command<()>) {
-        self.0.post(command.map_work(|()| Work::Launch(self.1.clone())));
+        self.engine.submit(command.map_work(|()| Work::Launch(self.launch.clone())));
     }
 }
 
-fn set(
-    kernel: &OwnKernel,
-    index: u32,
-    argument: &Argument,
-    memory: Option<&OwnMemory>,
-) -> Result<()> {
-    let (size, value) = match (argument, memory) {
-        (Argument::Bytes(bytes), _) => (bytes.len(), bytes.as_ptr().cast()),
-        (Argument::Room(size), _) => (*size, null()),
-        (Argument::Buffer(..), memory) => {
-            (size_of::<cl::cl_mem>(), memory.map_or(null(), |memory| from_ref(&memory.1).cast()))
-        }
+fn query_kernel(OwnKernel(driver, kernel): &OwnKernel, query: u32) -> driver::Result<Vec<u8>> {
+    // SAFETY: the kernel is alive.
+    unsafe { query!(driver, clGetKernelInfo(*kernel, query)) }
+}
+
+fn query_group(engine: &Engine, kernel: &OwnKernel, query: u32) -> driver::Result<Vec<u8>> {
+    // SAFETY: the kernel is alive, and is the device's.
+    unsafe { query!(kernel.0, clGetKernelWorkGroupInfo(kernel.1, engine.device.raw(), query)) }
+}
+
+fn parameter_of(OwnKernel(driver, kernel): &OwnKernel, index: u32) -> Parameter {
+    // SAFETY: the kernel is alive.
+    let ask = |query| unsafe { query!(driver, clGetKernelArgInfo(*kernel, index, query)) };
+    let Ok(address_space) = ask(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER) else {
+        return Parameter { kind: ParameterKind::Unknown, declaration: None };
     };
-    // SAFETY: the kernel is alive, and the value is null or has that size.
-    unsafe { check!(kernel.0, clSetKernelArg(kernel.1, index, size, value)) }
+    let declaration = Declaration {
+        name: text(&ask(cl::CL_KERNEL_ARG_NAME).unwrap_or_default()),
+        type_name: text(&ask(cl::CL_KERNEL_ARG_TYPE_NAME).unwrap_or_default()),
+        address_qualifier: bits(&address_space) as u32,
+        access_qualifier: bits(&ask(cl::CL_KERNEL_ARG_ACCESS_QUALIFIER).unwrap_or_default()) as u32,
+        type_qualifier: bits(&ask(cl::CL_KERNEL_ARG_TYPE_QUALIFIER).unwrap_or_default()),
+    };
+    let kind = match declaration.address_qualifier {
+        cl::CL_KERNEL_ARG_ADDRESS_GLOBAL | cl::CL_KERNEL_ARG_ADDRESS_CONSTANT => {
+            ParameterKind::Buffer
+        }
+        cl::CL_KERNEL_ARG_ADDRESS_LOCAL => ParameterKind::Local,
+        _ => ParameterKind::Value,
+    };
+    Parameter { kind, declaration: Some(declaration) }
 }
 
-impl Run {
-    pub(super) fn issue(
-        &self,
-        engine: &Engine,
-        OwnQueue(driver, queue): &OwnQueue,
-    ) -> std::result::Result<OwnEvent, Fault> {
-        let (kernel, mut parts) = (self.kernel.own.lock(), Vec::new());
-        for (argument, index) in self.arguments.iter().zip(0..) {
-            let Argument::Buffer(id, part) = argument else {
-                set(&kernel, index, argument, None)?;
-                continue;
-            };
-            let (whole, _) = engine.memory(*id)?;
-            let memory = match part {
-                None => &*whole,
-                Some(part) => {
-                    let region = cl::cl_buffer_region {
-                        origin: part.start as usize,
-                        size: (part.end - part.start) as usize,
-                    };
-                    // SAFETY: the buffer is alive, and the pointer is to a region.
-                    let raw = unsafe {
-                        create!(
-                            driver,
-                            clCreateSubBuffer(
-                                whole.1,
-                                0,
-                                cl::CL_BUFFER_CREATE_TYPE_REGION,
-                                from_ref(&region).cast()
-                            )
-                        )
-                    }?;
-                    parts.push_mut(OwnMemory(driver.clone(), raw))
-                }
-            };
-            set(&kernel, index, argument, Some(memory))?;
-        }
-        let [offset, global, local] = self
-            .sizes
-            .each_ref()
-            .map(|sizes| if sizes.is_empty() { null() } else { sizes.as_ptr() });
-        let (dimensions, mut event) = (self.sizes[1].len() as u32, null_mut());
-        // SAFETY: the objects are alive, and each list is null or has that many sizes.
-        unsafe {
-            check!(
-                driver,
-                clEnqueueNDRangeKernel(
-                    *queue,
-                    kernel.1,
-                    dimensions,
-                    offset,
-                    global,
-                    local,
-                    0,
-                    null(),
-                    &raw mut event
-                )
-            )
-        }?;
-        *self.parts.lock() = parts;
-        Ok(OwnEvent(driver.clone(), event))
-    }
+/// The first three entries of a list of `size_t`.
+fn three_sizes(answer: &[u8]) -> [u64; 3] {
+    let mut sizes = answer.chunks(size_of::<usize>()).map(bits);
+    std::array::from_fn(|_| sizes.next().unwrap_or(1))
 }

@@ -1,230 +1,217 @@
 //! A transfer in the other driver's calls.
 
+use std::ops::Range;
 use std::ptr::{null, null_mut};
 
-use almacl_device::{Extent, Fault, Placement, Transfer};
+use almacl_device::{Extent, Fault, HostSpan, Placement, Transfer};
 use opencl_sys as cl;
 
-use super::driver::{OwnEvent, OwnQueue, check, create};
-use super::engine::Engine;
+use super::driver::{OwnEvent, OwnQueue, Raw, Result, check, create};
+use super::memories::{Memories, Memory};
 
-/// A part of a block that any driver takes: its origin, and the pitch of its rows.
-type Sheet = ([usize; 3], usize);
-
-/// Returns the event of its last command.
-pub(super) fn issue(
-    engine: &Engine,
-    OwnQueue(driver, queue): &OwnQueue,
+/// Enqueues a transfer as one or more commands, and returns the event of the last.
+pub(super) fn enqueue(
+    memories: &Memories,
+    queue: &OwnQueue,
     transfer: &Transfer,
-) -> Result<OwnEvent, Fault> {
-    let (queue, mut last) = (*queue, None);
-    let mut enqueue = |call: &dyn Fn(*mut cl::cl_event) -> super::Result<()>| {
-        let mut event = null_mut();
-        call(&raw mut event).map(|()| last = Some(OwnEvent(driver.clone(), event)))
-    };
-    // SAFETY: in each call the objects are alive, the runtime has checked the bounds, and host memory
-    // is the command's until it ends.
-    unsafe {
-        match *transfer {
-            Transfer::Write { from: (ref span, host), to: (id, own), extent }
-            | Transfer::Read { from: (id, own), to: (ref span, host), extent } => {
-                let ((memory, copy), is_read) =
-                    (engine.memory(id)?, matches!(transfer, Transfer::Read { .. }));
-                let (memory, offset, size, start) =
-                    (memory.1, own.offset as usize, extent[0] as usize, span.address(host.offset));
-                if extent[1..] == [1, 1] && start == copy.address(own.offset) {
-                    // The buffer's own host memory, which a map brings up to date and an unmap hands back.
-                    let flags =
-                        if is_read { cl::CL_MAP_READ } else { cl::CL_MAP_WRITE_INVALIDATE_REGION };
-                    let mapped = create!(
-                        driver,
-                        clEnqueueMapBuffer(
-                            queue,
-                            memory,
-                            0,
-                            flags,
-                            offset,
-                            size,
-                            0,
-                            null(),
-                            null_mut()
-                        )
-                    )?;
-                    enqueue(&|event| {
-                        check!(
-                            driver,
-                            clEnqueueUnmapMemObject(queue, memory, mapped, 0, null(), event)
-                        )
-                    })?;
-                } else if extent[1..] == [1, 1] {
-                    enqueue(&|event| match is_read {
-                        true => check!(
-                            driver,
-                            clEnqueueReadBuffer(
-                                queue,
-                                memory,
-                                0,
-                                offset,
-                                size,
-                                start.cast(),
-                                0,
-                                null(),
-                                event
-                            )
-                        ),
-                        false => check!(
-                            driver,
-                            clEnqueueWriteBuffer(
-                                queue,
-                                memory,
-                                0,
-                                offset,
-                                size,
-                                start.cast(),
-                                0,
-                                null(),
-                                event
-                            )
-                        ),
-                    })?;
-                }
-                for ([(own, pitch), (host, host_pitch)], region) in
-                    sheets([own, host], extent, false).filter(|_| extent[1..] != [1, 1])
-                {
-                    let (own, host, region, start) =
-                        (own.as_ptr(), host.as_ptr(), region.as_ptr(), span.address(0).cast());
-                    enqueue(&|event| match is_read {
-                        true => check!(
-                            driver,
-                            clEnqueueReadBufferRect(
-                                queue,
-                                memory,
-                                0,
-                                own,
-                                host,
-                                region,
-                                pitch,
-                                0,
-                                host_pitch,
-                                0,
-                                start,
-                                0,
-                                null(),
-                                event
-                            )
-                        ),
-                        false => check!(
-                            driver,
-                            clEnqueueWriteBufferRect(
-                                queue,
-                                memory,
-                                0,
-                                own,
-                                host,
-                                region,
-                                pitch,
-                                0,
-                                host_pitch,
-                                0,
-                                start,
-                                0,
-                                null(),
-                                event
-                            )
-                        ),
-                    })?;
-                }
-            }
-            Transfer::Copy { from, to, extent } => {
-                let (source, target) = (engine.memory(from.0)?.0, engine.memory(to.0)?.0);
-                // Drivers differ on which rectangles within one buffer overlap.
-                for ([(from, pitch), (to, to_pitch)], region) in
-                    sheets([from.1, to.1], extent, from.0 == to.0)
-                {
-                    enqueue(&|event| match region {
-                        [size, 1, _] => check!(
-                            driver,
-                            clEnqueueCopyBuffer(
-                                queue,
-                                source.1,
-                                target.1,
-                                from[0],
-                                to[0],
-                                size,
-                                0,
-                                null(),
-                                event
-                            )
-                        ),
-                        _ => check!(
-                            driver,
-                            clEnqueueCopyBufferRect(
-                                queue,
-                                source.1,
-                                target.1,
-                                from.as_ptr(),
-                                to.as_ptr(),
-                                region.as_ptr(),
-                                pitch,
-                                0,
-                                to_pitch,
-                                0,
-                                0,
-                                null(),
-                                event
-                            )
-                        ),
-                    })?;
-                }
-            }
-            Transfer::Fill { memory, ref range, ref pattern } => {
-                let (memory, offset, size) = (
-                    engine.memory(memory)?.0,
-                    range.start as usize,
-                    (range.end - range.start) as usize,
-                );
-                enqueue(&|event| {
-                    check!(
-                        driver,
-                        clEnqueueFillBuffer(
-                            queue,
-                            memory.1,
-                            pattern.as_ptr().cast(),
-                            pattern.len(),
-                            offset,
-                            size,
-                            0,
-                            null(),
-                            event
-                        )
-                    )
-                })?;
-            }
-            Transfer::Map { .. } | Transfer::Unmap { .. } => {}
+) -> std::result::Result<OwnEvent, Fault> {
+    let mut commands = Commands { queue, last: None };
+    let outcome = match transfer {
+        Transfer::Write { from: host, to: (id, placement), extent } => commands.host_transfer(
+            Direction::Write,
+            &*memories.get(*id)?,
+            *placement,
+            host,
+            *extent,
+        ),
+        Transfer::Read { from: (id, placement), to: host, extent } => {
+            commands.host_transfer(Direction::Read, &*memories.get(*id)?, *placement, host, *extent)
         }
+        Transfer::Copy { from, to, extent } => {
+            let (source, target) = (memories.get(from.0)?, memories.get(to.0)?);
+            commands.copy((source.buffer.1, from.1), (target.buffer.1, to.1), *extent)
+        }
+        Transfer::Fill { memory, range, pattern } => {
+            commands.fill(memories.get(*memory)?.buffer.1, range, pattern)
+        }
+        Transfer::Map { .. } | Transfer::Unmap { .. } => Ok(()),
+    };
+    if outcome.is_err() && commands.last.is_some() {
+        // The parts that were enqueued must not touch host memory after the transfer has ended.
+        // SAFETY: the queue is alive.
+        let _ = unsafe { check!(queue.0, clFinish(queue.1)) };
     }
-    last.ok_or_else(|| Fault::bug("a companion has no views to map".to_owned()))
+    outcome?;
+    commands.last.ok_or_else(|| Fault::bug("a companion has no views to map".to_owned()))
 }
 
-/// Each slice of a block, or each row, at both of its ends.
-fn sheets(
-    ends: [Placement; 2],
-    [width, height, depth]: Extent,
-    by_rows: bool,
-) -> impl Iterator<Item = ([Sheet; 2], [usize; 3])> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Read,
+    Write,
+}
+
+/// The commands of one transfer. The runtime has checked their bounds, and their host memory is valid until
+/// the transfer ends.
+struct Commands<'a> {
+    queue: &'a OwnQueue,
+    last: Option<OwnEvent>,
+}
+
+impl Commands<'_> {
+    fn add(&mut self, call: impl FnOnce(*mut cl::cl_event) -> Result<()>) -> Result<()> {
+        let mut event = null_mut();
+        call(&raw mut event)?;
+        self.last = Some(OwnEvent(self.queue.0.clone(), event));
+        Ok(())
+    }
+
+    fn host_transfer(
+        &mut self,
+        direction: Direction,
+        memory: &Memory,
+        placement: Placement,
+        (span, on_host): &(HostSpan, Placement),
+        extent: Extent,
+    ) -> Result<()> {
+        let (buffer, start) = (memory.buffer.1, span.address(on_host.offset));
+        let is_one_row = extent[1..] == [1, 1];
+        if start == memory.host.address(placement.offset) && (is_one_row || *on_host == placement) {
+            placement.rows(extent).try_for_each(|row| self.synchronize(direction, buffer, row))
+        } else if is_one_row {
+            self.host_row(direction, buffer, placement.offset..placement.offset + extent[0], start)
+        } else {
+            slices_of([placement, *on_host], extent, false)
+                .try_for_each(|slice| self.host_slice(direction, buffer, &slice, span.address(0)))
+        }
+    }
+
+    /// Transfers between a buffer and the host memory that it is made over. A map brings that memory up
+    /// to date, and an unmap hands it back.
+    fn synchronize(&mut self, direction: Direction, buffer: Raw, row: Range<u64>) -> Result<()> {
+        let &OwnQueue(ref driver, queue) = self.queue;
+        let flags = match direction {
+            Direction::Read => cl::CL_MAP_READ,
+            Direction::Write => cl::CL_MAP_WRITE_INVALIDATE_REGION,
+        };
+        let (offset, size) = offset_and_size(&row);
+        // SAFETY: the objects are alive, and the row is within the buffer.
+        self.add(|event| unsafe {
+            let mapped = create!(
+                driver,
+                clEnqueueMapBuffer(queue, buffer, 0, flags, offset, size, 0, null(), null_mut())
+            )?;
+            check!(driver, clEnqueueUnmapMemObject(queue, buffer, mapped, 0, null(), event))
+        })
+    }
+
+    fn host_row(
+        &mut self,
+        direction: Direction,
+        buffer: Raw,
+        row: Range<u64>,
+        host: *mut u8,
+    ) -> Result<()> {
+        let &OwnQueue(ref driver, queue) = self.queue;
+        let ((offset, size), host) = (offset_and_size(&row), host.cast());
+        // SAFETY: the objects are alive, and the row is within the buffer and the host memory.
+        self.add(|event| unsafe {
+            match direction {
+                Direction::Read => check!(
+                    driver,
+                    clEnqueueReadBuffer(queue, buffer, 0, offset, size, host, 0, null(), event)
+                ),
+                Direction::Write => check!(
+                    driver,
+                    clEnqueueWriteBuffer(queue, buffer, 0, offset, size, host, 0, null(), event)
+                ),
+            }
+        })
+    }
+
+    /// The slice's first end is in the buffer, and its second counts from `host`.
+    #[rustfmt::skip]
+    fn host_slice(&mut self, direction: Direction, buffer: Raw, slice: &Slice, host: *mut u8) -> Result<()> {
+        let &OwnQueue(ref driver, queue) = self.queue;
+        let [origin, host_origin] = slice.origins.each_ref().map(|origin| origin.as_ptr());
+        let ([pitch, host_pitch], region, host) = (slice.pitches, slice.region.as_ptr(), host.cast());
+        // SAFETY: the objects are alive, and the slice is within the buffer and the host memory.
+        self.add(|event| unsafe {
+            match direction {
+                Direction::Read => check!(driver, clEnqueueReadBufferRect(
+                    queue, buffer, 0, origin, host_origin, region, pitch, 0, host_pitch, 0, host, 0, null(), event
+                )),
+                Direction::Write => check!(driver, clEnqueueWriteBufferRect(
+                    queue, buffer, 0, origin, host_origin, region, pitch, 0, host_pitch, 0, host, 0, null(), event
+                )),
+            }
+        })
+    }
+
+    #[rustfmt::skip]
+    fn copy(&mut self, from: (Raw, Placement), to: (Raw, Placement), extent: Extent) -> Result<()> {
+        let &OwnQueue(ref driver, queue) = self.queue;
+        let (source, target) = (from.0, to.0);
+        // Drivers differ on which rectangles within one buffer overlap, so those go row by row.
+        for Slice { origins: [from, to], pitches, region } in slices_of([from.1, to.1], extent, source == target) {
+            // SAFETY: the objects are alive, and the slice is within both buffers.
+            self.add(|event| unsafe {
+                match region {
+                    [size, 1, _] => check!(driver, clEnqueueCopyBuffer(
+                        queue, source, target, from[0], to[0], size, 0, null(), event
+                    )),
+                    _ => check!(driver, clEnqueueCopyBufferRect(
+                        queue, source, target, from.as_ptr(), to.as_ptr(), region.as_ptr(),
+                        pitches[0], 0, pitches[1], 0, 0, null(), event
+                    )),
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self, buffer: Raw, range: &Range<u64>, pattern: &[u8]) -> Result<()> {
+        let &OwnQueue(ref driver, queue) = self.queue;
+        let ((offset, size), step) = (offset_and_size(range), pattern.len());
+        let pattern = pattern.as_ptr().cast();
+        // SAFETY: the objects are alive, the range is within the buffer, and the pattern has that size.
+        self.add(|event| unsafe {
+            check!(
+                driver,
+                clEnqueueFillBuffer(queue, buffer, pattern, step, offset, size, 0, null(), event)
+            )
+        })
+    }
+}
+
+fn offset_and_size(range: &Range<u64>) -> (usize, usize) {
+    (range.start as usize, (range.end - range.start) as usize)
+}
+
+/// A two-dimensional part of a block, which every driver takes, at both ends of a transfer.
+struct Slice {
+    origins: [[usize; 3]; 2],
+    pitches: [usize; 2],
+    region: [usize; 3],
+}
+
+/// Cuts a block into its slices, or into its rows.
+fn slices_of(ends: [Placement; 2], extent: Extent, by_rows: bool) -> impl Iterator<Item = Slice> {
+    let [width, height, depth] = extent;
     let rows = if by_rows { 1 } else { height };
-    (0..depth).flat_map(move |z| (0..height / rows).map(move |y| (y, z))).map(move |(y, z)| {
-        let sheet = |end: Placement| {
-            let (offset, pitch) = (
-                (end.offset + y * end.row_pitch + z * end.slice_pitch) as usize,
-                end.row_pitch as usize,
-            );
-            if rows == 1 {
-                ([offset, 0, 0], 0)
-            } else {
-                ([offset % pitch, offset / pitch, 0], pitch)
+    let corners = (0..depth).flat_map(move |z| (0..height / rows).map(move |y| (y, z)));
+    corners.map(move |(y, z)| {
+        let origin = |end: Placement| {
+            let offset = end.offset + y * end.row_pitch + z * end.slice_pitch;
+            match rows {
+                1 => [offset as usize, 0, 0],
+                _ => [(offset % end.row_pitch) as usize, (offset / end.row_pitch) as usize, 0],
             }
         };
-        (ends.map(sheet), [width as usize, rows as usize, 1])
+        Slice {
+            origins: ends.map(origin),
+            pitches: ends.map(|end| if rows == 1 { 0 } else { end.row_pitch as usize }),
+            region: [width as usize, rows as usize, 1],
+        }
     })
 }

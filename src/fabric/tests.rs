@@ -18,9 +18,11 @@ struct Rig {
     outcomes: (Sender<Outcome>, Receiver<Outcome>),
 }
 
-impl CompletionSink for Sender<Outcome> {
+struct Sink(Sender<Outcome>);
+
+impl CompletionSink for Sink {
     fn ended(self: Box<Self>, outcome: almacl_device::Outcome) {
-        self.send(outcome.map(drop).map_err(|fault| fault.kind)).unwrap();
+        self.0.send(outcome.map(drop).map_err(|fault| fault.kind)).unwrap();
     }
 }
 
@@ -64,7 +66,7 @@ impl Rig {
             is_timed: false,
             priority: Default::default(),
             share: None,
-            sink: Box::new(self.outcomes.0.clone()),
+            sink: Box::new(Sink(self.outcomes.0.clone())),
         });
         self.fabric.advance(Caller::Driver);
     }

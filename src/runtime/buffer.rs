@@ -1,17 +1,18 @@
-//! Buffers and sub-buffers, and the copies behind them.
+//! Buffers and sub-buffers: their flags, their place in a storage, and their maps.
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use almacl_device::{ALIGNMENT, Fault, HostMemory, HostSpan, MemoryId, View};
+use almacl_device::{ALIGNMENT, Error, Fault, HostSpan, MemoryId, Result, View, ensure};
 use almacl_host::sync::Mutex;
 use opencl_sys as cl;
 
 use super::callbacks::Destructors;
+use super::commands::StorageOwner;
+use super::context::Context;
 use super::handle::{self, Handle};
-use super::residency::{Residency, Whereabouts};
-use super::{Context, Error, Result, ensure};
+use super::memory::Storage;
 
 const DEVICE_ACCESS: cl::cl_mem_flags =
     cl::CL_MEM_READ_WRITE | cl::CL_MEM_WRITE_ONLY | cl::CL_MEM_READ_ONLY;
@@ -21,41 +22,32 @@ const HOST_POINTER: cl::cl_mem_flags =
     cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_ALLOC_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR;
 
 pub struct Buffer {
-    /// Dropped first: a sub-buffer's run before its parent's, and the handle still names no other object.
-    pub destructors: Destructors,
     handle: Handle,
+    pub destructors: Destructors,
     pub context: Arc<Context>,
     pub flags: cl::cl_mem_flags,
     /// As given, with the terminating zero.
     pub properties: Vec<cl::cl_mem_properties>,
     /// This buffer's bytes within its storage.
     pub window: Range<u64>,
+    /// A buffer shares it with its sub-buffers.
     pub(super) storage: Arc<Storage>,
     pub parent: Option<Arc<Buffer>>,
-    /// By address.
+    /// The maps that have not been unmapped, by their address.
     maps: Mutex<HashMap<usize, Vec<Map>>>,
 }
 
 pub struct Map {
     /// The range of the storage that the host may write, which may be empty.
     pub(super) writable: Range<u64>,
-    /// For a map of the device's own memory, rather than of the copy on the host.
-    pub(super) view: Option<View>,
+    /// `None` for a map of the copy on the host.
+    pub(super) in_place: Option<MappedView>,
 }
 
-/// What a buffer shares with its sub-buffers: a copy on the host and one on each device, each made
-/// when it is first needed.
-pub(super) struct Storage {
-    context: Arc<Context>,
-    pub size: u64,
-    host: OnceLock<HostCopy>,
-    on_devices: Vec<OnceLock<MemoryId>>,
-    pub residency: Whereabouts,
-}
-
-enum HostCopy {
-    Own(HostMemory),
-    Application(HostSpan),
+/// A device's own memory, which a map uses in place.
+pub(super) struct MappedView {
+    pub memory: MemoryId,
+    pub view: View,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -91,36 +83,24 @@ impl Buffer {
             cl::CL_INVALID_HOST_PTR,
             "a host pointer goes with CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR, and they with one"
         );
-        let host = match contents.clone() {
-            None => OnceLock::new(),
-            Some(given) if flags & cl::CL_MEM_USE_HOST_PTR != 0 => {
-                HostCopy::Application(given).into()
+        let host = match contents {
+            Some(given) if flags & cl::CL_MEM_COPY_HOST_PTR != 0 => {
+                let copy = HostSpan::zeroed(size).map_err(Fault::from)?;
+                copy.view_mut(0..size).copy_from(given.view(0..size));
+                Some(copy)
             }
-            Some(given) => {
-                let mut own = HostMemory::zeroed(size).map_err(Fault::from)?;
-                own.bytes_mut().copy_from_slice(given.bytes(0..size));
-                HostCopy::Own(own).into()
-            }
+            contents => contents,
         };
-        let storage = Arc::new(Storage {
-            on_devices: context.devices.iter().map(|_| OnceLock::new()).collect(),
-            context: context.clone(),
-            size,
-            host,
-            residency: Whereabouts::new(Residency::new(size, contents.is_some())),
-        });
-        let flags = if flags == 0 { cl::CL_MEM_READ_WRITE } else { flags };
-        let (destructors, handle, maps) = Default::default();
         Ok(Arc::new(Self {
-            destructors,
-            handle,
+            handle: Handle::default(),
+            destructors: Destructors::default(),
+            storage: Arc::new(Storage::new(context.backends.clone(), size, host)),
             context,
-            flags,
+            flags: if flags == 0 { cl::CL_MEM_READ_WRITE } else { flags },
             properties,
             window: 0..size,
-            storage,
             parent: None,
-            maps,
+            maps: Mutex::default(),
         }))
     }
 
@@ -161,19 +141,16 @@ impl Buffer {
             cl::CL_MISALIGNED_SUB_BUFFER_OFFSET,
             "the origin {origin} is not a multiple of {ALIGNMENT}"
         );
-        let (context, storage) = (self.context.clone(), self.storage.clone());
-        let (destructors, handle, maps, properties) = Default::default();
-        let (flags, parent) = (flags | inherited, Some(self));
         Ok(Arc::new(Self {
-            destructors,
-            handle,
-            context,
-            flags,
-            properties,
+            handle: Handle::default(),
+            destructors: Destructors::default(),
+            context: self.context.clone(),
+            flags: flags | inherited,
+            properties: Vec::new(),
             window,
-            storage,
-            parent,
-            maps,
+            storage: self.storage.clone(),
+            parent: Some(self),
+            maps: Mutex::default(),
         }))
     }
 
@@ -198,10 +175,10 @@ impl Buffer {
 
     /// The application's pointer to this buffer's first byte, under `CL_MEM_USE_HOST_PTR`.
     pub fn application_pointer(&self) -> Option<*mut u8> {
-        match self.storage.host.get()? {
-            HostCopy::Application(span) => Some(span.address(self.window.start)),
-            HostCopy::Own(_) => None,
+        if self.flags & cl::CL_MEM_USE_HOST_PTR == 0 {
+            return None;
         }
+        Some(self.storage.on_host().ok()?.address(self.window.start))
     }
 
     pub fn map_count(&self) -> usize {
@@ -254,34 +231,21 @@ impl Buffer {
     }
 }
 
-impl Storage {
-    pub(super) fn host(&self) -> std::result::Result<HostSpan, Fault> {
-        let copy = match self.host.get() {
-            Some(copy) => copy,
-            None => {
-                let fresh = HostMemory::zeroed(self.size)?;
-                self.host.get_or_init(|| HostCopy::Own(fresh))
-            }
-        };
-        Ok(match copy {
-            HostCopy::Own(memory) => memory.span(),
-            HostCopy::Application(span) => span.clone(),
-        })
-    }
-
-    pub(super) fn on_device(&self, index: usize) -> MemoryId {
-        *self.on_devices[index].get_or_init(|| {
-            self.context.devices[index].backend.allocate(self.size, &|| self.host())
-        })
+impl StorageOwner for Buffer {
+    fn storage(&self) -> &Storage {
+        &self.storage
     }
 }
 
-impl Drop for Storage {
+impl Drop for Buffer {
+    /// A sub-buffer's destructors run before its parent's, and a buffer's before its context's.
     fn drop(&mut self) {
-        for (device, memory) in self.context.devices.iter().zip(&self.on_devices) {
-            memory.get().inspect(|&&memory| device.backend.free(memory));
-        }
+        let keep_alive =
+            || (std::mem::take(&mut self.handle), self.parent.clone(), self.context.clone());
+        self.destructors.run(&self.context.notifier, keep_alive);
     }
 }
 
-handle::object!(Buffer, "buffer", cl::CL_INVALID_MEM_OBJECT, |it| Some(it.context.clone()));
+handle::object!(Buffer, "buffer", cl::CL_INVALID_MEM_OBJECT, |buffer| Some(
+    &buffer.context.notifier
+));

@@ -2,55 +2,56 @@
 //!
 //! A handle is the address of a slot that is never freed, so the loader can always read its
 //! dispatch pointer, and it is looked up by address, so a wild one is never followed. A released
-//! handle is refused until its slot is used again, at least `QUARANTINE` releases later.
+//! handle is refused until its slot is used again, at least `REUSE_DELAY` releases later.
 
 use std::any::Any;
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock, Weak};
 
+use almacl_device::{Error, Result};
 use opencl_sys as cl;
 use parking_lot::Mutex;
 
-use super::{Context, Error, Result};
+use super::callbacks::Notifier;
 
-const QUARANTINE: usize = 4096;
+const REUSE_DELAY: usize = 4096;
 const FIRST_CHUNK: usize = 256;
 
 static DISPATCH: OnceLock<usize> = OnceLock::new();
 /// Each chunk is twice the size of the one before.
 static CHUNKS: [OnceLock<Box<[Slot]>>; 32] = [const { OnceLock::new() }; 32];
-static VACANT: Mutex<Vacant> =
-    Mutex::new(Vacant { chunks: 0, unused: &[], released: VecDeque::new() });
+static FREE_SLOTS: Mutex<FreeSlots> =
+    Mutex::new(FreeSlots { chunks: 0, unused: &[], released: VecDeque::new() });
 
 pub type Raw = *mut c_void;
 
 pub trait Object: Any + Send + Sync {
     fn handle(&self) -> &Handle;
 
-    /// The context whose callback hears of errors in calls on this object.
-    fn context(self: Arc<Self>) -> Option<Arc<Context>>;
+    /// The notifier of the object's context, which hears of errors in calls on the object.
+    fn notifier(&self) -> Option<&Notifier>;
 
     /// What the object is called, and the error for a handle that is not one.
     fn kind() -> (&'static str, cl::cl_int)
     where
         Self: Sized;
 
-    /// The application has released its last reference.
-    fn abandoned(self: Arc<Self>) {}
+    /// Called when the application has released its last reference.
+    fn on_last_release(&self) {}
 }
 
 /// Implements [`Object`] for a type with a `handle` field.
 macro_rules! object {
-    ($type:ty, $name:literal, $invalid:expr, |$object:pat_param| $context:expr) => {
+    ($type:ty, $name:literal, $invalid:expr, |$object:pat_param| $notifier:expr) => {
         impl $crate::runtime::handle::Object for $type {
             fn handle(&self) -> &$crate::runtime::handle::Handle {
                 &self.handle
             }
 
-            fn context(self: Arc<Self>) -> Option<Arc<$crate::runtime::Context>> {
+            fn notifier(&self) -> Option<&$crate::runtime::callbacks::Notifier> {
                 let $object = self;
-                $context
+                $notifier
             }
 
             fn kind() -> (&'static str, opencl_sys::cl_int) {
@@ -79,7 +80,7 @@ struct Entry {
     references: u32,
 }
 
-struct Vacant {
+struct FreeSlots {
     chunks: usize,
     unused: &'static [Slot],
     released: VecDeque<&'static Slot>,
@@ -133,7 +134,7 @@ pub fn release<T: Object>(object: Arc<T>) -> Result<()> {
     if left == 0 {
         entry.owner = None;
         drop(entry);
-        object.abandoned();
+        object.on_last_release();
     }
     Ok(())
 }
@@ -148,22 +149,22 @@ impl Drop for Handle {
     fn drop(&mut self) {
         if let Some(slot) = self.0.get() {
             *slot.entry.lock() = Entry::default();
-            VACANT.lock().released.push_back(slot);
+            FREE_SLOTS.lock().released.push_back(slot);
         }
     }
 }
 
 fn slot_of<T: Object>(object: &Arc<T>) -> &'static Slot {
     object.handle().0.get_or_init(|| {
-        let slot = VACANT.lock().take();
+        let slot = FREE_SLOTS.lock().take();
         slot.entry.lock().object = Some(Arc::downgrade(object) as Weak<T>);
         slot
     })
 }
 
-impl Vacant {
+impl FreeSlots {
     fn take(&mut self) -> &'static Slot {
-        if self.released.len() > QUARANTINE
+        if self.released.len() > REUSE_DELAY
             && let Some(slot) = self.released.pop_front()
         {
             return slot;

@@ -3,34 +3,40 @@
 
 use std::sync::Arc;
 
+use almacl_device::{HostSpan, NdRange, Placement, Priority};
 use opencl_sys as cl;
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Config, Runner, thread};
 
-use super::{Buffer, Context, Device, Event, Kernel, Program, Queue, Scope, Setting, Task};
+use super::{
+    Block, Buffer, Context, Device, Event, Kernel, Program, Queue, Scope, Task, TaskBuilder, handle,
+};
 use crate::fabric::Fabric;
 
 const ORDERS: usize = 5000;
 
 /// A queue, and a buffer of ones that only it uses.
-struct Lane {
+struct Stream {
     queue: Arc<Queue>,
     buffer: Arc<Buffer>,
 }
 
-impl Lane {
+impl Stream {
     fn new(context: &Arc<Context>, size: u64) -> Self {
+        let device = &context.devices[0];
         let queue =
-            Queue::new(context.clone(), &context.devices[0], Default::default(), Vec::new())
-                .unwrap();
+            Queue::new(context.clone(), device, 0, Priority::default(), Vec::new()).unwrap();
         let buffer = Buffer::new(context.clone(), 0, size, None, Vec::new()).unwrap();
-        queue.enqueue(
-            0,
-            Task::fill(&queue, buffer.clone(), 0, size, &[1]).unwrap(),
-            &[],
-            Scope::default(),
-        );
-        Self { queue, buffer }
+        let stream = Self { queue, buffer };
+        let fill = TaskBuilder::new(&stream.queue).fill(stream.buffer.clone(), 0, size, &[1]);
+        stream.enqueue(fill.unwrap(), &[]);
+        stream
+    }
+
+    fn enqueue(&self, task: Arc<Task>, after: &[Arc<Event>]) -> Arc<Event> {
+        let wait_list: Vec<_> = after.iter().map(|event| event.status.clone()).collect();
+        let status = self.queue.enqueue([task].into_iter(), &wait_list, Scope::default());
+        Event::of_command(self.queue.clone(), 0, status.unwrap())
     }
 
     /// Launches a kernel with the buffer for each of its arguments.
@@ -38,40 +44,27 @@ impl Lane {
         let context = &self.queue.context;
         let program = Program::with_built_ins(context.clone(), context.devices.clone(), name);
         let kernel = Kernel::new(program.unwrap(), name).unwrap();
-        (0..3).for_each(|index| {
-            kernel
-                .built_in()
-                .unwrap()
-                .set(&kernel, index, Setting::Buffer(Arc::downgrade(&self.buffer)))
-                .unwrap()
-        });
-        self.queue.enqueue(
-            0,
-            kernel
-                .launch(
-                    &self.queue,
-                    crate::companion::Range { offset: &[], global: &[1], local: &[] },
-                )
-                .unwrap(),
-            after,
-            Scope::default(),
-        )
+        let buffer = handle::of(&self.buffer).addr().to_ne_bytes();
+        for index in 0..3 {
+            kernel.set_argument(index, buffer.len(), Some(&buffer)).unwrap();
+        }
+        self.enqueue(kernel.launch(&self.queue, NdRange::single_item(1)).unwrap(), after)
     }
 
     fn first_byte(&self) -> Option<u8> {
-        let copy = almacl_device::HostMemory::zeroed(self.buffer.size()).unwrap();
-        let (start, extent) = (almacl_device::Placement::at(0), [self.buffer.size(), 1, 1]);
-        let block = super::Block { buffer: self.buffer.clone(), placement: start };
-        let read = Task::read(&self.queue, block, (copy.span(), start), extent).unwrap();
-        self.queue.enqueue(0, read, &[], Scope::default()).wait().ok()?;
-        Some(copy.bytes()[0])
+        let copy = HostSpan::zeroed(self.buffer.size()).unwrap();
+        let (start, extent) = (Placement::at(0), [self.buffer.size(), 1, 1]);
+        let block = Block { buffer: self.buffer.clone(), placement: start };
+        let read = TaskBuilder::new(&self.queue).read(block, (copy.clone(), start), extent);
+        self.enqueue(read.unwrap(), &[]).wait().ok()?;
+        Some(copy.view(0..1).to_vec()[0])
     }
 }
 
 fn explore(board: &'static str, program: fn(Arc<Context>)) {
     let run = move || {
         let fabric = Fabric::open(&board.parse().unwrap(), 0, &Arc::default()).unwrap();
-        program(Context::new(vec![Device::new(Arc::new(fabric), None)], Vec::new(), None).unwrap());
+        program(Context::new(vec![Device::new(Arc::new(fabric))], Vec::new(), None).unwrap());
     };
     let mut config = Config::new();
     (config.stack_size, config.silence_warnings) = (1 << 20, true);
@@ -84,9 +77,9 @@ fn explore(board: &'static str, program: fn(Arc<Context>)) {
 fn two_threads_share_a_short_ring() {
     explore("virtual,slots=2,memory=1MiB", |context| {
         let double_thrice = move || {
-            let lane = Lane::new(&context, 1);
-            (0..3).for_each(|_| drop(lane.launch("pocl.add.i8", &[])));
-            assert_eq!(lane.first_byte(), Some(8));
+            let stream = Stream::new(&context, 1);
+            (0..3).for_each(|_| drop(stream.launch("pocl.add.i8", &[])));
+            assert_eq!(stream.first_byte(), Some(8));
         };
         let other = thread::spawn(double_thrice.clone());
         double_thrice();
@@ -98,11 +91,11 @@ fn two_threads_share_a_short_ring() {
 fn a_user_event_races_with_what_waits_for_it() {
     explore("virtual,memory=1MiB", |context| {
         for (status, runs) in [(cl::CL_COMPLETE, true), (-1, false)] {
-            let (lane, gate) = (Lane::new(&context, 1), Event::new_user(context.clone()));
+            let (stream, gate) = (Stream::new(&context, 1), Event::new_user(context.clone()));
             let opened = gate.clone();
             let opener = thread::spawn(move || opened.set_status(status).unwrap());
-            let launch = lane.launch("pocl.add.i8", &[gate]);
-            assert_eq!((lane.first_byte() == Some(2), launch.wait().is_ok()), (runs, runs));
+            let launch = stream.launch("pocl.add.i8", &[gate]);
+            assert_eq!((stream.first_byte() == Some(2), launch.wait().is_ok()), (runs, runs));
             opener.join().unwrap();
         }
     });
@@ -111,10 +104,10 @@ fn a_user_event_races_with_what_waits_for_it() {
 #[test]
 fn a_follower_races_with_the_failure_before_it() {
     explore("virtual,protect=none,fault=fail,fault-after=1,memory=1MiB", |context| {
-        let lane = Lane::new(&context, 1);
-        lane.launch("pocl.add.i8", &[]).wait().unwrap();
-        let launches = [(); 3].map(|()| lane.launch("pocl.add.i8", &[]));
-        assert!(lane.queue.finish().is_err());
+        let stream = Stream::new(&context, 1);
+        stream.launch("pocl.add.i8", &[]).wait().unwrap();
+        let launches = [(); 3].map(|()| stream.launch("pocl.add.i8", &[]));
+        assert!(stream.queue.finish().is_err());
         let after = cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
         assert_eq!(
             launches.map(|launch| launch.report_status()),
@@ -126,16 +119,16 @@ fn a_follower_races_with_the_failure_before_it() {
 #[test]
 fn transfers_on_their_own_threads_race_with_loads_that_wipe_memory() {
     explore("virtual,wipe=true,memory=1MiB", |context| {
-        let other = Lane::new(&context, 40_000);
+        let other = Stream::new(&context, 40_000);
         let other = thread::spawn(move || {
             other.launch("pocl.add.i8", &[]);
             assert_eq!(other.first_byte(), Some(2));
         });
-        let lane = Lane::new(&context, 40_000);
+        let stream = Stream::new(&context, 40_000);
         ["pocl.add.i8", "pocl.mul.i8", "pocl.add.i8"]
             .iter()
-            .for_each(|name| drop(lane.launch(name, &[])));
-        assert_eq!(lane.first_byte(), Some(8));
+            .for_each(|name| drop(stream.launch(name, &[])));
+        assert_eq!(stream.first_byte(), Some(8));
         other.join().unwrap();
     });
 }

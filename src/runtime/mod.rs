@@ -1,35 +1,45 @@
-//! OpenCL's objects, and the order in which commands run.
+//! OpenCL's objects, the order in which commands run, and where each buffer's bytes are.
 //!
-//! Locks are taken in this order: a context's graph; then one of a queue's order, a buffer's
-//! residency or an event's state; then a device's mailbox or the handle table. None is held while the application is
-//! called, or while the last reference to a buffer or a context may be dropped.
+//! The files at this level are the objects that the application holds. Below them, `commands` orders a
+//! context's commands and gives them to devices, and `memory` knows which copy of a buffer is current.
+//!
+//! Locks are taken in this order:
+//! 1. a kernel's arguments, or a command buffer's steps;
+//! 2. a context's command graph;
+//! 3. a buffer's residency, and then its list of device copies; or a command's status;
+//! 4. a device's inbox, or the handle table.
+//!
+//! No lock is held while the application's code runs, or while the last reference to a buffer or a
+//! context may be dropped.
 
 mod buffer;
+mod built_in;
 mod callbacks;
+mod command_buffer;
+mod commands;
 mod context;
-mod error;
 mod event;
-mod graph;
 pub mod handle;
 #[cfg(test)]
 #[cfg(feature = "shuttle")]
 mod interleavings;
 mod kernel;
+mod memory;
 mod platform;
 mod program;
 mod queue;
-mod recording;
-mod residency;
-mod task;
+mod tasks;
 
-pub use buffer::{Buffer, HostUse};
-pub use context::{Context, Notify};
-pub(crate) use error::ensure;
-pub use error::{Error, Result};
+pub(crate) use almacl_device::ensure;
+pub use almacl_device::{Error, Result};
+pub use buffer::Buffer;
+pub use callbacks::ErrorCallback;
+pub use command_buffer::CommandBuffer;
+pub use commands::{CommandStatus, Scope, Task};
+pub use context::Context;
 pub use event::Event;
-pub use kernel::{Body, Kernel, Setting};
+pub use kernel::Kernel;
 pub use platform::{Device, Platform};
-pub use program::{NO_COMPILER, Origin, Program};
-pub use queue::{Queue, Scope};
-pub use recording::Recording;
-pub use task::{Block, Task};
+pub use program::{Origin, Program};
+pub use queue::Queue;
+pub use tasks::{Block, TaskBuilder};

@@ -3,11 +3,9 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
-use almacl_device as device;
 use opencl_sys as cl;
 
 use super::handle::{self, Handle};
-use crate::companion::Companion;
 use crate::config::{Config, ConfigError};
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -20,27 +18,12 @@ pub struct Platform {
 
 pub struct Device {
     handle: Handle,
-    pub backend: Arc<dyn device::Device>,
-    /// The same, if it is another driver's.
-    pub companion: Option<Arc<Companion>>,
+    pub backend: Arc<dyn almacl_device::Device>,
 }
 
 impl Device {
-    pub fn built_ins(&self) -> Result<&dyn device::BuiltInKernels, device::Fault> {
-        self.backend.built_in_kernels().ok_or_else(|| {
-            let name = &self.backend.info().name;
-            let why = format!(
-                "{name} has no built-in kernels; the boards are of the type CL_DEVICE_TYPE_CUSTOM"
-            );
-            device::Fault::new(device::FaultKind::NoImage, why)
-        })
-    }
-
-    pub(super) fn new(
-        backend: Arc<dyn device::Device>,
-        companion: Option<Arc<Companion>>,
-    ) -> Arc<Self> {
-        Arc::new(Self { handle: Handle::default(), backend, companion })
+    pub(super) fn new(backend: Arc<dyn almacl_device::Device>) -> Arc<Self> {
+        Arc::new(Self { handle: Handle::default(), backend })
     }
 }
 
@@ -50,15 +33,13 @@ impl Platform {
     pub fn discover() -> Result<Option<Arc<Self>>, ConfigError> {
         let config = Config::load()?;
         let boards = config.open_boards()?;
-        boards.left_out.iter().for_each(|sentence| log::warn!("{sentence}"));
+        for sentence in &boards.left_out {
+            log::warn!("{sentence}");
+        }
         let (companions, boards) = boards.into_devices();
-        let companions = companions
-            .into_iter()
-            .map(Arc::new)
-            .map(|companion| Device::new(companion.clone(), Some(companion)));
-        let devices = Vec::from_iter(
-            companions.chain(boards.into_iter().map(|board| Device::new(board, None))),
-        );
+        let mut devices: Vec<_> =
+            companions.into_iter().map(|it| Device::new(Arc::new(it))).collect();
+        devices.extend(boards.into_iter().map(Device::new));
         if devices.is_empty() {
             return Ok(None);
         }

@@ -1,83 +1,84 @@
-//! Programs: a set of built-in kernels, or code that each companion has a program of its own for.
+//! Program objects. Each has a part for every device that can take it, which that device has made.
 
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
-use almacl_kernels as kernels;
+use almacl_device::{BuildState, BuildTime, Compiler, Error, Header, Result, ensure};
 use opencl_sys as cl;
 use parking_lot::Mutex;
 
+use super::built_in::{self, BuiltInProgram, FINDING_BOARDS};
+use super::context::Context;
 use super::handle::{self, Handle};
-use super::{Context, Device, Error, Result, ensure};
-use crate::companion::{self, Companion};
+use super::platform::Device;
 
-pub const NO_COMPILER: &str = "this device has no compiler, and runs only built-in kernels: list them with \
-    CL_DEVICE_BUILT_IN_KERNELS or `almacl kernels`, and use clCreateProgramWithBuiltInKernels";
+const NO_COMPILER: &str = "this device has no compiler, and runs only built-in kernels: list them \
+    with CL_DEVICE_BUILT_IN_KERNELS or `almacl kernels`, and use clCreateProgramWithBuiltInKernels";
+
+type Part = Box<dyn almacl_device::Program>;
 
 pub struct Program {
     handle: Handle,
     pub context: Arc<Context>,
     pub devices: Vec<Arc<Device>>,
     pub origin: Origin,
-    /// For each device: a companion's own program.
-    pub copies: Vec<Option<companion::Program>>,
-    /// For each device, the options of the last build.
+    /// By the device's index in the program. A device that cannot take the program has no part.
+    parts: Vec<Option<Part>>,
+    /// For each device, the options of its last build.
     options: Mutex<Vec<Option<CString>>>,
 }
 
 pub enum Origin {
-    /// Each with the name that it was asked for by.
-    BuiltIn(Vec<(String, Arc<kernels::Kernel>)>),
+    BuiltIn,
     Source(Vec<u8>),
     Il(Vec<u8>),
     /// Binaries, or a link.
     Other,
 }
 
-type Copy = companion::Result<Option<companion::Program>>;
-
 impl Program {
     pub fn with_source(context: Arc<Context>, source: Vec<u8>) -> Result<Arc<Self>> {
-        let make = |(_, companion): (usize, &Arc<Companion>)| {
-            companion::Program::with_source(companion, &source).map(Some)
-        };
-        Self::new(context.clone(), context.devices.clone(), Origin::Source(source.clone()), make)
+        let devices = context.devices.clone();
+        let parts =
+            make_parts(&devices, |_, compiler| compiler.program_from_source(&source).map(Some))?;
+        Ok(Self::new(context, devices, Origin::Source(source), parts))
     }
 
     pub fn with_il(context: Arc<Context>, il: &[u8]) -> Result<Arc<Self>> {
-        let is_taken = context
-            .devices
-            .iter()
-            .flat_map(|device| &device.companion)
-            .any(|companion| companion.takes_il());
+        let devices = context.devices.clone();
         ensure!(
-            is_taken,
+            takes_il(&devices),
             cl::CL_INVALID_OPERATION,
             "no device of the context takes an intermediate language"
         );
-        let make = |(_, companion): (usize, &Arc<Companion>)| {
-            companion.takes_il().then(|| companion::Program::with_il(companion, il)).transpose()
-        };
-        Self::new(context.clone(), context.devices.clone(), Origin::Il(il.to_vec()), make)
+        let parts = make_parts(&devices, |_, compiler| {
+            compiler.takes_il().then(|| compiler.program_from_il(il)).transpose()
+        })?;
+        Ok(Self::new(context, devices, Origin::Il(il.to_vec()), parts))
     }
 
-    /// There is a binary for each device. Beside a companion's, a board's is empty, as its query gives it.
+    /// There is a binary for each device. Some may be empty, as the query gives them for a device that
+    /// the program was not built for.
     pub fn with_binaries(
         context: Arc<Context>,
         devices: Vec<Arc<Device>>,
         binaries: &[&[u8]],
     ) -> Result<Arc<Self>> {
-        devices.iter().try_for_each(|device| context.index_of(device).map(drop))?;
-        let mut boards =
-            devices.iter().zip(binaries).filter(|(device, _)| device.companion.is_none());
-        ensure!(
-            has_companion(&devices) && boards.all(|(_, binary)| binary.is_empty()),
-            cl::CL_INVALID_BINARY,
-            "bitstreams come only from a database; use clCreateProgramWithBuiltInKernels"
-        );
-        Self::new(context, devices, Origin::Other, |(index, companion)| {
-            companion::Program::with_binary(companion, binaries[index]).map(Some)
-        })
+        for (device, binary) in devices.iter().zip(binaries) {
+            context.index_of(device)?;
+            ensure!(
+                binary.is_empty() || device.backend.compiler().is_some(),
+                cl::CL_INVALID_BINARY,
+                "bitstreams come only from a database; use clCreateProgramWithBuiltInKernels"
+            );
+        }
+        let has_binary = binaries.iter().any(|binary| !binary.is_empty());
+        ensure!(has_binary, cl::CL_INVALID_VALUE, "every binary is empty");
+        let parts = make_parts(&devices, |index, compiler| match binaries[index] {
+            [] => Ok(None),
+            binary => compiler.program_from_binary(binary).map(Some),
+        })?;
+        Ok(Self::new(context, devices, Origin::Other, parts))
     }
 
     /// `names` are separated by semicolons. Each must be on offer on one of the devices.
@@ -86,190 +87,266 @@ impl Program {
         devices: Vec<Arc<Device>>,
         names: &str,
     ) -> Result<Arc<Self>> {
-        devices.iter().try_for_each(|device| context.index_of(device).map(drop))?;
-        let has_board = devices.iter().any(|device| device.companion.is_none());
-        let is_worth_asking = |device: &&Arc<Device>| !has_board || device.companion.is_none();
-        let mut built_ins: Vec<(String, Arc<kernels::Kernel>)> = Vec::new();
-        for name in names.split(';').map(str::trim).filter(|name| !name.is_empty()) {
-            let offers =
-                devices.iter().filter(is_worth_asking).map(|device| device.built_ins()?.find(name));
-            if let Some(offer) =
-                offers.reduce(|first, next| first.or_else(|fault| next.or(Err(fault))))
-            {
-                let kernel = offer.map_err(|fault| Error::new(cl::CL_INVALID_VALUE, fault))?;
-                if !built_ins.iter().any(|(_, listed)| Arc::ptr_eq(listed, &kernel)) {
-                    built_ins.push((name.to_owned(), kernel));
-                }
-            }
+        let mut offers = Vec::new();
+        for device in &devices {
+            context.index_of(device)?;
+            offers.extend(device.backend.built_in_kernels());
         }
-        if built_ins.is_empty() {
-            // A program that passes the device's whole list gets here when the database has failed.
-            let fault = devices
-                .iter()
-                .filter(is_worth_asking)
-                .find_map(|device| device.built_ins().and_then(|it| it.list()).err());
-            let why =
-                fault.map(|fault| format!(", and none is on offer: {fault}")).unwrap_or_default();
-            return Err(Error::new(cl::CL_INVALID_VALUE, format!("no kernel is named{why}")));
-        }
-        Self::new(context, devices, Origin::BuiltIn(built_ins), |_| Ok(None))
+        let kernels = built_in::find_kernels(&offers, names)?;
+        let parts = devices.iter().map(|device| -> Option<Part> {
+            device.backend.built_in_kernels()?;
+            Some(Box::new(BuiltInProgram {
+                device: device.backend.clone(),
+                kernels: kernels.clone(),
+            }))
+        });
+        let parts = parts.collect();
+        Ok(Self::new(context, devices, Origin::BuiltIn, parts))
     }
 
-    /// A link that fails may still give a program, for its log.
+    /// Links for each device that all of the inputs were compiled for. A link that fails still gives a
+    /// program, for its log.
     pub fn link(
         context: Arc<Context>,
         devices: Vec<Arc<Device>>,
-        parts: &[Arc<Self>],
+        inputs: &[Arc<Self>],
         options: &CStr,
     ) -> Result<(Arc<Self>, Result<()>)> {
-        devices.iter().try_for_each(|device| context.index_of(device).map(drop))?;
-        ensure!(has_companion(&devices), cl::CL_LINKER_NOT_AVAILABLE, "{NO_COMPILER}");
+        for device in &devices {
+            context.index_of(device)?;
+        }
+        ensure!(compilers(&devices).next().is_some(), cl::CL_LINKER_NOT_AVAILABLE, "{NO_COMPILER}");
+        ensure!(!inputs.is_empty(), cl::CL_INVALID_VALUE, "the list of programs is empty or null");
         let mut outcome = Ok(());
-        let program = Self::new(context, devices.clone(), Origin::Other, |(index, companion)| {
-            let own =
-                parts.iter().map(|part| part.copy_for(&devices[index])).collect::<Option<Vec<_>>>();
-            let own = own.ok_or(companion::Refusal {
-                call: "clLinkProgram",
-                code: cl::CL_INVALID_PROGRAM,
-            })?;
-            match companion::Program::link(companion, &own, options) {
-                (None, linked) => linked.map(|()| None),
-                (program, linked) => {
-                    outcome = outcome.clone().and(linked);
-                    Ok(program)
-                }
+        let parts = make_parts(&devices, |index, compiler| {
+            let device = &devices[index];
+            let compiled: Vec<_> = inputs.iter().filter_map(|it| it.compiled_for(device)).collect();
+            if compiled.is_empty() {
+                return Ok(None);
             }
+            ensure!(
+                compiled.len() == inputs.len(),
+                cl::CL_INVALID_OPERATION,
+                "only some of the programs have been compiled for {}",
+                device.backend.info().name
+            );
+            let linked = compiler.link(&compiled, options, build_time(compiler, &devices))?;
+            if outcome.is_ok() {
+                outcome = linked.outcome;
+            }
+            Ok(Some(linked.program))
         })?;
+        ensure!(
+            parts.iter().any(Option::is_some),
+            cl::CL_INVALID_OPERATION,
+            "the programs have not been compiled for any of the devices"
+        );
+        let program = Self::new(context, devices, Origin::Other, parts);
         program.options.lock().fill(Some(options.to_owned()));
-        Ok((program, outcome.map_err(Error::from)))
+        Ok((program, outcome))
     }
 
-    /// `make` is given each companion, with its index.
     fn new(
         context: Arc<Context>,
         devices: Vec<Arc<Device>>,
         origin: Origin,
-        mut make: impl FnMut((usize, &Arc<Companion>)) -> Copy,
-    ) -> Result<Arc<Self>> {
-        let copies = devices.iter().enumerate().map(|(index, device)| {
-            device.companion.as_ref().map_or(Ok(None), |own| make((index, own)))
-        });
-        let (copies, options) =
-            (copies.collect::<companion::Result<_>>()?, Mutex::new(vec![None; devices.len()]));
-        Ok(Arc::new(Self { handle: Handle::default(), context, devices, origin, copies, options }))
+        parts: Vec<Option<Part>>,
+    ) -> Arc<Self> {
+        let options = Mutex::new(vec![None; devices.len()]);
+        Arc::new(Self { handle: Handle::default(), context, devices, origin, parts, options })
     }
 
     pub fn index_of(&self, device: &Arc<Device>) -> Result<usize> {
-        (self.devices.iter().position(|own| Arc::ptr_eq(own, device))).ok_or_else(|| {
+        let index = self.devices.iter().position(|own| Arc::ptr_eq(own, device));
+        index.ok_or_else(|| {
             Error::new(cl::CL_INVALID_DEVICE, "the device is not one of the program's")
         })
     }
 
-    pub fn is_built_in(&self) -> bool {
-        matches!(self.origin, Origin::BuiltIn(_))
+    /// The part of the device with this index.
+    pub fn part(&self, index: usize) -> Option<&dyn almacl_device::Program> {
+        self.parts[index].as_deref()
     }
 
-    /// Built-in kernels need no build, but real programs ask for one. Programs also build for every device of
-    /// their context, so boards are passed over where there is a companion. With `headers` it only compiles.
-    pub fn build(
+    pub fn build(&self, devices: &[Arc<Device>], options: &CStr) -> Result<()> {
+        self.build_parts(devices, options, |part, time| part.build(options, time))
+    }
+
+    /// Each header is a program of source, with the name by which it is included.
+    pub fn compile(
         &self,
         devices: &[Arc<Device>],
         options: &CStr,
-        headers: Option<&[(Arc<Self>, &CStr)]>,
+        headers: &[(Arc<Self>, &CStr)],
     ) -> Result<()> {
-        let indices =
-            devices.iter().map(|device| self.index_of(device)).collect::<Result<Vec<_>>>()?;
-        let (has_compiler, mut outcome) =
-            (indices.iter().any(|&index| self.copies[index].is_some()), Ok(()));
-        for index in
-            indices.into_iter().filter(|&index| !has_compiler || self.copies[index].is_some())
-        {
-            self.options.lock()[index] = Some(options.to_owned());
-            let Some(own) = &self.copies[index] else { continue };
-            outcome = outcome.and(match headers {
-                None => own.build(options),
-                Some(headers) => {
-                    let found = headers.iter().map(|(header, name)| {
-                        Some((header.copy_for(&self.devices[index])?, *name))
-                    });
-                    own.compile(
-                        options,
-                        &found.collect::<Option<Vec<_>>>().ok_or_else(|| {
-                            Error::new(cl::CL_INVALID_PROGRAM, "a header has no source")
-                        })?,
-                    )
-                }
-            });
+        ensure!(
+            matches!(self.origin, Origin::Source(_) | Origin::Il(_)),
+            cl::CL_INVALID_OPERATION,
+            "the program has no source"
+        );
+        let mut files = Vec::new();
+        for (header, name) in headers {
+            let Origin::Source(source) = &header.origin else {
+                return Err(Error::new(cl::CL_INVALID_PROGRAM, "a header has no source"));
+            };
+            files.push(Header { name, source });
         }
-        ensure!(has_compiler || self.is_built_in(), cl::CL_COMPILER_NOT_AVAILABLE, "{NO_COMPILER}");
-        Ok(outcome?)
+        self.build_parts(devices, options, |part, time| part.compile(options, &files, time))
     }
 
-    /// `None` if it has not been built for the device with this index.
-    pub fn options(&self, index: usize) -> Option<CString> {
-        self.options.lock()[index].clone()
+    pub fn specialize(&self, id: u32, value: Option<&[u8]>) -> Result<()> {
+        if !matches!(self.origin, Origin::Il(_)) {
+            let code = if takes_il(&self.devices) {
+                cl::CL_INVALID_PROGRAM
+            } else {
+                cl::CL_INVALID_OPERATION
+            };
+            return Err(Error::new(code, "the program is not in an intermediate language"));
+        }
+        let value = value.ok_or_else(|| Error::new(cl::CL_INVALID_VALUE, "the value is null"))?;
+        self.parts.iter().flatten().try_for_each(|part| part.specialize(id, value))
+    }
+
+    /// The options of the last build for the device with this index.
+    pub fn options(&self, index: usize) -> CString {
+        self.options.lock()[index].clone().unwrap_or_default()
+    }
+
+    pub fn state(&self, index: usize) -> BuildState {
+        match self.part(index) {
+            Some(part) => part.state(),
+            None if self.has_failed_without_compiler(index) => {
+                BuildState::without_binary(cl::CL_BUILD_ERROR)
+            }
+            None if matches!(self.origin, Origin::BuiltIn) => BuildState::EXECUTABLE,
+            None => BuildState::without_binary(cl::CL_BUILD_NONE),
+        }
+    }
+
+    /// The binary for the device with this index, which is empty if there is none.
+    pub fn binary(&self, index: usize) -> Result<Vec<u8>> {
+        self.part(index).map_or(Ok(Vec::new()), |part| part.binary())
+    }
+
+    pub fn log(&self, index: usize) -> String {
+        match self.part(index) {
+            Some(part) => part.log(),
+            None if self.has_failed_without_compiler(index) => NO_COMPILER.to_owned(),
+            None => String::new(),
+        }
     }
 
     pub fn kernel_names(&self) -> Result<Vec<String>> {
-        if let Origin::BuiltIn(built_ins) = &self.origin {
-            return Ok(built_ins.iter().map(|(name, _)| name.clone()).collect());
-        }
-        let names = self
-            .executables()
-            .flatten()
-            .next()
-            .ok_or_else(|| self.not_built())?
-            .query(cl::CL_PROGRAM_KERNEL_NAMES)?;
-        Ok(String::from_utf8_lossy(&names)
-            .split([';', '\0'])
-            .filter(|name| !name.is_empty())
-            .map(str::to_owned)
-            .collect())
+        self.executable(self.first_executable()?)?.kernel_names()
     }
 
-    /// For each device: its own program, if that has been built.
-    pub(super) fn executables(&self) -> impl Iterator<Item = Option<&companion::Program>> {
-        self.copies.iter().map(|own| own.as_ref().filter(|own| own.is_executable()))
-    }
-
-    pub(super) fn not_built(&self) -> Error {
-        match has_companion(&self.devices) {
-            true => {
-                Error::quiet(cl::CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been built")
-            }
-            false => Error::new(
+    /// The index of the device that describes the program's kernels. One whose build is deferred is
+    /// chosen only if there is no other.
+    pub(super) fn first_executable(&self) -> Result<usize> {
+        let states = self.parts.iter().enumerate().filter_map(|(index, part)| {
+            let state = part.as_ref()?.state();
+            state.is_executable().then_some((state.is_deferred, index))
+        });
+        match states.min() {
+            Some((_, index)) => Ok(index),
+            None if self.parts.iter().all(Option::is_none) => Err(Error::new(
                 cl::CL_INVALID_PROGRAM_EXECUTABLE,
                 format!("the program is source, and {NO_COMPILER}"),
-            ),
+            )),
+            None => Err(Error::quiet(
+                cl::CL_INVALID_PROGRAM_EXECUTABLE,
+                "the program has not been built",
+            )),
         }
     }
 
-    /// `None` if it is not a program of built-in kernels.
-    pub(super) fn built_in(&self, name: &str) -> Result<Option<Arc<kernels::Kernel>>> {
-        let Origin::BuiltIn(built_ins) = &self.origin else { return Ok(None) };
-        if let Some((_, kernel)) =
-            built_ins.iter().find(|(_, kernel)| kernel.description.answers_to(name))
-        {
-            return Ok(Some(kernel.clone()));
+    /// The part of the device with this index, or the reason why it has no kernels to run.
+    pub(super) fn executable(&self, index: usize) -> Result<&dyn almacl_device::Program> {
+        let name = &self.devices[index].backend.info().name;
+        let why = match self.part(index) {
+            Some(part) if part.state().is_executable() => return Ok(part),
+            Some(part) if part.state().status == cl::CL_BUILD_ERROR => {
+                format!("the program's build for {name} has failed:\n{}", part.log())
+            }
+            None if matches!(self.origin, Origin::BuiltIn) => {
+                format!("{name} has no built-in kernels; {FINDING_BOARDS}")
+            }
+            None if self.devices[index].backend.compiler().is_none() => {
+                format!(
+                    "the program has not been built for {name}, as such a board runs only built-in kernels"
+                )
+            }
+            _ => format!("the program has not been built for {name}"),
+        };
+        Err(Error::new(cl::CL_INVALID_PROGRAM_EXECUTABLE, why))
+    }
+
+    /// Programs and libraries build for every device of their context. So a device that cannot take the
+    /// program is passed over, as long as some device of the program can.
+    fn build_parts(
+        &self,
+        devices: &[Arc<Device>],
+        options: &CStr,
+        build: impl Fn(&dyn almacl_device::Program, BuildTime) -> Result<()>,
+    ) -> Result<()> {
+        let indices = devices.iter().map(|device| self.index_of(device));
+        let mut outcome = Ok(());
+        for index in indices.collect::<Result<Vec<_>>>()? {
+            self.options.lock()[index] = Some(options.to_owned());
+            if let Some(part) = self.part(index) {
+                let compiler = self.devices[index].backend.compiler();
+                let time = compiler.map_or(BuildTime::Now, |it| build_time(it, devices));
+                outcome = outcome.and(build(part, time));
+            }
         }
-        let message = format!(
-            "the program has no kernel {name:?}; it has {}",
-            self.kernel_names()?.join(", ")
-        );
-        // pyopencl looks for its own private attributes among the kernels.
-        Err(Error {
-            is_quiet: name.starts_with('_'),
-            ..Error::new(cl::CL_INVALID_KERNEL_NAME, message)
-        })
+        let has_part = self.parts.iter().any(Option::is_some);
+        ensure!(has_part, cl::CL_COMPILER_NOT_AVAILABLE, "{NO_COMPILER}");
+        outcome
     }
 
-    fn copy_for(&self, device: &Arc<Device>) -> Option<&companion::Program> {
-        self.copies[self.index_of(device).ok()?].as_ref()
+    fn has_failed_without_compiler(&self, index: usize) -> bool {
+        self.parts.iter().all(Option::is_none) && self.options.lock()[index].is_some()
+    }
+
+    /// The part for a device, if that has a binary or the promise of one.
+    fn compiled_for(&self, device: &Arc<Device>) -> Option<&dyn almacl_device::Program> {
+        let part = self.part(self.index_of(device).ok()?)?;
+        (part.state().binary_type != cl::CL_PROGRAM_BINARY_TYPE_NONE).then_some(part)
     }
 }
 
-fn has_companion(devices: &[Arc<Device>]) -> bool {
-    devices.iter().any(|device| device.companion.is_some())
+fn compilers(devices: &[Arc<Device>]) -> impl Iterator<Item = &dyn Compiler> {
+    devices.iter().filter_map(|device| device.backend.compiler())
 }
 
-handle::object!(Program, "program", cl::CL_INVALID_PROGRAM, |it| Some(it.context.clone()));
+fn takes_il(devices: &[Arc<Device>]) -> bool {
+    compilers(devices).any(Compiler::takes_il)
+}
+
+/// A build is deferred only if the same call builds for another device that reports the source's errors.
+fn build_time(compiler: &dyn Compiler, devices: &[Arc<Device>]) -> BuildTime {
+    if compiler.can_defer() && compilers(devices).any(|other| !other.can_defer()) {
+        BuildTime::WhenNeeded
+    } else {
+        BuildTime::Now
+    }
+}
+
+/// Calls `make` for each device that has a compiler, with the device's index.
+fn make_parts(
+    devices: &[Arc<Device>],
+    mut make: impl FnMut(usize, &dyn Compiler) -> Result<Option<Part>>,
+) -> Result<Vec<Option<Part>>> {
+    let mut parts = Vec::new();
+    for (index, device) in devices.iter().enumerate() {
+        parts.push(match device.backend.compiler() {
+            Some(compiler) => make(index, compiler)?,
+            None => None,
+        });
+    }
+    Ok(parts)
+}
+
+handle::object!(Program, "program", cl::CL_INVALID_PROGRAM, |program| Some(
+    &program.context.notifier
+));

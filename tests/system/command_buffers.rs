@@ -1,35 +1,243 @@
-//! cl_khr_command_buffer. The steps are in C, for the sake of Khronos's own prototypes.
+//! cl_khr_command_buffer, called through opencl-sys's copy of the prototypes in Khronos's current header.
+//! Distributions' headers are older than the extension's present version.
 
-use crate::support::lab::{Lab, Process, names};
-use crate::support::{KINDS_OF_BOARD, eventually};
+use std::path::Path;
+use std::ptr::{from_ref, null, null_mut};
+use std::thread;
 
-fn start(lab: &Lab, step: &str) -> Process {
-    Process::start(lab.command(lab.compile("tests/c/command_buffer.c", &["-lOpenCL"])).arg(step))
+use opencl_sys as ext;
+
+use crate::support::host::*;
+use crate::support::lab::{Lab, names};
+use crate::support::{COMPANIONS, KINDS_OF_BOARD, assert_mentions, eventually};
+
+/// Looks up one of the extension's functions, and calls it.
+macro_rules! call {
+    ($name:ident: $prototype:ident($($argument:expr),*)) => {{
+        let name = concat!(stringify!($name), "\0").as_ptr().cast();
+        let address = cl!(clGetExtensionFunctionAddressForPlatform(platform(), name));
+        let function = cl!(std::mem::transmute::<*mut std::ffi::c_void, ext::$prototype>(address));
+        cl!(function.unwrap()($($argument),*))
+    }};
+}
+
+struct CommandBuffer(ext::cl_command_buffer_khr);
+
+// SAFETY: OpenCL objects may be used from any thread.
+unsafe impl Sync for CommandBuffer {}
+
+impl Drop for CommandBuffer {
+    fn drop(&mut self) {
+        assert_eq!(call!(clReleaseCommandBufferKHR: clReleaseCommandBufferKHR_t(self.0)), 0);
+    }
+}
+
+impl CommandBuffer {
+    fn new(queue: &Queue) -> Self {
+        let mut status = 1;
+        let raw = call!(clCreateCommandBufferKHR: clCreateCommandBufferKHR_t(1, &queue.0, null(), &mut status));
+        assert_eq!(status, 0);
+        Self(raw)
+    }
+
+    /// Returns the command's sync point.
+    fn fill(&self, buffer: &Buffer, byte: u8) -> u32 {
+        let (pattern, mut point) = (from_ref(&byte).cast(), 0);
+        let status = call!(clCommandFillBufferKHR: clCommandFillBufferKHR_t(
+            self.0, null_mut(), null(), buffer.0, pattern, 1, 0, buffer.size(), 0, null(), &mut point, null_mut()
+        ));
+        assert_eq!(status, 0);
+        point
+    }
+
+    fn barrier(&self, after: u32) -> cl_int {
+        call!(clCommandBarrierWithWaitListKHR: clCommandBarrierWithWaitListKHR_t(
+            self.0, null_mut(), null(), 1, &after, null_mut(), null_mut()
+        ))
+    }
+
+    fn copy(&self, from: &Buffer, to: &Buffer, to_offset: usize, size: usize) -> cl_int {
+        call!(clCommandCopyBufferKHR: clCommandCopyBufferKHR_t(
+            self.0, null_mut(), null(), from.0, to.0, 0, to_offset, size, 0, null(), null_mut(), null_mut()
+        ))
+    }
+
+    /// Copies bytes 2 and 3, as two rows of a rectangle.
+    fn copy_last_rows(&self, from: &Buffer, to: &Buffer) -> cl_int {
+        let (origin, region) = ([0, 2, 0], [1, 2, 1]);
+        call!(clCommandCopyBufferRectKHR: clCommandCopyBufferRectKHR_t(
+            self.0, null_mut(), null(), from.0, to.0, origin.as_ptr(), origin.as_ptr(), region.as_ptr(),
+            1, 0, 1, 0, 0, null(), null_mut(), null_mut()
+        ))
+    }
+
+    /// The kernel is released at once, since the command buffer does not need it.
+    fn launch(&self, kernel: Kernel) -> cl_int {
+        call!(clCommandNDRangeKernelKHR: clCommandNDRangeKernelKHR_t(
+            self.0, null_mut(), null(), kernel.0, 1, null(), &4, null(), 0, null(), null_mut(), null_mut()
+        ))
+    }
+
+    fn finalize(&self) -> cl_int {
+        call!(clFinalizeCommandBufferKHR: clFinalizeCommandBufferKHR_t(self.0))
+    }
+
+    fn enqueue(&self, queue: &Queue, after: &[&Event]) -> Result<Event, cl_int> {
+        let mut queue = queue.0;
+        enqueue(
+            after,
+            |count, list, event| call!(clEnqueueCommandBufferKHR: clEnqueueCommandBufferKHR_t(1, &mut queue, self.0, count, list, event)),
+        )
+    }
+
+    fn ask(&self, query: u32) -> u64 {
+        number(size_then_value(
+            |room, value, size| call!(clGetCommandBufferInfoKHR: clGetCommandBufferInfoKHR_t(self.0, query, room, value, size)),
+        ))
+    }
+}
+
+/// Records commands that turn each of the four bytes of `x` into 3 * (x + 1).
+fn record_pipeline(context: &Context, queue: &Queue, x: &Buffer) -> CommandBuffer {
+    let recorded = CommandBuffer::new(queue);
+    let (ones, threes, work) = (context.zeros(4), context.buffer(&[3; 4]), context.zeros(4));
+    let filled = recorded.fill(&ones, 1);
+    let statuses = [
+        recorded.barrier(filled),
+        recorded.launch(context.kernel("pocl.add.i8", &[x, &ones, &work])),
+        recorded.launch(context.kernel("pocl.mul.i8", &[&work, &threes, &work])),
+        recorded.copy(&work, x, 0, 2),
+        recorded.copy_last_rows(&work, x),
+        recorded.finalize(),
+    ];
+    assert_eq!(statuses, [0; 6]);
+    recorded
 }
 
 #[test]
 fn a_pipeline_is_recorded_once_and_replayed() {
-    let mut lab = Lab::new();
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let (x, gate) = (context.buffer(&[0, 1, 2, 255]), context.user_event());
+        let recorded = record_pipeline(&context, &queue, &x);
+        assert_eq!(queue.read(&x), Ok(vec![0, 1, 2, 255]));
+        let first = recorded.enqueue(&queue, &[&gate]).unwrap();
+        // A queue with other properties may stand in for the one that it was recorded on.
+        let profiling = context.queue(0, OUT_OF_ORDER | CL_QUEUE_PROFILING_ENABLE);
+        let last = recorded.enqueue(&profiling, &[&first]).unwrap();
+        drop(recorded);
+        gate.set(CL_COMPLETE);
+        last.wait().unwrap();
+        assert_eq!(queue.read(&x), Ok(vec![12, 21, 30, 3]));
+        let command_type = number(query!(clGetEventInfo(last.0, CL_EVENT_COMMAND_TYPE)));
+        assert_eq!(command_type, u64::from(ext::CL_COMMAND_COMMAND_BUFFER_KHR));
+        let time = |step| {
+            number(query!(clGetEventProfilingInfo(last.0, CL_PROFILING_COMMAND_QUEUED + step)))
+        };
+        assert!([0, 1, 2, 3].map(time).is_sorted() && time(2) < time(3));
+    });
     for board in KINDS_OF_BOARD {
-        assert_eq!(start(lab.boards(board), "replays").wait().succeeds().stderr, "");
+        lab.boards(board).run_quietly("");
         assert_eq!(lab.traced("kernel").len(), 4, "{board}");
     }
 }
 
 #[test]
 fn misuse_gets_the_extensions_errors_and_does_no_harm() {
-    start(&Lab::new(), "refusals").wait().succeeds();
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let (x, recorded) = (context.buffer(&[0, 1, 2, 255]), CommandBuffer::new(&queue));
+        let state = || recorded.ask(ext::CL_COMMAND_BUFFER_STATE_KHR) as u32;
+        assert_eq!(state(), ext::CL_COMMAND_BUFFER_STATE_RECORDING_KHR);
+        assert_eq!(recorded.ask(ext::CL_COMMAND_BUFFER_CONTEXT_KHR), context.0 as u64);
+        assert_eq!(recorded.enqueue(&queue, &[]).err(), Some(CL_INVALID_OPERATION));
+        assert_eq!(recorded.barrier(7), ext::CL_INVALID_SYNC_POINT_WAIT_LIST_KHR);
+        assert_eq!(recorded.copy(&x, &x, 1, 2), CL_MEM_COPY_OVERLAP);
+        let not_one = std::mem::ManuallyDrop::new(CommandBuffer(x.0));
+        assert_eq!(not_one.finalize(), ext::CL_INVALID_COMMAND_BUFFER_KHR);
+        let record_doubling = || recorded.launch(context.kernel("pocl.add.i8", &[&x; 3]));
+        assert_eq!([record_doubling(), recorded.finalize()], [0, 0]);
+        assert_eq!([record_doubling(), recorded.finalize()], [CL_INVALID_OPERATION; 2]);
+        assert_eq!(recorded.enqueue(&context.queue(1, 0), &[]).err(), Some(CL_INVALID_DEVICE));
+
+        let gate = context.user_event();
+        let cancelled = recorded.enqueue(&queue, &[&gate]).unwrap();
+        assert_eq!(state(), ext::CL_COMMAND_BUFFER_STATE_EXECUTABLE_KHR);
+        gate.set(-1);
+        assert_eq!(cancelled.wait(), Err(DEPENDENCY_FAILED));
+        recorded.enqueue(&queue, &[]).unwrap();
+        assert_eq!(queue.read(&x), Ok(vec![0, 2, 4, 254]));
+    });
+    lab.boards("virtual virtual").run("");
 }
 
 #[test]
 fn its_images_are_loaded_before_it_is_replayed() {
-    let mut lab = Lab::new();
-    let program = start(lab.boards("virtual,regions=2").set("ALMACL_LOG", "info"), "foresight");
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let _recorded = record_pipeline(&context, &queue, &context.zeros(4));
+        eventually("the test's word", || Path::new("done").exists());
+    });
+    let program = lab.boards("virtual,regions=2").set("ALMACL_LOG", "info").start("");
     eventually("two loads", || program.stderr_so_far().matches("the load of").count() == 2);
     lab.write("done", "");
     program.wait().succeeds();
-    let loads = lab.traced("load");
-    assert!(
-        names(&loads).iter().any(|name| name.contains("mul")) && lab.traced("kernel").is_empty()
-    );
+    assert!(names(&lab.traced("load")).iter().any(|name| name.contains("mul")));
+    assert!(lab.traced("kernel").is_empty());
+}
+
+#[test]
+fn no_other_threads_command_lands_in_the_middle_of_a_replay() {
+    Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let (x, recorded) = (context.zeros(4), CommandBuffer::new(&queue));
+        // Between two replays `x` is zero, and during one it is not.
+        for byte in (0..50).rev() {
+            recorded.fill(&x, byte);
+        }
+        assert_eq!(recorded.finalize(), 0);
+        thread::scope(|threads| {
+            let replays = threads.spawn(|| {
+                for _ in 0..1000 {
+                    recorded.enqueue(&queue, &[]).unwrap().wait().unwrap();
+                }
+            });
+            while !replays.is_finished() {
+                assert_eq!(queue.read(&x), Ok(vec![0; 4]));
+            }
+        });
+    })
+    .unset("ALMACL_TRACE")
+    .run_quietly("");
+}
+
+#[test]
+fn a_companion_replays_them_too_and_the_platform_lists_what_all_devices_share() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let program =
+            context.compiled("kernel void up(global uchar *x) { x[get_global_id(0)]++; }");
+        let (x, recorded) = (context.buffer(&[1, 2, 3, 4]), CommandBuffer::new(&queue));
+        assert_eq!(
+            [recorded.launch(program.kernel_with("up", &[&x])), recorded.finalize()],
+            [0, 0]
+        );
+        for _ in 0..3 {
+            recorded.enqueue(&queue, &[]).unwrap();
+        }
+        assert_eq!(queue.read(&x), Ok(vec![4, 5, 6, 7]));
+
+        let shared = text(query!(clGetPlatformInfo(platform(), CL_PLATFORM_EXTENSIONS)));
+        assert_mentions(
+            &shared,
+            &["cl_khr_icd", "cl_khr_command_buffer", "cl_khr_byte_addressable_store"],
+        );
+        for device in devices() {
+            let own = text(query!(clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS)));
+            assert_mentions(&own, &shared.split(' ').collect::<Vec<_>>());
+        }
+    });
+    for companion in COMPANIONS {
+        lab.boards(&format!("{companion} virtual")).run_quietly("");
+    }
 }

@@ -6,15 +6,31 @@ use almacl_host::HostSpan;
 use serde::{Deserialize, Serialize};
 
 use crate::built_in::BuiltInKernels;
+use crate::capabilities::Capabilities;
 use crate::command::Command;
 use crate::command_id::CommandId;
 use crate::fault::Fault;
 use crate::memory_id::MemoryId;
+use crate::program::Compiler;
 use crate::transfer::{Transfer, View};
 
 /// A device owns memory, accepts commands, and completes them asynchronously.
 pub trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
+
+    fn capabilities(&self) -> &Capabilities {
+        Capabilities::of_board()
+    }
+
+    /// The device's own answer to a query of `clGetDeviceInfo`. Without one, the runtime answers from
+    /// `info` and `capabilities`, as it does for a board.
+    fn answer_query(&self, _query: u32) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn compiler(&self) -> Option<&dyn Compiler> {
+        None
+    }
 
     fn built_in_kernels(&self) -> Option<&dyn BuiltInKernels> {
         None

@@ -3,17 +3,22 @@
 mod block;
 mod board_state;
 mod built_in;
+mod capabilities;
 mod command;
 mod command_id;
 mod command_map;
 mod completion;
 mod device;
+mod error;
 mod failures;
 mod fault;
 mod free_space;
+mod kernel;
 mod memory_id;
+mod nd_range;
 mod notice;
 mod pending;
+mod program;
 mod share;
 mod transfer;
 
@@ -21,16 +26,24 @@ pub use almacl_host::{ALIGNMENT, HostMemory, HostSpan};
 pub use block::{Extent, Placement};
 pub use board_state::{BoardState, RegionState};
 pub use built_in::BuiltInKernels;
+pub use capabilities::Capabilities;
 pub use command::{Command, CompletionSink, Launch, Outcome};
 pub use command_id::{CommandId, CommandIdMap};
 pub use command_map::CommandMap;
 pub use completion::{Completion, FailureReported};
 pub use device::{Caller, Device, DeviceInfo};
+pub use error::{Error, Result, ensure};
 pub use failures::RecentFailures;
 pub use fault::{Fault, FaultKind};
 pub use free_space::FreeSpace;
+pub use kernel::{
+    Argument, BufferAccess, BufferArgument, Declaration, Effect, Kernel, Parameter, ParameterKind,
+    PreparedLaunch, WorkGroupInfo,
+};
 pub use memory_id::MemoryId;
+pub use nd_range::{NdRange, WorkGroupLimits};
 pub use notice::{Notice, RanOn};
 pub use pending::{Ended, Pending, PendingCommands};
+pub use program::{BuildState, BuildTime, Compiler, Header, Linked, Program, downcast_all};
 pub use share::{Priority, Share};
 pub use transfer::{Transfer, View};

@@ -54,7 +54,30 @@ impl Transfer {
         }
     }
 
-    /// Its name in traces, and the number of its bytes.
+    /// The same transfer on other memories. A map or an unmap has none, since the application has been
+    /// given an address in its memory.
+    pub fn with_memories(&self, replace: impl Fn(MemoryId) -> MemoryId) -> Option<Self> {
+        let moved = |(memory, placement): (MemoryId, Placement)| (replace(memory), placement);
+        match *self {
+            Self::Write { ref from, to, extent } => {
+                Some(Self::Write { from: from.clone(), to: moved(to), extent })
+            }
+            Self::Read { from, ref to, extent } => {
+                Some(Self::Read { from: moved(from), to: to.clone(), extent })
+            }
+            Self::Copy { from, to, extent } => {
+                Some(Self::Copy { from: moved(from), to: moved(to), extent })
+            }
+            Self::Fill { memory, ref range, ref pattern } => Some(Self::Fill {
+                memory: replace(memory),
+                range: range.clone(),
+                pattern: pattern.clone(),
+            }),
+            Self::Map { .. } | Self::Unmap { .. } => None,
+        }
+    }
+
+    /// The transfer's name in traces, and the number of its bytes.
     pub fn describe(&self) -> (&'static str, u64) {
         let name = match self {
             Self::Write { .. } => "write",

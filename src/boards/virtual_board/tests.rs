@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::VirtualBoard;
-use crate::boards::{Board, BoardError, Spec};
+use crate::boards::{Board, BoardError, RegisterBus, Spec};
 
 const COPY: &[u8] = br#"{"format":1,"shell":"virtual","shell_build":"1","region":0,"kernels":[0]}"#;
 const QUEUE: u64 = 0x8000;

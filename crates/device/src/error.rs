@@ -1,8 +1,8 @@
-use almacl_device::{Fault, FaultKind};
-use almacl_kernels::Refusal;
+//! The error of an OpenCL call.
+
 use opencl_sys as cl;
 
-use crate::companion;
+use crate::fault::{Fault, FaultKind};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -11,7 +11,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     pub code: cl::cl_int,
     pub message: String,
-    /// Not news: the answer to a probe, or a failure that has been announced already.
+    /// Whether the message is kept from the context's callback and the log's warnings. That is so for
+    /// the answer to a probe, and for a failure that has been reported already.
     pub is_quiet: bool,
 }
 
@@ -24,25 +25,11 @@ impl Error {
         Self { is_quiet: true, ..Self::new(code, message) }
     }
 
-    pub(super) fn refused(kernel: &str, refusal: &Refusal) -> Self {
-        let code = match refusal {
-            Refusal::Dimensions(_) => cl::CL_INVALID_WORK_DIMENSION,
-            Refusal::TooManyItems(_) | Refusal::PastEnd { .. } => cl::CL_INVALID_GLOBAL_WORK_SIZE,
-            Refusal::Offset(_) => cl::CL_INVALID_GLOBAL_OFFSET,
-            Refusal::Overlap { .. } => cl::CL_MEM_COPY_OVERLAP,
-            Refusal::Value { .. } | Refusal::Kind(_) => cl::CL_INVALID_ARG_VALUE,
-        };
-        Self::new(code, format!("{kernel} {refusal}"))
-    }
-}
-
-impl From<companion::Refusal> for Error {
-    /// Programs probe with calls that fail, and a failed build has its own log.
-    fn from(refusal: companion::Refusal) -> Self {
-        Self {
-            is_quiet: refusal.call != "clEnqueueNDRangeKernel",
-            ..Self::new(refusal.code, refusal)
-        }
+    /// The error of `clCreateKernel` for a name that is not among a program's `kernels`.
+    pub fn no_such_kernel(name: &str, kernels: &[String]) -> Self {
+        let message = format!("the program has no kernel {name:?}; it has {}", kernels.join(", "));
+        // pyopencl looks for its own private attributes among the kernels.
+        Self { code: cl::CL_INVALID_KERNEL_NAME, message, is_quiet: name.starts_with('_') }
     }
 }
 
@@ -63,12 +50,14 @@ impl From<Fault> for Error {
     }
 }
 
-/// Returns an error with this code and formatted message unless the condition holds.
-macro_rules! ensure_that {
+/// Returns an [`Error`] with this code and formatted message, unless the condition holds.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! ensure_or_error {
     ($condition:expr, $code:expr, $($message:tt)+) => {
         if !$condition {
-            return Err($crate::runtime::Error::new($code, format!($($message)+)));
+            return Err($crate::Error::new($code, format!($($message)+)));
         }
     };
 }
-pub(crate) use ensure_that as ensure;
+pub use ensure_or_error as ensure;

@@ -1,0 +1,128 @@
+//! A kernel on one device. Built-in, compiled and companion kernels all implement [`Kernel`].
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use opencl_sys as cl;
+use smallvec::SmallVec;
+
+use crate::command::Launch;
+use crate::error::{Error, Result};
+use crate::memory_id::MemoryId;
+use crate::nd_range::{NdRange, WorkGroupLimits};
+
+/// The runtime keeps a kernel's arguments, and passes them all with each launch.
+pub trait Kernel: Send + Sync {
+    fn parameters(&self) -> &[Parameter];
+
+    /// The attributes in the kernel's source, as `CL_KERNEL_ATTRIBUTES` lists them.
+    fn attributes(&self) -> Result<String> {
+        Ok(String::new())
+    }
+
+    /// `local_argument_bytes` is the sum of the local arguments that have been set.
+    fn work_group_info(&self, local_argument_bytes: u64) -> Result<WorkGroupInfo>;
+
+    /// Answers `clGetKernelSubGroupInfo`, whose answer depends on the `room` that there is for it.
+    fn sub_group_info(&self, _query: u32, _input: &[u8], _room: usize) -> Result<Vec<u8>> {
+        Err(Error::new(cl::CL_INVALID_OPERATION, "the kernel's device has no sub-groups"))
+    }
+
+    /// Checks an argument that is not a buffer object, when it is set. `index` is that of a parameter,
+    /// and `bytes` is `None` for a null pointer.
+    fn check_value(&self, index: usize, size: usize, bytes: Option<&[u8]>) -> Result<()>;
+
+    /// Hints that the kernel will be launched.
+    fn prefetch(&self) {}
+
+    /// The ND-range that `clEnqueueTask` gives the kernel.
+    fn task_range(&self) -> NdRange {
+        NdRange::single_item(1)
+    }
+
+    /// Checks a launch, which has an argument for each parameter. Returns `None` for an empty range.
+    fn prepare(&self, range: &NdRange, arguments: &[Argument]) -> Result<Option<PreparedLaunch>>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub kind: ParameterKind,
+    /// `None` if the device does not say, as some do not for a program that was made from a binary.
+    pub declaration: Option<Declaration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParameterKind {
+    Buffer,
+    Local,
+    Value,
+    /// The device does not say.
+    Unknown,
+}
+
+/// How the source declares a parameter. The qualifiers are those of `clGetKernelArgInfo`.
+#[derive(Clone, Debug)]
+pub struct Declaration {
+    pub name: String,
+    pub type_name: String,
+    pub address_qualifier: cl::cl_kernel_arg_address_qualifier,
+    pub access_qualifier: cl::cl_kernel_arg_access_qualifier,
+    pub type_qualifier: cl::cl_bitfield,
+}
+
+/// The answers of `clGetKernelWorkGroupInfo`.
+#[derive(Clone, Copy, Debug)]
+pub struct WorkGroupInfo {
+    pub limits: WorkGroupLimits,
+    pub preferred_multiple: u64,
+    pub local_memory: u64,
+    pub private_memory: u64,
+    /// Only a built-in kernel has a largest global size.
+    pub max_global_size: Option<[u64; 3]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Argument {
+    Buffer(BufferArgument),
+    Bytes(SmallVec<[u8; 16]>),
+    /// A null pointer, which stands for local memory of this size or for a null buffer.
+    Null {
+        size: usize,
+    },
+}
+
+/// A buffer or a sub-buffer, in the memory of the launch's device.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BufferArgument {
+    pub memory: MemoryId,
+    pub window: Range<u64>,
+    /// Whether the application has promised, by `CL_MEM_READ_ONLY`, that no kernel writes it.
+    pub is_read_only: bool,
+}
+
+/// A launch that its device has accepted, and the bytes that it touches.
+pub struct PreparedLaunch {
+    pub launch: Arc<dyn Launch>,
+    pub accesses: SmallVec<[BufferAccess; 4]>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BufferAccess {
+    /// The index of a buffer argument.
+    pub argument: usize,
+    /// A range of the argument's memory, within its window.
+    pub range: Range<u64>,
+    pub effect: Effect,
+}
+
+/// What a command does to a range of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Read,
+    /// It writes every byte, so the old contents are not needed.
+    Overwrite,
+    /// It reads nothing, and may leave some bytes as they are.
+    Write,
+    /// It may read and write any of the bytes.
+    Modify,
+}

@@ -1,0 +1,324 @@
+//! A context's pending commands and the dependencies between them. It knows nothing of devices or bytes.
+
+use std::sync::Arc;
+
+use almacl_device::{CommandId, CommandMap, Error, Priority};
+use opencl_sys as cl;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::queue_order::{QueueOrder, Scope};
+use super::status::{CommandStatus, Failure};
+use super::task::Task;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct QueueId(u64);
+
+#[derive(Default)]
+pub(super) struct Graph {
+    nodes: CommandMap<Node>,
+    queues: FxHashMap<QueueId, QueueState>,
+    last_queue: u64,
+}
+
+struct QueueState {
+    order: QueueOrder,
+    is_in_order: bool,
+    /// The application has released the queue, so it goes with its last command.
+    is_closed: bool,
+}
+
+/// Where the commands of a queue run.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub queue: QueueId,
+    /// The device's index in the context.
+    pub device: usize,
+    pub priority: Priority,
+}
+
+/// A command, a step of a command buffer, or a user event.
+pub(super) struct Node {
+    pub status: Arc<CommandStatus>,
+    /// `None` for a user event.
+    pub target: Option<Target>,
+    pub state: State,
+    /// How often the command, or a move for it, has failed on a device.
+    pub failed_attempts: usize,
+    /// The failure that it will end with, whatever becomes of it on its device.
+    failure: Option<Arc<Failure>>,
+    is_barrier: bool,
+    /// The events of its wait list that have not ended.
+    awaited: usize,
+    /// The commands of its queue that it comes after, and which even its failure must wait for.
+    ahead: usize,
+    /// The command of its queue that it may follow onto the device without waiting for its end.
+    leader: Option<CommandId>,
+    /// The command that may follow it in that way.
+    follower: Option<CommandId>,
+    dependents: SmallVec<[(CommandId, Edge); 1]>,
+}
+
+pub(super) enum State {
+    /// It waits for other commands.
+    Waiting(Arc<Task>),
+    /// It waits for the moves of a buffer that it uses.
+    Moving(Arc<Task>),
+    /// Its device has it, under this id.
+    Submitted(CommandId),
+    /// Nothing is left to do for it but to end it. A user event is in this state from the start.
+    Ending,
+}
+
+#[derive(Clone, Copy)]
+enum Edge {
+    WaitList,
+    Queue { ignores_reported_failures: bool },
+}
+
+/// What a waiting command can do now.
+pub(super) enum Readiness {
+    Blocked,
+    Fails(Arc<Failure>),
+    /// Nothing is ahead of it.
+    Runs,
+    /// Only its leader is ahead of it, which its device has under this id.
+    MayFollow(CommandId),
+}
+
+impl Graph {
+    pub(super) fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub(super) fn node(&mut self, id: CommandId) -> Option<&mut Node> {
+        self.nodes.get_mut(id)
+    }
+
+    pub(super) fn open_queue(&mut self, is_in_order: bool) -> QueueId {
+        self.last_queue += 1;
+        let id = QueueId(self.last_queue);
+        let queue = QueueState { order: QueueOrder::default(), is_in_order, is_closed: false };
+        self.queues.insert(id, queue);
+        id
+    }
+
+    pub(super) fn close_queue(&mut self, id: QueueId) {
+        let queue = self.queue(id);
+        queue.is_closed = true;
+        if queue.order.is_empty() {
+            self.queues.remove(&id);
+        }
+    }
+
+    pub(super) fn order_of(&mut self, id: QueueId) -> &mut QueueOrder {
+        &mut self.queue(id).order
+    }
+
+    pub(super) fn add_user_event(&mut self) -> Arc<CommandStatus> {
+        let status = CommandStatus::new(CommandId::issue(), cl::CL_SUBMITTED, false);
+        self.nodes.insert(status.id, Node::new(status.clone(), None, State::Ending));
+        status
+    }
+
+    /// Adds a command whose steps run one after another. Only a command buffer has more than one. Returns
+    /// the command's status and the id of its first step.
+    pub(super) fn add_command(
+        &mut self,
+        target: Target,
+        steps: impl ExactSizeIterator<Item = Arc<Task>>,
+        wait_list: &[Arc<CommandStatus>],
+        mut scope: Scope,
+        is_timed: bool,
+    ) -> (Arc<CommandStatus>, CommandId) {
+        let ids: SmallVec<[CommandId; 1]> = (0..steps.len()).map(|_| CommandId::issue()).collect();
+        let (first, last) = (ids[0], ids[ids.len() - 1]);
+        let status = CommandStatus::new(last, cl::CL_QUEUED, is_timed);
+        let queue = self.queue(target.queue);
+        let is_in_order = queue.is_in_order;
+        if is_in_order {
+            scope = Scope { follows_all: false, is_barrier: true };
+        }
+        let position = queue.order.append(last, scope);
+
+        for (&id, task) in ids.iter().zip(steps) {
+            let node = Node::new(status.clone(), Some(target), State::Waiting(task));
+            self.nodes.insert(id, node).is_barrier = scope.is_barrier;
+        }
+        for pair in ids.windows(2) {
+            self.add_queue_edge(pair[0], pair[1], false, true);
+        }
+        let ignores = position.ignores_reported_failures;
+        for earlier in position.after {
+            self.add_queue_edge(earlier, first, ignores, is_in_order && !ignores);
+        }
+        if let Some(failure) = position.inherits {
+            self.inherit(first, &failure);
+        }
+        for awaited in wait_list {
+            if let Some(pending) = self.nodes.get_mut(awaited.id) {
+                pending.dependents.push((first, Edge::WaitList));
+                self.nodes[first].awaited += 1;
+            } else if let Some(failure) = awaited.failure() {
+                self.fail(first, failure.for_dependent());
+            }
+        }
+        (status, first)
+    }
+
+    pub(super) fn readiness(&self, id: CommandId) -> Readiness {
+        let Some(node) = self.nodes.get(id) else { return Readiness::Blocked };
+        if !matches!(node.state, State::Waiting(_)) {
+            return Readiness::Blocked;
+        }
+        match (&node.failure, node.ahead, node.awaited) {
+            (Some(failure), 0, _) => Readiness::Fails(failure.clone()),
+            (None, 0, 0) => Readiness::Runs,
+            (None, _, 0) => match node.leader.and_then(|leader| self.nodes.get(leader)) {
+                Some(&Node { state: State::Submitted(leader), .. }) => Readiness::MayFollow(leader),
+                _ => Readiness::Blocked,
+            },
+            _ => Readiness::Blocked,
+        }
+    }
+
+    /// Ends a command, and adds the commands that may have become ready to `unblocked`.
+    pub(super) fn end(
+        &mut self,
+        id: CommandId,
+        error: Option<Error>,
+        unblocked: &mut impl Extend<CommandId>,
+    ) {
+        let code = error.as_ref().map_or(cl::CL_COMPLETE, |error| error.code);
+        if let Some(error) = error
+            && let Some(node) = self.nodes.get(id).filter(|node| node.failure.is_none())
+        {
+            let failure = match node.target {
+                Some(_) => Failure::of_command(error.message),
+                None => Failure::of_user_event(error.message),
+            };
+            self.fail(id, failure);
+        }
+        let Some(node) = self.nodes.remove(id) else { return };
+        if node.status.id == id {
+            match &node.failure {
+                Some(failure) => node.status.mark_failed(code, failure.clone()),
+                None => node.status.mark_complete(),
+            }
+            if let Some(target) = node.target {
+                self.leave_queue(target.queue, id);
+            }
+        }
+        for (dependent, edge) in node.dependents {
+            self.release(dependent, edge, node.failure.as_ref());
+            unblocked.extend([dependent]);
+        }
+    }
+
+    fn queue(&mut self, id: QueueId) -> &mut QueueState {
+        self.queues.get_mut(&id).expect("a queue stays until it is closed and its commands end")
+    }
+
+    fn leave_queue(&mut self, id: QueueId, command: CommandId) {
+        let queue = self.queue(id);
+        queue.order.remove(command);
+        if queue.is_closed && queue.order.is_empty() {
+            self.queues.remove(&id);
+        }
+    }
+
+    fn add_queue_edge(
+        &mut self,
+        earlier: CommandId,
+        later: CommandId,
+        ignores_reported_failures: bool,
+        may_follow: bool,
+    ) {
+        let node = &mut self.nodes[earlier];
+        node.dependents.push((later, Edge::Queue { ignores_reported_failures }));
+        if may_follow {
+            node.follower = Some(later);
+        }
+        let node = &mut self.nodes[later];
+        node.ahead += 1;
+        node.leader = may_follow.then_some(earlier);
+    }
+
+    /// Removes the edge by which `id` depended on a command that has ended.
+    fn release(&mut self, id: CommandId, edge: Edge, failure: Option<&Arc<Failure>>) {
+        let Some(node) = self.nodes.get_mut(id) else { return };
+        match edge {
+            Edge::WaitList => {
+                node.awaited -= 1;
+                if let Some(failure) = failure {
+                    self.fail(id, failure.for_dependent());
+                }
+            }
+            Edge::Queue { ignores_reported_failures } => {
+                node.ahead -= 1;
+                node.leader = None;
+                if let Some(failure) = failure
+                    && !(ignores_reported_failures && failure.is_reported())
+                {
+                    self.inherit(id, failure);
+                }
+            }
+        }
+    }
+
+    /// Makes a command fail with a failure that is new to its queue.
+    fn fail(&mut self, id: CommandId, failure: Arc<Failure>) {
+        let node = &mut self.nodes[id];
+        node.failure.get_or_insert_with(|| failure.clone());
+        let is_barrier = node.is_barrier;
+        if let Some(target) = node.target {
+            self.order_of(target.queue).add_failure(&failure, is_barrier);
+        }
+    }
+
+    /// Makes a command fail because one before it in its queue has failed.
+    fn inherit(&mut self, id: CommandId, failure: &Arc<Failure>) {
+        let node = &mut self.nodes[id];
+        // In an out-of-order queue, a failure stops later commands only once it has reached a barrier.
+        let is_unordered =
+            node.target.is_some_and(|target| !self.queues[&target.queue].is_in_order);
+        if node.is_barrier && is_unordered {
+            self.fail(id, failure.clone());
+        } else {
+            node.failure.get_or_insert_with(|| failure.clone());
+        }
+    }
+}
+
+impl Node {
+    fn new(status: Arc<CommandStatus>, target: Option<Target>, state: State) -> Self {
+        Self {
+            status,
+            target,
+            state,
+            failed_attempts: 0,
+            failure: None,
+            is_barrier: false,
+            awaited: 0,
+            ahead: 0,
+            leader: None,
+            follower: None,
+            dependents: SmallVec::new(),
+        }
+    }
+
+    pub(super) fn failure(&self) -> Option<&Failure> {
+        self.failure.as_deref()
+    }
+
+    pub(super) fn follower(&self) -> Option<CommandId> {
+        self.follower
+    }
+
+    /// Takes the command back from its device. It now waits for its leader's end instead of following it,
+    /// so that a chain of commands that each find lost memory is not sent back again and again.
+    pub(super) fn take_back(&mut self, task: Arc<Task>) {
+        self.state = State::Waiting(task);
+        self.leader = None;
+    }
+}

@@ -1,0 +1,23 @@
+//! A context's commands, from when they are enqueued until they end.
+//!
+//! 1. A [`Task`] says what a command does, and which bytes it needs and changes.
+//! 2. `graph` holds the command until its wait list has completed, and passes failures on. `queue_order`
+//!    says which commands of its queue it comes after.
+//! 3. The [`Scheduler`] moves the command's bytes to its device and submits it. It need not wait for the
+//!    command before it in an in-order queue, because the device is told to keep that order.
+//! 4. When the device reports the end, the scheduler records which copies are current or lost, and then
+//!    sets the [`CommandStatus`]. If the device has lost a buffer's memory, the command goes back to 3.
+
+mod graph;
+mod headroom;
+mod queue_order;
+mod scheduler;
+mod status;
+mod task;
+
+pub use graph::QueueId;
+pub use headroom::Headroom;
+pub use queue_order::Scope;
+pub use scheduler::{Request, Scheduler};
+pub use status::CommandStatus;
+pub use task::{KernelCall, StorageOwner, Task, Use, Work};

@@ -1,0 +1,597 @@
+//! Gives a context's commands to its devices when they are ready, and handles their ends.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use almacl_device::{
+    Caller, Command, CommandId, CompletionSink, Device, Error, Fault, FaultKind, MemoryId, Notice,
+    Outcome, Priority, Result, Transfer,
+};
+use almacl_host::sync::{Mutex, MutexGuard, spin_until};
+use opencl_sys as cl;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::graph::{Graph, QueueId, Readiness, State, Target};
+use super::headroom::Headroom;
+use super::queue_order::Scope;
+use super::status::CommandStatus;
+use super::task::{Progress, StorageOwner, Task, Use, Work};
+use crate::runtime::callbacks::{Notifier, defer_destructors};
+use crate::runtime::memory::{Move, Storage};
+
+/// How often a command may find the memory of each of its buffers lost. A launch that brings its board
+/// down every time would otherwise be submitted for ever.
+const MAX_LOSSES_PER_BUFFER: usize = 3;
+
+pub struct Scheduler {
+    devices: Arc<[Arc<dyn Device>]>,
+    notifier: Arc<Notifier>,
+    state: Mutex<Locked>,
+}
+
+#[derive(Default)]
+struct Locked {
+    graph: Graph,
+    headroom: Headroom,
+    /// The commands that wait for moves, by the address of the storage that is moving. The first of each
+    /// list is the one that began the moves.
+    move_waiters: FxHashMap<usize, MoveWaiters>,
+}
+
+#[derive(Default)]
+struct MoveWaiters {
+    commands: Vec<CommandId>,
+    /// The first fault of any of the moves.
+    fault: Option<Fault>,
+}
+
+/// A command that is to be enqueued, apart from its tasks.
+pub struct Request<'a> {
+    pub queue: QueueId,
+    /// The device's index in the context.
+    pub device: usize,
+    pub priority: Priority,
+    pub is_timed: bool,
+    pub scope: Scope,
+    pub wait_list: &'a [Arc<CommandStatus>],
+}
+
+/// A command that is over, but whose status does not say so yet.
+struct Ending {
+    id: CommandId,
+    task: Option<Arc<Task>>,
+    result: std::result::Result<Option<Range<Instant>>, (Error, Progress)>,
+}
+
+/// What is left to do once the lock has been released. Ending a command may drop buffers, and devices
+/// report to the scheduler from `advance`.
+#[derive(Default)]
+struct Followup {
+    endings: VecDeque<Ending>,
+    has_submitted: bool,
+}
+
+impl Scheduler {
+    pub fn new(devices: Arc<[Arc<dyn Device>]>, notifier: Arc<Notifier>) -> Arc<Self> {
+        Arc::new(Self { devices, notifier, state: Mutex::default() })
+    }
+
+    pub fn open_queue(&self, is_in_order: bool) -> QueueId {
+        self.state.lock().graph.open_queue(is_in_order)
+    }
+
+    pub fn close_queue(&self, queue: QueueId) {
+        self.state.lock().graph.close_queue(queue);
+    }
+
+    /// Enqueues one command of one or more steps. No other command comes between its steps.
+    pub fn enqueue(
+        self: &Arc<Self>,
+        request: Request,
+        steps: impl ExactSizeIterator<Item = Arc<Task>>,
+    ) -> Result<Arc<CommandStatus>> {
+        let Request { queue, device, priority, is_timed, scope, wait_list } = request;
+        let mut locked = self.state.lock();
+        let pending = locked.graph.len() + steps.len();
+        if let Err(error) = locked.headroom.check(pending) {
+            // The steps may hold the last references to buffers.
+            drop(locked);
+            return Err(error);
+        }
+        let target = Target { queue, device, priority };
+        let (status, first) = locked.graph.add_command(target, steps, wait_list, scope, is_timed);
+        let mut followup = Followup::default();
+        self.start_chain(&mut locked, first, &mut followup);
+        self.unlock(locked, followup, Caller::Enqueuing);
+        Ok(status)
+    }
+
+    pub fn add_user_event(&self) -> Arc<CommandStatus> {
+        self.state.lock().graph.add_user_event()
+    }
+
+    pub fn end_user_event(self: &Arc<Self>, status: &CommandStatus, error: Option<Error>) {
+        let result = match error {
+            Some(error) => Err((error, Progress::Cancelled)),
+            None => Ok(None),
+        };
+        self.end_all(Ending { id: status.id, task: None, result });
+    }
+
+    /// A command's status, for the application, which is thereby told of a failure.
+    pub fn report_status(&self, status: &CommandStatus) -> cl::cl_int {
+        if status.is_pending() {
+            self.poll(Caller::Polling);
+        }
+        let code = status.get();
+        if code < cl::CL_COMPLETE
+            && let Some(failure) = status.failure()
+        {
+            self.notifier.flush();
+            failure.mark_reported();
+        }
+        code
+    }
+
+    /// Waits for a command of a device, or for a user event, and reports its failure.
+    pub fn wait(&self, status: &CommandStatus, device: Option<usize>) -> Result<()> {
+        self.await_end(status, device);
+        self.notifier.flush();
+        match status.failure() {
+            Some(failure) => {
+                failure.mark_reported();
+                Err(Error::quiet(status.get(), &failure.message))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Waits for every command of a queue so far. Fails if one did and that has not been reported.
+    pub fn finish(&self, queue: QueueId, device: usize) -> Result<()> {
+        let mut waited_for = None;
+        let failure = loop {
+            let mut locked = self.state.lock();
+            let order = locked.graph.order_of(queue);
+            let Some(id) = order.newest(waited_for) else { break order.report_failures() };
+            let status = locked.graph.node(id).map(|node| node.status.clone());
+            drop(locked);
+            if let Some(status) = status {
+                self.await_end(&status, Some(device));
+            }
+            waited_for = Some(id);
+        };
+        self.notifier.flush();
+        match failure {
+            Some(failure) => Err(Error::quiet(cl::CL_OUT_OF_RESOURCES, &failure.message)),
+            None => Ok(()),
+        }
+    }
+
+    /// Asks the devices to report completions by themselves, for a caller that will not poll for them.
+    pub fn request_wakeup(&self) {
+        for device in self.devices.iter() {
+            device.request_wakeup();
+        }
+    }
+
+    /// Has each device look for commands that have ended. Returns whether one has.
+    fn poll(&self, caller: Caller) -> bool {
+        let mut has_ended = false;
+        for device in self.devices.iter() {
+            has_ended |= device.advance(caller);
+        }
+        has_ended
+    }
+
+    /// Works for the devices while commands keep ending, and only then sleeps.
+    fn await_end(&self, status: &CommandStatus, device: Option<usize>) {
+        if let Some(device) = device
+            && status.is_pending()
+        {
+            self.devices[device].wait_for(status.id);
+        }
+        if !status.is_pending() {
+            return;
+        }
+        while status.is_pending()
+            && spin_until(|| self.poll(Caller::Waiting) || !status.is_pending())
+        {}
+        if status.is_pending() {
+            self.request_wakeup();
+            status.sleep_until_ended();
+        } else {
+            self.poll(Caller::Polling);
+        }
+    }
+
+    /// Releases the lock, and does what had to wait for that.
+    fn unlock(
+        self: &Arc<Self>,
+        locked: MutexGuard<'_, Locked>,
+        mut followup: Followup,
+        caller: Caller,
+    ) {
+        drop(locked);
+        self.advance_devices(&mut followup, caller);
+        // This is a loop, because a chain of commands that end one another can be a million long.
+        while let Some(ending) = followup.endings.pop_front() {
+            self.end(ending, &mut followup);
+        }
+    }
+
+    fn advance_devices(&self, followup: &mut Followup, caller: Caller) {
+        if std::mem::take(&mut followup.has_submitted) {
+            self.poll(caller);
+        }
+    }
+
+    /// Ends a command, and then every command that ends because of it.
+    fn end_all(self: &Arc<Self>, first: Ending) {
+        let mut followup = Followup::default();
+        self.end(first, &mut followup);
+        while let Some(ending) = followup.endings.pop_front() {
+            self.end(ending, &mut followup);
+        }
+    }
+
+    /// The one place where a command ends. The lock is not held.
+    fn end(self: &Arc<Self>, ending: Ending, followup: &mut Followup) {
+        let Ending { id, task, result } = ending;
+        // All this comes before the status, so whoever sees that finds the buffers and the log up to date.
+        if let Some(task) = task {
+            match &result {
+                Ok(_) => task.record_success(),
+                Err((error, progress)) => task.record_failure(*progress, &error.message),
+            }
+            defer_destructors(|| drop(task));
+        }
+        if let Err((error, _)) = &result
+            && !error.is_quiet
+        {
+            log::warn!("{}", error.message);
+            self.notifier.notify_later(error.message.clone());
+        }
+
+        let mut locked = self.state.lock();
+        let error = match result {
+            Ok(ran) => {
+                if let Some(node) = locked.graph.node(id) {
+                    node.status.record_run(ran);
+                }
+                None
+            }
+            Err((error, _)) => Some(error),
+        };
+        let mut unblocked = SmallVec::<[CommandId; 2]>::new();
+        locked.graph.end(id, error, &mut unblocked);
+        for id in unblocked {
+            self.start_chain(&mut locked, id, followup);
+        }
+        drop(locked);
+        self.advance_devices(followup, Caller::Driver);
+    }
+
+    /// Starts a command if it is ready, and then each follower that is.
+    fn start_chain(self: &Arc<Self>, locked: &mut Locked, id: CommandId, followup: &mut Followup) {
+        let mut next = Some(id);
+        while let Some(id) = next {
+            next = self.start(locked, id, followup);
+        }
+    }
+
+    /// Takes a command's next step, if it can take one. Returns its follower if it has gone to its device.
+    fn start(
+        self: &Arc<Self>,
+        locked: &mut Locked,
+        id: CommandId,
+        followup: &mut Followup,
+    ) -> Option<CommandId> {
+        let readiness = locked.graph.readiness(id);
+        let node = locked.graph.node(id)?;
+        let State::Waiting(task) = &mut node.state else { return None };
+        let mut after = None;
+        let mut failure = None;
+        match readiness {
+            Readiness::Blocked => return None,
+            Readiness::Fails(cause) => {
+                let progress =
+                    if cause.is_cancellation { Progress::Cancelled } else { Progress::NotStarted };
+                let code = cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+                failure = Some((Error::quiet(code, &cause.message), progress));
+            }
+            // The leader may be about to write the bytes that are missing, so nothing is moved yet.
+            Readiness::MayFollow(leader) => {
+                if task.work.is_none() || task.is_outdated() || !task.uses.iter().all(Use::is_ready)
+                {
+                    return None;
+                }
+                after = Some(leader);
+            }
+            Readiness::Runs => match self.gather(task, followup) {
+                Ok(None) => {}
+                Ok(Some(storage)) => {
+                    node.state = State::Moving(task.clone());
+                    locked.move_waiters.entry(storage).or_default().commands.push(id);
+                    return None;
+                }
+                Err(error) => failure = Some((error, Progress::NotStarted)),
+            },
+        }
+
+        let State::Waiting(task) = std::mem::replace(&mut node.state, State::Ending) else {
+            return None;
+        };
+        if failure.is_none() {
+            node.status.mark_submitted();
+        }
+        let (Some(target), None, Some(_)) = (node.target, &failure, &task.work) else {
+            let result = failure.map_or(Ok(None), Err);
+            followup.endings.push_back(Ending { id, task: Some(task), result });
+            return None;
+        };
+        // A device remembers a failed command's id for a while, so a second attempt needs another.
+        let device_id = if node.failed_attempts == 0 { id } else { CommandId::issue() };
+        node.state = State::Submitted(device_id);
+        followup.has_submitted = true;
+        self.submit(id, device_id, after, target, task, &node.status);
+        node.follower()
+    }
+
+    fn submit(
+        self: &Arc<Self>,
+        id: CommandId,
+        device_id: CommandId,
+        after: Option<CommandId>,
+        target: Target,
+        task: Arc<Task>,
+        status: &Arc<CommandStatus>,
+    ) {
+        let work = task.work.clone();
+        let sink = CommandSink {
+            scheduler: self.clone(),
+            id,
+            status: status.clone(),
+            task,
+            has_started: Cell::new(false),
+        };
+        let command = Command {
+            id: device_id,
+            after,
+            work: (),
+            is_timed: status.is_timed,
+            priority: target.priority,
+            share: None,
+            sink: Box::new(sink),
+        };
+        match work {
+            Some(Work::Launch(call)) => call.prepared.launch.submit(command),
+            Some(Work::Transfer(transfer)) => {
+                self.devices[target.device].transfer(command.map_work(|()| transfer));
+            }
+            None => unreachable!("a task without work goes to no device"),
+        }
+    }
+
+    /// Starts to bring a task's bytes to where it needs them. Returns the address of a storage whose moves
+    /// it must wait for, or `None` if it can run.
+    fn gather(
+        self: &Arc<Self>,
+        task: &mut Arc<Task>,
+        followup: &mut Followup,
+    ) -> Result<Option<usize>> {
+        if task.is_outdated() {
+            // The new task holds the same buffers, so none is dropped here.
+            *task = Arc::new(task.on_present_memories()?);
+        }
+        for usage in task.uses.iter().filter(|usage| !usage.is_ready()) {
+            let storage = usage.buffer.storage();
+            let is_moving = storage.update_residency(|residency| {
+                if let Some(region) = usage.needed().filter(|_| !residency.is_moving()) {
+                    for step in residency.moves_towards(usage.holder, region)? {
+                        let transfer = transfer_for(storage, &step)?;
+                        residency.begin_move(&step);
+                        self.submit_move(usage.buffer.clone(), step, transfer);
+                        followup.has_submitted = true;
+                    }
+                }
+                Ok::<_, Fault>(residency.is_moving())
+            })?;
+            if is_moving {
+                return Ok(Some(std::ptr::from_ref(storage).addr()));
+            }
+        }
+        Ok(None)
+    }
+
+    fn submit_move(
+        self: &Arc<Self>,
+        buffer: Arc<dyn StorageOwner>,
+        step: Move,
+        transfer: Transfer,
+    ) {
+        self.devices[step.device].transfer(Command {
+            id: CommandId::issue(),
+            after: None,
+            work: Arc::new(transfer),
+            is_timed: false,
+            priority: Priority::default(),
+            share: None,
+            sink: Box::new(MoveSink { scheduler: self.clone(), buffer, step }),
+        });
+    }
+
+    /// Handles a command that its device has failed: it is submitted again if the cause was lost memory,
+    /// its own or its leader's, and otherwise it ends.
+    fn handle_fault(
+        self: &Arc<Self>,
+        id: CommandId,
+        task: Arc<Task>,
+        fault: Fault,
+        has_started: bool,
+    ) {
+        let mut locked = self.state.lock();
+        let Some(node) = locked.graph.node(id) else { return };
+        let mut error = Error::from(fault.clone());
+        if let Some(failure) = node.failure() {
+            error.message.clone_from(&failure.message);
+        }
+        let lost_memory = memory_lost_by(&fault);
+        if let Some(memory) = lost_memory {
+            task.replace_copy(memory, &fault.message);
+        }
+        let is_due_to_loss = lost_memory.is_some() || fault.kind == FaultKind::Cancelled;
+        let mut followup = Followup::default();
+        node.failed_attempts += 1;
+        if is_due_to_loss && node.failure().is_none() && may_try_again(&task, node.failed_attempts)
+        {
+            if has_started {
+                task.record_interruption(&fault.message);
+            }
+            node.take_back(task);
+            self.start_chain(&mut locked, id, &mut followup);
+            // If its inputs turn out to be gone, a command that was running has failed with its board.
+            if let Some(Ending { result: Err(failure), .. }) = followup.endings.front_mut()
+                && has_started
+                && lost_memory.is_some()
+            {
+                let message = format!("{}, and {}", fault.message, failure.0.message);
+                *failure = (Error::new(error.code, message), Progress::Started);
+            }
+        } else {
+            // Not every device says when a transfer starts.
+            let is_transfer = matches!(task.work, Some(Work::Transfer(_)));
+            let may_have_written =
+                has_started || (is_transfer && fault.kind != FaultKind::Cancelled);
+            let progress = if may_have_written { Progress::Started } else { Progress::NotStarted };
+            node.state = State::Ending;
+            followup.endings.push_back(Ending {
+                id,
+                task: Some(task),
+                result: Err((error, progress)),
+            });
+        }
+        self.unlock(locked, followup, Caller::Driver);
+    }
+
+    /// Records the end of a move. After a storage's last one, the commands that wait for it try again.
+    fn handle_move_end(
+        self: &Arc<Self>,
+        buffer: Arc<dyn StorageOwner>,
+        step: &Move,
+        outcome: Outcome,
+    ) {
+        let storage = buffer.storage();
+        let key = std::ptr::from_ref(storage).addr();
+        let mut locked = self.state.lock();
+        let is_last = storage.update_residency(|residency| {
+            residency.end_move(step, outcome.is_ok());
+            !residency.is_moving()
+        });
+        let waiters = locked.move_waiters.entry(key).or_default();
+        if let Err(fault) = outcome {
+            if let Some(memory) = memory_lost_by(&fault) {
+                storage.replace_copy(step.device, memory, &fault.message);
+            }
+            waiters.fault.get_or_insert(fault);
+        }
+        let waiters = if is_last { locked.move_waiters.remove(&key) } else { None };
+        // The buffer is let go before its waiters can end, so that none ends before its destructors.
+        MutexGuard::unlocked(&mut locked, || defer_destructors(|| drop(buffer)));
+
+        let MoveWaiters { commands, mut fault } = waiters.unwrap_or_default();
+        let mut followup = Followup::default();
+        for id in commands {
+            let Some(node) = locked.graph.node(id) else { continue };
+            let State::Moving(task) = std::mem::replace(&mut node.state, State::Ending) else {
+                continue;
+            };
+            // The command that began the moves takes their fault. The others may not need those bytes.
+            if let Some(fault) = fault.take() {
+                node.failed_attempts += 1;
+                if memory_lost_by(&fault).is_none() || !may_try_again(&task, node.failed_attempts) {
+                    let result = Err((fault.into(), Progress::NotStarted));
+                    followup.endings.push_back(Ending { id, task: Some(task), result });
+                    continue;
+                }
+            }
+            node.state = State::Waiting(task);
+            self.start_chain(&mut locked, id, &mut followup);
+        }
+        self.unlock(locked, followup, Caller::Driver);
+    }
+}
+
+fn memory_lost_by(fault: &Fault) -> Option<MemoryId> {
+    match fault.kind {
+        FaultKind::MemoryLost(memory) => Some(memory),
+        _ => None,
+    }
+}
+
+fn may_try_again(task: &Task, failed_attempts: usize) -> bool {
+    failed_attempts <= MAX_LOSSES_PER_BUFFER * task.uses.len().max(1)
+}
+
+fn transfer_for(storage: &Storage, step: &Move) -> std::result::Result<Transfer, Fault> {
+    let (placement, extent) = (step.region.placement, step.region.extent);
+    let host = (storage.on_host()?, placement);
+    let device = (storage.on_device(step.device), placement);
+    Ok(if step.is_upload {
+        Transfer::Write { from: host, to: device, extent }
+    } else {
+        Transfer::Read { from: device, to: host, extent }
+    })
+}
+
+/// Receives a device's reports on one attempt at a command.
+struct CommandSink {
+    scheduler: Arc<Scheduler>,
+    id: CommandId,
+    status: Arc<CommandStatus>,
+    task: Arc<Task>,
+    has_started: Cell<bool>,
+}
+
+impl CompletionSink for CommandSink {
+    fn started(&self) {
+        self.has_started.set(true);
+        self.status.mark_running();
+    }
+
+    fn notice(&self, notice: Notice) {
+        match notice {
+            Notice::Incident(sentence) => self.scheduler.notifier.notify_later(sentence),
+            Notice::RanOn(place) => self.status.set_ran_on(place),
+        }
+    }
+
+    fn ended(self: Box<Self>, outcome: Outcome) {
+        let Self { scheduler, id, task, has_started, .. } = *self;
+        match outcome {
+            Ok(ran) => scheduler.end_all(Ending { id, task: Some(task), result: Ok(ran) }),
+            Err(fault) => scheduler.handle_fault(id, task, fault, has_started.get()),
+        }
+    }
+}
+
+struct MoveSink {
+    scheduler: Arc<Scheduler>,
+    buffer: Arc<dyn StorageOwner>,
+    step: Move,
+}
+
+impl CompletionSink for MoveSink {
+    fn notice(&self, notice: Notice) {
+        if let Notice::Incident(sentence) = notice {
+            self.scheduler.notifier.notify_later(sentence);
+        }
+    }
+
+    fn ended(self: Box<Self>, outcome: Outcome) {
+        self.scheduler.handle_move_end(self.buffer, &self.step, outcome);
+    }
+}

@@ -1,0 +1,218 @@
+//! What a command does: the work for its device, and the bytes that it needs and changes.
+
+use std::sync::Arc;
+
+use almacl_device::{
+    Argument, Effect, Error, Kernel, MemoryId, NdRange, PreparedLaunch, Result, Transfer,
+};
+use opencl_sys as cl;
+use smallvec::SmallVec;
+
+use crate::runtime::memory::{Holder, Region, Storage};
+
+/// A buffer, which a task keeps alive for as long as it needs the storage.
+pub trait StorageOwner: Send + Sync {
+    fn storage(&self) -> &Storage;
+}
+
+/// The default task does nothing, as a marker does. Launches that repeat one another share a task.
+#[derive(Clone, Default)]
+pub struct Task {
+    pub work: Option<Work>,
+    pub uses: SmallVec<[Use; 3]>,
+    /// Whether it is a map or an unmap, after which the host, not the command, writes the bytes.
+    pub is_mapping: bool,
+}
+
+#[derive(Clone)]
+pub enum Work {
+    Transfer(Arc<Transfer>),
+    Launch(Arc<KernelCall>),
+}
+
+/// A prepared launch, and what it was prepared from.
+pub struct KernelCall {
+    pub kernel: Arc<dyn Kernel>,
+    pub range: NdRange,
+    pub arguments: SmallVec<[Argument; 4]>,
+    pub prepared: PreparedLaunch,
+}
+
+/// Some bytes of one copy of a buffer, and what a task does to them.
+#[derive(Clone)]
+pub struct Use {
+    pub buffer: Arc<dyn StorageOwner>,
+    pub holder: Holder,
+    /// The memory by which the task's work names the copy, if it does.
+    pub memory: Option<MemoryId>,
+    /// Within the buffer's storage.
+    pub region: Region,
+    /// `None` for an unmap, which needs no bytes, and which the host may have written before.
+    pub effect: Option<Effect>,
+}
+
+impl Use {
+    /// The bytes that must be current at the holder before the task can start.
+    pub(super) fn needed(&self) -> Option<&Region> {
+        match self.effect {
+            Some(Effect::Read | Effect::Write | Effect::Modify) => Some(&self.region),
+            Some(Effect::Overwrite) | None => None,
+        }
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.region.is_empty() || self.buffer.storage().is_ready(self.holder, self.needed())
+    }
+
+    /// The device's index and the memory that the task names, if that memory has been replaced.
+    fn replaced_memory(&self) -> Option<(usize, MemoryId)> {
+        let (Holder::Device(device), Some(memory)) = (self.holder, self.memory) else {
+            return None;
+        };
+        self.buffer.storage().is_replaced(device, memory).then_some((device, memory))
+    }
+
+    fn is_written(&self) -> bool {
+        self.effect != Some(Effect::Read) && !self.region.is_empty()
+    }
+}
+
+impl Task {
+    /// Whether the task names memory that has been replaced since it was made.
+    pub fn is_outdated(&self) -> bool {
+        self.uses.iter().any(|usage| usage.replaced_memory().is_some())
+    }
+
+    /// The same task on the buffers' present memories.
+    pub(super) fn on_present_memories(&self) -> Result<Self> {
+        let mut task = self.clone();
+        let mut replacements = Vec::new();
+        for usage in &mut task.uses {
+            if let Some((device, old)) = usage.replaced_memory() {
+                let new = usage.buffer.storage().on_device(device);
+                usage.memory = Some(new);
+                replacements.push((old, new));
+            }
+        }
+        let replace = |memory: MemoryId| {
+            let replacement = replacements.iter().find(|&&(old, _)| old == memory);
+            replacement.map_or(memory, |&(_, new)| new)
+        };
+        task.work = match &self.work {
+            None => None,
+            Some(Work::Launch(call)) => call.with_memories(replace)?.map(Work::Launch),
+            Some(Work::Transfer(transfer)) => {
+                let transfer = transfer.with_memories(replace).ok_or_else(|| {
+                    let why = "the board was lost while the buffer was mapped in its memory";
+                    Error::new(cl::CL_DEVICE_NOT_AVAILABLE, why)
+                })?;
+                Some(Work::Transfer(Arc::new(transfer)))
+            }
+        };
+        Ok(task)
+    }
+
+    /// Gives up the copy in a memory that the task's device has lost.
+    pub(super) fn replace_copy(&self, memory: MemoryId, cause: &str) {
+        for usage in self.uses.iter().filter(|usage| usage.memory == Some(memory)) {
+            if let Holder::Device(device) = usage.holder {
+                usage.buffer.storage().replace_copy(device, memory, cause);
+            }
+        }
+    }
+
+    /// Records which copies are current now that the task has succeeded.
+    pub(super) fn record_success(&self) {
+        for usage in self.uses.iter().filter(|usage| usage.is_written()) {
+            let storage = usage.buffer.storage();
+            if storage.is_only_at(usage.holder) {
+                continue;
+            }
+            storage.update_residency(|residency| match usage.effect {
+                Some(_) => residency.mark_written(usage.holder, &usage.region),
+                None => residency.mark_maybe_written(usage.holder, &usage.region),
+            });
+        }
+    }
+
+    /// Records that the task may have written some of its outputs on its device, and will be run again.
+    pub(super) fn record_interruption(&self, cause: &str) {
+        for usage in self.uses.iter().filter(|usage| usage.is_written()) {
+            if usage.replaced_memory().is_none() {
+                usage.buffer.storage().update_residency(|residency| {
+                    residency.mark_damaged(usage.holder, &usage.region, cause);
+                });
+            }
+        }
+    }
+
+    /// Records which bytes are lost now that the task has failed for good.
+    pub(super) fn record_failure(&self, progress: Progress, cause: &str) {
+        for usage in self.uses.iter().filter(|usage| usage.is_written()) {
+            let is_lost = match (usage.effect, progress) {
+                // What the host wrote through a map counts, unless it could not reach the device.
+                (None, Progress::Started) => true,
+                (None, _) => usage.replaced_memory().is_some(),
+                _ if self.is_mapping => false,
+                (_, Progress::Started) => true,
+                (_, Progress::NotStarted) => self.is_result(usage),
+                (_, Progress::Cancelled) => false,
+            };
+            usage.buffer.storage().update_residency(|residency| {
+                if is_lost {
+                    residency.mark_lost(&usage.region, cause);
+                } else if usage.effect.is_none() {
+                    residency.mark_maybe_written(usage.holder, &usage.region);
+                }
+            });
+        }
+    }
+
+    /// Whether a use is an output that a launch or a copy computes, and no input of it. The old bytes of
+    /// such an output would pass for the result. Those of an input are still the application's data.
+    fn is_result(&self, output: &Use) -> bool {
+        let is_computed = match &self.work {
+            Some(Work::Launch(_)) => true,
+            Some(Work::Transfer(transfer)) => matches!(**transfer, Transfer::Copy { .. }),
+            None => false,
+        };
+        let reads_output = |other: &Use| {
+            matches!(other.effect, Some(Effect::Read | Effect::Modify))
+                && std::ptr::eq(other.buffer.storage(), output.buffer.storage())
+                && other.region.overlaps(&output.region)
+        };
+        is_computed && !self.uses.iter().any(reads_output)
+    }
+}
+
+/// How far a task that has failed had got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Progress {
+    /// The application called it off, by failing a user event, before it could start.
+    Cancelled,
+    NotStarted,
+    /// It may have written some of its outputs.
+    Started,
+}
+
+impl KernelCall {
+    /// Prepares a launch. There is none for an empty range.
+    pub fn prepare(
+        kernel: Arc<dyn Kernel>,
+        range: NdRange,
+        arguments: SmallVec<[Argument; 4]>,
+    ) -> Result<Option<Arc<Self>>> {
+        let prepared = kernel.prepare(&range, &arguments)?;
+        Ok(prepared.map(|prepared| Arc::new(Self { kernel, range, arguments, prepared })))
+    }
+
+    fn with_memories(&self, replace: impl Fn(MemoryId) -> MemoryId) -> Result<Option<Arc<Self>>> {
+        let mut arguments = self.arguments.clone();
+        for argument in &mut arguments {
+            if let Argument::Buffer(buffer) = argument {
+                buffer.memory = replace(buffer.memory);
+            }
+        }
+        Self::prepare(self.kernel.clone(), self.range, arguments)
+    }
+}

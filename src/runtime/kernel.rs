@@ -1,0 +1,353 @@
+//! Kernel objects: their arguments, and the launches made from them.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use almacl_device::{
+    Argument, BufferArgument, Error, NdRange, Parameter, ParameterKind, Result, WorkGroupInfo,
+    ensure,
+};
+use almacl_host::sync::Mutex;
+use almaif::wire::bits;
+use opencl_sys as cl;
+use smallvec::SmallVec;
+
+use super::buffer::Buffer;
+use super::commands::{KernelCall, Task, Use, Work};
+use super::handle::{self, Handle};
+use super::memory::Holder;
+use super::program::Program;
+use super::queue::Queue;
+
+type DeviceKernel = Arc<dyn almacl_device::Kernel>;
+
+pub struct Kernel {
+    handle: Handle,
+    pub program: Arc<Program>,
+    /// The name that it was created by.
+    pub name: String,
+    /// The kernel of the device that answers the queries which name no device.
+    first: DeviceKernel,
+    /// By the device's index in the program. A deferred build leaves its place empty until a launch.
+    on_devices: Vec<OnceLock<DeviceKernel>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// `None` for an argument that has not been set.
+    settings: Vec<Option<Setting>>,
+    /// The last launch, until an argument changes.
+    last: Option<LastLaunch>,
+    has_prefetched: bool,
+}
+
+#[derive(Clone)]
+enum Setting {
+    /// OpenCL forbids a kernel to keep its arguments alive.
+    Buffer(Weak<Buffer>),
+    Value(Argument),
+}
+
+struct LastLaunch {
+    device_index: usize,
+    call: Arc<KernelCall>,
+    /// Alive while such a launch is pending.
+    task: Weak<Task>,
+}
+
+/// The buffer of each argument that is one.
+type Buffers = SmallVec<[Option<Arc<Buffer>>; 5]>;
+
+impl Kernel {
+    pub fn new(program: Arc<Program>, name: &str) -> Result<Arc<Self>> {
+        let first_index = program.first_executable()?;
+        let first = program.executable(first_index)?.kernel(name)?;
+        let mut on_devices = Vec::new();
+        for index in 0..program.devices.len() {
+            let is_built = |part: &&dyn almacl_device::Program| {
+                let state = part.state();
+                state.is_executable() && !state.is_deferred
+            };
+            on_devices.push(if index == first_index {
+                OnceLock::from(first.clone())
+            } else if let Some(part) = program.part(index).filter(is_built) {
+                OnceLock::from(part.kernel(name)?)
+            } else {
+                OnceLock::new()
+            });
+        }
+        let settings = vec![None; first.parameters().len()];
+        Ok(Arc::new(Self {
+            handle: Handle::default(),
+            program,
+            name: name.to_owned(),
+            first,
+            on_devices,
+            state: Mutex::new(State { settings, last: None, has_prefetched: false }),
+        }))
+    }
+
+    pub fn duplicate(&self) -> Result<Arc<Self>> {
+        let copy = Self::new(self.program.clone(), &self.name)?;
+        let settings = self.state.lock().settings.clone();
+        for (index, setting) in settings.iter().enumerate() {
+            // A device may count the local memory of the arguments that it has checked.
+            if let Some(Setting::Value(Argument::Null { size })) = setting {
+                copy.check_value(index, *size, None)?;
+            }
+        }
+        copy.state.lock().settings = settings;
+        Ok(copy)
+    }
+
+    pub fn parameters(&self) -> &[Parameter] {
+        self.first.parameters()
+    }
+
+    pub fn parameter(&self, index: u32) -> Result<&Parameter> {
+        self.parameters().get(index as usize).ok_or_else(|| {
+            let (name, count) = (&self.name, self.parameters().len());
+            let message =
+                format!("{name} has {count} arguments, so there is none with index {index}");
+            Error::new(cl::CL_INVALID_ARG_INDEX, message)
+        })
+    }
+
+    pub fn attributes(&self) -> Result<String> {
+        self.first.attributes()
+    }
+
+    /// The indices of the program's devices that the kernel has been made for so far.
+    pub fn device_indices(&self) -> impl Iterator<Item = usize> {
+        (0..self.on_devices.len()).filter(|&index| self.on_devices[index].get().is_some())
+    }
+
+    /// The kernel on the device with this index in the program. It completes a deferred build.
+    pub fn on_device(&self, index: usize) -> Result<&DeviceKernel> {
+        if let Some(kernel) = self.on_devices[index].get() {
+            return Ok(kernel);
+        }
+        let kernel = self.program.executable(index)?.kernel(&self.name)?;
+        ensure!(
+            kernel.parameters().len() == self.parameters().len(),
+            cl::CL_INVALID_KERNEL_DEFINITION,
+            "{} does not have the same parameters on every device",
+            self.name
+        );
+        Ok(self.on_devices[index].get_or_init(|| kernel))
+    }
+
+    /// Libraries ask this of every device of their context, and take the least. So a device that has not
+    /// built the kernel answers too, with the first device's figures within its own limit.
+    pub fn work_group_info(&self, index: usize) -> Result<WorkGroupInfo> {
+        let local_bytes = self.local_argument_bytes();
+        if let Some(kernel) = self.on_devices[index].get() {
+            return kernel.work_group_info(local_bytes);
+        }
+        let mut info = self.first.work_group_info(local_bytes)?;
+        let limit = self.program.devices[index].backend.capabilities().max_work_group_size;
+        info.limits.max_items = info.limits.max_items.min(limit);
+        Ok(info)
+    }
+
+    /// Sets an argument as `clSetKernelArg` does. `bytes` is `None` for a null pointer.
+    pub fn set_argument(&self, index: u32, size: usize, bytes: Option<&[u8]>) -> Result<()> {
+        let setting = match self.buffer_named_by(self.parameter(index)?, bytes)? {
+            Some(buffer) => {
+                ensure!(
+                    Arc::ptr_eq(&buffer.context, &self.program.context),
+                    cl::CL_INVALID_MEM_OBJECT,
+                    "the buffer for {} belongs to another context",
+                    self.describe_argument(index as usize)
+                );
+                Setting::Buffer(Arc::downgrade(&buffer))
+            }
+            None => {
+                self.check_value(index as usize, size, bytes)?;
+                Setting::Value(match bytes {
+                    Some(bytes) => Argument::Bytes(SmallVec::from_slice(bytes)),
+                    None => Argument::Null { size },
+                })
+            }
+        };
+        let mut state = self.state.lock();
+        let place = &mut state.settings[index as usize];
+        if !place.as_ref().is_some_and(|before| before.is_same_as(&setting)) {
+            *place = Some(setting);
+            state.last = None;
+        }
+        if !std::mem::replace(&mut state.has_prefetched, true) {
+            drop(state);
+            for kernel in self.on_devices.iter().filter_map(OnceLock::get) {
+                kernel.prefetch();
+            }
+        }
+        Ok(())
+    }
+
+    /// The ND-range of `clEnqueueTask`.
+    pub fn task_range(&self) -> NdRange {
+        self.first.task_range()
+    }
+
+    /// A launch with the arguments as they are now.
+    pub fn launch(&self, queue: &Queue, range: NdRange) -> Result<Arc<Task>> {
+        queue.context.check_same(&self.program.context, "the kernel")?;
+        let index = self.program.index_of(queue.device()).map_err(|_| {
+            let why = "the kernel's program was not created for the queue's device";
+            Error::new(cl::CL_INVALID_PROGRAM_EXECUTABLE, why)
+        })?;
+        let (kernel, device_index) = (self.on_device(index)?, queue.device_index);
+
+        // These are declared before the lock, so that no buffer's last reference is dropped under it.
+        let (mut buffers, pending);
+        let mut state = self.state.lock();
+        state.last.take_if(|last| last.device_index != device_index || last.call.range != range);
+        pending = state.last.as_ref().and_then(|last| last.task.upgrade());
+        if let Some(task) = &pending
+            && !task.is_outdated()
+        {
+            drop(state);
+            return Ok(pending.unwrap_or_default());
+        }
+
+        buffers = Buffers::new();
+        self.upgrade_buffers(&state.settings, &mut buffers)?;
+        let call = match state.last.take() {
+            Some(last) if !is_outdated(&last.call, &buffers, device_index) => last.call,
+            _ => {
+                let arguments = arguments_of(&state.settings, &buffers, device_index);
+                let Some(call) = KernelCall::prepare(kernel.clone(), range, arguments)? else {
+                    return Ok(Arc::default());
+                };
+                call
+            }
+        };
+        let task = Arc::new(task_of(call.clone(), &buffers, device_index));
+        state.last = Some(LastLaunch { device_index, call, task: Arc::downgrade(&task) });
+        Ok(task)
+    }
+
+    /// The buffer whose handle an argument holds, if it is meant as one.
+    fn buffer_named_by(
+        &self,
+        parameter: &Parameter,
+        bytes: Option<&[u8]>,
+    ) -> Result<Option<Arc<Buffer>>> {
+        let Some(bytes) = bytes.filter(|bytes| bytes.len() == size_of::<handle::Raw>()) else {
+            return Ok(None);
+        };
+        let raw = std::ptr::without_provenance_mut(bits(bytes) as usize);
+        match parameter.kind {
+            ParameterKind::Buffer if bits(bytes) != 0 => handle::find(raw).map(Some),
+            // No number that a program computes is the address of a live buffer's handle.
+            ParameterKind::Unknown => Ok(handle::find(raw).ok()),
+            _ => Ok(None),
+        }
+    }
+
+    fn check_value(&self, index: usize, size: usize, bytes: Option<&[u8]>) -> Result<()> {
+        let mut kernels = self.on_devices.iter().filter_map(OnceLock::get);
+        kernels.try_for_each(|kernel| kernel.check_value(index, size, bytes))
+    }
+
+    fn local_argument_bytes(&self) -> u64 {
+        let mut bytes = 0_u64;
+        for (parameter, setting) in self.parameters().iter().zip(&self.state.lock().settings) {
+            if let (ParameterKind::Local, Some(Setting::Value(Argument::Null { size }))) =
+                (parameter.kind, setting)
+            {
+                bytes = bytes.saturating_add(*size as u64);
+            }
+        }
+        bytes
+    }
+
+    fn upgrade_buffers(&self, settings: &[Option<Setting>], buffers: &mut Buffers) -> Result<()> {
+        for (index, setting) in settings.iter().enumerate() {
+            let missing = |why| {
+                let message = format!("{} of {} {why}", self.describe_argument(index), self.name);
+                Error::new(cl::CL_INVALID_KERNEL_ARGS, message)
+            };
+            buffers.push(match setting {
+                None => return Err(missing("is not set")),
+                Some(Setting::Value(_)) => None,
+                Some(Setting::Buffer(buffer)) => Some(
+                    buffer
+                        .upgrade()
+                        .ok_or_else(|| missing("is a buffer that has been released"))?,
+                ),
+            });
+        }
+        Ok(())
+    }
+
+    fn describe_argument(&self, index: usize) -> String {
+        match &self.parameters()[index].declaration {
+            Some(declaration) => format!("the argument `{}`", declaration.name),
+            None => format!("argument {index}"),
+        }
+    }
+}
+
+impl Setting {
+    fn is_same_as(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Buffer(ours), Self::Buffer(theirs)) => ours.ptr_eq(theirs),
+            (Self::Value(ours), Self::Value(theirs)) => ours == theirs,
+            _ => false,
+        }
+    }
+}
+
+/// Whether a call names memory that has been replaced since it was prepared.
+fn is_outdated(call: &KernelCall, buffers: &Buffers, device_index: usize) -> bool {
+    call.arguments.iter().zip(buffers).any(|pair| match pair {
+        (Argument::Buffer(argument), Some(buffer)) => {
+            buffer.storage.is_replaced(device_index, argument.memory)
+        }
+        _ => false,
+    })
+}
+
+/// Every argument has been set, and `buffers` has those that are buffers.
+fn arguments_of(
+    settings: &[Option<Setting>],
+    buffers: &Buffers,
+    device_index: usize,
+) -> SmallVec<[Argument; 4]> {
+    let mut arguments = SmallVec::new();
+    for (setting, buffer) in settings.iter().zip(buffers) {
+        if let Some(buffer) = buffer {
+            arguments.push(Argument::Buffer(BufferArgument {
+                memory: buffer.storage.on_device(device_index),
+                window: buffer.window.clone(),
+                is_read_only: buffer.flags & cl::CL_MEM_READ_ONLY != 0,
+            }));
+        } else if let Some(Setting::Value(value)) = setting {
+            arguments.push(value.clone());
+        }
+    }
+    arguments
+}
+
+fn task_of(call: Arc<KernelCall>, buffers: &Buffers, device_index: usize) -> Task {
+    let mut uses = SmallVec::new();
+    for access in &call.prepared.accesses {
+        if let (Argument::Buffer(argument), Some(buffer)) =
+            (&call.arguments[access.argument], &buffers[access.argument])
+        {
+            uses.push(Use {
+                buffer: buffer.clone(),
+                holder: Holder::Device(device_index),
+                memory: Some(argument.memory),
+                region: access.range.clone().into(),
+                effect: Some(access.effect),
+            });
+        }
+    }
+    Task { work: Some(Work::Launch(call)), uses, is_mapping: false }
+}
+
+handle::object!(Kernel, "kernel", cl::CL_INVALID_KERNEL, |kernel| Some(
+    &kernel.program.context.notifier
+));

@@ -1,0 +1,10 @@
+//! The copies of a buffer on the host and on devices: which of them is current for each byte, and which
+//! bytes are lost. Nothing else in the driver tracks lost bytes.
+
+mod region;
+mod residency;
+mod storage;
+
+pub use region::Region;
+pub use residency::{Holder, Move};
+pub use storage::Storage;

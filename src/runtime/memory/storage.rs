@@ -1,0 +1,139 @@
+//! The copies behind a buffer and its sub-buffers.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+use almacl_device::{Device, Fault, HostSpan, MemoryId};
+use almacl_host::sync::Mutex;
+use smallvec::{SmallVec, smallvec};
+
+use super::region::Region;
+use super::residency::{Holder, Residency};
+
+/// In a summary: no holder but those in it has any byte.
+const NO_OTHER_HOLDER: u64 = 1 << 63;
+
+/// A copy on the host and one on each device of a context, each made when it is first needed.
+pub struct Storage {
+    devices: Arc<[Arc<dyn Device>]>,
+    size: u64,
+    host: OnceLock<HostSpan>,
+    residency: Mutex<Residency>,
+    /// The holders that have every byte, or none while bytes are moving. It answers the usual questions
+    /// without the lock.
+    summary: AtomicU64,
+    copies: Mutex<DeviceCopies>,
+    has_replaced_copies: AtomicBool,
+}
+
+struct DeviceCopies {
+    /// By the device's index.
+    current: SmallVec<[Option<MemoryId>; 2]>,
+    /// Memories whose contents their device has lost, each with that device's index. A pending command
+    /// may still name one, so they are freed with the rest.
+    replaced: Vec<(usize, MemoryId)>,
+}
+
+impl Storage {
+    /// `contents` becomes the copy on the host. Without it, the bytes are zeros.
+    pub fn new(devices: Arc<[Arc<dyn Device>]>, size: u64, contents: Option<HostSpan>) -> Self {
+        let residency = Residency::new(size, devices.len(), contents.is_some());
+        let copies = DeviceCopies { current: smallvec![None; devices.len()], replaced: Vec::new() };
+        Self {
+            devices,
+            size,
+            host: contents.map_or_else(OnceLock::new, OnceLock::from),
+            summary: AtomicU64::new(summarize(&residency)),
+            residency: Mutex::new(residency),
+            copies: Mutex::new(copies),
+            has_replaced_copies: AtomicBool::new(false),
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn on_host(&self) -> Result<HostSpan, Fault> {
+        if let Some(span) = self.host.get() {
+            return Ok(span.clone());
+        }
+        let zeros = HostSpan::zeroed(self.size)?;
+        Ok(self.host.get_or_init(|| zeros).clone())
+    }
+
+    /// The memory that holds the copy on a device, by the device's index in the context.
+    pub fn on_device(&self, device: usize) -> MemoryId {
+        let allocate = || self.devices[device].allocate(self.size, &|| self.on_host());
+        *self.copies.lock().current[device].get_or_insert_with(allocate)
+    }
+
+    /// Whether a memory that [`Self::on_device`] gave has been given up since.
+    pub fn is_replaced(&self, device: usize, memory: MemoryId) -> bool {
+        self.has_replaced_copies.load(Acquire) && self.copies.lock().current[device] != Some(memory)
+    }
+
+    /// Gives up a memory whose contents its device has lost. The next command there gets a new one.
+    pub fn replace_copy(&self, device: usize, memory: MemoryId, cause: &str) {
+        self.update_residency(|residency| {
+            let mut copies = self.copies.lock();
+            if copies.current[device].take_if(|current| *current == memory).is_some() {
+                copies.replaced.push((device, memory));
+                self.has_replaced_copies.store(true, Release);
+                residency.mark_replaced(device, cause);
+            }
+        });
+    }
+
+    /// Whether a command at `holder` could start now. `needed` is what it must find there.
+    pub fn is_ready(&self, holder: Holder, needed: Option<&Region>) -> bool {
+        if self.summary.load(Acquire) & holder.bit() != 0 {
+            return true;
+        }
+        let residency = self.residency.lock();
+        !residency.is_moving() && needed.is_none_or(|region| residency.is_current(holder, region))
+    }
+
+    /// Whether `holder` has every byte and no other copy has any, so that its writes change nothing here.
+    pub fn is_only_at(&self, holder: Holder) -> bool {
+        self.summary.load(Acquire) == holder.bit() | NO_OTHER_HOLDER
+    }
+
+    pub fn update_residency<T>(&self, update: impl FnOnce(&mut Residency) -> T) -> T {
+        let mut residency = self.residency.lock();
+        // Meanwhile, readers must take the lock.
+        self.summary.store(0, Release);
+        let result = update(&mut residency);
+        self.summary.store(summarize(&residency), Release);
+        result
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        let (current, replaced) = {
+            let mut copies = self.copies.lock();
+            (std::mem::take(&mut copies.current), std::mem::take(&mut copies.replaced))
+        };
+        for (device, memory) in self.devices.iter().zip(current) {
+            if let Some(memory) = memory {
+                device.free(memory);
+            }
+        }
+        for (device, memory) in replaced {
+            self.devices[device].free(memory);
+        }
+    }
+}
+
+fn summarize(residency: &Residency) -> u64 {
+    let (all, any) = residency.holders_of_all_and_any();
+    if residency.is_moving() {
+        0
+    } else if all == any {
+        all | NO_OTHER_HOLDER
+    } else {
+        all
+    }
+}

@@ -1,0 +1,238 @@
+//! Makes the tasks of the commands that move a buffer's bytes, and checks their arguments.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use almacl_device::{
+    ALIGNMENT, Effect, Error, Extent, HostSpan, MemoryId, Placement, Result, Transfer, ensure,
+};
+use opencl_sys as cl;
+
+use super::buffer::{Buffer, HostUse, Map, MappedView};
+use super::commands::{Task, Use, Work};
+use super::memory::{Holder, Region};
+use super::queue::Queue;
+
+/// One end of a transfer: a block within a buffer.
+pub struct Block {
+    pub buffer: Arc<Buffer>,
+    pub placement: Placement,
+}
+
+/// Makes one task for a queue.
+pub struct TaskBuilder<'a> {
+    queue: &'a Queue,
+    task: Task,
+}
+
+impl<'a> TaskBuilder<'a> {
+    pub fn new(queue: &'a Queue) -> Self {
+        Self { queue, task: Task::default() }
+    }
+
+    pub fn read(
+        mut self,
+        from: Block,
+        to: (HostSpan, Placement),
+        extent: Extent,
+    ) -> Result<Arc<Task>> {
+        from.buffer.check_host_use(HostUse::Read)?;
+        let from = self.use_block(from, extent, Effect::Read)?;
+        Ok(self.finish(Transfer::Read { from, to, extent }))
+    }
+
+    pub fn write(
+        mut self,
+        from: (HostSpan, Placement),
+        to: Block,
+        extent: Extent,
+    ) -> Result<Arc<Task>> {
+        to.buffer.check_host_use(HostUse::Write)?;
+        let to = self.use_block(to, extent, Effect::Overwrite)?;
+        Ok(self.finish(Transfer::Write { from, to, extent }))
+    }
+
+    pub fn copy(mut self, from: Block, to: Block, extent: Extent) -> Result<Arc<Task>> {
+        let from = self.use_block(from, extent, Effect::Read)?;
+        let to = self.use_block(to, extent, Effect::Overwrite)?;
+        let overlaps = from.0 == to.0
+            && Region::of_block(from.1, extent).overlaps(&Region::of_block(to.1, extent));
+        ensure!(!overlaps, cl::CL_MEM_COPY_OVERLAP, "the source and the destination overlap");
+        Ok(self.finish(Transfer::Copy { from, to, extent }))
+    }
+
+    pub fn fill(
+        mut self,
+        buffer: Arc<Buffer>,
+        offset: u64,
+        size: u64,
+        pattern: &[u8],
+    ) -> Result<Arc<Task>> {
+        let step = pattern.len() as u64;
+        ensure!(
+            offset.is_multiple_of(step) && size.is_multiple_of(step),
+            cl::CL_INVALID_VALUE,
+            "the offset {offset} and the size {size} must be multiples of the pattern's size, {step}"
+        );
+        let range = buffer.locate(offset, size)?;
+        let memory = self.use_on_device(buffer, range.clone().into(), Effect::Overwrite)?;
+        Ok(self.finish(Transfer::Fill { memory, range, pattern: pattern.to_vec() }))
+    }
+
+    /// Also returns the mapped pointer, which counts as mapped from now on.
+    pub fn map(
+        mut self,
+        buffer: Arc<Buffer>,
+        flags: cl::cl_map_flags,
+        offset: u64,
+        size: u64,
+    ) -> Result<(Arc<Task>, *mut u8)> {
+        let (effect, host_uses) = decode_map_flags(flags)?;
+        ensure!(size > 0, cl::CL_INVALID_VALUE, "a map cannot be empty");
+        let range = buffer.locate(offset, size)?;
+        for &host_use in host_uses {
+            buffer.check_host_use(host_use)?;
+        }
+        self.check_context(&buffer)?;
+        let writable = if effect == Effect::Read { 0..0 } else { range.clone() };
+        let in_place = self.view_of(&buffer, &writable);
+        let address = match &in_place {
+            Some(MappedView { memory, view }) => {
+                let discards = effect == Effect::Overwrite;
+                let map = Transfer::Map { memory: *memory, range: range.clone(), discards };
+                self.task.work = Some(Work::Transfer(Arc::new(map)));
+                view.span.address(range.start)
+            }
+            None => buffer.storage.on_host()?.address(range.start),
+        };
+        let memory = in_place.as_ref().map(|in_place| in_place.memory);
+        buffer.add_map(address, Map { writable, in_place });
+        Ok((self.finish_mapping(buffer, memory, range, Some(effect)), address))
+    }
+
+    pub fn unmap(mut self, buffer: Arc<Buffer>, address: *mut u8) -> Result<Arc<Task>> {
+        self.check_context(&buffer)?;
+        let Map { writable, in_place } = buffer.remove_map(address)?;
+        let memory = in_place.as_ref().map(|in_place| in_place.memory);
+        if let Some(MappedView { memory, view }) = in_place {
+            let unmap = Transfer::Unmap { memory, written: writable.clone(), view };
+            self.task.work = Some(Work::Transfer(Arc::new(unmap)));
+        }
+        Ok(self.finish_mapping(buffer, memory, writable, None))
+    }
+
+    pub fn migrate(
+        mut self,
+        buffers: Vec<Arc<Buffer>>,
+        flags: cl::cl_mem_migration_flags,
+    ) -> Result<Arc<Task>> {
+        const TO_HOST: u64 = cl::CL_MIGRATE_MEM_OBJECT_HOST;
+        const UNDEFINED: u64 = cl::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
+        ensure!(
+            flags & !(TO_HOST | UNDEFINED) == 0,
+            cl::CL_INVALID_VALUE,
+            "{flags:#x} is not a set of migration flags"
+        );
+        let holder = if flags & TO_HOST != 0 { Holder::Host } else { self.device() };
+        for buffer in buffers {
+            self.check_context(&buffer)?;
+            if flags & UNDEFINED == 0 {
+                let (region, effect) = (buffer.window.clone().into(), Some(Effect::Read));
+                self.task.uses.push(Use { buffer, holder, memory: None, region, effect });
+            }
+        }
+        Ok(Arc::new(self.task))
+    }
+
+    fn device(&self) -> Holder {
+        Holder::Device(self.queue.device_index)
+    }
+
+    fn check_context(&self, buffer: &Buffer) -> Result<()> {
+        self.queue.context.check_same(&buffer.context, "the buffer")
+    }
+
+    /// The device's own memory, if a map can be made there and so copies nothing.
+    fn view_of(&self, buffer: &Buffer, writable: &Range<u64>) -> Option<MappedView> {
+        // A cache writes whole lines back, and the rest of one may be a kernel's.
+        let is_line_edge =
+            |edge: u64| edge.is_multiple_of(ALIGNMENT) || edge == buffer.storage.size();
+        let owns_its_lines = is_line_edge(writable.start) && is_line_edge(writable.end);
+        // With several devices, the unmap could come through another device's queue.
+        let is_only_device = self.queue.context.devices.len() == 1;
+        if !owns_its_lines || !is_only_device || buffer.application_pointer().is_some() {
+            return None;
+        }
+        let memory = buffer.storage.on_device(self.queue.device_index);
+        Some(MappedView { memory, view: self.queue.device().backend.view(memory)? })
+    }
+
+    /// Notes a use of a buffer's storage, and returns that storage's memory on the queue's device.
+    fn use_on_device(
+        &mut self,
+        buffer: Arc<Buffer>,
+        region: Region,
+        effect: Effect,
+    ) -> Result<MemoryId> {
+        self.check_context(&buffer)?;
+        let memory = buffer.storage.on_device(self.queue.device_index);
+        if !region.is_empty() {
+            let (holder, effect) = (self.device(), Some(effect));
+            self.task.uses.push(Use { buffer, holder, memory: Some(memory), region, effect });
+        }
+        Ok(memory)
+    }
+
+    /// The same for a block. Also returns its placement within the storage.
+    fn use_block(
+        &mut self,
+        block: Block,
+        extent: Extent,
+        effect: Effect,
+    ) -> Result<(MemoryId, Placement)> {
+        let Block { buffer, placement } = block;
+        let bounds = placement.bounds(extent).ok_or_else(|| {
+            Error::new(cl::CL_INVALID_VALUE, "the region passes the end of the buffer")
+        })?;
+        let range = buffer.locate(bounds.start, bounds.end - bounds.start)?;
+        let placement = Placement { offset: range.start, ..placement };
+        let memory = self.use_on_device(buffer, Region::of_block(placement, extent), effect)?;
+        Ok((memory, placement))
+    }
+
+    /// A transfer of no bytes is no work.
+    fn finish(mut self, transfer: Transfer) -> Arc<Task> {
+        if !self.task.uses.is_empty() {
+            self.task.work = Some(Work::Transfer(Arc::new(transfer)));
+        }
+        Arc::new(self.task)
+    }
+
+    /// Finishes a map or an unmap of the device's `memory`, or else of the copy on the host.
+    fn finish_mapping(
+        mut self,
+        buffer: Arc<Buffer>,
+        memory: Option<MemoryId>,
+        range: Range<u64>,
+        effect: Option<Effect>,
+    ) -> Arc<Task> {
+        let holder = if memory.is_some() { self.device() } else { Holder::Host };
+        self.task.uses.push(Use { buffer, holder, memory, region: range.into(), effect });
+        self.task.is_mapping = true;
+        Arc::new(self.task)
+    }
+}
+
+fn decode_map_flags(flags: cl::cl_map_flags) -> Result<(Effect, &'static [HostUse])> {
+    const READ_WRITE: cl::cl_map_flags = cl::CL_MAP_READ | cl::CL_MAP_WRITE;
+    match flags {
+        cl::CL_MAP_READ => Ok((Effect::Read, &[HostUse::Read])),
+        cl::CL_MAP_WRITE => Ok((Effect::Modify, &[HostUse::Write])),
+        0 | READ_WRITE => Ok((Effect::Modify, &[HostUse::Read, HostUse::Write])),
+        cl::CL_MAP_WRITE_INVALIDATE_REGION => Ok((Effect::Overwrite, &[HostUse::Write])),
+        _ => Err(Error::new(
+            cl::CL_INVALID_VALUE,
+            format!("{flags:#x} is not a valid set of map flags"),
+        )),
+    }
+}
