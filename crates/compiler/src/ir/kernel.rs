@@ -152,6 +152,21 @@ pub struct Attributes {
     pub vector_type_hint: Option<String>,
 }
 
+impl std::fmt::Display for Attributes {
+    /// Writes the attributes as `CL_KERNEL_ATTRIBUTES` reports them.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut words = Vec::new();
+        for (name, size) in [
+            ("reqd_work_group_size", self.required_work_group_size),
+            ("work_group_size_hint", self.work_group_size_hint),
+        ] {
+            words.extend(size.map(|[x, y, z]| format!("{name}({x},{y},{z})")));
+        }
+        words.extend(self.vector_type_hint.iter().map(|name| format!("vec_type_hint({name})")));
+        f.write_str(&words.join(" "))
+    }
+}
+
 /// A kernel. Index it with an [`Object`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Kernel {

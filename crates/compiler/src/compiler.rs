@@ -1,0 +1,87 @@
+//! Builds, compiles and links programs.
+
+use crate::clang::{self, Header, Profile, Request, Source, Toolchain};
+use crate::error::{BuildError, ErrorKind};
+use crate::limits::MAX_BUILD_TIME;
+use crate::options::{LinkOptions, Options};
+use crate::program::{BinaryType, Il, Program};
+use std::path::PathBuf;
+use std::time::Instant;
+
+/// A program, and the warnings from making it.
+#[derive(Clone, Debug)]
+pub struct Built {
+    pub program: Program,
+    pub log: String,
+}
+
+/// The settings for compiling OpenCL C. Any number of threads may use one at once.
+#[derive(Clone, Debug, Default)]
+pub struct Compiler {
+    /// Where compiled sources are kept between runs. It is created when it is needed, and only its owner should be able
+    /// to write there. With `None`, each compilation starts clang.
+    pub cache_folder: Option<PathBuf>,
+    pub profile: Profile,
+    /// With `None`, each compilation calls [`Toolchain::find`].
+    pub toolchain: Option<Toolchain>,
+}
+
+impl Compiler {
+    /// Makes an executable from source, for `clBuildProgram`.
+    pub fn build(&self, source: Source, options: &str) -> Result<Built, BuildError> {
+        let deadline = Instant::now() + MAX_BUILD_TIME;
+        let Built { program, log } = self.compile_until(source, &[], options, deadline)?;
+        match Program::link(&[&program], false, deadline) {
+            Ok(program) => Ok(Built { program, log }),
+            Err(error) => Err(BuildError { log: log + &error.log, ..error }),
+        }
+    }
+
+    /// Makes a compiled object from source, for `clCompileProgram`.
+    pub fn compile(
+        &self,
+        source: Source,
+        headers: &[Header],
+        options: &str,
+    ) -> Result<Built, BuildError> {
+        self.compile_until(source, headers, options, Instant::now() + MAX_BUILD_TIME)
+    }
+
+    fn compile_until(
+        &self,
+        source: Source,
+        headers: &[Header],
+        options: &str,
+        deadline: Instant,
+    ) -> Result<Built, BuildError> {
+        let request =
+            Request { source, headers, options: &Options::parse(options)?, profile: self.profile };
+        let toolchain = self.toolchain.clone().map_or_else(Toolchain::find, Ok)?;
+        let compiled =
+            clang::compile(&request, &toolchain, self.cache_folder.as_deref(), deadline)?;
+        match Il::new(&compiled.spirv) {
+            Ok(il) => Ok(Built { program: Program::from_il(il), log: compiled.log }),
+            Err(error) => {
+                Err(BuildError { kind: ErrorKind::Failed, log: compiled.log + &error.log })
+            }
+        }
+    }
+}
+
+/// Makes an executable from IL or from a binary of any type, for `clBuildProgram`. It needs no clang.
+pub fn build(program: &Program, options: &str) -> Result<Program, BuildError> {
+    Options::parse(options)?;
+    if program.binary_type() == BinaryType::Executable {
+        return Ok(program.clone());
+    }
+    Program::link(&[program], false, Instant::now() + MAX_BUILD_TIME)
+}
+
+/// Links compiled objects and libraries into an executable or a library, for `clLinkProgram`. It needs no clang.
+pub fn link(inputs: &[&Program], options: &str) -> Result<Program, BuildError> {
+    Program::link(
+        inputs,
+        LinkOptions::parse(options)?.create_library,
+        Instant::now() + MAX_BUILD_TIME,
+    )
+}
