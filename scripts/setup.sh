@@ -10,6 +10,25 @@ need() {
 has_loader() {
   [[ $(PATH="$PATH:/sbin:/usr/sbin" ldconfig -p) == *libOpenCL.so.1* ]]
 }
+has_opencl_compiler() {
+  local version
+  for version in {15..40}; do
+    command -v "clang-$version" && command -v "llvm-spirv-$version" && return
+  done
+  return 1
+}
+# Prints the newest version of LLVM for which this distribution has both clang and the SPIR-V translator.
+llvm_version() {
+  local version
+  for version in $(apt-cache pkgnames llvm-spirv- | grep -oE '[0-9]+$' | sort -rn); do
+    if ((version >= 15)) && [[ -n $(apt-cache pkgnames "clang-$version") ]]; then
+      echo "$version"
+      return
+    fi
+  done
+  echo "This distribution has no clang and llvm-spirv of one version, 15 or later." >&2
+  return 1
+}
 
 if ! command -v cargo >/dev/null; then
   echo "almacl is built with Rust 1.95 or later, and there is no cargo here. See https://rustup.rs" >&2
@@ -28,6 +47,8 @@ if [[ $1 == test || $1 == bench ]]; then
     need "$program" command -v "$program"
   done
   need chromium-driver command -v chromedriver
+  need clang-VERSION has_opencl_compiler
+  need llvm-spirv-VERSION has_opencl_compiler
   need dpkg-dev command -v dpkg-shlibdeps
   # The system's pyopencl uses the system's loader; PyPI's brings its own.
   for module in pyopencl:pyopencl pytest:pytest pil:PIL selenium:selenium venv:ensurepip; do
@@ -38,6 +59,7 @@ if [[ $1 == test ]]; then
   need device-tree-compiler command -v dtc
   need libxrt-dev test -e /usr/include/xrt/xclbin.h
   need oclgrind test -e /usr/lib/oclgrind/liboclgrind-rt-icd.so
+  need spirv-tools command -v spirv-as
   need tcl command -v tclsh
   need uuid-dev test -e /usr/include/uuid/uuid.h
 fi
@@ -60,6 +82,10 @@ if ((${#packages[@]} > 0)) || $lacks_nginx; then
   apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   ((EUID == 0)) || apt=(sudo "${apt[@]}")
   "${apt[@]}" update
+  if [[ ${packages[*]} == *-VERSION* ]]; then
+    version=$(llvm_version)
+    packages=("${packages[@]/%-VERSION/-$version}")
+  fi
   "${apt[@]}" install -y --no-install-recommends "${packages[@]}"
 fi
 
