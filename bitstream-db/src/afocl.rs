@@ -17,12 +17,12 @@ const MAX_MANIFEST_SIZE: u64 = 16 << 20;
 pub struct Overlay {
     /// The manifest's `device`, in lower case.
     pub shell: String,
-    /// One for each firmware of each accelerator.
+    /// There is one image for each firmware of each accelerator.
     pub images: Vec<Image<PathBuf>>,
 }
 
 impl Overlay {
-    /// AFOCL names only the FPGA, where a board names its shell.
+    /// Whether the overlay serves a shell. AFOCL names only the FPGA, so it serves all of its shells.
     pub fn is_for(&self, shell: &str) -> bool {
         let (shell, ours) = (shell.to_lowercase(), self.shell.as_str());
         let card = shell.strip_prefix("xilinx_").and_then(|rest| rest.split('_').next());
@@ -59,18 +59,21 @@ pub fn is_layout_of(folder: &Path) -> bool {
         && overlay_folders(folder).is_ok_and(|folders| !folders.is_empty())
 }
 
-/// `kernel` says what AFOCL's accelerators make of a kernel id. One that it does not know is left out.
+/// Reads every overlay of a folder. `kernel` turns a kernel's id into its entry, and an id for which it
+/// returns `None` is left out.
 pub fn read(folder: &Path, kernel: impl Fn(u64) -> Option<Served>) -> Result<Vec<Overlay>, Error> {
-    let read_one = |folder: &PathBuf| {
-        let path = folder.join(MANIFEST);
-        let file = files::read_whole(&path, MAX_MANIFEST_SIZE)?;
-        overlay(folder, &file, &kernel)
-            .map_err(|cause| Error::Afocl { file: path.display().to_string(), cause })
-    };
-    overlay_folders(folder)?.iter().map(read_one).collect()
+    let mut overlays = Vec::new();
+    for subfolder in overlay_folders(folder)? {
+        let path = subfolder.join(MANIFEST);
+        let text = files::read_text(&path, MAX_MANIFEST_SIZE)?;
+        let overlay = parse_overlay(&subfolder, &text, &kernel)
+            .map_err(|cause| Error::Afocl { file: path.display().to_string(), cause })?;
+        overlays.push(overlay);
+    }
+    Ok(overlays)
 }
 
-/// One of the files that `read` names.
+/// Reads one of the files that `read` names.
 pub fn read_file(path: &Path) -> Result<Vec<u8>, Error> {
     Ok(files::read_whole(path, MAX_IMAGE_SIZE)?)
 }
@@ -86,14 +89,12 @@ fn overlay_folders(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(folders)
 }
 
-fn overlay(
+fn parse_overlay(
     folder: &Path,
-    file: &[u8],
+    text: &str,
     kernel: impl Fn(u64) -> Option<Served>,
 ) -> Result<Overlay, String> {
-    let manifest: Manifest =
-        serde_json::from_str(String::from_utf8_lossy(file).trim_start_matches('\u{FEFF}'))
-            .map_err(|error| error.to_string())?;
+    let manifest: Manifest = serde_json::from_str(text).map_err(|error| error.to_string())?;
     let shell = manifest.device.trim().to_lowercase();
     index::check_name(&shell).map_err(|error| error.to_string())?;
     if shell == "rtl" {
@@ -107,9 +108,9 @@ fn overlay(
         let home = within(&folder.join("accelerators"), name)?;
         let mut about = About::default();
         about.properties.insert(About::IP.to_owned(), format!("{name}:{name}_1"));
-        about.properties.extend(
-            manifest.external_memory.clone().map(|memory| ("external-memory".to_owned(), memory)),
-        );
+        if let Some(memory) = &manifest.external_memory {
+            about.properties.insert("external-memory".to_owned(), memory.clone());
+        }
         for firmware in firmwares {
             let name = if firmwares.len() == 1 {
                 name.clone()
@@ -132,6 +133,7 @@ fn overlay(
     Ok(Overlay { shell, images })
 }
 
+/// Joins a file name from a manifest to a folder, refusing a name that could lead out of it.
 fn within(folder: &Path, name: &str) -> Result<PathBuf, String> {
     match Path::new(name).components().collect::<Vec<_>>()[..] {
         [Component::Normal(name)] => Ok(folder.join(name)),

@@ -23,14 +23,18 @@ use serde::Serialize;
 use crate::driver::{self, Boards};
 use crate::{opencl, text};
 
+/// An index that expires sooner than this gets a note.
 const EXPIRY_NOTICE: Duration = Duration::from_hours(7 * 24);
 const RENEW: &str = "its publisher renews it by running `almacl db refresh`";
 
+/// One line of the report.
 #[derive(Serialize)]
 struct Finding {
     check: &'static str,
+    /// `ok`, `note` or `problem`.
     status: &'static str,
     detail: String,
+    /// What the user can do about it.
     #[serde(skip_serializing_if = "Option::is_none")]
     cure: Option<String>,
 }
@@ -47,10 +51,13 @@ pub fn run(as_json: bool, out: &mut impl Write) -> Result<ExitCode> {
     } else {
         for Finding { check, status, detail, cure } in &report.0 {
             writeln!(out, "{status:<8}{check:<14}{detail}")?;
-            cure.iter().try_for_each(|cure| writeln!(out, "{:<22}-> {cure}", ""))?;
+            if let Some(cure) = cure {
+                writeln!(out, "{:<22}-> {cure}", "")?;
+            }
         }
     }
-    Ok(u8::from(report.0.iter().any(|finding| finding.status == "problem")).into())
+    let has_problem = report.0.iter().any(|finding| finding.status == "problem");
+    Ok(if has_problem { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 impl Report {
@@ -149,33 +156,36 @@ impl Report {
         if config.databases.iter().any(|access| !matches!(access.location, Location::Folder(_))) {
             self.check_cache(config.cache.as_ref());
         }
-        let shells: BTreeSet<_> =
-            boards.fabrics.iter().map(|fabric| &fabric.board().shell).collect();
-        let mut are_usable = true;
-        for (access, shell) in config
-            .databases
-            .iter()
-            .flat_map(|access| shells.iter().map(move |shell| (access, shell)))
-        {
-            match Source::open(access, config.cache.as_ref(), shell, Freshness::Current) {
-                Ok(source) => self.check_database(access, &source, shell),
-                Err(error @ Error::NoShell { .. }) if config.databases.len() > 1 => {
-                    self.ok("database", error)
-                }
-                Err(error) => {
-                    self.problem("database", &error, &cure_for(&error));
-                    are_usable = false;
-                }
-            }
-        }
+        let shells = boards.fabrics.iter().map(|fabric| fabric.board().shell.as_str()).collect();
+        let can_read_databases = self.check_databases(&config, &shells);
         if let Some(lock) = &config.lock {
             self.ok("lock file", lock.display());
         }
-        boards
-            .fabrics
-            .iter()
-            .filter(|_| are_usable)
-            .for_each(|fabric| self.check_board(fabric, config.lock.is_some()));
+        if can_read_databases {
+            for fabric in &boards.fabrics {
+                self.check_board(fabric, config.lock.is_some());
+            }
+        }
+    }
+
+    /// Opens each database for each shell. Returns whether all could be read.
+    fn check_databases(&mut self, config: &Config, shells: &BTreeSet<&str>) -> bool {
+        let mut can_read_all = true;
+        for access in &config.databases {
+            for shell in shells {
+                match Source::open(access, config.cache.as_ref(), shell, Freshness::Current) {
+                    Ok(source) => self.check_database(access, &source, shell),
+                    Err(error @ Error::NoShell { .. }) if config.databases.len() > 1 => {
+                        self.ok("database", error);
+                    }
+                    Err(error) => {
+                        self.problem("database", &error, &cure_for(&error));
+                        can_read_all = false;
+                    }
+                }
+            }
+        }
+        can_read_all
     }
 
     fn check_secrets(&mut self, config: &Config) {
@@ -307,18 +317,25 @@ impl Report {
     }
 
     fn check_board(&mut self, fabric: &Fabric, is_locked: bool) {
-        let (board, relock) =
-            (fabric.board(), "add the database that has the pinned images, or run `almacl lock`");
+        let board = fabric.board();
+        let relock = "add the database that has the pinned images, or run `almacl lock`";
         let catalog = match fabric.catalog() {
             Ok(catalog) => catalog,
             Err(fault) => return self.problem("board", fault, &publish_for(&board.shell)),
         };
-        catalog.broken_pins().into_iter().for_each(|why| self.problem("lock file", why, relock));
+        for why in catalog.broken_pins() {
+            self.problem("lock file", why, relock);
+        }
         match (catalog.kernels().len(), catalog.source_names()) {
             (0, _) if is_locked => self.problem(
                 "board",
                 format!("{}: the lock file leaves it no image", board.name),
                 relock,
+            ),
+            (0, sources) if !catalog.images().is_empty() => self.problem(
+                "board",
+                format!("{}: its images in {sources} have no kernel that it may use", board.name),
+                "`almacl db list` shows their kernels; inexact ones need the board option allow-inexact=true",
             ),
             (0, sources) => {
                 let detail = format!(
@@ -337,23 +354,33 @@ impl Report {
 
 /// The library that the loader's list of vendors names for this driver.
 fn registration(vendors: &Path) -> Option<PathBuf> {
-    let files = fs::read_dir(vendors).map_or(vec![vendors.to_owned()], |folder| {
-        folder.flatten().map(|entry| entry.path()).collect()
-    });
-    let is_icd = |file: &&PathBuf| file.extension().is_some_and(|extension| extension == "icd");
-    let named = files
-        .iter()
-        .filter(is_icd)
-        .filter_map(|file| Some(PathBuf::from(fs::read_to_string(file).ok()?.trim())));
-    named.chain([vendors.to_owned()]).find(|library| library.ends_with(driver::LIBRARY))
+    // The list is a folder of .icd files, one such file, or a library.
+    let files = match fs::read_dir(vendors) {
+        Ok(folder) => folder.flatten().map(|entry| entry.path()).collect(),
+        Err(_) => vec![vendors.to_owned()],
+    };
+    let mut libraries = Vec::new();
+    for file in files {
+        if file.extension().is_some_and(|extension| extension == "icd")
+            && let Ok(text) = fs::read_to_string(&file)
+        {
+            libraries.push(PathBuf::from(text.trim()));
+        }
+    }
+    libraries.push(vendors.to_owned());
+    libraries.into_iter().find(|library| library.ends_with(driver::LIBRARY))
 }
 
+/// Opens the files of every image that is not yanked. The error has the first that cannot be opened.
 fn open_every_file(folder: &Path, database: &Database) -> Result<(), (PathBuf, io::Error)> {
-    let files =
-        database.images().iter().filter(|image| image.yanked.is_none()).flat_map(Image::files);
-    files
-        .map(|file| folder.join(file.path()))
-        .try_for_each(|path| File::open(&path).map(drop).map_err(|error| (path, error)))
+    let current = database.images().iter().filter(|image| image.yanked.is_none());
+    for file in current.flat_map(Image::files) {
+        let path = folder.join(file.path());
+        if let Err(error) = File::open(&path) {
+            return Err((path, error));
+        }
+    }
+    Ok(())
 }
 
 fn cure_for(error: &Error) -> String {
@@ -366,7 +393,7 @@ fn cure_for(error: &Error) -> String {
         Error::Index { .. } | Error::Blob { .. } => "the database is damaged; copy it again, or tell its publisher",
         Error::File(_) => "set ALMACL_DB to a database's folder, and give this user permission to read it",
         Error::Afocl { .. } => "correct that, or convert the folder with `almacl db import`",
-        Error::Http(error) if error.is_refusal() => "check the URL, and the token or the S3 credentials",
+        Error::Http(error) if error.is_refusal() => "check the URL, the server's certificate, and the token or the S3 credentials",
         Error::Http(_) | Error::Late(_) => "check the URL, the server and the proxy variables; what is cached works meanwhile",
         Error::Expired { .. } => return format!("check this machine's clock; if it is right, {RENEW}"),
         Error::Withdrawn(_) => "start the program again, or run `almacl lock`",

@@ -15,7 +15,7 @@ use crate::companion::Companion;
 use crate::fabric::Fabric;
 use crate::library::Library;
 
-/// The runtime keeps a bit for each device of a context.
+/// The limit comes from the runtime, which keeps one bit for each device of a context.
 const MAX_BOARDS: usize = 32;
 
 #[derive(Default)]
@@ -63,21 +63,22 @@ impl OpenBoards {
     ) -> Result<Self, String> {
         let mut boards = Self::default();
         for spec in specs {
-            let mut named = vec![spec.clone()];
-            if spec.kind == Spec::auto().kind {
-                let found =
-                    discovery::identified().into_iter().filter(|found| !boards.has(&found.card));
-                named = found
-                    .filter_map(|found| {
-                        Some(found.line.parse::<Spec>().ok()?.with_options_of(spec))
-                    })
-                    .collect();
+            if spec.kind != Spec::auto().kind {
+                boards.add(spec, library, vendors)?;
+                continue;
             }
-            named.iter().try_for_each(|spec| boards.add(spec, library, vendors))?;
+            for found in discovery::identified() {
+                if !boards.has(&found.card)
+                    && let Ok(card) = found.line.parse::<Spec>()
+                {
+                    boards.add(&card.with_options_of(spec), library, vendors)?;
+                }
+            }
         }
         Ok(boards)
     }
 
+    /// Whether this card is among the boards.
     pub fn has(&self, card: &str) -> bool {
         self.fabrics.iter().any(|fabric| fabric.card() == Some(card))
     }
@@ -86,7 +87,7 @@ impl OpenBoards {
         self.fabrics.len() + self.shared.len()
     }
 
-    /// The boards are in the order in which they were named.
+    /// Returns the companions, and the boards in the order in which they were named.
     pub fn into_devices(self) -> (Vec<Companion>, Vec<Arc<dyn Device>>) {
         let fabrics =
             self.fabrics.into_iter().map(|it| (it.number(), Arc::new(it) as Arc<dyn Device>));

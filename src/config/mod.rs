@@ -58,12 +58,16 @@ impl Config {
         let stall = stored
             .db_timeout_ms
             .map_or(Access::DEFAULT_STALL, |ms| Duration::from_millis(ms.get().into()));
-        let cap = layered("ALMACL_CACHE_SIZE", file, "cache-size", stored.cache_size)?
-            .map(|size| size.parse(parse_size))
-            .transpose()?;
-        let cache = layered("ALMACL_CACHE", file, "cache", stored.cache)?
-            .map_or_else(|| Some(dirs::cache_dir()?.join("almacl")), |folder| Some(folder.path()))
-            .map(|folder| Cache::new(&folder, cap.map_or(Cache::DEFAULT_CAP, |cap| cap.value)));
+        let cache_size = match layered("ALMACL_CACHE_SIZE", file, "cache-size", stored.cache_size)?
+        {
+            Some(size) => size.parse(parse_size)?.value,
+            None => Cache::DEFAULT_CAP,
+        };
+        let cache_folder = match layered("ALMACL_CACHE", file, "cache", stored.cache)? {
+            Some(folder) => Some(folder.path()),
+            None => dirs::cache_dir().map(|folder| folder.join("almacl")),
+        };
+        let cache = cache_folder.map(|folder| Cache::new(&folder, cache_size));
         let lock = match layered("ALMACL_LOCK", file, "lock", stored.lock)? {
             Some(lock) => (lock.value.trim() != NO_LOCK).then(|| lock.path()),
             None => std::path::absolute(DEFAULT_LOCK).ok().filter(|path| stored::is_present(path)),
@@ -107,18 +111,13 @@ impl Config {
     /// Opens the boards. A board that is absent or broken is left out, but a mistake in its
     /// options is an error.
     pub fn open_boards(&self) -> Result<OpenBoards, ConfigError> {
-        let auto = (!self.databases.is_empty())
-            .then(|| Setting::new(vec![Spec::auto()], "the cards found"));
-        let daemon = self
-            .has_system_daemon
-            .then(|| Setting::new(vec![Spec::of(Client::KIND)], "the system's daemon"));
-        let Some(Setting { value: specs, origin, .. }) = self.boards.clone().or(daemon).or(auto)
-        else {
+        let Some(Setting { value: specs, origin, .. }) = self.boards_to_open() else {
             return Ok(OpenBoards::default());
         };
-        let read_lock =
-            |path: PathBuf| LockFile::read(&path).map(|file| Lock { path, pins: file.pins });
-        let lock = self.lock.clone().map(read_lock).transpose()?;
+        let lock = match &self.lock {
+            Some(path) => Some(Lock { path: path.clone(), pins: LockFile::read(path)?.pins }),
+            None => None,
+        };
         let library = Arc::new(Library::new(
             self.databases.clone(),
             self.cache.clone(),
@@ -129,12 +128,26 @@ impl Config {
         let mut opened = OpenBoards::open(&specs, &library, &vendors)
             .map_err(|error| ConfigError::new(origin, error))?;
         if self.companion_from.is_some() && !specs.iter().any(|spec| spec.kind == Companion::KIND) {
-            let found = Companion::open(&Spec::of(Companion::KIND), &vendors);
-            opened.companions = found
-                .inspect_err(|why| log::info!("there is no companion: {why}"))
-                .unwrap_or_default();
+            match Companion::open(&Spec::of(Companion::KIND), &vendors) {
+                Ok(companions) => opened.companions = companions,
+                Err(why) => log::info!("there is no companion: {why}"),
+            }
         }
         Ok(opened)
+    }
+
+    /// The boards that are named. If none is, the system's daemon, or else the cards that identify
+    /// themselves, provided that there is a database for them.
+    fn boards_to_open(&self) -> Option<Setting<Vec<Spec>>> {
+        if self.boards.is_some() {
+            self.boards.clone()
+        } else if self.has_system_daemon {
+            Some(Setting::new(vec![Spec::of(Client::KIND)], "the system's daemon"))
+        } else if !self.databases.is_empty() {
+            Some(Setting::new(vec![Spec::auto()], "the cards found"))
+        } else {
+            None
+        }
     }
 
     /// The loader's folder of drivers. `OCL_ICD_VENDORS` is ignored if it names a single library,

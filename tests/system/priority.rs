@@ -93,6 +93,7 @@ fn an_inexact_image_is_used_only_if_the_board_allows_it() {
     );
     let log = lab.boards("virtual,fallback=never").run("not-offered");
     assert_mentions(&log, &["allow-inexact=true"]);
+    assert_mentions(&lab.typed("doctor").fails(), &["allow-inexact=true"]);
     lab.boards("virtual,allow-inexact=true").run_quietly("works");
     assert_eq!(lab.loaded(), ["rough 1.0.0"]);
 }

@@ -49,21 +49,23 @@ pub struct Export {
 }
 
 impl Serve {
-    /// Prints the URL once it is ready.
+    /// Serves until a signal arrives. The URL is printed once the server is ready.
     pub fn run(self, out: &mut impl Write) -> Result<()> {
         match Snapshot::open(&Access::new(Location::Folder(self.dir.clone()))) {
-            // A publisher can make it through the server.
+            // A publisher can make the database through the server.
             Err(PublishError::Absent(_)) if self.publish_tokens.is_some() => {}
             opened => drop(opened?),
         }
-        let [readers, publishers] = [&self.tokens, &self.publish_tokens]
-            .map(|file| file.as_deref().map(Tokens::read).transpose());
-        let (readers, publishers) = (readers?.unwrap_or_default(), publishers?.unwrap_or_default());
-        let tls = self
-            .tls_cert
-            .zip(self.tls_key)
-            .map(|(certificates, key)| Tls::read(&certificates, &key))
-            .transpose()?;
+        let read_tokens = |file: &Option<PathBuf>| match file {
+            Some(file) => Tokens::read(file),
+            None => Ok(Tokens::default()),
+        };
+        let readers = read_tokens(&self.tokens)?;
+        let publishers = read_tokens(&self.publish_tokens)?;
+        let tls = match (&self.tls_cert, &self.tls_key) {
+            (Some(certificates), Some(key)) => Some(Tls::read(certificates, key)?),
+            _ => None,
+        };
         let listener = TcpListener::bind(&self.listen)
             .with_context(|| format!("cannot listen on {}", self.listen))?;
         let address = listener.local_addr()?;
@@ -93,9 +95,9 @@ impl Export {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let pages =
             self.catalogue.export(&self.source.open()?, &locate(&self.source.db)?, &self.out)?;
-        pages
-            .iter()
-            .try_for_each(|(name, page)| files::replace(&self.out.join(name), page.as_bytes()))?;
+        for (name, page) in &pages {
+            files::replace(&self.out.join(name), page.as_bytes())?;
+        }
         Ok(writeln!(
             out,
             "Wrote {} and {}.",
