@@ -22,11 +22,6 @@ pub fn render(frame: &Frame, inventory: &Inventory) -> Markup {
     };
     let body = html! {
         (frame.setup())
-        section #shells {
-            h2 { "Shells" }
-            p .aside { "Each shell's page gives the speed and area of its images. " code { "almacl boards" } " shows which shell you have." }
-            ul { @for shell in *shells { li { a href=(shell.page()) { (shell.name) } } } }
-        }
         section {
             div .heading {
                 h2 { "Kernels" }
@@ -46,6 +41,11 @@ pub fn render(frame: &Frame, inventory: &Inventory) -> Markup {
                 }
             }
             p #nothing .aside role="status" hidden[!kernels.is_empty()] { "No kernel matches." }
+        }
+        section #shells {
+            h2 { "Shells" }
+            p .aside { "Each shell's page gives the speed and area of its images. " code { "almacl boards" } " shows which shell you have." }
+            ul { @for shell in *shells { li { a href=(shell.page()) { (shell.name) } } } }
         }
     };
     frame.page(None, lead, body)
