@@ -72,3 +72,8 @@ def test_openssl_accepts_the_index_as_a_dsse_envelope(run, tmp_path, key):
         (tmp_path / name).write_bytes(content)
     verify = "openssl pkeyutl -verify -pubin -keyform DER -inkey key.der -rawin -in message"
     assert "Verified Successfully" in run(*verify.split(), "-sigfile", "signature")
+
+
+def test_the_example_in_the_manual_of_kernels(key, run):
+    example = (ROOT / "docs/kernels.md").read_text().split("```python")[1].split("```")[0]
+    assert run("almacl", "run", "--", sys.executable, "-c", example, ALMACL_DB="db") == "2\n"

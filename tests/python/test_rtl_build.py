@@ -55,7 +55,7 @@ def test_the_tutorial(run, tmp_path):
             said = run("sh", "-ec", text, OCL_ICD_VENDORS="/etc/OpenCL/vendors")
         else:
             assert text in said
-    assert [language for language, *_ in steps].count("text") == 2
+    assert [language for language, *_ in steps].count("text") == 5
 
 
 def test_only_what_changed_is_rebuilt_and_gets_a_new_version(glow, run, almacl, tmp_path):
