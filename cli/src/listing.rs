@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::driver::{self, Boards};
 
-pub struct Described {
+pub struct BoardListing {
     pub text: String,
     pub json: Value,
 }
@@ -36,7 +36,7 @@ pub fn boards(as_json: bool, out: &mut impl Write) -> Result<()> {
         Vec::from_iter(fabrics.iter().map(describe).chain(shared.iter().map(describe_shared)));
     boards.sort_by_key(|board| board.json["index"].as_u64());
     if as_json {
-        let row = |mut board: Described| {
+        let row = |mut board: BoardListing| {
             board.json["configured"] = are_configured.into();
             board.json
         };
@@ -52,20 +52,20 @@ pub fn boards(as_json: bool, out: &mut impl Write) -> Result<()> {
     Ok(unused.iter().try_for_each(|line| writeln!(out, "Found, and not in use: {line}"))?)
 }
 
-fn describe_shared(client: &Client) -> Described {
+fn describe_shared(client: &Client) -> BoardListing {
     let (index, info, daemon) = (client.number(), client.info(), client.address());
     let (name, regions, memory) = (&info.name, info.compute_units, info.memory_size);
     let text = format!(
         "{index}: {name}\n   daemon   {daemon}\n   regions  {regions}\n   memory   {}\n",
         ByteSize(memory)
     );
-    Described {
+    BoardListing {
         text,
         json: json!({ "index": index, "name": name, "daemon": daemon, "regions": regions, "memory": memory }),
     }
 }
 
-pub fn describe(fabric: &Fabric) -> Described {
+pub fn describe(fabric: &Fabric) -> BoardListing {
     let index = fabric.number();
     let (board, memory, sensors) = (fabric.board(), fabric.info().memory_size, fabric.sensors());
     let wiped = if board.load_keeps_memory { "" } else { ", wiped by a load" };
@@ -80,7 +80,7 @@ pub fn describe(fabric: &Fabric) -> Described {
     let rows =
         rows.into_iter().filter_map(|(label, value)| Some(format!("   {label:<9}{}\n", value?)));
     let json = almacl_daemon::summarize_board(fabric);
-    Described { text: format!("{index}: {}\n{}", board.name, String::from_iter(rows)), json }
+    BoardListing { text: format!("{index}: {}\n{}", board.name, String::from_iter(rows)), json }
 }
 
 pub fn kernels(as_json: bool, out: &mut impl Write) -> Result<()> {

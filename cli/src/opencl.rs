@@ -66,16 +66,16 @@ fn check(name: &str, status: cl::cl_int) -> Result<()> {
 /// The first thing that the driver has said since the last error.
 static CAUSE: Mutex<Option<String>> = Mutex::new(None);
 
-unsafe extern "C" fn note_cause(
-    sentence: *const c_char,
+unsafe extern "C" fn record_cause(
+    message: *const c_char,
     _: *const c_void,
     _: usize,
     _: *mut c_void,
 ) {
     // SAFETY: OpenCL passes a string.
-    let sentence = unsafe { CStr::from_ptr(sentence) }.to_string_lossy();
+    let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
     if let Ok(mut cause) = CAUSE.lock() {
-        cause.get_or_insert(sentence.into_owned());
+        cause.get_or_insert(message.into_owned());
     }
 }
 
@@ -117,7 +117,7 @@ impl<'a> Session<'a> {
         run!(loader, clGetPlatformIDs: clGetPlatformIDs_t(1, &mut platform, null_mut()));
         run!(loader, clGetDeviceIDs: clGetDeviceIDs_t(platform, cl::CL_DEVICE_TYPE_CUSTOM, devices.len() as u32, devices.as_mut_ptr(), null_mut()));
         let device = devices[index];
-        let context = create!(loader, clCreateContext: clCreateContext_t(null(), 1, &device, Some(note_cause), null_mut()));
+        let context = create!(loader, clCreateContext: clCreateContext_t(null(), 1, &device, Some(record_cause), null_mut()));
         let queue =
             create!(loader, clCreateCommandQueue: clCreateCommandQueue_t(context, device, 0));
         Ok(Self { loader, device, context, queue })

@@ -22,20 +22,20 @@ const SWAPS: usize = 10;
 const BANDWIDTH_TIME: Duration = Duration::from_millis(500);
 
 /// A kernel, with the image that the driver prefers for it.
-pub(super) struct Offered {
+pub(super) struct OfferedKernel {
     pub kernel: Arc<Kernel>,
     served: Served,
     image: Image,
 }
 
-pub(super) struct Rig<'a> {
+pub(super) struct Tester<'a> {
     pub session: Session<'a>,
     /// The size of the largest buffer.
     pub largest: usize,
 }
 
-impl Offered {
-    pub(super) fn by(catalog: &Catalog) -> Vec<Self> {
+impl OfferedKernel {
+    pub(super) fn all_in(catalog: &Catalog) -> Vec<Self> {
         let offer = |kernel: &Arc<Kernel>| {
             let (id, served) = catalog.serving(kernel).min_by_key(|(_, served)| served.inexact)?;
             Some(Self {
@@ -47,31 +47,33 @@ impl Offered {
         catalog.kernels().iter().filter_map(offer).collect()
     }
 
-    fn cases(&self, rig: &Rig) -> Vec<Case> {
+    fn cases(&self, tester: &Tester) -> Vec<Case> {
         cases::varied(
             &self.kernel.description,
             &self.served.limits,
-            (rig.largest / 8).min(1 << 20) as u32,
+            (tester.largest / 8).min(1 << 20) as u32,
         )
     }
 }
 
-impl Rig<'_> {
+impl Tester<'_> {
     /// Writes at odd places, each from an odd address, and reads each back with its neighbours.
-    pub(super) fn transfers(&self, offered: &[Offered]) -> Result<Verdict> {
+    pub(super) fn transfers(&self, offered: &[OfferedKernel]) -> Result<Verdict> {
         let size = self.largest.min(5 << 20);
-        let (buffer, mut model) = self.resident_buffer(offered, size)?;
+        let (buffer, mut expected_bytes) = self.resident_buffer(offered, size)?;
         let (mut rng, mut count) = (Rng::with_seed(2), 0);
         let spans = SIZES.iter().flat_map(|size| OFFSETS.map(|offset| offset..offset + size));
         for span in spans.filter(|span| span.end <= size) {
-            let (skew, around) =
+            let (misalignment, around) =
                 (count % 7, span.start.saturating_sub(70)..size.min(span.end + 70));
-            let (fresh, mut found) =
-                (noise(&mut rng, skew + span.len()), vec![0; skew + around.len()]);
-            self.session.write(&buffer, span.start, &fresh[skew..])?;
-            model[span.clone()].copy_from_slice(&fresh[skew..]);
-            self.session.read(&buffer, around.start, &mut found[skew..])?;
-            compare(&model[around.clone()], &found[skew..])
+            let (fresh, mut found) = (
+                random_bytes(&mut rng, misalignment + span.len()),
+                vec![0; misalignment + around.len()],
+            );
+            self.session.write(&buffer, span.start, &fresh[misalignment..])?;
+            expected_bytes[span.clone()].copy_from_slice(&fresh[misalignment..]);
+            self.session.read(&buffer, around.start, &mut found[misalignment..])?;
+            compare(&expected_bytes[around.clone()], &found[misalignment..])
                 .with_context(|| format!("in bytes {around:?}, after a write to {span:?}"))?;
             count += 1;
         }
@@ -79,7 +81,7 @@ impl Rig<'_> {
     }
 
     /// Alternates two images while a buffer lives on.
-    pub(super) fn swaps(&self, offered: &[Offered]) -> Result<Verdict> {
+    pub(super) fn swaps(&self, offered: &[OfferedKernel]) -> Result<Verdict> {
         let mut checkable =
             offered.iter().filter(|it| it.kernel.cpu.is_some() && !it.served.inexact);
         let first = checkable.next();
@@ -88,16 +90,16 @@ impl Rig<'_> {
         ) else {
             return Ok(Verdict::Skipped("it takes two images with exact kernels".to_owned()));
         };
-        let (buffer, model) = self.resident_buffer(offered, self.largest.min(1 << 20))?;
-        for (round, turn) in [second, first].into_iter().cycle().take(SWAPS).enumerate() {
-            let case = turn.cases(self).pop().context("no launch fits")?;
-            let mut found = vec![0; model.len()];
+        let (buffer, expected_bytes) = self.resident_buffer(offered, self.largest.min(1 << 20))?;
+        for (round, kernel) in [second, first].into_iter().cycle().take(SWAPS).enumerate() {
+            let case = kernel.cases(self).pop().context("no launch fits")?;
+            let mut found = vec![0; expected_bytes.len()];
             let mut check = || {
-                self.compare_with_cpu(turn, &case)?;
+                self.compare_with_cpu(kernel, &case)?;
                 self.session.read(&buffer, 0, &mut found)?;
-                compare(&model, &found).context("in a buffer that no launch names")
+                compare(&expected_bytes, &found).context("in a buffer that no launch names")
             };
-            check().with_context(|| format!("in round {round}, with {}", turn.image.name))?;
+            check().with_context(|| format!("in round {round}, with {}", kernel.image.name))?;
         }
         Ok(Verdict::Passed(format!(
             "{SWAPS} turns of {} and {}",
@@ -105,7 +107,7 @@ impl Rig<'_> {
         )))
     }
 
-    pub(super) fn kernel(&self, offered: &Offered) -> Result<Verdict> {
+    pub(super) fn kernel(&self, offered: &OfferedKernel) -> Result<Verdict> {
         let (cases, image) =
             (offered.cases(self), format!("{} {}", offered.image.name, offered.image.version));
         if offered.kernel.cpu.is_none() || offered.served.inexact {
@@ -121,28 +123,33 @@ impl Rig<'_> {
         Ok(Verdict::Passed(format!("{} launches on {image} equal the CPU's", cases.len())))
     }
 
-    pub(super) fn bandwidth(&self, offered: &[Offered]) -> Result<Verdict> {
-        let (buffer, model) = self.resident_buffer(offered, self.largest.min(16 << 20))?;
+    pub(super) fn bandwidth(&self, offered: &[OfferedKernel]) -> Result<Verdict> {
+        let (buffer, expected_bytes) = self.resident_buffer(offered, self.largest.min(16 << 20))?;
         let rate = |transfer: &mut dyn FnMut() -> Result<()>| {
             let (start, mut bytes) = (Instant::now(), 0);
             while start.elapsed() < BANDWIDTH_TIME {
                 transfer()?;
-                bytes += model.len();
+                bytes += expected_bytes.len();
             }
             anyhow::Ok(ByteSize((bytes as f64 / start.elapsed().as_secs_f64()) as u64))
         };
-        let mut found = vec![0; model.len()];
-        let to_board = rate(&mut || self.session.write(&buffer, 0, &model))?;
+        let mut found = vec![0; expected_bytes.len()];
+        let to_board = rate(&mut || self.session.write(&buffer, 0, &expected_bytes))?;
         let from_board = rate(&mut || self.session.read(&buffer, 0, &mut found))?;
-        compare(&model, &found)?;
+        compare(&expected_bytes, &found)?;
         Ok(Verdict::Passed(format!("{to_board}/s to the board and {from_board}/s from it")))
     }
 
     /// A buffer of noise that is in board memory. Only a launch makes sure of that.
-    fn resident_buffer(&self, offered: &[Offered], size: usize) -> Result<(Buffer<'_>, Vec<u8>)> {
+    fn resident_buffer(
+        &self,
+        offered: &[OfferedKernel],
+        size: usize,
+    ) -> Result<(Buffer<'_>, Vec<u8>)> {
         let any = offered.first().context("no kernel is on offer")?;
         let case = any.cases(self).into_iter().next().context("no launch fits")?;
-        let (buffer, model) = (self.session.buffer(size)?, noise(&mut Rng::with_seed(3), size));
+        let (buffer, expected_bytes) =
+            (self.session.buffer(size)?, random_bytes(&mut Rng::with_seed(3), size));
         let mut arguments = self.arguments(&any.kernel, &case)?;
         let first = arguments
             .iter_mut()
@@ -150,11 +157,11 @@ impl Rig<'_> {
             .context("it takes no buffer")?;
         *first = Argument::Buffer(buffer.clone());
         self.session.launch(&any.kernel.description.name, case.size(), &arguments)?;
-        self.session.write(&buffer, 0, &model)?;
-        Ok((buffer, model))
+        self.session.write(&buffer, 0, &expected_bytes)?;
+        Ok((buffer, expected_bytes))
     }
 
-    fn compare_with_cpu(&self, offered: &Offered, case: &Case) -> Result<()> {
+    fn compare_with_cpu(&self, offered: &OfferedKernel, case: &Case) -> Result<()> {
         let kernel = &offered.kernel;
         let (found, expected) =
             (self.launch(kernel, case)?, case.on_cpu(kernel).unwrap_or_default());
@@ -204,7 +211,7 @@ impl Rig<'_> {
     }
 }
 
-fn noise(rng: &mut Rng, size: usize) -> Vec<u8> {
+fn random_bytes(rng: &mut Rng, size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
     rng.fill(&mut bytes);
     bytes

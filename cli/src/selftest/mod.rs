@@ -12,7 +12,7 @@ use std::{env, fs};
 use almacl::config::Config;
 use almacl_device::Device;
 use anyhow::{Context, Result, ensure};
-use checks::{Offered, Rig};
+use checks::{OfferedKernel, Tester};
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
@@ -32,7 +32,7 @@ pub struct Selftest {
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct CheckResult {
     check: String,
     status: &'static str,
     detail: String,
@@ -56,7 +56,7 @@ impl Selftest {
             self.board
         );
         // Nothing may cover for the board. The driver reads the environment.
-        let bare = Vec::from_iter(fabrics.iter().map(|fabric| {
+        let unprotected = Vec::from_iter(fabrics.iter().map(|fabric| {
             let mut spec = fabric.spec().clone();
             [("protect", "none"), ("fallback", "never")]
                 .iter()
@@ -64,15 +64,17 @@ impl Selftest {
             spec.to_string()
         }));
         let count = fabrics.len() + shared.len();
-        let place = fabrics.iter().position(|fabric| fabric.number() == self.board);
-        let place = place.with_context(|| format!("the boards' numbers go up to {}", count - 1))?;
-        if env::var("ALMACL_BOARDS").ok() != Some(bare.join(" ")) {
+        let position = fabrics.iter().position(|fabric| fabric.number() == self.board);
+        let position =
+            position.with_context(|| format!("the boards' numbers go up to {}", count - 1))?;
+        if env::var("ALMACL_BOARDS").ok() != Some(unprotected.join(" ")) {
             let mut again = Command::new(env::current_exe()?);
-            again.args(["selftest", &place.to_string()]).args(self.json.then_some("--json"));
-            return Err(again.env("ALMACL_BOARDS", bare.join(" ")).exec().into());
+            again.args(["selftest", &position.to_string()]).args(self.json.then_some("--json"));
+            return Err(again.env("ALMACL_BOARDS", unprotected.join(" ")).exec().into());
         }
-        let fabric = fabrics.into_iter().nth(place).context("there is no board")?;
-        let (offered, largest) = (Offered::by(fabric.catalog()?), fabric.info().max_allocation);
+        let fabric = fabrics.into_iter().nth(position).context("there is no board")?;
+        let (offered, largest) =
+            (OfferedKernel::all_in(fabric.catalog()?), fabric.info().max_allocation);
         let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
         let machine = format!("Linux {} on {}", release.trim(), env::consts::ARCH);
         let (version, board) = (env!("CARGO_PKG_VERSION"), listing::describe(&fabric));
@@ -80,7 +82,7 @@ impl Selftest {
             writeln!(out, "almacl {version}, {machine}\n{}", board.text)?;
         }
 
-        let mut findings = Vec::new();
+        let mut results = Vec::new();
         let mut check = |name: &str, body: &dyn Fn() -> Result<Verdict>| {
             let start = Instant::now();
             let (status, detail) = match body() {
@@ -93,24 +95,24 @@ impl Selftest {
             if !self.json {
                 writeln!(out, "{status}  {name:<36}{seconds:>6.1} s  {detail}")?;
             }
-            findings.push(Finding { check: name.to_owned(), status, detail, seconds });
+            results.push(CheckResult { check: name.to_owned(), status, detail, seconds });
             anyhow::Ok(())
         };
         check("registers", &|| registers::check(&fabric))?;
         // The driver opens the card anew.
         drop(fabric);
         let session = Session::open(&Loader::Linked, self.board)?;
-        let rig = Rig { session, largest: largest as usize };
-        check("transfers", &|| rig.transfers(&offered))?;
-        check("swaps", &|| rig.swaps(&offered))?;
+        let tester = Tester { session, largest: largest as usize };
+        check("transfers", &|| tester.transfers(&offered))?;
+        check("swaps", &|| tester.swaps(&offered))?;
         for kernel in &offered {
-            check(&kernel.kernel.description.name, &|| rig.kernel(kernel))?;
+            check(&kernel.kernel.description.name, &|| tester.kernel(kernel))?;
         }
-        check("bandwidth", &|| rig.bandwidth(&offered))?;
+        check("bandwidth", &|| tester.bandwidth(&offered))?;
 
-        let count = |status| findings.iter().filter(|finding| finding.status == status).count();
+        let count = |status| results.iter().filter(|result| result.status == status).count();
         if self.json {
-            let report = json!({ "almacl": version, "machine": machine, "board": board.json, "checks": findings });
+            let report = json!({ "almacl": version, "machine": machine, "board": board.json, "checks": results });
             writeln!(out, "{report:#}")?;
         } else {
             writeln!(
