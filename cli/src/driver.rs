@@ -15,7 +15,8 @@ use anyhow::{Context, Result, ensure};
 pub const LIBRARY: &str = "libalmacl.so";
 const DEFAULT_BOARD: &str = "virtual";
 
-/// The driver that belongs with this command: beside it, as built, or in `../lib`, as installed.
+/// Finds the driver that belongs with this command. It lies beside the command in a build folder, and in
+/// `../lib` after installation. `ALMACL_DRIVER` overrides both.
 pub fn library() -> Result<PathBuf> {
     let candidates = match named_library() {
         Some(path) => vec![path::absolute(path)?],
@@ -33,12 +34,12 @@ pub fn library() -> Result<PathBuf> {
         .with_context(|| format!("there is no driver at {}", tried.join(" or ")))
 }
 
-/// The boards that a program gets under `almacl run`. Never none.
+/// The boards that a program gets under `almacl run`. There is always at least one.
 pub struct Boards {
     pub fabrics: Vec<Fabric>,
-    /// Those of daemons.
+    /// The boards that are reached through a daemon.
     pub shared: Vec<Client>,
-    /// False if the virtual board stands in.
+    /// False if no board is configured, so that the virtual board is used by default.
     pub are_configured: bool,
 }
 
@@ -46,12 +47,15 @@ impl Boards {
     pub fn open(config: &Config) -> Result<Self, ConfigError> {
         let opened = config.open_boards()?;
         if opened.count() > 0 {
-            opened.left_out.iter().for_each(|sentence| log::warn!("{sentence}"));
+            for sentence in &opened.left_out {
+                log::warn!("{sentence}");
+            }
         }
         Self::of(opened, config)
     }
 
-    /// The virtual board never stands in for a card that is broken.
+    /// Uses the opened boards, or the virtual board if none is configured. If boards are configured but
+    /// none of them works, that is an error, since a virtual board would hide the fault.
     pub fn of(opened: OpenBoards, config: &Config) -> Result<Self, ConfigError> {
         let OpenBoards { fabrics, shared, left_out, .. } = opened;
         if !fabrics.is_empty() || !shared.is_empty() {
@@ -68,7 +72,7 @@ impl Boards {
         })
     }
 
-    /// For a command that works with the boards' databases.
+    /// The boards that this process opens itself, for a command that works with their databases.
     pub fn own(self) -> Result<Vec<Fabric>> {
         ensure!(
             !self.fabrics.is_empty(),
@@ -78,25 +82,25 @@ impl Boards {
     }
 }
 
-/// The configuration's line for each card that is there and not in use.
+/// For each card that is installed but not in use, the line that would add it to the configuration.
 pub fn unused_cards(opened: &OpenBoards) -> Vec<String> {
     let found = discovery::identified().into_iter().chain(discovery::unidentified());
     found.filter(|found| !opened.has(&found.card)).map(|found| found.line).collect()
 }
 
-/// A command whose only OpenCL platform is this driver. A broken configuration is an error here,
-/// where the program would only find no platform.
+/// Prepares to run a program with this driver as its only OpenCL platform. A broken configuration is
+/// reported here, because the program itself would only see that there is no platform.
 pub fn command(program: &OsStr, has_companion: bool) -> Result<Command> {
     let config = Config::load()?;
     let vendors = config.companion_from.clone().unwrap_or_else(Config::vendors);
-    let (library, mut command) =
-        (library()?, on_boards(program, &Config { companion_from: None, ..config })?);
+    let library = library()?;
+    let mut command = on_boards(program, &Config { companion_from: None, ..config })?;
     command.env("ALMACL_COMPANION", if has_companion { vendors } else { PathBuf::new() });
     make_only_platform(&mut command, &library);
     Ok(command)
 }
 
-/// A command that gets the configured boards, or else the virtual one.
+/// Prepares to run a program on the configured boards, or on the virtual board if there are none.
 pub fn on_boards(program: &OsStr, config: &Config) -> Result<Command> {
     let mut command = Command::new(program);
     if !Boards::of(config.open_boards()?, config)?.are_configured {
@@ -113,12 +117,13 @@ pub fn on_boards(program: &OsStr, config: &Config) -> Result<Command> {
     Ok(command)
 }
 
-/// ocl-icd takes a library as its list of vendors. The Khronos loader finds no vendor in what is not a
-/// folder, and takes libraries from the second variable.
+/// Makes either ICD loader use only `library`. ocl-icd accepts a library in `OCL_ICD_VENDORS`. The Khronos
+/// loader expects a folder there, so it finds no vendor, and loads the library in `OCL_ICD_FILENAMES`.
 pub fn make_only_platform(command: &mut Command, library: &Path) {
     command.env("OCL_ICD_VENDORS", library).env("OCL_ICD_FILENAMES", library);
 }
 
+/// The driver that the user has chosen with `ALMACL_DRIVER`, if any.
 pub fn named_library() -> Option<OsString> {
     env::var_os("ALMACL_DRIVER").filter(|path| !path.is_empty())
 }

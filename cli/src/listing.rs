@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::driver::{self, Boards};
 
+/// One board's part of `almacl boards`, in both output formats.
 pub struct BoardListing {
     pub text: String,
     pub json: Value,
@@ -27,11 +28,13 @@ pub fn boards(as_json: bool, out: &mut impl Write) -> Result<()> {
     let companions = Vec::from_iter(
         opened.companions.iter().map(|it| format!("{}, of {}", it.info().name, it.platform_name())),
     );
-    let Boards { fabrics, shared, are_configured } =
-        match opened.count() == 0 && !left_out.is_empty() {
-            true => Boards { fabrics: Vec::new(), shared: Vec::new(), are_configured: true },
-            false => Boards::of(opened, &config)?,
-        };
+    let Boards { fabrics, shared, are_configured } = if opened.count() == 0 && !left_out.is_empty()
+    {
+        // Every configured board is broken. That is not an error here, since the listing says why.
+        Boards { fabrics: Vec::new(), shared: Vec::new(), are_configured: true }
+    } else {
+        Boards::of(opened, &config)?
+    };
     let mut boards =
         Vec::from_iter(fabrics.iter().map(describe).chain(shared.iter().map(describe_shared)));
     boards.sort_by_key(|board| board.json["index"].as_u64());
@@ -43,13 +46,22 @@ pub fn boards(as_json: bool, out: &mut impl Write) -> Result<()> {
         let report = json!({ "boards": Vec::from_iter(boards.into_iter().map(row)), "companions": companions, "left_out": left_out, "found": unused });
         return Ok(writeln!(out, "{report:#}")?);
     }
-    boards.into_iter().try_for_each(|board| write!(out, "{}", board.text))?;
-    companions.iter().try_for_each(|name| writeln!(out, "Companion: {name}"))?;
+    for board in boards {
+        write!(out, "{}", board.text)?;
+    }
+    for name in companions {
+        writeln!(out, "Companion: {name}")?;
+    }
     if !are_configured {
         writeln!(out, "No board is configured, so programs see this one only under `almacl run`.")?;
     }
-    left_out.iter().try_for_each(|sentence| writeln!(out, "Warning: {sentence}"))?;
-    Ok(unused.iter().try_for_each(|line| writeln!(out, "Found, and not in use: {line}"))?)
+    for sentence in left_out {
+        writeln!(out, "Warning: {sentence}")?;
+    }
+    for line in unused {
+        writeln!(out, "Found, and not in use: {line}")?;
+    }
+    Ok(())
 }
 
 fn describe_shared(client: &Client) -> BoardListing {
@@ -118,6 +130,7 @@ pub fn kernels(as_json: bool, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
+/// A kernel's name and arguments, as C would declare them.
 fn signature(description: &Description) -> String {
     let arguments = description.arguments.iter().map(|argument| {
         let qualifier = if argument.access() == Some(Access::Read) { "const " } else { "" };

@@ -108,7 +108,7 @@ fn main() -> ExitCode {
     })
     .init();
     execute(command, &mut io::stdout()).unwrap_or_else(|error| {
-        // Whoever read the output has seen enough, as `head` does.
+        // A reader such as `head` may close the pipe early, which is not an error.
         if error
             .downcast_ref::<io::Error>()
             .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
@@ -127,7 +127,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Run { no_companion, program, arguments } => {
             let error = driver::command(&program, !no_companion)?.args(arguments).exec();
             eprintln!("almacl: cannot run {}: {error}", program.display());
-            // The statuses that a shell gives.
+            // These are the statuses that a shell gives for a missing and for an unusable program.
             return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound {
                 127
             } else {

@@ -1,5 +1,5 @@
-//! A small OpenCL host, through the system's loader. The loader is opened at run time, so that the
-//! command also starts where there is none and can say so.
+//! A small OpenCL host library for the demo and the self-test. It opens the system's ICD loader at run
+//! time, so that the command also starts on a machine without one, and can report that it is missing.
 
 #![expect(unsafe_code)]
 
@@ -35,14 +35,14 @@ macro_rules! call {
     }};
 }
 
-/// The same for a function that returns a status, which becomes an error.
+/// Calls a function that returns a status, and returns from the caller if that is an error.
 macro_rules! run {
     ($loader:expr, $name:ident: $($rest:tt)*) => {
         check(stringify!($name), call!($loader, $name: $($rest)*))?
     };
 }
 
-/// The same for a function that returns an object and ends in `errcode_ret`.
+/// Calls a function that returns an object and whose last parameter is `errcode_ret`.
 macro_rules! create {
     ($loader:expr, $name:ident: $type:ident($($argument:expr),*)) => {{
         let mut status = cl::CL_SUCCESS;
@@ -52,18 +52,18 @@ macro_rules! create {
     }};
 }
 
+/// Turns a status into an error, which includes the driver's explanation if it gave one.
 fn check(name: &str, status: cl::cl_int) -> Result<()> {
-    if status != cl::CL_SUCCESS {
-        let cause = CAUSE.lock().ok().and_then(|mut cause| cause.take());
-        bail!(
-            "{name} failed with the OpenCL error {status}{}",
-            cause.map_or(String::new(), |it| format!(": {it}"))
-        );
+    if status == cl::CL_SUCCESS {
+        return Ok(());
     }
-    Ok(())
+    match CAUSE.lock().ok().and_then(|mut cause| cause.take()) {
+        Some(cause) => bail!("{name} failed with the OpenCL error {status}: {cause}"),
+        None => bail!("{name} failed with the OpenCL error {status}"),
+    }
 }
 
-/// The first thing that the driver has said since the last error.
+/// The first message that the context's callback has received since the last error was reported.
 static CAUSE: Mutex<Option<String>> = Mutex::new(None);
 
 unsafe extern "C" fn record_cause(
@@ -72,7 +72,7 @@ unsafe extern "C" fn record_cause(
     _: usize,
     _: *mut c_void,
 ) {
-    // SAFETY: OpenCL passes a string.
+    // SAFETY: OpenCL passes a null-terminated string, which is valid for the duration of the call.
     let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
     if let Ok(mut cause) = CAUSE.lock() {
         cause.get_or_insert(message.into_owned());
@@ -96,7 +96,11 @@ pub struct Session<'a> {
 
 pub type Buffer<'a> = Rc<Memory<'a>>;
 
-pub struct Memory<'a>(&'a Loader, cl::cl_mem);
+/// An OpenCL buffer, which is released when this is dropped.
+pub struct Memory<'a> {
+    loader: &'a Loader,
+    handle: cl::cl_mem,
+}
 
 pub enum Argument<'a> {
     Buffer(Buffer<'a>),
@@ -105,15 +109,18 @@ pub enum Argument<'a> {
 
 impl Drop for Memory<'_> {
     fn drop(&mut self) {
-        let release =
-            || anyhow::Ok(call!(self.0, clReleaseMemObject: clReleaseMemObject_t(self.1)));
+        let release = || {
+            anyhow::Ok(call!(self.loader, clReleaseMemObject: clReleaseMemObject_t(self.handle)))
+        };
         let _ = release();
     }
 }
 
 impl<'a> Session<'a> {
+    /// Opens the board with this index.
     pub fn open(loader: &'a Loader, index: usize) -> Result<Self> {
-        let (mut platform, mut devices) = (null_mut(), vec![null_mut(); index + 1]);
+        let mut platform = null_mut();
+        let mut devices = vec![null_mut(); index + 1];
         run!(loader, clGetPlatformIDs: clGetPlatformIDs_t(1, &mut platform, null_mut()));
         run!(loader, clGetDeviceIDs: clGetDeviceIDs_t(platform, cl::CL_DEVICE_TYPE_CUSTOM, devices.len() as u32, devices.as_mut_ptr(), null_mut()));
         let device = devices[index];
@@ -132,13 +139,13 @@ impl<'a> Session<'a> {
 
     pub fn buffer(&self, size: usize) -> Result<Buffer<'a>> {
         let memory = create!(self.loader, clCreateBuffer: clCreateBuffer_t(self.context, cl::CL_MEM_READ_WRITE, size, null_mut()));
-        Ok(Rc::new(Memory(self.loader, memory)))
+        Ok(Rc::new(Memory { loader: self.loader, handle: memory }))
     }
 
     pub fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
         let (size, from) = (bytes.len(), bytes.as_ptr().cast());
         run!(self.loader, clEnqueueWriteBuffer: clEnqueueWriteBuffer_t(
-            self.queue, buffer.1, cl::CL_TRUE, offset, size, from, 0, null(), null_mut()
+            self.queue, buffer.handle, cl::CL_TRUE, offset, size, from, 0, null(), null_mut()
         ));
         Ok(())
     }
@@ -146,7 +153,7 @@ impl<'a> Session<'a> {
     pub fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<()> {
         let (size, to) = (bytes.len(), bytes.as_mut_ptr().cast());
         run!(self.loader, clEnqueueReadBuffer: clEnqueueReadBuffer_t(
-            self.queue, buffer.1, cl::CL_TRUE, offset, size, to, 0, null(), null_mut()
+            self.queue, buffer.handle, cl::CL_TRUE, offset, size, to, 0, null(), null_mut()
         ));
         Ok(())
     }
@@ -160,7 +167,9 @@ impl<'a> Session<'a> {
         let kernel = create!(self.loader, clCreateKernel: clCreateKernel_t(program, name.as_ptr()));
         for (argument, index) in arguments.iter().zip(0..) {
             let (size, value): (_, *const c_void) = match argument {
-                Argument::Buffer(buffer) => (size_of_val(&buffer.1), from_ref(&buffer.1).cast()),
+                Argument::Buffer(buffer) => {
+                    (size_of_val(&buffer.handle), from_ref(&buffer.handle).cast())
+                }
                 Argument::Scalar(bytes) => (bytes.len(), bytes.as_ptr().cast()),
             };
             run!(self.loader, clSetKernelArg: clSetKernelArg_t(kernel, index, size, value));

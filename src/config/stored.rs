@@ -129,7 +129,12 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, ConfigEr
     let malformed = |error: toml::de::Error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start.min(text.len()))];
         let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
-        ConfigError::new(format!("{}, line {line}", path.display()), error.message())
+        let mut cause = error.message().to_owned();
+        // Text copied from a web page often has one, and no editor shows it.
+        if text.lines().nth(line - 1).is_some_and(|line| line.contains('\u{A0}')) {
+            cause += "; this line has a no-break space, which TOML does not take as a space";
+        }
+        ConfigError::new(format!("{}, line {line}", path.display()), cause)
     };
     // The version comes first, since a later one may have other keys.
     match toml::from_str::<Versioned>(text).map_err(malformed)?.version {

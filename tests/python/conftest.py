@@ -31,7 +31,7 @@ for variable in list(os.environ):
         del os.environ[variable]
 os.environ.update(
     ALMACL_CONFIG=os.devnull,
-    # Nothing may cover for a board that is under test.
+    # Neither a retry nor the CPU may hide a fault of a board that is under test.
     ALMACL_BOARDS=" ".join(f"{board},protect=none,fallback=never" for board in BOARDS),
     ALMACL_DB=f"{DATABASE.name}/db",
     ALMACL_LOCK="none",
@@ -80,7 +80,7 @@ def run(tmp_path):
 
 @pytest.fixture
 def almacl(run):
-    """The same for a line of arguments to the command."""
+    """Runs `almacl` as `run` does, with its arguments given as one line."""
     return lambda line, **settings: run("almacl", *shlex.split(line), **settings)
 
 

@@ -114,6 +114,7 @@ def test_a_mistake_in_a_manifest_is_named(glow, run, almacl, tmp_path):
     sound = (tmp_path / "glow/image.toml").read_text()
     for old, new, words in [
         ("lanes = 16", "lane = 16", "line 9: unknown field `lane`"),
+        ("lanes = 16", "lanes =\u00a016", "this line has a no-break space"),
         ("lanes = 16", "lanes = 12", "power of two"),
         ("lanes = 16", "lanes = 16\nbefore = { items = 1 }", "make it a sequence"),
         ("lanes = 16", "lanes = 16\nmax-width = 9", "only a picture"),

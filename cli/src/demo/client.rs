@@ -30,7 +30,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Prints the device's name.
+    /// Finds the edges, and prints the name of the device that did it.
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let mut pixels = fs::read(&self.pixels)?;
         let loader = if self.linked { Loader::Linked } else { Loader::open()? };

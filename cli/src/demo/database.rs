@@ -20,8 +20,9 @@ use bitstream_db::{Access, Location};
 use super::client::STAGES;
 use crate::build_progress::BuildProgress;
 
-/// Serves a new database on loopback and points the client at it. A card's images take hours to build,
-/// so those come from the configured databases. Returns a line that says which.
+/// Builds the demo's images, serves them from a new database on loopback, and points `client` at that.
+/// A real card's images take hours to build, so for a card it uses the configured databases instead.
+/// Returns a line that names the database.
 pub fn provide(
     fabric: Fabric,
     config: &Config,

@@ -18,6 +18,7 @@ use image::{GrayImage, ImageFormat};
 
 use crate::driver::{self, Boards};
 
+/// Runs the demo's OpenCL program in a process of its own, and then reports what the driver did.
 pub fn run(input: Option<&Path>, output: &Path, out: &mut impl Write) -> Result<()> {
     let picture = match input {
         Some(path) => {
@@ -47,7 +48,7 @@ pub fn run(input: Option<&Path>, output: &Path, out: &mut impl Write) -> Result<
     fs::write(&pixels, picture.as_raw())?;
     let start = Instant::now();
     client.args(["demo-client", &width.to_string(), &height.to_string()]).arg(&pixels);
-    // `cargo install` brings the command alone.
+    // `cargo install` installs only the command, so the driver's library may be missing.
     let driver_name = match driver::library() {
         Ok(library) => {
             driver::make_only_platform(&mut client, &library);
@@ -83,7 +84,9 @@ pub fn run(input: Option<&Path>, output: &Path, out: &mut impl Write) -> Result<
     writeln!(out, "Device    {}\n", String::from_utf8_lossy(&client.stdout))?;
     timeline::print(&trace?, out)?;
     let count = |grade: u8| edges.iter().filter(|&&pixel| pixel == grade).count();
-    let (strong, weak, took) = (count(255), count(127), took.as_secs_f64() * 1e3);
+    let strong = count(255);
+    let weak = count(127);
+    let took = took.as_secs_f64() * 1e3;
     Ok(writeln!(
         out,
         "\nFound {strong} strong and {weak} weak edge pixels in {took:.0} ms, and wrote {}",

@@ -8,7 +8,8 @@ use image::{DynamicImage, GrayImage, ImageDecoder, ImageReader, Luma};
 /// The 16-bit gradients of a larger picture would not fit one buffer of the virtual board.
 const MAX_PIXELS: u64 = 1 << 27;
 
-/// The picture in grey, upright as a viewer would show it. Its content decides its format.
+/// Reads a picture, converts it to grey, and turns it upright as a viewer would. The format is taken from
+/// the file's content, not from its name.
 pub fn read(path: &Path) -> Result<GrayImage> {
     let mut decoder = ImageReader::new(std::io::BufReader::new(std::fs::File::open(path)?))
         .with_guessed_format()?
@@ -25,7 +26,7 @@ pub fn read(path: &Path) -> Result<GrayImage> {
     Ok(picture.into_luma8())
 }
 
-/// A chip on a circuit board, with strong edges, weak ones and a slope that has none.
+/// Draws a chip on a circuit board. It has strong edges, weak edges, and a gentle gradient with no edges.
 pub fn draw() -> GrayImage {
     GrayImage::from_fn(640, 480, |column, row| {
         let (x, y) = (column as i32 - 320, row as i32 - 240);

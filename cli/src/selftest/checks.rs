@@ -1,20 +1,21 @@
-//! The checks that an ordinary OpenCL program can make.
+//! The checks that go through OpenCL, as an ordinary program does.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use almacl::fabric::Catalog;
 use almacl_hwgen::cases::{self, Case};
-use almacl_kernels::{Access, Kernel, Shape};
-use anyhow::{Context, Result, bail};
+use almacl_kernels::{Kernel, Shape};
+use anyhow::{Context, Result};
 use bitstream_db::{Image, Served};
 use bytesize::ByteSize;
 use fastrand::Rng;
 
-use super::Verdict;
+use super::verdict::{Verdict, compare};
 use crate::opencl::{Argument, Buffer, Session};
 
-/// Around a word, a cache line, a page, and the sizes at which back ends split a transfer.
+/// The transfer sizes to try. They lie around a word, a cache line, a page, and the sizes at which back
+/// ends split a transfer.
 const SIZES: [usize; 14] =
     [1, 2, 3, 5, 63, 64, 65, 1023, 1025, 4095, 4097, 65_537, 1_048_579, 5_000_011];
 const OFFSETS: [usize; 4] = [0, 1, 62, 4093];
@@ -28,9 +29,10 @@ pub(super) struct OfferedKernel {
     image: Image,
 }
 
+/// Runs the checks on one board.
 pub(super) struct Tester<'a> {
     pub session: Session<'a>,
-    /// The size of the largest buffer.
+    /// The size of the largest buffer that the board allows.
     pub largest: usize,
 }
 
@@ -57,19 +59,19 @@ impl OfferedKernel {
 }
 
 impl Tester<'_> {
-    /// Writes at odd places, each from an odd address, and reads each back with its neighbours.
+    /// Writes ranges of odd sizes at odd offsets, from misaligned host addresses. It reads each back
+    /// together with the bytes around it, which must not have changed.
     pub(super) fn transfers(&self, offered: &[OfferedKernel]) -> Result<Verdict> {
         let size = self.largest.min(5 << 20);
         let (buffer, mut expected_bytes) = self.resident_buffer(offered, size)?;
-        let (mut rng, mut count) = (Rng::with_seed(2), 0);
+        let mut rng = Rng::with_seed(2);
+        let mut count = 0;
         let spans = SIZES.iter().flat_map(|size| OFFSETS.map(|offset| offset..offset + size));
         for span in spans.filter(|span| span.end <= size) {
-            let (misalignment, around) =
-                (count % 7, span.start.saturating_sub(70)..size.min(span.end + 70));
-            let (fresh, mut found) = (
-                random_bytes(&mut rng, misalignment + span.len()),
-                vec![0; misalignment + around.len()],
-            );
+            let misalignment = count % 7;
+            let around = span.start.saturating_sub(70)..size.min(span.end + 70);
+            let fresh = random_bytes(&mut rng, misalignment + span.len());
+            let mut found = vec![0; misalignment + around.len()];
             self.session.write(&buffer, span.start, &fresh[misalignment..])?;
             expected_bytes[span.clone()].copy_from_slice(&fresh[misalignment..]);
             self.session.read(&buffer, around.start, &mut found[misalignment..])?;
@@ -80,15 +82,14 @@ impl Tester<'_> {
         Ok(Verdict::Passed(format!("{count} sizes and offsets")))
     }
 
-    /// Alternates two images while a buffer lives on.
+    /// Loads two images in turn, and checks that a buffer in board memory survives each load.
     pub(super) fn swaps(&self, offered: &[OfferedKernel]) -> Result<Verdict> {
         let mut checkable =
             offered.iter().filter(|it| it.kernel.cpu.is_some() && !it.served.inexact);
-        let first = checkable.next();
-        let Some((first, second)) = first.zip(
-            checkable.find(|it| Some(&it.image.bitstream) != first.map(|it| &it.image.bitstream)),
-        ) else {
-            return Ok(Verdict::Skipped("it takes two images with exact kernels".to_owned()));
+        let skipped = Verdict::Skipped("it takes two images with exact kernels".to_owned());
+        let Some(first) = checkable.next() else { return Ok(skipped) };
+        let Some(second) = checkable.find(|it| it.image.bitstream != first.image.bitstream) else {
+            return Ok(skipped);
         };
         let (buffer, expected_bytes) = self.resident_buffer(offered, self.largest.min(1 << 20))?;
         for (round, kernel) in [second, first].into_iter().cycle().take(SWAPS).enumerate() {
@@ -107,19 +108,21 @@ impl Tester<'_> {
         )))
     }
 
+    /// Compares a kernel's results with the CPU's. One that has no exact CPU version only has to run.
     pub(super) fn kernel(&self, offered: &OfferedKernel) -> Result<Verdict> {
-        let (cases, image) =
-            (offered.cases(self), format!("{} {}", offered.image.name, offered.image.version));
+        let cases = offered.cases(self);
+        let image = format!("{} {}", offered.image.name, offered.image.version);
         if offered.kernel.cpu.is_none() || offered.served.inexact {
-            cases.iter().try_for_each(|case| self.launch(&offered.kernel, case).map(drop))?;
+            for case in &cases {
+                self.launch(&offered.kernel, case)?;
+            }
             return Ok(Verdict::Skipped(format!(
                 "it runs on {image}, but has no exact twin on the CPU"
             )));
         }
-        cases
-            .iter()
-            .try_for_each(|case| self.compare_with_cpu(offered, case))
-            .with_context(|| format!("on {image}"))?;
+        for case in &cases {
+            self.compare_with_cpu(offered, case).with_context(|| format!("on {image}"))?;
+        }
         Ok(Verdict::Passed(format!("{} launches on {image} equal the CPU's", cases.len())))
     }
 
@@ -140,7 +143,8 @@ impl Tester<'_> {
         Ok(Verdict::Passed(format!("{to_board}/s to the board and {from_board}/s from it")))
     }
 
-    /// A buffer of noise that is in board memory. Only a launch makes sure of that.
+    /// Makes a buffer of random bytes in board memory, and returns it with those bytes. The driver
+    /// moves a buffer to the board only when a launch uses it, so this makes one.
     fn resident_buffer(
         &self,
         offered: &[OfferedKernel],
@@ -180,7 +184,7 @@ impl Tester<'_> {
         Ok(())
     }
 
-    /// The case's arguments afterwards.
+    /// Runs a case on the board, and returns each argument's bytes afterwards.
     fn launch(&self, kernel: &Kernel, case: &Case) -> Result<Vec<Vec<u8>>> {
         let (arguments, mut after) = (self.arguments(kernel, case)?, case.arguments.clone());
         self.session.launch(&kernel.description.name, case.size(), &arguments)?;
@@ -193,21 +197,17 @@ impl Tester<'_> {
     }
 
     fn arguments(&self, kernel: &Kernel, case: &Case) -> Result<Vec<Argument<'_>>> {
-        let pass = |(access, bytes): (Option<Access>, &Vec<u8>)| {
-            if access.is_none() {
-                return Ok(Argument::Scalar(bytes.clone()));
+        let mut arguments = Vec::new();
+        for (argument, bytes) in kernel.description.arguments.iter().zip(&case.arguments) {
+            if argument.access().is_some() {
+                let buffer = self.session.buffer(bytes.len().max(1))?;
+                self.session.write(&buffer, 0, bytes)?;
+                arguments.push(Argument::Buffer(buffer));
+            } else {
+                arguments.push(Argument::Scalar(bytes.clone()));
             }
-            let buffer = self.session.buffer(bytes.len().max(1))?;
-            self.session.write(&buffer, 0, bytes).map(|()| Argument::Buffer(buffer))
-        };
-        kernel
-            .description
-            .arguments
-            .iter()
-            .map(|it| it.access())
-            .zip(&case.arguments)
-            .map(pass)
-            .collect()
+        }
+        Ok(arguments)
     }
 }
 
@@ -215,14 +215,4 @@ fn random_bytes(rng: &mut Rng, size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
     rng.fill(&mut bytes);
     bytes
-}
-
-pub(super) fn compare(expected: &[u8], found: &[u8]) -> Result<()> {
-    let mut wrong =
-        expected.iter().zip(found).enumerate().filter(|(_, (expected, found))| expected != found);
-    let Some((at, (expected, found))) = wrong.next() else { return Ok(()) };
-    bail!(
-        "expected {expected:#04x} at byte {at} but found {found:#04x}, and {} more differ",
-        wrong.count()
-    )
 }

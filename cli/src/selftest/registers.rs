@@ -1,15 +1,15 @@
-//! The path to an accelerator's registers, beneath OpenCL.
+//! Checks the host's access to an accelerator's registers and memory, without going through OpenCL.
 
 use std::time::Instant;
 
 use almacl::fabric::Fabric;
 use anyhow::{Context, Result, ensure};
 
-use super::Verdict;
+use super::verdict::{Verdict, compare};
 
 const MOST_BYTES: u64 = 8192;
 
-/// Loads an image, whose identity is checked on the way, and tries patterns in its data memory.
+/// Loads an image, which also checks its identity, and then writes and reads patterns in its data memory.
 pub(super) fn check(fabric: &Fabric) -> Result<Verdict> {
     let image = fabric.catalog()?.images().first().context("no image fits this board")?;
     let accelerator = fabric.load_alone(0)?;
@@ -26,7 +26,7 @@ pub(super) fn check(fabric: &Fabric) -> Result<Verdict> {
         let start = Instant::now();
         accelerator.read_local(spare.start, &mut found)?;
         seconds = start.elapsed().as_secs_f64();
-        super::checks::compare(&pattern, &found).context("in the accelerator's data memory")?;
+        compare(&pattern, &found).context("in the accelerator's data memory")?;
     }
     ensure!(accelerator.is_sealed()?, "the patterns reached a word that they were not written to");
     accelerator.reset()?;

@@ -38,7 +38,7 @@ pub fn adder() -> Image<Vec<u8>> {
     bulky("adder", ADD)
 }
 
-/// The same for any kernel.
+/// An image of any kernel whose file is about 300 kB when compressed.
 pub fn bulky(name: &str, kernel: (&str, u32)) -> Image<Vec<u8>> {
     let mut rng = fastrand::Rng::with_seed(7);
     image(

@@ -35,7 +35,7 @@ macro_rules! create {
     }};
 }
 
-/// A query's bytes, size first, or its error.
+/// Makes an info query, first for the size and then for the value. Returns the bytes or the error.
 macro_rules! query {
     ($function:ident($($argument:expr),*)) => {
         $crate::support::host::size_then_value(|room, value, size| cl!($function($($argument,)* room, value, size)))
@@ -62,7 +62,7 @@ unsafe extern "C" {
 pub const DEPENDENCY_FAILED: cl_int = CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 pub const OUT_OF_ORDER: u64 = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 
-/// What context callbacks have been told.
+/// The messages that context callbacks have received.
 pub static TOLD: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub fn told() -> String {
@@ -155,7 +155,7 @@ impl Context {
         )
     }
 
-    /// The same, with an in-order queue on the first device.
+    /// A context with every device, and an in-order queue on the first.
     pub fn with_queue() -> (Self, Queue) {
         let context = Self::new();
         let queue = context.queue(0, 0);
@@ -208,7 +208,7 @@ impl Context {
         Program(create!(clCreateProgramWithSource(self.0, 1, &start, &length)).unwrap())
     }
 
-    /// The same, built for every device.
+    /// Creates a program from source, and builds it for every device.
     pub fn compiled(&self, text: &str) -> Program {
         let program = self.source(text);
         assert_eq!(program.build(c""), 0, "{}", program.log(0));

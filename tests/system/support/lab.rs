@@ -109,12 +109,12 @@ impl Lab {
         Process::start(self.command(COMMAND).args(arguments)).wait()
     }
 
-    /// The same, for arguments that have no spaces.
+    /// Runs `almacl` with the arguments in `line`, which is split at spaces.
     pub fn typed(&self, line: &str) -> Run {
         self.almacl(&line.split_whitespace().collect::<Vec<_>>())
     }
 
-    /// What a command that must succeed prints.
+    /// Runs `almacl`, which must succeed, and parses its output as JSON.
     #[track_caller]
     pub fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.typed(line).succeeds().stdout).unwrap()
@@ -141,7 +141,8 @@ impl Lab {
         Process::start(&mut self.program(&env::current_exe().unwrap(), step))
     }
 
-    /// The same as a user who has no account, and who is in this process's group. That takes root or sudo.
+    /// Starts the test's program as a user who has no account, and who is in this process's group. That
+    /// needs root or sudo.
     pub fn start_as(&self, uid: u32, step: &str) -> Process {
         let (program, library) = (self.path("program"), self.path("libalmacl.so"));
         if !program.exists() {
@@ -186,7 +187,7 @@ impl Lab {
         run.stderr
     }
 
-    /// The same, for a program that gives the driver nothing to say.
+    /// Runs the test's program, which must pass without the driver logging anything.
     #[track_caller]
     pub fn run_quietly(&self, step: &str) {
         assert_eq!(self.run(step), "");
@@ -218,7 +219,7 @@ impl Lab {
     }
 }
 
-/// Killed when dropped.
+/// A child process, which is killed when this is dropped.
 pub struct Process {
     child: Child,
     outputs: [File; 2],
@@ -292,7 +293,7 @@ impl Run {
         self
     }
 
-    /// Returns all that was printed.
+    /// Asserts that the process failed, and returns all that it printed.
     #[track_caller]
     pub fn fails(self) -> String {
         assert_eq!(self.status.code(), Some(1), "{}\n{}", self.stdout, self.stderr);

@@ -29,7 +29,7 @@ pub const COMPANIONS: [&str; 2] = [
 /// Options under which a fault, or a launch that fits no image, is an error.
 pub const BARE: &str = "protect=none,fallback=never";
 
-/// Waits for something that needs no further call to happen. The deadline only ends a hang.
+/// Polls until `has_happened` returns true. The deadline is only there to turn a hang into a failure.
 #[track_caller]
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     let start = Instant::now();
