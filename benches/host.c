@@ -72,7 +72,7 @@ static void use_kernel(const char *name, size_t width, size_t height) {
   cl_device_type type;
   CHECK(clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL));
   cl_program program;
-  if (type == CL_DEVICE_TYPE_CUSTOM) {
+  if (type & (CL_DEVICE_TYPE_ACCELERATOR | CL_DEVICE_TYPE_CUSTOM)) {
     program = clCreateProgramWithBuiltInKernels(context, 1, &device, name, NULL);
   } else {
     static char text[1 << 14];

@@ -6,6 +6,7 @@
 #![warn(clippy::print_stdout, clippy::print_stderr, clippy::exit, clippy::unwrap_used)]
 
 mod api;
+pub mod board_compiler;
 pub mod boards;
 pub mod client;
 pub mod companion;

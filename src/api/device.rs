@@ -2,19 +2,16 @@
 
 use std::time::Instant;
 
-use almacl_device::ALIGNMENT;
+use almacl_device::{ALIGNMENT, Capabilities};
 use opencl_sys as cl;
 
 use super::entry::status;
 use super::identity::{self, QUEUE_PROPERTIES};
 use super::info::{self, Answer, boolean, list, named_version, pointer, size, string, uint, ulong};
 use super::pointers::Out;
-use super::{extensions, platform};
+use super::{extensions, language, platform};
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Device, Platform, Result, ensure};
-
-/// The least that the full profile allows.
-const LOCAL_MEMORY_SIZE: u64 = 32 << 10;
 
 info::query!(get_info, "clGetDeviceInfo", answer);
 
@@ -24,6 +21,10 @@ fn answer(device: Raw, query: u32) -> Result<Answer> {
         return Ok(Answer(bytes));
     }
     let (facts, capabilities) = (device.backend.info(), device.backend.capabilities());
+    if let Some(answer) = capabilities.language.as_ref().and_then(|it| language::answer(it, query))
+    {
+        return Ok(answer);
+    }
     let work_group_size = capabilities.max_work_group_size as usize;
     // A database that cannot be read has been logged, and leaves a device with no kernels.
     let kernel_names = || {
@@ -77,7 +78,7 @@ fn common(query: u32) -> Option<Answer> {
         cl::CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR => ulong(QUEUE_PROPERTIES),
         cl::CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR => ulong(0),
         // Libraries size their kernels by the least that any device of the context has.
-        cl::CL_DEVICE_LOCAL_MEM_SIZE => ulong(LOCAL_MEMORY_SIZE),
+        cl::CL_DEVICE_LOCAL_MEM_SIZE => ulong(Capabilities::BOARD_LOCAL_MEMORY),
         cl::CL_DEVICE_LOCAL_MEM_TYPE => uint(cl::CL_LOCAL),
         cl::CL_DEVICE_AVAILABLE
         | cl::CL_DEVICE_ENDIAN_LITTLE

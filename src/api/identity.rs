@@ -13,9 +13,12 @@ pub(super) const QUEUE_PROPERTIES: u64 =
 
 /// A device without a compiler has to be of the embedded profile.
 pub(super) fn profile_of(device: &Device) -> Answer {
-    match device.backend.answer_query(cl::CL_DEVICE_PROFILE) {
-        Some(own) => Answer(own),
-        None if device.backend.compiler().is_some() => string("FULL_PROFILE"),
-        None => string("EMBEDDED_PROFILE"),
+    match (
+        device.backend.answer_query(cl::CL_DEVICE_PROFILE),
+        &device.backend.capabilities().language,
+    ) {
+        (Some(own), _) => Answer(own),
+        (None, Some(language)) if language.is_full_profile => string("FULL_PROFILE"),
+        (None, _) => string("EMBEDDED_PROFILE"),
     }
 }

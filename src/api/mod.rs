@@ -20,6 +20,7 @@ mod identity;
 mod info;
 mod kernel;
 mod kernel_info;
+mod language;
 mod launch;
 mod platform;
 mod pointers;

@@ -82,7 +82,6 @@ pub(super) unsafe extern "C" fn get_device_ids(
     })
 }
 
-/// `ALL` and `DEFAULT` include custom devices, or most programs could not find one.
 pub(super) fn devices_of_type(
     platform: &Platform,
     wanted: cl::cl_device_type,
@@ -98,7 +97,7 @@ pub(super) fn devices_of_type(
         }
     }
     if found.is_empty() {
-        let why = "no device is of that type; asking for CL_DEVICE_TYPE_CUSTOM finds the boards";
+        let why = "no device is of that type; boards are of CL_DEVICE_TYPE_ACCELERATOR";
         return Err(Error::quiet(cl::CL_DEVICE_NOT_FOUND, why));
     }
     Ok(found)

@@ -48,6 +48,7 @@ pub(super) fn capabilities(device: &RawDevice) -> Capabilities {
         extensions: all.split(' ').filter(is_forwarded).map(str::to_owned).collect(),
         max_work_group_size: device.number(cl::CL_DEVICE_MAX_WORK_GROUP_SIZE),
         reports_ran_on: false,
+        language: None,
     }
 }
 

@@ -12,6 +12,10 @@ use almacl_kernels::{self as kernels, Access, Binding, Few, Operand, Refusal};
 use almaif::wire::bits;
 use opencl_sys as cl;
 
+/// Work-groups mean nothing to a built-in kernel, so it accepts the sizes that programs pass to a GPU,
+/// which are more than a board reports. A local size that is wrong on any device is still refused.
+const LARGEST_ACCEPTED_GROUP: u64 = 1024;
+
 /// A kernel of the registry or of a database, and the name or alias by which it was asked for.
 #[derive(Clone)]
 pub(super) struct NamedKernel {
@@ -50,7 +54,8 @@ pub(super) fn find_kernels(
     Ok(found)
 }
 
-pub(super) const FINDING_BOARDS: &str = "asking for CL_DEVICE_TYPE_CUSTOM finds the boards";
+pub(super) const FINDING_BOARDS: &str =
+    "boards are found as CL_DEVICE_TYPE_ACCELERATOR or CL_DEVICE_TYPE_CUSTOM";
 
 /// Some built-in kernels on a device that offers such kernels.
 pub(super) struct BuiltInProgram {
@@ -111,17 +116,6 @@ struct BuiltInKernel {
 }
 
 impl BuiltInKernel {
-    /// Work-groups mean nothing to a built-in kernel, but a wrong local size is still a mistake.
-    fn limits(&self) -> WorkGroupLimits {
-        let size = self.device.capabilities().max_work_group_size;
-        WorkGroupLimits {
-            max_items: size,
-            max_sizes: [size; 3],
-            required: None,
-            must_be_uniform: true,
-        }
-    }
-
     fn binding(
         &self,
         described: &kernels::Argument,
@@ -160,7 +154,7 @@ impl Kernel for BuiltInKernel {
 
     fn work_group_info(&self, _local_argument_bytes: u64) -> Result<WorkGroupInfo> {
         Ok(WorkGroupInfo {
-            limits: self.limits(),
+            limits: limits_of(self.device.capabilities().max_work_group_size),
             preferred_multiple: 1,
             local_memory: 0,
             private_memory: 0,
@@ -203,7 +197,7 @@ impl Kernel for BuiltInKernel {
     }
 
     fn prepare(&self, range: &NdRange, arguments: &[Argument]) -> Result<Option<PreparedLaunch>> {
-        range.check_local_size(&self.limits())?;
+        range.check_local_size(&limits_of(LARGEST_ACCEPTED_GROUP))?;
         let description = &self.kernel.description;
         let mut bindings = Few::new();
         for (described, argument) in description.arguments.iter().zip(arguments) {
@@ -224,6 +218,10 @@ impl Kernel for BuiltInKernel {
         let accesses = accesses.collect();
         Ok(Some(PreparedLaunch { accesses, launch: built_ins.admit(self.kernel.clone(), plan)? }))
     }
+}
+
+fn limits_of(size: u64) -> WorkGroupLimits {
+    WorkGroupLimits { max_items: size, max_sizes: [size; 3], required: None, must_be_uniform: true }
 }
 
 fn scalar(described: &kernels::Argument, bytes: &[u8]) -> u64 {

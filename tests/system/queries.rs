@@ -111,11 +111,16 @@ fn devices_describe_their_boards() {
         let all: Vec<_> = devices().into_iter().map(facts).collect();
         assert_eq!(
             all,
-            [[CL_DEVICE_TYPE_CUSTOM, 2, 64 << 20, 64], [CL_DEVICE_TYPE_CUSTOM, 1, 1 << 30, 32]]
+            [
+                [CL_DEVICE_TYPE_ACCELERATOR, 2, 64 << 20, 64],
+                [CL_DEVICE_TYPE_ACCELERATOR, 1, 1 << 30, 32]
+            ]
         );
         assert!(text(query!(clGetDeviceInfo(devices()[0], CL_DEVICE_NAME))).contains("virtual"));
         for (device_type, expected) in [
             (CL_DEVICE_TYPE_ALL, (0, 2)),
+            (CL_DEVICE_TYPE_ACCELERATOR, (0, 2)),
+            (CL_DEVICE_TYPE_CUSTOM, (0, 2)),
             (CL_DEVICE_TYPE_DEFAULT, (0, 1)),
             (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU, (CL_DEVICE_NOT_FOUND, 0)),
         ] {

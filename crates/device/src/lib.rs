@@ -26,7 +26,7 @@ pub use almacl_host::{ALIGNMENT, HostMemory, HostSpan};
 pub use block::{Extent, Placement};
 pub use board_state::{BoardState, RegionState};
 pub use built_in::BuiltInKernels;
-pub use capabilities::Capabilities;
+pub use capabilities::{Capabilities, Language};
 pub use command::{Command, CompletionSink, Launch, Outcome};
 pub use command_id::{CommandId, CommandIdMap};
 pub use command_map::CommandMap;

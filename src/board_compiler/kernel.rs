@@ -1,0 +1,256 @@
+//! A compiled kernel on a board: its queries, and the checks of its arguments and launches.
+
+use std::sync::Arc;
+
+use almacl_compiler::ir::{self, Space};
+use almacl_compiler::{abi, launch};
+use almacl_device::{
+    Argument, BufferAccess, Capabilities, Declaration, Effect, Kernel, NdRange, Parameter,
+    ParameterKind, PreparedLaunch, Result, WorkGroupInfo, WorkGroupLimits, ensure,
+};
+use opencl_sys as cl;
+use smallvec::SmallVec;
+
+use super::local_size::{self, PREFERRED_MULTIPLE};
+use super::runner::{KernelRunner, RunnableKernel};
+
+const LOCAL_MEMORY: u64 = Capabilities::BOARD_LOCAL_MEMORY;
+
+pub(super) struct CompiledKernel {
+    code: Arc<ir::Kernel>,
+    on_board: Arc<dyn RunnableKernel>,
+    parameters: Vec<Parameter>,
+    /// What the code does to each parameter's buffer, or `None` if it never touches it. It comes from the
+    /// code, because a kernel can cast `const` away.
+    effects: Vec<Option<Effect>>,
+}
+
+/// Says which of a board's resources a kernel has too little of, whatever its launch.
+pub(super) fn check_board_limits(code: &ir::Kernel) -> std::result::Result<(), String> {
+    let required_items =
+        required_size(code).map_or(1, |size| size.into_iter().fold(1, u64::saturating_mul));
+    for (what, needed, limit) in [
+        ("bytes of local memory", code.static_memory(Space::Local), LOCAL_MEMORY),
+        ("bytes for its arguments", abi::Layout::of(code).size as u64, abi::MAX_BLOCK_SIZE as u64),
+        ("items in a work-group", required_items, abi::MAX_WORK_GROUP_SIZE),
+    ] {
+        if needed > limit {
+            return Err(format!(
+                "the kernel {} needs {needed} {what}, and a board has {limit}",
+                code.name
+            ));
+        }
+    }
+    Ok(())
+}
+
+impl CompiledKernel {
+    pub(super) fn new(code: ir::Kernel, runner: &dyn KernelRunner) -> Result<Self> {
+        let code = Arc::new(code);
+        Ok(Self {
+            on_board: runner.register(code.clone())?,
+            parameters: code.parameters.iter().map(parameter_of).collect(),
+            effects: (0..code.parameters.len()).map(|index| effect_on(&code, index)).collect(),
+            code,
+        })
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.code.name
+    }
+
+    fn limits(&self) -> WorkGroupLimits {
+        WorkGroupLimits {
+            max_items: abi::MAX_WORK_GROUP_SIZE,
+            max_sizes: [abi::MAX_WORK_GROUP_SIZE; 3],
+            required: required_size(&self.code),
+            must_be_uniform: true,
+        }
+    }
+
+    /// The range with a local size, once that has been checked.
+    fn complete_range(&self, given: &NdRange) -> Result<launch::NdRange> {
+        let limits = self.limits();
+        let local = given.local.or(limits.required);
+        let local = local.unwrap_or_else(|| local_size::choose(given.global, limits.max_items));
+        NdRange { local: Some(local), ..*given }.check_local_size(&limits)?;
+        given.check_offset()?;
+        let range = launch::NdRange {
+            dimensions: given.dimensions as u32,
+            global_offset: given.offset,
+            global_size: given.global,
+            local_size: local,
+        };
+        let largest = given.global.into_iter().fold(range.group_count(), u64::max);
+        ensure!(
+            u32::try_from(largest).is_ok(),
+            cl::CL_INVALID_GLOBAL_WORK_SIZE,
+            "a board takes fewer than 2^32 work-groups, and fewer than 2^32 items in a dimension, not {:?}",
+            &given.global[..given.dimensions]
+        );
+        Ok(range)
+    }
+
+    fn describe(&self, index: usize) -> String {
+        format!("argument {index} (`{}`) of {}", self.code.parameters[index].name, self.code.name)
+    }
+}
+
+impl Kernel for CompiledKernel {
+    fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
+    fn attributes(&self) -> Result<String> {
+        Ok(self.code.attributes.to_string())
+    }
+
+    fn work_group_info(&self, local_argument_bytes: u64) -> Result<WorkGroupInfo> {
+        Ok(WorkGroupInfo {
+            limits: self.limits(),
+            preferred_multiple: PREFERRED_MULTIPLE,
+            local_memory: self
+                .code
+                .static_memory(Space::Local)
+                .saturating_add(local_argument_bytes),
+            private_memory: self.code.static_memory(Space::Private),
+            max_global_size: None,
+        })
+    }
+
+    fn check_value(&self, index: usize, size: usize, bytes: Option<&[u8]>) -> Result<()> {
+        let expected = match self.code.parameters[index].kind {
+            ir::ParameterKind::Local => {
+                let what = || self.describe(index);
+                ensure!(
+                    bytes.is_none(),
+                    cl::CL_INVALID_ARG_VALUE,
+                    "{} is local memory, and takes no value",
+                    what()
+                );
+                ensure!(size > 0, cl::CL_INVALID_ARG_SIZE, "{} cannot have a size of 0", what());
+                return Ok(());
+            }
+            ir::ParameterKind::Value { size } => {
+                ensure!(
+                    bytes.is_some(),
+                    cl::CL_INVALID_ARG_VALUE,
+                    "the value of {} is null",
+                    self.describe(index)
+                );
+                size as usize
+            }
+            ir::ParameterKind::Global | ir::ParameterKind::Constant => size_of::<cl::cl_mem>(),
+        };
+        ensure!(
+            size == expected,
+            cl::CL_INVALID_ARG_SIZE,
+            "{} takes {expected} bytes, not {size}",
+            self.describe(index)
+        );
+        Ok(())
+    }
+
+    fn prefetch(&self) {
+        self.on_board.prefetch();
+    }
+
+    fn prepare(&self, range: &NdRange, given: &[Argument]) -> Result<Option<PreparedLaunch>> {
+        if range.is_empty() {
+            return Ok(None);
+        }
+        let range = self.complete_range(range)?;
+        let mut arguments = SmallVec::<[Argument; 8]>::new();
+        let mut accesses = SmallVec::new();
+        let mut local_memory = self.code.static_memory(Space::Local);
+        // After a deferred build, only another device has checked the arguments so far.
+        for (index, argument) in given.iter().enumerate() {
+            let kind = self.parameters[index].kind;
+            match argument {
+                Argument::Buffer(buffer) => {
+                    ensure!(
+                        kind == ParameterKind::Buffer,
+                        cl::CL_INVALID_KERNEL_ARGS,
+                        "{} is no buffer",
+                        self.describe(index)
+                    );
+                    let window = buffer.window.clone();
+                    let (range, effect) = match self.effects[index] {
+                        Some(effect) => (window, effect),
+                        None => (window.start..window.start, Effect::Read),
+                    };
+                    accesses.push(BufferAccess { argument: index, range, effect });
+                }
+                Argument::Bytes(bytes) => self.check_value(index, bytes.len(), Some(bytes))?,
+                Argument::Null { size } => self.check_value(index, *size, None)?,
+            }
+            arguments.push(match (kind, argument) {
+                // The only bytes that are set for a buffer parameter are those of a null handle.
+                (ParameterKind::Buffer, Argument::Bytes(bytes)) => {
+                    Argument::Null { size: bytes.len() }
+                }
+                _ => argument.clone(),
+            });
+            if let (ParameterKind::Local, Argument::Null { size }) = (kind, argument) {
+                local_memory = local_memory.saturating_add(*size as u64);
+            }
+        }
+        ensure!(
+            local_memory <= LOCAL_MEMORY,
+            cl::CL_OUT_OF_RESOURCES,
+            "the launch of {} needs {local_memory} bytes of local memory, and a board has {LOCAL_MEMORY}",
+            self.code.name
+        );
+        Ok(Some(PreparedLaunch {
+            launch: self.on_board.admit(range, &arguments, &accesses)?,
+            accesses,
+        }))
+    }
+}
+
+fn required_size(code: &ir::Kernel) -> Option<[u64; 3]> {
+    Some(code.attributes.required_work_group_size?.map(u64::from))
+}
+
+fn effect_on(code: &ir::Kernel, parameter: usize) -> Option<Effect> {
+    let (mut reads, mut writes) = (false, false);
+    for op in code.accesses(code.parameter_object(parameter)?) {
+        reads |= op.reads_memory();
+        writes |= op.writes_memory();
+    }
+    match (reads, writes) {
+        (false, false) => None,
+        (true, false) => Some(Effect::Read),
+        (false, true) => Some(Effect::Write),
+        (true, true) => Some(Effect::Modify),
+    }
+}
+
+fn parameter_of(parameter: &ir::Parameter) -> Parameter {
+    let (kind, address_qualifier) = match parameter.kind {
+        ir::ParameterKind::Value { .. } => {
+            (ParameterKind::Value, cl::CL_KERNEL_ARG_ADDRESS_PRIVATE)
+        }
+        ir::ParameterKind::Global => (ParameterKind::Buffer, cl::CL_KERNEL_ARG_ADDRESS_GLOBAL),
+        ir::ParameterKind::Constant => (ParameterKind::Buffer, cl::CL_KERNEL_ARG_ADDRESS_CONSTANT),
+        ir::ParameterKind::Local => (ParameterKind::Local, cl::CL_KERNEL_ARG_ADDRESS_LOCAL),
+    };
+    let mut type_qualifier = 0;
+    for (is_there, bit) in [
+        (parameter.qualifiers.is_const, cl::CL_KERNEL_ARG_TYPE_CONST),
+        (parameter.qualifiers.is_restrict, cl::CL_KERNEL_ARG_TYPE_RESTRICT),
+        (parameter.qualifiers.is_volatile, cl::CL_KERNEL_ARG_TYPE_VOLATILE),
+    ] {
+        if is_there {
+            type_qualifier |= u64::from(bit);
+        }
+    }
+    let declaration = Declaration {
+        name: parameter.name.clone(),
+        type_name: parameter.type_name.clone(),
+        address_qualifier,
+        access_qualifier: cl::CL_KERNEL_ARG_ACCESS_NONE,
+        type_qualifier,
+    };
+    Parameter { kind, declaration: Some(declaration) }
+}

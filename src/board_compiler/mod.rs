@@ -1,0 +1,14 @@
+//! The compiler of a board, as OpenCL sees it: programs from source, SPIR-V and binaries, and their kernels.
+//!
+//! `almacl-compiler` turns a program into kernels in its own IR. A board registers each of those through
+//! [`KernelRunner`], and decides where and how its launches run.
+
+mod compiler;
+mod kernel;
+mod local_size;
+mod program;
+mod recipe;
+mod runner;
+
+pub use compiler::BoardCompiler;
+pub use runner::{KernelRunner, RunnableKernel};
