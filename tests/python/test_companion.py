@@ -35,3 +35,11 @@ def test_the_examples_outline_the_disc_that_they_draw(beside, run):
     run("cc", *strictly, ROOT / "examples/c/own_kernel.c", "-o", "own_kernel", "-lOpenCL")
     assert beside("./own_kernel").split() == rows
     assert beside(sys.executable, ROOT / "examples/python/own_kernel.py").split() == rows
+
+
+def test_a_library_that_consults_every_device_is_not_tripped_by_a_board(beside, run):
+    # pyopencl's cache is on, and holds binaries for some of the devices of each later run.
+    program = [sys.executable, "-W", "error::UserWarning", ROOT / "tests/python/mixed_context.py"]
+    for devices, board in [("1", "virtual"), ("2", "virtual"), ("2", "virtual"), ("2", "rtl")]:
+        run.variables["ALMACL_BOARDS"] = board
+        assert beside(*program, devices) == "right\n"

@@ -1,8 +1,10 @@
-//! Random faults under random graphs of every kernel, against a board that has none.
+//! Random faults under random graphs of every kernel, against a board that has none. Afterwards, lost
+//! bytes must be unreadable and untouched ones readable.
 //!
 //! `ALMACL_TEST_ROUNDS` sets the length. Each round has a fault on each of 30 boards, for each setting.
 
 use std::collections::BTreeMap;
+use std::ptr::from_ref;
 use std::{env, fs, thread};
 
 use fastrand::Rng;
@@ -12,104 +14,196 @@ use crate::support::host::*;
 use crate::support::lab::{Lab, names};
 
 const BOARDS: u64 = 30;
+/// The board that has no fault.
+const SOUND_BOARD: usize = 0;
 const BUFFERS: usize = 8;
 const MOST_ITEMS: usize = 40_000;
 const SIZE: usize = 4 * MOST_ITEMS;
 /// Each graph has more work-items than this, and each fault strikes before.
 const ITEMS: usize = 200_000;
 
-/// Runs a graph on a device. Returns what each of its reads gave, unless that failed.
-fn run_graph(seed: u64, device: usize, kernels: &[Value]) -> Vec<Option<Vec<u8>>> {
-    let (mut rng, context) = (Rng::with_seed(seed), Context::of(&devices()[device..=device]));
-    let queues = [0, 0, OUT_OF_ORDER].map(|properties| context.queue(device, properties));
-    let mut noise = vec![0; SIZE];
-    let mut buffers = Vec::from_iter((0..BUFFERS).map(|_| {
-        rng.fill(&mut noise);
-        context.buffer(&noise)
-    }));
-    // NaNs' payloads may depend on where a launch is cut, so floating point has inputs of its own.
-    buffers.push(
-        context.buffer(&Vec::from_iter((0..MOST_ITEMS).flat_map(|_| rng.f32().to_le_bytes()))),
-    );
-    let program = context
-        .program_for(
-            &devices()[device..=device],
-            &Vec::from_iter(kernels.iter().map(|it| it["name"].as_str().unwrap())).join(";"),
-        )
-        .unwrap();
-    let (mut past, mut reads, mut done) =
-        (Vec::<(Vec<usize>, Vec<usize>, Event)>::new(), Vec::new(), 0);
-    let mut last_reads = 0..BUFFERS;
-    loop {
-        let (queue, mut order) = (&queues[rng.usize(..3)], Vec::from_iter(0..BUFFERS));
-        rng.shuffle(&mut order);
-        let (mut read, mut written, mut launch) = (Vec::new(), Vec::new(), None);
-        match rng.u8(..8) {
-            _ if done > ITEMS => {
-                read.push(if let Some(index) = last_reads.next() { index } else { break })
-            }
-            0 => read.push(order[0]),
-            1 => written.push(order[0]),
-            _ => {
-                let described = &kernels[rng.usize(..kernels.len())];
-                let kernel = program.kernel(described["name"].as_str().unwrap()).unwrap();
-                for (argument, index) in described["arguments"].as_array().unwrap().iter().zip(0..)
-                {
-                    if argument["kind"] == "scalar" {
-                        assert_eq!(kernel.set(index, rng.u32(1..12)), 0);
-                        continue;
-                    }
-                    let is_read = argument["access"] == "read";
-                    let buffer = match read.first() {
-                        _ if is_read && argument["element"] == "f32" => BUFFERS,
-                        Some(&first)
-                            if !is_read && first < BUFFERS && is_alike(described) && rng.bool() =>
-                        {
-                            first
-                        }
-                        _ => order.pop().unwrap(),
-                    };
-                    if is_read {
-                        read.push(buffer)
-                    } else {
-                        written.push(buffer)
-                    }
-                    assert_eq!(kernel.set(index, buffers[buffer].0), 0);
-                }
-                launch = Some((kernel, [rng.usize(1..=200), rng.usize(1..=200)]));
+/// A command of a graph.
+struct Command {
+    /// The buffers that it reads and writes, by index.
+    reads: Vec<usize>,
+    writes: Vec<usize>,
+    is_launch: bool,
+    event: Event,
+}
+
+/// A random graph of commands over two boards, of which the first may have a fault.
+struct Graph<'a> {
+    rng: Rng,
+    kernels: &'a [Value],
+    program: Program,
+    /// All but the last are on the first board.
+    queues: [Queue; 4],
+    buffers: Vec<Buffer>,
+    first_contents: Vec<Vec<u8>>,
+    commands: Vec<Command>,
+    /// Each read's place among the commands, and its bytes.
+    reads: Vec<(usize, Vec<u8>)>,
+    items_on_first_board: usize,
+}
+
+impl<'a> Graph<'a> {
+    fn new(seed: u64, board: usize, kernels: &'a [Value]) -> Self {
+        let mut boards = vec![devices()[board], devices()[SOUND_BOARD]];
+        boards.dedup();
+        let (mut rng, context) = (Rng::with_seed(seed), Context::of(&boards));
+        let mut first_contents = vec![vec![0; SIZE]; BUFFERS];
+        for contents in &mut first_contents {
+            rng.fill(contents);
+        }
+        // NaNs' payloads may depend on where a launch is cut, so floating point has inputs of its own.
+        first_contents.push((0..MOST_ITEMS).flat_map(|_| rng.f32().to_le_bytes()).collect());
+        let names = Vec::from_iter(kernels.iter().map(|it| it["name"].as_str().unwrap()));
+        let queues = [(board, 0), (board, 0), (board, OUT_OF_ORDER), (SOUND_BOARD, 0)];
+        Self {
+            rng,
+            kernels,
+            program: context.program_for(&boards, &names.join(";")).unwrap(),
+            queues: queues.map(|(device, properties)| context.queue(device, properties)),
+            buffers: first_contents.iter().map(|contents| context.buffer(contents)).collect(),
+            first_contents,
+            commands: Vec::new(),
+            reads: Vec::new(),
+            items_on_first_board: 0,
+        }
+    }
+
+    /// Runs the graph. Returns what each of its reads gave, unless that failed.
+    fn run(mut self) -> Vec<Option<Vec<u8>>> {
+        while self.items_on_first_board <= ITEMS {
+            let (queue, buffer) = (self.rng.usize(..self.queues.len()), self.rng.usize(..BUFFERS));
+            match self.rng.u8(..9) {
+                0 => self.read(queue, buffer),
+                1 => self.fill(queue, buffer),
+                2 => self.write_rectangle(queue, buffer),
+                _ => self.launch(queue),
             }
         }
-        let clashes = |(earlier_read, earlier_written, _): &&(Vec<usize>, Vec<usize>, Event)| {
-            earlier_written.iter().any(|it| read.contains(it) || written.contains(it))
-                || earlier_read.iter().any(|it| written.contains(it))
-        };
-        let after = Vec::from_iter(past.iter().filter(clashes).map(|(.., event)| event));
-        let event = match (launch, written.first()) {
-            (Some((kernel, size)), _) => {
-                done += size[0] * size[1];
-                queue.launch(&kernel, &size, &after)
-            }
-            (None, Some(&buffer)) => queue.fill(&buffers[buffer], rng.u8(..), &after),
-            (None, None) => {
-                let (_, bytes) = reads.push_mut((past.len(), vec![0_u8; SIZE]));
-                enqueue!(
-                    &after,
-                    clEnqueueReadBuffer(
-                        queue.0,
-                        buffers[read[0]].0,
-                        CL_FALSE,
-                        0,
-                        SIZE,
-                        bytes.as_mut_ptr().cast()
-                    )
-                )
-                .unwrap()
-            }
-        };
-        past.push((read, written, event));
+        for buffer in 0..BUFFERS {
+            let queue = self.rng.usize(..self.queues.len());
+            self.read(queue, buffer);
+        }
+        let successes = Vec::from_iter(self.commands.iter().map(|it| it.event.wait().is_ok()));
+        for buffer in 0..self.buffers.len() {
+            self.check_what_is_left(buffer, &successes);
+        }
+        let result = |(index, bytes): (usize, Vec<u8>)| successes[index].then_some(bytes);
+        std::mem::take(&mut self.reads).into_iter().map(result).collect()
     }
-    past.iter().for_each(|(.., event)| _ = event.wait());
-    reads.into_iter().map(|(index, bytes)| past[index].2.wait().ok().map(|()| bytes)).collect()
+
+    /// A buffer that nothing has written is still there, and a failed launch's output is not.
+    fn check_what_is_left(&self, buffer: usize, successes: &[bool]) {
+        let commands = self.commands.iter().zip(successes);
+        let mut writers = commands.filter(|(command, _)| command.writes.contains(&buffer));
+        let is_unwritten = writers.clone().next().is_none();
+        // Every later writer waits for this one and fails too, so none can make its bytes good again.
+        let is_lost = writers.any(|(command, has_succeeded)| {
+            !has_succeeded && command.is_launch && !command.reads.contains(&buffer)
+        });
+        for queue in [&self.queues[0], &self.queues[3], &self.queues[0]] {
+            queue.finish();
+            if is_unwritten {
+                assert!(
+                    queue.read(&self.buffers[buffer]).as_ref() == Ok(&self.first_contents[buffer])
+                );
+            } else if is_lost {
+                assert_eq!(queue.read(&self.buffers[buffer]).err(), Some(CL_OUT_OF_RESOURCES));
+            }
+        }
+    }
+
+    /// Enqueues a command behind all those that it conflicts with. Some get a callback, which tells the
+    /// program of a failure and so lets the rest of the queue run.
+    fn submit(
+        &mut self,
+        queue: usize,
+        (reads, writes): (Vec<usize>, Vec<usize>),
+        call: impl FnOnce(&Queue, &[&Event]) -> Event,
+    ) {
+        let conflicts = |earlier: &&Command| {
+            earlier.writes.iter().any(|it| reads.contains(it) || writes.contains(it))
+                || earlier.reads.iter().any(|it| writes.contains(it))
+        };
+        let after = Vec::from_iter(self.commands.iter().filter(conflicts).map(|it| &it.event));
+        let event = call(&self.queues[queue], &after);
+        if self.rng.u8(..4) == 0 {
+            event.on(CL_COMPLETE, |_, _| {});
+        }
+        let command_type = number(query!(clGetEventInfo(event.0, CL_EVENT_COMMAND_TYPE)));
+        let is_launch = command_type == u64::from(CL_COMMAND_NDRANGE_KERNEL);
+        self.commands.push(Command { reads, writes, is_launch, event });
+    }
+
+    fn read(&mut self, queue: usize, buffer: usize) {
+        let (_, bytes) = self.reads.push_mut((self.commands.len(), vec![0_u8; SIZE]));
+        let (handle, host) = (self.buffers[buffer].0, bytes.as_mut_ptr().cast());
+        self.submit(queue, (vec![buffer], vec![]), |queue, after| {
+            enqueue!(after, clEnqueueReadBuffer(queue.0, handle, CL_FALSE, 0, SIZE, host)).unwrap()
+        });
+    }
+
+    fn fill(&mut self, queue: usize, buffer: usize) {
+        let (handle, byte) = (self.buffers[buffer].0, self.rng.u8(..));
+        self.submit(queue, (vec![], vec![buffer]), |queue, after| {
+            let pattern = from_ref(&byte).cast();
+            enqueue!(after, clEnqueueFillBuffer(queue.0, handle, pattern, 1, 0, SIZE)).unwrap()
+        });
+    }
+
+    fn write_rectangle(&mut self, queue: usize, buffer: usize) {
+        let (handle, host) = (self.buffers[buffer].0, self.first_contents[0].as_ptr().cast());
+        let origin = [self.rng.usize(..200), self.rng.usize(..200), 0];
+        let region = [self.rng.usize(1..=200), self.rng.usize(1..=200), 1];
+        self.submit(queue, (vec![], vec![buffer]), |queue, after| {
+            let (origin, region) = (origin.as_ptr(), region.as_ptr());
+            let write = enqueue!(
+                after,
+                clEnqueueWriteBufferRect(
+                    queue.0, handle, CL_FALSE, origin, origin, region, 400, 0, 400, 0, host
+                )
+            );
+            write.unwrap()
+        });
+    }
+
+    fn launch(&mut self, queue: usize) {
+        let described = &self.kernels[self.rng.usize(..self.kernels.len())];
+        let kernel = self.program.kernel(described["name"].as_str().unwrap()).unwrap();
+        let (mut reads, mut writes, mut unused) =
+            (Vec::new(), Vec::new(), Vec::from_iter(0..BUFFERS));
+        self.rng.shuffle(&mut unused);
+        for (argument, index) in described["arguments"].as_array().unwrap().iter().zip(0..) {
+            if argument["kind"] == "scalar" {
+                assert_eq!(kernel.set(index, self.rng.u32(1..12)), 0);
+                continue;
+            }
+            let is_read = argument["access"] == "read";
+            let buffer = match reads.first() {
+                _ if is_read && argument["element"] == "f32" => BUFFERS,
+                Some(&first)
+                    if !is_read && first < BUFFERS && is_alike(described) && self.rng.bool() =>
+                {
+                    first
+                }
+                _ => unused.pop().unwrap(),
+            };
+            if is_read {
+                reads.push(buffer)
+            } else {
+                writes.push(buffer)
+            }
+            assert_eq!(kernel.set(index, self.buffers[buffer].0), 0);
+        }
+        let size = [self.rng.usize(1..=200), self.rng.usize(1..=200)];
+        if queue < 3 {
+            self.items_on_first_board += size[0] * size[1];
+        }
+        self.submit(queue, (reads, writes), |queue, after| queue.launch(&kernel, &size, after));
+    }
 }
 
 /// Whether an output may be an input.
@@ -126,10 +220,11 @@ fn run_round(step: &str) {
     thread::scope(|scope| {
         let runs = Vec::from_iter((1..=BOARDS).map(|board| {
             let (kernels, seed) = (&kernels, seed(board));
-            scope.spawn(move || run_graph(seed, board as usize, kernels))
+            scope.spawn(move || Graph::new(seed, board as usize, kernels).run())
         }));
         for (run, board) in runs.into_iter().zip(1..) {
-            let (found, expected) = (run.join().unwrap(), run_graph(seed(board), 0, &kernels));
+            let (found, expected) =
+                (run.join().unwrap(), Graph::new(seed(board), SOUND_BOARD, &kernels).run());
             assert!(expected.iter().all(Option::is_some));
             let is_right = |(found, expected): (&Option<_>, _)| {
                 found == expected || (found.is_none() && protect == "retry")

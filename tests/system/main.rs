@@ -22,6 +22,7 @@ mod formats;
 mod host_process;
 mod launches;
 mod locks;
+mod loss_model;
 mod lost_bytes;
 mod memory_limit;
 mod model;

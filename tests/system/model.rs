@@ -36,7 +36,7 @@ struct View {
 /// A command that has been enqueued, for later ones to be ordered against.
 struct Past {
     reads: Vec<Range<usize>>,
-    writes: Range<usize>,
+    writes: Vec<Range<usize>>,
     queue: usize,
     event: Event,
 }
@@ -70,8 +70,14 @@ impl Place {
     }
 }
 
-fn span(indices: &[usize]) -> Range<usize> {
-    indices[0]..indices[indices.len() - 1] + 1
+/// The runs of a block's bytes. Other commands may use the bytes between them at the same time.
+fn rows(indices: &[usize]) -> Vec<Range<usize>> {
+    let runs = indices.chunk_by(|before, after| before + 1 == *after);
+    runs.map(|run| run[0]..run[0] + run.len()).collect()
+}
+
+fn any_overlap(these: &[Range<usize>], those: &[Range<usize>]) -> bool {
+    these.iter().any(|this| those.iter().any(|that| overlap(this, that)))
 }
 
 fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
@@ -90,8 +96,8 @@ impl World {
             )
         };
         let queues = (0..QUEUES_PER_DEVICE * devices().len()).map(queue).collect();
-        let has_companion =
-            number(query!(clGetDeviceInfo(devices()[0], CL_DEVICE_TYPE))) != CL_DEVICE_TYPE_CUSTOM;
+        let has_companion = number(query!(clGetDeviceInfo(devices()[0], CL_DEVICE_TYPE)))
+            != CL_DEVICE_TYPE_ACCELERATOR;
         let compiled = has_companion.then(|| context.compiled(SOURCE));
         let (mut views, mut model) = (Vec::new(), Vec::new());
         for flags in [0, CL_MEM_ALLOC_HOST_PTR, CL_MEM_COPY_HOST_PTR, CL_MEM_USE_HOST_PTR]
@@ -158,7 +164,7 @@ impl World {
     fn submit(
         &mut self,
         reads: &[Range<usize>],
-        writes: Range<usize>,
+        writes: &[Range<usize>],
         may_wait: bool,
         call: impl FnOnce(&Queue, &[&Event]) -> Result<Event, cl_int>,
     ) {
@@ -169,7 +175,7 @@ impl World {
         &mut self,
         queues: Range<usize>,
         reads: &[Range<usize>],
-        writes: Range<usize>,
+        writes: &[Range<usize>],
         may_wait: bool,
         call: impl FnOnce(&Queue, &[&Event]) -> Result<Event, cl_int>,
     ) {
@@ -181,8 +187,9 @@ impl World {
         let queue = stays.unwrap_or_else(|| self.rng.usize(queues));
         let gate = (may_wait && self.rng.u8(..12) == 0).then(|| self.context.user_event());
         let conflicts = |past: &&Past| {
-            reads.iter().chain([&writes]).any(|range| overlap(range, &past.writes))
-                || past.reads.iter().any(|range| overlap(range, &writes))
+            any_overlap(reads, &past.writes)
+                || any_overlap(writes, &past.writes)
+                || any_overlap(writes, &past.reads)
         };
         let is_implied = |past: &&Past| past.queue == queue && self.queues[queue].1;
         let after: Vec<_> = self
@@ -194,7 +201,7 @@ impl World {
             .chain(&gate)
             .collect();
         let event = call(&self.queues[queue].0, &after).unwrap();
-        self.past.push(Past { reads: reads.to_vec(), writes, queue, event });
+        self.past.push(Past { reads: reads.to_vec(), writes: writes.to_vec(), queue, event });
         self.gates.extend(gate);
     }
 
@@ -213,11 +220,11 @@ impl World {
                 let ((index, buffer, _), flags) =
                     (self.pick(), self.rng.choice([0, CL_MIGRATE_MEM_OBJECT_HOST]).unwrap());
                 let reads = [self.views[index].bytes.clone()];
-                self.submit(&reads, 0..0, true, |queue, after| {
+                self.submit(&reads, &[], true, |queue, after| {
                     enqueue!(after, clEnqueueMigrateMemObjects(queue.0, 1, &buffer, flags))
                 });
             }
-            _ => self.submit(&[], 0..0, true, |queue, after| Ok(queue.barrier(after))),
+            _ => self.submit(&[], &[], true, |queue, after| Ok(queue.barrier(after))),
         }
     }
 
@@ -272,8 +279,8 @@ impl World {
         }
         match compiled {
             // Nobody knows which bytes of its buffers a compiled kernel uses.
-            Some(_) => self.submit_to(0..boards.start, &[all_a, all_b], all_out, true, call),
-            None => self.submit_to(boards, &[from_a, from_b], to, true, call),
+            Some(_) => self.submit_to(0..boards.start, &[all_a, all_b], &[all_out], true, call),
+            None => self.submit_to(boards, &[from_a, from_b], &[to], true, call),
         }
     }
 
@@ -289,7 +296,7 @@ impl World {
         match self.rng.u8(..4) {
             0 => {
                 let host = self.lend(vec![0; size], self.model[here.clone()].to_vec());
-                self.submit(&[here], 0..0, true, |queue, after| {
+                self.submit(&[here], &[], true, |queue, after| {
                     enqueue!(
                         after,
                         clEnqueueReadBuffer(queue.0, buffer, CL_FALSE, offset, size, host)
@@ -300,7 +307,7 @@ impl World {
                 let bytes = self.noise(size);
                 self.model[here.clone()].copy_from_slice(&bytes);
                 let host = self.lend(bytes.clone(), bytes);
-                self.submit(&[], here, true, |queue, after| {
+                self.submit(&[], &[here], true, |queue, after| {
                     enqueue!(
                         after,
                         clEnqueueWriteBuffer(queue.0, buffer, CL_FALSE, offset, size, host)
@@ -309,7 +316,7 @@ impl World {
             }
             2 if !overlap(&here, &there) => {
                 self.model.copy_within(here.clone(), there.start);
-                self.submit(&[here], there, true, |queue, after| {
+                self.submit(&[here], &[there], true, |queue, after| {
                     enqueue!(
                         after,
                         clEnqueueCopyBuffer(queue.0, buffer, target, offset, target_offset, size)
@@ -320,7 +327,7 @@ impl World {
                 let pattern = self.noise(unit);
                 self.model[here.clone()].copy_from_slice(&pattern.repeat(size / unit));
                 let pattern = from_ref(&pattern[0]).cast();
-                self.submit(&[], here, true, |queue, after| {
+                self.submit(&[], &[here], true, |queue, after| {
                     enqueue!(
                         after,
                         clEnqueueFillBuffer(queue.0, buffer, pattern, unit, offset, size)
@@ -346,7 +353,7 @@ impl World {
                 let before = host.clone();
                 here.iter().zip(on_host).for_each(|(&from, to)| host[to] = self.model[from]);
                 let host = self.lend(before, host);
-                self.submit(&[span(&here)], 0..0, true, |queue, after| {
+                self.submit(&rows(&here), &[], true, |queue, after| {
                     enqueue!(
                         after,
                         clEnqueueReadBufferRect(
@@ -359,7 +366,7 @@ impl World {
             1 => {
                 here.iter().zip(on_host).for_each(|(&to, from)| self.model[to] = host[from]);
                 let host = self.lend(host.clone(), host);
-                self.submit(&[], span(&here), true, |queue, after| {
+                self.submit(&[], &rows(&here), true, |queue, after| {
                     enqueue!(
                         after,
                         clEnqueueWriteBufferRect(
@@ -386,7 +393,7 @@ impl World {
                     );
                 }
                 here.iter().zip(&there).for_each(|(&from, &to)| self.model[to] = self.model[from]);
-                self.submit(&[span(&here)], span(&there), true, copy);
+                self.submit(&rows(&here), &rows(&there), true, copy);
             }
         }
     }
@@ -418,7 +425,7 @@ impl World {
         self.model[here.start..][..changed].copy_from_slice(&bytes);
         self.submit(
             slice::from_ref(&here),
-            if flags == CL_MAP_READ { 0..0 } else { here.clone() },
+            if flags == CL_MAP_READ { &[] } else { slice::from_ref(&here) },
             false,
             |queue, after| {
                 let pointer = queue.map(&buffer, flags, offset, size, after)?;
