@@ -22,8 +22,12 @@
 //! A packet that names an unknown kernel, another version or work-groups outside the grid fails with an empty report,
 //! as does a launch that gets an error from the bus.
 
-use crate::ir::{ADDRESS_SHIFT, Kernel, Object, ObjectKind, ParameterKind, static_address};
+use crate::ir::{
+    ADDRESS_SHIFT, Kernel, Location, Object, ObjectKind, Parameter, ParameterKind, Qualifiers,
+    static_address,
+};
 use crate::launch::{BadAccess, NdRange};
+use crate::{container, text};
 use std::ops::Range;
 
 /// The version of the argument block.
@@ -49,6 +53,45 @@ pub(crate) const BUFFER_FLAGS_OFFSET: usize = 14;
 const BUFFER_ENTRY_SIZE: usize = 16;
 /// The hardware counts cycles in 48 bits.
 const MAX_CYCLE_LIMIT: u64 = (1 << 48) - 1;
+
+/// Names a kernel's hardware. It covers all that the hardware depends on, and so no names and no source lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KernelKey(u128);
+
+impl KernelKey {
+    pub fn of(kernel: &Kernel) -> KernelKey {
+        let mut bare = Kernel { function: kernel.function.clone(), ..Kernel::default() };
+        for parameter in &kernel.parameters {
+            bare.parameters.push(Parameter {
+                name: String::new(),
+                type_name: String::new(),
+                qualifiers: Qualifiers::default(),
+                kind: parameter.kind,
+            });
+        }
+        for object in &kernel.objects {
+            bare.add_object("", object.kind.clone());
+        }
+        for instruction in &mut bare.function.values {
+            instruction.location = Location::default();
+        }
+        for block in &mut bare.function.blocks {
+            block.location = Location::default();
+        }
+        let digest = container::digest(format!("{VERSION}\n{}", text::print(&bare)).as_bytes());
+        KernelKey(u128::from_be_bytes(std::array::from_fn(|index| digest[index])))
+    }
+
+    /// The kernel id in a dispatch packet. Its highest bit keeps it apart from those of built-in kernels.
+    pub fn id(self) -> u64 {
+        (self.0 >> 64) as u64 | 1 << 63
+    }
+
+    /// The name under which an image lists the kernel.
+    pub fn name(self) -> String {
+        format!("compiled.{:032x}", self.0)
+    }
+}
 
 /// Where each argument of a kernel is in its argument block.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -460,6 +503,21 @@ mod tests {
             }),
             "argument 0 is at 0x42, and the kernel accesses it 4 bytes at a time"
         );
+    }
+
+    #[test]
+    fn a_key_follows_the_code_and_not_the_names() {
+        let (kernel, _) = example();
+        let mut renamed = kernel.clone();
+        renamed.name = "other".to_owned();
+        renamed.parameters[0].name = "other".to_owned();
+        renamed.files.push("other.cl".to_owned());
+        renamed.function.values[1].location.line = 7;
+        assert_eq!(KernelKey::of(&renamed), KernelKey::of(&kernel));
+
+        let mut narrower = kernel.clone();
+        narrower.function.values.last_mut().unwrap().ty = Type::I16;
+        assert_ne!(KernelKey::of(&narrower).id(), KernelKey::of(&kernel).id());
     }
 
     #[test]

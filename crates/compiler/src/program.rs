@@ -129,6 +129,11 @@ impl Program {
         Ok(Program(Contents::Executable(kernels)))
     }
 
+    /// Whether some bytes start like a program binary.
+    pub fn is_binary(bytes: &[u8]) -> bool {
+        bytes.starts_with(&FORMAT.magic)
+    }
+
     /// Loads and verifies a program binary, which need not be trusted.
     pub fn from_binary(bytes: &[u8]) -> Result<Program, BuildError> {
         let invalid = |problem: String| {

@@ -1,0 +1,561 @@
+//! Turns a kernel's control flow into predicates, so that only its loops are left.
+//!
+//! Every token passes through every operation, and a predicate says which of its lanes take part. A loop repeats a
+//! token until all of its lanes have left, and those that leave early keep their results meanwhile. So a token never
+//! splits.
+//!
+//! Whether a loop's variables differ between lanes is known only after its body. They are first assumed to keep the
+//! form that they enter with, and the kernel is lowered again with wider assumptions until all of them hold.
+
+use super::access::{self, AccessKind, Request, Site, any_item};
+use super::affine::{Affine, AffineBuilder, Wrap};
+use super::arrays::Array;
+use super::graph::{Graph, Node, Operation, Scope, Variance};
+use super::operators::Operators;
+use super::regions::{self, Region};
+use super::timing::Clock;
+use super::{inputs, integer};
+use crate::abi::Layout;
+use crate::ir::{Access, Block, Edge, Kernel, Location, Object, Op, Space, Terminator, Value};
+use crate::verilog::refusal::Refusal;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+const MAX_LOOP_DEPTH: usize = 64;
+/// After this many attempts, every variable of a loop is assumed to differ between lanes.
+const MAX_ATTEMPTS: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// The segments of its body, with those of inner loops.
+    pub segments: RangeInclusive<usize>,
+    /// Whether a token needs another iteration.
+    pub repeats: Node,
+    pub location: Location,
+}
+
+/// A kernel as a graph, for tokens of a given number of lanes.
+#[derive(Clone, Debug)]
+pub struct Dataflow {
+    pub graph: Graph,
+    pub operators: Operators,
+    /// In program order.
+    pub sites: Vec<Site>,
+    /// In the order in which they start.
+    pub loops: Vec<Loop>,
+    pub arrays: BTreeMap<Object, Array>,
+    /// Set if the kernel has barriers, or arrays with a part for each work-group.
+    pub groups: Option<Groups>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Groups {
+    /// The number of a token's work-group, and a bit for each number that can be used.
+    pub number: Node,
+    pub usable: Node,
+}
+
+impl Dataflow {
+    /// `kernel` is verified and finished.
+    pub fn new(kernel: &Kernel, clock: Clock) -> Result<Dataflow, Refusal> {
+        let mut assumptions = Assumptions::default();
+        let mut operators = Operators::new(clock);
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            assumptions.is_pessimistic = attempt > MAX_ATTEMPTS;
+            assumptions.were_wrong = false;
+            let mut lowering = Lowering::new(kernel, clock.lanes, &mut operators, &mut assumptions);
+            let everyone = lowering.graph.truth(true);
+            let last = Block::new(kernel.function.blocks.len() - 1);
+            lowering.region(Block::ENTRY..=last, everyone)?;
+            let groups = lowering.groups();
+            let Lowering { graph, sites, loops, arrays, .. } = lowering;
+            if !assumptions.were_wrong {
+                return Ok(Dataflow { graph, operators, sites, loops, arrays, groups });
+            }
+        }
+    }
+
+    /// The nodes that the control logic uses.
+    pub fn outputs(&self) -> Vec<Node> {
+        let mut outputs: Vec<Node> = self.loops.iter().map(|data| data.repeats).collect();
+        outputs.extend(self.arrays.values().filter_map(|array| array.group_lines));
+        outputs.extend(self.groups.iter().flat_map(|groups| [groups.number, groups.usable]));
+        outputs
+    }
+}
+
+/// The form of a loop's variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Shape {
+    variance: Variance,
+    stride: u64,
+    wrap_distance: u64,
+}
+
+impl Shape {
+    const PER_LANE: Shape = Shape { variance: Variance::LANE, stride: 0, wrap_distance: 0 };
+
+    fn of(graph: &Graph, value: Affine) -> Shape {
+        let variance = graph[value.base].variance.join(Variance::GROUP);
+        if variance.per_lane {
+            return Shape::PER_LANE;
+        }
+        Shape { variance, stride: value.stride, wrap_distance: value.wrap_distance() }
+    }
+
+    fn join(self, other: Shape) -> Shape {
+        let variance = self.variance.join(other.variance);
+        let distances = [self.wrap_distance, other.wrap_distance];
+        let wraps_agree = distances[0] == distances[1] || distances.contains(&0);
+        if variance.per_lane || self.stride != other.stride || !wraps_agree {
+            return Shape::PER_LANE;
+        }
+        Shape { variance, stride: self.stride, wrap_distance: distances[0].max(distances[1]) }
+    }
+}
+
+#[derive(Default)]
+struct Assumptions {
+    /// What earlier attempts found of each parameter of a loop's header.
+    shapes: FxHashMap<Value, Shape>,
+    /// The headers of the loops that a token may go on repeating after some of its work-items have left.
+    divergent: Vec<Block>,
+    is_pessimistic: bool,
+    were_wrong: bool,
+}
+
+/// An edge, with the work-items that take it among those that reach the part which it leaves.
+struct Departure {
+    target: Block,
+    predicate: Node,
+    arguments: Vec<Affine>,
+}
+
+struct Lowering<'a> {
+    kernel: &'a Kernel,
+    layout: Layout,
+    latches: Vec<Option<Block>>,
+    lanes: u32,
+    operators: &'a mut Operators,
+    assumptions: &'a mut Assumptions,
+    graph: Graph,
+    values: Vec<Option<Affine>>,
+    sites: Vec<Site>,
+    loops: Vec<Loop>,
+    arrays: BTreeMap<Object, Array>,
+    barriers: usize,
+    loop_depth: usize,
+}
+
+impl<'a> Lowering<'a> {
+    fn new(
+        kernel: &'a Kernel,
+        lanes: u32,
+        operators: &'a mut Operators,
+        assumptions: &'a mut Assumptions,
+    ) -> Lowering<'a> {
+        Lowering {
+            kernel,
+            layout: Layout::of(kernel),
+            latches: regions::latches(&kernel.function),
+            lanes,
+            operators,
+            assumptions,
+            graph: Graph::default(),
+            values: vec![None; kernel.function.values.len()],
+            sites: Vec::new(),
+            loops: Vec::new(),
+            arrays: BTreeMap::new(),
+            barriers: 0,
+            loop_depth: 0,
+        }
+    }
+
+    fn affine(&mut self) -> AffineBuilder<'_> {
+        AffineBuilder { graph: &mut self.graph, lanes: self.lanes }
+    }
+
+    fn value(&self, value: Value) -> Result<Affine, Refusal> {
+        self.values[value.index()].ok_or(Refusal::Unfinished)
+    }
+
+    fn node(&mut self, value: Value) -> Result<Node, Refusal> {
+        let value = self.value(value)?;
+        Ok(self.affine().expand(value))
+    }
+
+    fn groups(&mut self) -> Option<Groups> {
+        let mut usable = self.graph.constant(inputs::GROUPS, u64::MAX);
+        for array in self.arrays.values() {
+            let fits = array.usable_groups(&mut self.graph);
+            usable = self.graph.and(usable, fits);
+        }
+        let has_parts = self.arrays.values().any(|array| array.group_lines.is_some());
+        (has_parts || self.barriers > 0)
+            .then(|| Groups { number: inputs::group_number(&mut self.graph), usable })
+    }
+
+    /// Lowers a region that the work-items of `active` enter. It gives the edges that leave the region, and its back
+    /// edge.
+    ///
+    /// Each part gets a predicate relative to its dominator. A choice that is the same for all work-items so stays
+    /// uniform, even where only some of them reach it.
+    fn region(
+        &mut self,
+        blocks: RangeInclusive<Block>,
+        active: Node,
+    ) -> Result<Vec<Departure>, Refusal> {
+        let region = Region::new(&self.kernel.function, &self.latches, blocks);
+        let mut arrivals: Vec<Vec<(usize, Departure)>> = Vec::new();
+        arrivals.resize_with(region.parts.len(), Vec::new);
+        let (mut relative, mut absolute) = (Vec::new(), Vec::new());
+        let mut leaving = Vec::new();
+        for (index, part) in region.parts.iter().enumerate() {
+            let mut reached = self.graph.truth(part.always_follows);
+            let mut arguments: Option<Vec<Affine>> = None;
+            for (source, edge) in std::mem::take(&mut arrivals[index]) {
+                let taken = self.path(&region, &relative, part.dominator, source, edge.predicate);
+                reached = self.graph.or(reached, taken);
+                let mut chosen = edge.arguments;
+                for (argument, other) in chosen.iter_mut().zip(arguments.unwrap_or_default()) {
+                    *argument = self.affine().select(taken, *argument, other);
+                }
+                arguments = Some(chosen);
+            }
+            let before = if index == 0 { active } else { absolute[part.dominator] };
+            let predicate = self.graph.and(before, reached);
+            relative.push(reached);
+            absolute.push(predicate);
+
+            let arguments = arguments.unwrap_or_default();
+            let departures = if let Some(latch) = part.latch {
+                self.whole_loop(part.first..=latch, predicate, &arguments)?
+            } else {
+                let parameters = &self.kernel.function[part.first].parameters;
+                for (parameter, argument) in parameters.iter().zip(arguments) {
+                    self.values[parameter.index()] = Some(argument);
+                }
+                self.block(part.first, predicate)?
+            };
+            for mut departure in departures {
+                if let Some(target) = region.entered_part(departure.target) {
+                    arrivals[target].push((index, departure));
+                } else {
+                    departure.predicate =
+                        self.path(&region, &relative, 0, index, departure.predicate);
+                    leaving.push(departure);
+                }
+            }
+        }
+        Ok(leaving)
+    }
+
+    /// The work-items that go from part `from` to part `to`, which it dominates, and there satisfy `predicate`.
+    fn path(
+        &mut self,
+        region: &Region,
+        relative: &[Node],
+        from: usize,
+        mut to: usize,
+        predicate: Node,
+    ) -> Node {
+        let mut conditions = vec![predicate];
+        while to > from {
+            conditions.push(relative[to]);
+            to = region.parts[to].dominator;
+        }
+        // Paths with a common start then share its nodes.
+        let mut all = self.graph.truth(true);
+        for condition in conditions.into_iter().rev() {
+            all = self.graph.and(all, condition);
+        }
+        all
+    }
+
+    fn block(&mut self, block: Block, predicate: Node) -> Result<Vec<Departure>, Refusal> {
+        let data = &self.kernel.function[block];
+        for &value in &data.instructions {
+            self.graph.location = self.kernel.function[value].location;
+            self.values[value.index()] = Some(self.instruction(value, predicate)?);
+        }
+        self.graph.location = data.location;
+        let always = self.graph.truth(true);
+        match &data.terminator {
+            Terminator::Return => Ok(Vec::new()),
+            Terminator::Jump(next) => Ok(vec![self.departure(next, always)?]),
+            Terminator::Barrier { next, .. } => {
+                self.barrier(always);
+                Ok(vec![self.departure(next, always)?])
+            }
+            Terminator::Branch { condition, edges } => {
+                let holds = self.node(*condition)?;
+                let fails = self.graph.not(holds);
+                Ok(vec![self.departure(&edges[0], holds)?, self.departure(&edges[1], fails)?])
+            }
+        }
+    }
+
+    fn departure(&self, edge: &Edge, predicate: Node) -> Result<Departure, Refusal> {
+        let arguments = edge.arguments.iter().map(|&argument| self.value(argument));
+        Ok(Departure {
+            target: edge.target,
+            predicate,
+            arguments: arguments.collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// Every token takes part, even one whose work-items have all returned.
+    fn barrier(&mut self, vote: Node) -> Node {
+        self.barriers += 1;
+        let group = inputs::group_number(&mut self.graph);
+        self.graph.push(Operation::Barrier, &[group, vote], 1, Variance::GROUP)
+    }
+
+    fn instruction(&mut self, value: Value, predicate: Node) -> Result<Affine, Refusal> {
+        let function = &self.kernel.function;
+        let (op, ty) = (&function[value].op, function[value].ty);
+        if let Some(access) = op.access() {
+            return Ok(self.access(op, access, ty.bytes(), predicate)?.into());
+        }
+        let graph = &mut self.graph;
+        let node = match *op {
+            Op::Argument { index, offset } => {
+                let start = self.layout.parameters[index as usize] + offset as usize;
+                inputs::argument(graph, start, ty.bits())
+            }
+            Op::Address(object) => inputs::pointer(graph, self.kernel, &self.layout, object),
+            Op::Query(query, side) => {
+                return Ok(inputs::query(graph, query, side.into(), self.lanes));
+            }
+            Op::Fence => graph.push(Operation::Fence, &[], 1, Variance::TOKEN),
+            _ => {
+                let operands: Vec<Affine> =
+                    op.operands().map(|operand| self.value(operand)).collect::<Result<_, _>>()?;
+                if let Some(result) = self.affine().lower(op, &operands, ty.bits()) {
+                    return Ok(result);
+                }
+                let nodes: Vec<Node> =
+                    operands.into_iter().map(|operand| self.affine().expand(operand)).collect();
+                let from = op.operands().next().map_or(ty, |operand| function[operand].ty);
+                integer::lower(&mut self.graph, op, &nodes, ty.bits())
+                    .or_else(|| self.operators.lower(&mut self.graph, op, &nodes, from, ty))
+                    .ok_or(Refusal::Unfinished)?
+            }
+        };
+        Ok(node.into())
+    }
+
+    fn access(
+        &mut self,
+        op: &Op,
+        access: &Access,
+        bytes: u32,
+        predicate: Node,
+    ) -> Result<Node, Refusal> {
+        let (kind, data, expected) = match *op {
+            Op::Store(_, data) => (AccessKind::Store, Some(self.node(data)?), None),
+            Op::Atomic(op, _, data) => (AccessKind::Atomic(op), Some(self.node(data)?), None),
+            Op::CompareExchange { expected, new, .. } => {
+                (AccessKind::CompareExchange, Some(self.node(new)?), Some(self.node(expected)?))
+            }
+            _ => (AccessKind::Load, None, None),
+        };
+        let condition = match access.condition {
+            Some(condition) => self.node(condition)?,
+            None => self.graph.truth(true),
+        };
+        let object = access.object;
+        let object_kind = &self.kernel[object].kind;
+        let array = (object_kind.space() != Space::Global).then(|| {
+            *self.arrays.entry(object).or_insert_with(|| {
+                Array::new(&mut self.graph, self.kernel, &self.layout, object, self.lanes)
+            })
+        });
+        let request = Request {
+            object,
+            object_kind,
+            array,
+            kind,
+            bytes,
+            is_volatile: access.volatile,
+            offset: self.value(access.offset)?,
+            predicate,
+            condition,
+            data,
+            expected,
+        };
+        let mut builder = AffineBuilder { graph: &mut self.graph, lanes: self.lanes };
+        let site = access::lower(&mut builder, &self.layout, request, self.sites.len());
+        let mut result = site.node;
+        self.sites.push(site);
+        // A uniform load is made if any lane needs it, and the others must still get zero.
+        if !self.graph[result].variance.per_lane && self.graph[condition].variance.per_lane {
+            let zero = self.graph.constant(8 * bytes, 0);
+            result = self.graph.select(condition, result, zero);
+        }
+        Ok(result)
+    }
+
+    /// Lowers a loop that the work-items of `entering` enter, and gives the edges that leave it.
+    fn whole_loop(
+        &mut self,
+        blocks: RangeInclusive<Block>,
+        entering: Node,
+        initial: &[Affine],
+    ) -> Result<Vec<Departure>, Refusal> {
+        let header = *blocks.start();
+        let location = self.kernel.function[header].location;
+        if self.loop_depth == MAX_LOOP_DEPTH {
+            return Err(Refusal::nesting(self.kernel, location, MAX_LOOP_DEPTH));
+        }
+        let parameters = &self.kernel.function[header].parameters;
+        let is_divergent =
+            self.assumptions.is_pessimistic || self.assumptions.divergent.contains(&header);
+        let mut entries = Vec::new();
+        for (parameter, &value) in parameters.iter().zip(initial) {
+            let mut shape = Shape::of(&self.graph, value);
+            if self.assumptions.is_pessimistic {
+                shape = Shape::PER_LANE;
+            } else if let Some(&found) = self.assumptions.shapes.get(parameter) {
+                shape = shape.join(found);
+            }
+            entries.push((shape, self.conform(value, shape)));
+        }
+
+        let (loop_index, first_node, barriers) =
+            (self.loops.len(), self.graph.len(), self.barriers);
+        self.graph.segment += 1;
+        self.graph.location = location;
+        let first_segment = self.graph.segment;
+        self.loops.push(Loop { segments: 0..=0, repeats: entering, location });
+        let mut variables = Vec::new();
+        for (parameter, &(shape, entry)) in parameters.iter().zip(&entries) {
+            let mut variable = entry;
+            variable.base = self.phi(loop_index, entry.base, shape.variance);
+            if let Some(wrap) = &mut variable.wrap {
+                wrap.lanes = self.phi(loop_index, wrap.lanes, Variance::LANE);
+            }
+            self.values[parameter.index()] = Some(variable);
+            variables.push(variable);
+        }
+        let active =
+            if is_divergent { self.phi(loop_index, entering, Variance::LANE) } else { entering };
+
+        self.loop_depth += 1;
+        let mut exits = self.region(blocks, active)?;
+        self.loop_depth -= 1;
+        let back =
+            exits.iter().position(|edge| edge.target == header).ok_or(Refusal::Unfinished)?;
+        let back = exits.remove(back);
+        self.graph.location = location;
+        for (index, &next) in back.arguments.iter().enumerate() {
+            self.close_variable(parameters[index], variables[index], entries[index].0, next);
+        }
+
+        let staying = self.graph.and(active, back.predicate);
+        let any_active = any_item(&mut self.graph, active);
+        let diverges = self.graph[back.predicate].variance.per_lane;
+        let mut repeats = if diverges {
+            any_item(&mut self.graph, staying)
+        } else {
+            self.graph.and(any_active, back.predicate)
+        };
+        // All tokens of a work-group must reach a barrier equally often, so they agree on each iteration.
+        let must_agree =
+            self.barriers > barriers && self.graph[repeats].variance.scope == Scope::Token;
+        if must_agree {
+            repeats = self.barrier(repeats);
+        }
+        if is_divergent {
+            self.graph.close_phi(active, staying);
+        } else if diverges || must_agree {
+            self.assumptions.divergent.push(header);
+            self.assumptions.were_wrong = true;
+        }
+
+        if let [only] = &mut exits[..] {
+            only.predicate = self.graph.truth(true);
+        }
+        let exit = LoopExit { loop_index, first_node, active, is_divergent, repeats };
+        let mut kept = FxHashMap::default();
+        for edge in &mut exits {
+            edge.predicate = self.keep(&exit, &mut kept, edge.predicate.into()).base;
+            for argument in &mut edge.arguments {
+                *argument = self.keep(&exit, &mut kept, *argument);
+            }
+        }
+        self.loops[loop_index] =
+            Loop { segments: first_segment..=self.graph.segment, repeats, location };
+        self.graph.segment += 1;
+        Ok(exits)
+    }
+
+    fn phi(&mut self, loop_index: usize, initial: Node, variance: Variance) -> Node {
+        let width = self.graph[initial].width;
+        self.graph.push(Operation::Phi { loop_index }, &[initial], width, variance)
+    }
+
+    /// Gives `value` exactly the form of `shape`, which includes its own.
+    fn conform(&mut self, mut value: Affine, shape: Shape) -> Affine {
+        if shape.variance.per_lane {
+            return self.affine().expand(value).into();
+        }
+        if value.wrap.is_none() && shape.wrap_distance != 0 {
+            let lanes = self.graph.truth(false);
+            value.wrap = Some(Wrap { lanes, distance: shape.wrap_distance });
+        }
+        value
+    }
+
+    fn close_variable(&mut self, parameter: Value, variable: Affine, assumed: Shape, next: Affine) {
+        let needed = assumed.join(Shape::of(&self.graph, next));
+        if needed != assumed {
+            self.assumptions.shapes.insert(parameter, needed);
+            self.assumptions.were_wrong = true;
+            return;
+        }
+        let next = self.conform(next, assumed);
+        self.graph.close_phi(variable.base, next.base);
+        if let (Some(wrap), Some(next)) = (variable.wrap, next.wrap) {
+            self.graph.close_phi(wrap.lanes, next.lanes);
+        }
+    }
+
+    /// What `value` was, for each work-item, in its last iteration. `kept` has the answers so far.
+    fn keep(&mut self, exit: &LoopExit, kept: &mut FxHashMap<Node, Node>, value: Affine) -> Affine {
+        let is_invariant = |node: Node| {
+            node.index() < exit.first_node || self.graph[node].variance.scope == Scope::Launch
+        };
+        if is_invariant(value.base) && value.wrap.is_none_or(|wrap| is_invariant(wrap.lanes)) {
+            return value;
+        }
+        if !exit.is_divergent {
+            // Tokens that repeat a different number of times leave with different values.
+            let variance = self.graph[exit.repeats].variance;
+            return Affine { base: self.graph.vary(value.base, variance), ..value };
+        }
+        let node = self.affine().expand(value);
+        let last = *kept.entry(node).or_insert_with(|| {
+            let zero = self.graph.constant(self.graph[node].width, 0);
+            let earlier = self.phi(exit.loop_index, zero, Variance::LANE);
+            let last = self.graph.select(exit.active, node, earlier);
+            self.graph.close_phi(earlier, last);
+            last
+        });
+        last.into()
+    }
+}
+
+/// What the values that leave a loop depend on.
+struct LoopExit {
+    loop_index: usize,
+    /// The index of the first node that was made for the loop.
+    first_node: usize,
+    /// The work-items that take part in an iteration.
+    active: Node,
+    is_divergent: bool,
+    repeats: Node,
+}

@@ -1,0 +1,16 @@
+//! A kernel as a graph of operations on tokens, in which only loops are left of its control flow.
+
+pub mod access;
+mod affine;
+pub mod arrays;
+pub mod costs;
+pub mod graph;
+pub mod inputs;
+mod integer;
+mod lower;
+pub mod operators;
+mod regions;
+pub mod timing;
+pub mod widths;
+
+pub use lower::Dataflow;

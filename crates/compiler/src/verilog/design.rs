@@ -1,0 +1,193 @@
+//! Chooses a kernel's number of lanes, and puts kernels together in a region.
+
+use super::dataflow::timing::Clock;
+use super::emit;
+use super::plan::area::{self, ACCELERATOR_LUTS, Area};
+use super::plan::circuit::Circuit;
+use super::plan::speed::{self, Speed};
+use super::refusal::{Refusal, describe_place};
+use super::report::Report;
+use crate::abi::{Layout, MAX_BLOCK_SIZE};
+use crate::ir::Kernel;
+use std::collections::BTreeMap;
+
+pub const MAX_LANES: u32 = 16;
+/// The most kernels in one region.
+pub const MAX_KERNELS: usize = 64;
+/// The most block RAM for the arrays of one kernel.
+const MAX_ARRAY_BYTES: u64 = 4 << 20;
+/// These bound the time that planning takes. A kernel near them is far larger than any FPGA.
+const MAX_INSTRUCTIONS: usize = 100_000;
+const MAX_BLOCKS: usize = 5_000;
+/// It is limited by `PortBits` in `almaif_memory_pkg`.
+const MAX_ACCESSES: usize = 1024;
+
+/// What the hardware is made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// The width of the memory bus: 64, 128, 256 or 512.
+    pub bus_bits: u32,
+    /// From 10 to 500.
+    pub clock_mhz: u32,
+    /// The LUTs that the kernel may take, with the accelerator around it.
+    pub luts: u64,
+    /// A power of two up to [`MAX_LANES`]. Without it the generator chooses.
+    pub lanes: Option<u32>,
+}
+
+impl Default for Target {
+    /// A region of the `rtl` board.
+    fn default() -> Target {
+        Target { bus_bits: 512, clock_mhz: 250, luts: 200_000, lanes: None }
+    }
+}
+
+impl Target {
+    fn check(&self) -> Result<(), Refusal> {
+        let refuse = |name, expected| Err(Refusal::Option { name, expected });
+        if ![64, 128, 256, 512].contains(&self.bus_bits) {
+            return refuse("width", "64, 128, 256 or 512");
+        }
+        if !(10..=500).contains(&self.clock_mhz) {
+            return refuse("clock", "from 10 to 500 MHz");
+        }
+        if self.lanes.is_some_and(|lanes| !lanes.is_power_of_two() || lanes > MAX_LANES) {
+            return refuse("lanes", "1, 2, 4, 8 or 16");
+        }
+        Ok(())
+    }
+}
+
+/// The planned hardware of one kernel.
+pub struct Design<'a> {
+    kernel: &'a Kernel,
+    circuit: Circuit,
+    area: Area,
+    speed: Speed,
+}
+
+impl<'a> Design<'a> {
+    /// Plans the hardware of a kernel that is verified and finished.
+    ///
+    /// Among the numbers of lanes that fit, it takes the one with the best ratio of speed to the square root of area.
+    /// So lanes are doubled while that gains at least half as much in speed as it costs in area, in proportion.
+    pub fn new(kernel: &'a Kernel, target: Target) -> Result<Design<'a>, Refusal> {
+        target.check()?;
+        check_size(kernel)?;
+        let mut best: Option<Design> = None;
+        let choices = (0..=MAX_LANES.ilog2()).map(|power| 1 << power);
+        for lanes in choices.filter(|&lanes| target.lanes.is_none_or(|chosen| chosen == lanes)) {
+            let clock = Clock { megahertz: target.clock_mhz, lanes };
+            let circuit = Circuit::new(kernel, clock, target.bus_bits / 8)?;
+            check_arrays(kernel, &circuit)?;
+            let (area, speed) = (area::estimate(&circuit), speed::estimate(&circuit));
+            let design = Design { kernel, circuit, area, speed };
+            if design.luts() > target.luts {
+                let place = describe_place(kernel, area.largest);
+                return best.ok_or(Refusal::Area {
+                    luts: design.luts(),
+                    lanes,
+                    budget: target.luts,
+                    place,
+                });
+            }
+            if best.as_ref().is_none_or(|best| design.merit() > best.merit()) {
+                best = Some(design);
+            }
+        }
+        best.ok_or(Refusal::Unfinished)
+    }
+
+    pub fn kernel(&self) -> &'a Kernel {
+        self.kernel
+    }
+
+    pub fn lanes(&self) -> u32 {
+        self.circuit.clock.lanes
+    }
+
+    /// The estimated LUTs of a region with only this kernel.
+    pub fn luts(&self) -> u64 {
+        self.area.luts + ACCELERATOR_LUTS
+    }
+
+    pub fn report(&self) -> Report {
+        Report::new(self.kernel, &self.circuit, self.area, self.speed)
+    }
+
+    fn merit(&self) -> f64 {
+        1.0 / (self.speed.total_cycles * (self.luts() as f64).sqrt())
+    }
+}
+
+fn check_size(kernel: &Kernel) -> Result<(), Refusal> {
+    let function = &kernel.function;
+    let accesses = function.values.iter().filter(|it| it.op.access().is_some()).count();
+    for (what, count, limit) in [
+        ("instructions", function.values.len(), MAX_INSTRUCTIONS),
+        ("basic blocks", function.blocks.len(), MAX_BLOCKS),
+        ("memory accesses", accesses, MAX_ACCESSES),
+        ("bytes in its argument block", Layout::of(kernel).size, MAX_BLOCK_SIZE),
+    ] {
+        if count > limit {
+            return Err(Refusal::TooMany { what, count: count as u64, limit: limit as u64 });
+        }
+    }
+    Ok(())
+}
+
+fn check_arrays(kernel: &Kernel, circuit: &Circuit) -> Result<(), Refusal> {
+    let arrays = &circuit.flow.arrays;
+    let bytes = arrays.values().map(|array| array.capacity).sum();
+    match arrays.iter().max_by_key(|(_, array)| array.capacity) {
+        Some((&object, _)) if bytes > MAX_ARRAY_BYTES => {
+            let site = circuit.flow.sites.iter().find(|site| site.object == object);
+            let place = describe_place(kernel, site.map(|site| site.location).unwrap_or_default());
+            let largest = format!("`{}`, used at {place}", kernel[object].name.escape_debug());
+            Err(Refusal::Arrays { bytes, limit: MAX_ARRAY_BYTES, largest })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A file of SystemVerilog.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceFile {
+    pub name: String,
+    pub text: String,
+}
+
+/// The generated files of a region, whose top module is `almaif_region`. They need the folders `cells`, `template`
+/// and `compiled` of `almaif-rtl`.
+///
+/// Each kernel comes with the id by which packets name it. All must be planned for the same bus and clock. `identity`
+/// is what the accelerator's image registers show.
+pub fn region(kernels: &[(u64, &Design)], identity: u128) -> Result<Vec<SourceFile>, Refusal> {
+    let Some((_, first)) = kernels.first().filter(|_| kernels.len() <= MAX_KERNELS) else {
+        return Err(Refusal::Option { name: "kernels", expected: "from 1 to 64 in number" });
+    };
+    let (bus_bytes, megahertz) = (first.circuit.bus_bytes, first.circuit.clock.megahertz);
+    let mut modules = BTreeMap::new();
+    let (mut ids, mut words) = (Vec::new(), 0);
+    for (index, &(id, Design { kernel, circuit, .. })) in kernels.iter().enumerate() {
+        if circuit.bus_bytes != bus_bytes
+            || circuit.clock.megahertz != megahertz
+            || ids.contains(&id)
+        {
+            let expected = "planned for one target, and have different ids";
+            return Err(Refusal::Option { name: "kernels", expected });
+        }
+        ids.push(id);
+        words = words.max(Layout::of(kernel).size / 4);
+        let name = emit::region::kernel_module(index);
+        modules.insert(name.clone(), emit::kernel::module(&name, kernel, circuit));
+        for operator in &circuit.flow.operators.list {
+            let name = emit::pipeline::operator_module(operator);
+            modules.entry(name).or_insert_with(|| emit::operator::module(operator));
+        }
+    }
+    let top = emit::region::module(&ids, words, 8 * bus_bytes, identity);
+    modules.insert(emit::region::MODULE.to_owned(), top);
+    let file = |(module, text)| SourceFile { name: format!("{module}.sv"), text };
+    Ok(modules.into_iter().map(file).collect())
+}

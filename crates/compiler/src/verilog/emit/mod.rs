@@ -1,0 +1,11 @@
+//! Writes a planned circuit as SystemVerilog.
+
+pub mod kernel;
+mod memory;
+pub mod operator;
+pub mod pipeline;
+mod port;
+pub mod region;
+mod signals;
+mod step;
+mod text;

@@ -1,0 +1,216 @@
+//! Writes one step of a kernel: its pipeline, its ports or its barrier, and its queue.
+
+use super::pipeline::{Context, PipelineWriter};
+use super::port::{PortWriter, Stage, value_queue};
+use super::signals;
+use super::text::{Lines, by_name, flag, literal, source_line};
+use crate::abi::Layout;
+use crate::ir::Kernel;
+use crate::verilog::dataflow::graph::{Node, Operation};
+use crate::verilog::dataflow::inputs::GROUPS;
+use crate::verilog::plan::circuit::Circuit;
+
+/// The statements that report bad accesses. Later ones take priority.
+#[derive(Default)]
+pub struct Reports {
+    pub reads: Lines,
+    pub writes: Lines,
+}
+
+pub struct StepWriter<'a> {
+    pub kernel: &'a Kernel,
+    pub layout: &'a Layout,
+    pub circuit: &'a Circuit,
+    pub step: usize,
+}
+
+impl StepWriter<'_> {
+    pub fn write(&self, reports: &mut Reports) -> Lines {
+        let (circuit, step) = (self.circuit, self.step);
+        let (graph, plan) = (&circuit.flow.graph, &circuit.pipelines[step]);
+        let foreign = |node: Node| signals::incoming(circuit, step, node);
+        let mut pipeline = PipelineWriter::new(Context {
+            graph,
+            widths: &circuit.widths,
+            timing: &plan.timing,
+            operators: &circuit.flow.operators.list,
+            lanes: circuit.clock.lanes,
+            prefix: format!("s{step}_"),
+            advance: format!("s{step}_advance"),
+            tick: Some(format!("s{step}_tick")),
+            is_stable: false,
+            foreign: &foreign,
+        });
+        for &node in &circuit.steps.steps[step].nodes {
+            pipeline.comment(node, source_line(self.kernel, graph[node].location));
+            if let Operation::Phi { loop_index } = graph[node].operation {
+                let (bits, last) = (circuit.widths[node], *circuit.steps.loops[loop_index].end());
+                let first_time =
+                    signals::after_step(circuit, step - 1, graph[node].operands[0], bits);
+                let again = signals::after_step(circuit, last, graph[node].operands[1], bits);
+                pipeline
+                    .define(node, &format!("loop{loop_index}_is_repeat ? {again} : {first_time}"));
+            } else {
+                pipeline.compute(node);
+            }
+        }
+
+        let mut end = Lines::default();
+        let (mut issued, mut answered) = (Vec::new(), Vec::new());
+        for index in circuit.ports_of(step) {
+            let writer = PortWriter { kernel: self.kernel, layout: self.layout, circuit, index };
+            writer.write(&mut pipeline, &mut end);
+            issued.push(format!("p{index}_is_issued"));
+            answered.push(format!("p{index}_is_answered"));
+        }
+        if let Some(barrier) = circuit.barrier_of(step) {
+            self.write_barrier(barrier, &mut pipeline, &mut end);
+            answered.push(format!("s{step}_is_released"));
+        }
+        self.write_queues(&mut pipeline, &mut end);
+        self.write_reports(&mut pipeline, reports);
+
+        let mut lines = self.start();
+        lines.append(pipeline.finish());
+        lines.append(end);
+        let all = |signals: Vec<String>| {
+            if signals.is_empty() { flag(true) } else { signals.join(" && ") }
+        };
+        let mut ports = vec![".clk_i".to_owned()];
+        ports.extend(by_name!(
+            rst_i = "!run_i",
+            is_issued_i = all(issued),
+            is_answered_i = all(answered)
+        ));
+        let pins = "in_valid_i in_ready_o enters_o entry_slot_o advance_o tick_o issue_valid_o \
+                    issue_slot_o head_slot_o fetch_o out_valid_o out_ready_i";
+        for pin in pins.split_whitespace() {
+            ports.push(format!(".{pin}(s{step}_{})", &pin[..pin.len() - 2]));
+        }
+        let parameters = by_name!(Stages = plan.stages, Depth = plan.depth);
+        lines.instance("almaif_step", &parameters, &format!("s{step}"), &ports);
+        lines
+    }
+
+    /// The step's control signals, and where its tokens come from.
+    fn start(&self) -> Lines {
+        let (circuit, step) = (self.circuit, self.step);
+        let plan = &circuit.pipelines[step];
+        let mut lines = Lines::default();
+        lines.push("");
+        lines.push(format!("// Step {step}."));
+        lines.push(format!(
+            "logic s{step}_enters, s{step}_advance, s{step}_issue_valid, s{step}_fetch;"
+        ));
+        let slots = format!("s{step}_entry_slot, s{step}_issue_slot, s{step}_head_slot");
+        lines.declare(plan.depth.ilog2(), &slots);
+        lines.declare(16, &format!("s{step}_tick"));
+
+        let before = step - 1;
+        let Some(index) = circuit.steps.loop_starting_at(step) else {
+            let loops = |step: usize| circuit.steps.steps[step].loops.len();
+            // After a loop, its `almaif_loop` makes this connection.
+            if loops(before) == loops(step) {
+                lines.assign(&format!("s{step}_in_valid"), &format!("s{before}_out_valid"));
+                lines.assign(&format!("s{before}_out_ready"), &format!("s{step}_in_ready"));
+            }
+            return lines;
+        };
+        let (data, last) = (&circuit.flow.loops[index], *circuit.steps.loops[index].end());
+        let place = source_line(self.kernel, data.location).map(|line| format!(" of {line}"));
+        lines.push(format!("// The loop{} has steps {step} to {last}.", place.unwrap_or_default()));
+        lines.push(format!("logic loop{index}_is_repeat;"));
+        let mut ports = vec![".clk_i".to_owned()];
+        ports.extend(by_name!(
+            rst_i = "!run_i",
+            in_valid_i = format!("s{before}_out_valid"),
+            in_ready_o = format!("s{before}_out_ready"),
+            first_valid_o = format!("s{step}_in_valid"),
+            first_ready_i = format!("s{step}_in_ready"),
+            is_repeat_o = format!("loop{index}_is_repeat"),
+            last_valid_i = format!("s{last}_out_valid"),
+            last_ready_o = format!("s{last}_out_ready"),
+            repeats_i = signals::after_step(circuit, last, data.repeats, 1),
+            out_valid_o = format!("s{}_in_valid", last + 1),
+            out_ready_i = format!("s{}_in_ready", last + 1),
+        ));
+        let parameters = by_name!(Capacity = circuit.capacities[index]);
+        lines.instance("almaif_loop", &parameters, &format!("loop{index}"), &ports);
+        for &node in plan.outputs.iter().filter(|&&node| circuit.steps.home(node) != Some(step)) {
+            let (again, first_time) = (signals::output(last, node), signals::output(before, node));
+            lines.wire(
+                signals::vector_bits(circuit, node),
+                &signals::incoming(circuit, step, node).name,
+                &format!("loop{index}_is_repeat ? {again} : {first_time}"),
+            );
+        }
+        lines
+    }
+
+    fn write_barrier(&self, barrier: Node, pipeline: &mut PipelineWriter, lines: &mut Lines) {
+        let (circuit, step) = (self.circuit, self.step);
+        let (data, plan) = (&circuit.flow.graph[barrier], &circuit.pipelines[step]);
+        let place = source_line(self.kernel, data.location).map(|line| format!(", from {line}"));
+        lines.push(format!("// A barrier{}.", place.unwrap_or_default()));
+        lines.push(format!("logic s{step}_is_released, s{step}_has_votes;"));
+        let mut ports = vec![".clk_i".to_owned()];
+        ports.extend(by_name!(
+            rst_i = "!run_i",
+            tokens_per_group_i = "tokens_per_group",
+            valid_i = format!("s{step}_issue_valid"),
+            slot_i = format!("s{step}_issue_slot"),
+            group_i = pipeline.value(data.operands[0], plan.stages, GROUPS.ilog2()),
+            vote_i = pipeline.value(data.operands[1], plan.stages, 1),
+            head_slot_i = format!("s{step}_head_slot"),
+            is_answered_o = format!("s{step}_is_released"),
+            fetch_i = format!("s{step}_fetch"),
+            result_o = format!("s{step}_has_votes"),
+        ));
+        let parameters = by_name!(Groups = GROUPS, Depth = plan.depth);
+        lines.instance("almaif_barrier", &parameters, &format!("s{step}_barrier"), &ports);
+        if plan.outputs.contains(&barrier) {
+            lines.assign(&signals::output(step, barrier), &format!("s{step}_has_votes"));
+        }
+    }
+
+    /// A value that is there when the token enters goes straight to the queue, and needs no pipeline registers.
+    fn write_queues(&self, pipeline: &mut PipelineWriter, lines: &mut Lines) {
+        let (circuit, step) = (self.circuit, self.step);
+        let plan = &circuit.pipelines[step];
+        for &node in &plan.outputs {
+            if circuit.steps.steps[step].effects.contains(&node) {
+                continue;
+            }
+            let is_there = plan.timing.get(node).is_none_or(|stages| stages.ready == 0);
+            let stage = if is_there { Stage::Entry } else { Stage::Last };
+            let source = pipeline.whole(node, if is_there { 0 } else { plan.stages });
+            let (bits, output) = (signals::vector_bits(circuit, node), signals::output(step, node));
+            value_queue(lines, circuit, step, stage, bits, &source, &output);
+        }
+    }
+
+    fn write_reports(&self, pipeline: &mut PipelineWriter, reports: &mut Reports) {
+        let (circuit, step) = (self.circuit, self.step);
+        let stage = circuit.pipelines[step].stages;
+        for port in circuit.ports_of(step) {
+            for member in &circuit.ports[port].members {
+                let site = &circuit.flow.sites[member.site];
+                if circuit.flow.graph.as_constant(site.is_bad) == Some(0) {
+                    continue;
+                }
+                let (lines, signal) = if site.kind.writes() {
+                    (&mut reports.writes, "status_bad_write")
+                } else {
+                    (&mut reports.reads, "status_bad_read")
+                };
+                let mut body = Lines::default();
+                body.push(format!("{signal} <= 1'b1;"));
+                body.push(format!("status_bad_object <= {};", literal(16, site.object.0.into())));
+                let offset = pipeline.value(site.bad_offset, stage, 64);
+                body.push(format!("status_bad_offset <= {offset};"));
+                let is_bad = pipeline.value(site.is_bad, stage, 1);
+                lines.block(format!("if (s{step}_issue_valid && {is_bad}) begin"), body, "end");
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Estimates a kernel's LUTs and block RAM. The factors are fitted to Yosys's `synth_xilinx`.
+
+use super::circuit::Circuit;
+use super::memories::{Memory, MemoryKind};
+use super::steps::SOURCE;
+use crate::ir::Location;
+use crate::verilog::dataflow::access::{AccessKind, Pattern};
+use crate::verilog::dataflow::costs;
+use crate::verilog::dataflow::graph::Node;
+use std::collections::BTreeMap;
+
+/// The memory map, the ring and the dispatcher, which the kernels of an image share.
+pub const ACCELERATOR_LUTS: u64 = 900;
+const WORK_ITEMS_LUTS: f64 = 450.0;
+const GROUPS_LUTS: f64 = 250.0;
+const STEP_LUTS: f64 = 40.0;
+const BARRIER_LUTS: f64 = 120.0;
+/// For one bit of a small queue or a delay line, in LUT RAM.
+const LUT_RAM_LUTS: f64 = 0.7;
+/// A deeper queue is in block RAM.
+const LUT_RAM_DEPTH: u32 = 32;
+/// The depth of each of a cache's queues.
+const CACHE_QUEUE_DEPTH: u64 = 256;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Area {
+    /// Without [`ACCELERATOR_LUTS`].
+    pub luts: u64,
+    pub ram_bytes: u64,
+    /// The source line with the most LUTs.
+    pub largest: Location,
+}
+
+#[derive(Default)]
+struct Tally {
+    luts: BTreeMap<Location, f64>,
+    ram_bits: u64,
+}
+
+impl Tally {
+    fn add(&mut self, location: Location, luts: f64) {
+        *self.luts.entry(location).or_default() += luts;
+    }
+}
+
+pub fn estimate(circuit: &Circuit) -> Area {
+    let mut tally = Tally::default();
+    let group_luts = if circuit.flow.groups.is_some() { GROUPS_LUTS } else { 0.0 };
+    tally.add(Location::default(), WORK_ITEMS_LUTS + group_luts);
+    count_logic(circuit, &circuit.steps.launch_nodes, &mut tally);
+    for step in SOURCE + 1..=circuit.steps.last() {
+        count_step(circuit, step, &mut tally);
+    }
+    for port in 0..circuit.ports.len() {
+        count_port(circuit, port, &mut tally);
+    }
+    for memory in &circuit.memories {
+        count_memory(memory, &mut tally);
+    }
+    let named = tally.luts.iter().filter(|(location, _)| location.line != 0);
+    let largest = named.max_by(|a, b| a.1.total_cmp(b.1)).map(|(location, _)| *location);
+    Area {
+        luts: tally.luts.values().sum::<f64>() as u64,
+        ram_bytes: tally.ram_bits / 8,
+        largest: largest.unwrap_or_default(),
+    }
+}
+
+fn copies(circuit: &Circuit, node: Node) -> u32 {
+    if circuit.flow.graph[node].variance.per_lane { circuit.clock.lanes } else { 1 }
+}
+
+fn count_logic(circuit: &Circuit, nodes: &[Node], tally: &mut Tally) {
+    let graph = &circuit.flow.graph;
+    for &node in nodes {
+        let cost = costs::cost(graph, &circuit.widths, node, circuit.clock.lanes);
+        tally.add(graph[node].location, cost.luts * f64::from(copies(circuit, node)));
+    }
+}
+
+fn count_step(circuit: &Circuit, step: usize, tally: &mut Tally) {
+    let (graph, pipeline) = (&circuit.flow.graph, &circuit.pipelines[step]);
+    let nodes = &circuit.steps.steps[step].nodes;
+    let bits = |node: Node| circuit.widths[node] * copies(circuit, node);
+    count_logic(circuit, nodes, tally);
+    let barrier_luts = if circuit.barrier_of(step).is_some() { BARRIER_LUTS } else { 0.0 };
+    tally.add(Location::default(), STEP_LUTS + barrier_luts);
+
+    // An operand that waits for the other one needs a delay line.
+    for &node in nodes {
+        let start = pipeline.timing.get(node).map_or(0, |stages| stages.start);
+        for &operand in &graph[node].operands {
+            let ready = pipeline.timing.get(operand).map_or(0, |stages| stages.ready);
+            if circuit.steps.home(operand).is_some() && start >= ready + 3 {
+                let lines = (start - ready).div_ceil(LUT_RAM_DEPTH).min(4);
+                tally.add(graph[node].location, f64::from(bits(operand) * lines) * LUT_RAM_LUTS);
+            }
+        }
+    }
+    let starts_loop = circuit.steps.loop_starting_at(step).is_some();
+    for &node in &pipeline.outputs {
+        let is_own = circuit.steps.home(node) == Some(step);
+        if is_own && graph[node].operation.is_effect() {
+            continue;
+        }
+        if pipeline.depth <= LUT_RAM_DEPTH {
+            tally.add(graph[node].location, f64::from(bits(node)) * LUT_RAM_LUTS);
+        } else {
+            tally.ram_bits += u64::from(bits(node)) * u64::from(pipeline.depth);
+        }
+        if starts_loop && !is_own {
+            tally.add(graph[node].location, f64::from(bits(node)));
+        }
+    }
+}
+
+fn count_port(circuit: &Circuit, index: usize, tally: &mut Tally) {
+    let port = &circuit.ports[index];
+    let site = port.leader(&circuit.flow);
+    let depth = circuit.pipelines[port.step].depth;
+    let data_bits = port.extent() * 8 * site.bytes;
+    let mut luts = 130.0 + 14.0 * f64::from(port.elements());
+    if site.pattern == Pattern::Scattered {
+        luts += 25.0 * f64::from(port.lanes);
+    }
+    if site.kind.is_atomic() {
+        luts += 0.4 * f64::from(data_bits);
+    }
+    if site.kind == AccessKind::Load && port.has_overlap() {
+        luts += 0.5 * f64::from(port.members.len() as u32 * port.lanes * 8 * site.bytes);
+    }
+    if site.kind.reads() && depth <= LUT_RAM_DEPTH {
+        luts += f64::from(data_bits) * LUT_RAM_LUTS;
+    } else if site.kind.reads() {
+        tally.ram_bits += u64::from(data_bits * depth);
+    }
+    let memory = circuit.memory_of(index);
+    if memory.ports.len() > 1 {
+        let stored_bits = if site.kind.writes() { memory.data_bits } else { 0 };
+        luts += 0.4 * f64::from(100 + stored_bits);
+    }
+    tally.add(site.location, luts);
+}
+
+fn count_memory(memory: &Memory, tally: &mut Tally) {
+    let line_bits = 8 * memory.line_bytes;
+    let window_bits = memory.data_bits.min(line_bits);
+    let rotation_levels = |bits: u32| f64::from((bits / (8 * memory.granule)).ilog2().div_ceil(2));
+    let mut luts = 0.0;
+    if memory.reads() {
+        luts += rotation_levels(line_bits) * f64::from(window_bits) + f64::from(line_bits) / 4.0;
+    }
+    if memory.has_stores {
+        luts += rotation_levels(window_bits) * f64::from(window_bits);
+    }
+    if memory.has_atomics {
+        luts += 400.0 + f64::from(line_bits);
+    }
+    match memory.kind {
+        MemoryKind::Cache { sets } => {
+            luts += 350.0;
+            let mut queues = u64::from(memory.reads());
+            if memory.writes() {
+                luts += 250.0 + if memory.reads() { f64::from(line_bits) } else { 0.0 };
+                queues += 2;
+            }
+            let entries = u64::from(sets) + queues * CACHE_QUEUE_DEPTH;
+            tally.ram_bits += entries * u64::from(line_bits) + 256 * CACHE_QUEUE_DEPTH;
+        }
+        MemoryKind::Scratchpad { array, .. } => {
+            luts += 80.0;
+            tally.ram_bits += 8 * array.capacity;
+        }
+    }
+    tally.add(Location::default(), luts);
+}

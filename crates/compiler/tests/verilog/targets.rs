@@ -1,0 +1,127 @@
+//! Holds the speed and the area of `targets.cl`, with the default target and 64 cycles of memory latency.
+
+use crate::bench::Image;
+use crate::case::{Case, range};
+use crate::compile;
+use crate::tools::Project;
+use almacl_compiler::ir::Kernel;
+use almacl_compiler::verilog::{Design, Report, Target};
+
+const ITEMS: usize = 1 << 17;
+
+pub fn kernel(name: &str) -> Kernel {
+    let mut kernels = compile("targets.cl", include_str!("targets.cl")).into_iter();
+    kernels.find(|kernel| kernel.name == name).unwrap()
+}
+
+fn report(kernel: &Kernel) -> Report {
+    Design::new(kernel, Target::default()).unwrap().report()
+}
+
+/// Checks a launch against the interpreter, and that it does at least `least` units of `work` in a cycle.
+fn hold(name: &str, case: Case, work: usize, least: f64) {
+    let kernel = kernel(name);
+    let Report { lanes, luts, .. } = report(&kernel);
+    let image = Image::new(vec![(kernel, Target::default())], 1);
+    let cycles = image.start(64, 0).check(name, case).cycles;
+    let rate = work as f64 / cycles as f64;
+    println!(
+        "{name}: {rate:.2} a cycle, in {cycles} cycles, with {lanes} lanes and about {luts} LUTs"
+    );
+    assert!(rate >= least, "{name} does {rate} a cycle");
+}
+
+fn items() -> Case {
+    Case::linear(ITEMS as u64, 256)
+}
+
+#[test]
+#[ignore = "long"]
+fn vector_addition_does_7_items_a_cycle() {
+    hold("add", items().random(ITEMS, 1 << 30).random(ITEMS, 1 << 30).zeros(ITEMS), ITEMS, 7.0);
+    let floats = items().floats(ITEMS).floats(ITEMS).alias(0, 0).int(ITEMS as i32);
+    hold("add_floats", floats, ITEMS, 7.0);
+}
+
+#[test]
+#[ignore = "long"]
+fn an_11_tap_filter_takes_2_cycles_a_sample() {
+    hold("fir", items().random(ITEMS + 10, 999).random(11, 99).zeros(ITEMS).int(11), ITEMS, 0.5);
+}
+
+#[test]
+#[ignore = "long"]
+fn a_3x3_convolution_does_2_pixels_a_cycle() {
+    let case = Case::new(range([512, 256, 1], [32, 8, 1])).floats(ITEMS).zeros(ITEMS);
+    hold("convolution", case.int(256).int(512), ITEMS, 2.0);
+}
+
+#[test]
+#[ignore = "long"]
+fn gemm_does_8_multiply_adds_a_cycle() {
+    let case = Case::new(range([128, 128, 1], [32, 8, 1])).floats(1 << 14).floats(1 << 14);
+    hold("gemm", case.floats(1 << 14).float(1.5).float(0.75).int(128), 1 << 21, 8.0);
+}
+
+#[test]
+#[ignore = "long"]
+fn a_tree_reduction_does_half_an_item_a_cycle() {
+    hold("reduction", items().random(ITEMS, 999).zeros(ITEMS / 256).local(1024), ITEMS, 0.5);
+}
+
+#[test]
+#[ignore = "long"]
+fn a_histogram_does_half_an_item_a_cycle() {
+    hold("histogram", items().random(ITEMS, u32::MAX).zeros(256), ITEMS, 0.5);
+}
+
+#[test]
+#[ignore = "long"]
+fn a_gather_from_16_mib_does_half_an_item_a_cycle() {
+    let case = items().random(ITEMS, 1 << 22).random(1 << 22, u32::MAX).zeros(ITEMS);
+    hold("gather", case, ITEMS, 0.5);
+}
+
+/// The LUTs of a region with only this kernel, counting those that are memories.
+fn synthesized_luts(name: &str) -> u64 {
+    let kernel = kernel(name);
+    let project = Project::new(&[(&kernel, Target::default())]);
+    let cells = project.cells("synth_xilinx -noiopad -flatten -nowidelut -top almaif_region");
+    let mut luts = 0;
+    for (cell, count) in &cells {
+        luts += count
+            * match cell.as_str() {
+                "INV" | "SRL16E" | "SRLC32E" => 1,
+                "RAM32X1D" | "RAM64X1D" => 2,
+                "RAM32M" | "RAM64M" | "RAM128X1D" | "RAM256X1S" => 4,
+                "RAMB18E1" | "RAMB36E1" => 0,
+                other => {
+                    assert!(!other.starts_with("RAM"), "{other} is not counted");
+                    u64::from(other.starts_with("LUT"))
+                }
+            };
+    }
+    println!("{name}: {luts} LUTs, estimated {}; {cells:?}", report(&kernel).luts);
+    luts
+}
+
+#[test]
+#[ignore = "long"]
+fn vector_addition_takes_under_10000_luts() {
+    assert!(synthesized_luts("add") < 10_000);
+}
+
+#[test]
+fn the_report_names_the_patterns_and_the_limit() {
+    let filter = report(&kernel("fir"));
+    let patterns: Vec<_> =
+        filter.accesses.iter().map(|it| (it.name.as_str(), it.pattern.as_str())).collect();
+    assert_eq!(patterns, [("taps", "uniform"), ("samples", "consecutive"), ("out", "consecutive")]);
+    assert_eq!(filter.per_iteration_of.as_deref(), Some("targets.cl:15"));
+
+    let add = report(&kernel("add"));
+    assert_eq!((add.lanes, add.cycles_per_item, add.limit), (8, 0.125, "reads on the memory bus"));
+    let gather = report(&kernel("gather"));
+    assert_eq!(gather.accesses[1].pattern, "scattered");
+    assert_eq!(gather.limiting_line.as_deref(), Some("targets.cl:59"));
+}
