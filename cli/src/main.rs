@@ -63,6 +63,9 @@ enum Command {
     Top(daemon::operate::Top),
     /// Stop one of a daemon's clients, or one launch
     Abort(daemon::operate::Abort),
+    /// Describe the daemon's boards to container runtimes
+    #[command(subcommand)]
+    Cdi(daemon::Cdi),
     /// Build the images for a shell and publish them
     Build(build::Build),
     /// Lay out a working kernel in SystemVerilog, with its manifest and its test
@@ -141,6 +144,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Daemon(daemon) => daemon.run(out)?,
         Command::Top(top) => top.run(out)?,
         Command::Abort(abort) => abort.run()?,
+        Command::Cdi(cdi) => cdi.run(out)?,
         Command::Build(build) => build.run(out)?,
         Command::New { name } => build::new_kernel(&name, out)?,
         Command::Db(db) => db.run(out)?,

@@ -8,6 +8,7 @@
 
 mod account;
 mod board;
+mod cdi;
 mod credentials;
 mod daemon;
 pub mod fuzzing;
@@ -24,5 +25,6 @@ mod web;
 
 pub use account::UserLimits;
 pub use board::summarize_board;
+pub use cdi::generate_cdi_spec;
 pub use credentials::CredentialFiles;
 pub use server::{Server, Settings};
