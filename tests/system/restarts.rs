@@ -129,6 +129,27 @@ fn sixteen_programs_get_right_results_or_errors_through_twenty_kills() {
 }
 
 #[test]
+fn a_launch_that_a_crash_cuts_off_runs_again_if_the_host_has_its_inputs() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let (lost, _) = only_on_the_device(&context, &queue, 4096);
+        let (input, output) = (context.buffer(&[21; 1 << 20]), context.zeros(1 << 20));
+        queue.launch(&context.kernel(ADD.0, &[&input, &input, &output]), &[1 << 20], &[]);
+        assert!(queue.read(&output) == Ok(vec![42; 1 << 20]));
+        assert!(queue.read(&lost).is_err());
+        queue.fill(&lost, 5, &[]);
+        assert_eq!(queue.read(&lost), Ok(vec![5; 4096]));
+    });
+    let mut quick = Daemon::command(&lab, "");
+    let slow = Daemon::start(lab.boards("virtual,kernel-rate=5000"), "");
+    let program = lab.start("");
+    eventually("its launch", || status(&lab)["clients"][0]["launches"][0]["is_running"] == true);
+    drop(slow);
+    let _daemon = Daemon::run(&mut quick);
+    program.wait().succeeds();
+}
+
+#[test]
 fn saved_buffers_outlast_an_absent_daemon_a_small_quota_and_a_kill() {
     let mut lab = Lab::with_program(|_| {
         let (context, queue) = Context::with_queue();
