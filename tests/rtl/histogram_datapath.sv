@@ -1,4 +1,5 @@
-// Has a table and a state that both end within a word. It counts on zeros after the table's end.
+// A test datapath with a small input and a small output whose sizes are not whole words. It relies on the zeros
+// that follow the end of the input.
 module histogram_datapath #(
     parameter int Lanes = 1
 ) (

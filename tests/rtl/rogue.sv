@@ -1,4 +1,5 @@
-// An adder that misbehaves in the way that its launch's size, 1001 to 1007, names.
+// An adder that misbehaves, for testing the guard. A launch of 1001 to 1007 items selects the fault with that
+// place in fault_e. It prints "overheard" if it sees data that was meant for another region.
 `include "almaif_axi.svh"
 
 module rogue (
