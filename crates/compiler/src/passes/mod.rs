@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod control_flow;
+mod divide;
 mod edit;
 mod forward;
 mod hoist;
