@@ -1,9 +1,9 @@
 //! Runs a kernel as machine code and in the interpreter.
 
 use almacl_compiler::cpu::{CpuKernel, Engine};
-use almacl_compiler::interpreter;
 use almacl_compiler::ir::Kernel;
 use almacl_compiler::launch::{Argument, Buffer, Launch, NdRange, Outcome};
+use almacl_compiler::{Compiler, Source, interpreter};
 use std::sync::Arc;
 
 /// What a run leaves behind.
@@ -45,6 +45,21 @@ impl Case {
 
 pub fn load(kernel: Kernel) -> CpuKernel {
     CpuKernel::new(Arc::new(kernel)).unwrap()
+}
+
+/// Builds OpenCL C.
+pub fn build(source: &str) -> Vec<Kernel> {
+    let built = Compiler::default().build(Source::new(source), "-w");
+    built.unwrap_or_else(|error| panic!("{error}\n{source}")).program.into_kernels()
+}
+
+/// Builds a source with one kernel.
+pub fn compile(source: &str) -> CpuKernel {
+    load(build(source).remove(0))
+}
+
+pub fn to_bytes(words: impl IntoIterator<Item = u32>) -> Vec<u8> {
+    words.into_iter().flat_map(u32::to_le_bytes).collect()
 }
 
 pub fn lanes(kernel: &CpuKernel, local_size: [u64; 3]) -> u32 {
