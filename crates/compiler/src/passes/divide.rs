@@ -1,33 +1,48 @@
 //! Replaces division by a constant with a multiplication, by the method of Granlund and Montgomery.
 //!
-//! A divider is slow on a CPU, has no vector form, and is large in hardware.
+//! It also takes a remainder from the quotient, where the kernel computes both. A divider is slow
+//! on a CPU and large in hardware.
 
 use super::edit::{Substitution, keep, take_instructions, with_builder};
 use crate::ir::BinaryOp::{AShr, Add, LShr, Mul, SDiv, SRem, Sub, UDiv, UMulHigh, URem, Xor};
 use crate::ir::{Builder, Instruction, Kernel, Op, Value};
+use rustc_hash::FxHashSet;
 
-pub fn replace_constant_divisions(kernel: &mut Kernel) {
+pub fn replace_divisions(kernel: &mut Kernel) {
+    let is_quotient = |op: &Op| matches!(op, Op::Binary(UDiv | SDiv, ..));
+    let ops = kernel.function.values.iter().map(|instruction| instruction.op);
+    let quotients: FxHashSet<Op> = ops.filter(is_quotient).collect();
     with_builder(kernel, |builder| {
         let mut substitution = Substitution::default();
         for block in builder.kernel.function.block_ids() {
             for value in take_instructions(builder, block) {
                 let Instruction { op, location, .. } = builder.kernel.function[value];
-                if let Op::Binary(op @ (UDiv | SDiv | URem | SRem), dividend, divisor) = op
-                    && let Some(bits @ 1..) = builder.as_constant(divisor)
-                {
-                    builder.location = location;
-                    let mut result = match op {
-                        UDiv | URem => unsigned_quotient(builder, dividend, bits, false),
-                        _ => signed_quotient(builder, dividend, bits),
-                    };
-                    if matches!(op, URem | SRem) {
-                        let multiple = builder.binary(Mul, result, divisor);
-                        result = builder.binary(Sub, dividend, multiple);
-                    }
-                    substitution.insert(value, result);
-                } else {
+                let Op::Binary(op @ (UDiv | SDiv | URem | SRem), dividend, divisor) = op else {
                     keep(builder, value);
+                    continue;
+                };
+                builder.location = location;
+                let division = if matches!(op, UDiv | URem) { UDiv } else { SDiv };
+                let has_quotient = quotients.contains(&Op::Binary(division, dividend, divisor));
+                let mut result = match builder.as_constant(divisor) {
+                    Some(bits @ 1..) if division == UDiv => {
+                        unsigned_quotient(builder, dividend, bits, false)
+                    }
+                    Some(bits @ 1..) => signed_quotient(builder, dividend, bits),
+                    // The two divisions are merged as common subexpressions.
+                    _ if op != division && has_quotient => {
+                        builder.binary(division, dividend, divisor)
+                    }
+                    _ => {
+                        keep(builder, value);
+                        continue;
+                    }
+                };
+                if op != division {
+                    let multiple = builder.binary(Mul, result, divisor);
+                    result = builder.binary(Sub, dividend, multiple);
                 }
+                substitution.insert(value, result);
             }
         }
         substitution.apply(&mut builder.kernel.function);
@@ -87,7 +102,7 @@ mod tests {
             let (result, start) = (b.binary_constant(op, dividend, divisor), b.int(Type::I64, 0));
             b.store(Access::new(out, start), result);
             let mut kernel = b.finish();
-            replace_constant_divisions(&mut kernel);
+            replace_divisions(&mut kernel);
 
             let function = &kernel.function;
             let store = function.blocks[0].instructions.last().unwrap();

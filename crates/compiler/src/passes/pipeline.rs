@@ -2,7 +2,7 @@
 
 use super::cleanup::{remove_dead_code, remove_unused_objects};
 use super::control_flow::simplify_control_flow;
-use super::divide::replace_constant_divisions;
+use super::divide::replace_divisions;
 use super::forward::forward_loads;
 use super::hoist::hoist_invariants;
 use super::loop_form::normalise_loops;
@@ -59,7 +59,7 @@ pub fn finish_with_pointers(
         pipeline.run(promote)?;
     }
 
-    pipeline.run(replace_constant_divisions)?;
+    pipeline.run(replace_divisions)?;
     pipeline.run(|kernel| {
         normalise_loops(&mut kernel.function);
         hoist_invariants(&mut kernel.function);

@@ -5,7 +5,7 @@ use almacl_compiler::ir::{
     BinaryOp, Builder, CastOp, CompareOp, Object, Query, Type, UnaryOp, Value, semantics,
 };
 use almacl_compiler::launch::NdRange;
-use almacl_compiler::passes;
+use almacl_compiler::{interpreter, passes};
 
 const COUNT: u64 = 32;
 
@@ -88,6 +88,8 @@ enum Operands {
     BothVarying,
     SecondUniform,
     SecondConstant,
+    /// A remainder without its quotient is computed in another way.
+    RemainderOnly,
     FirstLinear,
 }
 
@@ -100,7 +102,7 @@ fn check(ty: Type, operands: Operands, width: u64) {
     let mut y = read(&mut b, input, row, ty);
     match operands {
         Operands::BothVarying => y = read(&mut b, input, diagonal, ty),
-        Operands::SecondUniform => {}
+        Operands::SecondUniform | Operands::RemainderOnly => {}
         Operands::SecondConstant => y = b.constant(ty, 0x4049_0fdb_4049_0f87),
         Operands::FirstLinear => {
             let column = b.cast(CastOp::Trunc, column, ty);
@@ -108,7 +110,10 @@ fn check(ty: Type, operands: Operands, width: u64) {
         }
     }
 
-    let results = all_results(&mut b, x, y);
+    let mut results = all_results(&mut b, x, y);
+    if let Operands::RemainderOnly = operands {
+        results.retain(|(name, _)| name.ends_with("rem"));
+    }
     let row_start = b.binary_constant(BinaryOp::Mul, row, COUNT);
     let mut index = b.binary(BinaryOp::Add, row_start, column);
     for &(_, mut result) in &results {
@@ -120,7 +125,9 @@ fn check(ty: Type, operands: Operands, width: u64) {
         index = b.binary_constant(BinaryOp::Add, index, COUNT * COUNT);
     }
 
-    let kernel = load(passes::finish(b.finish()).unwrap());
+    // The reference is the kernel as it was built, so the passes are tested too.
+    let built = b.finish();
+    let kernel = load(passes::finish(built.clone()).unwrap());
     let (global_size, local_size) = ([COUNT, COUNT, 1], [width, 1, 1]);
     assert_eq!(u64::from(lanes(&kernel, local_size)), width);
     let size = (COUNT * COUNT * 8) as usize;
@@ -130,7 +137,8 @@ fn check(ty: Type, operands: Operands, width: u64) {
         buffers: vec![input, vec![0; size * results.len()]],
         scalars: Vec::new(),
     };
-    let (native, expected) = (case.run(&kernel), case.interpret(&kernel));
+    let native = case.run(&kernel);
+    let expected = case.run_with(|launch| interpreter::run(&built, &launch).unwrap());
     assert_eq!(native.outcome, expected.outcome);
     if let Some((_, offset)) = first_difference(&native.buffers, &expected.buffers) {
         let (name, item) = (&results[offset / size].0, offset % size / 8);
@@ -147,6 +155,8 @@ fn each_operation_agrees_with_the_interpreter() {
         check(ty, Operands::SecondConstant, 4);
         if ty.is_integer() && ty != Type::I1 {
             check(ty, Operands::FirstLinear, 16);
+            check(ty, Operands::RemainderOnly, 1);
+            check(ty, Operands::RemainderOnly, 4);
         }
     }
 }
