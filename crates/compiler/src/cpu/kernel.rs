@@ -1,5 +1,6 @@
 //! The type that the driver uses to run a kernel on the CPU.
 
+use super::float_mode::DefaultFloatMode;
 use super::native::Variants;
 use crate::interpreter;
 use crate::ir::Kernel;
@@ -45,6 +46,7 @@ impl CpuKernel {
 
     /// Runs the work-groups of a launch on the calling thread.
     pub fn run(&self, launch: &Launch) -> Result<Outcome, LaunchError> {
+        let _float_mode = DefaultFloatMode::enter();
         match self.variants.get(launch.range.local_size) {
             Ok(variant) => variant.run(launch),
             Err(_) => interpreter::run(&self.kernel, launch),

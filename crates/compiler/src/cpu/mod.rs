@@ -1,5 +1,6 @@
 //! Runs kernels on the CPU, as machine code where Cranelift can generate it.
 
+mod float_mode;
 mod kernel;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod native;
