@@ -185,7 +185,7 @@ impl Scope {
                 shift = counter.text;
             }
         }
-        let index = match self.rng.u8(..9) {
+        let index = match self.rng.u8(..11) {
             _ if is_uniform => shift,
             0..3 => format!("gid + {shift}"),
             3 => format!("gid * {} + {shift}", self.rng.u8(2..6)),
@@ -194,6 +194,8 @@ impl Scope {
             // These two wrap around between neighbouring work-items.
             6 => "(uchar)(gid + 250)".into(),
             7 => "128 + (char)(gid + 120)".into(),
+            // This one counts up between most neighbours.
+            8 => format!("(gid + {shift}) % (int)(n % 50 + 1)"),
             _ => self.index(1024, false),
         };
         format!("((global const {ty} *)in)[{index}]")

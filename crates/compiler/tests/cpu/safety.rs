@@ -10,14 +10,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-/// One for each kind of check: uniform, adjacent, fixed and variable strides, and a gather.
-const INDICES: [&str; 7] = [
+/// One for each kind of check: uniform, adjacent, fixed and variable strides, and varying indices.
+const INDICES: [&str; 10] = [
     "start",
     "start + i",
     "start + 3 * i",
     "start - i",
     "start + step * i",
     "start + (i ^ 5)",
+    "start + min(i, 100 + step)",
+    "(long)start + (i ^ 5)",
+    "(long)start + min(i, 100 + step)",
     "(long)(uint)start + (uint)(step * i)",
 ];
 
@@ -30,6 +33,9 @@ fn index(pattern: usize, start: i32, step: i32, i: i32) -> i64 {
         3 => start.wrapping_sub(i).into(),
         4 => start.wrapping_add(stride).into(),
         5 => start.wrapping_add(i ^ 5).into(),
+        6 => start.wrapping_add(i.min(100 + step)).into(),
+        7 => i64::from(start) + i64::from(i ^ 5),
+        8 => i64::from(start) + i64::from(i.min(100 + step)),
         _ => i64::from(start as u32) + i64::from(stride as u32),
     }
 }
@@ -205,4 +211,31 @@ fn a_kernel_that_fails_the_verifier_and_a_wrong_launch_are_refused() {
     let kernel = compile("kernel void k(global uint *data) { *data = 1; }");
     let refusal = kernel.run(&Launch::new(NdRange::linear(16, 16), &[]));
     assert_eq!(refusal, Err(LaunchError::ArgumentCount { expected: 1, given: 0 }));
+}
+
+/// An unmasked exception would end the test with a signal.
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+fn the_floating_point_mode_of_the_calling_thread_has_no_effect() {
+    /// Flushes subnormals, rounds toward zero, and traps on an invalid operation.
+    const UNUSUAL: u32 = 0xff40;
+    let kernel = compile(
+        "kernel void k(global float *data) {
+             int i = get_global_id(0);
+             data[i] = (data[i] + data[i]) / (i > 0 ? 3.0f : 0.0f);
+         }",
+    );
+    kernel.prepare([16, 1, 1]);
+    let mut after = 0u32;
+    // SAFETY: this thread does no floating-point arithmetic of its own until the mode is restored.
+    let run = unsafe {
+        std::arch::asm!("ldmxcsr [{}]", in(reg) &UNUSUAL);
+        let run = sixteen(&[]).run(&kernel);
+        std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut after, in(reg) &0x1f80u32);
+        run
+    };
+    let subnormals = (1..16).map(|bits| (2 * bits + 1) / 3);
+    assert_eq!(run.buffers[0], to_bytes([0x7fc0_0000].into_iter().chain(subnormals)));
+    assert_eq!(after, UNUSUAL);
 }

@@ -1,11 +1,13 @@
 //! Loads, stores and atomic operations of a gang.
 //!
-//! If the offsets are linear, one check covers all lanes, and adjacent elements move as vectors.
+//! If the offsets have a pattern, one check covers all lanes, and adjacent elements move as vectors.
 //! Everything else, and every access that fails that check, goes through a loop over the active
 //! lanes that checks each of them.
 
+use super::addresses::{Addresses, Check};
 use super::blocks::{cold_block, enter, enter_loop, jump, jump_if, require};
 use super::objects::{LaneAccess, Objects};
+use super::offset::OffsetSteps;
 use super::scalar;
 use super::shape::Shape;
 use super::values::{Parts, Values};
@@ -22,15 +24,6 @@ const RESULT_ROW: i32 = 1;
 const FIRST_OPERAND_ROW: i32 = 2;
 pub const SCRATCH_SIZE: u32 = 4 * ROW_SIZE as u32;
 
-/// How many of the last steps of an offset's computation the loop over lanes repeats in scalars.
-const MAX_OFFSET_STEPS: usize = 6;
-
-/// The addresses of all lanes, after they have passed the checks.
-enum Addresses {
-    Adjacent(clif::Value),
-    Strided { first: clif::Value, stride: clif::Value },
-}
-
 /// Translates one instruction that accesses memory.
 pub struct GangAccess<'a, 'k> {
     pub values: &'a Values<'k>,
@@ -41,7 +34,7 @@ pub struct GangAccess<'a, 'k> {
     pub ty: Type,
 }
 
-impl GangAccess<'_, '_> {
+impl<'k> GangAccess<'_, 'k> {
     /// `mask` holds the active lanes, of which there is at least one.
     pub fn emit(&mut self, b: &mut FunctionBuilder, mask: clif::Value) -> Parts {
         let result = match self.access.condition {
@@ -112,134 +105,108 @@ impl GangAccess<'_, '_> {
 
         let operands: Vec<_> =
             operands.iter().map(|&operand| values.vectors_for(b, instruction, operand)).collect();
-        match self.op() {
-            Op::Load(_) if offset_shape != Shape::Varying => self.linear_load(b, mask),
-            Op::Store(..) if offset_shape != Shape::Varying => {
-                self.linear_store(b, mask, &operands);
-                Vec::new()
-            }
-            op => {
-                let results = self.each_lane(b, mask, &operands);
-                if op.has_result() {
-                    vector::load(b, self.ty, values.lanes, results)
-                } else {
-                    Vec::new()
-                }
-            }
+        let mut patterns = self.check().patterns();
+        let is_one_place = offset_shape == Shape::Uniform
+            && self.objects.placement(self.access.object).lane_pitch == 0;
+        if self.op().is_atomic() || is_one_place {
+            patterns.clear();
         }
-    }
-
-    /// Inactive lanes are loaded too. That is harmless, since they have passed the check.
-    fn linear_load(&mut self, b: &mut FunctionBuilder, mask: clif::Value) -> Vectors {
-        let (ty, lanes) = (self.ty, self.values.lanes);
-        let (slow, done) = (cold_block(b), b.create_block());
-        let (mut address, stride) = match self.check_all_lanes(b, slow) {
-            Addresses::Strided { first, stride } => (first, stride),
-            Addresses::Adjacent(first) => {
-                jump(b, done, &[first]);
-                enter(b, slow);
-                let results = self.each_lane(b, mask, &[]);
-                jump(b, done, &[results]);
-                let source = enter(b, done)[0];
-                return vector::load(b, ty, lanes, source);
+        let done = b.create_block();
+        for (index, &pattern) in patterns.iter().enumerate() {
+            let otherwise =
+                if index + 1 < patterns.len() { b.create_block() } else { cold_block(b) };
+            let addresses = self.check().emit(b, pattern, otherwise);
+            if let Some(stored) = operands.first() {
+                self.store(b, mask, addresses, stored);
+                jump(b, done, &[]);
+            } else {
+                let loaded = self.load(b, addresses);
+                jump(b, done, &loaded);
             }
-        };
-        let loaded = vector::build(b, ty, lanes, |b, lane| {
-            if lane > 0 {
-                address = b.ins().iadd(address, stride);
-            }
-            b.ins().load(scalar::clif_type(ty), CHECKED, address, 0)
-        });
-        jump(b, done, &loaded);
-        enter(b, slow);
-        let results = self.each_lane(b, mask, &[]);
-        let loaded = vector::load(b, ty, lanes, results);
-        jump(b, done, &loaded);
+            enter(b, otherwise);
+        }
+        let results = self.each_lane(b, mask, &operands);
+        jump(b, done, &results);
         enter(b, done)
     }
 
-    fn linear_store(&mut self, b: &mut FunctionBuilder, mask: clif::Value, operands: &[Vectors]) {
-        let (ty, lanes, stored) = (self.ty, self.values.lanes, &operands[0]);
-        let (slow, done) = (cold_block(b), b.create_block());
-        let is_full = b.ins().icmp_imm_u(IntCC::Equal, mask, (1 << lanes) - 1);
-        match self.check_all_lanes(b, slow) {
-            Addresses::Adjacent(first) if !self.objects.is_shared(self.access.object) => {
-                // No other thread sees this memory, so inactive lanes can store what is there.
-                let partial = b.create_block();
-                require(b, is_full, partial);
-                vector::store(b, ty, stored, first);
-                jump(b, done, &[]);
-                enter(b, partial);
-                let old = vector::load(b, ty, lanes, first);
-                let is_active = vector::from_mask(b, lanes, mask);
-                let merged = vector::select(b, ty, &is_active, stored, &old);
-                vector::store(b, ty, &merged, first);
-            }
-            Addresses::Adjacent(first) => {
-                require(b, is_full, slow);
-                vector::store(b, ty, stored, first);
-            }
-            Addresses::Strided { first: mut address, stride } => {
-                require(b, is_full, slow);
-                for lane in 0..lanes {
-                    let element = vector::extract(b, ty, stored, lane);
-                    b.ins().store(CHECKED, element, address, 0);
-                    address = b.ins().iadd(address, stride);
-                }
-            }
+    fn check(&mut self) -> Check<'_, 'k> {
+        Check { values: self.values, objects: self.objects, access: self.access, ty: self.ty }
+    }
+
+    fn load(&self, b: &mut FunctionBuilder, mut addresses: Addresses) -> Vectors {
+        let (ty, lanes) = (self.ty, self.values.lanes);
+        if let Addresses::Adjacent(first) = addresses {
+            return vector::load(b, ty, lanes, first);
         }
+        vector::build(b, ty, lanes, |b, lane| {
+            let (address, distance) = addresses.next(b, ty, lane);
+            b.ins().load(scalar::clif_type(ty), CHECKED, address, distance)
+        })
+    }
+
+    fn store(
+        &self,
+        b: &mut FunctionBuilder,
+        mask: clif::Value,
+        addresses: Addresses,
+        stored: &[clif::Value],
+    ) {
+        let (ty, lanes) = (self.ty, self.values.lanes);
+        let Addresses::Adjacent(first) = addresses else {
+            return self.store_lanes(b, mask, addresses, stored);
+        };
+        let (partial, done) = (cold_block(b), b.create_block());
+        let is_full = b.ins().icmp_imm_u(IntCC::Equal, mask, (1 << lanes) - 1);
+        require(b, is_full, partial);
+        vector::store(b, ty, stored, first);
         jump(b, done, &[]);
-        enter(b, slow);
-        self.each_lane(b, mask, operands);
+
+        enter(b, partial);
+        if self.objects.is_shared(self.access.object) {
+            self.store_lanes(b, mask, addresses, stored);
+        } else {
+            // No other thread sees this memory, so inactive lanes can store what is there.
+            let old = vector::load(b, ty, lanes, first);
+            let is_active = vector::from_mask(b, lanes, mask);
+            let merged = vector::select(b, ty, &is_active, stored, &old);
+            vector::store(b, ty, &merged, first);
+        }
         jump(b, done, &[]);
         enter(b, done);
     }
 
-    /// Goes to `otherwise` unless the offsets are linear and all, of inactive lanes too, are good.
-    fn check_all_lanes(&mut self, b: &mut FunctionBuilder, otherwise: clif::Block) -> Addresses {
-        let Access { object, offset, .. } = self.access;
-        let (size, steps) = (u64::from(self.ty.bytes()), u64::from(self.values.lanes - 1));
-        let placement = self.objects.placement(object);
-        for &guard in self.values.guards(offset) {
-            require(b, guard, otherwise);
-        }
-        let first = self.values.base(b, offset);
-        self.objects.require_aligned(b, offset, first, self.ty, otherwise);
-
-        let known_stride = self.values.shape(offset).stride();
-        if let Some(stride) = known_stride.filter(|&it| it < 1 << 32 && it.is_multiple_of(size)) {
-            self.objects.require_inside(b, object, first, stride * steps + size, otherwise);
-            let first = self.objects.address(b, object, first);
-            let stride = stride * placement.scale + placement.lane_pitch;
-            if stride == size {
-                return Addresses::Adjacent(first);
+    /// Inactive lanes store to the stack, which is cheaper than a branch that is hard to predict.
+    fn store_lanes(
+        &self,
+        b: &mut FunctionBuilder,
+        mask: clif::Value,
+        mut addresses: Addresses,
+        stored: &[clif::Value],
+    ) {
+        let discard = self.row(b, RESULT_ROW);
+        for lane in 0..self.values.lanes {
+            let (mut address, mut distance) = addresses.next(b, self.ty, lane);
+            if distance + self.ty.bytes() as i32 > ROW_SIZE {
+                address = b.ins().iadd_imm_u(address, i64::from(std::mem::take(&mut distance)));
             }
-            return Addresses::Strided { first, stride: b.ins().iconst(types::I64, stride as i64) };
+            let is_active = b.ins().band_imm_u(mask, 1 << lane);
+            let address = b.ins().select(is_active, address, discard);
+            let element = vector::extract(b, self.ty, stored, lane);
+            b.ins().store(CHECKED, element, address, distance);
         }
-
-        let mut stride = self.values.stride(b, offset);
-        self.objects.require_aligned(b, offset, stride, self.ty, otherwise);
-        Objects::require_short(b, stride, otherwise);
-        let span = b.ins().imul_imm_u(stride, steps as i64);
-        let last = b.ins().iadd(first, span);
-        self.objects.require_inside(b, object, first, size, otherwise);
-        self.objects.require_inside(b, object, last, size, otherwise);
-        if placement.lane_pitch > 0 {
-            stride = b.ins().imul_imm_u(stride, placement.scale as i64);
-            stride = b.ins().iadd_imm_u(stride, placement.lane_pitch as i64);
-        }
-        Addresses::Strided { first: self.objects.address(b, object, first), stride }
     }
 
-    /// Makes the access for each active lane in turn, and gives the address of the results.
+    /// Makes the access for each active lane in turn, and gives the results.
     fn each_lane(
         &mut self,
         b: &mut FunctionBuilder,
         mask: clif::Value,
         operands: &[Vectors],
-    ) -> clif::Value {
+    ) -> Vectors {
         let (values, ty) = (self.values, self.ty);
-        let (steps, source) = self.offset_steps();
+        let steps = OffsetSteps::new(values, self.access.offset);
+        let source = steps.source;
         if values.shape(source).has_vectors() {
             let (vectors, row) = (values.vectors(b, source), self.row(b, OFFSET_ROW));
             vector::store(b, values.ty(source), &vectors, row);
@@ -253,25 +220,12 @@ impl GangAccess<'_, '_> {
         let remaining = remaining[0];
         let lane = b.ins().ctz(remaining);
         let lane = b.ins().uextend(types::I64, lane);
-        let mut offset = if values.shape(source).has_vectors() {
+        let source = if values.shape(source).has_vectors() {
             self.load_element(b, OFFSET_ROW, values.ty(source), lane)
         } else {
-            self.lane_of_linear(b, source, lane)
+            values.lane(b, source, lane)
         };
-        for &step in steps.iter().rev() {
-            let op = values.function[step].op;
-            let mut scalars = Vec::new();
-            for operand in op.operands() {
-                let is_previous = values.shape(operand).has_vectors() || operand == source;
-                scalars.push(if is_previous {
-                    offset
-                } else {
-                    self.lane_of_linear(b, operand, lane)
-                });
-            }
-            let from = op.operands().next().map_or(Type::I64, |operand| values.ty(operand));
-            offset = scalar::compute(b, op, Type::I64, from, &scalars);
-        }
+        let offset = steps.compute(b, values, source, lane);
         let rows = (FIRST_OPERAND_ROW..).take(operands.len());
         let operands = rows.map(|row| self.load_element(b, row, ty, lane)).collect();
         let access = LaneAccess { lane: Some(lane), offset, operands };
@@ -283,45 +237,11 @@ impl GangAccess<'_, '_> {
         let remaining = b.ins().band(remaining, below);
         jump_if(b, remaining, header, &[remaining]);
         b.seal_block(header);
-        self.row(b, RESULT_ROW)
-    }
-
-    /// The last steps of the offset's computation, last first, and the value that they start from.
-    /// Vectors of 64-bit integers are slow, and these steps are usually all that needs them.
-    fn offset_steps(&self) -> (Vec<Value>, Value) {
-        let values = self.values;
-        let has_vectors = |value: Value| values.shape(value).has_vectors();
-        let (mut steps, mut source) = (Vec::new(), self.access.offset);
-        while has_vectors(source)
-            && values.ty(source) == Type::I64
-            && steps.len() < MAX_OFFSET_STEPS
-        {
-            let previous = match values.function[source].op {
-                Op::Cast(_, x) if values.ty(x).is_integer() && values.ty(x) != Type::I1 => x,
-                Op::Binary(_, x, y) if has_vectors(x) && !has_vectors(y) => x,
-                Op::Binary(_, x, y) if has_vectors(y) && !has_vectors(x) => y,
-                _ => break,
-            };
-            steps.push(source);
-            source = previous;
+        if !self.op().has_result() {
+            return Vec::new();
         }
-        (steps, source)
-    }
-
-    fn lane_of_linear(
-        &self,
-        b: &mut FunctionBuilder,
-        value: Value,
-        lane: clif::Value,
-    ) -> clif::Value {
-        let base = self.values.base(b, value);
-        if self.values.shape(value) == Shape::Uniform {
-            return base;
-        }
-        let lane = scalar::resize(b, self.values.ty(value), lane, false);
-        let stride = self.values.stride(b, value);
-        let distance = b.ins().imul(lane, stride);
-        b.ins().iadd(base, distance)
+        let results = self.row(b, RESULT_ROW);
+        vector::load(b, ty, values.lanes, results)
     }
 
     fn row(&self, b: &mut FunctionBuilder, row: i32) -> clif::Value {

@@ -5,9 +5,11 @@
 //!    the lanes (`shape`).
 //! 3. `group` builds the loop over the gangs of a work-group, and `body` the control flow of one
 //!    gang. `values` translates arithmetic, with `scalar`, `vector` and `nan`. `memory` translates
-//!    accesses, with `objects` and `alignment`. `barrier` then splits the function at barriers.
+//!    accesses, with `addresses`, `offset`, `objects` and `alignment`. `barrier` then splits the
+//!    function at barriers.
 //! 4. `code` compiles the function, and `variant` calls it for each work-group.
 
+mod addresses;
 mod alignment;
 mod barrier;
 mod blocks;
@@ -18,6 +20,7 @@ mod group;
 mod memory;
 mod nan;
 mod objects;
+mod offset;
 mod plan;
 mod scalar;
 mod schedule;

@@ -42,13 +42,17 @@ impl NanPlan {
         let is_number = |value: Value| {
             let bits = function.constant(value);
             bits.is_some_and(|bits| !semantics::to_float(function[value].ty, bits).is_nan())
+                || matches!(function[value].op, Op::Cast(CastOp::SToF | CastOp::UToF, _))
         };
         let mut is_raw = vec![false; count];
         let mut stack = Vec::new();
         for value in function.value_ids().filter(|&value| function[value].ty.is_float()) {
+            if is_number(value) {
+                continue;
+            }
             if is_arithmetic(&function[value].op) || is_choice(value) {
                 is_raw[value.index()] = true;
-            } else if !is_number(value) {
+            } else {
                 stack.push(value);
             }
         }

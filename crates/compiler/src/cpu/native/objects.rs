@@ -4,7 +4,7 @@ use super::blocks::{block_like_current, cold_block, enter, jump, require};
 use super::context::{Context, Field, Input};
 use super::scalar;
 use super::vector::CHECKED;
-use crate::ir::{ADDRESS_SHIFT, AtomicOp, Kernel, Object, ObjectKind, Op, Space, Type, Value};
+use crate::ir::{AtomicOp, Kernel, Object, ObjectKind, Op, Space, Type, Value};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, types};
 use cranelift_frontend::FunctionBuilder;
@@ -101,7 +101,7 @@ impl<'a> Objects<'a> {
             let base = self.context.input(b, Input::Base(object), types::I64);
             return b.ins().iadd(offset, base);
         };
-        let scaled = b.ins().ishl_imm_u(offset, i64::from(placement.scale.ilog2()));
+        let scaled = scalar::scale(b, offset, placement.scale);
         let address = b.ins().iadd(self.frame, scaled);
         b.ins().iadd_imm_u(address, frame_offset as i64)
     }
@@ -136,14 +136,6 @@ impl<'a> Objects<'a> {
         }
     }
 
-    /// Goes to `otherwise` if a stride is so large that the offsets of the lanes could wrap.
-    pub fn require_short(b: &mut FunctionBuilder, stride: clif::Value, otherwise: clif::Block) {
-        let biased = b.ins().iadd_imm_u(stride, 1 << ADDRESS_SHIFT);
-        let high_bits = b.ins().ushr_imm_u(biased, i64::from(ADDRESS_SHIFT + 1));
-        let is_short = b.ins().icmp_imm_u(IntCC::Equal, high_bits, 0);
-        require(b, is_short, otherwise);
-    }
-
     /// Checks and makes one lane's access, and gives its result.
     pub fn access(
         &mut self,
@@ -160,7 +152,7 @@ impl<'a> Objects<'a> {
         let mut address = self.address(b, object, lane.offset);
         let lane_pitch = self.placement(object).lane_pitch;
         if let Some(index) = lane.lane.filter(|_| lane_pitch > 0) {
-            let distance = b.ins().imul_imm_u(index, lane_pitch as i64);
+            let distance = scalar::scale(b, index, lane_pitch);
             address = b.ins().iadd(address, distance);
         }
         let result = match op {

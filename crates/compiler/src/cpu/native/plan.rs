@@ -88,7 +88,7 @@ fn code_size(function: &Function, schedule: &Schedule) -> usize {
         let from = op.operands().next().map_or(ty, |operand| function[operand].ty);
         let is_uniform = |operand: Value| schedule.shapes[operand.index()] == Shape::Uniform;
         size += match op {
-            _ if op.access().is_some() => 40 + 2 * lanes as usize,
+            _ if op.access().is_some() => 40 + 5 * lanes as usize,
             _ if !schedule.shapes[value.index()].has_vectors() => 1,
             Op::Binary(op, _, count) if vector::is_shift(op) && is_uniform(count) => {
                 vector::count(ty, lanes)

@@ -48,6 +48,17 @@ pub fn resize(b: &mut FunctionBuilder, to: Type, value: clif::Value, signed: boo
     }
 }
 
+/// Multiplies an integer by a constant, with a shift where that can be part of an address.
+pub fn scale(b: &mut FunctionBuilder, value: clif::Value, factor: u64) -> clif::Value {
+    if factor == 1 {
+        value
+    } else if factor.is_power_of_two() {
+        b.ins().ishl_imm_u(value, i64::from(factor.ilog2()))
+    } else {
+        b.ins().imul_imm_u(value, factor as i64)
+    }
+}
+
 pub fn replace_nan(b: &mut FunctionBuilder, ty: Type, value: clif::Value) -> clif::Value {
     let is_nan = b.ins().fcmp(FloatCC::Unordered, value, value);
     let nan = constant(b, ty, semantics::nan(ty));

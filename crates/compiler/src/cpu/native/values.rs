@@ -79,6 +79,18 @@ impl<'a> Values<'a> {
         }
     }
 
+    /// The value that `lane`, an `I64`, has of a uniform or linear value.
+    pub fn lane(&self, b: &mut FunctionBuilder, value: Value, lane: clif::Value) -> clif::Value {
+        let base = self.base(b, value);
+        if self.shape(value) == Shape::Uniform {
+            return base;
+        }
+        let lane = scalar::resize(b, self.ty(value), lane, false);
+        let stride = self.stride(b, value);
+        let distance = b.ins().imul(lane, stride);
+        b.ins().iadd(base, distance)
+    }
+
     pub fn guards(&self, value: Value) -> &[clif::Value] {
         &self.parts[value.index()].guards
     }

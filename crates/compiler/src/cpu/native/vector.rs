@@ -240,6 +240,29 @@ pub fn from_mask(b: &mut FunctionBuilder, lanes: u32, mask: clif::Value) -> Vect
     })
 }
 
+/// Whether each 32-bit lane holds one more than the lane before.
+pub fn counts_up(b: &mut FunctionBuilder, x: &[clif::Value]) -> clif::Value {
+    let firsts = shuffle(b, types::I32X4, [x[0], x[0]], |byte| byte % 4);
+    let steps = constant(b, Type::I32, 4 * x.len() as u32, |lane| lane);
+    let errors = zip(b, x, &steps, |b, x, step| {
+        let expected = b.ins().iadd(firsts, step);
+        b.ins().bxor(x, expected)
+    });
+    let errors = errors[1..].iter().fold(errors[0], |all, &more| b.ins().bor(all, more));
+    let has_error = b.ins().vany_true(errors);
+    b.ins().icmp_imm_u(IntCC::Equal, has_error, 0)
+}
+
+/// The largest of unsigned 32-bit lanes.
+pub fn largest(b: &mut FunctionBuilder, x: &[clif::Value]) -> clif::Value {
+    let mut largest = x[1..].iter().fold(x[0], |largest, &x| b.ins().umax(largest, x));
+    for distance in [8, 4] {
+        let swapped = shuffle(b, types::I32X4, [largest, largest], |byte| byte ^ distance);
+        largest = b.ins().umax(largest, swapped);
+    }
+    b.ins().extractlane(largest, 0)
+}
+
 pub fn select(
     b: &mut FunctionBuilder,
     ty: Type,
@@ -283,8 +306,8 @@ pub fn supports(op: Op, ty: Type, from: Type) -> bool {
     use BinaryOp::{SDiv, SRem, UDiv, UMulHigh, URem};
     match op {
         Op::Unary(op, _) => !matches!(op, UnaryOp::Clz | UnaryOp::Popcount),
-        Op::Binary(UMulHigh, ..) => ty != Type::I64,
-        Op::Binary(op, ..) => !matches!(op, UDiv | SDiv | URem | SRem) && !is_shift(op),
+        Op::Binary(UMulHigh | UDiv | SDiv | URem | SRem, ..) => ty != Type::I64,
+        Op::Binary(op, ..) => !is_shift(op),
         Op::Cast(CastOp::SToF | CastOp::UToF, _) => from.bits() <= ty.bits(),
         Op::Cast(CastOp::FToS | CastOp::FToU, _) => from == Type::F32 && ty == Type::I32,
         _ => true,
@@ -320,6 +343,9 @@ pub fn binary(
     x: &[clif::Value],
     y: &[clif::Value],
 ) -> Vectors {
+    if matches!(op, BinaryOp::UDiv | BinaryOp::SDiv | BinaryOp::URem | BinaryOp::SRem) {
+        return divide(b, op, ty, x, y);
+    }
     if op == BinaryOp::UMulHigh && ty == Type::I32 {
         let (x, y) = (widen(b, x, false), widen(b, y, false));
         let products = zip(b, &x, &y, |b, x, y| b.ins().imul(x, y));
@@ -337,6 +363,55 @@ pub fn binary(
     } else {
         result
     }
+}
+
+/// Divides integers of up to 32 bits as doubles, whose quotient is exact once it is truncated.
+fn divide(
+    b: &mut FunctionBuilder,
+    op: BinaryOp,
+    ty: Type,
+    x: &[clif::Value],
+    y: &[clif::Value],
+) -> Vectors {
+    let is_signed = matches!(op, BinaryOp::SDiv | BinaryOp::SRem);
+    let [dividends, divisors] = [x, y].map(|operand| {
+        let words = extend_sign(b, if is_signed { ty.bits() } else { 32 }, operand);
+        to_doubles(b, if is_signed { CastOp::SToF } else { CastOp::UToF }, &words)
+    });
+    // Adding this leaves a small integer in the low bits of a double.
+    let bias = repeated(b, Type::F64, ((3u64 << 51) as f64).to_bits());
+    let quotients = zip(b, &dividends, &divisors, |b, dividend, divisor| {
+        let quotient = b.ins().fdiv(dividend, divisor);
+        let whole = b.ins().trunc(quotient);
+        b.ins().fadd(whole, bias)
+    });
+    let (quotients, zero) = (narrow(b, &quotients, 0), repeated(b, ty, 0));
+    let quotients = zip(b, &quotients, y, |b, quotient, divisor| {
+        let is_zero = b.ins().icmp(IntCC::Equal, divisor, zero);
+        b.ins().bor(quotient, is_zero)
+    });
+    if matches!(op, BinaryOp::UDiv | BinaryOp::SDiv) {
+        return wrap(b, ty, quotients);
+    }
+    let multiples = binary(b, BinaryOp::Mul, ty, &quotients, y);
+    binary(b, BinaryOp::Sub, ty, x, &multiples)
+}
+
+/// Converts 32-bit floats or integers. Cranelift does that well only from the low half of a vector.
+fn to_doubles(b: &mut FunctionBuilder, op: CastOp, x: &[clif::Value]) -> Vectors {
+    let mut halves = Vectors::new();
+    for &x in x {
+        let ty = b.func.dfg.value_type(x);
+        halves.extend([x, shuffle(b, ty, [x, x], |byte| 8 + byte % 8)]);
+    }
+    map(b, &halves, |b, half| {
+        let wide = match op {
+            CastOp::FConvert => return b.ins().fvpromote_low(half),
+            CastOp::SToF => b.ins().swiden_low(half),
+            _ => b.ins().uwiden_low(half),
+        };
+        scalar::convert(b, op, types::F64X2, wide)
+    })
 }
 
 fn compare(
@@ -371,13 +446,8 @@ fn cast(b: &mut FunctionBuilder, op: CastOp, from: Type, to: Type, x: &[clif::Va
             if to == Type::I1 { extend_sign(b, 1, &words) } else { wrap(b, to, words) }
         }
         CastOp::Bitcast => map(b, x, |b, x| bitcast(b, clif_type(to), x)),
-        CastOp::FConvert if to == Type::F64 => {
-            let mut doubles = Vectors::new();
-            for &x in x {
-                let high = shuffle(b, types::F32X4, [x, x], |byte| 8 + byte % 8);
-                doubles.extend([b.ins().fvpromote_low(x), b.ins().fvpromote_low(high)]);
-            }
-            doubles
+        CastOp::FConvert | CastOp::SToF | CastOp::UToF if from.bits() < to.bits() => {
+            to_doubles(b, op, x)
         }
         CastOp::FConvert => {
             let halves = map(b, x, |b, x| b.ins().fvdemote(x));
@@ -385,9 +455,7 @@ fn cast(b: &mut FunctionBuilder, op: CastOp, from: Type, to: Type, x: &[clif::Va
             halves.chunks(2).map(|it| shuffle(b, types::F32X4, [it[0], it[1]], source)).collect()
         }
         CastOp::SToF | CastOp::UToF | CastOp::FToS | CastOp::FToU => {
-            let is_widening = from.bits() < to.bits();
-            let x = if is_widening { widen(b, x, op == CastOp::SToF) } else { x.to_vec() };
-            map(b, &x, |b, x| scalar::convert(b, op, clif_type(to), x))
+            map(b, x, |b, x| scalar::convert(b, op, clif_type(to), x))
         }
     }
 }
