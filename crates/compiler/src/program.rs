@@ -57,6 +57,11 @@ impl Il {
         Ok(il)
     }
 
+    /// The module in little-endian order, without the values of its specialization constants.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.words.iter().flat_map(|word| word.to_le_bytes()).collect()
+    }
+
     /// Whether some bytes start like SPIR-V.
     pub fn is_spirv(bytes: &[u8]) -> bool {
         [::spirv::MAGIC_NUMBER.to_le_bytes(), ::spirv::MAGIC_NUMBER.to_be_bytes()]
@@ -173,6 +178,15 @@ impl Program {
         if let Contents::Executable(kernels) = &self.0 { kernels } else { &[] }
     }
 
+    /// The SPIR-V of a compiled object or a library. An executable has none.
+    pub fn modules(&self) -> &[Il] {
+        match &self.0 {
+            Contents::CompiledObject(il) => std::slice::from_ref(il),
+            Contents::Library(modules) => modules,
+            Contents::Executable(_) => &[],
+        }
+    }
+
     pub fn into_kernels(self) -> Vec<Kernel> {
         if let Contents::Executable(kernels) = self.0 { kernels } else { Vec::new() }
     }
@@ -186,19 +200,13 @@ impl Program {
         create_library: bool,
         deadline: Instant,
     ) -> Result<Program, BuildError> {
-        let mut units = Vec::new();
-        for input in inputs {
-            match &input.0 {
-                Contents::CompiledObject(il) => units.push(il),
-                Contents::Library(ils) => units.extend(ils),
-                Contents::Executable(_) => {
-                    return Err(BuildError::new(
-                        ErrorKind::InvalidInput,
-                        "an executable cannot be linked again",
-                    ));
-                }
-            }
+        if inputs.iter().any(|input| input.binary_type() == BinaryType::Executable) {
+            return Err(BuildError::new(
+                ErrorKind::InvalidInput,
+                "an executable cannot be linked again",
+            ));
         }
+        let units: Vec<&Il> = inputs.iter().flat_map(|input| input.modules()).collect();
         let failed =
             |error: spirv::Error| BuildError { kind: ErrorKind::Failed, log: format!("{error}\n") };
         let modules =

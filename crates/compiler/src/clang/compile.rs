@@ -180,12 +180,11 @@ impl Workspace {
         let log = self.run(clang, &bitcode, deadline)?;
 
         let mut translator = Command::new(&toolchain.translator);
-        // Without this extension, an array can have only 65,532 initial values.
-        translator.arg(match toolchain.version {
-            ..18 => "--spirv-ext=+SPV_INTEL_long_constant_composite",
-            18 => "--spirv-ext=+all",
-            _ => "--spirv-ext=+SPV_INTEL_long_composites",
-        });
+        // Without the first extension, an array can have only 65,532 initial values. Without the second, the translator
+        // aborts on the vector of one element that LLVM makes of `as_uchar4` of a constant.
+        let long_arrays =
+            if toolchain.version < 20 { "long_constant_composite" } else { "long_composites" };
+        translator.arg(format!("--spirv-ext=+SPV_INTEL_{long_arrays},+SPV_INTEL_vector_compute"));
         translator
             .arg("--preserve-ocl-kernel-arg-type-metadata-through-string")
             .arg(&bitcode)
@@ -231,6 +230,8 @@ impl Workspace {
         {
             return Ok(log);
         }
+        // The report of a crash has hundreds of lines that say nothing about the source.
+        log.truncate(log.find("PLEASE submit a bug report").unwrap_or(log.len()));
         if !log.contains("error: ") {
             log += &format!(
                 "error: {program} failed{}\n",

@@ -83,3 +83,29 @@ fn limit_memory(child: &Child) {
         libc::prlimit(child.id() as libc::pid_t, libc::RLIMIT_AS, &limit, std::ptr::null_mut())
     };
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str, limit: Duration) -> io::Result<Finished> {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        run(command, Instant::now() + limit)
+    }
+
+    #[test]
+    fn a_child_is_killed_at_the_deadline() {
+        for script in ["exec sleep 1000", "exec yes >&2"] {
+            let error = shell(script, Duration::from_millis(100)).err().unwrap();
+            assert_eq!(error.kind(), ErrorKind::TimedOut);
+        }
+    }
+
+    #[test]
+    fn long_output_is_cut_and_does_not_block_the_child() {
+        let finished = shell("head -c 3000000 /dev/zero >&2", Duration::from_secs(1000)).unwrap();
+        assert_eq!(finished.messages.len(), MAX_OUTPUT);
+        assert!(finished.status.unwrap().success());
+    }
+}
