@@ -35,8 +35,8 @@ module almaif_shell #(
 );
   localparam int AddressWidth = almaif_pkg::AddressWidth;
   localparam int Bytes = DataWidth / 8;
-  // With several channels every burst is a single beat, so a channel needs as many outstanding bursts as
-  // it has cycles of latency.
+  // A compiled kernel's scattered accesses are bursts of a single beat, as are all with several channels.
+  // So a channel needs as many outstanding bursts as it has cycles of latency.
   localparam int Outstanding = 256;
 
   // With one channel, the regions share one response payload. With interleavers, each has its own.
@@ -73,10 +73,10 @@ module almaif_shell #(
   end
 
   if (Channels == 1) begin : g_one_channel
-    almaif_read_mux #(.Ports(Regions), .DataWidth(DataWidth)) read_mux (
+    almaif_read_mux #(.Ports(Regions), .DataWidth(DataWidth), .Outstanding(Outstanding)) read_mux (
         .clk_i, .rst_i, `ALMAIF_READ(s, bus), `ALMAIF_READ(m, memory)
     );
-    almaif_write_mux #(.Ports(Regions), .DataWidth(DataWidth)) write_mux (
+    almaif_write_mux #(.Ports(Regions), .DataWidth(DataWidth), .Outstanding(Outstanding)) write_mux (
         .clk_i, .rst_i, `ALMAIF_WRITE(s, bus), `ALMAIF_WRITE(m, memory)
     );
   end else begin : g_crossbar
