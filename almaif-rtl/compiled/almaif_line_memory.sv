@@ -1,8 +1,8 @@
 // The data of a cache or a scratchpad: block RAM of whole lines, which carries out one request a cycle
 // and answers it two cycles later.
 //
-// An atomic operation writes its result three cycles after it reads. Meanwhile only atomic operations on
-// other addresses are accepted.
+// An atomic operation writes its result three cycles after it reads. Meanwhile a request for the same
+// bytes waits, and so does a store in the cycle of that write.
 module almaif_line_memory #(
     parameter int LineBytes = 64,
     parameter int Lines = 512,
@@ -135,7 +135,7 @@ module almaif_line_memory #(
           && (strobes_q[stage*Granules+:Granules] & strobe) != '0;
     end
     assign is_idle_o = valid_q == '0;
-    assign ready_o = is_atomic ? (valid_q & is_same) == '0 : is_idle_o;
+    assign ready_o = (valid_q & is_same) == '0 && !(has_result && request.kind == almaif_memory_pkg::Store);
 
     assign {operation, is_wide, expected, operand} = operands_q[OperandBits+:OperandBits];
     almaif_atomic_unit unit (

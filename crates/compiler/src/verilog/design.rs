@@ -86,7 +86,6 @@ impl<'a> Design<'a> {
                 let place = describe_place(kernel, area.largest);
                 return best.ok_or(Refusal::Area {
                     luts: design.luts(),
-                    lanes,
                     budget: target.luts,
                     place,
                 });

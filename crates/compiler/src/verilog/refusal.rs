@@ -4,10 +4,8 @@ use crate::ir::{Kernel, Location};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error(
-        "it needs about {luts} LUTs with {lanes} lane(s), and the region has {budget}; {place} takes the most"
-    )]
-    Area { luts: u64, lanes: u32, budget: u64, place: String },
+    #[error("it needs about {luts} LUTs, and the region has {budget}; {place} takes the most")]
+    Area { luts: u64, budget: u64, place: String },
     #[error(
         "its local, private and constant arrays need {bytes} bytes on the chip, and the limit is {limit}; \
          the largest is {largest}"

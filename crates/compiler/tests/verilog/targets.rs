@@ -86,13 +86,13 @@ fn a_gather_from_16_mib_does_half_an_item_a_cycle() {
 fn synthesized_luts(name: &str) -> u64 {
     let kernel = kernel(name);
     let project = Project::new(&[(&kernel, Target::default())]);
-    let cells = project.cells("synth_xilinx -noiopad -flatten -nowidelut -top almaif_region");
+    let cells = project.cells("synth_xilinx -noiopad -flatten -top almaif_region");
     let mut luts = 0;
     for (cell, count) in &cells {
         luts += count
             * match cell.as_str() {
                 "INV" | "SRL16E" | "SRLC32E" => 1,
-                "RAM32X1D" | "RAM64X1D" => 2,
+                "RAM32X1D" | "RAM64X1D" | "RAM128X1S" => 2,
                 "RAM32M" | "RAM64M" | "RAM128X1D" | "RAM256X1S" => 4,
                 "RAMB18E1" | "RAMB36E1" => 0,
                 other => {

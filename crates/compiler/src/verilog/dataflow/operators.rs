@@ -16,6 +16,8 @@ pub const OPERAND_PORTS: [&str; 3] = ["a_i", "b_i", "c_i"];
 pub struct Operator {
     /// Such as `fadd_f32`. Operators with the same name are the same module, for a given clock.
     pub name: String,
+    /// What it computes. The operands named here mean nothing.
+    pub op: Op,
     pub operand_width: u32,
     pub operands: usize,
     pub graph: Graph,
@@ -88,6 +90,7 @@ impl Operators {
         let luts: f64 = nodes.iter().map(|&node| costs::cost(&graph, &widths, node, 1).luts).sum();
         Some(Operator {
             name,
+            op: *op,
             operand_width: from.bits(),
             operands: count,
             latency: timing.registered(result),

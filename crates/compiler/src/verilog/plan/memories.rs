@@ -20,8 +20,9 @@ use std::collections::{BTreeMap, BTreeSet};
 /// Beyond these numbers, ports share caches.
 const MAX_READ_CACHES: usize = 6;
 const MAX_WRITE_CACHES: usize = 3;
-/// A cache is swept at the end of each launch, so one that only streams is kept small.
-const STREAM_SETS: u32 = 128;
+/// A cache is swept at the end of each launch, so one that only streams is kept small. With still fewer sets, synthesis
+/// would build it from LUTs.
+const STREAM_SETS: u32 = 256;
 const REUSE_SETS: u32 = 512;
 
 #[derive(Clone, Copy, Debug)]

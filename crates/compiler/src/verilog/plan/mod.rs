@@ -6,3 +6,4 @@ pub mod memories;
 pub mod ports;
 pub mod speed;
 pub mod steps;
+mod strides;

@@ -2,9 +2,10 @@
 //! components of a vector or the taps in one row of a stencil, so that a token asks for each line once.
 
 use super::steps::Steps;
+use super::strides::likely_strides;
 use crate::verilog::dataflow::Dataflow;
 use crate::verilog::dataflow::access::{AccessKind, MAX_PORT_ELEMENTS, Pattern, Site};
-use crate::verilog::dataflow::graph::Operation;
+use crate::verilog::dataflow::graph::{Operation, low_bits};
 
 /// The most bytes between the accesses of one work-item that share a port.
 const MAX_REACH: i64 = 128;
@@ -25,6 +26,8 @@ pub struct Port {
     /// The lanes of each member, which is 1 for a uniform access.
     pub lanes: u32,
     pub spacing: u32,
+    /// Its addresses are not known to be consecutive, but most will probably be.
+    pub seems_consecutive: bool,
 }
 
 impl Port {
@@ -83,6 +86,7 @@ impl Port {
 }
 
 pub fn assign(flow: &Dataflow, steps: &Steps, lanes: u32) -> Vec<Port> {
+    let strides = likely_strides(flow);
     let mut ports: Vec<Port> = Vec::new();
     for (step, data) in steps.steps.iter().enumerate() {
         let first_of_step = ports.len();
@@ -99,7 +103,17 @@ pub fn assign(flow: &Dataflow, steps: &Steps, lanes: u32) -> Vec<Port> {
                 Pattern::Strided(spacing) => (lanes, spacing),
                 Pattern::Scattered => (lanes, 1),
             };
-            ports.push(Port { step, members: vec![Member { site, first: 0 }], lanes, spacing });
+            let Site { origin, kind, .. } = flow.sites[site];
+            let origin_stride =
+                strides[origin.index()].map(|stride| stride & low_bits(flow.graph[origin].width));
+            let seems_consecutive = lanes > 1 && origin_stride == Some(0) && !kind.is_atomic();
+            ports.push(Port {
+                step,
+                members: vec![Member { site, first: 0 }],
+                lanes,
+                spacing,
+                seems_consecutive,
+            });
         }
     }
     ports

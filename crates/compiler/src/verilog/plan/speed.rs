@@ -3,11 +3,13 @@
 use super::circuit::Circuit;
 use super::ports::Port;
 use crate::ir::Location;
-use crate::verilog::dataflow::access::{Pattern, Site};
+use crate::verilog::dataflow::access::{AccessKind, Pattern, Site};
 use crate::verilog::dataflow::graph::Operation;
 
 /// A loop's count is not known, so each is taken to have this many iterations.
 const ITERATIONS: f64 = 32.0;
+/// The cycles that a store waits for the atomic operations before it to write their results.
+const ATOMIC_LATENCY: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource {
@@ -77,7 +79,10 @@ pub fn estimate(circuit: &Circuit) -> Speed {
         let mut load = Load::new(Resource::Requests);
         for port in memory.ports.iter().map(|&index| &circuit.ports[index]) {
             let site = port.leader(&circuit.flow);
-            load.add(circuit, port.step, site.location, requests(circuit, port, memory.line_bytes));
+            let waits = memory.has_atomics && site.kind == AccessKind::Store;
+            let cycles = requests(circuit, port, memory.line_bytes)
+                + if waits { ATOMIC_LATENCY } else { 0.0 };
+            load.add(circuit, port.step, site.location, cycles);
             let lines = if memory.is_cache() { new_lines(circuit, port) } else { 0.0 };
             if site.kind.reads() {
                 reads.add(circuit, port.step, site.location, lines);
@@ -108,11 +113,12 @@ pub fn estimate(circuit: &Circuit) -> Speed {
 /// The mean number of requests that a port makes for a token.
 pub fn requests(circuit: &Circuit, port: &Port, line_bytes: u32) -> f64 {
     let site = port.leader(&circuit.flow);
-    if site.pattern == Pattern::Scattered {
+    if site.pattern == Pattern::Scattered && !port.seems_consecutive {
         return f64::from(port.lanes);
     }
     let span = port.extent() * site.bytes;
-    if is_probably_aligned(circuit, site, span.next_power_of_two().min(line_bytes)) {
+    let alignment = span.next_power_of_two().min(line_bytes);
+    if site.pattern != Pattern::Scattered && is_probably_aligned(circuit, site, alignment) {
         f64::from(span.div_ceil(line_bytes))
     } else {
         1.0 + f64::from(span - site.bytes) / f64::from(line_bytes)
@@ -134,6 +140,7 @@ fn new_lines(circuit: &Circuit, port: &Port) -> f64 {
     let bytes = match site.pattern {
         Pattern::Uniform => 0,
         Pattern::Strided(spacing) => port.lanes * spacing * site.bytes,
+        Pattern::Scattered if port.seems_consecutive => port.lanes * site.bytes,
         Pattern::Scattered => port.lanes * circuit.bus_bytes,
     };
     f64::from(bytes) / f64::from(circuit.bus_bytes)
