@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use almacl::boards::rtl::image::{self as rtl, Geometry};
 use almacl::boards::virtual_board::image as virtual_board;
 use almacl::config::Config;
-use almacl_hwgen::{Batch, FLOWS, Flow, Progress, VendorBuild, registry, starter};
+use almacl_hwgen::{Batch, FLOWS, Flow, Packing, Progress, VendorBuild, registry, starter};
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::publish::Publisher;
 use bitstream_db::{About, Image, Served};
@@ -16,7 +16,7 @@ use semver::Version;
 
 use crate::build_progress::BuildProgress;
 use crate::db::{Dropping, Signing, publish_images};
-use crate::text;
+use crate::{program, text};
 
 #[derive(Args)]
 #[command(mut_arg("key", |key| key.required(false).required_unless_present("emit")))]
@@ -49,6 +49,12 @@ struct Hardware {
     /// Build this manifest, or the image.toml in this folder, rather than almacl's own
     #[arg(long = "manifest", value_name = "PATH")]
     manifests: Vec<PathBuf>,
+    /// Build the kernels in this file of OpenCL C or SPIR-V, or those of them that are named
+    #[arg(long, value_name = "FILE", conflicts_with = "manifests")]
+    source: Option<PathBuf>,
+    /// The build options that programs give for that source, such as "-DN=128"
+    #[arg(long, value_name = "TEXT", requires = "source", allow_hyphen_values = true)]
+    options: Option<String>,
     /// For rtl: the memory bus's bits [default: 512]
     #[arg(long, value_parser = one_of(Geometry::WIDTHS))]
     width: Option<usize>,
@@ -77,7 +83,7 @@ impl Build {
         let batch = if shell == virtual_board::SHELL {
             None
         } else {
-            Some(Batch::new(&self.hardware.manifests, &self.kernels, self.hardware.geometry(flow))?)
+            Some(self.hardware.batch(&self.kernels, flow)?)
         };
         let vendor = flow.map(|flow| self.hardware.vendor_build(flow));
         if let (Some(batch), Some(folder)) = (&batch, &self.hardware.emit) {
@@ -148,6 +154,14 @@ impl Build {
 }
 
 impl Hardware {
+    fn batch(&self, names: &[String], flow: Option<&Flow>) -> Result<Batch> {
+        let Some(source) = &self.source else {
+            return Batch::new(&self.manifests, names, self.geometry(flow));
+        };
+        let kernels = program::kernels(source, self.options.as_deref().unwrap_or_default(), names)?;
+        Batch::compiled(&kernels, Packing::FullSpeed, self.geometry(flow), flow)
+    }
+
     fn geometry(&self, flow: Option<&Flow>) -> Geometry {
         let default_width = flow.map_or(Geometry::DEFAULT.width, |flow| flow.width);
         Geometry {
@@ -191,6 +205,7 @@ impl Hardware {
         let is_hardware = shell != virtual_board::SHELL;
         for (option, is_given, applies) in [
             ("manifest", !self.manifests.is_empty(), is_hardware),
+            ("source", self.source.is_some(), is_hardware),
             ("waves", self.waves.is_some(), is_hardware),
             ("emit", self.emit.is_some(), is_hardware),
             ("width", self.width.is_some(), shell == rtl::SHELL),
@@ -241,6 +256,8 @@ fn print_speeds(image: &Image<Vec<u8>>, out: &mut impl Write) -> Result<()> {
     for Served { name, .. } in &image.kernels {
         if let Some(cycles) = image.about.properties.get(&About::cycles_per_item(name)) {
             writeln!(out, "{name}: {cycles} cycles an item")?;
+        } else if let Some(summary) = image.about.properties.get(name) {
+            writeln!(out, "{summary}")?;
         }
     }
     Ok(())

@@ -4,6 +4,7 @@ mod build;
 mod build_progress;
 mod cache;
 mod catalogue;
+mod compile;
 mod daemon;
 mod db;
 mod demo;
@@ -12,6 +13,7 @@ mod driver;
 mod listing;
 mod lock;
 mod opencl;
+mod program;
 mod selftest;
 mod text;
 
@@ -66,6 +68,8 @@ enum Command {
     /// Describe the daemon's boards to container runtimes
     #[command(subcommand)]
     Cdi(daemon::Cdi),
+    /// Report the lanes, memory accesses, speed and area of the hardware for each kernel in a file
+    Compile(compile::Compile),
     /// Build the images for a shell and publish them
     Build(build::Build),
     /// Lay out a working kernel in SystemVerilog, with its manifest and its test
@@ -86,6 +90,9 @@ enum Command {
     Cache(cache::CacheCommand),
     /// Print the completions for a command shell
     Completions { shell: clap_complete::Shell },
+    /// Build one image of compiled kernels, for the driver
+    #[command(hide = true)]
+    Synthesize(compile::Synthesize),
     /// Write the manual pages
     #[command(hide = true)]
     Manual { folder: PathBuf },
@@ -145,6 +152,8 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Top(top) => top.run(out)?,
         Command::Abort(abort) => abort.run()?,
         Command::Cdi(cdi) => cdi.run(out)?,
+        Command::Compile(compile) => return compile.run(out),
+        Command::Synthesize(synthesize) => synthesize.run()?,
         Command::Build(build) => build.run(out)?,
         Command::New { name } => build::new_kernel(&name, out)?,
         Command::Db(db) => db.run(out)?,

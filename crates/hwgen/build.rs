@@ -5,6 +5,7 @@ use std::{env, fs, io};
 
 const FOLDERS: &[&str] = &[
     "cells",
+    "compiled",
     "datapaths",
     "flows/aws",
     "flows/common",

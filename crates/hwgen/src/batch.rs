@@ -7,11 +7,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use almacl::boards::rtl::image::Geometry;
+use almacl_compiler::ir::Kernel;
 use almacl_kernels::alias;
 use anyhow::{Context, Result, bail};
 use bitstream_db::{Cache, Image};
 
+use crate::compiled::{CompiledImage, Packing};
 use crate::design::Design;
+use crate::flow::{self, Flow};
 use crate::manifest::Manifest;
 use crate::progress::{OnProgress, Progress};
 use crate::project::Project;
@@ -47,6 +50,18 @@ impl Batch {
             projects.push(project.with_context(|| format!("the image {name}"))?);
         }
         Ok(Self { projects, geometry })
+    }
+
+    /// Prepares images for compiled kernels. `flow` is that of a card's shell, or `None` for the rtl
+    /// board.
+    pub fn compiled(
+        kernels: &[Kernel],
+        packing: Packing,
+        geometry: Geometry,
+        flow: Option<&Flow>,
+    ) -> Result<Self> {
+        let images = CompiledImage::plan(kernels, flow::target(geometry, flow), packing)?;
+        Ok(Self { projects: images.into_iter().map(Project::compiled).collect(), geometry })
     }
 
     pub fn image_count(&self) -> usize {

@@ -1,44 +1,27 @@
 //! Runs a built image on the rtl board, to compare its kernels with their references and to time them.
 
 use std::ops::Range;
-use std::path::Path;
-use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
 
-use almacl::boards::rtl::image::Geometry;
-use almacl::boards::{self, Board, Spec};
 use almacl_device::ALIGNMENT;
 use almacl_kernels::{Argument, Extent, Kind, Shape};
-use almaif::Accelerator;
-use almaif::wire::{self, register};
+use almaif::wire;
 use anyhow::{Context, Result, ensure};
 
 use crate::cases::{self, Case};
 use crate::design::{Datapath, Design};
 use crate::progress::Progress;
 use crate::reference;
+use crate::testbench::{BuiltImage, Testbench};
 
 /// The byte that fills the space around the buffers, so that a stray write shows.
 const GUARD_BYTE: u8 = 0x5A;
 /// The size of the larger of the two launches that are timed, if the memory allows it.
 const TIMED_ITEMS: u32 = 1 << 16;
 
-/// A built image, ready to load.
+/// A built image of datapaths.
 pub struct ImageUnderTest<'a> {
     pub design: &'a Design,
-    pub geometry: Geometry,
-    pub file: &'a [u8],
-    pub firmware: &'a [u8],
-    pub image_id: &'a str,
-    /// A folder for waveforms.
-    pub waves: Option<&'a Path>,
-}
-
-/// A simulated board with the image loaded and started.
-struct Testbench {
-    board: Arc<dyn Board>,
-    accelerator: Accelerator,
+    pub built: BuiltImage<'a>,
 }
 
 /// The contents of memory for one launch: its arguments side by side, with guard bytes between them.
@@ -59,14 +42,10 @@ impl ImageUnderTest<'_> {
     /// random back-pressure.
     pub fn check(&self, datapath: &Datapath, report: &dyn Fn(Progress)) -> Result<()> {
         let description = &datapath.kernel.description;
-        let mut spec = self.spec("stall=30,latency=20")?;
-        if let Some(folder) = self.waves {
-            spec.set("waves", &folder.join(&description.name).to_string_lossy());
-        }
-        let mut bench = self.bench(&spec)?;
+        let mut bench = self.built.start_for_check(&description.name)?;
         let model_folder = self.design.manifest.folder.clone().unwrap_or_default();
         let mut rng = fastrand::Rng::with_seed(description.id);
-        for case in cases::varied(description, &datapath.limits(), bench.most_items(datapath)) {
+        for case in cases::varied(description, &datapath.limits(), most_items(&bench, datapath)) {
             let after = reference::expected(datapath, &model_folder, &case, report)?;
             let items = case.grid.items() as u32;
             let mut cuts = vec![0, rng.u32(..items), rng.u32(..items), items];
@@ -81,7 +60,8 @@ impl ImageUnderTest<'_> {
                 if !cuts.is_empty() {
                     context += &format!(", in slices cut at {cuts:?}");
                 }
-                let result = bench.run(datapath, &case, &before, cuts).context(context.clone())?;
+                let result =
+                    run(&mut bench, datapath, &case, &before, cuts).context(context.clone())?;
                 expected.compare(&result.memory, &description.arguments).context(context)?;
             }
         }
@@ -91,12 +71,12 @@ impl ImageUnderTest<'_> {
     /// Measures the cycles that each further item takes, with the board's default memory. It times two
     /// launches of different sizes, so that the fixed cost of a launch cancels out.
     pub fn cycles_per_item(&self, datapath: &Datapath) -> Result<f64> {
-        let mut bench = self.bench(&self.spec("")?)?;
-        let most_items = bench.most_items(datapath).min(TIMED_ITEMS);
+        let mut bench = self.built.start_for_timing()?;
+        let most_items = most_items(&bench, datapath).min(TIMED_ITEMS);
         let mut time = |items| -> Result<(f64, f64)> {
             let case = cases::timed(&datapath.kernel.description, &datapath.limits(), items);
             let layout = MemoryLayout::new(datapath, &case.arguments, 0);
-            let result = bench.run(datapath, &case, &layout, &[])?;
+            let result = run(&mut bench, datapath, &case, &layout, &[])?;
             Ok((case.grid.items() as f64, result.cycles as f64))
         };
         let (small_items, small_cycles) = time(most_items / 4)?;
@@ -104,111 +84,78 @@ impl ImageUnderTest<'_> {
         let slope = (large_cycles - small_cycles) / (large_items - small_items);
         Ok(slope.max(1.0 / datapath.lanes as f64))
     }
-
-    fn spec(&self, options: &str) -> Result<Spec> {
-        let Geometry { width, channels } = self.geometry;
-        Ok(format!("rtl,width={width},channels={channels},{options}").parse()?)
-    }
-
-    fn bench(&self, spec: &Spec) -> Result<Testbench> {
-        let board = boards::open(&spec.kind, &mut spec.options())?;
-        let accelerator =
-            Accelerator::start(board.clone(), 0, &board.load(0, self.file)?[0], self.firmware)?;
-        accelerator.check_image(self.image_id)?;
-        accelerator.allow_all_memory()?;
-        Ok(Testbench { board, accelerator })
-    }
 }
 
-impl Testbench {
-    /// The largest launch whose buffers fit. Only on-chip memory sets a limit, and half of it is left
-    /// for small buffers and guard bytes.
-    fn most_items(&self, datapath: &Datapath) -> u32 {
-        let Some(local) = self.accelerator.local_memory() else { return u32::MAX };
-        let streams = datapath.kernel.description.arguments.iter().filter(|it| is_per_item(it));
-        let bytes_per_item: usize = streams.map(|argument| argument.element.size()).sum();
-        ((local.end - local.start) / 2 / bytes_per_item.max(1) as u64) as u32
+/// The largest launch whose buffers fit. Only on-chip memory sets a limit, and half of it is left
+/// for small buffers and guard bytes.
+fn most_items(bench: &Testbench, datapath: &Datapath) -> u32 {
+    let Some(local) = bench.accelerator.local_memory() else { return u32::MAX };
+    let streams = datapath.kernel.description.arguments.iter().filter(|it| is_per_item(it));
+    let bytes_per_item: usize = streams.map(|argument| argument.element.size()).sum();
+    ((local.end - local.start) / 2 / bytes_per_item.max(1) as u64) as u32
+}
+
+/// Runs a launch as the slices between consecutive `cuts`, or whole if there are no cuts.
+fn run(
+    bench: &mut Testbench,
+    datapath: &Datapath,
+    case: &Case,
+    layout: &MemoryLayout,
+    cuts: &[u32],
+) -> Result<LaunchResult> {
+    let description = &datapath.kernel.description;
+    let local = bench.accelerator.local_memory();
+    let room = local.clone().unwrap_or(bench.board.info().memory.clone());
+    let base = room.start.next_multiple_of(ALIGNMENT);
+    let mut memory = layout.bytes.clone();
+    ensure!(base + memory.len() as u64 <= room.end, "its buffers do not fit in its memory");
+    if local.is_some() {
+        bench.accelerator.write_local(base, &memory)?;
+    } else {
+        bench.board.write_memory(base, &memory)?;
     }
 
-    /// Runs a launch as the slices between consecutive `cuts`, or whole if there are no cuts.
-    fn run(
-        &mut self,
-        datapath: &Datapath,
-        case: &Case,
-        layout: &MemoryLayout,
-        cuts: &[u32],
-    ) -> Result<LaunchResult> {
-        let description = &datapath.kernel.description;
-        let local = self.accelerator.local_memory();
-        let room = local.clone().unwrap_or(self.board.info().memory.clone());
-        let base = room.start.next_multiple_of(ALIGNMENT);
-        let mut memory = layout.bytes.clone();
-        ensure!(base + memory.len() as u64 <= room.end, "its buffers do not fit in its memory");
-        if local.is_some() {
-            self.accelerator.write_local(base, &memory)?;
-        } else {
-            self.board.write_memory(base, &memory)?;
-        }
-
-        let mut arguments = Vec::new();
-        for (argument, range) in description.arguments.iter().zip(&layout.ranges) {
-            arguments.push(match argument.access() {
-                Some(_) => almaif::Argument::Pointer(base + range.start as u64),
-                None => almaif::Argument::Scalar {
-                    value: wire::bits(&memory[range.clone()]),
-                    size: argument.element.wire_size(),
-                },
-            });
-        }
-        let arguments = self.accelerator.encode(arguments)?;
-        let slices = if cuts.is_empty() {
-            vec![None]
-        } else {
-            cuts.windows(2).map(|ends| Some(ends[0]..ends[1])).collect()
-        };
-        let mut cycles = 0;
-        for slice in slices {
-            ensure!(self.accelerator.has_room()?, "it did not free its ring");
-            self.accelerator.dispatch(description.id, case.grid, slice, &arguments)?;
-            cycles += self.await_completion(200_000 + 1000 * case.grid.items())?;
-        }
-
-        if local.is_some() {
-            self.accelerator.read_local(base, &mut memory)?;
-        } else {
-            self.board.read_memory(base, &mut memory)?;
-        }
-        Ok(LaunchResult { memory, cycles })
+    let mut arguments = Vec::new();
+    for (argument, range) in description.arguments.iter().zip(&layout.ranges) {
+        arguments.push(match argument.access() {
+            Some(_) => almaif::Argument::Pointer(base + range.start as u64),
+            None => almaif::Argument::Scalar {
+                value: wire::bits(&memory[range.clone()]),
+                size: argument.element.wire_size(),
+            },
+        });
+    }
+    let arguments = bench.accelerator.encode(arguments)?;
+    let slices = if cuts.is_empty() {
+        vec![None]
+    } else {
+        cuts.windows(2).map(|ends| Some(ends[0]..ends[1])).collect()
+    };
+    let mut cycles = 0;
+    for slice in slices {
+        ensure!(bench.accelerator.has_room()?, "it did not free its ring");
+        bench.accelerator.dispatch(description.id, case.grid, slice, &arguments)?;
+        cycles += await_completion(bench, 200_000 + 1000 * case.grid.items())?;
     }
 
-    /// Waits for the packet to complete, and returns the cycles that it took. The deadline is in
-    /// simulated cycles, so that it is the same on any machine.
-    fn await_completion(&mut self, most_cycles: u64) -> Result<u64> {
-        let start = self.now()?;
-        let mut pause = Duration::from_micros(500);
-        loop {
-            if let Some(completion) = self.accelerator.poll(true)? {
-                ensure!(
-                    completion.succeeded,
-                    "it ended with a failure, as after an access outside memory"
-                );
-                return Ok(completion.cycles.unwrap_or(0));
-            }
-            ensure!(
-                self.now()?.saturating_sub(start) < most_cycles,
-                "it did not finish in {most_cycles} cycles; a datapath must give a group for each that it takes"
-            );
-            thread::sleep(pause);
-            pause = (pause * 2).min(Duration::from_millis(20));
-        }
+    if local.is_some() {
+        bench.accelerator.read_local(base, &mut memory)?;
+    } else {
+        bench.board.read_memory(base, &mut memory)?;
     }
+    Ok(LaunchResult { memory, cycles })
+}
 
-    /// Reads the accelerator's cycle counter.
-    fn now(&self) -> Result<u64> {
-        let mut words = [0; 2];
-        self.board.read_window(0, register::CYCLES, &mut words)?;
-        Ok(wire::join(&words))
-    }
+/// Waits for the packet to complete, and returns the cycles that it took.
+fn await_completion(bench: &mut Testbench, most_cycles: u64) -> Result<u64> {
+    let completion = bench.wait(most_cycles, |accelerator| Ok(accelerator.poll(true)?))?;
+    let completion = completion.with_context(|| {
+        format!(
+            "it did not finish in {most_cycles} cycles; a datapath must give a group for each that it takes"
+        )
+    })?;
+    ensure!(completion.succeeded, "it ended with a failure, as after an access outside memory");
+    Ok(completion.cycles.unwrap_or(0))
 }
 
 impl MemoryLayout {

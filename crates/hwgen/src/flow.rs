@@ -3,6 +3,9 @@
 
 use std::env;
 
+use almacl::boards::rtl::CLOCK_MHZ;
+use almacl::boards::rtl::image::Geometry;
+use almacl_compiler::verilog::Target;
 use anyhow::{Result, ensure};
 use bitstream_db::formats::xclbin;
 
@@ -18,6 +21,8 @@ pub struct Flow {
     /// The files of almaif-rtl/shell that the flow's top level uses.
     pub(crate) shell_modules: &'static [&'static str],
     pub(crate) clock_mhz: u32,
+    /// The LUTs that compiled kernels may take. It leaves room for the shell and for routing.
+    luts: u64,
     /// The programs that must be installed.
     tools: &'static [Tool],
     /// The files that `build.sh` makes, one for each region.
@@ -44,6 +49,7 @@ const VITIS: Flow = Flow {
     shell_modules: &[],
     width: 512,
     clock_mhz: 250,
+    luts: 200_000,
     tools: &[VIVADO, Tool { program: "v++", provider: "AMD Vitis" }],
     products: &["image.xclbin"],
 };
@@ -71,6 +77,7 @@ pub const FLOWS: [Flow; 6] = [
         folder: "pynq",
         width: 64,
         clock_mhz: 100,
+        luts: 35_000,
         tools: &[VIVADO, Tool { program: "dtc", provider: "the package device-tree-compiler" }],
         products: &["image.bit"],
         ..VITIS
@@ -87,6 +94,12 @@ pub const FLOWS: [Flow; 6] = [
         ..VITIS
     },
 ];
+
+/// What compiled kernels are planned for: a card's shell, or the rtl board if there is no flow.
+pub fn target(geometry: Geometry, flow: Option<&Flow>) -> Target {
+    let rtl = Target { bus_bits: geometry.width as u32, clock_mhz: CLOCK_MHZ, ..Target::default() };
+    flow.map_or(rtl, |flow| Target { clock_mhz: flow.clock_mhz, luts: flow.luts, ..rtl })
+}
 
 impl Flow {
     /// Finds the flow for a shell. A Vitis platform's name is accepted for its shell's.

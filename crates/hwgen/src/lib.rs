@@ -11,12 +11,15 @@
 //!    with its `reference`.
 //! 5. For a real card, `vendor` then runs the tool `flow` of the card's shell.
 //!
+//! For kernels in OpenCL C, `compiled` takes the place of the first three steps and of the check.
+//!
 //! [`Batch`] takes a set of images through these steps. The crate prints nothing: it reports
 //! [`Progress`] to a callback.
 
 mod batch;
 pub mod cases;
 mod check;
+mod compiled;
 mod design;
 mod firmware;
 mod flow;
@@ -31,11 +34,13 @@ mod reference;
 pub mod registry;
 mod sources;
 pub mod starter;
+mod testbench;
 mod top;
 mod vendor;
 mod verilator;
 
 pub use batch::Batch;
-pub use flow::{FLOWS, Flow};
+pub use compiled::Packing;
+pub use flow::{FLOWS, Flow, target};
 pub use progress::{OnProgress, Progress};
 pub use vendor::VendorBuild;

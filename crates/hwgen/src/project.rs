@@ -10,20 +10,29 @@ use bitstream_db::{About, Bitstream, Digest, Image, Served, files};
 use semver::Version;
 
 use crate::check::ImageUnderTest;
+use crate::compiled::{self, CompiledImage, CompiledKernel};
 use crate::design::{Datapath, Design};
 use crate::progress::Progress;
 use crate::sources::{self, Source};
-use crate::verilator::{self, Toolchain};
+use crate::testbench::BuiltImage;
+use crate::verilator::{self, Toolchain, Tracing};
 use crate::{firmware, top};
 
 /// Everything that a tool needs to build one image.
 pub struct Project {
-    pub design: Design,
+    name: String,
+    contents: Contents,
     /// The RTL, in the order for a tool to read it.
     sources: Vec<Source>,
+    /// Compiled kernels have none.
     firmware: Vec<u8>,
     /// A hash of the RTL. The accelerator shows it in its registers, so that a load can be verified.
     image_id: String,
+}
+
+enum Contents {
+    Datapaths(Box<Design>),
+    Compiled(Vec<CompiledKernel>),
 }
 
 impl Project {
@@ -41,11 +50,28 @@ impl Project {
         for Source { name, .. } in &sources {
             ensure!(names.insert(name), "two source files are named {name}");
         }
-        Ok(Self { firmware: firmware::build(&design)?, design, sources, image_id })
+        Ok(Self {
+            name: design.manifest.name.clone(),
+            firmware: firmware::build(&design)?,
+            contents: Contents::Datapaths(Box::new(design)),
+            sources,
+            image_id,
+        })
+    }
+
+    pub fn compiled(image: CompiledImage) -> Self {
+        let CompiledImage { name, kernels, sources, image_id } = image;
+        Self {
+            name,
+            contents: Contents::Compiled(kernels),
+            sources,
+            firmware: Vec::new(),
+            image_id,
+        }
     }
 
     pub fn name(&self) -> &str {
-        &self.design.manifest.name
+        &self.name
     }
 
     pub fn image_id(&self) -> &str {
@@ -55,7 +81,9 @@ impl Project {
     /// Writes the project to `folder`. `wrappers` are further modules, which go around the region.
     pub fn emit(&self, folder: &Path, wrappers: &[Source]) -> Result<()> {
         sources::write_with_list(folder, &[&self.sources, wrappers].concat())?;
-        files::replace(&folder.join("firmware.bin"), &self.firmware)?;
+        if !self.firmware.is_empty() {
+            files::replace(&folder.join("firmware.bin"), &self.firmware)?;
+        }
         files::replace(&folder.join("image-id.txt"), self.image_id.as_bytes())?;
         Ok(())
     }
@@ -70,14 +98,15 @@ impl Project {
         report: &dyn Fn(Progress),
     ) -> Result<Image<Vec<u8>>> {
         report(Progress::Compiling);
-        let region = tools.region(&self.sources, geometry.width)?;
+        let is_compiled = matches!(self.contents, Contents::Compiled(_));
+        let tracing = if is_compiled && waves.is_none() { Tracing::Pins } else { Tracing::All };
+        let region = tools.region(&self.sources, geometry.width, tracing)?;
         let simulator = tools.simulator(geometry)?;
         let shell_build = geometry.shell_build();
         let file =
             Bundle { shell_build: shell_build.as_bytes(), simulator: &simulator, region: &region }
                 .pack();
-        let under_test = ImageUnderTest {
-            design: &self.design,
+        let built = BuiltImage {
             geometry,
             file: &file,
             firmware: &self.firmware,
@@ -85,53 +114,105 @@ impl Project {
             waves,
         };
 
-        let mut kernels = Vec::new();
-        let mut properties = BTreeMap::from([
-            (About::IMAGE_ID.to_owned(), self.image_id.clone()),
-            (About::CLOCK_MHZ.to_owned(), CLOCK_MHZ.to_string()),
-        ]);
-        let digests = [Digest::of(&file), Digest::of(&self.firmware)];
-        for datapath in &self.design.datapaths {
-            let description = &datapath.kernel.description;
-            let cache_key = (digests, description, env!("CARGO_PKG_VERSION"));
-            let check = || {
-                report(Progress::Checking { kernel: &description.name });
-                let outcome = under_test.check(datapath, report);
-                outcome.with_context(|| format!("{} failed its check", description.name))
-            };
-            // A reference model can change in ways that the cache key does not show, and waveforms
-            // come only from a real run.
-            if datapath.kernel.cpu.is_none() || waves.is_some() {
-                check()?;
-            } else {
-                tools.cached(&("check", cache_key), || check().map(|()| Vec::new()))?;
-            }
-            let cycles = tools.cached(&("speed", cache_key), || {
-                Ok(format!("{:.4}", under_test.cycles_per_item(datapath)?).into_bytes())
-            })?;
-            let cycles = String::from_utf8(cycles)?;
-            kernels.push(database_entry(datapath, cycles.parse()?));
-            properties.insert(About::cycles_per_item(&description.name), cycles);
-        }
-
         let notes =
             format!("Simulated. Its speed is counted in cycles, at a nominal {CLOCK_MHZ} MHz.");
+        let mut about = About {
+            notes: Some(notes),
+            properties: BTreeMap::from([
+                (About::IMAGE_ID.to_owned(), self.image_id.clone()),
+                (About::CLOCK_MHZ.to_owned(), CLOCK_MHZ.to_string()),
+            ]),
+            ..About::default()
+        };
+        let kernels = match &self.contents {
+            Contents::Datapaths(design) => {
+                check_datapaths(&ImageUnderTest { design, built }, tools, &mut about, report)?
+            }
+            Contents::Compiled(kernels) => {
+                check_compiled(kernels, built, tools, &mut about, report)?
+            }
+        };
         Ok(Image {
-            name: self.name().to_owned(),
+            name: self.name.clone(),
             version: Version::new(1, 0, 0),
             shell_build,
             bitstream: Bitstream::Relocatable(file),
-            firmware: Some(self.firmware.clone()),
+            firmware: (!self.firmware.is_empty()).then(|| self.firmware.clone()),
             kernels,
-            about: About {
-                licence: self.design.manifest.licence.clone(),
-                notes: Some(notes),
-                properties,
-                ..About::default()
-            },
+            about,
             yanked: None,
         })
     }
+}
+
+/// Checks and times each datapath, and gives their database entries.
+fn check_datapaths(
+    under_test: &ImageUnderTest,
+    tools: &Toolchain,
+    about: &mut About,
+    report: &dyn Fn(Progress),
+) -> Result<Vec<Served>> {
+    let ImageUnderTest { design, built } = under_test;
+    about.licence = design.manifest.licence.clone();
+    let mut kernels = Vec::new();
+    let digests = [Digest::of(built.file), Digest::of(built.firmware)];
+    for datapath in &design.datapaths {
+        let description = &datapath.kernel.description;
+        let cache_key = (digests, description, env!("CARGO_PKG_VERSION"));
+        let check = || {
+            report(Progress::Checking { kernel: &description.name });
+            let outcome = under_test.check(datapath, report);
+            outcome.with_context(|| format!("{} failed its check", description.name))
+        };
+        // A reference model can change in ways that the cache key does not show, and waveforms
+        // come only from a real run.
+        if datapath.kernel.cpu.is_none() || built.waves.is_some() {
+            check()?;
+        } else {
+            tools.cached(&("check", cache_key), || check().map(|()| Vec::new()))?;
+        }
+        let cycles = tools.cached(&("speed", cache_key), || {
+            Ok(format!("{:.4}", under_test.cycles_per_item(datapath)?).into_bytes())
+        })?;
+        let cycles = String::from_utf8(cycles)?;
+        kernels.push(database_entry(datapath, cycles.parse()?));
+        about.properties.insert(About::cycles_per_item(&description.name), cycles);
+    }
+    Ok(kernels)
+}
+
+/// Compares each compiled kernel with the interpreter, and gives their database entries.
+fn check_compiled(
+    kernels: &[CompiledKernel],
+    built: BuiltImage,
+    tools: &Toolchain,
+    about: &mut About,
+    report: &dyn Fn(Progress),
+) -> Result<Vec<Served>> {
+    let mut entries = Vec::new();
+    let digest = Digest::of(built.file);
+    for CompiledKernel { kernel, key, report: estimate } in kernels {
+        let (name, source_name) = (key.name(), kernel.name.escape_debug().to_string());
+        let check = || {
+            report(Progress::Checking { kernel: &source_name });
+            let compared = compiled::check(&mut built.start_for_check(&name)?, kernel)
+                .with_context(|| format!("{source_name} differs from the interpreter"))?;
+            Ok(compared.to_string().into_bytes())
+        };
+        let cache_key = ("check", digest, &name, env!("CARGO_PKG_VERSION"));
+        let compared =
+            if built.waves.is_some() { check()? } else { tools.cached(&cache_key, check)? };
+        let summary = format!(
+            "{source_name}: {} lane{}, about {} LUTs, {} launches compared with the interpreter",
+            estimate.lanes,
+            if estimate.lanes == 1 { "" } else { "s" },
+            estimate.luts,
+            String::from_utf8(compared)?
+        );
+        about.properties.insert(name.clone(), summary);
+        entries.push(Served::new(&name));
+    }
+    Ok(entries)
 }
 
 /// What the database says of one kernel. A kernel that is not in the registry carries its description.

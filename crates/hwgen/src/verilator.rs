@@ -42,6 +42,14 @@ struct Target {
     linker_option: &'static str,
 }
 
+/// The signals that a region's waveforms can show.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tracing {
+    All,
+    /// Only those of its top module. For a large design, that makes the build much shorter.
+    Pins,
+}
+
 impl Toolchain {
     pub fn find(cache_folder: &Path) -> Result<Self> {
         let verilator_version = run(Command::new("verilator").arg("--version"))?;
@@ -106,11 +114,12 @@ impl Toolchain {
     }
 
     /// Builds the shared library that simulates one region.
-    pub fn region(&self, rtl: &[Source], width: usize) -> Result<Vec<u8>> {
+    pub fn region(&self, rtl: &[Source], width: usize, tracing: Tracing) -> Result<Vec<u8>> {
+        let depth = if tracing == Tracing::Pins { " --trace-depth 1" } else { "" };
         let target = Target {
             harness: "region.cpp",
             verilator_options: format!(
-                "--top-module {} --trace --trace-max-width 4096",
+                "--top-module {} --trace --trace-max-width 4096{depth}",
                 top::MODULE
             ),
             compiler_options: format!("-DDATA_WIDTH={width}"),

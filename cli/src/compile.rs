@@ -1,0 +1,170 @@
+//! `almacl compile`, which reports on the hardware of kernels, and `almacl synthesize`, which the driver
+//! runs to get an image of them.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use almacl::boards::rtl::image::{self as rtl, Geometry};
+use almacl::config::Config;
+use almacl_compiler::verilog::{Design, Report};
+use almacl_hwgen::{Batch, FLOWS, Flow, Packing};
+use anyhow::{Context, Result, bail, ensure};
+use bitstream_db::{Bitstream, files};
+use bytesize::ByteSize;
+use clap::Args;
+
+use crate::{program, text};
+
+#[derive(Args)]
+pub struct Compile {
+    /// OpenCL C or SPIR-V
+    file: PathBuf,
+    /// Build options, as for clBuildProgram, such as "-DN=128"
+    #[arg(long, value_name = "TEXT", default_value = "", allow_hyphen_values = true)]
+    options: String,
+    /// The shell whose bus, clock and region the hardware is for
+    #[arg(long, value_name = "NAME", default_value = rtl::SHELL)]
+    shell: String,
+    /// Also write the SystemVerilog to this folder
+    #[arg(long, value_name = "DIR")]
+    emit: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Compile {
+    /// Fails if any kernel cannot become hardware, after it has reported on the others.
+    pub fn run(&self, out: &mut impl Write) -> Result<ExitCode> {
+        let flow = Flow::named(&self.shell);
+        ensure!(
+            flow.is_some() || self.shell == rtl::SHELL,
+            "there is no hardware for the shell {:?}; the shells are {}, {}",
+            self.shell,
+            rtl::SHELL,
+            FLOWS.map(|flow| flow.shell).join(", ")
+        );
+        let width = flow.map_or(Geometry::DEFAULT.width, |flow| flow.width);
+        let geometry = Geometry { width, ..Geometry::DEFAULT };
+
+        let mut status = ExitCode::SUCCESS;
+        let mut reports = Vec::new();
+        let mut accepted = Vec::new();
+        for kernel in program::kernels(&self.file, &self.options, &[])? {
+            match Design::new(&kernel, almacl_hwgen::target(geometry, flow)) {
+                Ok(design) => reports.push(design.report()),
+                Err(refusal) => {
+                    let name = kernel.name.escape_debug();
+                    eprintln!("almacl: the kernel {name} cannot become hardware: {refusal}");
+                    status = ExitCode::FAILURE;
+                    continue;
+                }
+            }
+            accepted.push(kernel);
+        }
+        if let Some(folder) = &self.emit {
+            Batch::compiled(&accepted, Packing::FullSpeed, geometry, flow)?.emit(folder)?;
+        }
+        if self.json {
+            writeln!(out, "{}", serde_json::to_string_pretty(&reports)?)?;
+            return Ok(status);
+        }
+        for (index, report) in reports.iter().enumerate() {
+            if index > 0 {
+                writeln!(out)?;
+            }
+            print(report, out)?;
+        }
+        Ok(status)
+    }
+}
+
+/// Names come from the user's file, so their control characters are escaped.
+fn print(report: &Report, out: &mut impl Write) -> Result<()> {
+    let at = |prefix: &str, line: &Option<String>| match line.as_deref() {
+        None | Some("") => String::new(),
+        Some(line) => format!("{prefix}{}", line.escape_debug()),
+    };
+    let lanes = text::count(report.lanes as usize, "lane");
+    writeln!(out, "{}: {lanes}", report.kernel.escape_debug())?;
+    let mut speed = format!("{} cycles an item", rounded(report.cycles_per_item));
+    if report.per_iteration_of.is_some() {
+        speed +=
+            &format!(", for each iteration of the loop{}", at(" at ", &report.per_iteration_of));
+    }
+    writeln!(out, "  speed  about {speed}")?;
+    writeln!(out, "  limit  {}{}", report.limit, at(", mostly by ", &report.limiting_line))?;
+    writeln!(
+        out,
+        "  area   about {} LUTs and {} of block RAM{}",
+        report.luts,
+        ByteSize(report.ram_bytes),
+        at("; the largest share is for ", &report.largest_line)
+    )?;
+    if report.accesses.is_empty() {
+        return Ok(());
+    }
+    let mut rows = vec![
+        ["  line", "access", "memory", "bytes", "pattern", "requests an item"].map(str::to_owned),
+    ];
+    for access in &report.accesses {
+        rows.push([
+            format!("  {}", at("", &access.line)),
+            access.kind.clone(),
+            format!("{} {}", access.space, access.name.escape_debug()),
+            access.bytes.to_string(),
+            access.pattern.clone(),
+            rounded(access.requests_per_item),
+        ]);
+    }
+    Ok(text::table(&rows, out)?)
+}
+
+/// At most three decimals, without trailing zeros.
+fn rounded(number: f64) -> String {
+    ((number * 1000.0).round() / 1000.0).to_string()
+}
+
+#[derive(Args)]
+pub struct Synthesize {
+    /// A program binary, SPIR-V or OpenCL C
+    file: PathBuf,
+    /// The kernels to put in the image [default: all]
+    #[arg(long = "kernel", value_name = "NAME")]
+    kernels: Vec<String>,
+    #[arg(long, default_value = rtl::SHELL, value_parser = [rtl::SHELL])]
+    shell: String,
+    #[arg(long, default_value_t = Geometry::DEFAULT.width)]
+    width: usize,
+    #[arg(long, default_value_t = Geometry::DEFAULT.channels)]
+    channels: usize,
+    /// The folder for image.bin, which a board loads, and image.json, which describes it
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+impl Synthesize {
+    pub fn run(&self) -> Result<()> {
+        let kernels = program::kernels(&self.file, "", &self.kernels)?;
+        let geometry = Geometry { width: self.width, channels: self.channels };
+        let batch = Batch::compiled(&kernels, Packing::OneImage, geometry, None)?;
+        let mut images = batch.build(Config::load()?.cache.as_ref(), None, &|_, _| {})?;
+        let image = images.pop().context("there is no image")??;
+        let Bitstream::Relocatable(file) = &image.bitstream else {
+            bail!("the image is not for every region");
+        };
+        let description = serde_json::json!({
+            "version": 1,
+            "name": image.name,
+            "shell-build": image.shell_build,
+            "kernels": image.kernels,
+            "about": image.about,
+        });
+        std::fs::create_dir_all(&self.out)
+            .with_context(|| format!("cannot make {}", self.out.display()))?;
+        files::replace(&self.out.join("image.bin"), file)?;
+        files::replace(&self.out.join("image.json"), description.to_string().as_bytes())?;
+        Ok(())
+    }
+}

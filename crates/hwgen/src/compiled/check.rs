@@ -1,0 +1,137 @@
+//! Runs a compiled kernel on the rtl board, and compares it with the interpreter.
+
+use almacl_compiler::abi::{self, BoardArgument, BoardBuffer, BoardLaunch, KernelKey, Report};
+use almacl_compiler::ir::{Kernel, PRINT_BUFFER_SIZE, ParameterKind};
+use almacl_compiler::launch::Status;
+use almacl_compiler::printf;
+use almacl_device::ALIGNMENT;
+use almaif::wire::{self, Dispatch, Record, queue, register};
+use anyhow::{Context, Result, ensure};
+
+use super::trials::{self, Trial};
+use crate::testbench::Testbench;
+
+/// A trial that takes longer shows nothing, since the interpreter is far faster than the simulation.
+const CYCLE_LIMIT: u64 = 50_000;
+/// Even with that limit, a launch that takes longer than this has hung.
+const MOST_CYCLES: u64 = 50 * CYCLE_LIMIT;
+
+/// Gives the number of launches that it compared.
+pub fn check(bench: &mut Testbench, kernel: &Kernel) -> Result<usize> {
+    let mut compared = 0;
+    for trial in trials::trials(kernel)? {
+        let [x, y, _] = trial.range.global_size;
+        let group_size = trial.range.group_size();
+        let context = || format!("with {x}x{y} work-items in work-groups of {group_size}");
+        compared += usize::from(run(bench, kernel, &trial).with_context(context)?);
+    }
+    Ok(compared)
+}
+
+/// Says whether the trial ended in time to be compared.
+fn run(bench: &mut Testbench, kernel: &Kernel, trial: &Trial) -> Result<bool> {
+    let board = bench.board.clone();
+    let mut free = board.info().memory.start;
+    let mut place = |bytes: &[u8]| -> Result<BoardBuffer> {
+        let buffer =
+            BoardBuffer { address: free.next_multiple_of(ALIGNMENT), size: bytes.len() as u64 };
+        board.write_memory(buffer.address, bytes)?;
+        free = buffer.range().end;
+        Ok(buffer)
+    };
+    let mut arguments = Vec::new();
+    for (parameter, bytes) in kernel.parameters.iter().zip(&trial.before) {
+        arguments.push(match parameter.kind {
+            ParameterKind::Value { .. } => BoardArgument::Value(bytes.clone()),
+            ParameterKind::Local => BoardArgument::Local(bytes.len() as u64),
+            _ => BoardArgument::Buffer(place(bytes)?),
+        });
+    }
+    let mut print_buffer = None;
+    if abi::print_object(kernel).is_some() {
+        print_buffer = Some(place(&vec![0; PRINT_BUFFER_SIZE as usize])?);
+    }
+    let launch =
+        BoardLaunch { range: trial.range, arguments, print_buffer, cycle_limit: CYCLE_LIMIT };
+
+    let (succeeded, report) = dispatch(bench, kernel, &launch)?;
+    let expected = &trial.outcome;
+    let agrees = match (report, expected.status) {
+        (Report::TimedOut, _) => return Ok(false),
+        (Report::BadWrite(_), Status::BadWrite(_)) => return Ok(true),
+        (Report::BadRead(_), Status::Done) => expected.bad_read.is_some(),
+        (Report::Nothing, Status::Done) => expected.bad_read.is_none(),
+        _ => false,
+    };
+    ensure!(succeeded && agrees, "it reported {report:?}, and the interpreter {expected:?}");
+
+    let read = |buffer: BoardBuffer| -> Result<Vec<u8>> {
+        let mut bytes = vec![0; buffer.size as usize];
+        board.read_memory(buffer.address, &mut bytes)?;
+        Ok(bytes)
+    };
+    for (index, argument) in launch.arguments.iter().enumerate() {
+        if let BoardArgument::Buffer(buffer) = argument {
+            let found = read(*buffer)?;
+            let wrong = found.iter().zip(&trial.after[index]).position(|(a, b)| a != b);
+            ensure!(wrong.is_none(), "byte {} of argument {index} is wrong", wrong.unwrap_or(0));
+        }
+    }
+    if let Some(buffer) = print_buffer {
+        // Work-items print in any order, and a line may come from several calls.
+        let (mut found, mut expected) =
+            (printf::format(kernel, &read(buffer)?), expected.printed.clone());
+        found.sort();
+        expected.sort();
+        ensure!(found == expected, "it printed other text than the interpreter");
+    }
+    Ok(true)
+}
+
+/// Restarts the accelerator, and runs a launch from the first slot of its ring.
+fn dispatch(
+    bench: &mut Testbench,
+    kernel: &Kernel,
+    launch: &BoardLaunch,
+) -> Result<(bool, Report)> {
+    bench.accelerator.reset()?;
+    bench.accelerator.restart()?;
+    let mut identity = [0; register::Identity::WORDS];
+    bench.board.read_window(0, register::IDENTITY, &mut identity)?;
+    let identity = register::Identity::decode(&identity);
+    let record = identity.data.start + register::FIRMWARE_CONSTANTS_SIZE;
+    let block = record + Record::SIZE;
+    let range = launch.packet_range()?;
+    let mut packet = Dispatch {
+        dimensions: range.dimensions,
+        grid: range.grid,
+        slice: None,
+        kernel: KernelKey::of(kernel).id(),
+        arguments: block,
+        record,
+    }
+    .encode();
+    let [x, y, z] = range.work_group.map(u32::from);
+    packet[1..3].copy_from_slice(&[y << 16 | x, z]);
+
+    let in_window = |pointer: u64| pointer % (1 << almacl::boards::rtl::WINDOW_BITS);
+    let slot = in_window(identity.queue.start) + queue::PACKET_SIZE;
+    let board = bench.board.clone();
+    board.write_window(0, in_window(record), &[0; Record::WORDS])?;
+    board.write_window(0, in_window(block), &wire::words_of(&launch.encode(kernel)?))?;
+    board.write_window(0, slot + 4, &packet[1..])?;
+    board.write_window(0, slot, &packet[..1])?;
+    let completion = bench.wait(MOST_CYCLES, |_| {
+        let mut word = [0];
+        board.read_window(0, in_window(record), &mut word)?;
+        Ok((word[0] != 0).then_some(word[0]))
+    })?;
+    let completion =
+        completion.with_context(|| format!("it did not end in {MOST_CYCLES} cycles"))?;
+
+    let mut words = [0; Report::SIZE / 4];
+    board.read_window(0, in_window(block), &mut words)?;
+    let bytes = words.map(u32::to_le_bytes);
+    let report = bytes.as_flattened().first_chunk().and_then(Report::decode);
+    Ok((completion == Record::SUCCESS, report.context("its report is not valid")?))
+}

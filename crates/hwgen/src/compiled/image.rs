@@ -1,0 +1,122 @@
+//! Groups compiled kernels into images, and generates each image's SystemVerilog.
+
+use almacl_compiler::abi::KernelKey;
+use almacl_compiler::ir::Kernel;
+use almacl_compiler::verilog::{self, ACCELERATOR_LUTS, Design, MAX_KERNELS, Report, Target};
+use anyhow::{Context, Result, ensure};
+
+use crate::sources::{self, Source};
+use crate::verilator;
+
+/// How kernels are grouped into images.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packing {
+    /// All are in one image, with fewer lanes if they would not fit otherwise.
+    OneImage,
+    /// Each has the lanes that it would have alone. Neighbours share an image as far as they fit, since
+    /// a program often alternates between them.
+    FullSpeed,
+}
+
+pub struct CompiledKernel {
+    pub kernel: Kernel,
+    pub key: KernelKey,
+    pub report: Report,
+}
+
+pub struct CompiledImage {
+    /// It depends only on the kernels' code.
+    pub name: String,
+    pub kernels: Vec<CompiledKernel>,
+    /// All the RTL, in the order for a tool to read it.
+    pub sources: Vec<Source>,
+    pub image_id: String,
+}
+
+impl CompiledImage {
+    /// Kernels that differ only in their names get the same hardware, once.
+    pub fn plan(kernels: &[Kernel], target: Target, packing: Packing) -> Result<Vec<Self>> {
+        let mut keys = Vec::new();
+        let mut designs = Vec::new();
+        for kernel in kernels {
+            let key = KernelKey::of(kernel);
+            if !keys.contains(&key) {
+                keys.push(key);
+                designs.push(design(kernel, target)?);
+            }
+        }
+        if packing == Packing::OneImage {
+            shrink(&mut designs, target)?;
+            return Ok(vec![Self::new(&designs)?]);
+        }
+        let mut images = Vec::new();
+        let mut first = 0;
+        for end in 1..=designs.len() {
+            let next_fits = end < designs.len()
+                && end - first < MAX_KERNELS
+                && total_luts(&designs[first..=end]) <= target.luts;
+            if !next_fits {
+                images.push(Self::new(&designs[first..end])?);
+                first = end;
+            }
+        }
+        Ok(images)
+    }
+
+    fn new(designs: &[Design]) -> Result<Self> {
+        let mut kernels = Vec::new();
+        let mut numbered = Vec::new();
+        for design in designs {
+            let key = KernelKey::of(design.kernel());
+            numbered.push((key.id(), design));
+            kernels.push(CompiledKernel {
+                kernel: design.kernel().clone(),
+                key,
+                report: design.report(),
+            });
+        }
+        let generate = |identity: u128| -> Result<Vec<Source>> {
+            let mut all = ["cells", "template", "compiled"].map(sources::folder).concat();
+            for file in verilog::region(&numbered, identity)? {
+                all.push(Source::new(file.name, file.text));
+            }
+            Ok(sources::packages_first(all))
+        };
+        // The top module contains the id, so it is hashed with 0 in its place.
+        let image_id = format!("{:.32}", verilator::digest(&generate(0)?));
+        let names: Vec<String> = kernels.iter().map(|kernel| kernel.key.name()).collect();
+        Ok(Self {
+            name: format!("compiled-{:.16}", verilator::digest(&names)),
+            kernels,
+            sources: generate(u128::from_str_radix(&image_id, 16)?)?,
+            image_id,
+        })
+    }
+}
+
+fn design(kernel: &Kernel, target: Target) -> Result<Design<'_>> {
+    Design::new(kernel, target).with_context(|| {
+        format!("the kernel {} cannot become hardware", kernel.name.escape_debug())
+    })
+}
+
+fn total_luts(designs: &[Design]) -> u64 {
+    ACCELERATOR_LUTS + designs.iter().map(|design| design.luts() - ACCELERATOR_LUTS).sum::<u64>()
+}
+
+/// Halves the lanes of the largest kernel until all fit in one region.
+fn shrink(designs: &mut [Design], target: Target) -> Result<()> {
+    while total_luts(designs) > target.luts {
+        let total = total_luts(designs);
+        let wide = designs.iter_mut().filter(|design| design.lanes() > 1);
+        let largest = wide.max_by_key(|design| design.luts()).with_context(|| {
+            format!(
+                "the kernels need about {total} LUTs with one lane each, and the region has {}",
+                target.luts
+            )
+        })?;
+        *largest = design(largest.kernel(), Target { lanes: Some(largest.lanes() / 2), ..target })?;
+    }
+    ensure!(!designs.is_empty(), "the program has no kernels");
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! Images of kernels that were compiled from OpenCL C or SPIR-V. The compiler writes their
+//! SystemVerilog, and they need no manifest and no firmware.
+
+mod check;
+mod image;
+mod trials;
+
+pub use check::check;
+pub use image::{CompiledImage, CompiledKernel, Packing};
