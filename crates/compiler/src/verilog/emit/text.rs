@@ -81,7 +81,7 @@ fn separated<'a>(items: &'a [String], end: &'a str) -> impl Iterator<Item = Stri
 /// Lists the parameters or the connections of an instance, from `name = value` pairs.
 macro_rules! by_name {
     ($($name:ident = $value:expr),* $(,)?) => {
-        vec![$(format!(".{}({})", stringify!($name), $value)),*]
+        Vec::from([$(format!(".{}({})", stringify!($name), $value)),*])
     };
 }
 pub(super) use by_name;
