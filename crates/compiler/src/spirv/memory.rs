@@ -55,7 +55,12 @@ pub fn translate(emitter: &mut Emitter, operation: &Operation) -> Result<Option<
         (Op::PtrAccessChain | Op::InBoundsPtrAccessChain, [base, element, indices @ ..]) => {
             let pointee = module.pointee(&base.layout)?;
             let element = emitter.index(element, true)?;
-            let pointer = emitter.advance(base.pointer()?, element, pointee.size);
+            // Without further indices, valid SPIR-V has one type for the base and the result. But for a constant that
+            // is some bytes into a variable, llvm-spirv 19 leaves out the cast of the base to a pointer to bytes.
+            let counts_bytes =
+                indices.is_empty() && module.pointee(operation.result_layout()?)?.size == 1;
+            let stride = if counts_bytes { 1 } else { pointee.size };
+            let pointer = emitter.advance(base.pointer()?, element, stride);
             vec![follow(emitter, pointer, pointee, indices)?]
         }
         (Op::PtrDiff, [a, b]) => {

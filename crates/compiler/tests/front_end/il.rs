@@ -111,3 +111,11 @@ fn wrong_modules_get_a_reason() {
         );
     }
 }
+
+#[test]
+fn byte_offsets_from_llvm_spirv_19_are_understood() {
+    let text = MODULE
+        .replace("%signature =", "%byte = OpTypeInt 8 0\n%bytes = OpTypePointer CrossWorkgroup %byte\n%four = OpConstant %int 4\n%signature =")
+        .replace("OpStore %out", "%moved = OpPtrAccessChain %bytes %out %four\n%second = OpBitcast %pointer %moved\nOpStore %second");
+    assert_eq!(run_once(&build(Il::new(&assemble(&text)).unwrap()).unwrap(), 2), [0, 5]);
+}
