@@ -52,8 +52,8 @@ fn compare(
     assert!(failures.is_empty(), "these kernels gave other bytes: {failures:?}");
 }
 
-fn compare_with_interpreter(seeds: Range<u64>) {
-    compare(seeds, Options::ALL, |random, kernel| case(random).interpret(kernel).buffers);
+fn interpret(random: &RandomKernel, kernel: &CpuKernel) -> Vec<Vec<u8>> {
+    case(random).interpret(kernel).buffers
 }
 
 fn compare_with_pocl(seeds: Range<u64>) {
@@ -63,7 +63,12 @@ fn compare_with_pocl(seeds: Range<u64>) {
 
 #[test]
 fn kernels_agree_with_the_interpreter() {
-    compare_with_interpreter(0..150);
+    compare(0..150, Options::ALL, interpret);
+}
+
+#[test]
+fn long_kernels_agree_with_the_interpreter() {
+    compare(0..10, Options { statements: 150, ..Options::ALL }, interpret);
 }
 
 #[test]
@@ -74,7 +79,7 @@ fn integer_kernels_agree_with_pocl() {
 #[test]
 #[ignore = "long"]
 fn ten_thousand_kernels_agree_with_the_interpreter() {
-    compare_with_interpreter(150..10_150);
+    compare(150..10_150, Options::ALL, interpret);
 }
 
 #[test]
