@@ -13,8 +13,10 @@ use super::shape::Shape;
 use super::values::Values;
 use super::vector::{self, CHECKED};
 use crate::ir::{Block, Edge, Function, Op, Terminator};
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{self as clif, InstBuilder, StackSlotData, StackSlotKind, types};
 use cranelift_frontend::{FunctionBuilder, Variable};
+use rustc_hash::FxHashMap;
 
 /// The number of loop iterations between two calls of the watchdog.
 pub const FUEL: u64 = 8192;
@@ -37,12 +39,41 @@ struct Target {
     /// Skips the block if no lane waits there.
     test: Option<clif::Block>,
     body: clif::Block,
+    /// The blocks whose variables are declared at the end of this one.
+    children: Vec<Block>,
+    is_header: bool,
+}
+
+/// What the lanes that are sent to a block leave for it.
+struct Incoming {
     mask: Variable,
     /// For each parameter, the variables for its parts.
     parameters: Vec<Vec<Variable>>,
-    /// The blocks whose variables are cleared at the end of this one.
-    children: Vec<Block>,
-    is_header: bool,
+}
+
+/// Variables that can be used again. Cranelift keeps a table of all blocks for each variable, so
+/// new ones for each block would take quadratic memory.
+#[derive(Default)]
+struct VariablePool {
+    free: FxHashMap<clif::Type, Vec<Variable>>,
+    types: SecondaryMap<Variable, clif::Type>,
+}
+
+impl VariablePool {
+    /// Gives a variable that holds zero. Without a definition it would be alive around outer loops.
+    fn take(&mut self, b: &mut FunctionBuilder, ty: clif::Type) -> Variable {
+        let variable = self.free.entry(ty).or_default().pop().unwrap_or_else(|| b.declare_var(ty));
+        self.types[variable] = ty;
+        let zero = vector::zero(b, ty);
+        b.def_var(variable, zero);
+        variable
+    }
+
+    fn give_back(&mut self, incoming: Incoming) {
+        for variable in incoming.parameters.into_iter().flatten().chain([incoming.mask]) {
+            self.free.entry(self.types[variable]).or_default().push(variable);
+        }
+    }
 }
 
 struct Body<'a, 'k> {
@@ -52,6 +83,9 @@ struct Body<'a, 'k> {
     objects: &'a mut Objects<'k>,
     surroundings: &'a Surroundings,
     targets: Vec<Target>,
+    /// Has each block to which lanes can be sent from the current one.
+    incoming: FxHashMap<Block, Incoming>,
+    variables: VariablePool,
     scratch: clif::StackSlot,
     fuel: Variable,
     barriers: Vec<Barrier>,
@@ -68,16 +102,9 @@ pub fn emit<'k>(
     let function = values.function;
     let mut targets = Vec::new();
     for block in function.block_ids() {
-        let mut parameters = Vec::new();
-        for &parameter in &function[block].parameters {
-            let types = values.flat_types(parameter);
-            parameters.push(types.into_iter().map(|ty| b.declare_var(ty)).collect());
-        }
         targets.push(Target {
             test: schedule.may_be_empty[block.index()].then(|| b.create_block()),
             body: b.create_block(),
-            mask: b.declare_var(types::I32),
-            parameters,
             children: Vec::new(),
             is_header: false,
         });
@@ -90,8 +117,6 @@ pub fn emit<'k>(
     }
     let scratch =
         b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, SCRATCH_SIZE, 4));
-    let fuel = b.declare_var(types::I64);
-    let barriers = Vec::new();
     let mut body = Body {
         function,
         schedule,
@@ -99,13 +124,16 @@ pub fn emit<'k>(
         objects,
         surroundings,
         targets,
+        incoming: FxHashMap::default(),
+        variables: VariablePool::default(),
         scratch,
-        fuel,
-        barriers,
+        fuel: b.declare_var(types::I64),
+        barriers: Vec::new(),
     };
 
     body.load_fuel(b);
-    b.def_var(body.targets[0].mask, surroundings.mask);
+    body.declare(b, Block::ENTRY);
+    b.def_var(body.incoming[&Block::ENTRY].mask, surroundings.mask);
     jump(b, body.targets[0].body, &[]);
     for &block in &schedule.order {
         body.block(b, block);
@@ -115,13 +143,13 @@ pub fn emit<'k>(
 
 impl Body<'_, '_> {
     fn block(&mut self, b: &mut FunctionBuilder, block: Block) {
-        let target = &self.targets[block.index()];
+        let (target, incoming) = (&self.targets[block.index()], &self.incoming[&block]);
         if let Some(test) = target.test {
             b.switch_to_block(test);
             if !target.is_header {
                 b.seal_block(test);
             }
-            let mask = b.use_var(target.mask);
+            let mask = b.use_var(incoming.mask);
             jump_if(b, mask, target.body, &[]);
             self.go_on(b, block, &[]);
         }
@@ -129,12 +157,15 @@ impl Body<'_, '_> {
         if !target.is_header {
             b.seal_block(target.body);
         }
-        let mask = b.use_var(target.mask);
+        let mask = b.use_var(incoming.mask);
         for (&parameter, variables) in
-            self.function[block].parameters.iter().zip(&target.parameters)
+            self.function[block].parameters.iter().zip(&incoming.parameters)
         {
             let list = variables.iter().map(|&variable| b.use_var(variable)).collect();
             self.values.define_flat(b, parameter, list);
+        }
+        if !target.is_header {
+            self.release(block);
         }
 
         for &instruction in &self.function[block].instructions {
@@ -151,30 +182,34 @@ impl Body<'_, '_> {
             }
         }
 
-        self.clear_children(b, block);
+        for child in self.targets[block.index()].children.clone() {
+            self.declare(b, child);
+        }
         self.terminator(b, block, mask);
         for header in self.function[block].terminator.successors().filter(|&it| it <= block) {
-            let header = &self.targets[header.index()];
-            for entry in header.test.into_iter().chain([header.body]) {
+            let target = &self.targets[header.index()];
+            for entry in target.test.into_iter().chain([target.body]) {
                 b.seal_block(entry);
             }
+            self.release(header);
         }
     }
 
-    /// Parameters get zeros too. Without a definition they would stay alive around outer loops.
-    fn clear_children(&self, b: &mut FunctionBuilder, block: Block) {
-        for &child in &self.targets[block.index()].children {
-            let target = &self.targets[child.index()];
-            let none = b.ins().iconst(types::I32, 0);
-            b.def_var(target.mask, none);
-            for (&parameter, variables) in
-                self.function[child].parameters.iter().zip(&target.parameters)
-            {
-                for (&variable, ty) in variables.iter().zip(self.values.flat_types(parameter)) {
-                    let zero = vector::zero(b, ty);
-                    b.def_var(variable, zero);
-                }
-            }
+    /// Gives a block its variables, with no lane waiting.
+    fn declare(&mut self, b: &mut FunctionBuilder, block: Block) {
+        let mut parameters = Vec::new();
+        for &parameter in &self.function[block].parameters {
+            let types = self.values.flat_types(parameter);
+            parameters.push(types.into_iter().map(|ty| self.variables.take(b, ty)).collect());
+        }
+        self.incoming
+            .insert(block, Incoming { mask: self.variables.take(b, types::I32), parameters });
+    }
+
+    /// Takes back the variables of a block to which no more edges lead.
+    fn release(&mut self, block: Block) {
+        if let Some(incoming) = self.incoming.remove(&block) {
+            self.variables.give_back(incoming);
         }
     }
 
@@ -215,8 +250,8 @@ impl Body<'_, '_> {
     fn send_some(&self, b: &mut FunctionBuilder, block: Block, edge: &Edge, lanes: clif::Value) {
         // An exit of a loop is taken in few iterations, so the others skip its selects.
         let parent = self.schedule.parents[edge.target.index()];
-        let is_header = |child: &Block| self.targets[child.index()].is_header;
-        let is_exit = self.targets[parent.index()].children.iter().any(is_header);
+        let first_sibling = self.targets[parent.index()].children[0];
+        let is_exit = self.targets[first_sibling.index()].is_header;
         if edge.target <= block || !is_exit || edge.arguments.is_empty() {
             return self.send(b, block, edge, lanes);
         }
@@ -228,7 +263,7 @@ impl Body<'_, '_> {
     }
 
     fn send(&self, b: &mut FunctionBuilder, block: Block, edge: &Edge, lanes: clif::Value) {
-        let target = &self.targets[edge.target.index()];
+        let target = &self.incoming[&edge.target];
         let parameters = &self.function[edge.target].parameters;
         let mut is_sent = None;
         if self.schedule.is_waiting(block, edge.target) {
