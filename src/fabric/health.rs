@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use almacl_device::Fault;
 
 use super::catalog::ImageId;
-use super::message::Parcel;
+use super::message::BitstreamKey;
 
 /// Between looks for a lost board. It doubles after each load that fails there.
 pub(super) const HEARTBEAT: Duration = Duration::from_millis(100);
@@ -31,7 +31,7 @@ struct Aside {
 pub(super) struct Outage {
     pub why: Fault,
     /// What to try that with.
-    pub probe: (usize, Parcel),
+    pub probe: (usize, BitstreamKey),
     pub next_look: Instant,
     pause: Duration,
 }
@@ -44,12 +44,12 @@ impl Health {
             .iter()
             .find(|(own, _)| *own == region)
             .map_or(1, |(_, count)| count.saturating_add(1));
-        self.pardon(region);
+        self.clear_failures(region);
         self.strikes.push((region, count));
         count
     }
 
-    pub(super) fn pardon(&mut self, region: usize) {
+    pub(super) fn clear_failures(&mut self, region: usize) {
         self.strikes.retain(|(own, _)| *own != region);
     }
 
@@ -75,7 +75,7 @@ impl Health {
         self.aside.iter().find(applies).map(|aside| &aside.why)
     }
 
-    pub(super) fn begin_outage(&mut self, why: &Fault, probe: (usize, Parcel)) {
+    pub(super) fn begin_outage(&mut self, why: &Fault, probe: (usize, BitstreamKey)) {
         self.outage.get_or_insert_with(|| Outage {
             why: why.clone(),
             probe,

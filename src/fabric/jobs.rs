@@ -9,8 +9,8 @@ use almacl_device::{CommandId, CommandIdMap, Fault, Outcome, RecentFailures, Tra
 use smallvec::SmallVec;
 
 use super::catalog::ImageId;
-use super::division::Division;
-use super::line::{Line, LineId};
+use super::run_queue::{QueueId, RunQueue};
+use super::split::SplitState;
 use crate::fabric::work::{Command, Launch, Work};
 
 /// Beyond this many, an empty line is used again, and forgets its pace.
@@ -26,7 +26,7 @@ pub(super) type RingId = (usize, usize);
 pub(super) struct Jobs {
     jobs: CommandIdMap<Job>,
     transfers: VecDeque<JobId>,
-    pub lines: Vec<Line>,
+    pub lines: Vec<RunQueue>,
     /// How many have work that has yet to start.
     backlog: usize,
     pub failed: RecentFailures,
@@ -36,7 +36,7 @@ pub(super) struct Jobs {
 pub(super) struct Job {
     pub command: Command,
     /// Not used by a transfer.
-    pub line: LineId,
+    pub line: QueueId,
     stage: Stage,
     /// Whether it counts in the backlog.
     is_pending: bool,
@@ -45,11 +45,11 @@ pub(super) struct Job {
     followers: SmallVec<[JobId; 1]>,
     /// It will end with this, as soon as it may end.
     pub doom: Option<Box<Fault>>,
-    pub division: Option<Box<Division>>,
+    pub division: Option<Box<SplitState>>,
     /// How often it has gone wrong.
-    pub setbacks: u8,
+    pub retries: u8,
     /// What last cut it short, or sent it to the CPU.
-    pub trouble: Option<Box<Fault>>,
+    pub last_error: Option<Box<Fault>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +63,7 @@ enum Stage {
 }
 
 /// The first launch in a line.
-pub(super) struct Head {
+pub(super) struct NextLaunch {
     pub id: JobId,
     /// The ring that holds the launch that it follows. It can go there, or wait.
     pub behind: Option<RingId>,
@@ -114,7 +114,7 @@ impl Jobs {
             Work::Launch(launch) => join_line(&mut self.lines, &command, launch, &launch.images),
             _ => 0,
         };
-        let (is_pending, followers, division, setbacks, trouble) = Default::default();
+        let (is_pending, followers, division, retries, last_error) = Default::default();
         let job = Job {
             command,
             line,
@@ -124,8 +124,8 @@ impl Jobs {
             followers,
             doom,
             division,
-            setbacks,
-            trouble,
+            retries,
+            last_error,
         };
         self.jobs.insert(id, job.into());
         self.set_pending(id, true);
@@ -161,8 +161,8 @@ impl Jobs {
     }
 
     /// The lines that have a launch that could go now: by rank, and then the one with the oldest first.
-    pub(super) fn ready_lines(&mut self) -> SmallVec<[LineId; 4]> {
-        let mut ready = SmallVec::<[LineId; 4]>::new();
+    pub(super) fn ready_lines(&mut self) -> SmallVec<[QueueId; 4]> {
+        let mut ready = SmallVec::<[QueueId; 4]>::new();
         for (id, line) in
             self.lines.iter_mut().enumerate().filter(|(_, line)| !line.queued.is_empty())
         {
@@ -177,7 +177,7 @@ impl Jobs {
         ready
     }
 
-    pub(super) fn head(&mut self, line: LineId) -> Option<Head> {
+    pub(super) fn head(&mut self, line: QueueId) -> Option<NextLaunch> {
         let (id, job) = first_queued(&self.jobs, &mut self.lines[line].queued)?;
         let behind = match job.behind.map(|leader| self.jobs[&leader].stage) {
             Some(Stage::InRing(ring)) => Some(ring),
@@ -187,7 +187,7 @@ impl Jobs {
             .division
             .as_ref()
             .map_or(Some(job.all_items()), |division| division.left.front().cloned())?;
-        Some(Head { id, behind, items, is_divided: job.division.is_some() })
+        Some(NextLaunch { id, behind, items, is_divided: job.division.is_some() })
     }
 
     pub(super) fn enter_ring(&mut self, id: JobId, ring: RingId) {
@@ -213,13 +213,13 @@ impl Jobs {
     }
 
     /// Starts the first of a launch's items that are left, up to `end`.
-    pub(super) fn start_part(&mut self, id: JobId, end: u32) -> &mut Division {
+    pub(super) fn start_part(&mut self, id: JobId, end: u32) -> &mut SplitState {
         let job = &mut self[id];
         let (all, splits_freely) =
             (job.all_items(), job.launch().kernel.description.splits_freely());
-        let division = job
-            .division
-            .get_or_insert_with(|| Division { left: [all].into(), ..Division::default() }.into());
+        let division = job.division.get_or_insert_with(|| {
+            SplitState { left: [all].into(), ..SplitState::default() }.into()
+        });
         division.take(end);
         let has_more = !division.left.is_empty();
         if !has_more || !splits_freely {
@@ -340,16 +340,16 @@ impl Jobs {
 }
 
 fn join_line(
-    lines: &mut Vec<Line>,
+    lines: &mut Vec<RunQueue>,
     command: &Command,
     launch: &Launch,
     images: &Arc<[ImageId]>,
-) -> LineId {
+) -> QueueId {
     let index = lines
         .iter()
         .position(|line| line.is_for(command, &launch.kernel, images))
         .unwrap_or_else(|| {
-            let new = Line::new(command, &launch.kernel, images);
+            let new = RunQueue::new(command, &launch.kernel, images);
             match lines
                 .iter()
                 .skip(KEPT_LINES)
@@ -369,7 +369,7 @@ fn join_line(
     index
 }
 
-fn count_pending(job: &mut Job, is_pending: bool, (backlog, lines): (&mut usize, &mut [Line])) {
+fn count_pending(job: &mut Job, is_pending: bool, (backlog, lines): (&mut usize, &mut [RunQueue])) {
     if std::mem::replace(&mut job.is_pending, is_pending) != is_pending {
         let step = |count: &mut usize| *count = if is_pending { *count + 1 } else { *count - 1 };
         step(backlog);

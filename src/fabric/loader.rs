@@ -10,8 +10,8 @@ use almaif::Accelerator;
 use bitstream_db::{About, Image};
 use serde_json::json;
 
-use super::message::{Errand, Files, Mailbox};
-use super::site::Site;
+use super::context::BoardContext;
+use super::message::{Files, Mailbox, ManagerRequest};
 use crate::boards::{Board, BoardError, Window};
 use crate::trace::{self, Activity};
 
@@ -19,18 +19,18 @@ use crate::trace::{self, Activity};
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(100)];
 
 /// It ends in `Errand::Claimed`.
-pub(super) fn claim(site: Arc<Site>, mailbox: Arc<Mailbox>) -> Result<(), Fault> {
+pub(super) fn claim(site: Arc<BoardContext>, mailbox: Arc<Mailbox>) -> Result<(), Fault> {
     let claim = move || {
         let outcome =
             guest::contain(|| site.claim(site.policy.lock_timeout)).map_err(Fault::bug).flatten();
-        mailbox.send(Errand::Claimed(outcome));
+        mailbox.send(ManagerRequest::Claimed(outcome));
     };
     guest::spawn("claim", claim).map(drop).map_err(Fault::no_thread)
 }
 
 /// It ends in `Errand::Loaded`.
 pub(super) fn load(
-    site: Arc<Site>,
+    site: Arc<BoardContext>,
     region: usize,
     (image, user): (&Image, Option<&str>),
     files: Arc<Files>,
@@ -55,7 +55,7 @@ pub(super) fn load(
             start..Instant::now(),
             || json!({ "region": region, "version": version, "bytes": files.bitstream.len(), "ok": outcome.is_ok() }),
         );
-        mailbox.send(Errand::Loaded { region, outcome });
+        mailbox.send(ManagerRequest::Loaded { region, outcome });
     };
     guest::spawn("load", load).map(drop).map_err(Fault::no_thread)
 }
@@ -79,7 +79,7 @@ pub(super) fn load_with_retries(
 
 /// Starts the image's accelerators in a loaded region. Each comes with its window's index.
 pub(super) fn start_accelerators(
-    site: &Site,
+    site: &BoardContext,
     region: usize,
     windows: &[Window],
     (image, firmware): (&Image, &[u8]),

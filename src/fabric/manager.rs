@@ -7,17 +7,17 @@ use std::time::Duration;
 use almacl_device::{Caller, Fault};
 use almacl_host::guest;
 
-use super::floor::{Effort, Floor};
-use super::message::{Errand, Mailbox, Message};
+use super::background::BackgroundTask;
+use super::context::BoardContext;
+use super::message::{Mailbox, ManagerRequest, Message};
+use super::reconfigurer::Reconfigurer;
 use super::region::Region;
 use super::ring::Ring;
-use super::site::Site;
-use super::swap::Swapper;
-use super::trip::Trip;
+use super::scheduler::{Effort, Scheduler};
 
 pub(super) struct Manager {
-    floor: Floor,
-    swapper: Swapper,
+    floor: Scheduler,
+    swapper: Reconfigurer,
     mailbox: Arc<Mailbox>,
     /// Kept for its capacity.
     messages: Vec<Message>,
@@ -26,9 +26,9 @@ pub(super) struct Manager {
 }
 
 impl Manager {
-    pub(super) fn new(site: Arc<Site>, mailbox: Arc<Mailbox>) -> Self {
-        let swapper = Swapper::new(&site, mailbox.clone());
-        Self { floor: Floor::new(site), swapper, mailbox, messages: Vec::new(), bug: None }
+    pub(super) fn new(site: Arc<BoardContext>, mailbox: Arc<Mailbox>) -> Self {
+        let swapper = Reconfigurer::new(&site, mailbox.clone());
+        Self { floor: Scheduler::new(site), swapper, mailbox, messages: Vec::new(), bug: None }
     }
 
     /// Does what takes no time. Returns whether something is left that only the manager can do.
@@ -55,7 +55,7 @@ impl Manager {
     pub(super) fn work(&mut self) -> Option<bool> {
         // Before the messages, so that the memory which one names has been allocated.
         let errands = mem::take(&mut *self.mailbox.errands.lock());
-        let is_open = !errands.iter().any(|errand| matches!(errand, Errand::Close));
+        let is_open = !errands.iter().any(|errand| matches!(errand, ManagerRequest::Close));
         let has_more = self.contain(|this| {
             this.receive();
             errands.into_iter().for_each(|errand| this.run(errand));
@@ -92,7 +92,7 @@ impl Manager {
 
     /// The trips that are ready for a lane.
     #[expect(clippy::vec_box, reason = "each goes on to a thread, and into a message")]
-    pub(super) fn take_departures(&mut self) -> Vec<Box<Trip>> {
+    pub(super) fn take_departures(&mut self) -> Vec<Box<BackgroundTask>> {
         mem::take(&mut self.floor.departures)
     }
 
@@ -127,26 +127,28 @@ impl Manager {
         has_any
     }
 
-    fn run(&mut self, errand: Errand) {
+    fn run(&mut self, errand: ManagerRequest) {
         let floor = &mut self.floor;
         match errand {
-            Errand::View(id, answer) => {
+            ManagerRequest::View(id, answer) => {
                 if floor.view(id).is_some_and(|span| answer.send(span).is_err()) {
                     floor.memory.end_view(id);
                 }
             }
-            Errand::Survey(answer) => drop(answer.send(floor.survey())),
-            Errand::Expect(kernel) => self.swapper.expect(floor, &kernel),
-            Errand::Preload { launch, is_first } => {
+            ManagerRequest::Survey(answer) => drop(answer.send(floor.survey())),
+            ManagerRequest::Expect(kernel) => self.swapper.expect(floor, &kernel),
+            ManagerRequest::Preload { launch, is_first } => {
                 if is_first {
                     self.swapper.foreseen.clear();
                 }
                 self.swapper.foreseen.push_back(launch);
             }
-            Errand::Fetched(parcel, files) => self.swapper.fetched(floor, parcel, files),
-            Errand::Loaded { region, outcome } => self.swapper.loaded(floor, region, outcome),
-            Errand::Claimed(outcome) => self.swapper.claimed(floor, outcome),
-            Errand::Close => {}
+            ManagerRequest::Fetched(parcel, files) => self.swapper.fetched(floor, parcel, files),
+            ManagerRequest::Loaded { region, outcome } => {
+                self.swapper.loaded(floor, region, outcome)
+            }
+            ManagerRequest::Claimed(outcome) => self.swapper.claimed(floor, outcome),
+            ManagerRequest::Close => {}
         }
     }
 

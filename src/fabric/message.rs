@@ -6,16 +6,16 @@ use almacl_device::{CommandId, Fault, HostSpan, MemoryId};
 use almacl_host::sync::{Bell, Mutex};
 use almacl_kernels::Kernel;
 
+use super::background::BackgroundTask;
 use super::catalog::ImageId;
-use super::survey::Survey;
-use super::trip::Trip;
+use super::status::Survey;
 use crate::boards::Window;
 use crate::fabric::work::{Command, Launch};
 
 #[derive(Default)]
 pub(super) struct Mailbox {
     pub messages: Mutex<Vec<Message>>,
-    pub errands: Mutex<Vec<Errand>>,
+    pub errands: Mutex<Vec<ManagerRequest>>,
     /// The manager's. While it is armed, interrupts ring it.
     pub bell: Bell,
 }
@@ -27,11 +27,11 @@ pub(super) enum Message {
     EndView(MemoryId),
     Submit(Command),
     Cancel(CommandId, Box<Fault>),
-    Travelled(Box<Trip>),
+    Travelled(Box<BackgroundTask>),
 }
 
 /// For the manager alone.
-pub(super) enum Errand {
+pub(super) enum ManagerRequest {
     /// The answer goes to a channel without a buffer, so that it is known whether it arrived.
     View(MemoryId, mpsc::SyncSender<HostSpan>),
     Survey(mpsc::SyncSender<Survey>),
@@ -40,7 +40,7 @@ pub(super) enum Errand {
         launch: Arc<Launch>,
         is_first: bool,
     },
-    Fetched(Parcel, Result<Files, Fault>),
+    Fetched(BitstreamKey, Result<Files, Fault>),
     Loaded {
         region: usize,
         outcome: Result<Vec<Window>, Fault>,
@@ -60,7 +60,7 @@ impl Mailbox {
         !self.messages.lock().is_empty()
     }
 
-    pub(super) fn send(&self, errand: Errand) {
+    pub(super) fn send(&self, errand: ManagerRequest) {
         self.errands.lock().push(errand);
         self.bell.ring();
     }
@@ -68,7 +68,7 @@ impl Mailbox {
 
 /// Names the files that put an image in a region. Regions that share a file share a parcel.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Parcel {
+pub(super) struct BitstreamKey {
     pub image: ImageId,
     pub bitstream: bitstream_db::Blob,
 }

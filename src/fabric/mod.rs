@@ -1,38 +1,38 @@
 //! One board as a device: its images, regions, memory and recovery. `docs/architecture.md` has the
 //! rules by which it schedules.
 
+mod background;
+mod cache;
 mod catalog;
-mod choice;
-mod computation;
-mod desk;
-mod division;
-mod flight;
-mod floor;
-mod harvest;
+mod checkpoint;
+mod context;
+mod cpu;
+mod dispatch;
+mod engine_lock;
 mod health;
 mod incidents;
 mod jobs;
-mod lanes;
-mod line;
 mod loader;
 mod manager;
 mod memory;
 mod message;
 mod operands;
-mod pace;
+mod placement;
 mod policy;
+mod reconfigurer;
+mod record;
 mod region;
 mod ring;
-mod route;
-mod shelf;
-mod site;
-mod stint;
-mod survey;
-mod swap;
+mod run_queue;
+mod scheduler;
+mod split;
+mod status;
 #[cfg(test)]
 mod tests;
-mod trip;
+mod throughput;
+mod transfer;
 mod work;
+mod workers;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -47,11 +47,11 @@ use almacl_host::guest;
 use almacl_kernels::{Kernel, Plan};
 use almaif::Accelerator;
 pub use catalog::{Catalog, ImageId};
-use desk::Desk;
-use message::{Errand, Message, Parcel};
+use context::BoardContext;
+use engine_lock::EngineLock;
+use message::{BitstreamKey, ManagerRequest, Message};
 use policy::Policy;
-use site::Site;
-pub use survey::{RegionSurvey, Survey};
+pub use status::{RegionSurvey, Survey};
 pub use work::{Command, Launch, Work};
 
 use crate::boards::{self, BoardInfo, CardLock, Sensors, Spec, SpecError};
@@ -62,10 +62,10 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Fabric {
     spec: Spec,
-    site: Arc<Site>,
+    site: Arc<BoardContext>,
     library: Arc<Library>,
     info: DeviceInfo,
-    desk: OnceLock<Result<Arc<Desk>, Fault>>,
+    desk: OnceLock<Result<Arc<EngineLock>, Fault>>,
     next_memory: AtomicU64,
 }
 
@@ -85,7 +85,7 @@ impl Fabric {
         Ok(Self {
             spec: spec.clone(),
             info: describe(board.info()),
-            site: Arc::new(Site {
+            site: Arc::new(BoardContext {
                 board,
                 number,
                 policy,
@@ -130,7 +130,7 @@ impl Fabric {
             .filter_map(|region| Some((region, entry.bitstream.for_region(region)?)));
         let (region, &bitstream) =
             places.next().ok_or_else(|| Fault::new(FaultKind::NoImage, "it fits no region"))?;
-        let files = shelf::fetch(catalog, Parcel { image, bitstream }, self.site.number)?;
+        let files = cache::fetch(catalog, BitstreamKey { image, bitstream }, self.site.number)?;
         self.site.claim(self.site.policy.lock_timeout)?;
         let windows = loader::load_with_retries(&*self.site.board, region, &files.bitstream)?;
         Ok(loader::start_accelerators(&self.site, region, &windows, (entry, &files.firmware))?
@@ -160,7 +160,7 @@ impl Fabric {
 
     /// The best size for a piece of a client's transfer. A DMA has none: the fewer pieces, the better.
     pub fn best_piece(&self) -> Option<u64> {
-        self.site.board.mappable().map(|_| site::CACHED_PIECE)
+        self.site.board.mappable().map(|_| context::CACHED_PIECE)
     }
 
     /// Fails a command as soon as it can be stopped. Like `submit`, it waits for an `advance`.
@@ -171,7 +171,7 @@ impl Fabric {
     /// `None` if the manager is too busy to say.
     pub fn survey(&self) -> Option<Survey> {
         let (answer, survey) = mpsc::sync_channel(1);
-        self.desk()?.mailbox.send(Errand::Survey(answer));
+        self.desk()?.mailbox.send(ManagerRequest::Survey(answer));
         survey.recv_timeout(PATIENCE).ok()
     }
 
@@ -193,7 +193,7 @@ impl Fabric {
         self.post(Message::Submit(command));
     }
 
-    fn desk(&self) -> Option<&Arc<Desk>> {
+    fn desk(&self) -> Option<&Arc<EngineLock>> {
         self.desk.get()?.as_ref().ok()
     }
 
@@ -204,7 +204,7 @@ impl Fabric {
 
 impl Drop for Fabric {
     fn drop(&mut self) {
-        self.desk().inspect(|desk| desk.mailbox.send(Errand::Close));
+        self.desk().inspect(|desk| desk.mailbox.send(ManagerRequest::Close));
     }
 }
 
@@ -223,7 +223,7 @@ impl Device for Fabric {
 
     fn start(&self) -> Result<(), Fault> {
         self.desk
-            .get_or_init(|| Desk::start(self.site.clone()))
+            .get_or_init(|| EngineLock::start(self.site.clone()))
             .as_ref()
             .map(drop)
             .map_err(Fault::clone)
@@ -241,7 +241,7 @@ impl Device for Fabric {
     fn view(&self, memory: MemoryId) -> Option<View> {
         self.site.board.mappable().filter(|_| !self.site.policy.keeps_copies())?;
         let (desk, (answer, span)) = (self.desk()?.clone(), mpsc::sync_channel(0));
-        desk.mailbox.send(Errand::View(memory, answer));
+        desk.mailbox.send(ManagerRequest::View(memory, answer));
         let span = guest::wait_for_driver(|| span.recv_timeout(PATIENCE)).ok()?;
         Some(View { span, lease: Box::new(Lease { desk, memory }) })
     }
@@ -269,7 +269,7 @@ impl BuiltInKernels for Fabric {
     }
 
     fn prefetch(&self, kernel: &Arc<Kernel>) {
-        self.desk().inspect(|desk| desk.mailbox.send(Errand::Expect(kernel.clone())));
+        self.desk().inspect(|desk| desk.mailbox.send(ManagerRequest::Expect(kernel.clone())));
     }
 
     fn admit(
@@ -284,7 +284,7 @@ impl BuiltInKernels for Fabric {
 }
 
 struct PreparedLaunch {
-    desk: Arc<Desk>,
+    desk: Arc<EngineLock>,
     launch: Arc<Launch>,
 }
 
@@ -295,12 +295,12 @@ impl almacl_device::Launch for PreparedLaunch {
     }
 
     fn preload(&self, is_first: bool) {
-        self.desk.mailbox.send(Errand::Preload { launch: self.launch.clone(), is_first });
+        self.desk.mailbox.send(ManagerRequest::Preload { launch: self.launch.clone(), is_first });
     }
 }
 
 struct Lease {
-    desk: Arc<Desk>,
+    desk: Arc<EngineLock>,
     memory: MemoryId,
 }
 

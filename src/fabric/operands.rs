@@ -6,8 +6,8 @@ use almacl_device::{ALIGNMENT, Fault, FaultKind, FreeSpace, HostMemory, MemoryId
 use almacl_kernels::{Access, Few, Operand};
 use almaif::{Accelerator, Argument, Arguments};
 
-use super::floor::Effort;
 use super::memory::{Memory, Need, Obstacle, chunks};
+use super::scheduler::Effort;
 use crate::fabric::work::Launch;
 
 /// What a launch in flight holds.

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use almacl_device::Fault;
 
 use super::catalog::ImageId;
-use super::message::Parcel;
+use super::context::BoardContext;
+use super::message::BitstreamKey;
 use super::ring::Ring;
-use super::site::Site;
 use crate::boards::{BoardError, Window};
 
 /// No FPGA is reprogrammed within this time.
@@ -35,7 +35,7 @@ pub(super) enum State {
 }
 
 pub(super) struct Active {
-    pub parcel: Parcel,
+    pub parcel: BitstreamKey,
     pub windows: Vec<Window>,
     /// One for each window whose accelerator has been started; never none.
     pub rings: Vec<Ring>,
@@ -64,11 +64,11 @@ impl Region {
     }
 
     /// Returns its stamp, if the board is there and holds what we put here.
-    pub(super) fn confirm(&self, site: &Site, index: usize) -> Result<u128, Fault> {
+    pub(super) fn confirm(&self, site: &BoardContext, index: usize) -> Result<u128, Fault> {
         site.confirm(index, self.stamp, || self.rings().first().map_or(Ok(true), Ring::is_sealed))
     }
 
-    pub(super) fn vouch(&mut self, site: &Site) {
+    pub(super) fn vouch(&mut self, site: &BoardContext) {
         self.vouched = site.board.lock().map(|_| Instant::now());
     }
 

@@ -9,13 +9,13 @@ use almaif::Accelerator;
 use bitstream_db::{About, Image};
 
 use super::catalog::ImageId;
-use super::flight::{Flight, Order};
-use super::floor::Effort;
+use super::context::BoardContext;
+use super::dispatch::{Dispatch, DispatchRequest};
 use super::jobs::RingId;
 use super::memory::{Memory, Obstacle};
 use super::operands::{self, Reach};
-use super::site::Site;
-use super::stint::Stint;
+use super::record::ExecutionRecord;
+use super::scheduler::Effort;
 use crate::boards::{BoardError, Window};
 use crate::fabric::work::Launch;
 
@@ -37,7 +37,7 @@ pub(super) struct Ring {
     is_confined: bool,
     pub reach: Reach,
     slice_items: Option<u32>,
-    pub flights: VecDeque<Flight>,
+    pub flights: VecDeque<Dispatch>,
     /// The sum of their estimates.
     pub load: Duration,
     /// When the last flight that was timed ended.
@@ -65,7 +65,7 @@ pub(super) enum Offer {
 
 impl Ring {
     pub(super) fn new(
-        site: &Site,
+        site: &BoardContext,
         (id, window): (RingId, &Window),
         (image, entry): (ImageId, &Image),
         accelerator: Accelerator,
@@ -133,12 +133,12 @@ impl Ring {
     /// An error means that the region is not to be trusted. It may have come after the order was taken.
     pub(super) fn offer(
         &mut self,
-        order: Order,
+        order: DispatchRequest,
         memory: &mut Memory,
         effort: Effort,
     ) -> (Offer, Result<(), Fault>) {
         // A guard cannot tell whose packet runs, so launches share the ring only if they share their buffers.
-        let must_wait = |last: &Flight| {
+        let must_wait = |last: &Dispatch| {
             last.has_more()
                 || (self.is_confined
                     && last.order.launch.plan.operands != order.launch.plan.operands)
@@ -172,7 +172,7 @@ impl Ring {
         }
         self.load += order.estimate;
         // Even after an error the packet may be live, so the launch counts as in flight.
-        let flight = self.flights.push_back_mut(Flight::new(order, hold, self.slice_items));
+        let flight = self.flights.push_back_mut(Dispatch::new(order, hold, self.slice_items));
         let outcome = confined
             .map_err(Fault::from)
             .and_then(|()| Ok(flight.dispatch(&mut self.reach.accelerator, &arguments)?));
@@ -200,13 +200,13 @@ impl Ring {
 
     /// Fails once a packet has failed and the rest have run.
     pub(super) fn check_for_failure(&self) -> Result<(), Fault> {
-        match self.is_failing && self.flights.iter().all(Flight::is_done) {
+        match self.is_failing && self.flights.iter().all(Dispatch::is_done) {
             true => Err(Fault::new(FaultKind::Failed, "the accelerator reported a failure")),
             false => Ok(()),
         }
     }
 
-    pub(super) fn take_first(&mut self) -> Option<Flight> {
+    pub(super) fn take_first(&mut self) -> Option<Dispatch> {
         self.flights.pop_front().inspect(|flight| self.load -= flight.order.estimate)
     }
 
@@ -215,7 +215,7 @@ impl Ring {
     }
 
     /// Fails if nothing has moved for too long. Returns whether it is time to see if the board is there.
-    pub(super) fn watch(&mut self, site: &Site) -> Result<bool, Fault> {
+    pub(super) fn watch(&mut self, site: &BoardContext) -> Result<bool, Fault> {
         if self.is_empty() && !self.wants_room {
             return Ok(false);
         }
@@ -267,7 +267,7 @@ impl Ring {
     }
 
     /// Works out when a flight that has just been taken out ran, and how long the host saw it take.
-    pub(super) fn time(&mut self, flight: &Flight) -> Option<(Stint, Duration)> {
+    pub(super) fn time(&mut self, flight: &Dispatch) -> Option<(ExecutionRecord, Duration)> {
         let (start, now) = (self.free_since.max(flight.dispatched?), Instant::now());
         let cycles = flight.completion.cycles;
         let measured =
@@ -276,7 +276,13 @@ impl Ring {
             .map_or(now, |nanoseconds| start + Duration::from_nanos(nanoseconds).min(now - start));
         let (place, items) = (Some((self.id, self.image_name.clone())), flight.order.items.len());
         Some((
-            Stint { place, span: start..self.free_since, items, packets: flight.packets, cycles },
+            ExecutionRecord {
+                place,
+                span: start..self.free_since,
+                items,
+                packets: flight.packets,
+                cycles,
+            },
             now - start,
         ))
     }

@@ -7,7 +7,7 @@ use almacl_device::{Fault, FaultKind, HostMemory, HostSpan, MemoryId};
 
 use super::{Memory, Obstacle, persist};
 use crate::boards::{Board, BoardError};
-use crate::fabric::floor::Effort;
+use crate::fabric::scheduler::Effort;
 
 /// The most bytes that pass through a temporary buffer at once. Every fill pattern divides it.
 const CHUNK: u64 = 256 << 10;

@@ -19,7 +19,7 @@ use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use super::site::Site;
+use super::context::BoardContext;
 use crate::boards::{Board, BoardError};
 use crate::trace::{self, Activity};
 
@@ -85,7 +85,7 @@ pub(super) enum Obstacle {
 }
 
 impl Memory {
-    pub(super) fn new(site: &Site) -> Self {
+    pub(super) fn new(site: &BoardContext) -> Self {
         let (board, board_number) = (site.board.clone(), site.number);
         let (allocations, on_board, open_banks, clock, pins, viewed, has_losses, board_losses) =
             Default::default();

@@ -8,7 +8,7 @@ use almacl_device::{Fault, FaultKind, HostMemory, MemoryId};
 use almacl_kernels::Few;
 
 use super::{Allocation, Memory, Obstacle, Slot, chunks, persist};
-use crate::fabric::floor::Effort;
+use crate::fabric::scheduler::Effort;
 
 /// One of a launch's buffers.
 pub(in crate::fabric) struct Need {

@@ -10,18 +10,18 @@ use almacl_kernels::Kernel;
 
 use super::catalog::ImageId;
 use super::jobs::JobId;
-use super::pace::Pace;
+use super::throughput::ThroughputEstimate;
 use crate::fabric::work::Command;
 
 /// In nanoseconds of recent use: how far a step of priority puts a user ahead of its share.
 const CREDIT: i64 = 10_000_000;
 
-pub(super) type LineId = usize;
+pub(super) type QueueId = usize;
 
 /// The lowest goes first.
 pub(super) type Rank = (i64, Reverse<Priority>);
 
-pub(super) struct Line {
+pub(super) struct RunQueue {
     pub kernel: Arc<Kernel>,
     /// With none, it is for the CPU.
     pub images: Arc<[ImageId]>,
@@ -37,11 +37,11 @@ pub(super) struct Line {
     pub members: usize,
     /// How many launches and parts are running.
     pub running: usize,
-    pub pace: Pace,
+    pub pace: ThroughputEstimate,
     pub has_warned_of_fallback: bool,
 }
 
-impl Line {
+impl RunQueue {
     pub(super) fn new(command: &Command, kernel: &Arc<Kernel>, images: &Arc<[ImageId]>) -> Self {
         let (queued, pending, since, members, running, pace, has_warned_of_fallback) =
             Default::default();

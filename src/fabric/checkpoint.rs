@@ -9,12 +9,12 @@ use almacl_device::{Fault, HostMemory, HostSpan};
 use almacl_host::guest;
 use almacl_kernels::{Access, Element, Few, Shape};
 
-use super::computation::compute;
+use super::cpu::compute;
 use super::jobs::JobId;
-use super::line::LineId;
 use super::memory::{End, Memory};
 use super::operands::{buffers, written};
-use super::stint::Stint;
+use super::record::ExecutionRecord;
+use super::run_queue::QueueId;
 use crate::boards::Board;
 use crate::fabric::work::Launch;
 
@@ -28,8 +28,8 @@ pub(super) enum Proof {
     Rerun,
 }
 
-pub(super) struct Harvest {
-    pub crop: Crop,
+pub(super) struct Checkpoint {
+    pub crop: FinishedSlice,
     pub proof: Proof,
     /// Where each output is on the board. With none, the buffers are not pinned.
     addresses: Few<u64>,
@@ -52,26 +52,26 @@ pub(super) enum Verdict {
 }
 
 /// One region's results for the part that starts at an item.
-pub(super) struct Reading {
+pub(super) struct CandidateResult {
     pub start: u32,
     pub region: usize,
     pub results: Vec<HostMemory>,
 }
 
 /// A part that an accelerator has finished.
-pub(super) struct Crop {
+pub(super) struct FinishedSlice {
     pub job: JobId,
-    pub line: LineId,
+    pub line: QueueId,
     pub launch: Arc<Launch>,
     pub items: Range<u32>,
     pub region: usize,
-    pub stint: Option<Stint>,
+    pub stint: Option<ExecutionRecord>,
 }
 
-impl Harvest {
+impl Checkpoint {
     /// It is given `results` if the accelerator kept them in its own memory.
     pub(super) fn plan(
-        crop: Crop,
+        crop: FinishedSlice,
         results: Option<Vec<HostMemory>>,
         proof: Proof,
         memory: &mut Memory,

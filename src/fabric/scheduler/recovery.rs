@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use almacl_device::{Fault, FaultKind};
 use almacl_host::guest;
 
-use super::{Floor, Place, ring_at};
+use super::{Place, Scheduler, ring_at};
 use crate::fabric::catalog::ImageId;
-use crate::fabric::flight::{Flight, Order};
+use crate::fabric::dispatch::{Dispatch, DispatchRequest};
 use crate::fabric::incidents::Incident;
 use crate::fabric::jobs::JobId;
 use crate::fabric::operands;
@@ -25,13 +25,13 @@ const SET_ASIDE: Duration = Duration::from_mins(1);
 
 /// A flight that has been cut short.
 struct Casualty {
-    order: Order,
+    order: DispatchRequest,
     region: usize,
     /// Whether the fault may be its own.
     is_suspect: bool,
 }
 
-impl Floor {
+impl Scheduler {
     /// Checks that the board is there and holds what we put on it. If not, all on it is given up.
     pub(in crate::fabric) fn audit(&mut self) -> Result<(), Fault> {
         (0..self.regions.len()).try_for_each(|index| self.audit_region(index))
@@ -95,7 +95,7 @@ impl Floor {
             .iter()
             .find(|flight| !flight.has_succeeded())
             .map(|flight| flight.order.job);
-        let own = suspect.map_or(0, |job| self.jobs[job].setbacks + 1);
+        let own = suspect.map_or(0, |job| self.jobs[job].retries + 1);
         let (count, may_retry) =
             (self.health.strike(region).max(own), self.site.policy.protect > Protect::None);
         if count >= LEAVE_REGION && may_retry {
@@ -166,7 +166,7 @@ impl Floor {
             while let Some(flight) = self.ring(place).flights.front() {
                 let (has_succeeded, is_done) = (flight.has_succeeded(), flight.is_done());
                 let is_sound = has_succeeded && self.jobs[flight.order.job].behind.is_none();
-                if !(is_sound && self.land_first(place).is_ok()) {
+                if !(is_sound && self.retire_first(place).is_ok()) {
                     let ring = ring_at(&mut self.regions, place);
                     let Some(flight) = ring.take_first() else { break };
                     let stint = ring.time(&flight).filter(|_| is_done);
@@ -258,9 +258,9 @@ impl Floor {
     fn write_off(
         &mut self,
         place: Place,
-        Flight { order, hold, .. }: Flight,
+        Dispatch { order, hold, .. }: Dispatch,
         may_have_begun: bool,
-    ) -> Order {
+    ) -> DispatchRequest {
         let ring = ring_at(&mut self.regions, place);
         let unfilled = hold.unfilled().to_vec();
         ring.reach.release(&mut self.memory, &order.launch, hold);
@@ -283,8 +283,11 @@ impl Floor {
 
     /// All have been written off by now, so it is known whose inputs are intact.
     fn resume(&mut self, casualties: Vec<Casualty>, incident: Option<Incident>, fault: &Fault) {
-        for Casualty { order: Order { job, launch, items, is_part, .. }, region, is_suspect } in
-            casualties
+        for Casualty {
+            order: DispatchRequest { job, launch, items, is_part, .. },
+            region,
+            is_suspect,
+        } in casualties
         {
             let fault = fault
                 .clone()
@@ -310,7 +313,7 @@ impl Floor {
                 operands::settle_outputs(&mut self.memory, &launch, &items, false);
                 self.doom(job, Fault::new(fault.kind, format!("{fault}{why}")));
             }
-            self.jobs[job].trouble = Some(fault.clone().into());
+            self.jobs[job].last_error = Some(fault.clone().into());
             self.repeat(job, is_part.then_some(items), is_suspect.then_some(fault));
         }
         self.incidents.noticed = None;
@@ -320,9 +323,9 @@ impl Floor {
     pub(super) fn repeat(&mut self, id: JobId, part: Option<Range<u32>>, fault: Option<Fault>) {
         if let Some(fault) = fault {
             let job = &mut self.jobs[id];
-            (job.setbacks, job.trouble) =
-                (job.setbacks.saturating_add(1), Some(fault.clone().into()));
-            if job.setbacks >= GIVE_UP || self.site.policy.protect == Protect::None {
+            (job.retries, job.last_error) =
+                (job.retries.saturating_add(1), Some(fault.clone().into()));
+            if job.retries >= GIVE_UP || self.site.policy.protect == Protect::None {
                 self.doom(id, fault);
             }
         }

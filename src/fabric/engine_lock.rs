@@ -14,43 +14,43 @@ use almacl_host::sync::atomic::AtomicBool;
 use almacl_host::sync::atomic::Ordering::Relaxed;
 use almacl_host::sync::{Mutex, MutexGuard};
 
-use super::lanes::Lanes;
+use super::background::BackgroundTask;
+use super::context::BoardContext;
 use super::manager::Manager;
 use super::message::{Mailbox, Message};
 use super::ring::WATCH;
-use super::site::Site;
-use super::trip::Trip;
+use super::workers::WorkerPool;
 
 /// While the application keeps calling, the manager takes no interrupts and only looks in this often.
 const GRACE: Duration = Duration::from_micros(250);
 /// A caller does this many rounds of others' work, and then wakes the manager.
 const ROUNDS: usize = 4;
 
-pub(super) struct Desk {
+pub(super) struct EngineLock {
     pub mailbox: Arc<Mailbox>,
-    site: Arc<Site>,
-    seat: Mutex<Seat>,
+    site: Arc<BoardContext>,
+    seat: Mutex<EngineState>,
     /// For transfers, and for kernels on the CPU.
-    lanes: [Lanes; 2],
+    lanes: [WorkerPool; 2],
     /// An application's thread has been at work since the manager last looked.
     is_helped: AtomicBool,
     /// Even the light work is slow on this board, so it is all the manager's.
     is_hands_off: AtomicBool,
 }
 
-struct Seat {
+struct EngineState {
     manager: Manager,
     /// The longest that the manager may now be asleep for.
     nap: Duration,
 }
 
-impl Desk {
-    pub(super) fn start(site: Arc<Site>) -> Result<Arc<Self>, Fault> {
+impl EngineLock {
+    pub(super) fn start(site: Arc<BoardContext>) -> Result<Arc<Self>, Fault> {
         let mailbox = Arc::new(Mailbox::default());
         let interrupted = mailbox.clone();
         site.board.on_interrupt(Box::new(move || interrupted.bell.ring_if_armed()));
         let desk = Arc::new(Self {
-            seat: Mutex::new(Seat {
+            seat: Mutex::new(EngineState {
                 manager: Manager::new(site.clone(), mailbox.clone()),
                 nap: Duration::ZERO,
             }),
@@ -113,7 +113,7 @@ impl Desk {
             self.mailbox.bell.set_armed(!is_helped);
             let mut seat = self.seat.lock();
             let Some(has_more) = seat.manager.work() else {
-                return self.lanes.iter().for_each(Lanes::close);
+                return self.lanes.iter().for_each(WorkerPool::close);
             };
             self.is_hands_off.store(seat.manager.is_hands_off(), Relaxed);
             // After work it stays on watch once, so that the next launch need not wake it.
@@ -132,17 +132,17 @@ impl Desk {
         }
     }
 
-    fn leave(self: &Arc<Self>, mut seat: MutexGuard<'_, Seat>) {
+    fn leave(self: &Arc<Self>, mut seat: MutexGuard<'_, EngineState>) {
         let trips = seat.manager.take_departures();
         drop(seat);
         for trip in trips {
             let desk = self.clone();
-            self.lanes[usize::from(trip.runs_a_kernel())].run(Box::new(move || desk.travel(trip)));
+            self.lanes[usize::from(trip.runs_a_kernel())].run(Box::new(move || desk.run(trip)));
         }
     }
 
-    fn travel(self: &Arc<Self>, mut trip: Box<Trip>) {
-        trip.travel(&*self.site.board);
+    fn run(self: &Arc<Self>, mut trip: Box<BackgroundTask>) {
+        trip.run(&*self.site.board);
         self.mailbox.post(Message::Travelled(trip));
         self.advance(Caller::Driver);
     }

@@ -10,22 +10,22 @@ use almacl_host::sync::{Condvar, Mutex, MutexGuard};
 /// As PCIe has two directions.
 pub(super) const LANES: usize = 2;
 
-type Trip = Box<dyn FnOnce() + Send>;
+type BackgroundTask = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
-pub(super) struct Lanes(Arc<(Mutex<State>, Condvar)>);
+pub(super) struct WorkerPool(Arc<(Mutex<State>, Condvar)>);
 
 #[derive(Default)]
 struct State {
-    waiting: VecDeque<Trip>,
+    waiting: VecDeque<BackgroundTask>,
     threads: usize,
     idle: usize,
     is_closed: bool,
 }
 
-impl Lanes {
+impl WorkerPool {
     /// A thread starts when one is first needed. If none can, the trip runs here.
-    pub(super) fn run(&self, trip: Trip) {
+    pub(super) fn run(&self, trip: BackgroundTask) {
         let (mut state, shared) = (self.0.0.lock(), self.0.clone());
         if state.waiting.len() >= state.idle && state.threads < LANES {
             state.threads += usize::from(guest::spawn("lane", move || serve(&shared)).is_ok());

@@ -2,23 +2,23 @@
 
 use almacl_device::{Fault, FaultKind};
 
-use super::{Effort, Floor};
-use crate::fabric::computation::Computation;
+use super::{Effort, Scheduler};
+use crate::fabric::background::BackgroundTask;
+use crate::fabric::cpu::CpuTask;
 use crate::fabric::incidents::Incident;
-use crate::fabric::jobs::{Head, JobId};
-use crate::fabric::lanes::LANES;
-use crate::fabric::line::LineId;
+use crate::fabric::jobs::{JobId, NextLaunch};
 use crate::fabric::operands;
+use crate::fabric::record::ExecutionRecord;
 use crate::fabric::region::{Region, State};
-use crate::fabric::stint::Stint;
-use crate::fabric::trip::Trip;
+use crate::fabric::run_queue::QueueId;
+use crate::fabric::workers::LANES;
 
 /// Where copies are kept, a launch can go back to the board after each this many items.
 const PART_ITEMS: u32 = 256 << 10;
 
-impl Floor {
+impl Scheduler {
     /// Whether launches are pending in a line that no ring can take.
-    pub(in crate::fabric) fn is_unserved(&self, line: LineId) -> bool {
+    pub(in crate::fabric) fn is_unserved(&self, line: QueueId) -> bool {
         let (line, mut rings) =
             (&self.jobs.lines[line], self.regions.iter().flat_map(Region::rings));
         line.pending > 0
@@ -39,7 +39,7 @@ impl Floor {
     }
 
     /// Why none of a line's images can be loaded, if it has any.
-    pub(in crate::fabric) fn obstacle_to(&self, line: LineId) -> Option<Fault> {
+    pub(in crate::fabric) fn obstacle_to(&self, line: QueueId) -> Option<Fault> {
         let (all, mut last) = (self.site.catalog.get()?.images(), None);
         for &image in self.jobs.lines[line].images.iter() {
             for region in (0..self.regions.len())
@@ -51,7 +51,7 @@ impl Floor {
         last
     }
 
-    pub(in crate::fabric) fn is_for_cpu(&self, line: LineId) -> bool {
+    pub(in crate::fabric) fn is_for_cpu(&self, line: QueueId) -> bool {
         let has_no_hope = || {
             self.jobs.lines[line].images.is_empty()
                 || self.health.outage.is_some()
@@ -67,7 +67,7 @@ impl Floor {
         if !self.site.policy.may_use_cpu(&self.jobs[id].launch().kernel) {
             return self.refuse(id, why);
         }
-        self.jobs[id].trouble = Some(why.into());
+        self.jobs[id].last_error = Some(why.into());
         self.jobs.send_to_cpu(id);
         self.needs_manager = true;
     }
@@ -87,9 +87,9 @@ impl Floor {
         }
     }
 
-    fn start_computation(&mut self, line: LineId, &Head { id, ref items, .. }: &Head) {
+    fn start_computation(&mut self, line: QueueId, &NextLaunch { id, ref items, .. }: &NextLaunch) {
         let job = &self.jobs[id];
-        let (launch, trouble) = (job.launch().clone(), job.trouble.clone());
+        let (launch, last_error) = (job.launch().clone(), job.last_error.clone());
         if !std::mem::replace(&mut self.jobs.lines[line].has_warned_of_fallback, true) {
             let outage = self.health.outage.as_ref().map(|outage| outage.why.clone());
             let why = launch
@@ -98,7 +98,7 @@ impl Floor {
                 .cloned()
                 .or(outage)
                 .or_else(|| self.obstacle_to(line))
-                .or(trouble.map(|it| *it));
+                .or(last_error.map(|it| *it));
             let why = why.map(|why| format!(": {why}")).unwrap_or_default();
             self.report(
                 Some(id),
@@ -109,7 +109,7 @@ impl Floor {
         // Elsewhere each part would fetch the inputs from the board again.
         let most = if self.memory.keeps_copies() { PART_ITEMS } else { u32::MAX };
         let items = items.start..items.end.min(items.start.saturating_add(most));
-        match Computation::plan(id, launch, items.clone(), &mut self.memory) {
+        match CpuTask::plan(id, launch, items.clone(), &mut self.memory) {
             Ok(mut computation) => {
                 let division = self.jobs.start_part(id, items.end);
                 division.readings.retain(|reading| !items.contains(&reading.start));
@@ -117,13 +117,13 @@ impl Floor {
                 self.jobs.started(id);
                 self.computing += 1;
                 self.computing_on_board += usize::from(computation.touches_board());
-                self.departures.push(Trip::Computation(computation).into());
+                self.departures.push(BackgroundTask::CpuTask(computation).into());
             }
             Err(fault) => self.refuse(id, fault),
         }
     }
 
-    pub(super) fn end_computation(&mut self, computation: Computation) {
+    pub(super) fn end_computation(&mut self, computation: CpuTask) {
         self.computing -= 1;
         self.computing_on_board -= usize::from(computation.touches_board());
         self.needs_manager |= self.jobs.has_backlog();
@@ -132,7 +132,7 @@ impl Floor {
             .then(|| self.loss_since(computation.board_losses))
             .flatten();
         computation.give_up(&mut self.memory);
-        let Computation { job, launch, items, outcome, .. } = computation;
+        let CpuTask { job, launch, items, outcome, .. } = computation;
         let outcome = loss.map_or(outcome, Err);
         operands::written(&launch, &items)
             .for_each(|(id, range)| self.memory.set_stale(id, range, true));
@@ -145,7 +145,13 @@ impl Floor {
         match outcome {
             Ok(span) => self.finish_part(
                 job,
-                Some(Stint { place: None, span, items: items.len(), packets: 0, cycles: None }),
+                Some(ExecutionRecord {
+                    place: None,
+                    span,
+                    items: items.len(),
+                    packets: 0,
+                    cycles: None,
+                }),
             ),
             Err(fault) => self.repeat(
                 job,

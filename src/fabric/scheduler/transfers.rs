@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use almacl_device::Transfer;
 
-use super::{Effort, Floor};
-use crate::fabric::lanes::LANES;
-use crate::fabric::route::{self, Route};
-use crate::fabric::site::CACHED_PIECE;
-use crate::fabric::trip::Trip;
+use super::{Effort, Scheduler};
+use crate::fabric::background::BackgroundTask;
+use crate::fabric::context::CACHED_PIECE;
+use crate::fabric::transfer::{self, TransferTask};
+use crate::fabric::workers::LANES;
 
 /// Copying this much takes less time than waking a lane.
 const SMALL: u64 = 32 << 10;
@@ -17,7 +17,7 @@ const SMALL_MAP: u64 = 1 << 20;
 /// Transfers begun in one round, so that the rings are tended between them.
 const BATCH: usize = 64;
 
-impl Floor {
+impl Scheduler {
     pub(in crate::fabric) fn start_transfers(&mut self, effort: Effort) {
         for index in 0..BATCH {
             let Some((_, transfer)) = self.jobs.next_transfer() else { return };
@@ -49,7 +49,7 @@ impl Floor {
             }
             Transfer::Map { memory, range, discards } => self.memory.map(*memory, range, *discards),
             Transfer::Unmap { memory, written, .. } => self.memory.unmap(*memory, written),
-            _ => match Route::plan(job, transfer, &mut self.memory, effort) {
+            _ => match TransferTask::plan(job, transfer, &mut self.memory, effort) {
                 Ok(Ok(route)) => {
                     self.set_out(route, bytes <= small);
                     return true;
@@ -65,22 +65,22 @@ impl Floor {
         if outcome.is_err() {
             let _ = self.audit();
         }
-        self.jobs.end(job, outcome.map(Some).map_err(route::blame((name, bytes))));
+        self.jobs.end(job, outcome.map(Some).map_err(transfer::blame((name, bytes))));
         true
     }
 
-    fn set_out(&mut self, mut route: Route, is_small: bool) {
+    fn set_out(&mut self, mut route: TransferTask, is_small: bool) {
         self.jobs.start_next_transfer();
         self.transferring += 1;
         if is_small && (self.site.board.mappable().is_some() || !route.touches_board()) {
-            route.travel(&*self.site.board);
+            route.run(&*self.site.board);
             self.end_transfer(&route);
         } else {
-            self.departures.push(Trip::Transfer(route).into());
+            self.departures.push(BackgroundTask::Transfer(route).into());
         }
     }
 
-    pub(super) fn end_transfer(&mut self, route: &Route) {
+    pub(super) fn end_transfer(&mut self, route: &TransferTask) {
         self.transferring -= 1;
         let loss = route.touches_board().then(|| self.loss_since(route.board_losses));
         let outcome = route.arrive(&mut self.memory, loss.flatten());

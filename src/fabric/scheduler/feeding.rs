@@ -6,15 +6,15 @@ use std::time::Duration;
 use almacl_device::{Fault, FaultKind, Priority};
 use smallvec::SmallVec;
 
-use super::{Effort, Floor, Place, ring_at};
-use crate::fabric::flight::Order;
+use super::{Effort, Place, Scheduler, ring_at};
+use crate::fabric::dispatch::DispatchRequest;
 use crate::fabric::incidents::Incident;
-use crate::fabric::jobs::{Head, JobId};
-use crate::fabric::line::LineId;
+use crate::fabric::jobs::{JobId, NextLaunch};
 use crate::fabric::memory::Obstacle;
 use crate::fabric::operands;
-use crate::fabric::pace::{FEWEST_MEASURED, Pace};
 use crate::fabric::ring::Offer;
+use crate::fabric::run_queue::QueueId;
+use crate::fabric::throughput::{FEWEST_MEASURED, ThroughputEstimate};
 use crate::trace;
 
 /// How long a part should take. A ring is given more only while it holds less than two parts' worth,
@@ -27,7 +27,7 @@ const MOST_HARVESTS: usize = 8;
 
 pub(super) type Places = SmallVec<[Place; 4]>;
 
-impl Floor {
+impl Scheduler {
     /// Fills the rings of the regions that are open with launches that their images can take.
     pub(in crate::fabric) fn feed(&mut self, effort: Effort, is_open: impl Fn(usize) -> bool) {
         // A bit for each region that has been checked in this round.
@@ -66,7 +66,7 @@ impl Floor {
     }
 
     /// The first launch in a line whose inputs are intact. A reduction whose state is not starts again.
-    pub(super) fn resumable_head(&mut self, line: LineId) -> Option<Head> {
+    pub(super) fn resumable_head(&mut self, line: QueueId) -> Option<NextLaunch> {
         loop {
             let head = self.jobs.head(line)?;
             if !self.memory.has_losses() {
@@ -89,7 +89,12 @@ impl Floor {
 
     /// The rings that could take a launch and have most of its buffers in reach, the emptiest first.
     /// A slot comes free sooner than a buffer changes banks.
-    fn places_for(&self, line: LineId, head: &Head, is_open: impl Fn(usize) -> bool) -> Places {
+    fn places_for(
+        &self,
+        line: QueueId,
+        head: &NextLaunch,
+        is_open: impl Fn(usize) -> bool,
+    ) -> Places {
         let mut places = Places::new();
         for (index, region) in self.regions.iter().enumerate().filter(|&(index, _)| is_open(index))
         {
@@ -118,7 +123,13 @@ impl Floor {
         places
     }
 
-    fn offer(&mut self, line: LineId, head: &Head, places: &[Place], effort: Effort) -> Offer {
+    fn offer(
+        &mut self,
+        line: QueueId,
+        head: &NextLaunch,
+        places: &[Place],
+        effort: Effort,
+    ) -> Offer {
         let in_parts = self.site.works_in_parts();
         if !in_parts && let Some(offer) = self.spread(line, head, places, effort) {
             return offer;
@@ -141,7 +152,12 @@ impl Floor {
     }
 
     /// The items that a ring should get now, if any, and how long they will take.
-    fn next_part(&self, line: LineId, head: &Head, place: Place) -> Option<(Range<u32>, Duration)> {
+    fn next_part(
+        &self,
+        line: QueueId,
+        head: &NextLaunch,
+        place: Place,
+    ) -> Option<(Range<u32>, Duration)> {
         let time = match () {
             () if self.site.board.is_simulated() => SIMULATED_PART,
             () if self.site.is_contested() => CONTESTED_PART,
@@ -161,13 +177,13 @@ impl Floor {
         } else {
             end
         };
-        Some((start..end, Pace::time_for(end - start, most, time)))
+        Some((start..end, ThroughputEstimate::time_for(end - start, most, time)))
     }
 
     pub(super) fn offer_to(
         &mut self,
         place: Place,
-        (line, head): (LineId, &Head),
+        (line, head): (QueueId, &NextLaunch),
         (items, estimate): (Range<u32>, Duration),
         effort: Effort,
     ) -> Offer {
@@ -185,7 +201,7 @@ impl Floor {
         let is_measured = !estimate.is_zero() && items.len() >= FEWEST_MEASURED as usize;
         let (end, is_timed) =
             (items.end, job.command.is_timed || trace::is_on() || is_measured || !is_whole);
-        let order = Order {
+        let order = DispatchRequest {
             job: id,
             line,
             launch: job.launch().clone(),
@@ -222,7 +238,7 @@ impl Floor {
     fn note_preemption(&mut self, region: usize, urgent: JobId, priority: Priority) {
         for line in 0..self.jobs.lines.len() {
             if self.jobs.lines[line].priority < priority
-                && let Some(Head { id, .. }) = self.jobs.head(line)
+                && let Some(NextLaunch { id, .. }) = self.jobs.head(line)
             {
                 let is_flying = self.regions[region]
                     .rings()

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::feeding::Places;
-use super::{Effort, Floor, Place};
+use super::{Effort, Place, Scheduler};
 use crate::fabric::catalog::ImageId;
-use crate::fabric::jobs::Head;
-use crate::fabric::line::LineId;
-use crate::fabric::message::Parcel;
+use crate::fabric::jobs::NextLaunch;
+use crate::fabric::message::BitstreamKey;
 use crate::fabric::region::Region;
 use crate::fabric::ring::{Offer, Ring};
+use crate::fabric::run_queue::QueueId;
 use crate::fabric::work::Launch;
 
 /// A shorter part would cost more in packets and waits than it saves.
@@ -19,12 +19,12 @@ const GRAIN: u32 = 4096;
 /// What a load is taken to cost beside its own time: fetching, threads, and starting the accelerator.
 const LOAD_OVERHEAD: Duration = Duration::from_millis(2);
 
-impl Floor {
+impl Scheduler {
     /// `None` if the launch should go to one ring, as a whole.
     pub(super) fn spread(
         &mut self,
-        line: LineId,
-        head: &Head,
+        line: QueueId,
+        head: &NextLaunch,
         places: &[Place],
         effort: Effort,
     ) -> Option<Offer> {
@@ -67,9 +67,9 @@ impl Floor {
     /// its load takes. While it is being loaded it is still the answer.
     pub(in crate::fabric) fn spare_region(
         &self,
-        line: LineId,
-        head: &Head,
-    ) -> Option<(usize, Parcel)> {
+        line: QueueId,
+        head: &NextLaunch,
+    ) -> Option<(usize, BitstreamKey)> {
         let images = &self.jobs.lines[line].images;
         let serving = || {
             self.regions.iter().flat_map(Region::rings).filter(|ring| images.contains(&ring.image))
@@ -89,7 +89,7 @@ impl Floor {
                 && !region.rings().iter().any(|ring| is_needed(ring.image))
         });
         spare.find_map(|(index, _)| {
-            Some((index, Parcel { image: first.image, bitstream: *files.for_region(index)? }))
+            Some((index, BitstreamKey { image: first.image, bitstream: *files.for_region(index)? }))
         })
     }
 

@@ -15,7 +15,7 @@ use crate::boards::{Board, BoardError, Window};
 /// Small enough to stay in cache between a client's copy and the daemon's.
 pub(super) const CACHED_PIECE: u64 = 256 << 10;
 
-pub(super) struct Site {
+pub(super) struct BoardContext {
     pub board: Arc<dyn Board>,
     /// The board's place in the platform's list, for traces.
     pub number: usize,
@@ -29,7 +29,7 @@ pub(super) struct Site {
     pub catalog: OnceLock<Arc<Catalog>>,
 }
 
-impl Site {
+impl BoardContext {
     pub(super) fn is_contested(&self) -> bool {
         self.is_contested.load(Relaxed)
     }

@@ -5,24 +5,24 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use super::harvest::Reading;
-use super::stint::Stint;
+use super::checkpoint::CandidateResult;
+use super::record::ExecutionRecord;
 
 #[derive(Default)]
-pub(super) struct Division {
+pub(super) struct SplitState {
     /// The items that have yet to start, in the order in which they will.
     pub left: VecDeque<Range<u32>>,
     /// How many parts are under way.
     pub out: usize,
-    pub stints: Vec<Stint>,
+    pub stints: Vec<ExecutionRecord>,
     /// Results that wait for another to agree with them.
-    pub readings: Vec<Reading>,
+    pub readings: Vec<CandidateResult>,
     /// For parts on the CPU.
     pub must_stop: Arc<AtomicBool>,
     pub was_preempted: bool,
 }
 
-impl Division {
+impl SplitState {
     /// Takes the items up to `end` from the front.
     pub(super) fn take(&mut self, end: u32) {
         self.out += 1;

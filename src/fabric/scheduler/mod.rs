@@ -15,16 +15,16 @@ use std::time::Duration;
 
 use almacl_device::{Fault, HostSpan, MemoryId, Notice};
 
+use super::background::BackgroundTask;
+use super::context::BoardContext;
 use super::health::Health;
 use super::incidents::{Incident, Incidents};
 use super::jobs::{JobId, Jobs};
-use super::line::LineId;
 use super::memory::Memory;
 use super::operands;
 use super::region::Region;
 use super::ring::Ring;
-use super::site::Site;
-use super::trip::Trip;
+use super::run_queue::QueueId;
 use crate::fabric::work::{Command, Work};
 
 /// How much a thread may take on.
@@ -38,8 +38,8 @@ pub(super) enum Effort {
 /// A region, and a place in its list of rings.
 type Place = (usize, usize);
 
-pub(super) struct Floor {
-    pub site: Arc<Site>,
+pub(super) struct Scheduler {
+    pub site: Arc<BoardContext>,
     pub regions: Vec<Region>,
     pub memory: Memory,
     pub jobs: Jobs,
@@ -49,7 +49,7 @@ pub(super) struct Floor {
     pub needs_manager: bool,
     /// Trips that are ready for a lane.
     #[expect(clippy::vec_box, reason = "each goes on to a thread, and into a message")]
-    pub departures: Vec<Box<Trip>>,
+    pub departures: Vec<Box<BackgroundTask>>,
     /// How many of each kind have yet to arrive.
     transferring: usize,
     computing: usize,
@@ -65,8 +65,8 @@ pub(super) struct Floor {
     marked_busy: Vec<bool>,
 }
 
-impl Floor {
-    pub(super) fn new(site: Arc<Site>) -> Self {
+impl Scheduler {
+    pub(super) fn new(site: Arc<BoardContext>) -> Self {
         let regions = site.board.info().regions;
         let (jobs, health, incidents, needs_manager, departures, loads, landings) =
             Default::default();
@@ -121,17 +121,17 @@ impl Floor {
     /// The same for a launch that has been found unable to run.
     pub(super) fn refuse(&mut self, id: JobId, fault: Fault) {
         let Some(job) = self.jobs.get(id) else { return };
-        let fault = match &job.trouble {
-            Some(trouble) if **trouble == fault => fault,
-            Some(trouble) => {
-                Fault::new(trouble.kind, format!("{trouble}; it cannot run again: {fault}"))
+        let fault = match &job.last_error {
+            Some(last_error) if **last_error == fault => fault,
+            Some(last_error) => {
+                Fault::new(last_error.kind, format!("{last_error}; it cannot run again: {fault}"))
             }
             None => fault.during(format!("cannot run {}", job.launch().kernel.description.name)),
         };
         self.doom(id, fault);
     }
 
-    pub(super) fn refuse_line(&mut self, line: LineId, fault: &Fault) {
+    pub(super) fn refuse_line(&mut self, line: QueueId, fault: &Fault) {
         while let Some(head) = self.jobs.head(line) {
             self.refuse(head.id, fault.clone());
         }
@@ -183,11 +183,11 @@ impl Floor {
         self.audit().ok().and_then(|()| self.memory.view(id))
     }
 
-    pub(super) fn arrive(&mut self, trip: Trip) {
+    pub(super) fn arrive(&mut self, trip: BackgroundTask) {
         match trip {
-            Trip::Transfer(route) => self.end_transfer(&route),
-            Trip::Computation(computation) => self.end_computation(computation),
-            Trip::Harvest(harvest) => self.end_harvest(harvest),
+            BackgroundTask::Transfer(route) => self.end_transfer(&route),
+            BackgroundTask::CpuTask(computation) => self.end_computation(computation),
+            BackgroundTask::Checkpoint(harvest) => self.end_harvest(harvest),
         }
     }
 

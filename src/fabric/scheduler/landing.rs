@@ -4,16 +4,16 @@ use std::ops::Range;
 
 use almacl_device::{Fault, FaultKind, HostMemory, Notice, RanOn};
 
-use super::{Effort, Floor, Place, ring_at};
-use crate::fabric::flight::{Flight, Order};
-use crate::fabric::harvest::Crop;
+use super::{Effort, Place, Scheduler, ring_at};
+use crate::fabric::checkpoint::FinishedSlice;
+use crate::fabric::dispatch::{Dispatch, DispatchRequest};
 use crate::fabric::incidents::Incident;
 use crate::fabric::jobs::JobId;
 use crate::fabric::operands;
-use crate::fabric::pace::FEWEST_MEASURED;
-use crate::fabric::stint::Stint;
+use crate::fabric::record::ExecutionRecord;
+use crate::fabric::throughput::FEWEST_MEASURED;
 
-impl Floor {
+impl Scheduler {
     /// Ends what is done. Returns whether anything has moved.
     pub(in crate::fabric) fn retire(&mut self, effort: Effort) -> bool {
         let (mut has_moved, mut is_audit_due) = (false, false);
@@ -25,7 +25,7 @@ impl Floor {
                 let (incident, outcome) = match ring_at(&mut self.regions, place).poll() {
                     Ok(true) => {
                         has_moved = true;
-                        (Incident::Failure, self.land_all(place))
+                        (Incident::Failure, self.retire_all(place))
                     }
                     Ok(false) if effort == Effort::Full => (
                         Incident::Hang,
@@ -49,18 +49,18 @@ impl Floor {
     }
 
     /// A completion word vouches for the logic that wrote it, so the seal need not be read.
-    fn land_all(&mut self, place: Place) -> Result<(), Fault> {
+    fn retire_all(&mut self, place: Place) -> Result<(), Fault> {
         self.site.confirm(place.0, self.regions[place.0].stamp, || Ok(true))?;
         self.regions[place.0].vouch(&self.site);
-        while self.ring(place).flights.front().is_some_and(Flight::has_succeeded) {
-            self.land_first(place)?;
-            self.health.pardon(place.0);
+        while self.ring(place).flights.front().is_some_and(Dispatch::has_succeeded) {
+            self.retire_first(place)?;
+            self.health.clear_failures(place.0);
         }
         self.ring(place).check_for_failure()
     }
 
     /// For a flight that has succeeded. After an error it is still in the ring.
-    pub(super) fn land_first(&mut self, place: Place) -> Result<(), Fault> {
+    pub(super) fn retire_first(&mut self, place: Place) -> Result<(), Fault> {
         let (stamp, ring) = (self.regions[place.0].stamp, ring_at(&mut self.regions, place));
         let Some(flight) = ring.flights.front() else { return Ok(()) };
         let results = ring.reach.collect(&flight.order.launch, &flight.hold)?;
@@ -74,8 +74,8 @@ impl Floor {
         self.landings += 1;
         ring.last_use = self.landings;
         ring.flights.front().inspect(|next| self.jobs.started(next.order.job));
-        let (timing, Flight { order, hold, .. }) = (ring.time(&flight), flight);
-        let Order { job, line, launch, items, is_part, estimate, .. } = order;
+        let (timing, Dispatch { order, hold, .. }) = (ring.time(&flight), flight);
+        let DispatchRequest { job, line, launch, items, is_part, estimate, .. } = order;
         let stint = timing.map(|(stint, seen)| {
             let took = if self.site.board.is_simulated() {
                 seen
@@ -94,7 +94,10 @@ impl Floor {
             if results.is_some() {
                 ring.reach.release(&mut self.memory, &launch, hold);
             }
-            self.begin_harvest(Crop { job, line, launch, items, region: place.0, stint }, results);
+            self.begin_harvest(
+                FinishedSlice { job, line, launch, items, region: place.0, stint },
+                results,
+            );
             return Ok(());
         }
         ring.reach.release(&mut self.memory, &launch, hold);
@@ -132,7 +135,7 @@ impl Floor {
         }
     }
 
-    pub(super) fn finish_part(&mut self, id: JobId, stint: Option<Stint>) {
+    pub(super) fn finish_part(&mut self, id: JobId, stint: Option<ExecutionRecord>) {
         let job = &mut self.jobs[id];
         let (launch, all) = (job.launch().clone(), job.all_items());
         let division = job.division.get_or_insert_default();

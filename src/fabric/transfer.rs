@@ -6,12 +6,12 @@ use std::time::Instant;
 use almacl_device::{Extent, Fault, Outcome, Placement, Transfer};
 use almacl_host::guest;
 
-use super::floor::Effort;
 use super::jobs::JobId;
 use super::memory::{End, Lease, Memory, Obstacle, chunks};
+use super::scheduler::Effort;
 use crate::boards::{Board, BoardError};
 
-pub(super) struct Route {
+pub(super) struct TransferTask {
     pub job: JobId,
     name: &'static str,
     from: (Lease, Placement),
@@ -27,7 +27,7 @@ pub(super) fn blame((name, bytes): (&'static str, u64)) -> impl Fn(Fault) -> Fau
     move |fault| fault.during(format!("a {name} of {bytes} bytes failed"))
 }
 
-impl Route {
+impl TransferTask {
     /// Not for a map or an unmap, which move nothing.
     pub(super) fn plan(
         job: JobId,
@@ -77,7 +77,7 @@ impl Route {
         [&self.from.0.end, &self.to.0.end].iter().any(|end| matches!(end, End::Board(_)))
     }
 
-    pub(super) fn travel(&mut self, board: &dyn Board) {
+    pub(super) fn run(&mut self, board: &dyn Board) {
         let start = Instant::now();
         let moved = guest::touch_application(|| guest::contain(|| self.move_rows(board)));
         self.outcome =

@@ -7,19 +7,19 @@ use std::time::{Duration, Instant};
 use almacl_device::{Fault, FaultKind, Share};
 use almacl_kernels::Kernel;
 
+use super::cache::BitstreamCache;
 use super::catalog::{Catalog, ImageId};
-use super::choice::{Choice, demand_for};
-use super::floor::Floor;
+use super::context::BoardContext;
 use super::health::HEARTBEAT;
 use super::incidents::Incident;
-use super::line::LineId;
 use super::loader;
-use super::message::{Files, Mailbox, Parcel};
+use super::message::{BitstreamKey, Files, Mailbox};
+use super::placement::{Choice, demand_for};
 use super::policy::Protect;
 use super::region::{Active, Region, State};
 use super::ring::Ring;
-use super::shelf::Shelf;
-use super::site::Site;
+use super::run_queue::QueueId;
+use super::scheduler::Scheduler;
 use crate::boards::Window;
 use crate::fabric::work::Launch;
 
@@ -31,9 +31,9 @@ const SHORTEST_TURN: Duration = Duration::from_millis(20);
 const ASIDE_PER_LOAD: u32 = 10;
 const SHORTEST_ASIDE: Duration = Duration::from_secs(2);
 
-pub(super) struct Swapper {
+pub(super) struct Reconfigurer {
     mailbox: Arc<Mailbox>,
-    shelf: Shelf,
+    shelf: BitstreamCache,
     swap: Option<Swap>,
     /// Where each image that has only been expected is meant to go. Its file may fit no other region.
     expected: Vec<(ImageId, usize)>,
@@ -45,17 +45,19 @@ pub(super) struct Swapper {
 
 struct Swap {
     region: usize,
-    parcel: Parcel,
+    parcel: BitstreamKey,
     files: Arc<Files>,
     share: Option<Arc<Share>>,
     /// `None` while the regions drain.
     load_began: Option<Instant>,
 }
 
-impl Swapper {
-    pub(super) fn new(site: &Site, mailbox: Arc<Mailbox>) -> Self {
-        let (shelf, keeps_memory) =
-            (Shelf::new(site.number, mailbox.clone()), site.board.info().load_keeps_memory);
+impl Reconfigurer {
+    pub(super) fn new(site: &BoardContext, mailbox: Arc<Mailbox>) -> Self {
+        let (shelf, keeps_memory) = (
+            BitstreamCache::new(site.number, mailbox.clone()),
+            site.board.info().load_keeps_memory,
+        );
         Self {
             shelf,
             mailbox,
@@ -77,7 +79,7 @@ impl Swapper {
     }
 
     /// Whether `advance` might do something, other than at the end of a load.
-    pub(super) fn has_work(&self, floor: &Floor) -> bool {
+    pub(super) fn has_work(&self, floor: &Scheduler) -> bool {
         let mut lines = 0..floor.jobs.lines.len();
         match self.swap {
             Some(_) => {
@@ -89,7 +91,7 @@ impl Swapper {
     }
 
     /// How soon the load under way runs out of time, or it is time to look for a lost board.
-    pub(super) fn patience(&self, floor: &Floor) -> Option<Duration> {
+    pub(super) fn patience(&self, floor: &Scheduler) -> Option<Duration> {
         match &self.swap {
             Some(swap) => {
                 Some(floor.site.load_timeout().saturating_sub(swap.load_began?.elapsed()))
@@ -99,7 +101,7 @@ impl Swapper {
     }
 
     /// Moves reconfiguration on. Returns whether that may have let other work move too.
-    pub(super) fn advance(&mut self, floor: &mut Floor) -> bool {
+    pub(super) fn advance(&mut self, floor: &mut Scheduler) -> bool {
         let Some(catalog) = floor.site.catalog.get().cloned() else { return false };
         let is_due = self.patience(floor).is_some_and(|left| left.is_zero());
         let overdue = self.swap.as_ref().filter(|_| is_due).map(|swap| swap.region);
@@ -119,7 +121,7 @@ impl Swapper {
     }
 
     /// Starts to fetch the image that a launch of this kernel would most likely get.
-    pub(super) fn expect(&mut self, floor: &Floor, kernel: &Arc<Kernel>) {
+    pub(super) fn expect(&mut self, floor: &Scheduler, kernel: &Arc<Kernel>) {
         let Some(catalog) = floor.site.catalog.get() else { return };
         let images = catalog.likeliest(kernel);
         let loaded = floor.regions.iter().flat_map(Region::rings).map(|ring| ring.image);
@@ -145,8 +147,8 @@ impl Swapper {
 
     pub(super) fn fetched(
         &mut self,
-        floor: &mut Floor,
-        parcel: Parcel,
+        floor: &mut Scheduler,
+        parcel: BitstreamKey,
         files: Result<Files, Fault>,
     ) {
         if let Err(fault) = self.shelf.receive(
@@ -161,7 +163,7 @@ impl Swapper {
     }
 
     /// If another process has kept the board, the launches that wait fail. Later ones try again.
-    pub(super) fn claimed(&mut self, floor: &mut Floor, outcome: Result<(), Fault>) {
+    pub(super) fn claimed(&mut self, floor: &mut Scheduler, outcome: Result<(), Fault>) {
         self.is_claiming = false;
         if let Err(fault) = outcome {
             floor.load_time = None;
@@ -175,7 +177,7 @@ impl Swapper {
 
     pub(super) fn loaded(
         &mut self,
-        floor: &mut Floor,
+        floor: &mut Scheduler,
         region: usize,
         outcome: Result<Vec<Window>, Fault>,
     ) {
@@ -189,9 +191,9 @@ impl Swapper {
 
     /// Orders the image that each line lacks, and begins a swap for the first that can have one. Lines
     /// that could run now come first. Returns whether any launch has been refused.
-    fn plan(&mut self, floor: &mut Floor, catalog: &Arc<Catalog>) -> bool {
+    fn plan(&mut self, floor: &mut Scheduler, catalog: &Arc<Catalog>) -> bool {
         let ready = floor.jobs.ready_lines();
-        let is_later = |line: &LineId| {
+        let is_later = |line: &QueueId| {
             floor.load_time.is_some() && !ready.contains(line) && floor.is_unserved(*line)
         };
         let mut later = Vec::from_iter((0..floor.jobs.lines.len()).filter(is_later));
@@ -212,9 +214,9 @@ impl Swapper {
 
     fn plan_line(
         &mut self,
-        floor: &mut Floor,
+        floor: &mut Scheduler,
         catalog: &Arc<Catalog>,
-        (line, ready): (LineId, &[LineId]),
+        (line, ready): (QueueId, &[QueueId]),
         spoken_for: &mut Vec<usize>,
     ) -> Result<(), Fault> {
         let head = floor.jobs.head(line);
@@ -264,8 +266,8 @@ impl Swapper {
     /// Does nothing until the parcel is here, and the swap before has ended.
     fn begin(
         &mut self,
-        floor: &Floor,
-        (region, parcel): (usize, Parcel),
+        floor: &Scheduler,
+        (region, parcel): (usize, BitstreamKey),
         share: Option<Arc<Share>>,
     ) {
         if self.swap.is_none() {
@@ -274,7 +276,7 @@ impl Swapper {
         }
     }
 
-    fn load_foreseen(&mut self, floor: &Floor, catalog: &Arc<Catalog>) {
+    fn load_foreseen(&mut self, floor: &Scheduler, catalog: &Arc<Catalog>) {
         while let Some(launch) = self.foreseen.front().filter(|_| self.swap.is_none()) {
             if launch.images.is_empty()
                 || floor
@@ -301,7 +303,7 @@ impl Swapper {
     }
 
     /// The heartbeat of a lost board. Once it answers, only a load shows that it works.
-    fn look_for_board(&mut self, floor: &mut Floor, catalog: &Arc<Catalog>) {
+    fn look_for_board(&mut self, floor: &mut Scheduler, catalog: &Arc<Catalog>) {
         let Some(outage) = &mut floor.health.outage else { return };
         outage.next_look = Instant::now() + HEARTBEAT;
         let (region, parcel) = outage.probe;
@@ -315,14 +317,14 @@ impl Swapper {
         }
     }
 
-    fn is_drained(&self, floor: &Floor) -> bool {
+    fn is_drained(&self, floor: &Scheduler) -> bool {
         let mut regions = floor.regions.iter().enumerate();
         (self.keeps_memory || !floor.has_trips_on_board())
             && regions.all(|(index, region)| region.is_idle() || self.leaves_open(index))
     }
 
     /// Returns whether that has let other work move.
-    fn load_once_drained(&mut self, floor: &mut Floor, catalog: &Catalog) -> bool {
+    fn load_once_drained(&mut self, floor: &mut Scheduler, catalog: &Catalog) -> bool {
         let is_due = self.is_draining() && self.is_drained(floor);
         let Some(swap) = self.swap.as_mut().filter(|_| is_due) else { return false };
         // What has happened to the board while it was idle would not show after the load.
@@ -347,7 +349,7 @@ impl Swapper {
     /// Of the `running` ones, those that the image does not name go on as they are.
     fn conclude(
         &mut self,
-        floor: &mut Floor,
+        floor: &mut Scheduler,
         loaded: Result<Vec<Window>, Fault>,
         running: Vec<Ring>,
     ) {
@@ -411,7 +413,7 @@ impl Swapper {
 }
 
 fn begin_load(
-    floor: &mut Floor,
+    floor: &mut Scheduler,
     catalog: &Catalog,
     swap: &Swap,
     old: Option<&Active>,
@@ -435,7 +437,7 @@ fn begin_load(
 }
 
 /// Refuses the launches that could run now but for this parcel.
-fn fail(floor: &mut Floor, parcel: Parcel, fault: &Fault) {
+fn fail(floor: &mut Scheduler, parcel: BitstreamKey, fault: &Fault) {
     floor.load_time = None;
     floor.health.back_off();
     for line in floor.jobs.ready_lines() {
@@ -449,7 +451,12 @@ fn fail(floor: &mut Floor, parcel: Parcel, fault: &Fault) {
 }
 
 /// A load that may succeed another time leaves its launches to other regions and to the CPU.
-fn give_way(floor: &mut Floor, (region, parcel): (usize, Parcel), took: Duration, fault: Fault) {
+fn give_way(
+    floor: &mut Scheduler,
+    (region, parcel): (usize, BitstreamKey),
+    took: Duration,
+    fault: Fault,
+) {
     if floor.site.policy.protect == Protect::None || fault.kind == FaultKind::Refused {
         return fail(floor, parcel, &fault);
     }

@@ -11,7 +11,7 @@ use crate::trace::{self, Activity};
 
 /// All of a launch's work in one place.
 #[derive(Clone)]
-pub(super) struct Stint {
+pub(super) struct ExecutionRecord {
     /// The ring and its image's name. `None` is the CPU.
     pub place: Option<(RingId, Arc<str>)>,
     pub span: Range<Instant>,
@@ -20,7 +20,7 @@ pub(super) struct Stint {
     pub cycles: Option<u64>,
 }
 
-impl Stint {
+impl ExecutionRecord {
     pub(super) fn add_to(self, stints: &mut Vec<Self>) {
         match stints.iter_mut().find(|earlier| earlier.place == self.place) {
             None => stints.push(self),

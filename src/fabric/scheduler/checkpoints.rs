@@ -5,28 +5,28 @@ use std::time::Duration;
 
 use almacl_device::{Fault, FaultKind, HostMemory};
 
-use super::Floor;
-use crate::fabric::harvest::{Crop, Harvest, Proof, Reading, Verdict};
+use super::Scheduler;
+use crate::fabric::background::BackgroundTask;
+use crate::fabric::checkpoint::{CandidateResult, Checkpoint, FinishedSlice, Proof, Verdict};
 use crate::fabric::incidents::Incident;
 use crate::fabric::operands;
 use crate::fabric::policy::Protect;
-use crate::fabric::trip::Trip;
 
 /// How long a region that has given a wrong result is not used.
 const DISGRACE: Duration = Duration::from_mins(10);
 
-impl Floor {
-    pub(super) fn begin_harvest(&mut self, crop: Crop, results: Option<Vec<HostMemory>>) {
+impl Scheduler {
+    pub(super) fn begin_harvest(&mut self, crop: FinishedSlice, results: Option<Vec<HostMemory>>) {
         let proof = match self.site.policy.protect {
             Protect::Verify if self.site.policy.may_use_cpu(&crop.launch.kernel) => Proof::Cpu,
             Protect::Verify => Proof::Rerun,
             _ => Proof::None,
         };
         let (job, line) = (crop.job, crop.line);
-        match Harvest::plan(crop, results, proof, &mut self.memory) {
+        match Checkpoint::plan(crop, results, proof, &mut self.memory) {
             Ok(harvest) => {
                 self.harvesting += 1;
-                self.departures.push(Trip::Harvest(harvest).into());
+                self.departures.push(BackgroundTask::Checkpoint(harvest).into());
             }
             // Pinned buffers have their copies already, so this holds no pins.
             Err(fault) => {
@@ -37,7 +37,7 @@ impl Floor {
         }
     }
 
-    pub(super) fn end_harvest(&mut self, mut harvest: Harvest) {
+    pub(super) fn end_harvest(&mut self, mut harvest: Checkpoint) {
         self.harvesting -= 1;
         self.jobs.lines[harvest.crop.line].running -= 1;
         let loss = harvest.holds_pins().then(|| self.loss_since(harvest.board_losses)).flatten();
@@ -53,7 +53,7 @@ impl Floor {
                 if harvest.verdict == Verdict::Wrong {
                     harvest.crop.stint.iter_mut().for_each(|stint| stint.place = None);
                     loss.is_none()
-                        .then(|| self.disgrace(&harvest, harvest.crop.region, "the CPU's"));
+                        .then(|| self.quarantine(&harvest, harvest.crop.region, "the CPU's"));
                 }
             }
             (_, _, Some(fault)) | (Err(fault), ..) => {
@@ -86,19 +86,19 @@ impl Floor {
 
     /// Commits a part's results if an earlier run gave the same bits. Otherwise they wait for the next, even
     /// if the difference is a permitted one, since a flipped bit can look like that.
-    fn find_agreement(&mut self, harvest: &mut Harvest) -> bool {
+    fn find_agreement(&mut self, harvest: &mut Checkpoint) -> bool {
         let (readings, start) = (
             &mut self.jobs[harvest.crop.job].division.get_or_insert_default().readings,
             harvest.crop.items.start,
         );
-        let verdict = |reading: &Reading| {
+        let verdict = |reading: &CandidateResult| {
             harvest.compare(&harvest.results, reading.results.iter().map(HostMemory::span))
         };
         if !readings
             .iter()
             .any(|reading| reading.start == start && verdict(reading) == Verdict::Same)
         {
-            readings.push(Reading {
+            readings.push(CandidateResult {
                 start,
                 region: harvest.crop.region,
                 results: std::mem::take(&mut harvest.results),
@@ -116,11 +116,11 @@ impl Floor {
         earlier
             .iter()
             .filter(|reading| verdict(reading) == Verdict::Wrong)
-            .for_each(|wrong| self.disgrace(harvest, wrong.region, "two other runs'"));
+            .for_each(|wrong| self.quarantine(harvest, wrong.region, "two other runs'"));
         true
     }
 
-    fn disgrace(&mut self, harvest: &Harvest, region: usize, right: &str) {
+    fn quarantine(&mut self, harvest: &Checkpoint, region: usize, right: &str) {
         let (name, items) = (&harvest.crop.launch.kernel.description.name, &harvest.crop.items);
         let wrong = format!("region {region} gave wrong results for items {items:?} of {name}");
         self.report(

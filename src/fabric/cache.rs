@@ -9,37 +9,41 @@ use almacl_host::guest;
 use serde_json::json;
 
 use super::catalog::Catalog;
-use super::message::{Errand, Files, Mailbox, Parcel};
+use super::message::{BitstreamKey, Files, Mailbox, ManagerRequest};
 use crate::trace::{self, Activity};
 
 /// Bytes of images kept after their use. Others are read from the cache and verified again.
 const BUDGET: usize = 256 << 20;
 
-pub(super) struct Shelf {
+pub(super) struct BitstreamCache {
     board: usize,
     mailbox: Arc<Mailbox>,
-    fetching: HashSet<Parcel>,
+    fetching: HashSet<BitstreamKey>,
     /// Most recently used last.
-    held: Vec<(Parcel, Arc<Files>)>,
+    held: Vec<(BitstreamKey, Arc<Files>)>,
 }
 
-impl Shelf {
+impl BitstreamCache {
     pub(super) fn new(board: usize, mailbox: Arc<Mailbox>) -> Self {
         Self { board, mailbox, fetching: HashSet::new(), held: Vec::new() }
     }
 
-    pub(super) fn has_or_expects(&self, parcel: Parcel) -> bool {
+    pub(super) fn has_or_expects(&self, parcel: BitstreamKey) -> bool {
         self.fetching.contains(&parcel) || self.held.iter().any(|(held, _)| *held == parcel)
     }
 
     /// Starts a fetch unless the parcel is here or on its way. It ends in `Errand::Fetched`.
-    pub(super) fn order(&mut self, catalog: &Arc<Catalog>, parcel: Parcel) -> Result<(), Fault> {
+    pub(super) fn order(
+        &mut self,
+        catalog: &Arc<Catalog>,
+        parcel: BitstreamKey,
+    ) -> Result<(), Fault> {
         if !self.has_or_expects(parcel) {
             let (catalog, board, mailbox) = (catalog.clone(), self.board, self.mailbox.clone());
             let deliver = move || {
                 let files =
                     guest::contain(|| fetch(&catalog, parcel, board)).map_err(Fault::bug).flatten();
-                mailbox.send(Errand::Fetched(parcel, files));
+                mailbox.send(ManagerRequest::Fetched(parcel, files));
             };
             guest::spawn("fetch", deliver).map_err(Fault::no_thread)?;
             self.fetching.insert(parcel);
@@ -50,7 +54,7 @@ impl Shelf {
     /// A parcel that was only expected is kept if there is room. Otherwise it waits in the cache.
     pub(super) fn receive(
         &mut self,
-        parcel: Parcel,
+        parcel: BitstreamKey,
         files: Result<Files, Fault>,
         is_wanted: bool,
     ) -> Result<(), Fault> {
@@ -66,8 +70,8 @@ impl Shelf {
     /// `is_wanted`, so that large images cannot push each other out before they are used.
     pub(super) fn take(
         &mut self,
-        parcel: Parcel,
-        is_wanted: impl Fn(Parcel) -> bool,
+        parcel: BitstreamKey,
+        is_wanted: impl Fn(BitstreamKey) -> bool,
     ) -> Option<Arc<Files>> {
         let (_, files) = self.held.remove(self.held.iter().position(|(held, _)| *held == parcel)?);
         self.held.push((parcel, files.clone()));
@@ -85,7 +89,7 @@ impl Shelf {
     }
 }
 
-pub(super) fn fetch(catalog: &Catalog, parcel: Parcel, board: usize) -> Result<Files, Fault> {
+pub(super) fn fetch(catalog: &Catalog, parcel: BitstreamKey, board: usize) -> Result<Files, Fault> {
     let (image, start) = (&catalog.images()[parcel.image], Instant::now());
     let mut fetched_bytes = 0;
     let mut get = |file: &bitstream_db::Blob| {

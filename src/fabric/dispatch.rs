@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use almaif::{Accelerator, AlmaifError, Arguments, Completion};
 
 use super::jobs::JobId;
-use super::line::LineId;
 use super::operands::Hold;
+use super::run_queue::QueueId;
 use crate::fabric::work::Launch;
 
 /// What a ring is asked to run.
-pub(super) struct Order {
+pub(super) struct DispatchRequest {
     pub job: JobId,
-    pub line: LineId,
+    pub line: QueueId,
     pub launch: Arc<Launch>,
     pub items: Range<u32>,
     /// Whether it is one of a division's, even if it has all the items.
@@ -25,8 +25,8 @@ pub(super) struct Order {
     pub estimate: Duration,
 }
 
-pub(super) struct Flight {
-    pub order: Order,
+pub(super) struct Dispatch {
+    pub order: DispatchRequest,
     pub hold: Hold,
     /// Only if it is timed or has an estimate, since the clock is slow to read.
     pub dispatched: Option<Instant>,
@@ -40,8 +40,8 @@ pub(super) struct Flight {
     slice_items: Option<u32>,
 }
 
-impl Flight {
-    pub(super) fn new(order: Order, hold: Hold, slice_items: Option<u32>) -> Self {
+impl Dispatch {
+    pub(super) fn new(order: DispatchRequest, hold: Hold, slice_items: Option<u32>) -> Self {
         Self {
             hold,
             next_item: order.items.start,

@@ -2,10 +2,10 @@
 
 pub use almacl_device::{BoardState as Survey, RegionState as RegionSurvey};
 
-use super::floor::Floor;
 use super::region::State;
+use super::scheduler::Scheduler;
 
-impl Floor {
+impl Scheduler {
     pub(super) fn survey(&self) -> Survey {
         let regions = self.regions.iter().enumerate().map(|(index, region)| {
             let running = region

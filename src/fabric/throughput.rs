@@ -11,12 +11,12 @@ const FIRST_PART: u32 = 16 << 10;
 const PACKET: Duration = Duration::from_micros(2);
 
 #[derive(Default)]
-pub(super) struct Pace {
+pub(super) struct ThroughputEstimate {
     /// In seconds for an item.
     measured: Option<f64>,
 }
 
-impl Pace {
+impl ThroughputEstimate {
     /// How many items take about `time`. `stated` is the image's speed, in items a second.
     pub(super) fn items_in(&self, time: Duration, stated: Option<u64>) -> u32 {
         let by = |per_item: f64| (time.as_secs_f64() / per_item) as u32;

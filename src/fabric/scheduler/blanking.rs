@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::Floor;
-use crate::fabric::choice::demand_for;
+use super::Scheduler;
+use crate::fabric::placement::demand_for;
 use crate::fabric::region::Region;
 
-impl Floor {
+impl Scheduler {
     pub(in crate::fabric) fn time_to_blanking(&self) -> Option<Duration> {
         let after =
             self.site.policy.blank_after.filter(|_| self.site.board.info().load_keeps_memory)?;

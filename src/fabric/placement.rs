@@ -5,14 +5,14 @@ use std::time::Instant;
 
 use almacl_kernels::Kernel;
 
+use super::cache::BitstreamCache;
 use super::catalog::{Catalog, ImageId};
-use super::floor::Floor;
-use super::line::{Line, LineId};
-use super::message::Parcel;
-use super::shelf::Shelf;
+use super::message::BitstreamKey;
+use super::run_queue::{QueueId, RunQueue};
+use super::scheduler::Scheduler;
 
 /// How much is waiting for an image, whether or not it could run yet.
-pub(super) fn demand_for(floor: &Floor, image: ImageId) -> usize {
+pub(super) fn demand_for(floor: &Scheduler, image: ImageId) -> usize {
     floor
         .jobs
         .lines
@@ -23,25 +23,29 @@ pub(super) fn demand_for(floor: &Floor, image: ImageId) -> usize {
 }
 
 pub(super) struct Choice<'a> {
-    pub floor: &'a Floor,
+    pub floor: &'a Scheduler,
     pub catalog: &'a Catalog,
-    pub shelf: &'a Shelf,
+    pub shelf: &'a BitstreamCache,
     /// The lines that could run now.
-    pub ready: &'a [LineId],
+    pub ready: &'a [QueueId],
     /// Regions that other lines have been promised.
     pub spoken_for: &'a [usize],
 }
 
 impl Choice<'_> {
     /// The image that serves the most pending launches, and then the fastest, in its cheapest region.
-    pub(super) fn best(&self, images: &[ImageId], kernel: &Kernel) -> Option<(usize, Parcel)> {
+    pub(super) fn best(
+        &self,
+        images: &[ImageId],
+        kernel: &Kernel,
+    ) -> Option<(usize, BitstreamKey)> {
         let (Self { floor, catalog, shelf, spoken_for, .. }, now) = (self, Instant::now());
         let places = (0..floor.regions.len()).flat_map(|index| {
             images.iter().filter(move |&&image| floor.objection(index, image).is_none()).filter_map(
                 move |&image| {
                     Some((
                         index,
-                        Parcel {
+                        BitstreamKey {
                             image,
                             bitstream: *catalog.images()[image].bitstream.for_region(index)?,
                         },
@@ -71,7 +75,7 @@ impl Choice<'_> {
     }
 
     /// Whether a line that could run now may displace the image in a region.
-    pub(super) fn may_displace(&self, line: &Line, region: usize) -> bool {
+    pub(super) fn may_displace(&self, line: &RunQueue, region: usize) -> bool {
         let now = Instant::now();
         let (Some(holder), Some(active)) =
             (self.holder_of(region, now), self.floor.regions[region].active())
@@ -85,7 +89,7 @@ impl Choice<'_> {
     }
 
     /// The first of the lines that are using a region's image, and have more for it.
-    fn holder_of(&self, region: usize, now: Instant) -> Option<&Line> {
+    fn holder_of(&self, region: usize, now: Instant) -> Option<&RunQueue> {
         let active = self.floor.regions[region].active()?;
         let lines = self.floor.jobs.lines.iter().enumerate();
         let busy = lines

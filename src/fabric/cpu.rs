@@ -17,7 +17,7 @@ use crate::boards::Board;
 use crate::cpu::Run;
 use crate::fabric::work::Launch;
 
-pub(super) struct Computation {
+pub(super) struct CpuTask {
     pub job: JobId,
     pub launch: Arc<Launch>,
     pub items: Range<u32>,
@@ -29,7 +29,7 @@ pub(super) struct Computation {
     pub outcome: Result<Range<Instant>, Fault>,
 }
 
-impl Computation {
+impl CpuTask {
     pub(super) fn plan(
         job: JobId,
         launch: Arc<Launch>,
