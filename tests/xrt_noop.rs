@@ -24,8 +24,8 @@ fn an_image_loads_and_a_buffer_keeps_its_bytes() {
             board.load(0, &Xclbin { platform: "unnamed", ..Xclbin::of(logic) }.file()).unwrap();
         let address = allocator.reserve(windows[0].banks[0], 10_000).unwrap().unwrap();
         let mut found = [0; 5];
-        board.write_memory(address + 9_001, logic).unwrap();
-        board.read_memory(address + 9_001, &mut found).unwrap();
+        board.write_memory(address + 9_001, logic[..].into()).unwrap();
+        board.read_memory(address + 9_001, (&mut found[..]).into()).unwrap();
         assert_eq!((address, &found[..]), (0xDEAD_BEEF, logic));
     }
     assert!(allocator.reserve(2, 1).unwrap_err().to_string().contains("two buffers"));

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use almacl_host::HostSpan;
+use almacl_host::{VolatileSlice, VolatileSliceMut};
 pub use almaif::{BoardError, RegisterBus, Window};
 use bitstream_db::Image;
 pub use card::lock::CardLock;
@@ -75,8 +76,8 @@ pub type InterruptHandler = Box<dyn Fn() + Send + Sync>;
 pub trait Board: RegisterBus {
     fn info(&self) -> &BoardInfo;
 
-    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError>;
-    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError>;
+    fn read_memory(&self, address: u64, bytes: VolatileSliceMut) -> Result<(), BoardError>;
+    fn write_memory(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError>;
 
     /// After a failure, the region holds nothing usable.
     fn load(&self, region: usize, image: &[u8]) -> Result<Vec<Window>, BoardError>;

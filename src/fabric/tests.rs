@@ -77,7 +77,11 @@ impl Rig {
 
     fn byte_on_board(&self) -> u8 {
         let mut byte = [0];
-        self.fabric.site.board.read_memory(self.fabric.board().memory.start, &mut byte).unwrap();
+        self.fabric
+            .site
+            .board
+            .read_memory(self.fabric.board().memory.start, (&mut byte[..]).into())
+            .unwrap();
         byte[0]
     }
 

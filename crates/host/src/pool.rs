@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
 use crate::guest;
+use crate::volatile::{VolatileSlice, VolatileSliceMut};
 
 /// A large copy is shared out in pieces of this size. A smaller one is done before a helper has woken.
 const COPY_PIECE: usize = 1 << 20;
@@ -56,16 +57,15 @@ pub fn try_for_each<E: Send>(
     failure.into_inner().map_or(Ok(()), Err)
 }
 
-pub fn copy(to: &mut [u8], from: &[u8]) {
+pub fn copy(to: VolatileSliceMut, from: VolatileSlice) {
     // A daemon's pieces are up to this size, and a helper would take their sender's core.
     if to.len() <= 2 * COPY_PIECE {
-        return to.copy_from_slice(from);
+        return to.copy_from(from);
     }
-    let pieces =
-        Vec::from_iter(to.chunks_mut(COPY_PIECE).zip(from.chunks(COPY_PIECE)).map(Mutex::new));
-    let Ok(()) = try_for_each::<std::convert::Infallible>(pieces.len(), |index| {
-        let (to, from) = &mut *pieces[index].lock();
-        to.copy_from_slice(from);
+    let Ok(()) = try_for_each::<std::convert::Infallible>(to.len().div_ceil(COPY_PIECE), |index| {
+        let start = index * COPY_PIECE;
+        let piece = start as u64..to.len().min(start + COPY_PIECE) as u64;
+        to.part(piece.clone()).copy_from(from.part(piece));
         Ok(())
     });
 }

@@ -17,10 +17,11 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use crate::pool;
 use crate::span::HostSpan;
+use crate::volatile::{VolatileSlice, VolatileSliceMut};
 
 pub struct SharedMemory {
     map: Arc<MmapRaw>,
-    /// Pages past this were never written, and cost nothing.
+    /// Pages past this were never viewed, and cost nothing.
     written_end: AtomicUsize,
 }
 
@@ -55,28 +56,24 @@ impl SharedMemory {
         Some(unsafe { slice::from_raw_parts(self.map.as_ptr().add(range.start).cast(), count) })
     }
 
-    pub fn bytes(&self, offset: u64, length: usize) -> Option<&[u8]> {
-        let range = self.within(offset, length)?;
-        // SAFETY: the range is inside the mapping, and by the rule above nobody writes it meanwhile.
-        Some(unsafe { slice::from_raw_parts(self.map.as_ptr().add(range.start), length) })
-    }
-
-    pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Option<()> {
-        self.bytes(offset, bytes.len()).map(|source| pool::copy(bytes, source))
-    }
-
-    /// It may be written.
-    pub fn span(&self, offset: u64, length: usize) -> Option<HostSpan> {
+    /// Borrows some bytes, or returns `None` if they are not all inside the memory.
+    pub fn view(&self, offset: u64, length: usize) -> Option<VolatileSliceMut<'_>> {
         let range = self.within(offset, length)?;
         if self.written_end.load(Relaxed) < range.end {
             self.written_end.fetch_max(range.end, Relaxed);
         }
-        Some(self.mapping().part(offset..range.end as u64))
+        // SAFETY: the range is inside the mapping, which is writable and lives as long as `self`.
+        Some(unsafe { VolatileSliceMut::new(self.map.as_mut_ptr().add(range.start), length) })
     }
 
-    pub fn write(&self, offset: u64, bytes: &[u8]) -> Option<()> {
-        self.span(offset, bytes.len())
-            .map(|target| pool::copy(target.bytes_mut(0..target.size()), bytes))
+    pub fn read(&self, offset: u64, target: VolatileSliceMut) -> Option<()> {
+        pool::copy(target, self.view(offset, target.len())?.read_only());
+        Some(())
+    }
+
+    pub fn write(&self, offset: u64, source: VolatileSlice) -> Option<()> {
+        pool::copy(self.view(offset, source.len())?, source);
+        Some(())
     }
 
     /// A byte at a time, for uncached memory, where wider accesses must be aligned.

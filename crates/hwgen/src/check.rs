@@ -112,7 +112,7 @@ fn run(
     if local.is_some() {
         bench.accelerator.write_local(base, &memory)?;
     } else {
-        bench.board.write_memory(base, &memory)?;
+        bench.board.write_memory(base, memory.as_slice().into())?;
     }
 
     let mut arguments = Vec::new();
@@ -141,7 +141,7 @@ fn run(
     if local.is_some() {
         bench.accelerator.read_local(base, &mut memory)?;
     } else {
-        bench.board.read_memory(base, &mut memory)?;
+        bench.board.read_memory(base, memory.as_mut_slice().into())?;
     }
     Ok(LaunchResult { memory, cycles })
 }

@@ -7,6 +7,7 @@ use std::ffi::c_int;
 use std::ops::Range;
 use std::time::Duration;
 
+use almacl_host::{VolatileSlice, VolatileSliceMut};
 use bitstream_db::ANY_SHELL_BUILD;
 use bitstream_db::formats::aocx::Aocx;
 use mmd::{Handle, Mmd};
@@ -141,7 +142,10 @@ impl Board for AlteraBoard {
         &self.info
     }
 
-    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+    fn read_memory(&self, address: u64, bytes: VolatileSliceMut) -> Result<(), BoardError> {
+        // SAFETY: a transfer has its bytes to itself, and they are only copied.
+        #[expect(unsafe_code)]
+        let bytes = unsafe { bytes.as_mut_slice() };
         let mut room = Vec::new();
         self.with(|Link { handle, .. }| {
             for (range, needs_bounce) in pieces(address, bytes) {
@@ -158,7 +162,10 @@ impl Board for AlteraBoard {
         })
     }
 
-    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+    fn write_memory(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError> {
+        // SAFETY: a transfer has its bytes to itself, and they are only copied.
+        #[expect(unsafe_code)]
+        let bytes = unsafe { bytes.as_slice() };
         let mut room = Vec::new();
         self.with(|Link { handle, .. }| {
             pieces(address, bytes).into_iter().try_for_each(|(range, needs_bounce)| {

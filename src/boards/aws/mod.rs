@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use almacl_host::{VolatileSlice, VolatileSliceMut};
 use aperture::Aperture;
 use api::{Bar, Generation, Sdk, Slot};
 use bitstream_db::ANY_SHELL_BUILD;
@@ -131,14 +132,20 @@ impl Board for AwsBoard {
         &self.info
     }
 
-    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+    fn read_memory(&self, address: u64, bytes: VolatileSliceMut) -> Result<(), BoardError> {
+        // SAFETY: a transfer has its bytes to itself, and they are only copied.
+        #[expect(unsafe_code)]
+        let bytes = unsafe { bytes.as_mut_slice() };
         self.with(|link| match &link.data {
             Data::Aperture(aperture) => aperture.read(address, bytes),
             Data::Dma(dma) => dma.read(address, bytes),
         })
     }
 
-    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+    fn write_memory(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError> {
+        // SAFETY: a transfer has its bytes to itself, and they are only copied.
+        #[expect(unsafe_code)]
+        let bytes = unsafe { bytes.as_slice() };
         self.with(|link| match &link.data {
             Data::Aperture(aperture) => aperture.write(address, bytes),
             Data::Dma(dma) => dma.write(address, bytes),

@@ -12,6 +12,7 @@ use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
 use almacl_host::SharedMemory;
+use almacl_host::{VolatileSlice, VolatileSliceMut};
 use almaif::wire;
 use image::{Bundle, Geometry};
 use parking_lot::{Mutex, MutexGuard};
@@ -189,13 +190,13 @@ impl Board for RtlBoard {
         &self.info
     }
 
-    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+    fn read_memory(&self, address: u64, bytes: VolatileSliceMut) -> Result<(), BoardError> {
         self.memory
             .read(address.wrapping_sub(self.info.memory.start), bytes)
             .ok_or_else(|| outside(address))
     }
 
-    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+    fn write_memory(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError> {
         self.memory
             .write(address.wrapping_sub(self.info.memory.start), bytes)
             .ok_or_else(|| outside(address))

@@ -4,6 +4,7 @@ mod manager;
 mod pool;
 mod port;
 
+use almacl_host::{VolatileSlice, VolatileSliceMut};
 use bitstream_db::formats::bit::Bit;
 use bitstream_db::formats::overlay::Overlay;
 use manager::Manager;
@@ -126,11 +127,11 @@ impl Board for SocBoard {
         &self.info
     }
 
-    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+    fn read_memory(&self, address: u64, bytes: VolatileSliceMut) -> Result<(), BoardError> {
         self.pool.read(address, bytes)
     }
 
-    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+    fn write_memory(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError> {
         self.pool.write(address, bytes)
     }
 

@@ -10,6 +10,7 @@ use std::sync::atomic::fence;
 
 use almacl_device::ALIGNMENT;
 use almacl_host::{HostSpan, SharedMemory};
+use almacl_host::{VolatileSlice, VolatileSliceMut};
 use memmap2::MmapOptions;
 
 use crate::boards::card::machine::{self, NodeError};
@@ -70,24 +71,25 @@ impl Pool {
         Ok(Self { addresses: start..start.saturating_add(size), memory, syncs })
     }
 
-    pub(super) fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+    pub(super) fn read(&self, address: u64, bytes: VolatileSliceMut) -> Result<(), BoardError> {
         self.give_to_host(address..address + bytes.len() as u64)?;
         self.memory.read(address - self.addresses.start, bytes).ok_or(BoardError::Lost)
     }
 
-    pub(super) fn write(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+    pub(super) fn write(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError> {
         let offset = self.locate(&(address..address + bytes.len() as u64))?.start;
         let (mut body, mut body_at) = (bytes, offset);
         // Part of a line must go past the cache, since an accelerator may be writing the rest of it.
         if let Some(Syncs { uncached, .. }) = &self.syncs {
-            let (head, rest) =
-                bytes.split_at(((offset.wrapping_neg() % ALIGNMENT) as usize).min(bytes.len()));
-            let tail;
-            (body, tail) = rest.split_at(rest.len() - rest.len() % ALIGNMENT as usize);
-            body_at += head.len() as u64;
+            let length = bytes.len() as u64;
+            let head_end = (offset.wrapping_neg() % ALIGNMENT).min(length);
+            let tail_start = length - (length - head_end) % ALIGNMENT;
+            body = bytes.part(head_end..tail_start);
+            body_at += head_end;
+            let tail = bytes.part(tail_start..length).to_vec();
             uncached
-                .write_bytes(offset, head)
-                .and(uncached.write_bytes(body_at + body.len() as u64, tail))
+                .write_bytes(offset, &bytes.part(0..head_end).to_vec())
+                .and(uncached.write_bytes(offset + tail_start, &tail))
                 .ok_or(BoardError::Lost)?;
         }
         self.memory.write(body_at, body).ok_or(BoardError::Lost)?;

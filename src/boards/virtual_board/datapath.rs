@@ -34,7 +34,10 @@ pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<
             Operand::Bytes { range, access, .. } => {
                 let size = range.end - range.start;
                 let (memory, offset) = bus.reach(range.start, size)?;
-                let whole = memory.span(offset, size as usize).ok_or(Stop::Failed)?;
+                let whole = memory
+                    .view(offset, size as usize)
+                    .map(|_| memory.mapping().part(offset..offset + size))
+                    .ok_or(Stop::Failed)?;
                 match access {
                     Access::Read => run.inputs.push(whole),
                     Access::Write => {

@@ -21,6 +21,7 @@ use std::time::Instant;
 
 use almacl_host::sync::{Mutex, MutexGuard};
 use almacl_host::{HostSpan, SharedMemory};
+use almacl_host::{VolatileSlice, VolatileSliceMut};
 use bitstream_db::Image;
 use card::Card;
 use region::{Region, refuse};
@@ -203,11 +204,11 @@ impl Board for VirtualBoard {
         &self.info
     }
 
-    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+    fn read_memory(&self, address: u64, bytes: VolatileSliceMut) -> Result<(), BoardError> {
         self.with_memory(address, bytes.len(), |memory, offset| memory.read(offset, bytes))
     }
 
-    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+    fn write_memory(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError> {
         self.with_memory(address, bytes.len(), |memory, offset| memory.write(offset, bytes))
     }
 

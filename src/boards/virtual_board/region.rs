@@ -34,8 +34,8 @@ impl Region {
         let rubbish =
             vec![0xDB; (settings.data().start + 2 * register::FIRMWARE_CONSTANTS_SIZE) as usize];
         let identity: Vec<_> = settings.identity(index).encode().map(u32::to_le_bytes).concat();
-        window.write(register::SPACE, &rubbish[register::SPACE as usize..]);
-        window.write(register::IDENTITY, &identity);
+        window.write(register::SPACE, rubbish[register::SPACE as usize..].into());
+        window.write(register::IDENTITY, identity[..].into());
         Ok(Self {
             processor: Arc::new(Processor::new(Bus::new(card.clone(), index, window), kernels)),
             thread: None,

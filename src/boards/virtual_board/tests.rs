@@ -97,7 +97,7 @@ fn an_access_out_of_range_or_another_regions_file_is_refused() {
     let board = open("virtual,regions=2,pointer-size=4,memory=4KiB");
     let window = board.load(0, COPY).unwrap().remove(0);
     assert_refused(board.load(1, COPY), "expected region 1 but found 0");
-    assert_refused(board.write_memory(4095, &[0; 2]), "outside its memory");
+    assert_refused(board.write_memory(4095, [0; 2][..].into()), "outside its memory");
     assert_refused(board.read_window(0, window.size - 4, &mut [0; 2]), "not in the window");
     assert_refused(board.read_window(0, QUEUE + 2, &mut [0]), "not in the window");
     assert_refused(board.write_window(0, 0x308, &[4]), "register 0x308");
@@ -108,13 +108,13 @@ fn an_access_out_of_range_or_another_regions_file_is_refused() {
 fn a_load_fences_its_region_and_may_wipe_memory() {
     let board = &*Box::leak(Box::new(open("virtual,wipe=true,pointer-size=4,load-hangs=2")));
     let mut bytes = [1, 2];
-    board.write_memory(0, &bytes).unwrap();
+    board.write_memory(0, bytes[..].into()).unwrap();
     board.load(0, COPY).unwrap();
-    board.read_memory(0, &mut bytes).unwrap();
+    board.read_memory(0, (&mut bytes[..]).into()).unwrap();
     assert_eq!(bytes, [0xDB; 2]);
 
     thread::spawn(|| board.load(0, COPY));
     eventually(|| board.loads_under_way.load(SeqCst) == 1);
     assert_refused(board.read_window(0, 0, &mut [0]), "during its load");
-    assert_refused(board.read_memory(0, &mut bytes), "during a load");
+    assert_refused(board.read_memory(0, (&mut bytes[..]).into()), "during a load");
 }

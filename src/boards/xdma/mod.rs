@@ -7,6 +7,7 @@ mod hwicap;
 use std::fs::{self, File};
 use std::sync::Arc;
 
+use almacl_host::{VolatileSlice, VolatileSliceMut};
 use bitstream_db::formats::bit::Bit;
 use clearing::Stash;
 use dma::Dma;
@@ -200,11 +201,17 @@ impl Board for XdmaBoard {
         &self.info
     }
 
-    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+    fn read_memory(&self, address: u64, bytes: VolatileSliceMut) -> Result<(), BoardError> {
+        // SAFETY: a transfer has its bytes to itself, and they are only copied.
+        #[expect(unsafe_code)]
+        let bytes = unsafe { bytes.as_mut_slice() };
         self.link()?.dma.read(address, bytes)
     }
 
-    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+    fn write_memory(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError> {
+        // SAFETY: a transfer has its bytes to itself, and they are only copied.
+        #[expect(unsafe_code)]
+        let bytes = unsafe { bytes.as_slice() };
         self.link()?.dma.write(address, bytes)
     }
 

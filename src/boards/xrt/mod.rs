@@ -10,6 +10,7 @@ use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
 use almacl_host::guest;
+use almacl_host::{VolatileSlice, VolatileSliceMut};
 use api::{Description, Device, Xrt};
 use bitstream_db::ANY_SHELL_BUILD;
 use bitstream_db::formats::xclbin::{Instance, Xclbin, shell_name};
@@ -144,14 +145,20 @@ impl Board for XrtBoard {
         &self.info
     }
 
-    fn read_memory(&self, address: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
+    fn read_memory(&self, address: u64, bytes: VolatileSliceMut) -> Result<(), BoardError> {
+        // SAFETY: a transfer has its bytes to itself, and they are only copied.
+        #[expect(unsafe_code)]
+        let bytes = unsafe { bytes.as_mut_slice() };
         self.with(|session| {
             let (buffer, offset) = session.buffer(address, bytes.len())?;
             buffer.read(offset, bytes)
         })
     }
 
-    fn write_memory(&self, address: u64, bytes: &[u8]) -> Result<(), BoardError> {
+    fn write_memory(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError> {
+        // SAFETY: a transfer has its bytes to itself, and they are only copied.
+        #[expect(unsafe_code)]
+        let bytes = unsafe { bytes.as_slice() };
         self.with(|session| {
             let (buffer, offset) = session.buffer(address, bytes.len())?;
             buffer.write(offset, bytes)

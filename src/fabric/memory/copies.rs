@@ -58,7 +58,7 @@ impl Memory {
         for part in Vec::from_iter(parts.filter(|part| !part.is_empty())) {
             let start = Instant::now();
             persist(|| {
-                self.board.write_memory(address + part.start, copy.span().bytes(part.clone()))
+                self.board.write_memory(address + part.start, copy.span().view(part.clone()))
             })?;
             self.record("restore", start..Instant::now(), part.end - part.start);
             self.set_stale(need.id, part, false);

@@ -146,7 +146,9 @@ impl End {
             (_, Some(span)) => {
                 bytes.copy_from_slice(span.bytes(offset..offset + bytes.len() as u64))
             }
-            (Self::Board(address), _) => persist(|| board.read_memory(address + offset, bytes))?,
+            (Self::Board(address), _) => {
+                persist(|| board.read_memory(address + offset, (&mut *bytes).into()))?
+            }
             (Self::Pattern(pattern), _) if pattern.len() > 1 => {
                 bytes.chunks_mut(pattern.len()).for_each(|it| it.copy_from_slice(pattern))
             }
@@ -163,7 +165,7 @@ impl End {
         bytes: &[u8],
     ) -> Result<(), BoardError> {
         if let Self::Board(address) = self {
-            return persist(|| board.write_memory(address + offset, bytes));
+            return persist(|| board.write_memory(address + offset, bytes.into()));
         }
         self.on_host().inspect(|span| {
             span.bytes_mut(offset..offset + bytes.len() as u64).copy_from_slice(bytes)

@@ -148,7 +148,7 @@ impl Memory {
         // An accelerator reaches whole words of the bus, so the rest of the last is cleared too.
         if self.is_shared && range.start + size < range.end {
             let rest = vec![0; (range.end - range.start - size) as usize];
-            persist(|| self.board.write_memory(range.start + size, &rest))
+            persist(|| self.board.write_memory(range.start + size, rest[..].into()))
                 .inspect_err(|_| self.banks.give_back(range.clone()))?;
         }
         self.clock += 1;
@@ -166,7 +166,7 @@ impl Memory {
             return Ok(());
         };
         let (start, write) = (Instant::now(), |address, bytes: &[u8]| {
-            persist(|| self.board.write_memory(address, bytes))
+            persist(|| self.board.write_memory(address, bytes.into()))
         });
         if let Some(saved) = saved {
             write(range.start, saved.span().bytes(0..*size))?;
@@ -206,7 +206,7 @@ impl Memory {
         if let Some(address) = allocation.address().filter(|_| allocation.saved.is_none()) {
             let (mut saved, size, start) =
                 (HostMemory::zeroed(allocation.size)?, allocation.size, Instant::now());
-            persist(|| self.board.read_memory(address, saved.bytes_mut()))?;
+            persist(|| self.board.read_memory(address, saved.bytes_mut().into()))?;
             self.record("save", start..Instant::now(), size);
             self.allocation(id).saved = Some(Arc::new(saved));
         }

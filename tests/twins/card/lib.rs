@@ -72,8 +72,8 @@ pub unsafe extern "C" fn card_memory(
     // SAFETY: as at the top.
     report(unsafe {
         match is_write {
-            true => card.write_memory(address, slice::from_raw_parts(bytes, size)),
-            false => card.read_memory(address, slice::from_raw_parts_mut(bytes, size)),
+            true => card.write_memory(address, slice::from_raw_parts(bytes, size).into()),
+            false => card.read_memory(address, slice::from_raw_parts_mut(bytes, size).into()),
         }
     })
 }

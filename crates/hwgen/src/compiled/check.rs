@@ -35,7 +35,7 @@ fn run(bench: &mut Testbench, kernel: &Kernel, trial: &Trial) -> Result<bool> {
     let mut place = |bytes: &[u8]| -> Result<BoardBuffer> {
         let buffer =
             BoardBuffer { address: free.next_multiple_of(ALIGNMENT), size: bytes.len() as u64 };
-        board.write_memory(buffer.address, bytes)?;
+        board.write_memory(buffer.address, bytes[..].into())?;
         free = buffer.range().end;
         Ok(buffer)
     };
@@ -67,7 +67,7 @@ fn run(bench: &mut Testbench, kernel: &Kernel, trial: &Trial) -> Result<bool> {
 
     let read = |buffer: BoardBuffer| -> Result<Vec<u8>> {
         let mut bytes = vec![0; buffer.size as usize];
-        board.read_memory(buffer.address, &mut bytes)?;
+        board.read_memory(buffer.address, bytes.as_mut_slice().into())?;
         Ok(bytes)
     };
     for (index, argument) in launch.arguments.iter().enumerate() {
