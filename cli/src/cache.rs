@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::fs;
 use std::io::Write;
+use std::sync::Arc;
 
 use almacl::config::Config;
-use almacl::fabric::Fabric;
+use almacl::fabric::{Catalog, Fabric};
 use almacl::library::Freshness;
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::{Blob, Cache, Database};
@@ -56,7 +57,10 @@ impl CacheCommand {
         match self {
             Self::List { json } => list(cache, *json, out),
             Self::Prefetch { kernels } => {
-                prefetch(cache, &wanted(&Boards::open(&config)?.own()?, kernels)?, out)
+                let fabrics = Boards::open(&config)?.own()?;
+                let catalogs =
+                    fabrics.iter().map(Fabric::catalog).collect::<Result<Vec<_>, _>>()?;
+                prefetch(cache, &wanted(&fabrics, &catalogs, kernels)?, out)
             }
             Self::Clean { keep } => {
                 if keep.0 == 0 && cache.builds().exists() {
@@ -110,8 +114,11 @@ fn list(cache: &Cache, as_json: bool, out: &mut impl Write) -> Result<()> {
 }
 
 /// The files that would come over the network, each once.
-fn wanted<'a>(fabrics: &'a [Fabric], names: &[String]) -> Result<Vec<Wanted<'a>>> {
-    let catalogs = fabrics.iter().map(Fabric::catalog).collect::<Result<Vec<_>, _>>()?;
+fn wanted<'a>(
+    fabrics: &[Fabric],
+    catalogs: &'a [Arc<Catalog>],
+    names: &[String],
+) -> Result<Vec<Wanted<'a>>> {
     for name in names {
         let faults: Vec<_> =
             catalogs.iter().filter_map(|catalog| catalog.kernel(name).err()).collect();

@@ -1,61 +1,84 @@
-//! Which of a board's images can take a launch.
+//! The built-in kernels that a board offers, with the bitstreams that the databases have for them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use almacl_device::{Fault, FaultKind, MemoryId};
-use almacl_kernels::{Description, Kernel, Operand, Plan, Shape};
-use bitstream_db::{Blob, Fetched, Image, Limits, Served};
+use almacl_device::{Fault, FaultKind};
+use almacl_kernels::Kernel;
+use bitstream_db::{Image, Served};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
-use super::policy::{Policy, Protect};
-use crate::boards::Board;
-use crate::library::{Candidate, Library, Selection, Source};
+use super::bitstream::Bitstream;
+use super::context::BoardContext;
+use super::kernel::board_kernel::{BoardKernel, Candidate};
+use super::policy::Protect;
+use crate::library::{Library, Offer, Selection, Source};
 
-/// An index into a catalog's images.
-pub type ImageId = usize;
-
+/// One selection from the databases. When the board selects again, it gets a new catalog.
 pub struct Catalog {
     selection: Selection,
-    /// The selection's kernels, without those that neither an image nor the CPU may run.
+    /// One for each of the selection's images.
+    bitstreams: Vec<Arc<Bitstream>>,
+    /// The selection's kernels, without those that neither a bitstream nor the CPU may run.
     kernels: Vec<Arc<Kernel>>,
-    /// By kernel name: the images that a launch within every limit gets.
-    likeliest: FxHashMap<String, Arc<[ImageId]>>,
-    /// For each region: how many images have a file for it.
-    fitting: Vec<usize>,
+    /// The same kernels by name, with the scheduler's object for each.
+    by_name: FxHashMap<String, (Arc<Kernel>, Arc<BoardKernel>)>,
 }
 
 impl Catalog {
+    /// Selects from the databases. What is unchanged since `previous` keeps its identity, so a loaded
+    /// bitstream stays loaded. Its kernels are switched to the new selection, prepared launches included.
     pub(super) fn open(
-        board: &dyn Board,
+        context: &BoardContext,
         library: &Library,
-        policy: &Policy,
+        previous: Option<&Self>,
     ) -> Result<Self, Fault> {
-        let verifies = policy.protect == Protect::Verify;
-        let selection = library.select(board, policy.allow_inexact && !verifies)?;
+        let policy = &context.policy;
+        let selection = library.select(&*context.board, policy.uses_inexact())?;
+        let mut bitstreams = Vec::new();
+        for (index, entry) in selection.images().iter().enumerate() {
+            let mut earlier = previous.iter().flat_map(|previous| &previous.bitstreams);
+            bitstreams.push(match earlier.find(|bitstream| bitstream.entry == *entry) {
+                Some(unchanged) => unchanged.clone(),
+                None => Bitstream::new(entry.clone(), selection.source_of(index).clone()),
+            });
+        }
+        let fitting = |region| bitstreams.iter().filter(|it| it.fits(region)).count();
+        context.set_region_sizes((0..context.board.info().regions).map(fitting).collect());
+
         let mut kernels = Vec::new();
-        let mut likeliest = FxHashMap::default();
+        let mut by_name = FxHashMap::default();
         for offer in selection.offers() {
-            if !offer.candidates.is_empty() || (policy.may_use_cpu(&offer.kernel) && !verifies) {
-                kernels.push(offer.kernel.clone());
-                let images = best_of(offer.candidates.iter()).as_slice().into();
-                likeliest.insert(offer.kernel.description.name.clone(), images);
+            let kernel = &offer.kernel;
+            let name = &kernel.description.name;
+            let board_kernel = match previous.map(|previous| previous.board_kernel(kernel)) {
+                Some(Ok(unchanged)) => unchanged.clone(),
+                _ => BoardKernel::new(name.clone(), kernel.cpu.is_some()),
+            };
+            let may_use_cpu =
+                policy.may_use_cpu(&board_kernel) && policy.protect != Protect::Verify;
+            if !offer.candidates.is_empty() || may_use_cpu {
+                board_kernel.set_candidates(candidates_of(offer, &selection, &bitstreams));
+                kernels.push(kernel.clone());
+                by_name.insert(name.clone(), (kernel.clone(), board_kernel));
             }
         }
-        let count = |region| {
-            let images = selection.images().iter();
-            images.filter(|image| image.bitstream.for_region(region).is_some()).count()
-        };
-        let fitting = (0..board.info().regions).map(count).collect();
-        Ok(Self { selection, kernels, likeliest, fitting })
+        let catalog = Self { selection, bitstreams, kernels, by_name };
+        for (kernel, board_kernel) in previous.iter().flat_map(|previous| previous.by_name.values())
+        {
+            if let Err(why) = catalog.board_kernel(kernel) {
+                board_kernel.set_candidates(Err(why));
+            }
+        }
+        Ok(catalog)
     }
 
     pub fn images(&self) -> &[Image] {
         self.selection.images()
     }
 
-    pub fn source_of(&self, image: ImageId) -> &Source {
+    /// The database of the image with this index in [`Self::images`].
+    pub fn source_of(&self, image: usize) -> &Source {
         self.selection.source_of(image)
     }
 
@@ -72,110 +95,57 @@ impl Catalog {
         &self.kernels
     }
 
+    /// The kernel with this name or alias, or the reason why it is not on offer.
     pub fn kernel(&self, name: &str) -> Result<Arc<Kernel>, Fault> {
-        let offer = self.selection.offer(name).map_err(no_image)?;
-        match offer.why_no_image() {
-            Some(why) if !self.likeliest.contains_key(&offer.kernel.description.name) => {
-                Err(no_image(why))
-            }
-            _ => Ok(offer.kernel.clone()),
-        }
+        let kernel = &self.selection.offer(name).map_err(no_image)?.kernel;
+        self.board_kernel(kernel).map(|_| kernel.clone())
     }
 
-    /// The images that serve a kernel, each with its entry for it.
-    pub fn serving(&self, kernel: &Kernel) -> impl Iterator<Item = (ImageId, &Served)> {
+    /// The index of each image that serves a kernel, with its entry for that kernel.
+    pub fn serving(&self, kernel: &Kernel) -> impl Iterator<Item = (usize, &Served)> {
         let offer = self.selection.offer_of(kernel).ok();
         let candidates = offer.into_iter().flat_map(|offer| &offer.candidates);
         candidates.map(|candidate| (candidate.image, self.selection.served(candidate)))
     }
 
-    /// No board says how large a region is, but a larger one fits more images.
-    pub(super) fn size_of_region(&self, region: usize) -> usize {
-        self.fitting[region]
+    pub(super) fn bitstream(&self, image: usize) -> &Arc<Bitstream> {
+        &self.bitstreams[image]
     }
 
-    /// In work-items a second, if the image states it.
-    pub(super) fn speed(&self, image: ImageId, kernel: &Kernel) -> Option<u64> {
-        self.serving(kernel).find(|&(id, _)| id == image)?.1.items_per_second
-    }
-
-    pub(super) fn likeliest(&self, kernel: &Kernel) -> &[ImageId] {
-        match self.likeliest.get(&kernel.description.name) {
-            Some(images) if self.selection.offer_of(kernel).is_ok() => images,
-            _ => &[],
-        }
-    }
-
-    /// The equally good images that can take a launch; never none.
-    pub(super) fn suitable(
-        &self,
-        kernel: &Kernel,
-        plan: &Plan<MemoryId>,
-    ) -> Result<Arc<[ImageId]>, Fault> {
-        let name = &kernel.description.name;
-        let offer = self.selection.offer_of(kernel).map_err(no_image)?;
-        if let Some(why) = offer.why_no_image() {
-            // Unlike `NoImage`, this kind lets the CPU take the launch.
-            return Err(Fault::new(FaultKind::Refused, why));
-        }
-        let mut refusal = None;
-        let able = offer.candidates.iter().filter(|candidate| {
-            let limits = &self.selection.served(candidate).limits;
-            let outcome = check_limits(limits, &kernel.description, plan);
-            outcome.map_err(|fault| refusal = Some(fault)).is_ok()
-        });
-        match (best_of(able), refusal) {
-            (best, Some(fault)) if best.is_empty() => {
-                Err(fault.during(format!("no image of {name} takes this launch")))
+    pub(super) fn board_kernel(&self, kernel: &Kernel) -> Result<&Arc<BoardKernel>, Fault> {
+        match self.by_name.get(&kernel.description.name) {
+            // Another device's database may describe another kernel by the same name.
+            Some((own, board_kernel)) if own.is_same_as(kernel) => Ok(board_kernel),
+            _ => {
+                let offer = self.selection.offer_of(kernel).map_err(no_image)?;
+                Err(no_image(offer.why_no_image().unwrap_or_default()))
             }
-            (best, Some(_)) => Ok(best.as_slice().into()),
-            (_, None) => Ok(self.likeliest[name].clone()),
         }
-    }
-
-    /// The verified content of one of an image's files. It may wait for the network.
-    pub(super) fn fetch(&self, image: ImageId, file: &Blob) -> Result<Fetched, Fault> {
-        self.source_of(image).fetch(file).map_err(no_image)
     }
 }
 
-fn no_image(why: impl ToString) -> Fault {
+fn candidates_of(
+    offer: &Offer,
+    selection: &Selection,
+    bitstreams: &[Arc<Bitstream>],
+) -> Result<Vec<Candidate>, Fault> {
+    if let Some(why) = offer.why_no_image() {
+        // Unlike `NoImage`, this kind lets the CPU take the launch.
+        return Err(Fault::new(FaultKind::Refused, why));
+    }
+    let mut candidates = Vec::new();
+    for candidate in &offer.candidates {
+        let served = selection.served(candidate);
+        candidates.push(Candidate {
+            bitstream: bitstreams[candidate.image].clone(),
+            rank: offer.candidates.partition_point(|it| it.preference < candidate.preference),
+            limits: served.limits.clone(),
+            items_per_second: served.items_per_second,
+        });
+    }
+    Ok(candidates)
+}
+
+fn no_image(why: String) -> Fault {
     Fault::new(FaultKind::NoImage, why)
-}
-
-/// The images of the first candidate and of those that are as good. The candidates come best first.
-fn best_of<'a>(candidates: impl Iterator<Item = &'a Candidate>) -> SmallVec<[ImageId; 4]> {
-    let mut candidates = candidates.peekable();
-    let best = candidates.peek().map(|candidate| candidate.preference);
-    candidates.take_while(|it| Some(it.preference) == best).map(|it| it.image).collect()
-}
-
-fn check_limits(
-    limits: &Limits,
-    description: &Description,
-    plan: &Plan<MemoryId>,
-) -> Result<(), Fault> {
-    let (width, height) = (u64::from(plan.grid.width), u64::from(plan.grid.height));
-    let size = |message| Err(Fault::new(FaultKind::SizeLimit, message));
-    if let Some(most) = limits.max_width.filter(|&most| width > most) {
-        return size(format!("the width is {width} and the limit is {most}"));
-    }
-    if let Some(step) = limits.width_multiple.filter(|&step| !width.is_multiple_of(step)) {
-        return size(format!("the width is {width} and must be a multiple of {step}"));
-    }
-    if let Some(least) =
-        limits.min_height.filter(|&least| description.shape == Shape::Picture && height < least)
-    {
-        return size(format!("the height is {height} and must be at least {least}"));
-    }
-    for (argument, operand) in description.arguments.iter().zip(&plan.operands) {
-        if let (Some(most), Operand::Value(value)) =
-            (limits.max_arguments.get(&argument.name), operand)
-            && value > most
-        {
-            let message = format!("`{}` is {value} and the limit is {most}", argument.name);
-            return Err(Fault::new(FaultKind::ArgumentLimit, message));
-        }
-    }
-    Ok(())
 }

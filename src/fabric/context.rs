@@ -1,87 +1,110 @@
-//! A managed board, as all of its threads see it.
+//! What every thread that works for a board may read without the engine's lock.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use almacl_device::{Fault, FaultKind};
-use almaif::Port;
+use almacl_device::Fault;
+use almaif::{Port, Window};
 
-use super::catalog::Catalog;
 use super::policy::Policy;
-use crate::boards::{Board, BoardError, Window};
+use crate::boards::Board;
 
-/// Small enough to stay in cache between a client's copy and the daemon's.
-pub(super) const CACHED_PIECE: u64 = 256 << 10;
+/// A transfer of this size stays in the cache between a client's copy and the daemon's.
+pub const CACHED_PIECE: u64 = 256 << 10;
 
-pub(super) struct BoardContext {
+/// How much work the thread that holds the engine's lock may do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Only steps that neither wait nor move many bytes, because the thread may be the application's.
+    Light,
+    /// Everything. The thread is the board's manager.
+    Full,
+}
+
+pub struct BoardContext {
     pub board: Arc<dyn Board>,
-    /// The board's place in the platform's list, for traces.
+    /// The board's place in the platform's list, for logs and traces.
     pub number: usize,
     pub policy: Policy,
-    pub has_claimed: AtomicBool,
-    /// Launches differ in their user or their priority, so none may hold a region for long.
-    pub is_contested: AtomicBool,
-    /// Users must see nothing of each other's memory. It is set before the first command.
-    pub is_shared: AtomicBool,
-    /// Set before any launch can exist. A running program keeps the images that it started with.
-    pub catalog: OnceLock<Arc<Catalog>>,
+    has_claimed: AtomicBool,
+    is_contested: AtomicBool,
+    is_shared: AtomicBool,
+    region_sizes: OnceLock<Vec<usize>>,
 }
 
 impl BoardContext {
-    pub(super) fn is_contested(&self) -> bool {
+    pub fn new(board: Arc<dyn Board>, number: usize, policy: Policy) -> Self {
+        Self {
+            board,
+            number,
+            policy,
+            has_claimed: AtomicBool::new(false),
+            is_contested: AtomicBool::new(false),
+            is_shared: AtomicBool::new(false),
+            region_sizes: OnceLock::new(),
+        }
+    }
+
+    /// Whether launches can differ in user or priority, so that none may hold a region for long.
+    pub fn is_contested(&self) -> bool {
         self.is_contested.load(Relaxed)
     }
 
-    pub(super) fn is_shared(&self) -> bool {
+    pub fn set_contested(&self) {
+        self.is_contested.store(true, Relaxed);
+    }
+
+    /// Whether the board has several users, who must see nothing of each other's memory.
+    pub fn is_shared(&self) -> bool {
         self.is_shared.load(Relaxed)
     }
 
-    /// Whether launches run a short part at a time.
-    pub(super) fn works_in_parts(&self) -> bool {
+    pub fn set_shared(&self) {
+        self.is_shared.store(true, Relaxed);
+    }
+
+    /// Whether every launch runs in short slices, for preemption or for checkpoints.
+    pub fn runs_short_slices(&self) -> bool {
         self.is_contested() || self.policy.keeps_copies()
     }
 
-    pub(super) fn load_timeout(&self) -> Duration {
+    pub fn load_timeout(&self) -> Duration {
         self.policy.load_timeout.unwrap_or(self.board.timeouts().load)
     }
 
+    pub fn load_keeps_memory(&self) -> bool {
+        self.board.info().load_keeps_memory
+    }
+
+    /// A measure by which regions can be ordered from small to large. No board states the sizes, so it
+    /// is the number of the database's bitstreams that fit the region.
+    pub fn region_size(&self, region: usize) -> usize {
+        self.region_sizes.get().map_or(0, |sizes| sizes[region])
+    }
+
+    pub fn set_region_sizes(&self, sizes: Vec<usize>) {
+        self.region_sizes.get_or_init(|| sizes);
+    }
+
     /// Whether this process may touch the board.
-    pub(super) fn is_claimed(&self) -> bool {
+    pub fn is_claimed(&self) -> bool {
         self.board.lock().is_none() || self.has_claimed.load(Acquire)
     }
 
-    /// Takes the board for this process, and stops whatever the one before left running.
-    pub(super) fn claim(&self, patience: Duration) -> Result<(), Fault> {
+    /// Takes the board for this process, and stops whatever the previous owner left running.
+    pub fn claim(&self, timeout: Duration) -> Result<(), Fault> {
         let Some(lock) = self.board.lock() else { return Ok(()) };
-        for region in lock.acquire(patience)? {
-            // A board that cannot be reached before a load is reset by that load.
-            let _ = Port::new(self.board.clone(), region, &Window::new(0)).reset_if_almaif();
+        for region in lock.acquire(timeout)? {
+            let port = Port::new(self.board.clone(), region, &Window::new(0));
+            if port.reset_if_almaif().is_err() {
+                // Blanking cuts the region off, if the board can do that. Otherwise its load resets it.
+                let _ = self.board.blank(region);
+            }
             lock.mark_busy(region, false);
         }
         self.has_claimed.store(true, Release);
         Ok(())
-    }
-
-    /// Returns a region's stamp, if the board is there and the stamp is the one `known`. A card that
-    /// others can reach does not say when they reprogram it, so there the logic must be sealed too.
-    pub(super) fn confirm(
-        &self,
-        region: usize,
-        known: Option<u128>,
-        is_sealed: impl FnOnce() -> Result<bool, BoardError>,
-    ) -> Result<u128, Fault> {
-        let lost = |error| Fault::new(FaultKind::BoardLost, error);
-        let stamp = self.board.stamp(region).map_err(lost)?;
-        if known.is_none_or(|known| known == stamp)
-            && (self.board.lock().is_none() || is_sealed().map_err(lost)?)
-        {
-            return Ok(stamp);
-        }
-        Err(Fault::new(
-            FaultKind::BoardLost,
-            format!("something else has reprogrammed region {region}"),
-        ))
     }
 }

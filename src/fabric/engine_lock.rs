@@ -1,75 +1,88 @@
-//! Which thread works on a board, and when.
+//! Decides which thread runs a board's engine, and when.
 //!
-//! One at a time does. A thread that enqueues or waits does the light work itself, so that a launch
-//! changes threads only at the accelerator. The board's manager does the rest: loads, moving buffers,
-//! the watchdog, and everything while nobody calls. Whoever finds the board taken leaves its messages,
-//! since each thread looks for those after it has let go.
+//! One thread at a time does. A thread that enqueues or waits does the light work itself, so that a
+//! launch changes threads only at the accelerator. The board's *manager* thread does the rest: loads,
+//! evictions, the watchdog, and everything while no other thread calls. A thread that finds the lock
+//! taken leaves its messages to the holder, as [`Combiner`] describes.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use almacl_device::{Caller, Fault};
+use almacl_device::{Caller, Completion, Fault};
 use almacl_host::guest;
 use almacl_host::sync::atomic::AtomicBool;
 use almacl_host::sync::atomic::Ordering::Relaxed;
-use almacl_host::sync::{Mutex, MutexGuard};
+use almacl_host::sync::{Combiner, CombinerGuard};
 
-use super::background::BackgroundTask;
 use super::context::BoardContext;
-use super::manager::Manager;
-use super::message::{Mailbox, Message};
-use super::ring::WATCH;
-use super::workers::WorkerPool;
+use super::engine::Engine;
+use super::exec::background::BackgroundTask;
+use super::exec::workers::WorkerPool;
+use super::manager_queue::{ManagerQueue, ManagerRequest};
+use super::message::Message;
+use super::stopwatch::TICK;
+use super::supervisor::Supervisor;
 
-/// While the application keeps calling, the manager takes no interrupts and only looks in this often.
-const GRACE: Duration = Duration::from_micros(250);
-/// A caller does this many rounds of others' work, and then wakes the manager.
-const ROUNDS: usize = 4;
+/// While the application keeps calling, the manager takes no interrupts, and wakes only this often.
+const HELPED_SLEEP: Duration = Duration::from_micros(250);
+/// A caller does at most this many rounds of other threads' work, and then wakes the manager.
+const MAX_ROUNDS: usize = 4;
 
-pub(super) struct EngineLock {
-    pub mailbox: Arc<Mailbox>,
-    site: Arc<BoardContext>,
-    seat: Mutex<EngineState>,
-    /// For transfers, and for kernels on the CPU.
-    lanes: [WorkerPool; 2],
-    /// An application's thread has been at work since the manager last looked.
+pub struct EngineLock {
+    context: Arc<BoardContext>,
+    combiner: Combiner<EngineState, Message, Completion>,
+    manager: Arc<ManagerQueue>,
+    transfer_workers: WorkerPool,
+    compute_workers: WorkerPool,
+    /// Whether an application's thread has run a round since the manager last did.
     is_helped: AtomicBool,
-    /// Even the light work is slow on this board, so it is all the manager's.
-    is_hands_off: AtomicBool,
+    /// Whether only the manager may run rounds, because even light ones are slow on this board.
+    is_manager_only: AtomicBool,
 }
 
 struct EngineState {
-    manager: Manager,
+    supervisor: Supervisor,
     /// The longest that the manager may now be asleep for.
-    nap: Duration,
+    manager_sleep: Duration,
 }
 
+type Guard<'a> = CombinerGuard<'a, EngineState, Message, Completion>;
+
 impl EngineLock {
-    pub(super) fn start(site: Arc<BoardContext>) -> Result<Arc<Self>, Fault> {
-        let mailbox = Arc::new(Mailbox::default());
-        let interrupted = mailbox.clone();
-        site.board.on_interrupt(Box::new(move || interrupted.bell.ring_if_armed()));
-        let desk = Arc::new(Self {
-            seat: Mutex::new(EngineState {
-                manager: Manager::new(site.clone(), mailbox.clone()),
-                nap: Duration::ZERO,
-            }),
+    /// Makes the engine and starts its manager.
+    pub fn start(context: Arc<BoardContext>) -> Result<Arc<Self>, Fault> {
+        let manager = Arc::new(ManagerQueue::default());
+        let interrupted = manager.clone();
+        context.board.on_interrupt(Box::new(move || interrupted.bell.ring_if_armed()));
+        let supervisor = Supervisor::new(Engine::new(context.clone(), manager.clone()));
+        let lock = Arc::new(Self {
+            combiner: Combiner::new(EngineState { supervisor, manager_sleep: Duration::ZERO }),
+            manager,
+            transfer_workers: WorkerPool::default(),
+            compute_workers: WorkerPool::default(),
             is_helped: AtomicBool::new(false),
-            is_hands_off: AtomicBool::new(site.board.is_simulated()),
-            lanes: Default::default(),
-            mailbox,
-            site,
+            is_manager_only: AtomicBool::new(context.board.is_simulated()),
+            context,
         });
-        let managed = desk.clone();
+        let managed = lock.clone();
         guest::spawn("board", move || managed.manage()).map_err(Fault::no_thread)?;
-        Ok(desk)
+        Ok(lock)
     }
 
-    /// Returns whether a command has ended.
-    pub(super) fn advance(self: &Arc<Self>, caller: Caller) -> bool {
-        if self.is_hands_off.load(Relaxed) {
-            if self.mailbox.has_messages() {
-                self.mailbox.bell.ring();
+    /// Leaves a message. This wakes nobody, so the caller must go on to call `advance`.
+    pub fn post(&self, message: Message) {
+        self.combiner.post(message);
+    }
+
+    pub fn ask_manager(&self, request: ManagerRequest) {
+        self.manager.send(request);
+    }
+
+    /// Runs light rounds on this thread, unless another has the lock. Returns whether a command has ended.
+    pub fn advance(self: &Arc<Self>, caller: Caller) -> bool {
+        if self.is_manager_only.load(Relaxed) {
+            if self.combiner.has_work() {
+                self.manager.bell.ring();
             }
             return false;
         }
@@ -77,73 +90,94 @@ impl EngineLock {
             self.is_helped.store(true, Relaxed);
         }
         let mut has_ended = false;
-        for _ in 0..ROUNDS {
-            let Some(mut seat) = self.seat.try_lock() else { return has_ended };
-            let ended_before = seat.manager.ended();
-            let needs_manager = seat.manager.help(caller)
-                || (seat.nap > GRACE
-                    && seat.manager.patience().is_some_and(|patience| patience < seat.nap));
+        for _ in 0..MAX_ROUNDS {
+            let Some(mut guard) = self.combiner.try_lock() else { return has_ended };
+            guard.receive();
+            let round = guard.parts();
+            let EngineState { supervisor, manager_sleep } = round.state;
+            let ended_before = supervisor.engine().ended_count();
+            let needs_manager = supervisor.light_round(caller, round.messages)
+                || (*manager_sleep > HELPED_SLEEP
+                    && supervisor.time_to_next_round().is_some_and(|time| time < *manager_sleep));
             if needs_manager {
-                seat.nap = Duration::ZERO;
+                *manager_sleep = Duration::ZERO;
             }
-            has_ended |= seat.manager.ended() > ended_before;
-            self.leave(seat);
+            has_ended |= supervisor.engine().ended_count() > ended_before;
+            let has_work_left = self.unlock(guard);
             if needs_manager {
                 break;
-            } else if !self.mailbox.has_messages() {
+            }
+            if !has_work_left {
                 return has_ended;
             }
         }
-        self.mailbox.bell.ring();
+        self.manager.bell.ring();
         has_ended
     }
 
-    /// Ends the manager's grace, for someone who needs a completion and will not come for it.
-    pub(super) fn request_wakeup(&self) {
+    /// Makes the manager take interrupts again, for a thread that will not call `advance`.
+    pub fn request_wakeup(&self) {
         self.is_helped.store(false, Relaxed);
-        if !self.mailbox.bell.is_armed() {
-            self.mailbox.bell.ring();
+        if !self.manager.bell.is_armed() {
+            self.manager.bell.ring();
         }
     }
 
+    /// The manager's thread.
     fn manage(self: &Arc<Self>) {
         let mut ended_before = 0;
         loop {
             let is_helped = self.is_helped.swap(false, Relaxed);
-            self.mailbox.bell.set_armed(!is_helped);
-            let mut seat = self.seat.lock();
-            let Some(has_more) = seat.manager.work() else {
-                return self.lanes.iter().for_each(WorkerPool::close);
+            self.manager.bell.set_armed(!is_helped);
+            let mut guard = self.combiner.lock();
+            // Requests are taken first, so that the memory which one names has been allocated.
+            let requests = self.manager.take();
+            let is_closing = requests.iter().any(|it| matches!(it, ManagerRequest::Close));
+            guard.receive();
+            let round = guard.parts();
+            let EngineState { supervisor, manager_sleep } = round.state;
+            let has_more = supervisor.full_round(requests, round.messages);
+            self.is_manager_only.store(supervisor.engine().is_manager_only(), Relaxed);
+            let ended = supervisor.engine().ended_count();
+            let sleep = if has_more {
+                Some(Duration::ZERO)
+            } else if is_helped {
+                Some(HELPED_SLEEP)
+            } else {
+                // After work it keeps a timer once, so that the next launch need not wake it to set one.
+                supervisor.time_to_next_round().or((ended != ended_before).then_some(TICK))
             };
-            self.is_hands_off.store(seat.manager.is_hands_off(), Relaxed);
-            // After work it stays on watch once, so that the next launch need not wake it.
-            let has_worked =
-                std::mem::replace(&mut ended_before, seat.manager.ended()) != ended_before;
-            let nap = match seat.manager.patience() {
-                _ if has_more => Some(Duration::ZERO),
-                _ if is_helped => Some(GRACE),
-                patience => patience.or(has_worked.then_some(WATCH)),
-            };
-            seat.nap = nap.unwrap_or(Duration::MAX);
-            self.leave(seat);
-            if !has_more && !self.mailbox.has_messages() {
-                self.mailbox.bell.wait(nap);
+            ended_before = ended;
+            *manager_sleep = sleep.unwrap_or(Duration::MAX);
+            let has_work_left = self.unlock(guard);
+            if is_closing {
+                break;
+            }
+            if !has_more && !has_work_left {
+                self.manager.bell.wait(sleep);
             }
         }
+        self.transfer_workers.close();
+        self.compute_workers.close();
     }
 
-    fn leave(self: &Arc<Self>, mut seat: MutexGuard<'_, EngineState>) {
-        let trips = seat.manager.take_departures();
-        drop(seat);
-        for trip in trips {
-            let desk = self.clone();
-            self.lanes[usize::from(trip.runs_a_kernel())].run(Box::new(move || desk.run(trip)));
+    /// Releases the lock, reports the commands that have ended and starts the new background tasks.
+    /// Returns whether messages or reports are left.
+    fn unlock(self: &Arc<Self>, mut guard: Guard) -> bool {
+        let round = guard.parts();
+        let tasks = round.state.supervisor.finish_round(round.outbox);
+        let has_work_left = guard.unlock();
+        for task in tasks {
+            let workers =
+                if task.computes() { &self.compute_workers } else { &self.transfer_workers };
+            let lock = self.clone();
+            workers.run(Box::new(move || lock.run_task(task)));
         }
+        has_work_left
     }
 
-    fn run(self: &Arc<Self>, mut trip: Box<BackgroundTask>) {
-        trip.run(&*self.site.board);
-        self.mailbox.post(Message::Travelled(trip));
+    fn run_task(self: &Arc<Self>, task: BackgroundTask) {
+        self.post(Message::TaskFinished(Box::new(task.run(&*self.context.board))));
         self.advance(Caller::Driver);
     }
 }

@@ -1,69 +1,76 @@
-//! The options that every board takes.
+//! The options that every kind of board takes. To add one, give it a field and a line in `take_from`,
+//! and a row in docs/configuration.md.
 
 use std::time::Duration;
 
-use almacl_kernels::Kernel;
-
+use super::kernel::board_kernel::BoardKernel;
 use crate::boards::{Options, SpecError};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Each includes the one before.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Protect {
+/// The option `protect`. Each level includes the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Protect {
     None,
     Retry,
     Checkpoint,
     Verify,
 }
 
-pub(super) struct Policy {
+pub struct Policy {
     pub protect: Protect,
-    has_fallback: bool,
-    /// Whether images that are marked inexact may be used.
-    pub allow_inexact: bool,
-    /// How long to wait for another process to let go of the board.
+    /// Whether a launch that no region can run may run on the CPU.
+    allows_fallback: bool,
+    allows_inexact: bool,
+    /// How long to wait for another process to release the board.
     pub lock_timeout: Duration,
-    /// For these three, the board has defaults.
+    /// The limits for a load, for a packet, and for an accelerator to show progress. The board has
+    /// defaults for all three.
     pub load_timeout: Option<Duration>,
     pub run_timeout: Option<Duration>,
     pub stall_timeout: Option<Duration>,
+    /// How long a region may be idle before it is cleared.
     pub blank_after: Option<Duration>,
-    /// The most work-items in one packet, for images that take slices.
-    pub slice_items: Option<u32>,
+    /// The most work-items in one packet, for accelerators that take slices.
+    pub packet_items: Option<u32>,
 }
 
 impl Policy {
-    pub(super) fn take_from(options: &mut Options) -> Result<Self, SpecError> {
+    /// Takes the options above out of `options`.
+    pub fn take_from(options: &mut Options) -> Result<Self, SpecError> {
         let levels = [
             ("none", Protect::None),
             ("retry", Protect::Retry),
             ("checkpoint", Protect::Checkpoint),
             ("verify", Protect::Verify),
         ];
+        let fallbacks = [("cpu", true), ("never", false)];
         Ok(Self {
             protect: options.choice("protect", &levels)?.unwrap_or(Protect::Retry),
-            has_fallback: options
-                .choice("fallback", &[("cpu", true), ("never", false)])?
-                .unwrap_or(true),
-            allow_inexact: options.flag("allow-inexact")?.unwrap_or(false),
+            allows_fallback: options.choice("fallback", &fallbacks)?.unwrap_or(true),
+            allows_inexact: options.flag("allow-inexact")?.unwrap_or(false),
             load_timeout: options.milliseconds("load-timeout-ms")?,
             run_timeout: options.milliseconds("run-timeout-ms")?,
             stall_timeout: options.milliseconds("stall-timeout-ms")?,
             lock_timeout: options.milliseconds("wait-ms")?.unwrap_or(LOCK_TIMEOUT),
             blank_after: options.milliseconds("blank-after-ms")?,
-            slice_items: options
+            packet_items: options
                 .number("slice-items", 1..=u32::MAX.into())?
                 .map(|items| items as u32),
         })
     }
 
-    pub(super) fn may_use_cpu(&self, kernel: &Kernel) -> bool {
-        self.has_fallback && kernel.cpu.is_some()
+    pub fn may_use_cpu(&self, kernel: &BoardKernel) -> bool {
+        self.allows_fallback && kernel.has_cpu_implementation
     }
 
-    /// Whether the host has every buffer's bytes at all times.
-    pub(super) fn keeps_copies(&self) -> bool {
+    /// Whether the host has a current copy of every buffer at all times.
+    pub fn keeps_copies(&self) -> bool {
         self.protect >= Protect::Checkpoint
+    }
+
+    /// Whether bitstreams that are marked inexact may be used. Verification would reject their results.
+    pub fn uses_inexact(&self) -> bool {
+        self.allows_inexact && self.protect != Protect::Verify
     }
 }

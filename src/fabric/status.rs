@@ -1,43 +1,30 @@
-//! A board's state at one moment, for its operator.
+//! Describes a board's regions for its operator.
 
-pub use almacl_device::{BoardState as Survey, RegionState as RegionSurvey};
+use std::time::Instant;
 
-use super::region::State;
-use super::scheduler::Scheduler;
+use super::exec::regions::{Region, RegionState};
+use super::recovery::availability::Availability;
 
-impl Scheduler {
-    pub(super) fn survey(&self) -> Survey {
-        let regions = self.regions.iter().enumerate().map(|(index, region)| {
-            let running = region
-                .rings()
-                .iter()
-                .find_map(|ring| ring.flights.front())
-                .map(|flight| &self.jobs.lines[flight.order.line]);
-            let state = match region.state {
-                State::Loading => "loading",
-                State::Stuck => "stuck",
-                State::Empty if self.health.objection(index, None).is_some() => "set-aside",
-                State::Empty => "empty",
-                State::Active(_) if running.is_some() => "running",
-                State::Active(_) => "idle",
-            };
-            RegionSurvey {
-                state: state.to_owned(),
-                image: region.rings().first().map(|ring| ring.image_name.to_string()),
-                kernel: running.map(|line| line.kernel.description.name.clone()),
-                user: running.and_then(|line| Some(line.share.as_ref()?.user.clone())),
-            }
-        });
-        let (buffers, bytes_on_board) = self.memory.census();
-        Survey {
-            is_lost: self.health.outage.is_some(),
-            regions: regions.collect(),
-            queued: self.jobs.count(),
-            ended: self.jobs.ended,
-            loads: self.loads,
-            buffers,
-            bytes_on_board,
-            incidents: self.incidents.counts(),
-        }
+pub fn describe_regions(view: Availability) -> Vec<almacl_device::RegionState> {
+    view.regions.iter().enumerate().map(|(index, region)| describe(view, index, region)).collect()
+}
+
+fn describe(view: Availability, index: usize, region: &Region) -> almacl_device::RegionState {
+    let running = region.rings().iter().find_map(|ring| ring.jobs().next());
+    let queue = running.and_then(|job| view.jobs[job].queue).map(|id| &view.jobs.queues()[id]);
+    let is_quarantined = view.health.objection(index, None, Instant::now()).is_some();
+    let state = match region.state() {
+        RegionState::Loading => "loading",
+        RegionState::Stuck => "stuck",
+        RegionState::Empty if is_quarantined => "set-aside",
+        RegionState::Empty => "empty",
+        RegionState::Loaded(_) if running.is_some() => "running",
+        RegionState::Loaded(_) => "idle",
+    };
+    almacl_device::RegionState {
+        state: state.to_owned(),
+        image: region.rings().first().map(|ring| ring.bitstream().name().to_owned()),
+        kernel: queue.map(|queue| queue.kernel.name.clone()),
+        user: queue.and_then(|queue| Some(queue.share.as_ref()?.user.clone())),
     }
 }

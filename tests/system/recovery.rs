@@ -81,8 +81,12 @@ fn by_default_a_launch_runs_again_if_its_inputs_are_intact() {
         ["failure"]
     );
     assert_eq!(
-        incidents_of(&mut lab, "fault=vanish,fault-after=50000", "apart 100000 fails"),
-        ["loss"]
+        incidents_of(
+            &mut lab,
+            "fault=vanish,fault-after=50000,vanish-ms=60000",
+            "apart 100000 cpu"
+        ),
+        ["loss", "fallback"]
     );
 }
 

@@ -68,7 +68,7 @@ impl Selftest {
         }
         let fabric = fabrics.into_iter().nth(position).context("there is no board")?;
         let (offered, largest) =
-            (OfferedKernel::all_in(fabric.catalog()?), fabric.info().max_allocation);
+            (OfferedKernel::all_in(&*fabric.catalog()?), fabric.info().max_allocation);
         let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
         let machine = format!("Linux {} on {}", release.trim(), env::consts::ARCH);
         let version = env!("CARGO_PKG_VERSION");

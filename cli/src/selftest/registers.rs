@@ -11,7 +11,8 @@ const MOST_BYTES: u64 = 8192;
 
 /// Loads an image, which also checks its identity, and then writes and reads patterns in its data memory.
 pub(super) fn check(fabric: &Fabric) -> Result<Verdict> {
-    let image = fabric.catalog()?.images().first().context("no image fits this board")?;
+    let catalog = fabric.catalog()?;
+    let image = catalog.images().first().context("no image fits this board")?;
     let accelerator = fabric.load_alone(0)?;
     let spare = accelerator.spare_data();
     let size = (spare.end - spare.start).min(MOST_BYTES) as usize;

@@ -33,6 +33,21 @@ pub enum BoardError {
     Lost,
 }
 
+/// Calls `access` up to three times, for as long as it fails in a way that may pass. The access must be
+/// one that can safely be repeated.
+pub fn retry_transient<T>(
+    mut access: impl FnMut() -> Result<T, BoardError>,
+) -> Result<T, BoardError> {
+    const ATTEMPTS: usize = 3;
+    for _ in 1..ATTEMPTS {
+        match access() {
+            Err(BoardError::Failed(cause)) => log::info!("an access failed: {cause}; trying again"),
+            outcome => return outcome,
+        }
+    }
+    access()
+}
+
 /// Reads and writes the windows of a board's regions, in whole 32-bit words.
 pub trait RegisterBus: Send + Sync {
     /// Reads words from a region's windows, in rising order. A lost board may read as all ones.

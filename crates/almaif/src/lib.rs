@@ -12,7 +12,7 @@ mod port;
 pub mod wire;
 
 pub use accelerator::{Accelerator, Argument, Arguments, Completion};
-pub use bus::{BoardError, RegisterBus, Window};
+pub use bus::{BoardError, RegisterBus, Window, retry_transient};
 pub use error::AlmaifError;
 pub use layout::ARGUMENTS_SIZE;
 pub use port::Port;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::bus::{BoardError, RegisterBus, Window};
+use crate::bus::{BoardError, RegisterBus, Window, retry_transient};
 use crate::wire::register;
 
 /// A read that times out gives all ones, even on a bus that is sound.
@@ -19,13 +19,13 @@ impl Port {
         Self { board, region, start: window.offset }
     }
 
-    /// All ones stands only if it comes again and again.
+    /// A word of all ones is read again, and believed only if it stays so.
     pub fn read(&self, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
-        self.board.read_window(self.region, self.start + offset, words)?;
+        retry_transient(|| self.board.read_window(self.region, self.start + offset, words))?;
         for (word, offset) in words.chunks_mut(1).zip((self.start + offset..).step_by(4)) {
             for _ in 0..REREADS {
                 if *word == [u32::MAX] {
-                    self.board.read_window(self.region, offset, word)?;
+                    retry_transient(|| self.board.read_window(self.region, offset, word))?;
                 }
             }
         }
@@ -33,9 +33,10 @@ impl Port {
     }
 
     pub fn write(&self, offset: u64, words: &[u32]) -> Result<(), BoardError> {
-        self.board.write_window(self.region, self.start + offset, words)
+        retry_transient(|| self.board.write_window(self.region, self.start + offset, words))
     }
 
+    /// Unlike the other accesses, this is not repeated after an error, which could run a packet twice.
     pub fn write_runs(&self, runs: &[(u64, &[u32])]) -> Result<(), BoardError> {
         self.board.write_runs(self.region, self.start, runs)
     }

@@ -120,7 +120,7 @@ impl Board {
     }
 
     fn state(&self) -> Option<BoardState> {
-        self.fabric.survey()
+        self.fabric.state()
     }
 }
 

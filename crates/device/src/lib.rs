@@ -10,7 +10,6 @@ mod command_map;
 mod completion;
 mod device;
 mod error;
-mod failures;
 mod fault;
 mod free_space;
 mod kernel;
@@ -22,18 +21,17 @@ mod program;
 mod share;
 mod transfer;
 
-pub use almacl_host::{ALIGNMENT, HostMemory, HostSpan};
+pub use almacl_host::{ALIGNMENT, HostSpan};
 pub use block::{Extent, Placement};
 pub use board_state::{BoardState, RegionState};
 pub use built_in::BuiltInKernels;
 pub use capabilities::{Capabilities, Language};
 pub use command::{Command, CompletionSink, Launch, Outcome};
-pub use command_id::{CommandId, CommandIdMap};
+pub use command_id::CommandId;
 pub use command_map::CommandMap;
 pub use completion::{Completion, FailureReported};
 pub use device::{Caller, Device, DeviceInfo};
 pub use error::{Error, Result, ensure};
-pub use failures::RecentFailures;
 pub use fault::{Fault, FaultKind};
 pub use free_space::FreeSpace;
 pub use kernel::{

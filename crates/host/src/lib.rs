@@ -1,7 +1,6 @@
 //! Threads, locks and memory for a driver that runs in someone else's process.
 
 pub mod guest;
-mod host_memory;
 pub mod pool;
 mod shared_memory;
 mod span;
@@ -9,7 +8,6 @@ pub mod sync;
 mod volatile;
 mod write_signals;
 
-pub use host_memory::HostMemory;
 pub use shared_memory::SharedMemory;
 pub use span::{ALIGNMENT, HostSpan, OutOfHostMemory};
 pub use volatile::{VolatileSlice, VolatileSliceMut};

@@ -85,17 +85,6 @@ impl HostSpan {
         // SAFETY: `self` keeps the bytes alive, or `borrowed`'s caller does.
         unsafe { VolatileSliceMut::new(self.start, self.length) }.part(range)
     }
-
-    pub fn bytes(&self, range: Range<u64>) -> &[u8] {
-        // SAFETY: a command has its bytes to itself.
-        unsafe { self.view(range).as_slice() }
-    }
-
-    #[expect(clippy::mut_from_ref, reason = "a command has its bytes to itself")]
-    pub fn bytes_mut(&self, range: Range<u64>) -> &mut [u8] {
-        // SAFETY: a command has its bytes to itself.
-        unsafe { self.view_mut(range).as_mut_slice() }
-    }
 }
 
 /// A block from the global allocator, which is freed when this is dropped.

@@ -1,13 +1,14 @@
 //! What a virtual accelerator is wired to: the memories it can reach, and its reset and pause lines.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use almacl_host::SharedMemory;
 use almacl_host::sync::{Bell, may_switch, spin_until};
+use almacl_host::{SharedMemory, VolatileSliceMut};
 use almaif::wire::register;
 
 use super::card::{Card, violation};
@@ -122,6 +123,13 @@ impl Bus {
                 "an accelerator reach for {length} bytes at {pointer:#x}"
             ))),
         }
+    }
+
+    /// The bytes at a range of pointers.
+    pub(super) fn bytes(&self, pointers: Range<u64>) -> Result<VolatileSliceMut<'_>, Stop> {
+        let length = pointers.end - pointers.start;
+        let (memory, offset) = self.reach(pointers.start, length)?;
+        memory.view(offset, length as usize).ok_or(Stop::Failed)
     }
 
     pub(super) fn words(&self, pointer: u64, count: usize) -> Result<&[AtomicU32], Stop> {

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use almacl_kernels::{Access, Binding, Few, Kernel, Operand};
+use almacl_host::VolatileSliceMut;
+use almacl_kernels::{Binding, Few, Kernel, Operand};
 use almaif::wire::Dispatch;
 
 use super::bus::{Bus, Stop, load};
@@ -12,67 +13,67 @@ use super::settings::Fault;
 use crate::cpu::Run;
 
 pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<(), Stop> {
-    let (description, function) = (&kernel.description, kernel.cpu.ok_or(Stop::Failed)?);
+    let description = &kernel.description;
     if dispatch.grid.contains(&0) {
         return Ok(());
     }
+    let bindings = bindings(bus, kernel, dispatch)?;
     let plan =
-        (description.plan(&dispatch.grid.map(u64::from), &[], &bindings(bus, kernel, dispatch)?))
-            .map_err(|refusal| {
+        description.plan(&dispatch.grid.map(u64::from), &[], &bindings).map_err(|refusal| {
             Stop::violation(format!("a packet for {}, which {refusal}", description.name))
         })?;
     let asked = dispatch.slice.clone().unwrap_or(0..plan.grid.items() as u32);
     if asked.is_empty() || u64::from(asked.end) > plan.grid.items() {
         return Err(Stop::violation(format!("the slice {asked:?} of {} items", plan.grid.items())));
     }
-    let (inputs, outputs, scalars) = Default::default();
-    let items = asked.start as usize..asked.end as usize;
-    let mut run = Run { description, function, grid: plan.grid, items, inputs, outputs, scalars };
-    for (argument, operand) in description.arguments.iter().zip(&plan.operands) {
+    let mut buffers = Few::new();
+    let mut scalars = Few::new();
+    for operand in &plan.operands {
         match operand {
-            Operand::Value(value) => run.scalars.push(*value),
-            Operand::Bytes { range, access, .. } => {
-                let size = range.end - range.start;
-                let (memory, offset) = bus.reach(range.start, size)?;
-                let whole = memory
-                    .view(offset, size as usize)
-                    .map(|_| memory.mapping().part(offset..offset + size))
-                    .ok_or(Stop::Failed)?;
-                match access {
-                    Access::Read => run.inputs.push(whole),
-                    Access::Write => {
-                        run.outputs.push(whole.part(argument.written_by(&asked, 0..size)))
-                    }
-                }
-            }
+            Operand::Value(value) => scalars.push(*value),
+            Operand::Bytes { range, .. } => buffers.push(bus.bytes(range.clone())?),
         }
     }
-    // A fault or a pace counts items in order.
+    let run = Run::new(kernel, plan.grid, asked.clone(), &buffers, scalars).ok_or(Stop::Failed)?;
+    // An injected fault or a limited rate counts items in order.
     let settings = &bus.card.settings;
     let pace = settings.kernel_rate.map(|rate| (Instant::now(), rate));
-    run.try_for_each_slice(settings.fault.is_some() || pace.is_some(), |items| {
-        let done = (items.end - run.items.start) as u64;
-        run_slice(bus, &run, items)?;
-        pace.map_or(Ok(()), |(start, rate)| {
-            bus.work_until(start + time_for(done, rate), done as usize == run.items.len())
-        })
+    run.try_for_each_piece(settings.fault.is_some() || pace.is_some(), |items| {
+        let done = items.end - asked.start as usize;
+        run_piece(bus, &run, items)?;
+        match pace {
+            Some((start, rate)) => {
+                bus.work_until(start + time_for(done as u64, rate), done == asked.len())
+            }
+            None => Ok(()),
+        }
     })
 }
 
-fn run_slice(bus: &Bus, run: &Run, items: Range<usize>) -> Result<(), Stop> {
+#[expect(unsafe_code)]
+fn run_piece(bus: &Bus, run: &Run, items: Range<usize>) -> Result<(), Stop> {
     bus.checkpoint()?;
     let fault = bus.card.begin(items.len() as u64);
     match fault {
         Some((Fault::Fail, _)) => return Err(Stop::Failed),
         Some((Fault::Hang | Fault::Vanish, _)) => return Err(Stop::Hung),
-        _ => run.compute(items.clone()),
+        // SAFETY: the plan has checked the overlaps, and the host leaves a packet's buffers alone until
+        // its completion word is written.
+        _ => unsafe { run.compute(items.clone()) },
     }
-    if let Some((_, place)) = fault {
-        let item = items.start + place as usize;
-        run.outputs_of(&(item..item + 1)).take(1).for_each(|output| output[0] ^= 1);
+    if let Some((Fault::Corrupt, place)) = fault
+        && let item = items.start + place as usize
+        && let Some(output) = run.outputs_of(&(item..item + 1)).next()
+    {
+        flip_lowest_bit(output);
     }
     bus.note_progress();
     Ok(())
+}
+
+pub(super) fn flip_lowest_bit(bytes: VolatileSliceMut) {
+    let first = bytes.part(0..1);
+    first.copy_from(&[first.read_only().to_vec()[0] ^ 1][..]);
 }
 
 /// A packet has no buffer sizes, so each pointer stands for the rest of the address space.

@@ -6,23 +6,7 @@
 pub mod guard;
 mod packet;
 pub mod register;
+mod words;
 
 pub use packet::{Dispatch, Record, header, queue};
-
-pub fn split(value: u64) -> [u32; 2] {
-    [value as u32, (value >> 32) as u32]
-}
-
-pub fn join(words: &[u32]) -> u64 {
-    words.iter().rev().fold(0, |value, &word| value << 32 | u64::from(word))
-}
-
-/// The number in up to eight little-endian bytes.
-pub fn bits(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
-}
-
-/// A raw file as words, the last one padded with zeros.
-pub fn words_of(bytes: &[u8]) -> Vec<u32> {
-    bytes.chunks(4).map(|word| bits(word) as u32).collect()
-}
+pub use words::{bits, join, split, words_of};

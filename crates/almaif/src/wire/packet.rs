@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{join, split};
+use super::words::{join, split};
 
 /// Queue memory: a header the size of a packet, then the packets. Offsets are in bytes.
 pub mod queue {

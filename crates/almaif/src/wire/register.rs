@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{join, split};
+use super::words::{join, split};
 
 pub const STATUS: u64 = 0x000;
 pub const PROGRAM_COUNTER: u64 = 0x004;

@@ -1,0 +1,92 @@
+//! A bitstream that a board can load, and its files.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use almacl_device::{Fault, FaultKind};
+use bitstream_db::{Blob, Digest, Image};
+use serde_json::json;
+
+use crate::library::Source;
+use crate::trace::{self, Activity};
+
+/// What users know as an image: a file for each region that it fits, and perhaps firmware.
+pub struct Bitstream {
+    pub entry: Image,
+    /// The hash by which a lock file pins it.
+    pub digest: Digest,
+    source: Arc<Source>,
+}
+
+/// Names the files that put a bitstream in a region. Regions that share a file share a key.
+#[derive(Clone, PartialEq)]
+pub struct BitstreamKey {
+    pub bitstream: Arc<Bitstream>,
+    pub file: Blob,
+}
+
+/// The verified content of the files that a [`BitstreamKey`] names.
+pub struct Files {
+    pub configuration: Vec<u8>,
+    pub firmware: Vec<u8>,
+}
+
+/// A board makes one object for each of its bitstreams, so equality is identity.
+impl PartialEq for Bitstream {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Bitstream {
+    pub fn new(entry: Image, source: Arc<Source>) -> Arc<Self> {
+        Arc::new(Self { digest: entry.digest(), entry, source })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.entry.name
+    }
+
+    pub fn fits(&self, region: usize) -> bool {
+        self.entry.bitstream.for_region(region).is_some()
+    }
+
+    /// The files for a region, if the bitstream fits it.
+    pub fn key_for(self: &Arc<Self>, region: usize) -> Option<BitstreamKey> {
+        let file = *self.entry.bitstream.for_region(region)?;
+        Some(BitstreamKey { bitstream: self.clone(), file })
+    }
+}
+
+impl BitstreamKey {
+    /// Reads and verifies the files, which may mean waiting for the network. `board` is for the trace.
+    pub fn fetch(&self, board: usize) -> Result<Files, Fault> {
+        let Bitstream { entry, source, .. } = &*self.bitstream;
+        let start = Instant::now();
+        let mut downloaded = 0;
+        let mut read = |file: &Blob| match source.fetch(file) {
+            Ok(fetched) => {
+                if !fetched.from_cache {
+                    downloaded += file.size;
+                }
+                Ok(fetched.content)
+            }
+            Err(error) => Err(Fault::new(
+                FaultKind::NoImage,
+                format!("cannot fetch image {}: {error}", entry.name),
+            )),
+        };
+        let configuration = read(&self.file)?;
+        let firmware = match &entry.firmware {
+            Some(file) => read(file)?,
+            None => Vec::new(),
+        };
+        if downloaded > 0 {
+            log::info!("fetched image {} {} from {}", entry.name, entry.version, source.name);
+            let details =
+                || json!({ "version": entry.version, "bytes": downloaded, "from": source.name });
+            trace::record(board, Activity::Fetch, &entry.name, start..Instant::now(), details);
+        }
+        Ok(Files { configuration, firmware })
+    }
+}

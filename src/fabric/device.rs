@@ -1,0 +1,314 @@
+//! A board as the runtime and the daemon see it.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
+
+use almacl_device::{
+    ALIGNMENT, BoardState, BuiltInKernels, Caller, Command, CommandId, Device, DeviceInfo, Fault,
+    FaultKind, HostSpan, Launch, MemoryId, Transfer, View,
+};
+use almacl_host::guest;
+use almacl_kernels::{Kernel, Plan};
+use almaif::Accelerator;
+use bitstream_db::Digest;
+use parking_lot::Mutex;
+
+use super::catalog::Catalog;
+use super::context::{BoardContext, CACHED_PIECE};
+use super::engine_lock::EngineLock;
+use super::kernel::built_in;
+use super::manager_queue::ManagerRequest;
+use super::message::Message;
+use super::policy::Policy;
+use super::prepared::prepare;
+use super::reconfig::loader;
+use super::sched::job::Work;
+use crate::boards::{self, Board, BoardInfo, CardLock, Sensors, Spec, SpecError};
+use crate::library::Library;
+
+/// How long to wait for the manager's answer. It may be in a long eviction, or in the sink that asks.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Fabric {
+    spec: Spec,
+    info: DeviceInfo,
+    context: Arc<BoardContext>,
+    library: Arc<Library>,
+    /// Opened when a kernel is first asked for.
+    catalog: Mutex<Option<Arc<Catalog>>>,
+    engine: OnceLock<Result<Arc<EngineLock>, Fault>>,
+    next_memory: AtomicU64,
+}
+
+impl Fabric {
+    /// Opens the board that a spec names, as the platform's `number`th. It starts no thread and does not
+    /// touch the database.
+    pub fn open(spec: &Spec, number: usize, library: &Arc<Library>) -> Result<Self, SpecError> {
+        let mut options = spec.options();
+        // A mistyped option is named first, whether or not the card is there.
+        let board = match boards::open(&spec.kind, &mut options) {
+            later @ (Ok(_) | Err(SpecError::Unavailable(_) | SpecError::Missing(_))) => later,
+            Err(error) => return Err(error),
+        };
+        let policy = Policy::take_from(&mut options)?;
+        options.finish()?;
+        Ok(Self::new(spec.clone(), board?, number, policy, library.clone()))
+    }
+
+    pub(super) fn new(
+        spec: Spec,
+        board: Arc<dyn Board>,
+        number: usize,
+        policy: Policy,
+        library: Arc<Library>,
+    ) -> Self {
+        Self {
+            spec,
+            info: describe(board.info()),
+            context: Arc::new(BoardContext::new(board, number, policy)),
+            library,
+            catalog: Mutex::new(None),
+            engine: OnceLock::new(),
+            next_memory: AtomicU64::new(0),
+        }
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    pub fn number(&self) -> usize {
+        self.context.number
+    }
+
+    pub fn board(&self) -> &BoardInfo {
+        self.context.board.info()
+    }
+
+    /// What tells this card from the machine's others, if the board is a card.
+    pub fn card(&self) -> Option<&str> {
+        self.context.board.lock().map(CardLock::card)
+    }
+
+    pub fn sensors(&self) -> Sensors {
+        self.context.board.sensors()
+    }
+
+    /// The kernels and images that the board has now. The first call may read a database.
+    pub fn catalog(&self) -> Result<Arc<Catalog>, Fault> {
+        let mut catalog = self.catalog.lock();
+        if let Some(catalog) = &*catalog {
+            return Ok(catalog.clone());
+        }
+        let opened = Catalog::open(&self.context, &self.library, None)?;
+        Ok(catalog.insert(Arc::new(opened)).clone())
+    }
+
+    /// Selects again, from `library`. From then on no slice starts on an image that is no longer
+    /// selected. After an error the old catalog stays.
+    pub fn replace_library(&self, library: Arc<Library>) -> Result<(), Fault> {
+        // This reads the databases before the catalog is locked, so that no launch waits for a server.
+        library.select(&*self.context.board, self.context.policy.uses_inexact())?;
+        let mut catalog = self.catalog.lock();
+        *catalog = Some(Arc::new(Catalog::open(&self.context, &library, catalog.as_deref())?));
+        drop(catalog);
+        self.post(Message::CatalogChanged);
+        self.advance(Caller::Driver);
+        Ok(())
+    }
+
+    /// Like [`BuiltInKernels::admit`], but the launch may only ever run on the images with these digests,
+    /// or on the CPU. It is refused if the catalog has none of them for the kernel.
+    pub fn admit_pinned(
+        &self,
+        kernel: Arc<Kernel>,
+        plan: Plan<MemoryId>,
+        allowed: Arc<[Digest]>,
+    ) -> Result<Arc<dyn Launch>, Fault> {
+        self.admit_built_in(kernel, plan, Some(allowed))
+    }
+
+    /// Loads an image and hands over its first accelerator, for a check of the board. The fabric must
+    /// never be started.
+    pub fn load_alone(&self, image: usize) -> Result<Accelerator, Fault> {
+        let context = &self.context;
+        let bitstream = self.catalog()?.bitstream(image).clone();
+        let mut regions = 0..self.board().regions;
+        let placement = regions.find_map(|region| Some((region, bitstream.key_for(region)?)));
+        let (region, key) =
+            placement.ok_or_else(|| Fault::new(FaultKind::NoImage, "it fits no region"))?;
+        let files = key.fetch(context.number)?;
+        context.claim(context.policy.lock_timeout)?;
+        let windows = loader::load(&*context.board, region, &files.configuration)?;
+        let mut started =
+            loader::start_accelerators(context, region, &windows, &bitstream, &files.firmware)?;
+        Ok(started.swap_remove(0).1)
+    }
+
+    pub fn new_memory(&self, size: u64) -> MemoryId {
+        let memory = MemoryId(self.next_memory.fetch_add(1, Relaxed));
+        self.post(Message::Allocate { memory, size });
+        memory
+    }
+
+    /// Readies the board for users who do not trust each other. It must precede `start`.
+    pub fn isolate_users(&self) {
+        self.context.set_shared();
+        self.context.set_contested();
+    }
+
+    /// The best size for a piece of a client's transfer. A DMA has none: the fewer pieces, the better.
+    pub fn best_piece(&self) -> Option<u64> {
+        self.context.board.mappable().map(|_| CACHED_PIECE)
+    }
+
+    /// Fails a command as soon as it can be stopped. Like a submission, this waits for an `advance`.
+    pub fn cancel(&self, command: CommandId, why: Fault) {
+        self.post(Message::Cancel(command, Box::new(why)));
+    }
+
+    /// What the board is doing, or `None` if its manager is too busy to say.
+    pub fn state(&self) -> Option<BoardState> {
+        let (answer, state) = mpsc::sync_channel(1);
+        self.engine().ok()?.ask_manager(ManagerRequest::State(answer));
+        state.recv_timeout(ANSWER_TIMEOUT).ok()
+    }
+
+    fn admit_built_in(
+        &self,
+        kernel: Arc<Kernel>,
+        plan: Plan<MemoryId>,
+        allowed: Option<Arc<[Digest]>>,
+    ) -> Result<Arc<dyn Launch>, Fault> {
+        let board_kernel = self.catalog()?.board_kernel(&kernel)?.clone();
+        let plan = built_in::plan_launch(board_kernel, kernel, plan, allowed);
+        prepare(self.engine()?, &self.context.policy, plan)
+    }
+
+    fn engine(&self) -> Result<&Arc<EngineLock>, Fault> {
+        match self.engine.get() {
+            Some(started) => started.as_ref().map_err(Fault::clone),
+            None => Err(Fault::bug("the board has not been started".to_owned())),
+        }
+    }
+
+    fn post(&self, message: Message) {
+        if let Ok(engine) = self.engine() {
+            engine.post(message);
+        }
+    }
+}
+
+impl Drop for Fabric {
+    fn drop(&mut self) {
+        if let Ok(engine) = self.engine() {
+            engine.ask_manager(ManagerRequest::Close);
+        }
+    }
+}
+
+impl Device for Fabric {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn built_in_kernels(&self) -> Option<&dyn BuiltInKernels> {
+        Some(self)
+    }
+
+    fn expect_priorities(&self) {
+        self.context.set_contested();
+    }
+
+    fn start(&self) -> Result<(), Fault> {
+        self.engine.get_or_init(|| EngineLock::start(self.context.clone()));
+        self.engine().map(drop)
+    }
+
+    fn allocate(&self, size: u64, _: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId {
+        self.new_memory(size)
+    }
+
+    fn free(&self, memory: MemoryId) {
+        self.post(Message::Free(memory));
+        self.advance(Caller::Driver);
+    }
+
+    fn view(&self, memory: MemoryId) -> Option<View> {
+        if self.context.board.mappable().is_none() || self.context.policy.keeps_copies() {
+            return None;
+        }
+        let engine = self.engine().ok()?.clone();
+        let (answer, span) = mpsc::sync_channel(0);
+        engine.ask_manager(ManagerRequest::View(memory, answer));
+        let span = guest::wait_for_driver(|| span.recv_timeout(ANSWER_TIMEOUT)).ok()?;
+        Some(View { span, lease: Box::new(ViewLease { engine, memory }) })
+    }
+
+    fn transfer(&self, command: Command<Arc<Transfer>>) {
+        self.post(Message::Submit(command.map_work(Work::Transfer)));
+    }
+
+    fn advance(&self, caller: Caller) -> bool {
+        self.engine().is_ok_and(|engine| engine.advance(caller))
+    }
+
+    fn request_wakeup(&self) {
+        if let Ok(engine) = self.engine() {
+            engine.request_wakeup();
+        }
+    }
+}
+
+impl BuiltInKernels for Fabric {
+    fn list(&self) -> Result<Vec<Arc<Kernel>>, Fault> {
+        Ok(self.catalog()?.kernels().to_vec())
+    }
+
+    fn find(&self, name: &str) -> Result<Arc<Kernel>, Fault> {
+        self.catalog()?.kernel(name)
+    }
+
+    fn prefetch(&self, kernel: &Arc<Kernel>) {
+        if let Ok(engine) = self.engine()
+            && let Ok(catalog) = self.catalog()
+            && let Ok(kernel) = catalog.board_kernel(kernel)
+        {
+            engine.ask_manager(ManagerRequest::Prefetch(kernel.clone()));
+        }
+    }
+
+    fn admit(&self, kernel: Arc<Kernel>, plan: Plan<MemoryId>) -> Result<Arc<dyn Launch>, Fault> {
+        self.admit_built_in(kernel, plan, None)
+    }
+}
+
+/// Keeps a memory where its view is, until it is dropped.
+struct ViewLease {
+    engine: Arc<EngineLock>,
+    memory: MemoryId,
+}
+
+impl Drop for ViewLease {
+    fn drop(&mut self) {
+        self.engine.post(Message::EndView(self.memory));
+        self.engine.advance(Caller::Driver);
+    }
+}
+
+fn describe(board: &BoardInfo) -> DeviceInfo {
+    let memory_size = board.memory.end - board.memory.start;
+    DeviceInfo {
+        name: board.name.clone(),
+        compute_units: board.regions as u32,
+        clock_mhz: board.clock_mhz,
+        address_bits: board.address_bits,
+        memory_size,
+        // A quarter, so that the large buffers of any launch fit on the board together.
+        max_allocation: (memory_size / 4)
+            .next_multiple_of(ALIGNMENT)
+            .min(isize::MAX as u64 / ALIGNMENT * ALIGNMENT),
+    }
+}

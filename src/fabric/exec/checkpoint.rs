@@ -1,0 +1,198 @@
+//! Brings the results of a slice that has run on the board to the host's copies of its buffers.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+
+use almacl_device::{Fault, HostSpan};
+use almacl_host::VolatileSliceMut;
+use almacl_kernels::Few;
+
+use super::record::ExecutionRecord;
+use super::slice::Slice;
+use crate::boards::Board;
+use crate::fabric::context::BoardContext;
+use crate::fabric::memory::endpoint::{Endpoint, zeroed_vec};
+use crate::fabric::memory::manager::{Epoch, MemoryManager};
+use crate::fabric::policy::Protect;
+
+/// The bytes that a slice has written, for each of its outputs.
+pub type Results = Vec<Vec<u8>>;
+
+/// What it takes for a slice's results to count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verification {
+    None,
+    /// The CPU computes the slice too, and its results are the ones that are kept.
+    Cpu,
+    /// Another run on the board must give the same bytes.
+    SecondRun,
+}
+
+/// How two sets of results for one slice compare.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Comparison {
+    Same,
+    /// They differ only in ways that the kernel's definition permits.
+    Permitted,
+    Different,
+}
+
+/// The results of one run of a slice, which wait for another run to agree with them.
+pub struct CandidateResult {
+    pub first_unit: u32,
+    pub region: usize,
+    pub results: Results,
+}
+
+pub struct Checkpoint {
+    pub slice: Slice,
+    /// Where the slice ran.
+    pub region: usize,
+    pub record: Option<ExecutionRecord>,
+    pub verification: Verification,
+    /// The board's results, unless they have gone straight to the host's copies.
+    pub results: Results,
+    /// Under [`Verification::Cpu`]: how the board's results compare with the CPU's.
+    pub comparison: Comparison,
+    /// The memory's epoch when the slice finished.
+    pub epoch: Epoch,
+    /// The host's copy of each buffer argument's memory.
+    copies: Few<HostSpan>,
+    /// The address of each output's written bytes, if they are in board memory. The launch's buffers are
+    /// then pinned.
+    addresses: Option<Few<u64>>,
+}
+
+impl Checkpoint {
+    /// `staged_results` are given if the accelerator kept its results in its own memory.
+    pub fn plan(
+        slice: Slice,
+        region: usize,
+        record: Option<ExecutionRecord>,
+        staged_results: Option<Results>,
+        context: &BoardContext,
+        memory: &mut MemoryManager,
+    ) -> Result<Self, Fault> {
+        let policy = &context.policy;
+        let verification = if policy.protect != Protect::Verify {
+            Verification::None
+        } else if policy.may_use_cpu(&slice.launch.kernel) {
+            Verification::Cpu
+        } else {
+            Verification::SecondRun
+        };
+        // Pinned buffers have their copies already, so an error here leaves no pins behind.
+        let mut copies = Few::new();
+        for buffer in &slice.launch.shape.buffers {
+            copies.push(memory.host_copy(buffer.memory)?);
+        }
+        let addresses = staged_results.is_none().then(|| {
+            slice.written().map(|(id, range)| memory.address_of(id) + range.start).collect()
+        });
+        Ok(Self {
+            slice,
+            region,
+            record,
+            verification,
+            results: staged_results.unwrap_or_default(),
+            comparison: Comparison::Same,
+            epoch: memory.epoch(),
+            copies,
+            addresses,
+        })
+    }
+
+    pub fn touches_board(&self) -> bool {
+        self.addresses.is_some()
+    }
+
+    pub fn size(&self) -> u64 {
+        self.slice.written().map(|(_, range)| range.end - range.start).sum()
+    }
+
+    pub fn run(&mut self, board: &dyn Board) -> Result<(), Fault> {
+        let shape = &self.slice.launch.shape;
+        // The board may be lost during the read. What is read goes straight to the host's copies only if
+        // rubbish there could not spoil a second try.
+        let goes_straight = self.verification == Verification::None
+            && shape.has_separable_outputs()
+            && shape.overwritten_inputs().next().is_none();
+        let mut results = Vec::new();
+        for (&address, (_, output)) in self.addresses.iter().flatten().zip(self.outputs()) {
+            if goes_straight {
+                Endpoint::Board(address).read(board, 0, output)?;
+            } else {
+                let mut result = zeroed_vec(output.len() as u64)?;
+                Endpoint::Board(address).read(board, 0, result.as_mut_slice().into())?;
+                results.push(result);
+            }
+        }
+        self.results.append(&mut results);
+        if self.verification == Verification::Cpu {
+            self.comparison = self.compare(&self.results, &self.compute_on_cpu()?);
+        }
+        Ok(())
+    }
+
+    /// Makes the board's results the buffers' bytes.
+    pub fn commit(&self) {
+        for ((_, output), result) in self.outputs().zip(&self.results) {
+            output.copy_from(result.as_slice());
+        }
+    }
+
+    pub fn compare(&self, ours: &Results, theirs: &Results) -> Comparison {
+        let launch = &self.slice.launch;
+        let read_inputs = || {
+            let buffers = launch.shape.buffers.iter().zip(&self.copies);
+            let inputs = buffers.filter(|(buffer, _)| buffer.is_input);
+            inputs.map(|(buffer, copy)| copy.view(buffer.range.clone()).to_vec()).collect()
+        };
+        let mut comparison = Comparison::Same;
+        for ((index, _), (ours, theirs)) in self.outputs().zip(ours.iter().zip(theirs)) {
+            if ours != theirs {
+                if !launch.code.permits_difference(index, [ours, theirs], &read_inputs) {
+                    return Comparison::Different;
+                }
+                comparison = Comparison::Permitted;
+            }
+        }
+        comparison
+    }
+
+    /// Gives back the pins that the checkpoint took over from the ring.
+    pub fn release(&self, memory: &mut MemoryManager) {
+        if self.touches_board() {
+            for buffer in &self.slice.launch.shape.buffers {
+                memory.unpin(buffer.memory);
+            }
+        }
+    }
+
+    /// For each output: its index among the buffers, and the host's copy of the bytes that were written.
+    fn outputs(&self) -> impl Iterator<Item = (usize, VolatileSliceMut<'_>)> {
+        let buffers = self.slice.launch.shape.buffers.iter().zip(&self.copies).enumerate();
+        buffers.filter_map(|(index, (buffer, copy))| {
+            let written: Range<u64> = buffer.written_by(&self.slice.units)?;
+            Some((index, copy.view_mut(written)))
+        })
+    }
+
+    /// Runs the slice on the host's copies, and returns what it wrote there.
+    #[expect(unsafe_code)]
+    fn compute_on_cpu(&self) -> Result<Results, Fault> {
+        let Slice { launch, units, .. } = &self.slice;
+        let buffers = launch.shape.buffers.iter().zip(&self.copies);
+        let buffers = Few::from_iter(buffers.map(|(it, copy)| copy.view_mut(it.range.clone())));
+        // SAFETY: the copies are the driver's own, and OpenCL forbids other commands to write what a
+        // launch uses, or to use what it writes. The scheduler keeps the launch's slices apart.
+        unsafe { launch.code.run_on_cpu(units.clone(), &buffers, &AtomicBool::new(false)) }?;
+        let mut results = Vec::new();
+        for (_, output) in self.outputs() {
+            let mut result = zeroed_vec(output.len() as u64)?;
+            output.read_only().copy_to(&mut result);
+            results.push(result);
+        }
+        Ok(results)
+    }
+}

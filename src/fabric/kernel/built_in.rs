@@ -1,0 +1,165 @@
+//! Turns the launch of a built-in kernel into a [`LaunchPlan`].
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use almacl_device::{Fault, FaultKind, MemoryId};
+use almacl_host::VolatileSliceMut;
+use almacl_kernels::{Access, Element, Extent, Few, Kernel, Kind, Operand, Plan, Shape};
+use almaif::{Accelerator, Argument};
+use bitstream_db::Digest;
+
+use super::board_kernel::{BoardKernel, Candidate};
+use super::plan::{BufferUse, KernelCode, LaunchPlan, LaunchShape, Packet, Writes};
+use crate::cpu::Run;
+
+struct BuiltInCode {
+    kernel: Arc<Kernel>,
+    plan: Plan<MemoryId>,
+    /// The digests of the only images that may run the launch, if a lock file has pinned them.
+    allowed: Option<Arc<[Digest]>>,
+}
+
+pub fn plan_launch(
+    board_kernel: Arc<BoardKernel>,
+    kernel: Arc<Kernel>,
+    plan: Plan<MemoryId>,
+    allowed: Option<Arc<[Digest]>>,
+) -> LaunchPlan {
+    let mut buffers = Few::new();
+    for (argument, operand) in kernel.description.arguments.iter().zip(&plan.operands) {
+        let Operand::Bytes { storage, range, access } = operand else { continue };
+        let writes = match (access, &argument.kind) {
+            (Access::Read, _) => Writes::Nothing,
+            (Access::Write, Kind::Buffer { extent: Extent::PerItem, .. }) => {
+                Writes::PerUnit { bytes: argument.element.size() as u64 }
+            }
+            (Access::Write, _) => Writes::State,
+        };
+        let is_input = *access == Access::Read;
+        buffers.push(BufferUse { memory: *storage, range: range.clone(), is_input, writes });
+    }
+    let shape = LaunchShape {
+        unit_count: plan.grid.items() as u32,
+        items_per_unit: 1,
+        is_sequential: !kernel.description.splits_freely(),
+        buffers,
+    };
+    LaunchPlan::new(board_kernel, shape, Box::new(BuiltInCode { kernel, plan, allowed }))
+}
+
+impl BuiltInCode {
+    fn buffer_arguments(&self) -> impl Iterator<Item = &almacl_kernels::Argument> {
+        self.kernel.description.arguments.iter().filter(|argument| argument.access().is_some())
+    }
+}
+
+impl KernelCode for BuiltInCode {
+    fn check_candidate(&self, candidate: &Candidate) -> Result<(), Fault> {
+        if let Some(allowed) = &self.allowed
+            && !allowed.contains(&candidate.bitstream.digest)
+        {
+            let why = "the lock file pins none of the images that the board has";
+            return Err(Fault::new(FaultKind::NoImage, why));
+        }
+        let limits = &candidate.limits;
+        let description = &self.kernel.description;
+        let width = u64::from(self.plan.grid.width);
+        let height = u64::from(self.plan.grid.height);
+        let bad_size = |message| Err(Fault::new(FaultKind::SizeLimit, message));
+        if let Some(most) = limits.max_width
+            && width > most
+        {
+            return bad_size(format!("the width is {width} and the limit is {most}"));
+        }
+        if let Some(step) = limits.width_multiple
+            && !width.is_multiple_of(step)
+        {
+            return bad_size(format!("the width is {width} and must be a multiple of {step}"));
+        }
+        if let Some(least) = limits.min_height
+            && description.shape == Shape::Picture
+            && height < least
+        {
+            return bad_size(format!("the height is {height} and must be at least {least}"));
+        }
+        for (argument, operand) in description.arguments.iter().zip(&self.plan.operands) {
+            if let Operand::Value(value) = operand
+                && let Some(most) = limits.max_arguments.get(&argument.name)
+                && value > most
+            {
+                let message = format!("`{}` is {value} and the limit is {most}", argument.name);
+                return Err(Fault::new(FaultKind::ArgumentLimit, message));
+            }
+        }
+        Ok(())
+    }
+
+    fn packet(&self, accelerator: &Accelerator, pointers: &[u64]) -> Result<Packet, Fault> {
+        let description = &self.kernel.description;
+        let mut pointers = pointers.iter().copied();
+        let operands = description.arguments.iter().zip(&self.plan.operands);
+        let arguments = operands.filter_map(|(argument, operand)| match *operand {
+            Operand::Value(value) => {
+                Some(Argument::Scalar { value, size: argument.element.wire_size() })
+            }
+            Operand::Bytes { .. } => pointers.next().map(Argument::Pointer),
+        });
+        Ok(Packet {
+            kernel_id: description.id,
+            grid: self.plan.grid,
+            arguments: accelerator.encode(arguments)?,
+        })
+    }
+
+    #[expect(unsafe_code)]
+    unsafe fn run_on_cpu(
+        &self,
+        units: Range<u32>,
+        buffers: &[VolatileSliceMut],
+        stop: &AtomicBool,
+    ) -> Result<(), Fault> {
+        let scalars = self.plan.operands.iter().filter_map(|operand| match operand {
+            Operand::Value(value) => Some(*value),
+            Operand::Bytes { .. } => None,
+        });
+        let Some(run) = Run::new(&self.kernel, self.plan.grid, units, buffers, scalars.collect())
+        else {
+            return Err(Fault::bug("the kernel has no CPU function".to_owned()));
+        };
+        run.try_for_each_piece(false, |items| {
+            if stop.load(Relaxed) {
+                return Err(Fault::new(FaultKind::Failed, "it was stopped"));
+            }
+            // SAFETY: the caller gives the slice its bytes, and no two pieces write the same ones.
+            unsafe { run.compute(items) };
+            Ok(())
+        })
+    }
+
+    /// Boards may differ in the payloads of NaNs, and may treat subnormal numbers as zero.
+    fn permits_difference(
+        &self,
+        buffer: usize,
+        [ours, theirs]: [&[u8]; 2],
+        inputs: &dyn Fn() -> Vec<Vec<u8>>,
+    ) -> bool {
+        /// Below this, a sum can change if one of its terms was flushed to zero.
+        const TINY: f32 = f32::MIN_POSITIVE * (1 << 28) as f32;
+        let argument = self.buffer_arguments().nth(buffer);
+        if argument.is_none_or(|argument| argument.element != Element::F32) {
+            return false;
+        }
+        let are_alike = |(a, b): (f32, f32)| {
+            a == b || (a.is_nan() && b.is_nan()) || a.abs().max(b.abs()) < TINY
+        };
+        floats(ours).zip(floats(theirs)).all(are_alike)
+            || inputs().iter().any(|input| floats(input).any(f32::is_subnormal))
+    }
+}
+
+fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
+    bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes))
+}

@@ -1,0 +1,5 @@
+//! Kernels and launches in the one form that the rest of the fabric knows.
+
+pub mod board_kernel;
+pub mod built_in;
+pub mod plan;

@@ -1,0 +1,197 @@
+//! A launch as the scheduler sees it: a number of units of work, and the bytes that they touch.
+//!
+//! A *unit* is the smallest part of a launch that can run alone: a work-item of a built-in kernel, or a
+//! work-group of a compiled one. A *slice* is a range of units. Spreading, preemption, checkpoints and
+//! retries all follow from what a [`LaunchPlan`] says about slices, whatever the kind of kernel.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use almacl_device::{Fault, MemoryId};
+use almacl_host::VolatileSliceMut;
+use almacl_kernels::{Few, Grid};
+use almaif::{Accelerator, Arguments};
+
+use super::board_kernel::{BoardKernel, Candidate, Resolution};
+
+pub struct LaunchPlan {
+    pub kernel: Arc<BoardKernel>,
+    pub shape: LaunchShape,
+    pub code: Box<dyn KernelCode>,
+    /// The bitstreams that could run the launch when it was prepared.
+    first_resolution: Resolution,
+}
+
+/// The size of a launch and its use of memory.
+pub struct LaunchShape {
+    /// At least 1.
+    pub unit_count: u32,
+    pub items_per_unit: u32,
+    /// Whether slices must run one after another, as those of a reduction do.
+    pub is_sequential: bool,
+    pub buffers: Few<BufferUse>,
+}
+
+/// How a launch uses one buffer argument. Arguments may overlap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BufferUse {
+    pub memory: MemoryId,
+    /// Every byte that the launch may touch.
+    pub range: Range<u64>,
+    /// Whether the results depend on what the range held before the launch.
+    pub is_input: bool,
+    pub writes: Writes,
+}
+
+/// Which bytes of a buffer argument a slice writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writes {
+    Nothing,
+    /// Each unit writes all of its own `bytes` bytes, which follow those of the unit before it.
+    PerUnit {
+        bytes: u64,
+    },
+    /// Each slice writes the whole range, starting from what the slice before it left there.
+    State,
+    /// A slice may write any bytes of the range. The others keep their values.
+    Scattered,
+}
+
+/// The part of a launch that depends on the kind of kernel.
+pub trait KernelCode: Send + Sync {
+    /// Checks that one of the kernel's bitstreams may run this launch.
+    fn check_candidate(&self, candidate: &Candidate) -> Result<(), Fault>;
+
+    /// The launch as a packet for `accelerator`, which finds each buffer's range at its pointer.
+    fn packet(&self, accelerator: &Accelerator, pointers: &[u64]) -> Result<Packet, Fault>;
+
+    /// Runs a slice on the CPU. `buffers` has the range of each [`BufferUse`]. The run ends early once
+    /// `stop` is set. An error is final: the slice is not tried again.
+    ///
+    /// # Safety
+    /// Nothing else may write the bytes that the slice reads, or use those that it writes.
+    #[expect(unsafe_code)]
+    unsafe fn run_on_cpu(
+        &self,
+        units: Range<u32>,
+        buffers: &[VolatileSliceMut],
+        stop: &AtomicBool,
+    ) -> Result<(), Fault>;
+
+    /// Whether two correct runs may give these different bytes for the buffer with this index. `inputs`
+    /// reads the launch's inputs, in case that depends on them.
+    fn permits_difference(
+        &self,
+        buffer: usize,
+        results: [&[u8]; 2],
+        inputs: &dyn Fn() -> Vec<Vec<u8>>,
+    ) -> bool;
+}
+
+/// What all of a launch's packets have in common.
+#[derive(Clone)]
+pub struct Packet {
+    pub kernel_id: u64,
+    pub grid: Grid,
+    pub arguments: Arguments,
+}
+
+impl LaunchPlan {
+    pub fn new(kernel: Arc<BoardKernel>, shape: LaunchShape, code: Box<dyn KernelCode>) -> Self {
+        let first_resolution = kernel.resolve(|candidate| code.check_candidate(candidate));
+        Self { kernel, shape, code, first_resolution }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.kernel.name
+    }
+
+    /// The bitstreams that can run the launch now.
+    pub fn resolve(&self) -> Cow<'_, Resolution> {
+        if self.kernel.is_current(&self.first_resolution) {
+            Cow::Borrowed(&self.first_resolution)
+        } else {
+            Cow::Owned(self.kernel.resolve(|candidate| self.code.check_candidate(candidate)))
+        }
+    }
+}
+
+impl LaunchShape {
+    pub fn all_units(&self) -> Range<u32> {
+        0..self.unit_count
+    }
+
+    /// The number of work-items in a slice.
+    pub fn items_in(&self, units: &Range<u32>) -> u64 {
+        u64::from(units.end - units.start) * u64::from(self.items_per_unit)
+    }
+
+    /// How many whole units make up about `items` work-items; at least 1.
+    pub fn units_for(&self, items: u32) -> u32 {
+        (items / self.items_per_unit).max(1)
+    }
+
+    /// The bytes of each output that a slice may write.
+    pub fn written_by(&self, units: &Range<u32>) -> impl Iterator<Item = (MemoryId, Range<u64>)> {
+        self.buffers.iter().filter_map(|buffer| Some((buffer.memory, buffer.written_by(units)?)))
+    }
+
+    /// The inputs that the launch itself writes to.
+    pub fn overwritten_inputs(&self) -> impl Iterator<Item = &BufferUse> {
+        self.buffers.iter().filter(|input| {
+            input.is_input
+                && self.buffers.iter().any(|output| output.is_output() && output.overlaps(input))
+        })
+    }
+
+    /// Whether the bytes that each slice writes are known exactly, and are no other slice's.
+    pub fn has_separable_outputs(&self) -> bool {
+        let is_separable = |writes| matches!(writes, Writes::Nothing | Writes::PerUnit { .. });
+        self.buffers.iter().all(|buffer| is_separable(buffer.writes))
+    }
+
+    /// Whether a slice must be the only one in flight. `is_copied` says that its results are copied
+    /// from one memory to another, which would undo what another slice wrote between its bytes.
+    pub fn needs_exclusive_slices(&self, is_copied: bool) -> bool {
+        self.is_sequential || (is_copied && !self.has_separable_outputs())
+    }
+}
+
+impl BufferUse {
+    pub fn is_output(&self) -> bool {
+        self.writes != Writes::Nothing
+    }
+
+    pub fn size(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.memory == other.memory
+            && self.range.start < other.range.end
+            && other.range.start < self.range.end
+    }
+
+    /// The bytes that a slice may write, as offsets in the memory.
+    pub fn written_by(&self, units: &Range<u32>) -> Option<Range<u64>> {
+        match self.writes {
+            Writes::Nothing => None,
+            Writes::PerUnit { bytes } => {
+                let offset_of = |unit: u32| self.range.start + u64::from(unit) * bytes;
+                Some(offset_of(units.start)..offset_of(units.end))
+            }
+            Writes::State | Writes::Scattered => Some(self.range.clone()),
+        }
+    }
+
+    /// Whether a slice needs the range's present bytes, to read them or to leave some unchanged.
+    pub fn is_needed_by(&self, units: &Range<u32>) -> bool {
+        match self.writes {
+            Writes::Nothing | Writes::PerUnit { .. } => self.is_input,
+            Writes::State => units.start > 0,
+            Writes::Scattered => true,
+        }
+    }
+}

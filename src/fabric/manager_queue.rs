@@ -1,0 +1,53 @@
+//! Requests that only a board's manager thread handles, because they may take long.
+
+use std::mem;
+use std::sync::{Arc, mpsc};
+
+use almacl_device::{BoardState, Fault, HostSpan, MemoryId};
+use almacl_host::sync::{Bell, Mutex};
+use almaif::Window;
+
+use super::bitstream::{BitstreamKey, Files};
+use super::kernel::board_kernel::BoardKernel;
+use super::kernel::plan::LaunchPlan;
+
+pub enum ManagerRequest {
+    /// Asks for a view of a memory. The channel has no buffer, so the manager learns whether the caller
+    /// was still there to receive it.
+    View(MemoryId, mpsc::SyncSender<HostSpan>),
+    State(mpsc::SyncSender<BoardState>),
+    /// A kernel is likely to be launched.
+    Prefetch(Arc<BoardKernel>),
+    /// A launch is sure to come. `is_first` starts a new sequence of them.
+    Preload {
+        launch: Arc<LaunchPlan>,
+        is_first: bool,
+    },
+    Fetched(BitstreamKey, Result<Files, Fault>),
+    Loaded {
+        region: usize,
+        outcome: Result<Vec<Window>, Fault>,
+    },
+    /// An attempt to take the board from other processes has ended.
+    Claimed(Result<(), Fault>),
+    /// The device has been dropped.
+    Close,
+}
+
+#[derive(Default)]
+pub struct ManagerQueue {
+    requests: Mutex<Vec<ManagerRequest>>,
+    /// Wakes the manager. While it is armed, the board's interrupts ring it too.
+    pub bell: Bell,
+}
+
+impl ManagerQueue {
+    pub fn send(&self, request: ManagerRequest) {
+        self.requests.lock().push(request);
+        self.bell.ring();
+    }
+
+    pub fn take(&self) -> Vec<ManagerRequest> {
+        mem::take(&mut *self.requests.lock())
+    }
+}

@@ -1,0 +1,41 @@
+//! A launch that has been checked, as the runtime holds it.
+
+use std::sync::Arc;
+
+use almacl_device::{Command, Fault, FaultKind, Launch};
+
+use super::engine_lock::EngineLock;
+use super::kernel::plan::LaunchPlan;
+use super::manager_queue::ManagerRequest;
+use super::message::Message;
+use super::policy::Policy;
+use super::sched::job::Work;
+
+struct PreparedLaunch {
+    engine: Arc<EngineLock>,
+    plan: Arc<LaunchPlan>,
+}
+
+/// Refuses a launch that has no bitstream, unless the CPU may run it instead.
+pub fn prepare(
+    engine: &Arc<EngineLock>,
+    policy: &Policy,
+    plan: LaunchPlan,
+) -> Result<Arc<dyn Launch>, Fault> {
+    if let Some(why) = &plan.resolve().why_none
+        && (why.kind == FaultKind::NoImage || !policy.may_use_cpu(&plan.kernel))
+    {
+        return Err(Fault::clone(why));
+    }
+    Ok(Arc::new(PreparedLaunch { engine: engine.clone(), plan: Arc::new(plan) }))
+}
+
+impl Launch for PreparedLaunch {
+    fn submit(&self, command: Command<()>) {
+        self.engine.post(Message::Submit(command.map_work(|()| Work::Launch(self.plan.clone()))));
+    }
+
+    fn preload(&self, is_first: bool) {
+        self.engine.ask_manager(ManagerRequest::Preload { launch: self.plan.clone(), is_first });
+    }
+}

@@ -1,0 +1,100 @@
+//! Starts launches on the CPU when no region can run them.
+
+use std::time::Instant;
+
+use almacl_device::Fault;
+
+use super::availability::Availability;
+use super::health::Health;
+use crate::fabric::context::BoardContext;
+use crate::fabric::exec::background::{BackgroundTask, TaskKind, TaskTracker};
+use crate::fabric::exec::cpu::CpuTask;
+use crate::fabric::exec::regions::Regions;
+use crate::fabric::exec::slice::Slice;
+use crate::fabric::incidents::{Incident, Incidents};
+use crate::fabric::memory::manager::MemoryManager;
+use crate::fabric::sched::job_table::{JobTable, NextLaunch, Retirement};
+
+/// A launch that may return to the board can do so after each slice of this many work-items.
+const SLICE_ITEMS: u32 = 256 << 10;
+
+/// One round of starting slices on the CPU, with the parts of the engine that it needs.
+pub struct Fallback<'a> {
+    pub context: &'a BoardContext,
+    pub regions: &'a Regions,
+    pub health: &'a Health,
+    pub jobs: &'a mut JobTable,
+    pub memory: &'a mut MemoryManager,
+    pub incidents: &'a mut Incidents,
+    pub tasks: &'a mut TaskTracker,
+}
+
+impl Fallback<'_> {
+    pub fn run(&mut self) {
+        for queue in self.jobs.queues().runnable() {
+            while self.tasks.has_room_for_cpu_slice()
+                && self.availability().runs_on_cpu(&self.jobs.queues()[queue])
+                && let Some(next) = self.jobs.next_startable(queue, self.memory)
+                && next.behind.is_none()
+                && !(next.has_slices_in_flight && self.is_exclusive(&next))
+            {
+                self.warn_once(&next);
+                self.start(&next);
+            }
+        }
+    }
+
+    fn availability(&self) -> Availability<'_> {
+        let Self { context, regions, health, .. } = *self;
+        Availability { context, jobs: self.jobs, regions, health }
+    }
+
+    /// A slice on the CPU may work on a copy of board memory, or under a checkpoint's feet.
+    fn is_exclusive(&self, next: &NextLaunch) -> bool {
+        self.jobs[next.id].launch().shape.needs_exclusive_slices(true)
+    }
+
+    fn start(&mut self, next: &NextLaunch) {
+        let launch = self.jobs[next.id].launch().clone();
+        // Each slice copies what it needs from the board, so only a launch on the host is cut up.
+        let is_on_host = self.memory.keeps_copies()
+            || (launch.kernel.expects_bitstream()
+                && !launch.shape.buffers.iter().any(|it| self.memory.is_on_board(it.memory)));
+        let most = if is_on_host { launch.shape.units_for(SLICE_ITEMS) } else { u32::MAX };
+        let units = next.units.start..next.units.end.min(next.units.start.saturating_add(most));
+        let split = self.jobs.start_slice(next.id, units.end, self.is_exclusive(next));
+        // The CPU's results need no second run, so the board's earlier ones are of no more use.
+        split.candidates.retain(|candidate| !units.contains(&candidate.first_unit));
+        let stop = split.stop_flag();
+        match CpuTask::plan(Slice { job: next.id, launch, units }, stop, self.memory) {
+            Ok(task) => {
+                self.jobs.mark_started(next.id);
+                let epoch = self.memory.epoch();
+                self.tasks.spawn(BackgroundTask { kind: TaskKind::Cpu(task), epoch });
+            }
+            Err(fault) => {
+                self.jobs.refuse(next.id, fault.clone());
+                self.jobs.retire(next.id, Retirement::Failed(fault));
+            }
+        }
+    }
+
+    fn warn_once(&mut self, next: &NextLaunch) {
+        if self.jobs.take_fallback_warning(next.queue) {
+            let mut sentence = format!("{} runs on the CPU", self.jobs[next.id].launch().name());
+            if let Some(why) = self.reason(next) {
+                sentence.push_str(&format!(": {why}"));
+            }
+            self.incidents.report(self.jobs.sink(Some(next.id)), Incident::Fallback, sentence);
+        }
+    }
+
+    fn reason(&self, next: &NextLaunch) -> Option<Fault> {
+        let job = &self.jobs[next.id];
+        let queue = &self.jobs.queues()[next.queue];
+        (job.launch().resolve().why_none.as_deref().cloned())
+            .or_else(|| self.health.outage().cloned())
+            .or_else(|| self.availability().obstacle_to(queue, Instant::now()))
+            .or_else(|| job.last_error.as_deref().cloned())
+    }
+}

@@ -1,0 +1,8 @@
+//! Scheduling: the table of jobs, the run queues, and how launches are cut into slices and dispatched.
+
+pub mod dispatcher;
+pub mod job;
+pub mod job_table;
+pub mod run_queue;
+pub mod slicing;
+pub mod split;
