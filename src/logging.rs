@@ -6,7 +6,7 @@ use env_logger::{Builder, Env};
 
 pub const USUAL_LOG: &str = "warn";
 
-/// `filter` applies unless the user gives another.
+/// Builds the logger. `filter` applies unless `ALMACL_LOG` gives another.
 pub fn logger(filter: &str) -> Builder {
     let mut builder = Builder::from_env(Env::new().filter_or("ALMACL_LOG", filter));
     builder.format(|line, record| {

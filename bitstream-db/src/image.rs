@@ -86,10 +86,10 @@ pub struct About {
     pub licence: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub notes: Option<String>,
-    /// By resource, such as `luts`.
+    /// The area that the image takes, by resource, such as `luts`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub area: BTreeMap<String, u64>,
-    /// For the board's back end, such as the file's `format` or the name of its `ip`.
+    /// Values for the board's back end, such as the file's `format` or the name of its `ip`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub properties: BTreeMap<String, String>,
 }
@@ -98,7 +98,8 @@ impl About {
     /// The property with what the image's identity registers must hold once it is loaded.
     pub const IMAGE_ID: &str = "image-id";
 
-    /// The property with the names of the image's accelerators that serve, if not all, between commas.
+    /// The property that lists, between commas, the image's accelerators that are to be used. Without it, all
+    /// are.
     pub const IP: &str = "ip";
     /// The property with the rate at which the image counts cycles.
     pub const CLOCK_MHZ: &str = "clock-mhz";

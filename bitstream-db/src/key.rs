@@ -14,7 +14,8 @@ pub(crate) const SECRET_PREFIX: &str = "almacl-signing-key-";
 #[serde(try_from = "String", into = "String")]
 pub struct PublicKey(pub(crate) VerifyingKey);
 
-/// No variant repeats the text it was given, which may be a secret pasted by mistake.
+/// Why a key cannot be read. No variant repeats the text that was given, which may be a secret pasted by
+/// mistake.
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
     #[error("this is a secret signing key; give the public key that `almacl db init` printed")]

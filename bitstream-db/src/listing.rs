@@ -16,7 +16,8 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    /// `database` names the database in messages; `read` returns a blob's verified content.
+    /// Reads one shell's images. `database` names the database in messages, and `read` returns a blob's
+    /// verified content.
     pub(crate) fn read(
         database: &str,
         root: RootIndex,

@@ -1,4 +1,4 @@
-//! What a device says of itself.
+//! The answers of `clGetDeviceInfo`.
 
 use std::time::Instant;
 
@@ -42,7 +42,7 @@ fn answer(device: Raw, query: u32) -> Result<Answer> {
             ulong(facts.max_allocation)
         }
         cl::CL_DEVICE_BUILT_IN_KERNELS => string(kernel_names().collect::<Vec<_>>().join(";")),
-        // A name means one behaviour for ever, whichever image serves it.
+        // A kernel's name always means one behaviour, whichever image runs it, so its version never changes.
         cl::CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION => {
             list(kernel_names().map(|name| named_version(&name, info::version(1, 0))))
         }
@@ -58,7 +58,7 @@ fn answer(device: Raw, query: u32) -> Result<Answer> {
     })
 }
 
-/// What is the same for every board.
+/// Answers the queries that are the same for every board.
 fn common(query: u32) -> Option<Answer> {
     let atomics = cl::CL_DEVICE_ATOMIC_ORDER_RELAXED | cl::CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP;
     Some(match query {
@@ -70,7 +70,7 @@ fn common(query: u32) -> Option<Answer> {
         cl::CL_DEVICE_OPENCL_C_ALL_VERSIONS => {
             list([0, 1, 2].map(|minor| named_version("OpenCL C", info::version(1, minor))))
         }
-        // The way to say that no conformance has been claimed.
+        // The specification gives this value for a device that has not passed the conformance tests.
         cl::CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED => string("v0000-01-01-00"),
         cl::CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR => {
             ulong(cl::CL_COMMAND_BUFFER_CAPABILITY_KERNEL_PRINTF_KHR)
@@ -176,7 +176,7 @@ fn absent(query: u32) -> Option<Answer> {
     })
 }
 
-/// Every device is a root device, which is not counted.
+/// Only checks the handle. Every device is a root device, and those have no reference count.
 pub(super) extern "C" fn retain_or_release(device: Raw) -> cl::cl_int {
     super::entry::count("clRetainDevice or clReleaseDevice", device, || {
         handle::find::<Device>(device).map(drop)

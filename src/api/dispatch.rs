@@ -44,12 +44,13 @@ unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> *mut 
     unsafe { extension_address(name) }
 }
 
-/// For a program that has the driver linked in, and so needs no loader.
+/// Returns the dispatch table, for a program that has the driver linked in and so needs no loader.
 pub fn dispatch_table() -> &'static cl_icd_dispatch {
     &DISPATCH
 }
 
-/// The call that makes the first handle.
+/// Lists the platform. This call makes the first handle, so it first tells the handles where the dispatch
+/// table is.
 unsafe extern "C" fn get_platform_ids(
     room: cl::cl_uint,
     platforms: *mut Raw,
@@ -64,7 +65,7 @@ unsafe extern "C" fn extension_address(name: *const c_char) -> *mut c_void {
     // SAFETY: the contract.
     match unsafe { pointers::text(name) }.unwrap_or_default().to_bytes() {
         b"clIcdGetPlatformIDsKHR" => get_platform_ids as *mut c_void,
-        // ocl-icd asks for this one here too.
+        // ocl-icd also looks `clGetPlatformInfo` up as an extension function.
         b"clGetPlatformInfo" => platform::get_info as *mut c_void,
         name if name == crate::companion::MARK.to_bytes() => {
             platform::unload_compiler as *mut c_void
@@ -91,7 +92,7 @@ extern "C" fn svm_alloc(
     std::ptr::null_mut()
 }
 
-/// Only null can have come from `svm_alloc`.
+/// Does nothing, because `svm_alloc` only ever returns null.
 extern "C" fn svm_free(_context: Raw, _pointer: *mut c_void) {}
 
 macro_rules! counting {

@@ -1,4 +1,4 @@
-//! What all `clEnqueue` calls share, and those of them that only order others.
+//! What all `clEnqueue` calls share, and the markers and barriers.
 
 use std::ptr;
 use std::sync::Arc;
@@ -39,7 +39,7 @@ impl Submission<'_> {
         Self { is_blocking: is_blocking != cl::CL_FALSE, ..self }
     }
 
-    /// The whole of an entry point that returns a status.
+    /// Runs a whole entry point that enqueues a command, and returns its status.
     pub(super) fn call(
         self,
         name: &str,
@@ -49,7 +49,8 @@ impl Submission<'_> {
         status(name, self.queue, || self.submit(command_type, task))
     }
 
-    /// `task` is called last, so that nothing it does need be undone for a bad wait list.
+    /// Enqueues a command. `task` is called after the other checks, so that a bad wait list leaves nothing to
+    /// undo.
     pub(super) fn submit(
         self,
         command_type: cl::cl_command_type,
@@ -95,7 +96,7 @@ impl Submission<'_> {
         self.wait_list.map_or(Ok(Vec::new()), |list| list.iter().map(find).collect())
     }
 
-    /// A marker or a barrier. Without a wait list it waits for all that came before it.
+    /// Enqueues a marker or a barrier. Without a wait list, it waits for all earlier commands.
     fn order(mut self, command_type: cl::cl_command_type) -> Result<()> {
         self.scope = Scope {
             follows_all: self.wait_count == 0,

@@ -10,12 +10,12 @@ use super::process;
 use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{Error, Result};
 
-/// For a call that returns a status. `subject` is the handle that leads to the context to be told.
+/// Runs an entry point that returns a status. An error is reported to the context of the handle `subject`.
 pub(super) fn status(name: &str, subject: Raw, body: impl FnOnce() -> Result<()>) -> cl::cl_int {
     call(name, subject, body).err().unwrap_or(cl::CL_SUCCESS)
 }
 
-/// For a call that returns a pointer, and its status through `errcode_ret`.
+/// Runs an entry point that returns a pointer, and gives its status through `errcode_ret`.
 ///
 /// # Safety
 /// `errcode_ret` is null or writable.
@@ -39,7 +39,8 @@ pub(super) fn release<T: Object>(name: &str, raw: Raw) -> cl::cl_int {
     count(name, raw, || handle::find::<T>(raw).and_then(handle::release))
 }
 
-/// A forked child runs its parent's destructors, and they should find nothing wrong.
+/// Runs a retain or a release. In a forked child it just succeeds, because the child runs its parent's
+/// destructors.
 pub(super) fn count(name: &str, raw: Raw, body: impl FnOnce() -> Result<()>) -> cl::cl_int {
     if guest::is_orphan() { cl::CL_SUCCESS } else { status(name, raw, body) }
 }

@@ -24,7 +24,7 @@ pub(super) fn boolean(value: bool) -> Answer {
     uint(value.into())
 }
 
-/// Also a bit field.
+/// A `cl_ulong` or a bit field.
 pub(super) fn ulong(value: u64) -> Answer {
     Answer(value.to_ne_bytes().into())
 }
@@ -61,7 +61,7 @@ pub(super) fn named_version(name: &str, version: u32) -> Answer {
     list([uint(version), Answer(name)])
 }
 
-/// Programs probe for queries that they cannot know to exist, so this is no cause for a warning.
+/// The error for an unknown query. It is not logged, since programs probe for queries that a driver may lack.
 pub(super) fn unknown(query: u32) -> Error {
     Error::quiet(cl::CL_INVALID_VALUE, format!("{query:#x} is not a known query"))
 }
@@ -87,7 +87,7 @@ impl Reply {
         Ok(())
     }
 
-    /// Does the size handshake and leaves the value as it is.
+    /// Checks that the caller has room for `needed` bytes and reports that size, but writes no value.
     pub(super) fn send_size(&self, needed: usize) -> Result<()> {
         let room = self.room;
         ensure!(

@@ -1,4 +1,4 @@
-//! What a kernel says of itself, of its arguments and of its work-groups.
+//! The queries about a kernel, its arguments and its work-groups.
 
 use std::ffi::c_void;
 

@@ -20,7 +20,7 @@ pub(super) fn get() -> Result<&'static Arc<Platform>> {
     let discover = || {
         process::start_logging();
         let platform = Platform::discover().inspect_err(|error| log::error!("{error}")).ok()??;
-        // After the companions are loaded, so that exit comes to us before their destructors.
+        // This comes after the companions are loaded, so that our exit handler runs before their destructors.
         process::watch_fork_and_exit();
         Some(platform)
     };
@@ -28,7 +28,7 @@ pub(super) fn get() -> Result<&'static Arc<Platform>> {
         .ok_or_else(|| Error::quiet(cl::CL_PLATFORM_NOT_FOUND_KHR, "no board is configured"))
 }
 
-/// Null stands for the only platform.
+/// Looks up a platform's handle. Null stands for the only platform.
 pub(super) fn find(raw: Raw) -> Result<Arc<Platform>> {
     match get() {
         Ok(platform) if raw.is_null() => Ok(platform.clone()),

@@ -1,4 +1,4 @@
-//! The application's pointers as safe values. Each constructor's caller vouches for its pointer.
+//! The application's pointers as safe values. Whoever calls a constructor promises that its pointer is valid.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::Arc;
@@ -26,7 +26,7 @@ impl<T> Out<T> {
         self.set_all([value]);
     }
 
-    /// `values` is not consumed if nobody wants them.
+    /// Writes the values in order. If the pointer is null, `values` is not evaluated.
     pub(super) fn set_all(&self, values: impl IntoIterator<Item = T>) {
         if self.is_wanted() {
             for (index, value) in values.into_iter().enumerate() {

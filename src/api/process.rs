@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use almacl_host::{guest, without_write_signals};
 
-/// The logger and the panic hook belong to this library's own copy of `log` and `std`.
+/// Installs the logger and the panic hook. They belong to this library's own copies of `log` and `std`, so
+/// the application's are not affected.
 pub(super) fn start_logging() {
     let _ = crate::logger(crate::USUAL_LOG)
         .target(env_logger::Target::Pipe(Box::new(StandardError)))

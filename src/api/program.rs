@@ -152,7 +152,8 @@ impl BuildRequest<'_> {
         outcome
     }
 
-    /// A program that waits for its callback must get it even if the build has failed.
+    /// Calls the application's callback. It is called after a failed build too, since the application may be
+    /// waiting for it.
     fn call_back(&self, program: &Arc<Program>) {
         if let Some(callback) = self.callback {
             // SAFETY: the promise made to `new`.

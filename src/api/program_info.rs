@@ -1,4 +1,4 @@
-//! What a program says of itself and of its builds.
+//! The queries about a program and its builds.
 
 use std::ffi::c_void;
 

@@ -9,7 +9,7 @@ use crate::runtime::{Error, Result};
 pub(super) struct Absent(pub &'static str, pub cl::cl_int);
 
 impl Absent {
-    /// A bad handle is reported before the missing feature.
+    /// Returns the feature's error, unless `subject` is a bad handle, which is reported first.
     pub(super) fn refuse<T: Object, R>(&self, subject: Raw) -> Result<R> {
         handle::find::<T>(subject)?;
         Err(self.error())
@@ -20,7 +20,7 @@ impl Absent {
     }
 }
 
-/// An entry point that returns a status. Its first argument is a `$kind`, and a letter stands for
+/// Defines an entry point that refuses with a status. Its first argument is a `$kind`. A letter stands for
 /// each of the others, whose types the dispatch table supplies.
 macro_rules! refuse {
     ($name:ident($kind:ty $(, $other:ident)*), $absent:expr) => {{
@@ -32,7 +32,7 @@ macro_rules! refuse {
 }
 pub(super) use refuse;
 
-/// The same for an entry point that returns a pointer and ends in `errcode_ret`.
+/// Like `refuse`, for an entry point that returns a pointer and ends in `errcode_ret`.
 macro_rules! refuse_to_create {
     ($name:ident($kind:ty $(, $other:ident)*), $absent:expr) => {{
         unsafe extern "C" fn entry<$($other),*>(subject: Raw, $(_: $other,)* errcode_ret: *mut cl::cl_int) -> Raw {
@@ -44,7 +44,7 @@ macro_rules! refuse_to_create {
 }
 pub(super) use refuse_to_create;
 
-/// The same for an entry point whose first argument can be no object of ours.
+/// Like `refuse`, for an entry point whose first argument is a kind of object that almacl never makes.
 macro_rules! refuse_outright {
     ($name:ident($($argument:ident),*), $absent:expr) => {{
         extern "C" fn entry<$($argument),*>($(_: $argument),*) -> cl::cl_int {

@@ -11,12 +11,13 @@ use super::card::lock::CardLock;
 
 #[derive(Clone, Debug)]
 pub struct BoardInfo {
-    /// A board that is not hardware says so here.
+    /// The device's name. That of a virtual or simulated board says so.
     pub name: String,
     pub shell: String,
     pub shell_build: String,
     pub regions: usize,
-    /// The addresses of board memory, as accelerators see them. Under an [`Allocator`], only its size.
+    /// The addresses of board memory, as accelerators see them. If the board has an [`Allocator`], only the
+    /// length of this range counts.
     pub memory: Range<u64>,
     pub load_keeps_memory: bool,
     pub address_bits: u32,
@@ -34,9 +35,9 @@ pub struct Sensors {
 #[derive(Clone, Copy)]
 pub struct Timeouts {
     pub load: Duration,
-    /// For a packet of an accelerator that shows no progress.
+    /// The limit for one packet, on an accelerator that has no progress count.
     pub run: Duration,
-    /// For the progress of one that does.
+    /// How long an accelerator's progress count may stand still.
     pub stall: Duration,
 }
 
@@ -46,7 +47,7 @@ impl Timeouts {
         run: Duration::from_mins(1),
         stall: Duration::from_millis(1500),
     };
-    /// A millisecond of a large datapath can take a minute to simulate.
+    /// The limits in simulation, where a millisecond of a large datapath can take a minute.
     pub(super) const SIMULATED: Self = Self {
         load: Duration::from_mins(10),
         run: Duration::from_hours(1),
@@ -56,16 +57,17 @@ impl Timeouts {
 
 pub type InterruptHandler = Box<dyn Fn() + Send + Sync>;
 
-/// Every call but `load` returns within a short time of its own accord. The caller holds the board's
-/// lock, if it has one, and never touches a region that it is loading. Unless `load_keeps_memory`, it
-/// touches board memory only between a load's end and the next one's start.
+/// A back end for one kind of board. Every method but `load` returns soon, without the caller's help. The
+/// caller holds the board's lock, if it has one, and never touches a region that it is loading. Unless
+/// `load_keeps_memory` is set, the caller does not touch board memory during a load.
 pub trait Board: RegisterBus {
     fn info(&self) -> &BoardInfo;
 
     fn read_memory(&self, address: u64, bytes: VolatileSliceMut) -> Result<(), BoardError>;
     fn write_memory(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError>;
 
-    /// After a failure, the region holds nothing usable.
+    /// Configures a region, and returns the windows of its accelerators. After a failure, the region holds
+    /// nothing usable.
     fn load(&self, region: usize, image: &[u8]) -> Result<Vec<Window>, BoardError>;
 
     /// Leaves a region without logic, to save power, if the board can.
@@ -81,7 +83,7 @@ pub trait Board: RegisterBus {
     /// Asks for a call whenever a packet completes behind a window that `has_interrupts`.
     fn on_interrupt(&self, _handler: InterruptHandler) {}
 
-    /// For a board that other processes can reach too.
+    /// The lock of a board that other processes can reach too.
     fn lock(&self) -> Option<&CardLock> {
         None
     }
@@ -94,12 +96,12 @@ pub trait Board: RegisterBus {
         None
     }
 
-    /// Needs no lock, and disturbs nobody who has it.
+    /// Reads the sensors. The caller need not hold the lock, and the process that does is not disturbed.
     fn sensors(&self) -> Sensors {
         Sensors::default()
     }
 
-    /// Whether a simulator is behind it, so that even a register takes long to reach.
+    /// Whether the board is a simulation, in which even a register access is slow.
     fn is_simulated(&self) -> bool {
         false
     }
@@ -116,12 +118,12 @@ pub trait Board: RegisterBus {
 
 /// A board that picks addresses itself, in the banks of the image that is loaded.
 pub trait Allocator {
-    /// `None` if the bank has no room.
+    /// Reserves memory in a bank and returns its address, or `None` if the bank has no room.
     fn reserve(&self, bank: usize, size: u64) -> Result<Option<u64>, BoardError>;
     fn release(&self, address: u64);
 }
 
-/// Board memory that the host can use in place, between the two calls here.
+/// Board memory that the host can use in place, from `give_to_host` until `give_to_board`.
 pub trait Mappable {
     /// All of board memory.
     fn mapping(&self) -> HostSpan;

@@ -3,12 +3,12 @@
 pub use super::card::Found;
 use super::{altera, aws, soc, xdma, xrt};
 
-/// The cards that say all that is needed to use them. `auto` stands for these.
+/// The cards that identify themselves, so that they need no options. The board kind `auto` stands for these.
 pub fn identified() -> Vec<Found> {
     [xrt::discover(), aws::discover()].into_iter().flatten().collect()
 }
 
-/// The cards whose owner must say what they are.
+/// The cards that need options, such as the name of their shell, before they can be used.
 pub fn unidentified() -> Vec<Found> {
     [xdma::discover(), altera::discover(), soc::discover()].into_iter().flatten().collect()
 }

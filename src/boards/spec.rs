@@ -11,7 +11,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 
 use super::BoardError;
 
-/// What a value cannot hold as it is, when a board is written out for another process to read.
+/// The characters that are escaped in a value, when a spec is written out for another process to read.
 const ESCAPED: AsciiSet = CONTROLS.add(b' ').add(b',').add(b'=').add(b'%');
 /// Every kind's options that name a file.
 const PATHS: [&str; 6] = ["ca", "icd", "library", "socket", "token-file", "waves"];
@@ -60,7 +60,7 @@ impl SpecError {
 }
 
 impl Spec {
-    /// Stands for the cards that identify themselves.
+    /// The spec `auto`, which stands for the cards that identify themselves.
     pub fn auto() -> Self {
         Self::of("auto")
     }
@@ -88,7 +88,7 @@ impl Spec {
         self.options.push((key.to_owned(), value.to_owned()));
     }
 
-    /// Makes its paths absolute, so that they mean the same wherever it is passed on to.
+    /// Makes the paths in the options absolute, so that they mean the same in another process.
     pub fn resolve_paths(&mut self, resolve: impl Fn(&Path) -> PathBuf) {
         for (key, value) in &mut self.options {
             // A driver's bare name is for the dynamic linker to find.
@@ -99,7 +99,7 @@ impl Spec {
         }
     }
 
-    /// The same board with another's options too.
+    /// Adds the options of `other` to this spec.
     pub fn with_options_of(mut self, other: &Self) -> Self {
         self.options.extend(other.options.iter().cloned());
         self
@@ -233,7 +233,7 @@ impl Options {
     }
 }
 
-/// In hexadecimal if it starts with `0x`.
+/// Parses a whole number, in hexadecimal if it starts with `0x`.
 pub(super) fn parse_number(text: &str) -> Option<u64> {
     match text.to_lowercase().strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(&digits.replace('_', ""), 16).ok(),

@@ -185,7 +185,8 @@ impl RemoteAddress {
         let mut first_error = None;
         for address in (self.host.as_str(), self.port).to_socket_addrs()? {
             match TcpStream::connect_timeout(&address, CONNECT_TIMEOUT) {
-                // A clone is numbered above the standard streams, which the application may have closed.
+                // Cloning moves the descriptor above 2, since the application may have closed its standard
+                // streams.
                 Ok(stream) => return stream.try_clone(),
                 Err(error) => first_error = first_error.or(Some(error)),
             }
@@ -219,7 +220,7 @@ fn parse_url(text: &str) -> Option<(String, u16)> {
     Some((host.to_owned(), url.port().unwrap_or(DEFAULT_PORT)))
 }
 
-/// Adds the cure to a complaint about the daemon's certificate.
+/// Adds a remedy to an error about the daemon's certificate.
 fn explain_tls_error(error: io::Error) -> GreetingError {
     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(why)) => Refusal::permanent(format!(

@@ -56,7 +56,7 @@ impl Link {
         if let Some(Attachment { channel, welcome }) = attachment {
             tracker.begin_session(channel, welcome);
         }
-        // A clone is numbered above the standard streams, which the application may have closed.
+        // Cloning moves the descriptor above 2, since the application may have closed its standard streams.
         let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.try_clone()?;
         let state =
             State { tracker, is_listener_watching: false, silent_ticks: 0, is_dropped: false };

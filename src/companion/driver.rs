@@ -46,7 +46,7 @@ pub(super) struct Driver {
     pub platform: Raw,
     pub table: NonNull<cl_icd_dispatch>,
     pub name: String,
-    /// Major and minor. The table has only the entries of that version.
+    /// The driver's major and minor OpenCL version. Its dispatch table has only the entries of that version.
     pub version: [u32; 2],
     /// Held during each call of a driver that is not safe on several threads.
     call_lock: Option<ReentrantMutex<()>>,
@@ -57,7 +57,8 @@ unsafe impl Send for Driver {}
 // SAFETY: as above.
 unsafe impl Sync for Driver {}
 
-/// Calls an entry of a driver's table. It must be in an `unsafe` block that vouches for the arguments.
+/// Calls an entry of a driver's dispatch table. Use it in an `unsafe` block that says why the arguments are
+/// valid.
 macro_rules! call {
     ($driver:expr, $name:ident($($argument:expr),*)) => {{
         let (driver, call): (&$crate::companion::driver::Driver, _) = (&$driver, stringify!($name));

@@ -1,4 +1,4 @@
-//! A transfer in the other driver's calls.
+//! Turns a transfer into calls of the other driver.
 
 use std::ops::Range;
 use std::ptr::{null, null_mut};

@@ -1,4 +1,4 @@
-//! From the list of boards that the user names to those that are there.
+//! Opens the boards that the user has named, and says why any is left out.
 
 use std::collections::BTreeMap;
 use std::path::Path;

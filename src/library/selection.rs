@@ -19,7 +19,7 @@ use super::target::Target;
 
 #[derive(Default)]
 pub struct Selection {
-    /// In order of priority.
+    /// The databases, in order of priority.
     sources: Vec<Arc<Source>>,
     images: Vec<Image>,
     /// For each image, the index of its source.

@@ -26,7 +26,7 @@ pub struct Buffer {
     pub destructors: Destructors,
     pub context: Arc<Context>,
     pub flags: cl::cl_mem_flags,
-    /// As given, with the terminating zero.
+    /// The properties that the application gave, with their terminating zero.
     pub properties: Vec<cl::cl_mem_properties>,
     /// This buffer's bytes within its storage.
     pub window: Range<u64>,
@@ -57,7 +57,7 @@ pub enum HostUse {
 }
 
 impl Buffer {
-    /// `contents` are copied or used in place, as the flags say.
+    /// Makes a buffer. `contents` are copied or used in place, as the flags say.
     pub fn new(
         context: Arc<Context>,
         flags: cl::cl_mem_flags,
@@ -199,7 +199,7 @@ impl Buffer {
         Ok(())
     }
 
-    /// A range of this buffer, as a range of its storage.
+    /// Checks a range of this buffer, and converts it to a range of its storage.
     pub(super) fn locate(&self, offset: u64, size: u64) -> Result<Range<u64>> {
         let end = offset.checked_add(size).filter(|&end| end <= self.size()).ok_or_else(|| {
             let message = format!(

@@ -44,7 +44,8 @@ pub(super) fn find_kernels(
         }
     }
     if found.is_empty() {
-        // A program that passes the device's whole list gets here when the database has failed.
+        // A program that passes `CL_DEVICE_BUILT_IN_KERNELS` as the names gets here if the database has
+        // failed.
         let message = match devices.iter().find_map(|device| device.list().err()) {
             Some(fault) => format!("no kernel is named, and none is on offer: {fault}"),
             None => "no kernel is named".to_owned(),
@@ -166,7 +167,7 @@ impl Kernel for BuiltInKernel {
         let described = &self.kernel.description.arguments[index];
         let (name, is_buffer) = (&described.name, described.access().is_some());
         let expected = if is_buffer { size_of::<cl::cl_mem>() } else { described.element.size() };
-        // Existing programs give a 16-bit scalar as 32 bits, with rubbish in the upper half.
+        // Existing programs give a 16-bit scalar as 32 bits, with garbage in the upper half.
         let is_widened = !is_buffer && size == described.element.wire_size();
         ensure!(
             size == expected || is_widened,

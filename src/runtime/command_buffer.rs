@@ -13,7 +13,7 @@ use super::queue::Queue;
 pub struct CommandBuffer {
     handle: Handle,
     pub queue: Arc<Queue>,
-    /// As given, with the terminating zero.
+    /// The properties that the application gave, with their terminating zero.
     pub properties: Vec<u64>,
     /// `None` once the command buffer has been finalized.
     recording: Mutex<Option<Recording>>,
@@ -23,7 +23,8 @@ pub struct CommandBuffer {
 
 #[derive(Default)]
 struct Recording {
-    /// They run in this order, which honours every sync point, since one can only name an earlier command.
+    /// The commands run in this order. That honours every sync point, since one can only name an earlier
+    /// command.
     /// A command's sync point is its place here, counted from 1.
     commands: Vec<Arc<Task>>,
     headroom: Headroom,

@@ -16,7 +16,7 @@ pub struct Context {
     pub devices: Vec<Arc<Device>>,
     /// The back end of each device, in the same order.
     pub(super) backends: Arc<[Arc<dyn almacl_device::Device>]>,
-    /// As given, with the terminating zero.
+    /// The properties that the application gave, with their terminating zero.
     pub properties: Vec<cl::cl_context_properties>,
     pub(super) notifier: Arc<Notifier>,
     pub(super) scheduler: Arc<Scheduler>,

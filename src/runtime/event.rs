@@ -60,7 +60,7 @@ impl Event {
         }
     }
 
-    /// The status, for the application, which is thereby told of a failure.
+    /// Returns the status to the application. A failure then counts as reported.
     pub fn report_status(&self) -> cl::cl_int {
         self.context().scheduler.report_status(&self.status)
     }
@@ -119,7 +119,7 @@ impl Event {
         }
     }
 
-    /// `None` unless it is a launch on a board that has completed.
+    /// Where the command ran. It is `None` unless the command is a completed launch on a board.
     pub fn ran_on(&self) -> Option<RanOn> {
         let is_launch =
             [cl::CL_COMMAND_NDRANGE_KERNEL, cl::CL_COMMAND_TASK].contains(&self.command_type);

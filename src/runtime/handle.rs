@@ -19,7 +19,7 @@ const REUSE_DELAY: usize = 4096;
 const FIRST_CHUNK: usize = 256;
 
 static DISPATCH: OnceLock<usize> = OnceLock::new();
-/// Each chunk is twice the size of the one before.
+/// The slots, in chunks that are allocated as needed. Each chunk is twice the size of the one before.
 static CHUNKS: [OnceLock<Box<[Slot]>>; 32] = [const { OnceLock::new() }; 32];
 static FREE_SLOTS: Mutex<FreeSlots> =
     Mutex::new(FreeSlots { chunks: 0, unused: &[], released: VecDeque::new() });

@@ -42,7 +42,7 @@ struct State {
 
 #[derive(Clone)]
 enum Setting {
-    /// OpenCL forbids a kernel to keep its arguments alive.
+    /// A buffer. The reference is weak, because OpenCL forbids a kernel to keep its arguments alive.
     Buffer(Weak<Buffer>),
     Value(Argument),
 }
@@ -50,7 +50,7 @@ enum Setting {
 struct LastLaunch {
     device_index: usize,
     call: Arc<KernelCall>,
-    /// Alive while such a launch is pending.
+    /// The launch's task, which can be reused while a launch with it is pending.
     task: Weak<Task>,
 }
 

@@ -28,8 +28,8 @@ impl Device {
 }
 
 impl Platform {
-    /// The platform that the configuration describes. Without a device there is none, since an empty
-    /// platform trips programs that take the first they find.
+    /// Makes the platform that the configuration describes. Without a device there is none, since an empty
+    /// platform would break programs that take the first that they find.
     pub fn discover() -> Result<Option<Arc<Self>>, ConfigError> {
         let config = Config::load()?;
         let boards = config.open_boards()?;

@@ -18,7 +18,7 @@ pub struct Queue {
     pub(super) device_index: usize,
     pub properties: cl::cl_command_queue_properties,
     priority: Priority,
-    /// As given, with the terminating zero.
+    /// The properties that the application gave, with their terminating zero.
     pub property_list: Vec<cl::cl_queue_properties>,
 }
 

@@ -154,7 +154,8 @@ impl<'a> TaskBuilder<'a> {
 
     /// The device's own memory, if a map can be made there and so copies nothing.
     fn view_of(&self, buffer: &Buffer, writable: &Range<u64>) -> Option<MappedView> {
-        // A cache writes whole lines back, and the rest of one may be a kernel's.
+        // A cache writes whole lines back, so a map that ends inside a line could overwrite a kernel's
+        // results there.
         let is_line_edge =
             |edge: u64| edge.is_multiple_of(ALIGNMENT) || edge == buffer.storage.size();
         let owns_its_lines = is_line_edge(writable.start) && is_line_edge(writable.end);
@@ -200,7 +201,7 @@ impl<'a> TaskBuilder<'a> {
         Ok((memory, placement))
     }
 
-    /// A transfer of no bytes is no work.
+    /// Completes the task. A transfer of no bytes gives the device no work.
     fn finish(mut self, transfer: Transfer) -> Arc<Task> {
         if !self.task.uses.is_empty() {
             self.task.work = Some(Work::Transfer(Arc::new(transfer)));

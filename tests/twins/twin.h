@@ -68,7 +68,8 @@ inline bool rule(bool holds, const char* breach) {
   return holds;
 }
 
-// Whether a passing fault strikes this time: at the second chance, and every `period` after that.
+// Whether to inject a transient fault now. It is due at the second call, and after every `period` further
+// calls.
 inline bool strikes(const char* fault, unsigned period) {
   static const string faults = setting("TWIN_FAULTS");
   if (faults.find(fault) == string::npos) return false;

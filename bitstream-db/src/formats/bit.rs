@@ -13,7 +13,7 @@ pub struct Bit<'a> {
     /// It is known only if there is a header as Vivado writes it.
     pub extent: Option<Extent>,
     pub words: Words<'a>,
-    /// What follows the file, such as a second one.
+    /// The bytes after the end of this file, such as a clearing bitstream.
     pub rest: &'a [u8],
 }
 

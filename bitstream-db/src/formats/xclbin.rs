@@ -64,7 +64,7 @@ impl Xclbin {
     }
 
     fn read(file: &[u8]) -> Option<Self> {
-        // XRT takes no length, and trusts the header's.
+        // XRT is given no length and trusts the one in the header, so that must lie within the file.
         let file = file.get(..size(file, LENGTH_AT)?).filter(|file| file.starts_with(MAGIC))?;
         let mut sections = BTreeMap::new();
         for entry in entries::<40>(file.get(SECTION_TABLE_AT..)?, 8)? {

@@ -65,7 +65,7 @@ pub(crate) fn read_blob(endpoint: &Endpoint, blob: &Blob) -> Result<Vec<u8>, Htt
     Ok(sink.into_inner())
 }
 
-/// Completes `sink` to exactly `blob`, telling `progress` how many bytes are in hand. Bytes that fail
+/// Completes `sink` to exactly `blob`, telling `progress` how many bytes have arrived. Bytes that fail
 /// verification are thrown away.
 pub(crate) fn write_blob_to(
     endpoint: &Endpoint,

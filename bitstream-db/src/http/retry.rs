@@ -18,7 +18,7 @@ const SLOWEST_RATE: u64 = 16 << 10;
 pub(crate) struct Attempt<'a> {
     stopwatch: &'a Stopwatch,
     time_limit: Duration,
-    /// How much of the file is in hand. A download that can resume keeps this up to date.
+    /// How much of the file has arrived. A download that can resume keeps this up to date.
     pub bytes_received: u64,
 }
 

@@ -68,7 +68,7 @@ impl Snapshot {
         Ok(Listing::read(&self.name(), self.root.clone(), shell, unpack)?.images)
     }
 
-    /// To a publisher, a shell that is not there yet has no images.
+    /// Returns a shell's images, or none if the database does not have that shell yet.
     pub(super) fn images_if_any(&self, shell: &str) -> Result<Vec<Image>> {
         if self.root.shells.contains_key(shell) { self.images(shell) } else { Ok(Vec::new()) }
     }

@@ -46,13 +46,14 @@ pub struct Accelerator {
     layout: Layout,
     firmware: Vec<u32>,
     is_guarded: bool,
-    /// A random word in its memory, which no reprogramming leaves there.
+    /// A random word that is also written to the accelerator's memory. Reprogramming the region destroys it
+    /// there.
     seal: u32,
     /// Counts of packets since the ring was cleared: `released <= completed <= submitted`.
     submitted: u32,
     completed: u32,
     released: u32,
-    /// The last poll found its packet running.
+    /// Whether the last poll found the oldest packet still running.
     is_waiting: bool,
     /// Firmware may count packets in 32 bits or in 64, and unless the ring's length is a power of
     /// two, those disagree on the slot after a wrap. So the ring is cleared before there is one.
@@ -83,7 +84,8 @@ impl Accelerator {
             port,
             layout,
             firmware: wire::words_of(firmware),
-            // Neither zeros nor all ones.
+            // The low bits keep it from being zero or all ones, which cleared memory and a lost board read
+            // as.
             seal: RandomState::new().hash_one(()) as u32 & !3 | 1,
             submitted: 0,
             completed: 0,
@@ -95,7 +97,7 @@ impl Accelerator {
         Ok(accelerator)
     }
 
-    /// Lets it run afresh after a reset.
+    /// Lets the accelerator run again after a reset, with an empty ring.
     pub fn restart(&mut self) -> Result<(), BoardError> {
         if !self.firmware.is_empty() {
             self.port.write(self.layout.configuration.start, &self.firmware)?;
@@ -112,17 +114,19 @@ impl Accelerator {
         if self.is_guarded { guard::open(&self.port) } else { Ok(()) }
     }
 
-    /// For one that is guarded. Each range of addresses comes with whether it may be written.
+    /// Makes the region's guard allow only these address ranges. The flag says whether a range may be
+    /// written.
     pub fn allow_only(&self, ranges: &[(Range<u64>, bool)]) -> Result<(), BoardError> {
         guard::confine(&self.port, ranges)
     }
 
-    /// Fails if its guard has stopped it. Then only a load brings it back.
+    /// Fails if the guard has stopped the accelerator. Only a load brings it back then.
     pub fn check_guard(&self) -> Result<(), AlmaifError> {
         if self.is_guarded { guard::check(&self.port) } else { Ok(()) }
     }
 
-    /// A number that changes while a packet makes headway, if it has one.
+    /// Reads the progress count, which changes while a packet makes progress. It is `None` if there is no
+    /// such count.
     pub fn progress(&self) -> Result<Option<u32>, BoardError> {
         let mut count = [0];
         let is_shown = self.shows_progress();
@@ -151,12 +155,13 @@ impl Accelerator {
         }
     }
 
-    /// Whether this is still the logic that was started.
+    /// Whether the region still holds the logic that was started, as shown by the random word in its memory.
     pub fn is_sealed(&self) -> Result<bool, BoardError> {
         match self.read(self.layout.seal()) {
             Ok(word) => Ok(word == [self.seal]),
             Err(AlmaifError::Board(error)) => Err(error),
-            // A load would have cleared the guard.
+            // The guard has stopped the region. A load would have cleared the guard, so the logic is still
+            // the same.
             Err(_) => Ok(true),
         }
     }
@@ -236,7 +241,7 @@ impl Accelerator {
         }
         .encode();
 
-        // The slot's header stays invalid until all that it stands for is in place.
+        // The header makes the packet valid, so it is written after the packet's body, record and arguments.
         let slot = self.layout.packet(self.submitted);
         self.submitted += 1;
         Ok(self.port.write_runs(&[
@@ -271,20 +276,21 @@ impl Accelerator {
         };
         let record =
             if wants_cycles { Record::decode(&self.read(offset)?) } else { Record::default() };
-        // Other firmware may mark a packet invalid after completing it, which would erase a new one. It
-        // has done so by the time that it completes the next.
+        // Firmware other than almacl's may mark a slot invalid after completing its packet, which would erase
+        // a new packet there. So its slot is reused only once the next packet has completed.
         self.released = self.released.max(self.completed + u32::from(self.takes_slices()));
         self.completed += 1;
         let cycles = record.finish.checked_sub(record.start).filter(|&cycles| cycles > 0);
         Ok(Some(Completion { succeeded, cycles }))
     }
 
-    /// For an accelerator that cannot reach board memory: the pointers where its buffers may go.
+    /// The addresses that buffers may have in the accelerator's own memory, or `None` if it can reach board
+    /// memory.
     pub fn local_memory(&self) -> Option<Range<u64>> {
         (!self.layout.has(register::FEATURE_BUS_MASTER)).then(|| self.layout.spare_data())
     }
 
-    /// The pointers of the data memory that packets leave alone.
+    /// The addresses in data memory that packets do not use.
     pub fn spare_data(&self) -> Range<u64> {
         self.layout.spare_data()
     }
@@ -318,7 +324,8 @@ impl Accelerator {
         self.port.write(register::COMMAND, &[register::COMMAND_RUN])
     }
 
-    /// No header or completion word is all ones, but that is what a lost board reads as.
+    /// Reads words that are never all ones, such as a header. All ones is what a lost board reads as, and is
+    /// an error.
     fn read<const N: usize>(&self, offset: u64) -> Result<[u32; N], AlmaifError> {
         let mut words = [0; N];
         self.port.read(offset, &mut words)?;

@@ -5,10 +5,11 @@
 pub struct Window {
     /// What the image calls the accelerator.
     pub name: Option<String>,
-    /// Where it starts among the region's offsets.
+    /// The window's offset within its region's windows.
     pub offset: u64,
     pub size: u64,
-    /// The address of its start, as the accelerator sees it. `None` for a multiple of the size.
+    /// The address of the window's start, as the accelerator sees it. `None` means some multiple of the
+    /// window's size.
     pub base: Option<u64>,
     /// The memory banks that the accelerator reaches. A board without an allocator of its own has only 0.
     pub banks: Vec<usize>,
@@ -55,7 +56,7 @@ pub trait RegisterBus: Send + Sync {
     /// Writes words in rising order, and after all that was written before.
     fn write_window(&self, region: usize, offset: u64, words: &[u32]) -> Result<(), BoardError>;
 
-    /// Several such writes, in order. Their offsets count from `origin`.
+    /// Makes several writes like `write_window`, in order. Their offsets count from `origin`.
     fn write_runs(
         &self,
         region: usize,

@@ -18,7 +18,7 @@ pub(super) fn open(port: &Port) -> Result<(), BoardError> {
     port.write(guard::ALLOWED, &[guard::OPEN])
 }
 
-/// Each range of addresses comes with whether it may be written.
+/// Makes the guard allow only these address ranges. The flag says whether a range may be written.
 pub(super) fn confine(port: &Port, ranges: &[(Range<u64>, bool)]) -> Result<(), BoardError> {
     let (mut table, mut masks) = (Vec::new(), [0; 2]);
     let ranges = ranges.iter().filter(|(range, _)| !range.is_empty());

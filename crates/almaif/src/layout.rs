@@ -15,7 +15,7 @@ const FIRST_CELL: u64 = register::FIRMWARE_CONSTANTS_SIZE + PRINTF_SIZE;
 pub const ARGUMENTS_SIZE: u64 = CELL_SIZE - Record::SIZE;
 /// More packets in flight gain nothing, and lengthen the drain before a load.
 const MAX_DEPTH: u64 = 256;
-/// Bounds the work of clearing a ring.
+/// The most slots that a ring may have, which bounds the work of clearing it.
 const MAX_SLOTS: u64 = 1 << 20;
 
 /// All ranges are offsets in the window.
@@ -108,7 +108,7 @@ impl Layout {
         self.data_pointer + FIRST_CELL + CELL_SIZE * u64::from(index % self.depth)
     }
 
-    /// The offset of a word that no accelerator uses.
+    /// The offset of the word by which the driver recognises its own logic. No accelerator uses it.
     pub(super) fn seal(&self) -> u64 {
         self.data.start + FIRST_CELL - 4
     }
@@ -127,7 +127,7 @@ impl Layout {
         }
     }
 
-    /// The pointers of the data memory that is free for buffers, in whole words.
+    /// The addresses in data memory that are free for buffers, in whole words.
     pub(super) fn spare_data(&self) -> Range<u64> {
         let used = FIRST_CELL + CELL_SIZE * u64::from(self.depth);
         self.data_pointer + used..self.data_pointer + (self.data.end - self.data.start) / 4 * 4

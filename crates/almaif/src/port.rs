@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::bus::{BoardError, RegisterBus, Window, retry_transient};
 use crate::wire::register;
 
-/// A read that times out gives all ones, even on a bus that is sound.
+/// How often a read of all ones is repeated. A read that times out gives all ones, even on a healthy bus.
 const REREADS: usize = 2;
 
 pub struct Port {
@@ -48,7 +48,7 @@ impl Port {
         self.read(register::STATUS, &mut [0])
     }
 
-    /// The same for logic that may be no AlmaIF accelerator at all.
+    /// Like `reset`, but first checks that the logic is an AlmaIF accelerator.
     pub fn reset_if_almaif(&self) -> Result<(), BoardError> {
         let mut version = [0];
         self.read(register::at::VERSION, &mut version)?;

@@ -16,7 +16,7 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// For a block of one row.
+    /// The placement of a block that has one row.
     pub fn at(offset: u64) -> Self {
         Self { offset, row_pitch: 0, slice_pitch: 0 }
     }
@@ -30,7 +30,7 @@ impl Placement {
         })
     }
 
-    /// From the block's first byte to its last, unless that overflows.
+    /// The range from the block's first byte to its last, or `None` if that overflows.
     pub fn bounds(self, [width, height, depth]: Extent) -> Option<Range<u64>> {
         let last_row = self
             .row_pitch

@@ -50,7 +50,8 @@ impl Capabilities {
     }
 }
 
-/// The last five are about OpenCL C. Every device must list them, with a compiler or without.
+/// A board's extensions. The last five are about OpenCL C, and every device must list them, even without a
+/// compiler.
 const BOARD_EXTENSIONS: [&str; 7] = [
     "cl_almacl_ran_on",
     "cl_khr_priority_hints",

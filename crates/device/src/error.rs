@@ -28,7 +28,7 @@ impl Error {
     /// The error of `clCreateKernel` for a name that is not among a program's `kernels`.
     pub fn no_such_kernel(name: &str, kernels: &[String]) -> Self {
         let message = format!("the program has no kernel {name:?}; it has {}", kernels.join(", "));
-        // pyopencl looks for its own private attributes among the kernels.
+        // pyopencl looks its own private attributes up as kernels, so such a name gets no warning.
         Self { code: cl::CL_INVALID_KERNEL_NAME, message, is_quiet: name.starts_with('_') }
     }
 }

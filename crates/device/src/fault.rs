@@ -31,7 +31,7 @@ pub enum FaultKind {
     MemoryLost(MemoryId),
     /// A load, a launch or a transfer went wrong.
     Failed,
-    /// The same, for a reason that another try would not mend.
+    /// Like `Failed`, but trying again would not help.
     Refused,
     /// Another driver has refused it, with this code of its own.
     Foreign(i32),
@@ -62,7 +62,7 @@ impl Fault {
         Self::new(FaultKind::Failed, sentence)
     }
 
-    /// The same fault, with what it got in the way of said first.
+    /// Puts the action that failed in front of the message.
     pub fn during(self, what: impl std::fmt::Display) -> Self {
         Self::new(self.kind, format!("{what}: {}", self.message))
     }

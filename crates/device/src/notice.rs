@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 pub enum Notice {
     /// One sentence, which has been logged.
     Incident(String),
-    /// Not given for a command that ran on the board alone.
+    /// Where a launch ran. It is not sent for one that ran on the board alone.
     RanOn(RanOn),
 }
 

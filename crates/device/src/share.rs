@@ -25,7 +25,7 @@ pub struct Share {
 
 struct Account {
     total: Duration,
-    /// In seconds, as it stood at `then`.
+    /// The user's recent use of the board in seconds, as of `then`.
     recent: f64,
     then: Instant,
 }
@@ -52,7 +52,8 @@ impl Share {
         };
     }
 
-    /// Its recent use for each unit of weight, in nanoseconds. The lowest is served first.
+    /// The user's recent use divided by their weight, in nanoseconds. The user with the lowest is served
+    /// first.
     pub fn standing(&self, now: Instant) -> i64 {
         (self.account.lock().recent_at(now) * 1e9 / f64::from(self.weight)) as i64
     }

@@ -28,13 +28,13 @@ pub enum Transfer {
         range: Range<u64>,
         pattern: Vec<u8>,
     },
-    /// With `discards`, the host will write all of the range.
+    /// Gives a range of a view to the host. With `discards`, the host will write all of it.
     Map {
         memory: MemoryId,
         range: Range<u64>,
         discards: bool,
     },
-    /// `written` may be empty.
+    /// Gives a view back to the device. `written` is what the host may have changed, and may be empty.
     Unmap {
         memory: MemoryId,
         written: Range<u64>,
@@ -91,9 +91,9 @@ impl Transfer {
     }
 }
 
-/// All of a memory, at an address of the host's.
+/// A whole device memory, mapped into the host's address space.
 pub struct View {
     pub span: HostSpan,
-    /// Tells the device when it is dropped.
+    /// Dropping this tells the device that the view has ended.
     pub lease: Box<dyn Send + Sync>,
 }

@@ -58,7 +58,8 @@ pub fn try_for_each<E: Send>(
 }
 
 pub fn copy(to: VolatileSliceMut, from: VolatileSlice) {
-    // A daemon's pieces are up to this size, and a helper would take their sender's core.
+    // A daemon's transfers come in pieces of up to this size, and a second thread would take the client's
+    // core.
     if to.len() <= 2 * COPY_PIECE {
         return to.copy_from(from);
     }

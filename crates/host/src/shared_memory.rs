@@ -35,12 +35,12 @@ impl SharedMemory {
     pub fn zeroed(size: u64) -> io::Result<Self> {
         let size = usize::try_from(size).map_err(io::Error::other)?;
         let map = MmapOptions::new().len(size).no_reserve_swap().map_anon()?;
-        // Streams run quicker through large pages. A kernel without them only says so.
+        // Large pages make streaming faster. A kernel that lacks them returns an error, which does no harm.
         let _ = map.advise(Advice::HugePage);
         Ok(MmapRaw::from(map).into())
     }
 
-    /// All of a file, which another process may map too.
+    /// Maps all of a file, which another process may map too.
     pub fn of_file(file: &File) -> io::Result<Self> {
         Ok(MmapRaw::map_raw(file)?.into())
     }
@@ -76,7 +76,7 @@ impl SharedMemory {
         Some(())
     }
 
-    /// A byte at a time, for uncached memory, where wider accesses must be aligned.
+    /// Writes one byte at a time. This is for uncached memory, where wider accesses must be aligned.
     pub fn write_bytes(&self, offset: u64, bytes: &[u8]) -> Option<()> {
         for (at, &byte) in self.within(offset, bytes.len())?.zip(bytes) {
             // SAFETY: the byte is inside the mapping, and by the rule above it is the caller's alone.
@@ -85,7 +85,7 @@ impl SharedMemory {
         Some(())
     }
 
-    /// Overwrites all that has been written with rubbish. No accelerator may be running.
+    /// Overwrites all that has been written with garbage. No accelerator may be running.
     pub fn scramble(&self) {
         // SAFETY: `written_end` is the end of a checked range, and nobody else uses the memory now.
         unsafe { self.map.as_mut_ptr().write_bytes(0xDB, self.written_end.swap(0, Relaxed)) };

@@ -128,7 +128,8 @@ impl Channel {
             memory,
             outgoing,
             incoming,
-            // A clone is numbered above the standard streams, which the application may have closed.
+            // Cloning moves the descriptor above 2, since the application may have closed its standard
+            // streams.
             socket: socket.try_clone()?,
             wakeups_due: AtomicU64::new(0),
         })

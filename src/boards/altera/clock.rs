@@ -9,7 +9,8 @@ const RESET: u64 = 0x110;
 const LOCK: u64 = 0x120;
 const RECONFIGURE: u64 = 0x800;
 const ARRIA_10: u32 = 0xA0C0_0002;
-/// In the order of an aocx's settings, after the frequency: M, N, C0, C1, loop filter, charge pump.
+/// The PLL's registers, in the order in which an aocx lists their values after the frequency: M, N, C0, C1,
+/// loop filter and charge pump.
 const COUNTERS: [u64; 6] = [144, 160, 192, 193, 64, 32];
 
 pub(super) struct Settings(Vec<u32>);
@@ -37,7 +38,7 @@ pub(super) fn set_up(handle: &Handle, settings: Option<&Settings>) -> Result<(),
             wait_until("the kernel clock locks", is_locked)
         }
         (u32::MAX, _) => Err(BoardError::Failed("the kernel clock does not answer".to_owned())),
-        // Left alone, it might run faster than the image was timed for.
+        // An unknown PLL is an error, because its clock might be faster than the image was timed for.
         (other, _) => {
             Err(bad_image(format!("almacl cannot set this board's PLL, of the version {other:#x}")))
         }

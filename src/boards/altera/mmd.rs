@@ -40,7 +40,8 @@ const KERNEL_INTERFACE: c_int = 2;
 const PLL_INTERFACE: c_int = 3;
 const MEMORY_INTERFACE: c_int = 4;
 const TEMPERATURE: c_int = 5;
-/// It also asks for partial reconfiguration. Without it, the reference board needs a JTAG cable.
+/// The mode that keeps memory. It also selects partial reconfiguration, without which the reference board
+/// needs a JTAG cable.
 const KEEP_MEMORY: c_int = 1;
 
 #[derive(Clone)]
@@ -85,7 +86,7 @@ impl Mmd {
             .collect()
     }
 
-    /// `None` for a library that only serves those after it.
+    /// Opens a library that an .fcd file names. Returns `None` if it is only a dependency of those after it.
     pub(super) fn open(name: &OsStr) -> Result<Option<Self>, String> {
         let library = Vendor::open(&[name])?;
         // SAFETY: the function is never called.
@@ -152,7 +153,7 @@ impl Handle {
         Ok(())
     }
 
-    /// Memory may be lost, and after a failure the handle is only fit to be dropped.
+    /// Programs the FPGA, which may wipe its memory. After a failure the handle must be dropped.
     pub(super) fn program(&mut self, fpga_bin: &[u8]) -> Result<(), BoardError> {
         let mut data = fpga_bin.to_vec();
         let (start, size) = (data.as_mut_ptr(), data.len());
@@ -201,7 +202,8 @@ impl Handle {
         check("aocl_mmd_write", code).map(drop)
     }
 
-    /// Whoever polls calls this, and a board that must be given time gets it here.
+    /// Reads a register. All polling comes through here, so this also yields to a board that needs that to
+    /// make progress.
     pub(super) fn read_word(&self, interface: c_int, offset: u64) -> Result<u32, BoardError> {
         if self.mmd.uses_yield {
             // SAFETY: the handle is open.

@@ -21,7 +21,7 @@ use super::{
     Window,
 };
 
-/// The kernel interface's registers. The page is at an offset of its own size.
+/// Registers of the kernel interface. The selected page of the address space appears at the offset `PAGE`.
 const PAGE_REGISTER: u64 = 0x20;
 const RESET_REGISTER: u64 = 0x30;
 const PAGE: u64 = 0x1000;
@@ -36,7 +36,7 @@ pub struct AlteraBoard {
     windows: Windows,
     is_paged: bool,
     lock: CardLock,
-    /// Opening a board takes it from others, so that waits for the first load.
+    /// `None` until the first load, because opening a board locks other processes out of it.
     link: Mutex<Option<Link>>,
 }
 
@@ -84,7 +84,8 @@ impl AlteraBoard {
             shell_build: ANY_SHELL_BUILD.to_owned(),
             regions: 1,
             memory: base..base + size,
-            // Whether a board keeps it is known only once it is too late to save it.
+            // Whether a board keeps its memory shows only during a load, when it is too late to save the
+            // buffers.
             load_keeps_memory: false,
             address_bits: 64,
             clock_mhz: 240,
@@ -100,7 +101,7 @@ impl AlteraBoard {
         body(self.link.lock().as_mut().ok_or(BoardError::Lost)?)
     }
 
-    /// Brings an address into view, and returns its offset in the kernel interface.
+    /// Selects the page that holds an address, and returns the address's offset in the kernel interface.
     fn turn_to(&self, link: &mut Link, address: u64) -> Result<u64, BoardError> {
         if !self.is_paged {
             return Ok(address);
@@ -211,7 +212,7 @@ impl Board for AlteraBoard {
         Sensors { celsius, watts: None }
     }
 
-    /// A whole part over JTAG takes minutes.
+    /// The limit for a load is longer than usual, because programming a whole FPGA over JTAG takes minutes.
     fn timeouts(&self) -> Timeouts {
         Timeouts { load: Duration::from_mins(5), ..Timeouts::USUAL }
     }

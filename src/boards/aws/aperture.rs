@@ -13,10 +13,10 @@ use almaif::wire;
 use super::api::Bar;
 use crate::boards::BoardError;
 
-/// The start of memory that the known word takes.
+/// The bytes at the start of board memory that are reserved for the known word.
 pub(super) const RESERVED: u64 = 4096;
 const KNOWN: u64 = 0x616C_6D61_636C_5A0F;
-/// Each piece takes far less than the shortest outage.
+/// The sizes of the pieces, which are chosen so that each takes far less time than the shortest outage.
 const READ_PIECE: usize = 1 << 10;
 const WRITE_PIECE: usize = 16 << 10;
 const OUTAGE: Duration = Duration::from_millis(4);
@@ -80,7 +80,8 @@ impl Aperture {
             // Combined writes leave the processor only after a fence.
             fence(SeqCst);
             match self.bar.read_wide(self.known_at)? {
-                // Any later, and an outage could have come and gone while this thread was not running.
+                // If the piece took longer, a whole outage could have passed while this thread was not
+                // running.
                 KNOWN if start.elapsed() < OUTAGE => return Ok(()),
                 KNOWN => {}
                 _ if outages == MOST_OUTAGES => return Err(BoardError::Lost),

@@ -36,7 +36,8 @@ const LOADED: u64 = 0;
 /// The codes for a bad id, and for an image that fits neither these ids, this shell nor its power.
 const FINAL_CODES: [c_int; 4] = [5, 12, 16, 17];
 
-/// The library keeps global state, so management calls take turns. This holds those initialised.
+/// Serializes the management calls, since the library keeps global state. It holds the address of
+/// `fpga_mgmt_init` in each library that has been initialised.
 static MANAGEMENT: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Copy)]
@@ -149,7 +150,7 @@ impl Sdk {
         self.check("fpga_pci_attach", code).map(|()| Bar { sdk: *self, handle })
     }
 
-    /// The N of `/dev/xdmaN_*`.
+    /// Finds the N in the names of the slot's nodes, `/dev/xdmaN_*`.
     pub(super) fn xdma_number(&self, slot: &Slot) -> Result<u32, BoardError> {
         let (_turn, mut number) = (MANAGEMENT.lock(), 0);
         // SAFETY: there is room for the number, and the library checks the rest.
@@ -159,7 +160,7 @@ impl Sdk {
 
     fn describe(&self, slot: &Slot, flags: u32) -> Result<Reply, BoardError> {
         let (_turn, mut info) = (MANAGEMENT.lock(), Reply::zeroed());
-        // SAFETY: the struct has 708 bytes.
+        // SAFETY: the library writes a struct of 708 bytes, and a `Reply` is larger.
         let code =
             unsafe { (self.0.fpga_mgmt_describe_local_image)(slot.number, &mut info, flags) };
         self.check("fpga_mgmt_describe_local_image", code).map(|()| info)

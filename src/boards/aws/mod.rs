@@ -67,7 +67,7 @@ impl AwsBoard {
         let slot = sdk.slots()?.into_iter().find(|slot| slot.number as u64 == number);
         let slot = slot
             .ok_or_else(|| SpecError::Unavailable(format!("there is no FPGA in slot {number}")))?;
-        // F1's is the one controller that its shell always has.
+        // F1's default is the memory of the one controller that its shell always has.
         let (shell, usual_size) = match slot.generation {
             Generation::F1 => (F1_SHELL, 16 << 30),
             Generation::F2 => (F2_SHELL, 64 << 30),
@@ -186,13 +186,14 @@ impl Board for AwsBoard {
         Some(&self.lock)
     }
 
-    /// The slot has one mailbox, which its holder may be using.
+    /// Reads the power, unless another process holds the card: the slot has one mailbox, which that process
+    /// may be using.
     fn sensors(&self) -> Sensors {
         let watts = self.lock.if_free(|| self.sdk.watts(&self.slot).ok()).flatten();
         Sensors { celsius: None, watts: watts.map(|watts| watts as f64) }
     }
 
-    /// The library gives up on a load only after three minutes.
+    /// The limit for a load is longer than usual, because the library gives up only after three minutes.
     fn timeouts(&self) -> Timeouts {
         Timeouts { load: Duration::from_mins(4), ..Timeouts::USUAL }
     }

@@ -17,11 +17,11 @@ pub type Bell = Arc<OnceLock<InterruptHandler>>;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Masking {
     Never,
-    /// As UIO does it: a write of 1 lets the next one in.
+    /// Each interrupt masks the next, until a 1 is written to the node. UIO devices work like this.
     AfterEach,
 }
 
-/// Dropping it closes the node.
+/// The thread that reads one node. Dropping this stops the thread and closes the node.
 pub struct Listener {
     stop: PipeWriter,
     /// Kept so that the write to `stop` always has a reader.
@@ -30,7 +30,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Fails if the node has no interrupt to unmask.
+    /// Starts the thread. This fails if the node has no interrupt to unmask.
     pub fn start(node: File, masking: Masking, bell: Bell) -> io::Result<Self> {
         unmask(&node, masking)?;
         let (stopped, stop) = io::pipe()?;
@@ -62,7 +62,7 @@ fn listen(mut node: &File, masking: Masking, stopped: &PipeReader, bell: &Bell) 
             return Ok(());
         }
         node.read_exact(&mut [0; 4])?;
-        // Before the call, so that what completes during it is not missed.
+        // The interrupt is unmasked first, so that a packet which completes during the call is not missed.
         unmask(node, masking)?;
         bell.get().inspect(|ring| ring());
     }

@@ -7,12 +7,12 @@ use std::ffi::OsStr;
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LOCAL, RTLD_NOW};
 
-/// It is never closed: vendors' libraries leave threads and exit handlers behind.
+/// An open library. It is never closed, because vendors' libraries leave threads and exit handlers behind.
 #[derive(Clone, Copy)]
 pub struct Vendor(&'static Library);
 
 impl Vendor {
-    /// The first of these that opens, or why the first did not.
+    /// Opens the first of the candidates that can be opened. The error is that of the first candidate.
     pub fn open(candidates: &[impl AsRef<OsStr>]) -> Result<Self, String> {
         let mut attempts = candidates.iter().map(|name| Self::open_as(name.as_ref(), RTLD_LOCAL));
         let first = attempts.next().unwrap_or(Err("no library is named".to_owned()));
@@ -34,7 +34,7 @@ impl Vendor {
     /// # Safety
     /// `F` must be the type of the function.
     pub unsafe fn function<F: Copy>(self, name: &str) -> Result<F, String> {
-        // SAFETY: the caller vouches for the type, and the library stays.
+        // SAFETY: the caller promises that the type is right, and the library is never closed.
         let symbol = unsafe { self.0.get::<F>(name) };
         symbol.map(|symbol| *symbol).map_err(|_| format!("its library lacks {name}"))
     }

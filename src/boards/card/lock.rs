@@ -30,7 +30,7 @@ pub struct CardLock {
 }
 
 impl CardLock {
-    /// `card` is the same for every process, however each names the card.
+    /// Makes the lock of a card. `card` must be the same in every process, however its user names the card.
     pub(in crate::boards) fn new(card: &str) -> Self {
         let path = machine::path("/run/lock").join(format!("almacl-{}", card.replace('/', "-")));
         Self { card: card.to_owned(), path, held: OnceLock::new(), opening: Mutex::new(()) }
@@ -44,7 +44,8 @@ impl CardLock {
         self.held.get().is_some()
     }
 
-    /// Holds the card from now on. Returns the regions that its last holder left at work.
+    /// Takes the card for the rest of the process's life. Returns the regions whose accelerators the previous
+    /// holder left running.
     pub fn acquire(&self, patience: Duration) -> Result<Vec<usize>, BoardError> {
         let (start, mut has_said) = (Instant::now(), false);
         loop {
@@ -82,7 +83,7 @@ impl CardLock {
         }
     }
 
-    /// The locked file, or who has it.
+    /// Tries the lock once. Returns the locked file, or else a description of the process that holds it.
     fn try_lock(&self) -> Result<Result<File, String>, NodeError> {
         let file = self.open().map_err(NodeError::at(&self.path))?;
         let (l_type, l_whence) = (libc::F_WRLCK as _, libc::SEEK_SET as _);
@@ -98,7 +99,7 @@ impl CardLock {
         }
     }
 
-    /// Anyone may write in the folder, so a link there is never followed.
+    /// Opens or creates the lock file. Anyone may write in its folder, so a link there is never followed.
     fn open(&self) -> io::Result<File> {
         let mut options = OpenOptions::new();
         options.read(true).write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);

@@ -8,7 +8,7 @@ use std::{env, error, fmt};
 
 use crate::boards::{BoardError, SpecError};
 
-/// A path of the machine's, under `ALMACL_ROOT` if that is set.
+/// Where an absolute path really is: under `ALMACL_ROOT` if that is set, and otherwise where it says.
 pub fn path(absolute: &str) -> PathBuf {
     let root = env::var_os("ALMACL_ROOT").filter(|root| !root.is_empty());
     Path::new(&root.unwrap_or("/".into())).join(absolute.trim_start_matches('/'))
@@ -26,7 +26,7 @@ pub fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Whether a PCI address as typed, perhaps without its domain, is this one as sysfs writes it.
+/// Whether the PCI address that the user typed, perhaps without its domain, is `address` from sysfs.
 pub fn is_same_slot(typed: &str, address: &str) -> bool {
     [address, address.trim_start_matches("0000:")].iter().any(|it| it.eq_ignore_ascii_case(typed))
 }
@@ -35,7 +35,7 @@ pub fn read(path: &Path) -> Result<String, NodeError> {
     Ok(fs::read_to_string(path).map_err(NodeError::at(path))?.trim().to_owned())
 }
 
-/// A whole number, in hexadecimal if it starts with `0x`.
+/// Reads a file that holds a whole number, in hexadecimal if it starts with `0x`.
 pub fn read_number(path: &Path) -> Result<u64, NodeError> {
     let not_a_number = || NodeError::at(path)(io::Error::other("it does not hold a number"));
     crate::boards::spec::parse_number(&read(path)?).ok_or_else(not_a_number)
@@ -45,7 +45,7 @@ pub fn read_measure(path: &Path) -> Option<f64> {
     read(path).ok()?.parse().ok()
 }
 
-/// In one call, as sysfs needs, and to a file that exists.
+/// Writes a value to an existing file in one call, as sysfs requires.
 pub fn write(path: &Path, value: impl AsRef<[u8]>) -> Result<(), NodeError> {
     let write = |mut file: File| file.write_all(value.as_ref());
     OpenOptions::new().write(true).open(path).and_then(write).map_err(NodeError::at(path))
@@ -60,7 +60,7 @@ pub fn open(path: &Path, flags: i32) -> Result<File, NodeError> {
 pub struct NodeError(PathBuf, io::Error);
 
 impl NodeError {
-    /// For `map_err`.
+    /// Returns a function for `map_err`, which adds the path to an I/O error.
     pub fn at(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self(path.to_owned(), cause)
     }

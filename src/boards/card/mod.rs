@@ -19,9 +19,10 @@ const SPIN: Duration = Duration::from_millis(1);
 
 /// A card, as found without touching the logic on it.
 pub struct Found {
-    /// As its lock names it.
+    /// The card's name, as its lock has it.
     pub card: String,
-    /// Its line for the configuration, with a word in capitals for each thing that only its owner knows.
+    /// The card's entry for `ALMACL_BOARDS`. A word in capitals stands for each value that the user must fill
+    /// in.
     pub line: String,
 }
 
@@ -32,7 +33,7 @@ pub(super) fn wait_until(
 ) -> Result<(), BoardError> {
     let start = Instant::now();
     loop {
-        // Taken first, so that a process which was stopped meanwhile looks once more.
+        // The time is read before the check, so that a process which was stopped meanwhile checks once more.
         let waited = start.elapsed();
         if has_happened()? {
             return Ok(());

@@ -11,7 +11,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use crate::boards::BoardError;
 
-/// A single read can time out on a bus that is sound.
+/// How often a status is read before the card counts as lost. One read can time out on a healthy bus.
 const READS: usize = 3;
 
 pub struct Registers {
@@ -21,7 +21,7 @@ pub struct Registers {
 }
 
 impl Registers {
-    /// Maps from `file_offset`, with the registers `start` bytes further on.
+    /// Maps `file` from `file_offset`. The registers begin `start` bytes into the mapping.
     pub fn map(file: &File, file_offset: u64, start: u64, size: u64) -> io::Result<Self> {
         let length = usize::try_from(start.saturating_add(size)).map_err(io::Error::other)?;
         if !(file_offset | start).is_multiple_of(4) {
@@ -37,7 +37,7 @@ impl Registers {
             // SAFETY: `locate` has checked that the word is aligned and inside the mapping.
             *word = u32::from_le(unsafe { first.add(index).read_volatile() });
         }
-        // What a register announces may be in shared memory.
+        // A register may announce results in shared memory, so later reads must not move before this one.
         fence(SeqCst);
         Ok(())
     }
@@ -52,7 +52,8 @@ impl Registers {
         Ok(())
     }
 
-    /// A register that never holds all ones, which is what a card that is gone reads as.
+    /// Reads a register that never holds all ones. A card that is gone reads as all ones, so that is an
+    /// error.
     pub fn status(&self, offset: u64) -> Result<u32, BoardError> {
         for _ in 0..READS {
             let mut word = [0];

@@ -9,7 +9,7 @@ pub struct Windows {
 }
 
 impl Windows {
-    /// The default size is that of almacl's own designs.
+    /// Takes the options `window` and `window-size`. The default size is that of almacl's own designs.
     pub fn take_from(options: &mut Options) -> Result<Self, SpecError> {
         let is_usable = |size: &u64| size.is_power_of_two() && (4096..=1 << 30).contains(size);
         let size = options.take("window-size", "a power of two from 4KiB to 1GiB", |text| {
@@ -18,7 +18,7 @@ impl Windows {
         Ok(Self { first: options.address("window")?, size: size.unwrap_or(1 << 20) })
     }
 
-    /// With the first window there, unless the user has said where.
+    /// Puts the first window at `first`, unless the user has given its address.
     pub fn or_at(self, first: u64) -> Self {
         Self { first: self.first.or(Some(first)), ..self }
     }
@@ -37,7 +37,7 @@ impl Windows {
     }
 }
 
-/// No vendor's driver can be relied on to check this.
+/// Checks that `count` words at `offset` lie inside a window. Vendors' drivers do not reliably check that.
 pub fn check_access(size: u64, offset: u64, count: usize) -> Result<(), BoardError> {
     if offset.is_multiple_of(4) && offset.saturating_add(4 * count as u64) <= size {
         return Ok(());

@@ -6,24 +6,24 @@ use std::env::consts::ARCH;
 use crate::boards::BoardError;
 
 pub const SHELL: &str = "rtl";
-/// Rises when a simulator could no longer run another's regions, or serve another driver.
+/// Raise this when a simulator can no longer run older regions, or work with an older driver.
 const SIMULATOR_VERSION: u32 = 2;
 pub const MAGIC: &[u8] = b"almacl-rtl-image-1\n";
 
-/// What tells one build of the shell from another.
+/// The parameters in which builds of the shell differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
-    /// Of the memory bus, in bits.
+    /// The width of the memory bus, in bits.
     pub width: usize,
     pub channels: usize,
 }
 
-/// In a file, each part follows its length in eight bytes.
+/// The parts of an image's file. In the file, each is preceded by its length in eight bytes.
 pub struct Bundle<'a> {
     pub shell_build: &'a [u8],
-    /// An executable.
+    /// The shell's simulator, which is an executable.
     pub simulator: &'a [u8],
-    /// A shared library.
+    /// The region's model, which is a shared library.
     pub region: &'a [u8],
 }
 

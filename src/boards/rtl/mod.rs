@@ -1,7 +1,6 @@
 //! The rtl board: `almaif-rtl/` under Verilator, cycle by cycle, in a process of its own.
 //!
-//! Its images are native code. They get here as any bitstream does, verified, and no other board
-//! runs them.
+//! Its images are native code. They are verified like any bitstream, and no other board runs them.
 
 pub mod image;
 mod simulator;
@@ -22,17 +21,17 @@ use super::{
     Board, BoardError, BoardInfo, InterruptHandler, Options, RegisterBus, SpecError, Window,
 };
 
-/// The shell has this many, whatever number is in use.
+/// The regions that the shell is built with. A board may use fewer.
 pub const REGIONS: usize = 8;
 pub const WINDOW_BITS: u32 = 20;
-/// Only the unit of timestamps and waves; no part has been timed at it.
+/// The nominal clock rate, which converts cycles to time. No FPGA has been timed at it.
 pub const CLOCK_MHZ: u32 = 250;
 const FIRST_WINDOW: u64 = 0x4000_0000;
 const USUAL_MEMORY_BASE: u64 = 4 << 30;
 
 pub struct RtlBoard {
     info: BoardInfo,
-    /// For the simulator's command line.
+    /// The names and values on the simulator's command line.
     settings: Vec<(&'static str, u64)>,
     waves: Option<PathBuf>,
     memory_file: File,
@@ -43,7 +42,7 @@ pub struct RtlBoard {
 
 #[derive(Default)]
 struct State {
-    /// The first image that is loaded brings it.
+    /// `None` until the first load, because the simulator is part of each image.
     simulator: Option<Simulator>,
     stamps: [u128; REGIONS],
 }
@@ -101,7 +100,8 @@ impl RtlBoard {
         })
     }
 
-    /// A board whose simulator has ended is lost once, and is blank from then on.
+    /// Locks the state. If the simulator has ended, this reports once that the board is lost, and the board
+    /// is then blank.
     fn state(&self) -> Result<MutexGuard<'_, State>, BoardError> {
         let mut state = self.state.lock();
         if state.simulator.as_ref().is_some_and(Simulator::has_ended) {

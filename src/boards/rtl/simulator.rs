@@ -24,7 +24,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use crate::boards::{BoardError, InterruptHandler};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-/// For a few words that need not wait for the bus.
+/// The limit for an access of at most `QUICK_SIZE` bytes that does not have to wait for the memory bus.
 const QUICK_PATIENCE: Duration = Duration::from_millis(1900);
 const QUICK_SIZE: u32 = 256;
 const WAIT: Duration = Duration::from_millis(100);
@@ -46,13 +46,14 @@ pub(super) struct Simulator {
     has_ended: Arc<AtomicBool>,
 }
 
-/// A clone is numbered above the standard streams, which the application may have closed.
+/// Creates a file in memory. Cloning it moves its descriptor above 2, since the application may have closed
+/// its standard streams.
 pub(super) fn memory_file(name: &str) -> io::Result<File> {
     File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC)?).try_clone()
 }
 
 impl Simulator {
-    /// The program runs from memory, so the bytes that were verified are the ones that run.
+    /// Starts the simulator. It runs from memory, so the bytes that run are the ones that were verified.
     pub(super) fn start(
         program: &[u8],
         command: impl FnOnce(&mut Command),
@@ -63,7 +64,8 @@ impl Simulator {
         file.write_all(program)?;
         let mut process = Command::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
         command(process.stdin(OwnedFd::from(theirs)).stdout(memory.try_clone()?));
-        // It forks, and this first process ends at once. The application may be the one to collect it.
+        // The simulator forks, and its first process exits at once. The wait fails if the application has
+        // reaped it.
         let _ = process.spawn()?.wait();
         drop(process);
         socket.set_write_timeout(Some(PATIENCE))?;
@@ -98,7 +100,8 @@ impl Simulator {
         self.socket
             .write_all(&[head.as_flattened(), bytes].concat())
             .map_err(|_| BoardError::Lost)?;
-        // In short waits, so that time during which this process was stopped does not count.
+        // The reply is awaited in short steps, so that time during which this process was stopped does not
+        // count.
         let is_quick = match request {
             Request::Read { offset, length } => {
                 length <= QUICK_SIZE && u64::from(offset) != guard::CAUSE
@@ -124,7 +127,7 @@ impl Drop for Simulator {
     }
 }
 
-/// Returns the simulator's last words.
+/// Passes on replies and interrupts until the simulator stops. Returns the reason that it gives.
 fn listen(
     mut socket: UnixStream,
     replies: &Sender<Vec<u8>>,

@@ -19,11 +19,11 @@ pub(super) struct Manager {
     pub is_64_bit: bool,
 }
 
-/// A bitstream among the system's firmware, for as long as a load needs it.
+/// A file in the system's firmware folder, which is deleted when the load is over.
 struct Firmware(PathBuf);
 
 impl Manager {
-    /// Those of Zynq and ZynqMP parts, whose image format is known.
+    /// Lists the FPGA managers of Zynq and ZynqMP parts. The others take formats that are not known here.
     pub(super) fn all() -> Vec<Self> {
         let known = |folder: PathBuf| {
             let name =
@@ -91,8 +91,8 @@ impl Manager {
     }
 }
 
-/// Both families want what Bootgen makes: no header, and each word's bytes reversed. For a partial
-/// image the kernel does not check that.
+/// Converts a bitstream to the form that Bootgen makes, and that both families need: no header, and each
+/// word's bytes reversed. The kernel does not check this for a partial bitstream.
 fn swapped(words: Words) -> Vec<u8> {
     words.values().flat_map(u32::to_le_bytes).collect()
 }

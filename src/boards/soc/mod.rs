@@ -21,7 +21,8 @@ use super::{
     Sensors, SpecError, Window,
 };
 
-/// A pool may belong to a camera or a radio, so none is taken unless it is named, or has this name.
+/// The default pool's name. Another pool may belong to a camera or a radio, so it is used only if the user
+/// names it.
 const POOL: &str = "almacl";
 const NO_BUILD: &str = "none";
 const DECOUPLER_STRIDE: u64 = 0x1_0000;
@@ -52,7 +53,7 @@ impl SocBoard {
         let regions = options.number("regions", 1..=8)?;
         let (windows, decoupler) = (Windows::take_from(options)?, options.address("decoupler")?);
         let shell = SpecError::need("shell", shell)?;
-        // A partial image fits one build, so those go together.
+        // A partial bitstream fits only one build of the shell, so the option `regions` needs `build`.
         let is_partial = regions.is_some();
         let shell_build =
             SpecError::need("build", shell_build.or((!is_partial).then(|| NO_BUILD.to_owned())))?;
@@ -80,7 +81,7 @@ impl SocBoard {
         Ok(Self {
             info,
             lock: CardLock::new(&manager.name()),
-            // Where each family's first port into the fabric is.
+            // The default is the address of the processor's first AXI port to the programmable logic.
             windows: windows.or_at(if manager.is_64_bit { 0xA000_0000 } else { 0x4000_0000 }),
             manager,
             pool,

@@ -17,7 +17,7 @@ use crate::boards::card::machine::{self, NodeError};
 use crate::boards::{BoardError, Mappable};
 
 const CLASSES: [&str; 2] = ["/sys/class/u-dma-buf", "/sys/class/udmabuf"];
-/// A sync names its offset and its size in 32 bits each.
+/// The most of a pool that is used, because a cache sync gives its offset and its size in 32 bits each.
 const MAX_SIZE: u64 = (1 << 32) - 4096;
 const TO_DEVICE: u64 = 1;
 const FROM_DEVICE: u64 = 2;
@@ -33,7 +33,7 @@ struct Syncs {
     folder: PathBuf,
     for_device: File,
     for_cpu: File,
-    /// The same memory again.
+    /// A second mapping of the pool, which bypasses the cache.
     uncached: SharedMemory,
 }
 
@@ -52,7 +52,8 @@ impl Pool {
             let map = MmapOptions::new().len(size as usize).map_raw(&machine::open(&path, flags)?);
             map.map(SharedMemory::from).map_err(NodeError::at(&path))
         };
-        // In the other modes O_SYNC decides nothing, and the C library's copies fault on uncached memory.
+        // Only in these modes does O_SYNC choose whether a mapping is cached. The main mapping must be
+        // cached, because the C library's copies fault on uncached memory.
         if !(1..=3).contains(&number("sync_mode")?) {
             return Err(NodeError::at(&folder.join("sync_mode"))(io::Error::other(
                 "it must be 1, 2 or 3",
@@ -79,7 +80,7 @@ impl Pool {
     pub(super) fn write(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError> {
         let offset = self.locate(&(address..address + bytes.len() as u64))?.start;
         let (mut body, mut body_at) = (bytes, offset);
-        // Part of a line must go past the cache, since an accelerator may be writing the rest of it.
+        // A partial cache line bypasses the cache, since an accelerator may be writing the rest of that line.
         if let Some(Syncs { uncached, .. }) = &self.syncs {
             let length = bytes.len() as u64;
             let head_end = (offset.wrapping_neg() % ALIGNMENT).min(length);
@@ -97,7 +98,7 @@ impl Pool {
         self.give_to_board(start..start + body.len() as u64)
     }
 
-    /// Addresses as offsets in the pool.
+    /// Converts board addresses to offsets in the pool.
     fn locate(&self, range: &Range<u64>) -> Result<Range<u64>, BoardError> {
         let Range { start, end } = self.addresses;
         if range.start < start || range.end > end {
@@ -108,7 +109,8 @@ impl Pool {
         Ok(range.start - start..range.end - start)
     }
 
-    /// In the form that is one write, which no other thread can come between.
+    /// Synchronizes the cache for a range. The whole command is one write, so that threads cannot mix their
+    /// ranges.
     fn sync(&self, range: Range<u64>, direction: u64) -> Result<(), BoardError> {
         let range = self.locate(&range)?;
         fence(SeqCst);

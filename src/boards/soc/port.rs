@@ -13,13 +13,14 @@ use crate::boards::card::wait_until;
 
 pub(super) struct Port {
     pub registers: Registers,
-    /// The UIO node, if it is one.
+    /// The UIO node, or `None` if the registers are mapped from /dev/mem.
     node: Option<File>,
     listener: Option<Listener>,
 }
 
 impl Port {
-    /// Through the UIO device that has the address, whose number changes with overlays, if one does.
+    /// Maps registers through the UIO device that has their address, or else through /dev/mem. The device is
+    /// looked for each time, because overlays change its number.
     pub(super) fn open(address: u64, size: u64) -> Result<Self, BoardError> {
         let Some((path, file_offset, start)) = find_uio(address, size) else {
             let path = machine::path("/dev/mem");
@@ -40,7 +41,7 @@ impl Port {
         Ok(Self { registers, node: Some(node), listener: None })
     }
 
-    /// Returns whether the device has an interrupt.
+    /// Starts to listen for interrupts. Returns whether the device has any.
     pub(super) fn listen(&mut self, bell: &Bell) -> bool {
         let start = |node| Listener::start(node, Masking::AfterEach, bell.clone()).ok();
         self.listener = self.node.take().and_then(start);
@@ -48,7 +49,8 @@ impl Port {
     }
 }
 
-/// The node, the file offset that selects the map, and the address's offset in the mapping.
+/// Finds the UIO map that holds an address range. Returns its node, the file offset that selects the map, and
+/// the address's offset in the mapping.
 fn find_uio(address: u64, size: u64) -> Option<(PathBuf, u64, u64)> {
     let page = sysconf(SysconfVar::PAGE_SIZE).ok()?? as u64;
     machine::list(&machine::path("/sys/class/uio"), "uio").iter().find_map(|device| {

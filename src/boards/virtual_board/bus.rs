@@ -13,7 +13,8 @@ use almaif::wire::register;
 
 use super::card::{Card, violation};
 
-/// A paced kernel sleeps once it is this far ahead, and for at most ten times that at once.
+/// A kernel with a `kernel-rate` sleeps once it is this far ahead of that rate, for at most ten times as
+/// long.
 const NAP: Duration = Duration::from_micros(500);
 
 /// Why a packet did not run to its end.
@@ -70,7 +71,7 @@ impl Bus {
         self.wait_until(|| true)
     }
 
-    /// The same, and holds until the host has made something true.
+    /// Like `checkpoint`, but also blocks until a write by the host has made `is_true` true.
     pub(super) fn wait_until(&self, is_true: impl Fn() -> bool) -> Result<(), Stop> {
         let is_due = || self.in_reset.load(Acquire) || (is_true() && !self.is_paused());
         if !spin_until(is_due) {

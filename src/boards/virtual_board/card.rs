@@ -21,7 +21,8 @@ pub(super) struct Card {
 }
 
 impl Card {
-    /// Counts work-items that are about to run. Returns the fault if it strikes among them, and at which.
+    /// Counts work-items that are about to run. If the injected fault is due among them, returns it with its
+    /// item's index.
     pub(super) fn begin(&self, items: u64) -> Option<(Fault, u64)> {
         let fault = self.settings.fault?;
         let place =
@@ -48,7 +49,7 @@ pub(super) fn wait_until(end: Instant) {
     }
 }
 
-/// Logs what real hardware would punish silently, and returns the same words.
+/// Logs an access that would silently corrupt or hang real hardware, and returns the message.
 pub(super) fn violation(what: String) -> String {
     log::error!("the virtual board saw {what}");
     what

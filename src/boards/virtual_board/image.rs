@@ -19,7 +19,7 @@ pub struct Descriptor {
     format: u32,
     pub shell: String,
     pub shell_build: String,
-    /// `None` fits every region.
+    /// The region that the image is for, or `None` if it fits every region.
     pub region: Option<usize>,
     pub kernels: Vec<u64>,
 }

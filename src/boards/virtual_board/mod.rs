@@ -93,7 +93,7 @@ impl VirtualBoard {
         })
     }
 
-    /// A board that has vanished comes back after a while, blank.
+    /// Fails while the board has vanished. It comes back after a while, with its regions blank.
     fn check_present(&self) -> Result<(), BoardError> {
         match self.card.vanished_at() {
             Some(at) if at.elapsed() < self.card.settings.vanish_time => {
@@ -119,7 +119,8 @@ impl VirtualBoard {
         }
     }
 
-    /// Like a bus with nothing on it, an absent region swallows the access.
+    /// Runs an access on a region. If the region is empty, the access does nothing, as on a bus with no
+    /// device.
     fn with_region(
         &self,
         region: usize,

@@ -80,7 +80,7 @@ impl Processor {
                 store(&record[0], completion);
             }
         };
-        // The protocol allows either order, so each dialect has one.
+        // AlmaIF allows these writes in either order, so the two dialects exercise both.
         if settings.dialect == Dialect::Afocl {
             store(queue_word(queue::LENGTH)?, index);
             report(0, 0);
@@ -131,7 +131,7 @@ impl Processor {
         for address in addresses.chunks(2).map(wire::join).filter(|&address| address != 0) {
             while load(&self.bus.words(address, 1)?[0]) == 0 {
                 self.bus.checkpoint()?;
-                // Another accelerator's write to board memory rings no bell.
+                // Another accelerator's write to board memory wakes nobody, so the signal is polled.
                 thread::sleep(SIGNAL_POLL);
             }
         }

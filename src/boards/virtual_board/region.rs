@@ -21,7 +21,7 @@ pub(super) struct Region {
 }
 
 impl Region {
-    /// The region starts in reset, with rubbish in the memories that the driver must set up.
+    /// Makes a region that is in reset, with garbage in the memories that the driver must set up.
     pub(super) fn new(
         card: &Arc<Card>,
         index: usize,
@@ -94,7 +94,7 @@ impl Region {
         Ok(())
     }
 
-    /// Like a reset line, it has stopped every access by the time it returns.
+    /// Stops the processor. As with a hardware reset, no access follows once this returns.
     fn reset(&mut self) {
         self.processor.bus.set_reset(true);
         self.wake();
@@ -103,7 +103,7 @@ impl Region {
         }
     }
 
-    /// The processor may sleep through writes until then.
+    /// Wakes the processor, which may otherwise not notice the host's writes.
     pub(super) fn wake(&self) {
         self.processor.bus.doorbell.ring_if_armed();
     }

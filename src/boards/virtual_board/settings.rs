@@ -62,7 +62,7 @@ impl Settings {
         let (pointer_size, slots) = if dialect == Dialect::Afocl { (4, 3) } else { (8, 63) };
         let pointer_size =
             options.choice("pointer-size", &[("4", 4), ("8", 8)])?.unwrap_or(pointer_size);
-        // With wide pointers, memory starts where a narrow one cannot reach.
+        // With 8-byte pointers, memory starts above 4 GiB, so that a truncated pointer is noticed.
         let (base, usual, most) = match pointer_size {
             4 => (0, GIB, FIRST_WINDOW),
             _ => (4 * GIB, if usize::BITS < 64 { GIB } else { 2 * GIB }, 1024 * GIB),
@@ -112,7 +112,7 @@ impl Settings {
         start..start + self.data_size
     }
 
-    /// Its addresses, as accelerators see them.
+    /// The addresses of a region's window, as accelerators see them.
     pub(super) fn window(&self, region: usize) -> Range<u64> {
         let size = self.data().end.next_multiple_of(4 * SEGMENT);
         let start = FIRST_WINDOW + region as u64 * size;

@@ -1,4 +1,4 @@
-//! The virtual board is only worth testing against if it is strict. These drive it by hand.
+//! Checks that the virtual board refuses what real hardware would, by writing its registers directly.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;

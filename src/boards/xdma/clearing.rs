@@ -10,7 +10,7 @@ use bitstream_db::files;
 use crate::boards::BoardError;
 use crate::boards::card::machine::{self, NodeError};
 
-/// Only those who may use the card can write there. The udev rules make it.
+/// The folder for the files. The udev rules create it, and let only the card's users write there.
 const FOLDER: &str = "/run/almacl";
 
 pub(super) struct Stash(PathBuf);

@@ -10,16 +10,17 @@ use crate::boards::BoardError;
 use crate::boards::card::machine::{self, NodeError};
 
 const MAX_CHANNELS: usize = 4;
-/// Less than this is done before a thread for it has started.
+/// The fewest bytes for one channel. A smaller share would take less time than starting its thread.
 const LEAST_SHARE: usize = 512 << 10;
-/// A call pins all of its pages, and has one deadline.
+/// The most bytes in one system call, because a call pins all of its pages and has a single deadline.
 const MOST_AT_ONCE: usize = 64 << 20;
 const BOUNCE: usize = 1 << 20;
 const PAGE: usize = 4096;
 /// What drivers older than June 2026 give for a timeout.
 const ERESTARTSYS: i32 = 512;
 
-/// The caller's thread must have signals blocked, since one would abort a transfer.
+/// A card's DMA channels. The calling thread must have signals blocked, since a signal would abort a
+/// transfer.
 pub(in crate::boards) struct Dma {
     to_card: Vec<Channel>,
     from_card: Vec<Channel>,
@@ -32,7 +33,7 @@ struct Channel {
 }
 
 impl Dma {
-    /// For the nodes `/dev/xdmaN_*`.
+    /// Opens the channels whose nodes are `/dev/xdmaN_*`, where N is `number`.
     pub(in crate::boards) fn open(number: u32) -> Result<Self, NodeError> {
         let channels = |direction: &str| {
             let nodes = (0..MAX_CHANNELS)
@@ -67,7 +68,7 @@ fn share(length: usize, channels: &[Channel]) -> usize {
     length.div_ceil(channels.len()).next_multiple_of(PAGE).max(LEAST_SHARE)
 }
 
-/// Gives each channel a part. This thread does the first.
+/// Transfers the parts at the same time, one on each channel. The calling thread takes the first.
 fn spread<P: Send>(
     channels: &[Channel],
     address: u64,
@@ -110,7 +111,8 @@ impl Channel {
     fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         for (part, address) in bytes.chunks(MOST_AT_ONCE).zip((address..).step_by(MOST_AT_ONCE)) {
             match self.lines_up(address, part).then(|| self.node.write_all_at(part, address)) {
-                // The driver pins pages for writing, even to send them.
+                // XDMA's driver pins pages for writing even to send them, so read-only pages need the bounce
+                // buffer.
                 Some(Err(error)) if error.raw_os_error() == Some(libc::EFAULT) => {}
                 Some(outcome) => {
                     outcome?;
@@ -147,7 +149,7 @@ impl Channel {
     }
 }
 
-/// The part of `room` that lies within its page as `address` does.
+/// Returns `length` bytes of `room` that have the same offset in their page as `address` has.
 fn lined_up(room: &mut [u8], address: u64, length: usize) -> &mut [u8] {
     let skip = (address as usize).wrapping_sub(room.as_ptr().addr()) % PAGE;
     &mut room[skip..skip + length]

@@ -22,14 +22,15 @@ pub(super) struct Hwicap<'a> {
 }
 
 impl Hwicap<'_> {
-    /// Success only means that the words have gone in.
+    /// Sends a bitstream. Success means only that HWICAP has taken the words, not that the FPGA has accepted
+    /// them.
     pub(super) fn send(&self, words: Words) -> Result<(), BoardError> {
         self.write(CONTROL, RESET)?;
         self.write(CONTROL, 0)?;
         self.await_done()?;
         let mut words = words.values();
         while words.len() > 0 {
-            // A full FIFO drops words without a sign.
+            // A full FIFO drops words silently, so only as many are written as it has room for.
             let mut vacancy = 0;
             wait_until("HWICAP has room", || {
                 vacancy = self.read(VACANCY)?;

@@ -43,7 +43,7 @@ struct BarMap {
     hwicap: u64,
     decoupler: u64,
     reset: Option<u64>,
-    /// From one region's decoupler, or reset, to the next's.
+    /// The distance from one region's decoupler or reset register to that of the next region.
     stride: u64,
 }
 
@@ -54,7 +54,7 @@ struct Link {
     number: u32,
 }
 
-/// Each card's PCI address, and the N of its nodes, which can change.
+/// Lists each card's PCI address, with the N of its nodes `/dev/xdmaN_*`. That number can change.
 fn cards() -> Vec<(String, u32)> {
     let card = |folder: std::path::PathBuf| {
         let number = machine::name_of(&folder).strip_prefix("xdma")?.strip_suffix("_user")?.parse();
@@ -105,7 +105,7 @@ impl XdmaBoard {
                     "the XDMA driver has no such card with a user BAR".to_owned(),
                 ));
             }
-            // Another card may well have another shell.
+            // No card is chosen by default, because the cards may have different shells.
             _ => {
                 return Err(SpecError::Unavailable(
                     "there are several cards; name one with pci=".to_owned(),
@@ -156,8 +156,8 @@ impl XdmaBoard {
         Ok(link.insert(Arc::new(opened)).clone())
     }
 
-    /// A card that has been removed and has come back is behind new nodes.
-    /// Sets a region's register of the shell, given the first region's. Reading it back pushes the write out.
+    /// Sets one of the shell's registers for a region. `first` is that register's offset for region 0.
+    /// Reading it back makes sure that the write has arrived.
     fn set(&self, region: usize, first: u64, value: u32) -> Result<(), BoardError> {
         let (link, register) = (self.live_link()?, first + region as u64 * self.map.stride);
         link.bar.write(register, &[value])?;
@@ -174,7 +174,8 @@ impl XdmaBoard {
         self.link()
     }
 
-    /// Not before the card is ours, since a read takes an event from whoever else waits for it.
+    /// Starts to listen for interrupts. The card must be locked, since a read takes an event away from any
+    /// other process.
     fn listen(&self, link: &Link) -> Result<(), NodeError> {
         let mut listeners = link.listeners.lock();
         for region in listeners.len()..self.info.regions {
@@ -245,7 +246,7 @@ impl Board for XdmaBoard {
         Ok(self.map.windows.loaded(self.has_interrupts))
     }
 
-    /// A shell holds a decoupled region in reset.
+    /// Decouples the region, which also holds it in reset.
     fn blank(&self, region: usize) -> Result<(), BoardError> {
         self.set(region, self.map.decoupler, 1)
     }

@@ -52,7 +52,7 @@ pub(super) struct Xrt {
 pub(super) struct Device {
     xrt: Xrt,
     device: NonNull<c_void>,
-    /// Borrowed from `device`.
+    /// The handle for the `xcl` calls, which is valid as long as `device` is.
     shim: Handle,
 }
 
@@ -104,7 +104,7 @@ impl Xrt {
 impl Device {
     pub(super) fn describe(&self) -> Result<Description, BoardError> {
         let mut info = Reply::zeroed();
-        // SAFETY: the handle is live, and the struct has 736 bytes.
+        // SAFETY: the handle is live. XRT writes a struct of 736 bytes, and a `Reply` is larger.
         shim_status("xclGetDeviceInfo2", unsafe {
             (self.xrt.calls.xclGetDeviceInfo2)(self.shim, &mut info)
         })?;

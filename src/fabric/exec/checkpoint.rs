@@ -113,7 +113,7 @@ impl Checkpoint {
     pub fn run(&mut self, board: &dyn Board) -> Result<(), Fault> {
         let shape = &self.slice.launch.shape;
         // The board may be lost during the read. What is read goes straight to the host's copies only if
-        // rubbish there could not spoil a second try.
+        // garbage there could not spoil a second try.
         let goes_straight = self.verification == Verification::None
             && shape.has_separable_outputs()
             && shape.overwritten_inputs().next().is_none();

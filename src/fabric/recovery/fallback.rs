@@ -49,7 +49,8 @@ impl Fallback<'_> {
         Availability { context, jobs: self.jobs, regions, health }
     }
 
-    /// A slice on the CPU may work on a copy of board memory, or under a checkpoint's feet.
+    /// Whether a launch's slices must run one at a time. One on the CPU may work on a copy of board memory,
+    /// or on bytes that a checkpoint is writing.
     fn is_exclusive(&self, next: &NextLaunch) -> bool {
         self.jobs[next.id].launch().shape.needs_exclusive_slices(true)
     }

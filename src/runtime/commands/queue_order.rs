@@ -21,7 +21,7 @@ pub struct Scope {
 pub(super) struct QueueOrder {
     pending: BTreeSet<CommandId>,
     last_barrier: Option<CommandId>,
-    /// The last command that follows all before it, and so can stand for them.
+    /// The newest command that comes after all earlier ones, so that waiting for it is waiting for them.
     covers_earlier: CommandId,
     /// The failures of the queue's commands, and of its barriers, that may not have been reported.
     failures: Vec<Arc<Failure>>,

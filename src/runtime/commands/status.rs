@@ -57,7 +57,8 @@ pub struct CommandStatus {
     pub(super) is_timed: bool,
     /// `CL_QUEUED` or a later status. It only ever falls.
     status: AtomicI32,
-    /// There is a sleeper or a callback. Otherwise a change of status needs no lock.
+    /// Whether a thread sleeps on this status, or a callback is set. If not, a change of status needs no
+    /// lock.
     is_watched: AtomicBool,
     details: Mutex<Details>,
     has_ended: Condvar,

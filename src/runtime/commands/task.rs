@@ -45,7 +45,7 @@ pub struct Use {
     pub holder: Holder,
     /// The memory by which the task's work names the copy, if it does.
     pub memory: Option<MemoryId>,
-    /// Within the buffer's storage.
+    /// The bytes that are used, as a region of the buffer's storage.
     pub region: Region,
     /// `None` for an unmap, which needs no bytes, and which the host may have written before.
     pub effect: Option<Effect>,

@@ -137,7 +137,7 @@ impl Residency {
         );
     }
 
-    /// Notes that `holder`'s copy of a region holds rubbish. Bytes that no other copy has are lost.
+    /// Notes that `holder`'s copy of a region holds garbage. Bytes that no other copy has are lost.
     pub fn mark_damaged(&mut self, holder: Holder, region: &Region, cause: &str) {
         cause.clone_into(&mut self.loss_cause);
         let others = ((1 << self.current_bytes.len()) - 1) & !holder.bit();

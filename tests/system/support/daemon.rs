@@ -14,7 +14,7 @@ pub const TLS_FILES: &str = "--tls-cert tls.pem --tls-key tls.key --tokens token
 
 pub struct Daemon {
     pub process: Process,
-    /// As it printed them, the socket last.
+    /// The addresses that the daemon has printed, with its socket last.
     pub addresses: Vec<String>,
 }
 
@@ -62,7 +62,7 @@ impl Daemon {
         eventually(words, || count() > before);
     }
 
-    /// Its descriptors, its threads that serve clients, and its shared mappings.
+    /// Counts the daemon's descriptors, its threads that serve clients, and its shared mappings.
     pub fn holdings(&self) -> [usize; 3] {
         let folder = format!("/proc/{}", self.process.id());
         let entries = |name| fs::read_dir(format!("{folder}/{name}")).unwrap().flatten();

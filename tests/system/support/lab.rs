@@ -269,7 +269,8 @@ impl Process {
             file.rewind().unwrap();
             read_to_string(file).unwrap()
         });
-        // These two say whatever real hardware would not forgive.
+        // The virtual board and the twins log these words for any access that real hardware would not
+        // tolerate.
         let complaints = ["the virtual board saw", "the twin saw", "panicked"];
         assert!(!complaints.iter().any(|words| stderr.contains(words)), "{stdout}\n{stderr:.3000}");
         Run { status: self.child.wait().unwrap(), stdout, stderr }
@@ -278,7 +279,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // That of a daemon may explain why a test has failed.
+        // The log of a process that is still running, such as a daemon, may explain why the test has failed.
         if thread::panicking() && self.child.try_wait().is_ok_and(|status| status.is_none()) {
             eprintln!("a process that was still running said:\n{:.3000}", self.stderr_so_far());
         }

@@ -28,9 +28,10 @@ pub struct Logic {
 #[derive(Clone, Copy)]
 pub struct Twin {
     pub kind: &'static str,
-    /// Between commas, for TWIN_TRAITS. Each twin's source says what they do.
+    /// The twin's variations, between commas, as TWIN_TRAITS takes them. Each twin's source says what they
+    /// do.
     pub traits: &'static str,
-    /// The board behind it.
+    /// The spec of the board that stands behind the twin.
     pub behind: &'static str,
 }
 
@@ -136,7 +137,7 @@ impl Twin {
         }
     }
 
-    /// Through the command, as a distributor would.
+    /// Publishes the logic with the `almacl` command, as a distributor would.
     pub fn publish(self, lab: &Lab, logic: &Logic) {
         let Logic { name, kernels, file, firmware } = logic;
         let per_region = |suffix: &str, make: &dyn Fn(usize) -> Vec<u8>| {
@@ -285,7 +286,7 @@ fn dma_nodes(lab: &Lab, number: usize) {
     }
 }
 
-/// Once for each run of the tests, by CXX if that is set.
+/// Compiles a twin, once in each run of the tests. The compiler is CXX if that is set.
 fn compiled(name: &'static str) -> PathBuf {
     static LIBRARIES: Mutex<BTreeMap<&str, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
     let compile = || {

@@ -6,7 +6,7 @@ use std::process::Command;
 use super::lab::{Lab, Process};
 pub use super::xclbin::{BANK_SIZE, INTERFACE, SHELL, Xclbin};
 
-/// As the twins' `Configuration` reads it.
+/// A .bin file, in the form that the twins' `Configuration` reads.
 pub fn bin(region: usize, logic: &[u8]) -> Vec<u8> {
     let words = [u32::MAX, u32::MAX, 0xAA99_5566, region as u32, logic.len() as u32];
     let mut file = [words.map(u32::to_be_bytes).as_flattened(), logic].concat();

@@ -13,13 +13,13 @@ pub struct Xclbin<'a> {
     pub platform: &'a str,
     pub mode: u16,
     pub bitstream: &'a [u8],
-    /// Each with the banks that its port reaches.
+    /// Each instance's name, with the banks that its port reaches.
     pub instances: &'a [(&'a str, &'a [i32])],
     pub window_size: u64,
 }
 
 impl<'a> Xclbin<'a> {
-    /// With one instance, which does not reach bank 0.
+    /// An xclbin with one instance, which does not reach bank 0.
     pub fn of(bitstream: &'a [u8]) -> Self {
         let instances: &[(&str, &[i32])] = &[("almaif:almaif_1", &[2, 3, 4, 5])];
         Self { platform: PLATFORM, mode: 0, bitstream, instances, window_size: 0x10000 }

@@ -23,7 +23,8 @@ pub mod queue {
     /// In an AND barrier: the words of its five signal addresses.
     pub const SIGNAL_WORDS: std::ops::Range<usize> = 2..12;
 
-    /// Firmware may use the header's length field as scratch, so the size is what counts.
+    /// The number of slots in a queue memory of this size. The header's length field cannot be used, since
+    /// firmware may overwrite it.
     pub fn slots(memory_size: u64) -> u64 {
         (memory_size / PACKET_SIZE).saturating_sub(1)
     }
@@ -96,9 +97,9 @@ impl Dispatch {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Record {
-    /// 0 until the packet is done. Nothing else means done.
+    /// The packet's outcome, which is 0 until it is done. No other field shows that it is done.
     pub completion: u32,
-    /// In the accelerator's cycles; both stay 0 where it has no clock.
+    /// When the packet started and finished, in the accelerator's cycles. Both stay 0 if it has no clock.
     pub start: u64,
     pub finish: u64,
     pub printf_buffer: u32,

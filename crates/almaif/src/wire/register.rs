@@ -12,7 +12,7 @@ pub const COMMAND: u64 = 0x200;
 pub const IDENTITY: u64 = 0x300;
 /// With [`FEATURE_IMAGE_ID`]: four words that name the image.
 pub const IMAGE_ID: u64 = 0x350;
-/// With [`FEATURE_PROGRESS`]: a word that keeps changing while a packet makes headway.
+/// With [`FEATURE_PROGRESS`]: a word that keeps changing while a packet makes progress.
 pub const PROGRESS: u64 = 0x360;
 /// The least size of the register space.
 pub const SPACE: u64 = 0x400;
@@ -59,7 +59,7 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// Where the segment lies when `origin` is taken as 0, unless it lies before it or overflows.
+    /// The segment's range relative to `origin`, or `None` if it starts before `origin` or overflows.
     pub fn counted_from(self, origin: u64) -> Option<Range<u64>> {
         let start = self.start.checked_sub(origin)?;
         Some(start..start.checked_add(self.size)?)
