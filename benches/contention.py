@@ -64,7 +64,7 @@ def kernels() -> None:
 def gap_after(fault: str, trace: Path) -> float:
     """Microseconds from noticing the fault until a launch next starts."""
     board = f"{CARD},protect=checkpoint,stall-timeout-ms=50,fault={fault},fault-after=4000000"
-    answer(start(board, "struck", ALMACL_TRACE=str(trace)))
+    answer(start(board, "interrupted", ALMACL_TRACE=str(trace)))
     events = json.loads(trace.read_text())["traceEvents"]
     noticed = min(it["ts"] for it in events if it["cat"] == "incident")
     runs = (it["ts"] for it in events if it["cat"] == "kernel" and it["ts"] >= noticed)

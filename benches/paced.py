@@ -89,7 +89,7 @@ def single(description: str) -> float:
     return end_to_end(buffers["read"], [bound(kernel["name"], *arguments)], buffers["write"])
 
 
-def struck() -> None:
+def interrupted() -> None:
     """Launches that are each one part, and so have an event each in the trace."""
     given, taken = buffer(PIXELS), buffer(PIXELS)
     cl.enqueue_copy(queue, given, noise(PIXELS))
@@ -135,5 +135,5 @@ def tenant(items: str, queues: str, depth: str, start: str) -> float:
 
 
 if __name__ == "__main__":
-    works: list[Callable[..., object]] = [pipeline, single, struck, urgent, tenant]
+    works: list[Callable[..., object]] = [pipeline, single, interrupted, urgent, tenant]
     print(json.dumps({work.__name__: work for work in works}[sys.argv[1]](*sys.argv[2:])))

@@ -202,9 +202,9 @@ impl Rig {
     }
 
     fn reprogram(&self) {
-        let stranger =
+        let other_logic =
             br#"{"format":1,"shell":"virtual","shell_build":"1","region":0,"kernels":[13]}"#;
-        self.board.load(0, stranger).unwrap();
+        self.board.load(0, other_logic).unwrap();
     }
 }
 
@@ -232,7 +232,7 @@ fn nothing_is_launched_on_logic_that_something_else_has_loaded() {
     // Whoever did it may have used memory too, so the old bytes are not handed on.
     rig.double();
     assert_eq!(rig.outcomes(1), [Err(FaultKind::MemoryLost(rig.memory))]);
-    assert_eq!(rig.packets_written(), 0xDBDB_DBDB, "the stranger's ring is as the load left it");
+    assert_eq!(rig.packets_written(), 0xDBDB_DBDB, "the other logic's ring is as the load left it");
     rig.replace_memory();
     rig.double_a_one();
 }

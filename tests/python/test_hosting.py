@@ -158,10 +158,10 @@ def test_a_program_runs_and_follows_versions_yanks_and_a_new_key(host, almacl, a
 
 
 def test_a_wrong_key_is_refused(host, almacl, add):
-    stranger = almacl("db init other --key stranger").strip()
-    assert f"expected a signature by {stranger}" in add(fails=True, ALMACL_DB_KEY=stranger)
+    other_key = almacl("db init other --key other_key").strip()
+    assert f"expected a signature by {other_key}" in add(fails=True, ALMACL_DB_KEY=other_key)
     assert "expected a signature by" in almacl(
-        f"db refresh {host.target} --key stranger", fails=True
+        f"db refresh {host.target} --key other_key", fails=True
     )
 
 

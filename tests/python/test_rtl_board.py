@@ -144,11 +144,11 @@ def test_a_killed_simulator_fails_its_launch_and_the_board_comes_back(host):
 import sys; sys.path.insert(0, {str(ROOT / "tests/python")!r})
 from test_rtl_board import simulators_with
 finish(*start())
-doomed = start(1 << 25)
-while doomed[1].command_execution_status > cl.command_execution_status.RUNNING: pass
+interrupted = start(1 << 25)
+while interrupted[1].command_execution_status > cl.command_execution_status.RUNNING: pass
 [simulator] = simulators_with({marker})
 os.kill(simulator, 9)
-finish(*doomed)
+finish(*interrupted)
 finish(*start())
 """
     said = host(f"rtl,seed={marker},protect=none", code).splitlines()

@@ -117,7 +117,7 @@ def test_the_axi_checker_names_each_breach(tmp_path):
     ]
 
 
-# Each with its parameter, the file under proof, and a slip in it that the proof must catch.
+# Each with its parameter, the file under proof, and a bug in it that the proof must catch.
 PROOFS = [
     (
         "stream",
@@ -143,8 +143,8 @@ PROOFS = [
 ]
 
 
-@pytest.mark.parametrize(("proof", "parameter", "file", "sound", "slip"), PROOFS)
-def test_proof(tmp_path, proof, parameter, file, sound, slip):
+@pytest.mark.parametrize(("proof", "parameter", "file", "correct", "planted_bug"), PROOFS)
+def test_proof(tmp_path, proof, parameter, file, correct, planted_bug):
     """By property-directed reachability, so for runs of any length and from any power-on state."""
     text, top = (RTL / f"{file}.sv").read_text(), f"{proof}_proof"
     script = (
@@ -155,10 +155,10 @@ def test_proof(tmp_path, proof, parameter, file, sound, slip):
         "setundef -undriven -anyseq; opt -fast -keepdc; dffunmap; aigmap; opt_clean; "
         "write_aiger -I -B -zinit proof.aig"
     )
-    assert sound in text
+    assert correct in text
     for source, verdict in [
         (text, "Property proved"),
-        (text.replace(sound, slip), "was asserted in frame"),
+        (text.replace(correct, planted_bug), "was asserted in frame"),
     ]:
         (tmp_path / "cell.sv").write_text(source)
         tool(tmp_path, "yosys", "-q", "-p", script)

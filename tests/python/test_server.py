@@ -182,7 +182,7 @@ def test_a_token_alone_can_forge_nothing(key, almacl, serve, tmp_path):
     url, _ = serve("--publish-tokens", "publishers")
     old = (tmp_path / "db/index.json").read_bytes()
     almacl("db refresh db --key secret")
-    almacl("db init other --key stranger")
+    almacl("db init other --key other_key")
     current, foreign = ((tmp_path / name / "index.json").read_bytes() for name in ["db", "other"])
     for path, body, status, words in [
         ("/index.json", old, 400, b"older"),

@@ -19,7 +19,7 @@ const SOUND_BOARD: usize = 0;
 const BUFFERS: usize = 8;
 const MOST_ITEMS: usize = 40_000;
 const SIZE: usize = 4 * MOST_ITEMS;
-/// Each graph has more work-items than this, and each fault strikes before.
+/// Each graph has more work-items than this, and each fault is injected before their end.
 const ITEMS: usize = 200_000;
 
 /// A command of a graph.
@@ -265,10 +265,10 @@ fn no_fault_gives_a_wrong_result_or_a_hang() {
                 .for_each(|name| *counts.entry(name.to_owned()).or_default() += 1);
         }
         println!("{protect}: {whole} of {} graphs whole; {counts:?}", rounds * BOARDS);
-        let struck: usize = ["hang", "loss", "failure", "mismatch"]
+        let injected: usize = ["hang", "loss", "failure", "mismatch"]
             .iter()
             .filter_map(|kind| counts.get(*kind))
             .sum();
-        assert!(struck as u64 >= rounds * BOARDS * 9 / 10, "{counts:?}");
+        assert!(injected as u64 >= rounds * BOARDS * 9 / 10, "{counts:?}");
     }
 }

@@ -77,9 +77,9 @@ fn publishing_refuses_what_would_lose_or_leak_something() {
         &lab.typed("db refresh third --key secret").fails(),
         &["third holds no database", "db init"],
     );
-    lab.almacl(&["db", "init", "third", "--key", "stranger"]).succeeds();
+    lab.almacl(&["db", "init", "third", "--key", "other_key"]).succeeds();
     assert_mentions(
-        &lab.almacl(&[&BUILD[..6], &["stranger"]].concat()).fails(),
+        &lab.almacl(&[&BUILD[..6], &["other_key"]].concat()).fails(),
         &["expected a signature by"],
     );
     assert_mentions(
@@ -127,9 +127,9 @@ fn doctor_names_each_cause_and_its_cure() {
     let said = lab.set("ALMACL_DB_KEY", &secret).almacl(&["doctor"]).fails();
     assert!(said.contains("secret signing key") && !said.contains(&secret[30..60]), "{said}");
     diagnose(lab.set("ALMACL_DB_KEY", "ed25519:abc"), &["ALMACL_DB_KEY", "64 hexadecimal digits"]);
-    let stranger = SigningKey::generate().unwrap().public().to_string();
+    let other_key = SigningKey::generate().unwrap().public().to_string();
     diagnose(
-        lab.set("ALMACL_DB_KEY", stranger),
+        lab.set("ALMACL_DB_KEY", other_key),
         &["expected a signature by", "-> check ALMACL_DB, and set ALMACL_DB_KEY"],
     );
     lab.set("ALMACL_DB_KEY", site.key.public().to_string());
@@ -161,7 +161,7 @@ fn doctor_names_a_missing_permission() {
     };
     doctor(&lab).succeeds();
     let image = format!("db/{}", site.last_bitstream());
-    for (path, database, cure) in [
+    for (path, database, remedy) in [
         (".config/almacl/config.toml", "db", "make that file readable"),
         (".cache/almacl/v1", &site.server.url(), "give this user write permission"),
         ("db/index.json", "db", "permission to read it"),
@@ -171,7 +171,7 @@ fn doctor_names_a_missing_permission() {
         set_mode(path, 0o000);
         assert_mentions(
             &doctor(lab.set("ALMACL_DB", database)).fails(),
-            &[path, "Permission denied", cure],
+            &[path, "Permission denied", remedy],
         );
         set_mode(path, before);
     }

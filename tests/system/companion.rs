@@ -258,9 +258,9 @@ fn work_goes_on_and_callbacks_come_while_the_program_makes_no_call() {
         assert_eq!(companion.read(&bytes), Ok(vec![94]));
 
         let failing = context.user_event();
-        let doomed = companion.launch(&increment, &[1], &[&failing]);
+        let dependent = companion.launch(&increment, &[1], &[&failing]);
         failing.set(-1);
-        assert_eq!(doomed.wait(), Err(DEPENDENCY_FAILED));
+        assert_eq!(dependent.wait(), Err(DEPENDENCY_FAILED));
         assert_eq!(companion.read(&bytes), Ok(vec![94]));
     }));
 }

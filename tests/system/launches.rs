@@ -68,7 +68,7 @@ fn arguments_are_taken_at_enqueue_and_copied_by_a_clone() {
 }
 
 #[test]
-fn a_threshold_has_two_bytes_or_four_with_rubbish_above() {
+fn a_threshold_has_two_bytes_or_four_with_garbage_above() {
     Lab::with_program(|_| {
         let (context, queue) = Context::with_queue();
         // The Sobel magnitudes are 0, 200, 200, 0.

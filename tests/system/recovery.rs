@@ -305,7 +305,7 @@ fn a_subnormal_input_does_not_make_two_different_runs_agree() {
         queue.launch(&context.kernel("pocl.abs.f32", &[&given, &out]), &[2], &[]);
         assert_eq!(queue.read(&out), Ok(bytes([1e-40, 1.5])));
     });
-    // The fault strikes the second item in the first run, and then in the second.
+    // The fault affects the second item in the first run, and then in the second.
     for after in [1, 3] {
         let board =
             format!("virtual,protect=verify,fallback=never,fault=corrupt,fault-after={after}");

@@ -145,19 +145,19 @@ fn with_nothing_configured_the_systems_daemon_is_used_and_one_download_serves_al
     assert_eq!([names(&lab.traced("fetch")), names(&lab.traced("load"))], [["add"]; 2]);
 }
 
-/// Uses five images in turn. A `doomed` one kills itself at a random moment.
+/// Uses five images in turn. A `crashing` one kills itself at a random moment.
 fn take_part(step: &str) {
     let (role, seed) = step.split_once(' ').unwrap();
     let ((context, queue), mut rng) =
         (Context::with_queue(), Rng::with_seed(seed.parse().unwrap()));
-    if role == "doomed" {
+    if role == "crashing" {
         let life = Duration::from_millis(rng.u64(..400));
         thread::spawn(move || {
             thread::sleep(life);
             cl!(libc::raise(libc::SIGKILL))
         });
     }
-    for _ in (0..).take_while(|&round| round < 6 || role == "doomed") {
+    for _ in (0..).take_while(|&round| round < 6 || role == "crashing") {
         let (size, byte) = (4 * rng.usize(1..400_000), rng.u8(1..100));
         let (input, output) = (context.zeros(size), context.zeros(size));
         assert!(queue.read(&output) == Ok(vec![0; size]), "a fresh buffer holds something");
@@ -189,8 +189,9 @@ fn sixteen_processes_of_two_users_get_right_results_while_others_are_killed() {
     let start = |role: &str, seed: u32| lab.start_as(60_001 + seed % 2, &format!("{role} {seed}"));
     let healthy = Vec::from_iter((0..16).map(|seed| start("healthy", seed)));
     for wave in 0..5 {
-        for doomed in Vec::from_iter((0..6).map(|seed| start("doomed", 100 + 6 * wave + seed))) {
-            assert_eq!(doomed.wait().stderr, "");
+        for crashing in Vec::from_iter((0..6).map(|seed| start("crashing", 100 + 6 * wave + seed)))
+        {
+            assert_eq!(crashing.wait().stderr, "");
         }
     }
     healthy.into_iter().for_each(|process| assert_eq!(process.wait().succeeds().stderr, ""));

@@ -55,12 +55,12 @@ fn the_kernel_list_is_the_databases_and_programs_download_no_image() {
 fn an_index_that_is_unsigned_altered_or_anothers_is_refused() {
     let mut lab = Lab::with_program(use_adder);
     let site = Site::new(&mut lab, vec![adder()]);
-    let (signer, stranger) =
+    let (signer, other_key) =
         (site.key.public().to_string(), SigningKey::generate().unwrap().public().to_string());
-    let log = lab.set("ALMACL_DB_KEY", &stranger).run("not-offered");
+    let log = lab.set("ALMACL_DB_KEY", &other_key).run("not-offered");
     assert_mentions(
         &log,
-        &[&format!("expected a signature by {stranger} but found one by {signer}")],
+        &[&format!("expected a signature by {other_key} but found one by {signer}")],
     );
 
     lab.set("ALMACL_DB_KEY", signer);

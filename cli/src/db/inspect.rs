@@ -11,13 +11,13 @@ use clap::Args;
 use indicatif::ProgressBar;
 use serde_json::json;
 
-use super::place::{Credentials, Reading};
+use super::place::{Credentials, ReadArgs};
 use crate::text;
 
 #[derive(Args)]
 struct Shells {
     #[command(flatten)]
-    source: Reading,
+    source: ReadArgs,
     /// Only these shells
     #[arg(long = "shell", value_name = "NAME", value_delimiter = ',')]
     names: Vec<String>,

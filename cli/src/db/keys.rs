@@ -9,18 +9,18 @@ use bitstream_db::Location;
 use bitstream_db::publish::{Publisher, SigningKey};
 use clap::Args;
 
-use super::place::{self, Writing};
+use super::place::{self, WriteArgs};
 
 #[derive(Args)]
 pub struct Init {
     #[command(flatten)]
-    target: Writing,
+    target: WriteArgs,
 }
 
 #[derive(Args)]
 pub struct Rotate {
     #[command(flatten)]
-    target: Writing,
+    target: WriteArgs,
     /// The file for the new secret key; it is made unless it is there
     #[arg(long, value_name = "FILE")]
     new_key: PathBuf,
@@ -28,7 +28,7 @@ pub struct Rotate {
 
 impl Init {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
-        let Writing { db, signing } = &self.target;
+        let WriteArgs { db, signing } = &self.target;
         let access = signing.credentials.access_for_writing(db)?;
         Publisher::check_vacant(&access)?;
         let key = read_or_make(&signing.key, &access.location)?;

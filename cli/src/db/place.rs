@@ -23,7 +23,7 @@ pub struct Credentials {
 }
 
 #[derive(Args)]
-pub struct Reading {
+pub struct ReadArgs {
     /// The database: a folder, or an http://, https:// or s3:// URL
     pub db: String,
     /// The database's public key, unless it is a folder or is configured
@@ -47,7 +47,7 @@ pub struct Signing {
 }
 
 #[derive(Args)]
-pub struct Writing {
+pub struct WriteArgs {
     /// The database: a folder, or an http://, https:// or s3:// URL
     pub db: String,
     #[command(flatten)]
@@ -89,7 +89,7 @@ impl Credentials {
     }
 }
 
-impl Reading {
+impl ReadArgs {
     /// The key is parsed here, since clap would repeat a secret key that was given by mistake.
     pub fn public_key(&self) -> Result<Option<PublicKey>> {
         self.key.as_deref().map(str::parse).transpose().context("--key")
@@ -113,7 +113,7 @@ impl Signing {
     }
 }
 
-impl Writing {
+impl WriteArgs {
     pub fn publisher(&self) -> Result<Publisher> {
         self.signing.publisher(&self.db)
     }

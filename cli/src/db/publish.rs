@@ -17,12 +17,12 @@ use semver::Version;
 
 use super::loadable::{self, Destination};
 use super::offer::{Offer, named_number};
-use super::place::Writing;
+use super::place::WriteArgs;
 
 #[derive(Args)]
 pub struct Publish {
     #[command(flatten)]
-    target: Writing,
+    target: WriteArgs,
     /// The image's file, or one for each region
     #[arg(value_name = "IMAGE", required = true)]
     files: Vec<PathBuf>,
@@ -90,7 +90,7 @@ pub struct Dropping {
 #[derive(Args)]
 pub struct Import {
     #[command(flatten)]
-    target: Writing,
+    target: WriteArgs,
     /// The folder in AFOCL's layout
     #[arg(long, value_name = "FOLDER")]
     from: PathBuf,

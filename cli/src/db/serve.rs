@@ -10,7 +10,7 @@ use bitstream_db::server::{self, Site, Tls, Tokens};
 use bitstream_db::{Access, Location, files};
 use clap::Args;
 
-use super::place::{Reading, locate};
+use super::place::{ReadArgs, locate};
 use crate::catalogue::Catalogue;
 use crate::text;
 
@@ -40,7 +40,7 @@ pub struct Serve {
 #[derive(Args)]
 pub struct Export {
     #[command(flatten)]
-    source: Reading,
+    source: ReadArgs,
     /// The folder for the pages; outside the database's own folder, give --url too
     #[arg(long, value_name = "DIR")]
     out: PathBuf,

@@ -14,12 +14,12 @@ use bitstream_db::{Access, Location, files};
 use clap::Args;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 
-use super::place::{self, Reading};
+use super::place::{self, ReadArgs};
 
 #[derive(Args)]
 pub struct Add {
     #[command(flatten)]
-    source: Reading,
+    source: ReadArgs,
     /// Give it priority over the databases added before
     #[arg(long)]
     first: bool,
@@ -44,7 +44,7 @@ struct Editor {
 
 impl Add {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
-        let Reading { db, credentials, .. } = &self.source;
+        let ReadArgs { db, credentials, .. } = &self.source;
         // Settings that fail to load are ignored here, since this command may be what mends them.
         let known = credentials
             .access(db)

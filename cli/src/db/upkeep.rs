@@ -7,13 +7,13 @@ use anyhow::Result;
 use clap::Args;
 use semver::Version;
 
-use super::place::Writing;
+use super::place::WriteArgs;
 use crate::text;
 
 #[derive(Args)]
 pub struct Yank {
     #[command(flatten)]
-    target: Writing,
+    target: WriteArgs,
     /// The image's name, as `almacl db list` shows it
     name: String,
     version: Version,
@@ -31,7 +31,7 @@ pub struct Yank {
 #[derive(Args)]
 pub struct Gc {
     #[command(flatten)]
-    target: Writing,
+    target: WriteArgs,
     /// Keep the files that the index has named more recently than this, such as 7d or 0s
     #[arg(long, value_name = "AGE", default_value = "1d", value_parser = humantime::parse_duration)]
     older_than: Duration,
@@ -43,7 +43,7 @@ pub struct Gc {
 #[derive(Args)]
 pub struct Refresh {
     #[command(flatten)]
-    target: Writing,
+    target: WriteArgs,
 }
 
 impl Yank {

@@ -47,7 +47,7 @@ pub(crate) struct Session {
     /// Only the holder of this lock may send on the channel.
     state: Mutex<State>,
     /// The same as `state.ending.is_some()`, for the session's thread to read without the lock.
-    is_over: AtomicBool,
+    has_ended: AtomicBool,
 }
 
 #[derive(Default)]
@@ -115,7 +115,7 @@ impl Session {
             channel,
             began: Instant::now(),
             state: Mutex::default(),
-            is_over: AtomicBool::new(false),
+            has_ended: AtomicBool::new(false),
         }
     }
 
@@ -189,7 +189,7 @@ impl Session {
             while let Some(frame) = self.channel.receive(&mut room)? {
                 self.take_request(almacl_protocol::decode(frame.body)?, validator)?;
                 device.advance(Caller::Enqueuing);
-                if self.is_over.load(Relaxed) {
+                if self.has_ended.load(Relaxed) {
                     return Err(ChannelError::Closed);
                 }
             }
@@ -369,7 +369,7 @@ impl Session {
         if let Some(reply) = last_reply {
             let _ = self.channel.send(&reply, 0..0);
         }
-        self.is_over.store(true, Relaxed);
+        self.has_ended.store(true, Relaxed);
         self.channel.hang_up();
         state.ending.insert(ending).clone()
     }

@@ -28,8 +28,8 @@ pub fn connect(path: &Path, timeout: Duration) -> io::Result<DeadlineSocket<Unix
         Ok(()) => Ok(stream),
         Err(error) => {
             let is_denied = error.kind() == ErrorKind::PermissionDenied;
-            let cure = if is_denied { "; join the socket's group" } else { "" };
-            Err(io::Error::other(format!("cannot connect to {}: {error}{cure}", path.display())))
+            let remedy = if is_denied { "; join the socket's group" } else { "" };
+            Err(io::Error::other(format!("cannot connect to {}: {error}{remedy}", path.display())))
         }
     }
 }

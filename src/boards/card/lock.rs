@@ -46,8 +46,8 @@ impl CardLock {
 
     /// Takes the card for the rest of the process's life. Returns the regions whose accelerators the previous
     /// holder left running.
-    pub fn acquire(&self, patience: Duration) -> Result<Vec<usize>, BoardError> {
-        let (start, mut has_said) = (Instant::now(), false);
+    pub fn acquire(&self, timeout: Duration) -> Result<Vec<usize>, BoardError> {
+        let (start, mut has_warned) = (Instant::now(), false);
         loop {
             let opening = self.opening.lock();
             if self.is_held() {
@@ -58,11 +58,11 @@ impl CardLock {
                 Err(holder) => format!("the card {} is in use by {holder}", self.card),
             };
             drop(opening);
-            if start.elapsed() >= patience {
-                let limit = patience.as_millis();
+            if start.elapsed() >= timeout {
+                let limit = timeout.as_millis();
                 let cause = format!("{holder}; waited {limit} ms (the board option wait-ms)");
                 return Err(BoardError::Failed(cause));
-            } else if !std::mem::replace(&mut has_said, true) {
+            } else if !std::mem::replace(&mut has_warned, true) {
                 log::warn!("{holder}; waiting for it");
             }
             thread::sleep(POLL);

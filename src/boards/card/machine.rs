@@ -72,8 +72,8 @@ impl NodeError {
 
 impl fmt::Display for NodeError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let cure = "; install almacl's udev rules and join the group almacl, or be root";
-        write!(f, "{}: {}{}", self.0.display(), self.1, if self.is_denied() { cure } else { "" })
+        let remedy = "; install almacl's udev rules and join the group almacl, or be root";
+        write!(f, "{}: {}{}", self.0.display(), self.1, if self.is_denied() { remedy } else { "" })
     }
 }
 

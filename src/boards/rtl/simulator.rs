@@ -23,9 +23,9 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::boards::{BoardError, InterruptHandler};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// The limit for an access of at most `QUICK_SIZE` bytes that does not have to wait for the memory bus.
-const QUICK_PATIENCE: Duration = Duration::from_millis(1900);
+const QUICK_TIMEOUT: Duration = Duration::from_millis(1900);
 const QUICK_SIZE: u32 = 256;
 const WAIT: Duration = Duration::from_millis(100);
 const MAX_MESSAGE_SIZE: u32 = 16 << 20;
@@ -68,15 +68,15 @@ impl Simulator {
         // reaped it.
         let _ = process.spawn()?.wait();
         drop(process);
-        socket.set_write_timeout(Some(PATIENCE))?;
+        socket.set_write_timeout(Some(TIMEOUT))?;
         let ((sender, replies), has_ended, inbox) =
             (mpsc::channel(), Arc::new(AtomicBool::new(false)), socket.try_clone()?);
-        let was_told = has_ended.clone();
+        let end_is_known = has_ended.clone();
         guest::spawn("rtl", move || {
             let ring = || interrupt.get().into_iter().for_each(|handler| handler());
             let why =
                 listen(inbox, &sender, ring).unwrap_or_else(|_| "its process has ended".to_owned());
-            if !was_told.swap(true, SeqCst) {
+            if !end_is_known.swap(true, SeqCst) {
                 log::error!("the rtl board has stopped: {why}");
                 ring();
             }
@@ -111,7 +111,7 @@ impl Simulator {
             }
             _ => false,
         };
-        let count = if is_quick { QUICK_PATIENCE } else { PATIENCE }.div_duration_f32(WAIT) as u32;
+        let count = if is_quick { QUICK_TIMEOUT } else { TIMEOUT }.div_duration_f32(WAIT) as u32;
         let mut waits = (0..count).map(|_| self.replies.recv_timeout(WAIT));
         let reply = waits
             .find(|outcome| *outcome != Err(mpsc::RecvTimeoutError::Timeout))

@@ -26,10 +26,10 @@ pub(super) struct Pool {
     pub addresses: Range<u64>,
     memory: SharedMemory,
     /// `None` if the hardware keeps the cache coherent.
-    syncs: Option<Syncs>,
+    cache_control: Option<CacheControl>,
 }
 
-struct Syncs {
+struct CacheControl {
     folder: PathBuf,
     for_device: File,
     for_cpu: File,
@@ -60,16 +60,16 @@ impl Pool {
             )));
         }
         let (memory, open) = (map(0)?, |name| machine::open(&folder.join(name), 0));
-        let syncs = match number("dma_coherent") {
+        let cache_control = match number("dma_coherent") {
             Ok(1) => None,
-            _ => Some(Syncs {
+            _ => Some(CacheControl {
                 for_device: open("sync_for_device")?,
                 for_cpu: open("sync_for_cpu")?,
                 uncached: map(libc::O_SYNC)?,
                 folder,
             }),
         };
-        Ok(Self { addresses: start..start.saturating_add(size), memory, syncs })
+        Ok(Self { addresses: start..start.saturating_add(size), memory, cache_control })
     }
 
     pub(super) fn read(&self, address: u64, bytes: VolatileSliceMut) -> Result<(), BoardError> {
@@ -81,7 +81,7 @@ impl Pool {
         let offset = self.locate(&(address..address + bytes.len() as u64))?.start;
         let (mut body, mut body_at) = (bytes, offset);
         // A partial cache line bypasses the cache, since an accelerator may be writing the rest of that line.
-        if let Some(Syncs { uncached, .. }) = &self.syncs {
+        if let Some(CacheControl { uncached, .. }) = &self.cache_control {
             let length = bytes.len() as u64;
             let head_end = (offset.wrapping_neg() % ALIGNMENT).min(length);
             let tail_start = length - (length - head_end) % ALIGNMENT;
@@ -114,8 +114,8 @@ impl Pool {
     fn sync(&self, range: Range<u64>, direction: u64) -> Result<(), BoardError> {
         let range = self.locate(&range)?;
         fence(SeqCst);
-        let Some(Syncs { folder, for_device, for_cpu, .. }) =
-            self.syncs.as_ref().filter(|_| !range.is_empty())
+        let Some(CacheControl { folder, for_device, for_cpu, .. }) =
+            self.cache_control.as_ref().filter(|_| !range.is_empty())
         else {
             return Ok(());
         };

@@ -15,7 +15,7 @@ use super::card::{Card, violation};
 
 /// A kernel with a `kernel-rate` sleeps once it is this far ahead of that rate, for at most ten times as
 /// long.
-const NAP: Duration = Duration::from_micros(500);
+const SHORTEST_SLEEP: Duration = Duration::from_micros(500);
 
 /// Why a packet did not run to its end.
 pub(super) enum Stop {
@@ -97,10 +97,10 @@ impl Bus {
     pub(super) fn work_until(&self, end: Instant, is_last: bool) -> Result<(), Stop> {
         loop {
             let left = end - Instant::now();
-            if left.is_zero() || (left < NAP && !is_last) {
+            if left.is_zero() || (left < SHORTEST_SLEEP && !is_last) {
                 return Ok(());
             }
-            thread::sleep(left.min(10 * NAP));
+            thread::sleep(left.min(10 * SHORTEST_SLEEP));
             self.checkpoint()?;
             self.note_progress();
         }

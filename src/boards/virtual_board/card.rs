@@ -16,7 +16,7 @@ pub(super) struct Card {
     pub memory: SharedMemory,
     pub interrupt: OnceLock<InterruptHandler>,
     pub powered_on: Instant,
-    pub fault_struck: OnceLock<Instant>,
+    pub fault_time: OnceLock<Instant>,
     pub items_begun: AtomicU64,
 }
 
@@ -27,11 +27,11 @@ impl Card {
         let fault = self.settings.fault?;
         let place =
             self.settings.fault_after.saturating_sub(self.items_begun.fetch_add(items, Relaxed));
-        (place < items && self.fault_struck.set(Instant::now()).is_ok()).then_some((fault, place))
+        (place < items && self.fault_time.set(Instant::now()).is_ok()).then_some((fault, place))
     }
 
     pub(super) fn vanished_at(&self) -> Option<Instant> {
-        self.fault_struck.get().copied().filter(|_| self.settings.fault == Some(Fault::Vanish))
+        self.fault_time.get().copied().filter(|_| self.settings.fault == Some(Fault::Vanish))
     }
 }
 

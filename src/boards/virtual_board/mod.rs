@@ -84,7 +84,7 @@ impl VirtualBoard {
                 memory,
                 interrupt: OnceLock::new(),
                 powered_on: Instant::now(),
-                fault_struck: OnceLock::new(),
+                fault_time: OnceLock::new(),
                 items_begun: AtomicU64::new(0),
             }),
             loads_begun: AtomicU64::new(0),

@@ -31,10 +31,10 @@ impl Region {
         let addresses = settings.window(index);
         let window = SharedMemory::zeroed(addresses.end - addresses.start)
             .map_err(|error| BoardError::Failed(format!("no memory for the region: {error}")))?;
-        let rubbish =
+        let garbage =
             vec![0xDB; (settings.data().start + 2 * register::FIRMWARE_CONSTANTS_SIZE) as usize];
         let identity: Vec<_> = settings.identity(index).encode().map(u32::to_le_bytes).concat();
-        window.write(register::SPACE, rubbish[register::SPACE as usize..].into());
+        window.write(register::SPACE, garbage[register::SPACE as usize..].into());
         window.write(register::IDENTITY, identity[..].into());
         Ok(Self {
             processor: Arc::new(Processor::new(Bus::new(card.clone(), index, window), kernels)),

@@ -13,9 +13,9 @@ use crate::boards::card::machine::{self, NodeError};
 /// The folder for the files. The udev rules create it, and let only the card's users write there.
 const FOLDER: &str = "/run/almacl";
 
-pub(super) struct Stash(PathBuf);
+pub(super) struct ClearingFile(PathBuf);
 
-impl Stash {
+impl ClearingFile {
     pub(super) fn of(card: &str, region: usize) -> Self {
         Self(machine::path(FOLDER).join(format!("{card}-{region}.clear.bit")))
     }

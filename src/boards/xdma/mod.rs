@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use almacl_host::{VolatileSlice, VolatileSliceMut};
 use bitstream_db::formats::bit::Bit;
-use clearing::Stash;
+use clearing::ClearingFile;
 use dma::Dma;
 use hwicap::Hwicap;
 use parking_lot::Mutex;
@@ -218,10 +218,10 @@ impl Board for XdmaBoard {
 
     fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {
         let Bit { words, rest: clearing, .. } = Bit::parse(file).map_err(bad_image)?;
-        let stash = Stash::of(&self.pci_address, region);
+        let clearing_file = ClearingFile::of(&self.pci_address, region);
         if !clearing.is_empty() {
             Bit::parse(clearing).map_err(bad_image)?;
-            stash.check_room()?;
+            clearing_file.check_room()?;
         }
         let link = self.live_link()?;
         if self.has_interrupts {
@@ -232,13 +232,13 @@ impl Board for XdmaBoard {
 
         // After a failure the region stays fenced off.
         set(self.map.decoupler, 1)?;
-        if let Some(old) = stash.read()? {
+        if let Some(old) = clearing_file.read()? {
             hwicap.send(Bit::parse(&old).map_err(bad_image)?.words)?;
-            stash.discard()?;
+            clearing_file.discard()?;
         }
         hwicap.send(words)?;
         if !clearing.is_empty() {
-            stash.keep(clearing)?;
+            clearing_file.keep(clearing)?;
         }
         self.map.reset.map_or(Ok(()), |reset| set(reset, 1))?;
         set(self.map.decoupler, 0)?;
