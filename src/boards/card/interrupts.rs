@@ -64,7 +64,9 @@ fn listen(mut node: &File, masking: Masking, stopped: &PipeReader, bell: &Bell) 
         node.read_exact(&mut [0; 4])?;
         // The interrupt is unmasked first, so that a packet which completes during the call is not missed.
         unmask(node, masking)?;
-        bell.get().inspect(|ring| ring());
+        if let Some(handler) = bell.get() {
+            handler();
+        }
     }
 }
 

@@ -62,7 +62,8 @@ impl CardLock {
                 let limit = timeout.as_millis();
                 let cause = format!("{holder}; waited {limit} ms (the board option wait-ms)");
                 return Err(BoardError::Failed(cause));
-            } else if !std::mem::replace(&mut has_warned, true) {
+            } else if !has_warned {
+                has_warned = true;
                 log::warn!("{holder}; waiting for it");
             }
             thread::sleep(POLL);

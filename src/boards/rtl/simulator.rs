@@ -60,7 +60,8 @@ impl Simulator {
         memory: &File,
         interrupt: Arc<OnceLock<InterruptHandler>>,
     ) -> io::Result<Self> {
-        let (mut file, (socket, theirs)) = (memory_file("almacl-rtl")?, UnixStream::pair()?);
+        let mut file = memory_file("almacl-rtl")?;
+        let (socket, theirs) = UnixStream::pair()?;
         file.write_all(program)?;
         let mut process = Command::new(format!("/proc/self/fd/{}", file.as_raw_fd()));
         command(process.stdin(OwnedFd::from(theirs)).stdout(memory.try_clone()?));
@@ -69,16 +70,21 @@ impl Simulator {
         let _ = process.spawn()?.wait();
         drop(process);
         socket.set_write_timeout(Some(TIMEOUT))?;
-        let ((sender, replies), has_ended, inbox) =
-            (mpsc::channel(), Arc::new(AtomicBool::new(false)), socket.try_clone()?);
+        let (sender, replies) = mpsc::channel();
+        let inbox = socket.try_clone()?;
+        let has_ended = Arc::new(AtomicBool::new(false));
         let end_is_known = has_ended.clone();
         guest::spawn("rtl", move || {
-            let ring = || interrupt.get().into_iter().for_each(|handler| handler());
-            let why =
-                listen(inbox, &sender, ring).unwrap_or_else(|_| "its process has ended".to_owned());
+            let raise_interrupt = || {
+                if let Some(handler) = interrupt.get() {
+                    handler();
+                }
+            };
+            let why = listen(inbox, &sender, raise_interrupt)
+                .unwrap_or_else(|_| "its process has ended".to_owned());
             if !end_is_known.swap(true, SeqCst) {
                 log::error!("the rtl board has stopped: {why}");
-                ring();
+                raise_interrupt();
             }
         })?;
         Ok(Self { socket, replies, has_ended })

@@ -88,9 +88,9 @@ impl Bus {
     }
 
     pub(super) fn note_progress(&self) {
-        self.window
-            .words(register::PROGRESS, 1)
-            .inspect(|count| _ = count[0].fetch_add(1, Relaxed));
+        if let Some(count) = self.window.words(register::PROGRESS, 1) {
+            count[0].fetch_add(1, Relaxed);
+        }
     }
 
     /// Lets time pass as a slower accelerator would.

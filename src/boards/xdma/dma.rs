@@ -110,15 +110,14 @@ impl Channel {
 
     fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
         for (part, address) in bytes.chunks(MOST_AT_ONCE).zip((address..).step_by(MOST_AT_ONCE)) {
-            match self.lines_up(address, part).then(|| self.node.write_all_at(part, address)) {
-                // XDMA's driver pins pages for writing even to send them, so read-only pages need the bounce
-                // buffer.
-                Some(Err(error)) if error.raw_os_error() == Some(libc::EFAULT) => {}
-                Some(outcome) => {
-                    outcome?;
-                    continue;
+            if self.lines_up(address, part) {
+                match self.node.write_all_at(part, address) {
+                    Ok(()) => continue,
+                    // XDMA's driver pins pages for writing even to send them, so read-only pages need the bounce
+                    // buffer.
+                    Err(error) if error.raw_os_error() == Some(libc::EFAULT) => {}
+                    Err(error) => return Err(error),
                 }
-                None => {}
             }
             let mut room = vec![0; part.len().min(BOUNCE) + PAGE];
             for (piece, address) in part.chunks(BOUNCE).zip((address..).step_by(BOUNCE)) {

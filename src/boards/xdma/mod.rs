@@ -164,6 +164,8 @@ impl XdmaBoard {
         wait_until("the shell takes a command", || Ok(link.bar.status(register)? & 1 == value))
     }
 
+    /// Like `link`, but opens the nodes again if the card does not answer. A card that has been removed and
+    /// has come back is behind new nodes.
     fn live_link(&self) -> Result<Arc<Link>, BoardError> {
         let link = self.link()?;
         if (Hwicap { bar: &link.bar, base: self.map.hwicap }).is_there() {
@@ -240,9 +242,13 @@ impl Board for XdmaBoard {
         if !clearing.is_empty() {
             clearing_file.keep(clearing)?;
         }
-        self.map.reset.map_or(Ok(()), |reset| set(reset, 1))?;
+        if let Some(reset) = self.map.reset {
+            set(reset, 1)?;
+        }
         set(self.map.decoupler, 0)?;
-        self.map.reset.map_or(Ok(()), |reset| set(reset, 0))?;
+        if let Some(reset) = self.map.reset {
+            set(reset, 0)?;
+        }
         Ok(self.map.windows.loaded(self.has_interrupts))
     }
 
