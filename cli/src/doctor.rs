@@ -15,6 +15,7 @@ use almacl::config::stored::ConfigFile;
 use almacl::config::{Config, OpenBoards};
 use almacl::fabric::Fabric;
 use almacl::library::{Freshness, Source};
+use almacl_compiler::Toolchain;
 use almacl_device::{BuiltInKernels, Device};
 use anyhow::Result;
 use bitstream_db::{Access, Cache, Database, Error, Image, IndexError, Location, files};
@@ -45,6 +46,7 @@ struct Report(Vec<Finding>);
 pub fn run(as_json: bool, out: &mut impl Write) -> Result<ExitCode> {
     let mut report = Report::default();
     report.check_installation();
+    report.check_compiler();
     report.check_configuration();
     if as_json {
         writeln!(out, "{:#}", serde_json::json!(report.0))?;
@@ -121,6 +123,22 @@ impl Report {
                     "start programs with `almacl run`, or run `sudo make install`",
                 );
             }
+        }
+    }
+
+    /// Built-in kernels and SPIR-V need no clang, so its absence is only a note.
+    fn check_compiler(&mut self) {
+        match Toolchain::find() {
+            Ok(tools) => {
+                let detail =
+                    format!("{} and {}", tools.clang.display(), tools.translator.display());
+                self.ok("compiler", detail);
+            }
+            Err(error) => self.note(
+                "compiler",
+                "boards cannot build OpenCL C; built-in kernels and SPIR-V still work",
+                &error.log.trim_start_matches("error: ").trim_end().replace('\n', " "),
+            ),
         }
     }
 

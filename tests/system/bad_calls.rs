@@ -237,8 +237,8 @@ fn bad_transfers_are_refused_and_change_nothing() {
 }
 
 #[test]
-fn source_needs_a_compiler_and_the_log_points_to_built_in_kernels() {
-    Lab::with_program(|_| {
+fn without_clang_the_log_and_doctor_name_the_packages_and_built_in_kernels_work() {
+    let mut lab = Lab::with_program(|_| {
         let (context, device) = (Context::new(), devices()[0]);
         let (strings, lengths) =
             ([c"kernel void ".as_ptr(), c"f() {}, and not this".as_ptr()], [0, 6]);
@@ -251,10 +251,10 @@ fn source_needs_a_compiler_and_the_log_points_to_built_in_kernels() {
             "kernel void f() {}"
         );
         let built = cl!(clBuildProgram(program.0, 0, null(), null(), None, null_mut()));
-        refused::<()>(Err(built), CL_COMPILER_NOT_AVAILABLE, "no compiler");
+        refused::<()>(Err(built), CL_COMPILER_NOT_AVAILABLE, "clang");
         let log = text(query!(clGetProgramBuildInfo(program.0, device, CL_PROGRAM_BUILD_LOG)));
-        assert_mentions(&log, &["built-in kernels", "clCreateProgramWithBuiltInKernels"]);
-        refused(program.kernel("f"), CL_INVALID_PROGRAM_EXECUTABLE, "no compiler");
+        assert_mentions(&log, &["clang-15", "llvm-spirv-15", "ALMACL_LLVM"]);
+        refused(program.kernel("f"), CL_INVALID_PROGRAM_EXECUTABLE, "not been built");
         let binary = create!(clCreateProgramWithBinary(
             context.0,
             1,
@@ -264,8 +264,10 @@ fn source_needs_a_compiler_and_the_log_points_to_built_in_kernels() {
             null_mut()
         ));
         refused(binary, CL_INVALID_BINARY, "database");
-    })
-    .run("");
+        assert_eq!(context.check_doubling(&context.queue(0, 0)), Ok(()));
+    });
+    lab.set("ALMACL_LLVM", lab.path("nothing")).run("");
+    assert_mentions(&lab.typed("doctor").succeeds().stdout, &["clang-15", "llvm-spirv-15"]);
 }
 
 #[test]
@@ -284,11 +286,6 @@ fn absent_features_are_refused_as_the_specification_says() {
             "samplers",
         );
         refused(create!(clCreatePipe(c, 0, 4, 4, null())), CL_INVALID_OPERATION, "pipes");
-        refused(
-            create!(clCreateProgramWithIL(c, c"x".as_ptr().cast(), 1)),
-            CL_INVALID_OPERATION,
-            "intermediate",
-        );
         refused(query!(clGetImageInfo(buffer.0, CL_IMAGE_WIDTH)), CL_INVALID_MEM_OBJECT, "images");
         refused(
             enqueue!(&[], clEnqueueSVMUnmap(queue.0, c)),

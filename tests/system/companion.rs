@@ -27,10 +27,13 @@ fn of_type(wanted: u64) -> Vec<cl_device_id> {
     found[..count as usize].to_vec()
 }
 
+/// Runs the program's `increment` on every device.
 fn check_increment(context: &Context, program: &Program) {
-    let (queue, bytes) = (context.queue(0, 0), context.buffer(&[1, 2, 255]));
-    queue.launch(&program.kernel_with("increment", &[&bytes]), &[3], &[]);
-    assert_eq!(queue.read(&bytes), Ok(vec![2, 3, 0]));
+    for device in 0..devices().len() {
+        let (queue, bytes) = (context.queue(device, 0), context.buffer(&[1, 2, 255]));
+        queue.launch(&program.kernel_with("increment", &[&bytes]), &[3], &[]);
+        assert_eq!(queue.read(&bytes), Ok(vec![2, 3, 0]));
+    }
 }
 
 #[test]
@@ -122,7 +125,7 @@ fn every_kind_of_argument_arrives() {
 #[test]
 fn programs_come_from_source_from_binaries_and_from_linking() {
     with_each(&mut Lab::with_program(|_| {
-        let (context, all) = (Context::new(), devices());
+        let context = Context::new();
         let broken = context.source("kernel void f() { no_such_name++; }");
         assert_eq!(broken.build(c""), CL_BUILD_PROGRAM_FAILURE);
         assert_mentions(&broken.log(0), &["no_such_name"]);
@@ -133,28 +136,7 @@ fn programs_come_from_source_from_binaries_and_from_linking() {
             &text(query!(clGetProgramInfo(built.0, CL_PROGRAM_KERNEL_NAMES))),
             &["increment", ";", "copy"],
         );
-        let sizes = query!(clGetProgramInfo(built.0, CL_PROGRAM_BINARY_SIZES)).unwrap();
-        let sizes = Vec::from_iter(
-            sizes.chunks(size_of::<usize>()).map(|size| number(Ok(size.into())) as usize),
-        );
-        let mut binary = vec![0_u8; sizes[0]];
-        let mut starts = [binary.as_mut_ptr(), null_mut()];
-        ok!(clGetProgramInfo(
-            built.0,
-            CL_PROGRAM_BINARIES,
-            size_of_val(&starts),
-            starts.as_mut_ptr().cast(),
-            null_mut()
-        ));
-        let again = create!(clCreateProgramWithBinary(
-            context.0,
-            2,
-            all.as_ptr(),
-            sizes.as_ptr(),
-            starts.as_ptr().cast(),
-            null_mut()
-        ));
-        let again = Program(again.unwrap());
+        let again = context.load(&built.binaries()).unwrap();
         assert_eq!(again.build(c""), 0);
         check_increment(&context, &again);
 
@@ -165,38 +147,25 @@ fn programs_come_from_source_from_binaries_and_from_linking() {
         ]
         .map(|text| context.source(text));
         for part in &parts {
-            ok!(clCompileProgram(
-                part.0,
-                0,
-                null(),
-                c"-DSTEP=1".as_ptr(),
-                1,
-                &header.0,
-                &c"next.h".as_ptr(),
-                None,
-                null_mut()
-            ));
+            assert_eq!(part.compile(c"-DSTEP=1", Some((&header, c"next.h"))), 0);
         }
-        let linked = create!(clLinkProgram(
-            context.0,
-            0,
-            null(),
-            null(),
-            2,
-            parts.as_ptr().cast(),
-            None,
-            null_mut()
-        ));
-        check_increment(&context, &Program(linked.unwrap()));
+        let (status, linked) = context.link(c"", &[&parts[0], &parts[1]]);
+        assert_eq!(status, 0);
+        check_increment(&context, &linked.unwrap());
     }));
 }
 
 #[test]
-fn a_kernel_on_the_wrong_kind_of_device_is_refused_with_the_reason() {
-    let logs = with_each(&mut Lab::with_program(|_| {
+fn a_kernel_on_a_device_that_cannot_take_it_is_refused_with_the_reason() {
+    const RECURSIVE: &str = "
+        uint fibonacci(uint n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
+        kernel void rabbits(global uchar *bytes) { bytes[0] = fibonacci(bytes[0]); }";
+    let mut lab = Lab::with_program(|_| {
         let (context, companion) = Context::with_queue();
-        let (board, bytes) = (context.queue(1, 0), context.zeros(4));
-        let compiled = context.compiled(INCREMENT).kernel_with("increment", &[&bytes]);
+        let (board, bytes) = (context.queue(1, 0), context.buffer(&[10, 0, 0, 0]));
+        let compiled = context.compiled(RECURSIVE).kernel_with("rabbits", &[&bytes]);
+        companion.launch(&compiled, &[1], &[]);
+        assert_eq!(companion.read(&bytes), Ok(vec![55, 0, 0, 0]));
         for (queue, kernel) in
             [(board, compiled), (companion, context.kernel("pocl.add.i8", &[&bytes; 3]))]
         {
@@ -205,8 +174,24 @@ fn a_kernel_on_the_wrong_kind_of_device_is_refused_with_the_reason() {
                 Some(CL_INVALID_PROGRAM_EXECUTABLE)
             );
         }
-    }));
-    assert_mentions(&logs[0], &["a board runs only built-in kernels", "CL_DEVICE_TYPE_CUSTOM"]);
+    });
+    let log = lab.boards(&format!("virtual {}", COMPANIONS[1])).run("");
+    assert_mentions(&log, &["cannot be built for the board", "fibonacci", "CL_DEVICE_TYPE_CUSTOM"]);
+}
+
+#[test]
+fn a_program_that_uses_only_the_companion_never_starts_the_boards_compiler() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let (program, bytes) = (context.compiled(INCREMENT), context.buffer(&[1, 2, 255]));
+        let again = context.load(&program.binaries()).unwrap();
+        assert_eq!(again.build(c""), 0);
+        queue.launch(&again.kernel_with("increment", &[&bytes]), &[3], &[]);
+        assert_eq!(queue.read(&bytes), Ok(vec![2, 3, 0]));
+    });
+    let runs = lab.count_runs_of_clang();
+    with_each(&mut lab);
+    assert_eq!(runs(), 0);
 }
 
 #[test]

@@ -30,6 +30,7 @@ mod objects;
 mod overlap;
 mod preemption;
 mod priority;
+mod programs;
 mod publishers;
 mod publishing;
 mod queries;

@@ -215,6 +215,38 @@ impl Context {
         program
     }
 
+    /// A program from one binary for each device.
+    pub fn load(&self, binaries: &[Vec<u8>]) -> Result<Program, cl_int> {
+        let sizes = Vec::from_iter(binaries.iter().map(Vec::len));
+        let starts = Vec::from_iter(binaries.iter().map(Vec::as_ptr));
+        create!(clCreateProgramWithBinary(
+            self.0,
+            binaries.len() as u32,
+            devices().as_ptr(),
+            sizes.as_ptr(),
+            starts.as_ptr(),
+            null_mut()
+        ))
+        .map(Program)
+    }
+
+    /// Returns the status, and the program, which a failed link may also give.
+    pub fn link(&self, options: &CStr, inputs: &[&Program]) -> (cl_int, Option<Program>) {
+        let (inputs, mut status) = (Vec::from_iter(inputs.iter().map(|input| input.0)), 1);
+        let program = cl!(clLinkProgram(
+            self.0,
+            0,
+            null(),
+            options.as_ptr(),
+            inputs.len() as u32,
+            inputs.as_ptr(),
+            None,
+            null_mut(),
+            &mut status
+        ));
+        (status, (!program.is_null()).then(|| Program(program)))
+    }
+
     /// A kernel with these buffers as its first arguments.
     pub fn kernel(&self, name: &str, buffers: &[&Buffer]) -> Kernel {
         self.program(name).unwrap().kernel_with(name, buffers)
@@ -242,6 +274,33 @@ impl Program {
     pub fn log(&self, device: usize) -> String {
         let log = query!(clGetProgramBuildInfo(self.0, devices()[device], CL_PROGRAM_BUILD_LOG));
         String::from_utf8(log.unwrap()).unwrap()
+    }
+
+    /// The binary for each of the program's devices.
+    pub fn binaries(&self) -> Vec<Vec<u8>> {
+        let sizes = query!(clGetProgramInfo(self.0, CL_PROGRAM_BINARY_SIZES)).unwrap();
+        let sizes = sizes.chunks(size_of::<usize>()).map(|size| number(Ok(size.into())) as usize);
+        let mut binaries = Vec::from_iter(sizes.map(|size| vec![0_u8; size]));
+        let mut starts = Vec::from_iter(binaries.iter_mut().map(Vec::as_mut_ptr));
+        let (size, starts) = (size_of_val(&starts[..]), starts.as_mut_ptr().cast());
+        ok!(clGetProgramInfo(self.0, CL_PROGRAM_BINARIES, size, starts, null_mut()));
+        binaries
+    }
+
+    /// Compiles for every device, with at most one header and the name by which it is included.
+    pub fn compile(&self, options: &CStr, header: Option<(&Program, &CStr)>) -> cl_int {
+        let name = header.map(|(_, name)| name.as_ptr());
+        cl!(clCompileProgram(
+            self.0,
+            0,
+            null(),
+            options.as_ptr(),
+            u32::from(header.is_some()),
+            header.map_or(null(), |(program, _)| &program.0),
+            name.as_ref().map_or(null(), from_ref),
+            None,
+            null_mut()
+        ))
     }
 
     pub fn kernel_with(&self, name: &str, buffers: &[&Buffer]) -> Kernel {

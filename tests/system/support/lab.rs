@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::io::{Seek, read_to_string};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -93,6 +93,25 @@ impl Lab {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         path
+    }
+
+    /// Puts a script before the clang that the driver finds. The result tells how often it has run.
+    pub fn count_runs_of_clang(&mut self) -> impl Fn() -> usize + use<> {
+        let tools = almacl_compiler::Toolchain::find().unwrap();
+        let runs = self.write("llvm/runs", "");
+        let script = format!(
+            "#!/bin/sh\necho >> {}\nexec {} \"$@\"\n",
+            runs.display(),
+            tools.clang.display()
+        );
+        let text = self.write("llvm/script", script);
+        // A child writes the script, since a file that a thread here has open for writing cannot be run.
+        let clang = self.path(&format!("llvm/clang-{}", tools.version));
+        Process::start(self.command("install").arg(text).arg(clang)).wait().succeeds();
+        symlink(tools.translator, self.path(&format!("llvm/llvm-spirv-{}", tools.version)))
+            .unwrap();
+        self.set("ALMACL_LLVM", self.path("llvm"));
+        move || fs::read(&runs).unwrap().len()
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {

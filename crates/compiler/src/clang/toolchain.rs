@@ -22,8 +22,15 @@ pub struct Toolchain {
 }
 
 impl Toolchain {
-    /// Looks in `PATH` and in the system's folders. It starts no process. The error names the packages to install.
+    /// Looks in the folder that `ALMACL_LLVM` names, or else in `PATH` and in the system's folders. It starts no
+    /// process. The error names the packages to install.
     pub fn find() -> Result<Toolchain, BuildError> {
+        if let Some(folder) = std::env::var_os("ALMACL_LLVM").filter(|folder| !folder.is_empty()) {
+            let folder = std::path::absolute(&folder).unwrap_or_else(|_| folder.into());
+            let hint = format!("note: ALMACL_LLVM confines the search to {}\n", folder.display());
+            return Toolchain::find_in([folder])
+                .map_err(|error| BuildError { log: error.log + &hint, ..error });
+        }
         let path = std::env::var_os("PATH").unwrap_or_default();
         // A relative folder would let the working directory decide what the driver runs.
         let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
