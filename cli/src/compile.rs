@@ -1,16 +1,13 @@
-//! `almacl compile`, which reports on the hardware of kernels, and `almacl synthesize`, which the driver
-//! runs to get an image of them.
+//! `almacl compile`, which reports on the hardware of kernels.
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use almacl::boards::rtl::image::{self as rtl, Geometry};
-use almacl::config::Config;
 use almacl_compiler::verilog::{Design, Report};
 use almacl_hwgen::{Batch, FLOWS, Flow, Packing};
-use anyhow::{Context, Result, bail, ensure};
-use bitstream_db::{Bitstream, files};
+use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::Args;
 
@@ -124,47 +121,4 @@ fn print(report: &Report, out: &mut impl Write) -> Result<()> {
 /// At most three decimals, without trailing zeros.
 fn rounded(number: f64) -> String {
     ((number * 1000.0).round() / 1000.0).to_string()
-}
-
-#[derive(Args)]
-pub struct Synthesize {
-    /// A program binary, SPIR-V or OpenCL C
-    file: PathBuf,
-    /// The kernels to put in the image [default: all]
-    #[arg(long = "kernel", value_name = "NAME")]
-    kernels: Vec<String>,
-    #[arg(long, default_value = rtl::SHELL, value_parser = [rtl::SHELL])]
-    shell: String,
-    #[arg(long, default_value_t = Geometry::DEFAULT.width)]
-    width: usize,
-    #[arg(long, default_value_t = Geometry::DEFAULT.channels)]
-    channels: usize,
-    /// The folder for image.bin, which a board loads, and image.json, which describes it
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-}
-
-impl Synthesize {
-    pub fn run(&self) -> Result<()> {
-        let kernels = program::kernels(&self.file, "", &self.kernels)?;
-        let geometry = Geometry { width: self.width, channels: self.channels };
-        let batch = Batch::compiled(&kernels, Packing::OneImage, geometry, None)?;
-        let mut images = batch.build(Config::load()?.cache.as_ref(), None, &|_, _| {})?;
-        let image = images.pop().context("there is no image")??;
-        let Bitstream::Relocatable(file) = &image.bitstream else {
-            bail!("the image is not for every region");
-        };
-        let description = serde_json::json!({
-            "version": 1,
-            "name": image.name,
-            "shell-build": image.shell_build,
-            "kernels": image.kernels,
-            "about": image.about,
-        });
-        std::fs::create_dir_all(&self.out)
-            .with_context(|| format!("cannot make {}", self.out.display()))?;
-        files::replace(&self.out.join("image.bin"), file)?;
-        files::replace(&self.out.join("image.json"), description.to_string().as_bytes())?;
-        Ok(())
-    }
 }

@@ -15,6 +15,7 @@ mod lock;
 mod opencl;
 mod program;
 mod selftest;
+mod synthesize;
 mod text;
 
 use std::ffi::OsString;
@@ -92,7 +93,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Build one image of compiled kernels, for the driver
     #[command(hide = true)]
-    Synthesize(compile::Synthesize),
+    Synthesize(synthesize::Synthesize),
     /// Write the manual pages
     #[command(hide = true)]
     Manual { folder: PathBuf },

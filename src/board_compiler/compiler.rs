@@ -13,7 +13,7 @@ use opencl_sys as cl;
 
 use super::program::{BoardProgram, Tools};
 use super::recipe::Recipe;
-use super::runner::KernelRunner;
+use super::runner::ProgramRunner;
 
 /// A device of the full profile allows buffers of at least this size.
 const FULL_PROFILE_ALLOCATION: u64 = 32 << 20;
@@ -25,7 +25,7 @@ pub struct BoardCompiler {
 
 impl BoardCompiler {
     /// It looks for no tool and touches no file until a source is built.
-    pub fn new(runner: Arc<dyn KernelRunner>, board: &DeviceInfo, cache: Option<&Cache>) -> Self {
+    pub fn new(runner: Arc<dyn ProgramRunner>, board: &DeviceInfo, cache: Option<&Cache>) -> Self {
         let is_full_profile = board.max_allocation >= FULL_PROFILE_ALLOCATION;
         let compiler = almacl_compiler::Compiler {
             cache_folder: cache.map(|cache| cache.builds().join("programs")),

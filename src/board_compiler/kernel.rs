@@ -12,7 +12,7 @@ use opencl_sys as cl;
 use smallvec::SmallVec;
 
 use super::local_size::{self, PREFERRED_MULTIPLE};
-use super::runner::{KernelRunner, RunnableKernel};
+use super::runner::{RunnableKernel, RunnableProgram};
 
 const LOCAL_MEMORY: u64 = Capabilities::BOARD_LOCAL_MEMORY;
 
@@ -45,10 +45,10 @@ pub(super) fn check_board_limits(code: &ir::Kernel) -> std::result::Result<(), S
 }
 
 impl CompiledKernel {
-    pub(super) fn new(code: ir::Kernel, runner: &dyn KernelRunner) -> Result<Self> {
+    pub(super) fn new(code: ir::Kernel, program: Arc<dyn RunnableProgram>) -> Result<Self> {
         let code = Arc::new(code);
         Ok(Self {
-            on_board: runner.register(code.clone())?,
+            on_board: program.add_kernel(code.clone())?,
             parameters: code.parameters.iter().map(parameter_of).collect(),
             effects: (0..code.parameters.len()).map(|index| effect_on(&code, index)).collect(),
             code,

@@ -1,7 +1,7 @@
 //! The compiler of a board, as OpenCL sees it: programs from source, SPIR-V and binaries, and their kernels.
 //!
-//! `almacl-compiler` turns a program into kernels in its own IR. A board registers each of those through
-//! [`KernelRunner`], and decides where and how its launches run.
+//! `almacl-compiler` turns a program into kernels in its own IR. A board is given each of those through
+//! [`ProgramRunner`], and decides where and how its launches run.
 
 mod compiler;
 mod kernel;
@@ -11,4 +11,4 @@ mod recipe;
 mod runner;
 
 pub use compiler::BoardCompiler;
-pub use runner::{KernelRunner, RunnableKernel};
+pub use runner::{ProgramRunner, RunnableKernel, RunnableProgram};

@@ -14,12 +14,12 @@ use parking_lot::Mutex;
 
 use super::kernel::{self, CompiledKernel};
 use super::recipe::{Product, Recipe, Unit};
-use super::runner::KernelRunner;
+use super::runner::{ProgramRunner, RunnableProgram};
 
 /// What all of a board's programs share.
 pub(super) struct Tools {
     pub compiler: almacl_compiler::Compiler,
-    pub runner: Arc<dyn KernelRunner>,
+    pub runner: Arc<dyn ProgramRunner>,
 }
 
 pub(super) struct BoardProgram {
@@ -41,6 +41,7 @@ struct Build {
     result: OnceLock<std::result::Result<Built, BuildError>>,
     /// Whether the application has asked for the result. Until then it sees a success with no log.
     is_needed: AtomicBool,
+    on_board: Arc<dyn RunnableProgram>,
     /// The kernels that have been created, which later kernel objects of the same name share.
     kernels: Mutex<Vec<Arc<CompiledKernel>>>,
 }
@@ -155,6 +156,7 @@ impl BoardProgram {
             time,
             result: OnceLock::new(),
             is_needed: AtomicBool::new(false),
+            on_board: self.tools.runner.add_program(),
             kernels: Mutex::default(),
         });
         *self.last_build.lock() = Some(build.clone());
@@ -300,7 +302,7 @@ impl Program for BoardProgram {
             let Some(code) = program.kernel(name) else {
                 return Err(Error::no_such_kernel(name, &self.kernel_names()?));
             };
-            let kernel = Arc::new(CompiledKernel::new(code.clone(), &*self.tools.runner)?);
+            let kernel = Arc::new(CompiledKernel::new(code.clone(), build.on_board.clone())?);
             kernels.push(kernel.clone());
             Ok(kernel)
         })

@@ -6,16 +6,24 @@ use almacl_compiler::ir;
 use almacl_compiler::launch::NdRange;
 use almacl_device::{Argument, BufferAccess, Fault, Launch};
 
-pub trait KernelRunner: Send + Sync {
-    /// Makes a finished, verified kernel known to a board that has been started. A program may register
-    /// hundreds of kernels and launch few, so this generates no code.
-    fn register(&self, kernel: Arc<ir::Kernel>) -> Result<Arc<dyn RunnableKernel>, Fault>;
+pub trait ProgramRunner: Send + Sync {
+    fn add_program(&self) -> Arc<dyn RunnableProgram>;
+}
+
+/// One build of a program on one board, whose kernels may share a bitstream.
+pub trait RunnableProgram: Send + Sync {
+    /// Makes a finished kernel known to a board that has been started. A program may add hundreds of
+    /// kernels and launch few, so this generates no code.
+    fn add_kernel(
+        self: Arc<Self>,
+        kernel: Arc<ir::Kernel>,
+    ) -> Result<Arc<dyn RunnableKernel>, Fault>;
 }
 
 /// A compiled kernel on one board.
 pub trait RunnableKernel: Send + Sync {
-    /// Hints that the kernel will be launched, so that its bitstream can be found or built meanwhile.
-    fn prefetch(&self) {}
+    /// Hints that the kernel will be launched, so that its bitstream can be fetched meanwhile.
+    fn prefetch(&self);
 
     /// Prepares a launch whose range and arguments suit the kernel and a board's limits.
     ///

@@ -1,6 +1,7 @@
 //! What every kind of board implements.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use almacl_host::{HostSpan, VolatileSlice, VolatileSliceMut};
@@ -8,6 +9,7 @@ use almaif::{BoardError, RegisterBus, Window};
 use bitstream_db::Image;
 
 use super::card::lock::CardLock;
+use crate::cpu::FunctionTable;
 
 #[derive(Clone, Debug)]
 pub struct BoardInfo {
@@ -39,6 +41,10 @@ pub struct Timeouts {
     pub run: Duration,
     /// How long an accelerator's progress count may stand still.
     pub stall: Duration,
+    /// For one work-group of a compiled kernel.
+    pub kernel: Duration,
+    /// For the build of a compiled kernel's image.
+    pub synthesis: Duration,
 }
 
 impl Timeouts {
@@ -46,12 +52,16 @@ impl Timeouts {
         load: Duration::from_mins(1),
         run: Duration::from_mins(1),
         stall: Duration::from_millis(1500),
+        kernel: Duration::from_mins(1),
+        synthesis: Duration::from_hours(48),
     };
     /// The limits in simulation, where a millisecond of a large datapath can take a minute.
     pub(super) const SIMULATED: Self = Self {
         load: Duration::from_mins(10),
         run: Duration::from_hours(1),
         stall: Duration::from_secs(15),
+        kernel: Duration::from_mins(30),
+        synthesis: Duration::from_hours(2),
     };
 }
 
@@ -114,6 +124,16 @@ pub trait Board: RegisterBus {
     fn built_in_images(&self) -> Vec<Image<Vec<u8>>> {
         Vec::new()
     }
+
+    fn emulator(&self) -> Option<&dyn Emulator> {
+        None
+    }
+}
+
+/// A board that runs compiled kernels as CPU code, and so needs no tools to make their images.
+pub trait Emulator {
+    /// An image that runs the functions which `table` has or will get, for as long as the table lives.
+    fn synthesize(&self, table: &Arc<FunctionTable>) -> Result<Image<Vec<u8>>, String>;
 }
 
 /// A board that picks addresses itself, in the banks of the image that is loaded.

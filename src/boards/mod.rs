@@ -14,7 +14,9 @@ mod xdma;
 mod xrt;
 
 pub use almaif::{BoardError, RegisterBus, Window};
-pub use board::{Allocator, Board, BoardInfo, InterruptHandler, Mappable, Sensors, Timeouts};
+pub use board::{
+    Allocator, Board, BoardInfo, Emulator, InterruptHandler, Mappable, Sensors, Timeouts,
+};
 pub use card::lock::CardLock;
 pub use card::machine::path as machine_path;
 pub use kinds::open;

@@ -317,6 +317,7 @@ impl RequestTracker {
                 match &notice {
                     Notice::RanOn(place) => entry.progress.ran_on = *place,
                     Notice::Incident(sentence) => log::warn!("board {}: {sentence}", self.board),
+                    Notice::Printed(_) => {}
                 }
                 if let Origin::Runtime(sink) = &entry.origin {
                     sink.notice(notice);

@@ -12,7 +12,7 @@ use super::bitstream::Bitstream;
 use super::context::BoardContext;
 use super::kernel::board_kernel::{BoardKernel, Candidate};
 use super::policy::Protect;
-use crate::library::{Library, Offer, Selection, Source};
+use crate::library::{self, Library, Offer, Selection, Source};
 
 /// One selection from the databases. When the board selects again, it gets a new catalog.
 pub struct Catalog {
@@ -108,6 +108,13 @@ impl Catalog {
         candidates.map(|candidate| (candidate.image, self.selection.served(candidate)))
     }
 
+    /// The bitstreams that list a compiled kernel by this name. An error means that a lock file pins one
+    /// that cannot be had, which no other may replace.
+    pub(super) fn compiled_candidates(&self, name: &str) -> Result<Vec<Candidate>, Fault> {
+        let candidates = self.selection.compiled(name).map_err(no_image)?;
+        Ok(ranked(candidates, &self.selection, &self.bitstreams))
+    }
+
     pub(super) fn bitstream(&self, image: usize) -> &Arc<Bitstream> {
         &self.bitstreams[image]
     }
@@ -133,17 +140,26 @@ fn candidates_of(
         // Unlike `NoImage`, this kind lets the CPU take the launch.
         return Err(Fault::new(FaultKind::Refused, why));
     }
+    Ok(ranked(&offer.candidates, selection, bitstreams))
+}
+
+/// `listed` is sorted by preference.
+fn ranked(
+    listed: &[library::Candidate],
+    selection: &Selection,
+    bitstreams: &[Arc<Bitstream>],
+) -> Vec<Candidate> {
     let mut candidates = Vec::new();
-    for candidate in &offer.candidates {
+    for candidate in listed {
         let served = selection.served(candidate);
         candidates.push(Candidate {
             bitstream: bitstreams[candidate.image].clone(),
-            rank: offer.candidates.partition_point(|it| it.preference < candidate.preference),
+            rank: listed.partition_point(|it| it.preference < candidate.preference),
             limits: served.limits.clone(),
             items_per_second: served.items_per_second,
         });
     }
-    Ok(candidates)
+    candidates
 }
 
 fn no_image(why: String) -> Fault {

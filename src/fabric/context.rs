@@ -8,11 +8,15 @@ use std::time::Duration;
 use almacl_device::Fault;
 use almaif::{Port, Window};
 
-use super::policy::Policy;
+use super::policy::{Policy, Synthesis};
 use crate::boards::Board;
 
 /// A transfer of this size stays in the cache between a client's copy and the daemon's.
 pub const CACHED_PIECE: u64 = 256 << 10;
+
+/// A simulator's speed depends on the design and on the machine. This typical one turns a time limit
+/// into cycles, so that the limit means about as long a wait as on other boards.
+const SIMULATED_CYCLES_PER_MS: u64 = 20;
 
 /// How much work the thread that holds the engine's lock may do.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,6 +76,29 @@ impl BoardContext {
 
     pub fn load_timeout(&self) -> Duration {
         self.policy.load_timeout.unwrap_or(self.board.timeouts().load)
+    }
+
+    pub fn kernel_timeout(&self) -> Duration {
+        self.policy
+            .kernel_timeout
+            .unwrap_or(self.board.timeouts().kernel)
+            .max(Duration::from_millis(1))
+    }
+
+    /// The same limit in the cycles of an accelerator with this clock.
+    pub fn kernel_cycle_limit(&self, clock_mhz: u64) -> u64 {
+        let cycles_per_ms = if self.board.is_simulated() {
+            SIMULATED_CYCLES_PER_MS
+        } else {
+            clock_mhz.saturating_mul(1000)
+        };
+        (self.kernel_timeout().as_millis() as u64).saturating_mul(cycles_per_ms)
+    }
+
+    /// A vendor's tools take hours, so for a card they run only when the user asks for that.
+    pub fn synthesis(&self) -> Synthesis {
+        let is_quick = self.board.is_simulated() || self.board.emulator().is_some();
+        self.policy.synthesis.unwrap_or(if is_quick { Synthesis::Wait } else { Synthesis::Off })
     }
 
     pub fn load_keeps_memory(&self) -> bool {

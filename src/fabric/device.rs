@@ -2,18 +2,17 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use almacl_device::{
-    ALIGNMENT, BoardState, BuiltInKernels, Caller, Command, CommandId, Device, DeviceInfo, Fault,
-    FaultKind, HostSpan, Launch, MemoryId, Transfer, View,
+    ALIGNMENT, BoardState, BuiltInKernels, Caller, Capabilities, Command, CommandId, Compiler,
+    Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId, Transfer, View,
 };
 use almacl_host::guest;
 use almacl_kernels::{Kernel, Plan};
 use almaif::Accelerator;
 use bitstream_db::Digest;
-use parking_lot::Mutex;
 
 use super::catalog::Catalog;
 use super::context::{BoardContext, CACHED_PIECE};
@@ -23,8 +22,11 @@ use super::manager_queue::ManagerRequest;
 use super::message::Message;
 use super::policy::Policy;
 use super::prepared::prepare;
+use super::programs::ProgramHost;
 use super::reconfig::loader;
 use super::sched::job::Work;
+use super::services::Services;
+use crate::board_compiler::BoardCompiler;
 use crate::boards::{self, Board, BoardInfo, CardLock, Sensors, Spec, SpecError};
 use crate::library::Library;
 
@@ -35,10 +37,8 @@ pub struct Fabric {
     spec: Spec,
     info: DeviceInfo,
     context: Arc<BoardContext>,
-    library: Arc<Library>,
-    /// Opened when a kernel is first asked for.
-    catalog: Mutex<Option<Arc<Catalog>>>,
-    engine: OnceLock<Result<Arc<EngineLock>, Fault>>,
+    services: Arc<Services>,
+    compiler: BoardCompiler,
     next_memory: AtomicU64,
 }
 
@@ -64,15 +64,12 @@ impl Fabric {
         policy: Policy,
         library: Arc<Library>,
     ) -> Self {
-        Self {
-            spec,
-            info: describe(board.info()),
-            context: Arc::new(BoardContext::new(board, number, policy)),
-            library,
-            catalog: Mutex::new(None),
-            engine: OnceLock::new(),
-            next_memory: AtomicU64::new(0),
-        }
+        let info = describe(board.info());
+        let context = Arc::new(BoardContext::new(board, number, policy));
+        let services = Arc::new(Services::new(context.clone(), library));
+        let runner = Arc::new(ProgramHost(services.clone()));
+        let compiler = BoardCompiler::new(runner, &info, services.library.cache());
+        Self { spec, info, context, services, compiler, next_memory: AtomicU64::new(0) }
     }
 
     pub fn spec(&self) -> &Spec {
@@ -98,25 +95,13 @@ impl Fabric {
 
     /// The kernels and images that the board has now. The first call may read a database.
     pub fn catalog(&self) -> Result<Arc<Catalog>, Fault> {
-        let mut catalog = self.catalog.lock();
-        if let Some(catalog) = &*catalog {
-            return Ok(catalog.clone());
-        }
-        let opened = Catalog::open(&self.context, &self.library, None)?;
-        Ok(catalog.insert(Arc::new(opened)).clone())
+        self.services.catalog()
     }
 
     /// Selects again, from `library`. From then on no slice starts on an image that is no longer
     /// selected. After an error the old catalog stays.
     pub fn replace_library(&self, library: Arc<Library>) -> Result<(), Fault> {
-        // This reads the databases before the catalog is locked, so that no launch waits for a server.
-        library.select(&*self.context.board, self.context.policy.uses_inexact())?;
-        let mut catalog = self.catalog.lock();
-        *catalog = Some(Arc::new(Catalog::open(&self.context, &library, catalog.as_deref())?));
-        drop(catalog);
-        self.post(Message::CatalogChanged);
-        self.advance(Caller::Driver);
-        Ok(())
+        self.services.replace_catalog(&library)
     }
 
     /// Like [`BuiltInKernels::admit`], but the launch may only ever run on the images with these digests,
@@ -188,10 +173,7 @@ impl Fabric {
     }
 
     fn engine(&self) -> Result<&Arc<EngineLock>, Fault> {
-        match self.engine.get() {
-            Some(started) => started.as_ref().map_err(Fault::clone),
-            None => Err(Fault::bug("the board has not been started".to_owned())),
-        }
+        self.services.engine()
     }
 
     fn post(&self, message: Message) {
@@ -214,6 +196,14 @@ impl Device for Fabric {
         &self.info
     }
 
+    fn capabilities(&self) -> &Capabilities {
+        self.compiler.capabilities()
+    }
+
+    fn compiler(&self) -> Option<&dyn Compiler> {
+        Some(&self.compiler)
+    }
+
     fn built_in_kernels(&self) -> Option<&dyn BuiltInKernels> {
         Some(self)
     }
@@ -223,8 +213,7 @@ impl Device for Fabric {
     }
 
     fn start(&self) -> Result<(), Fault> {
-        self.engine.get_or_init(|| EngineLock::start(self.context.clone()));
-        self.engine().map(drop)
+        self.services.start_engine()
     }
 
     fn allocate(&self, size: u64, _: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId {
@@ -232,8 +221,7 @@ impl Device for Fabric {
     }
 
     fn free(&self, memory: MemoryId) {
-        self.post(Message::Free(memory));
-        self.advance(Caller::Driver);
+        self.services.send(Message::Free(memory));
     }
 
     fn view(&self, memory: MemoryId) -> Option<View> {

@@ -164,6 +164,10 @@ impl Engine {
                 self.jobs.resolve_again();
                 self.needs_manager = true;
             }
+            Message::Synthesized(kernel, candidates) => {
+                kernel.set_candidates(*candidates);
+                self.handle_message(Message::CatalogChanged);
+            }
             Message::TaskFinished(finished) => {
                 self.tasks.note_finished(&finished.task);
                 self.finish_task(*finished);
@@ -403,12 +407,18 @@ impl Engine {
     }
 
     /// Acts on a piece of work that has left its executor. All work comes through here.
-    fn retire(&mut self, Completion { job, units, outcome }: Completion) {
+    fn retire(&mut self, Completion { job, units, outcome, notices }: Completion) {
+        for notice in notices {
+            self.jobs[job].sink.notice(notice);
+        }
         let retirement = match outcome {
             WorkOutcome::Transferred(span) => Retirement::Transferred(span),
             WorkOutcome::Computed(record) => Retirement::Computed(record),
             WorkOutcome::NeedsSecondRun => Retirement::Repeat(units),
-            WorkOutcome::Failed(fault) => Retirement::Failed(fault),
+            WorkOutcome::Failed(fault) => {
+                self.jobs.mark_started(job);
+                Retirement::Failed(fault)
+            }
             WorkOutcome::Interrupted(interruption) => {
                 self.recovery().resolve(job, units, *interruption)
             }

@@ -1,8 +1,11 @@
 //! What other threads leave for whichever thread next holds the engine's lock.
 
+use std::sync::Arc;
+
 use almacl_device::{Command, CommandId, FailureReported, Fault, MemoryId};
 
 use super::exec::background::FinishedTask;
+use super::kernel::board_kernel::{BoardKernel, Candidate};
 use super::sched::job::Work;
 
 pub enum Message {
@@ -17,6 +20,9 @@ pub enum Message {
     Cancel(CommandId, Box<Fault>),
     /// The bitstreams of some kernels have changed.
     CatalogChanged,
+    /// The build of a kernel's bitstream has ended. The kernel learns of that under the lock, so that
+    /// its pending launches never see it with neither a bitstream nor a build.
+    Synthesized(Arc<BoardKernel>, Box<Result<Vec<Candidate>, Fault>>),
     TaskFinished(Box<FinishedTask>),
     /// The sink of this failed command has returned, so no further follower of it can arrive.
     FailureReported(CommandId),

@@ -25,12 +25,15 @@ mod memory;
 mod message;
 mod policy;
 mod prepared;
+mod programs;
 mod reconfig;
 mod recovery;
 mod sched;
+mod services;
 mod status;
 mod stopwatch;
 mod supervisor;
+mod synthesis;
 #[cfg(test)]
 mod tests;
 

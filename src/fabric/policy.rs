@@ -17,18 +17,31 @@ pub enum Protect {
     Verify,
 }
 
+/// The option `synthesis`: what to do when a compiled kernel has no bitstream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Synthesis {
+    /// Build one, and let the launches wait for it.
+    Wait,
+    /// Build one, and run the launches on the CPU meanwhile.
+    Background,
+    Off,
+}
+
 pub struct Policy {
     pub protect: Protect,
     /// Whether a launch that no region can run may run on the CPU.
     allows_fallback: bool,
     allows_inexact: bool,
+    /// The default depends on the board.
+    pub synthesis: Option<Synthesis>,
     /// How long to wait for another process to release the board.
     pub lock_timeout: Duration,
-    /// The limits for a load, for a packet, and for an accelerator to show progress. The board has
-    /// defaults for all three.
+    /// The limits for a load, for a packet, for an accelerator to show progress, and for a work-group
+    /// of a compiled kernel. The board has defaults for all four.
     pub load_timeout: Option<Duration>,
     pub run_timeout: Option<Duration>,
     pub stall_timeout: Option<Duration>,
+    pub kernel_timeout: Option<Duration>,
     /// How long a region may be idle before it is cleared.
     pub blank_after: Option<Duration>,
     /// The most work-items in one packet, for accelerators that take slices.
@@ -45,13 +58,20 @@ impl Policy {
             ("verify", Protect::Verify),
         ];
         let fallbacks = [("cpu", true), ("never", false)];
+        let modes = [
+            ("wait", Synthesis::Wait),
+            ("background", Synthesis::Background),
+            ("off", Synthesis::Off),
+        ];
         Ok(Self {
             protect: options.choice("protect", &levels)?.unwrap_or(Protect::Retry),
             allows_fallback: options.choice("fallback", &fallbacks)?.unwrap_or(true),
             allows_inexact: options.flag("allow-inexact")?.unwrap_or(false),
+            synthesis: options.choice("synthesis", &modes)?,
             load_timeout: options.milliseconds("load-timeout-ms")?,
             run_timeout: options.milliseconds("run-timeout-ms")?,
             stall_timeout: options.milliseconds("stall-timeout-ms")?,
+            kernel_timeout: options.milliseconds("kernel-timeout-ms")?,
             lock_timeout: options.milliseconds("wait-ms")?.unwrap_or(LOCK_TIMEOUT),
             blank_after: options.milliseconds("blank-after-ms")?,
             packet_items: options

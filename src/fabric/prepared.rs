@@ -5,6 +5,7 @@ use std::sync::Arc;
 use almacl_device::{Command, Fault, FaultKind, Launch};
 
 use super::engine_lock::EngineLock;
+use super::kernel::board_kernel::Resolution;
 use super::kernel::plan::LaunchPlan;
 use super::manager_queue::ManagerRequest;
 use super::message::Message;
@@ -16,13 +17,13 @@ struct PreparedLaunch {
     plan: Arc<LaunchPlan>,
 }
 
-/// Refuses a launch that has no bitstream, unless the CPU may run it instead.
+/// Refuses a launch that has no bitstream, unless one is being built or the CPU may run it instead.
 pub fn prepare(
     engine: &Arc<EngineLock>,
     policy: &Policy,
     plan: LaunchPlan,
 ) -> Result<Arc<dyn Launch>, Fault> {
-    if let Some(why) = &plan.resolve().why_none
+    if let Resolution { why_none: Some(why), is_being_built: false, .. } = &*plan.resolve()
         && (why.kind == FaultKind::NoImage || !policy.may_use_cpu(&plan.kernel))
     {
         return Err(Fault::clone(why));

@@ -50,6 +50,14 @@ impl Library {
         self.lock.as_ref()
     }
 
+    pub(crate) fn cache(&self) -> Option<&Cache> {
+        self.cache.as_ref()
+    }
+
+    pub(crate) fn has_databases(&self) -> bool {
+        !self.databases.is_empty()
+    }
+
     /// Chooses a board's images. The first call for a shell may wait for the network.
     pub(crate) fn select(
         &self,
@@ -150,5 +158,5 @@ fn built_in_source(board: &dyn Board) -> Result<Source, Fault> {
             format!("no database is configured for {}; see `almacl db add`", board.info().shell);
         return Err(Fault::new(FaultKind::NoImage, why));
     }
-    Ok(Source::built_in(images))
+    Ok(Source::in_memory("the built-in database", images))
 }

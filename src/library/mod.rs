@@ -1,6 +1,7 @@
 //! The configured databases, and the choice of the images that a board gets from them.
 
 pub mod afocl;
+pub mod built;
 mod databases;
 mod lock;
 mod offer;

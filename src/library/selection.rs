@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use almacl_compiler::abi::KernelKey;
 use almacl_kernels::{self as registry, Kernel};
 use bitstream_db::{Image, Served};
 use rustc_hash::FxHashMap;
@@ -28,6 +29,8 @@ pub struct Selection {
     offers: Vec<Offer>,
     /// The index of each offer, by the kernel's name.
     offer_indexes: FxHashMap<String, usize>,
+    /// The images of each compiled kernel, best first, by the name under which they list it.
+    compiled: FxHashMap<String, Vec<Candidate>>,
     /// By kernel name: why a pinned image of it cannot be had. No other image may replace it.
     broken_pins: HashMap<String, String>,
     /// By kernel name: why a chosen image's entry for it was refused.
@@ -159,6 +162,14 @@ impl Selection {
         Ok(offer)
     }
 
+    /// The images that list a compiled kernel by this name, best first. The error is that of a broken pin.
+    pub fn compiled(&self, name: &str) -> Result<&[Candidate], String> {
+        match self.broken_pins.get(name) {
+            Some(why) => Err(why.clone()),
+            None => Ok(self.compiled.get(name).map_or(&[], Vec::as_slice)),
+        }
+    }
+
     /// A candidate's entry for its kernel, which holds its limits and its speed.
     pub fn served(&self, candidate: &Candidate) -> &Served {
         &self.images[candidate.image].kernels[candidate.entry]
@@ -213,6 +224,16 @@ impl Selection {
         let mut indexes = HashMap::new();
         for image in order {
             for (entry, served) in self.images[image].kernels.iter().enumerate() {
+                let database = self.source_indexes[image];
+                let preference = Preference { is_inexact: served.inexact, database };
+                let candidate = Candidate { image, entry, preference };
+                // Such a name is a hash of the kernel's code, so it means the same in every database.
+                if served.name.starts_with(KernelKey::NAME_PREFIX) && served.description.is_none() {
+                    if !served.inexact {
+                        self.compiled.entry(served.name.clone()).or_default().push(candidate);
+                    }
+                    continue;
+                }
                 let kernel = match self.usable_kernel(image, served) {
                     Ok(Some(kernel)) => kernel,
                     Ok(None) => continue,
@@ -227,9 +248,7 @@ impl Selection {
                 }
                 let offer = &mut offers[index];
                 if offer.kernel.is_same_as(&kernel) && (target.allow_inexact || !served.inexact) {
-                    let database = self.source_indexes[image];
-                    let preference = Preference { is_inexact: served.inexact, database };
-                    offer.candidates.push(Candidate { image, entry, preference });
+                    offer.candidates.push(candidate);
                 }
             }
         }

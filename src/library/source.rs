@@ -68,10 +68,10 @@ impl Source {
         Self { name, outranked_by_unreadable: None, content }
     }
 
-    pub(super) fn built_in(images: Vec<Image<Vec<u8>>>) -> Self {
+    pub(crate) fn in_memory(name: &str, images: Vec<Image<Vec<u8>>>) -> Self {
         let (images, files) =
             name_files(images, |content| (Digest::of(content), content.len() as u64));
-        Self::new("the built-in database".to_owned(), Content::InMemory(images, files))
+        Self::new(name.to_owned(), Content::InMemory(images, files))
     }
 
     /// Every version of every image for the shell, yanked ones too.

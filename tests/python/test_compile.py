@@ -84,7 +84,7 @@ def test_a_source_is_built_checked_and_published(almacl, tmp_path):
     # The driver gets the same image for the same kernels.
     (tmp_path / "two.cl").write_text(SOURCE.replace("FACTOR", "3"))
     almacl("synthesize two.cl --out made")
-    made = json.loads((tmp_path / "made/image.json").read_text())
+    made = json.loads((tmp_path / "made/image.json").read_text())["image"]
     assert made["name"] in text
     assert [kernel["name"][:9] for kernel in made["kernels"]] == ["compiled."] * 2
-    assert (tmp_path / "made/image.bin").stat().st_size > 0
+    assert (tmp_path / "made" / made["bitstream"]["relocatable"]).stat().st_size > 0

@@ -31,6 +31,23 @@ pub enum Argument {
 pub struct Arguments {
     words: [u32; CELL_SIZE as usize / 4],
     count: usize,
+    /// The pointer to the arguments, if they are in spare data memory and not after the record.
+    block: Option<u64>,
+}
+
+/// The work-items of a launch, as a packet has them.
+#[derive(Clone, Copy)]
+pub struct IndexSpace {
+    pub dimensions: u16,
+    pub work_group: [u16; 3],
+    pub grid: [u32; 3],
+}
+
+impl From<Grid> for IndexSpace {
+    fn from(Grid { width, height }: Grid) -> Self {
+        let dimensions = if height > 1 { 2 } else { 1 };
+        Self { dimensions, work_group: [1; 3], grid: [width, height, 1] }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -199,8 +216,7 @@ impl Accelerator {
         &self,
         arguments: impl IntoIterator<Item = Argument>,
     ) -> Result<Arguments, AlmaifError> {
-        let mut cell = Arguments { words: [0; _], count: Record::WORDS };
-        cell.words[..Record::WORDS].copy_from_slice(&self.layout.blank_record().encode());
+        let mut cell = self.blank_cell();
         for argument in arguments {
             let (value, size) = match argument {
                 Argument::Scalar { value, size } => (value, size),
@@ -222,21 +238,27 @@ impl Accelerator {
         }
     }
 
+    /// Arguments that the caller writes to spare data memory itself, at `pointer`.
+    pub fn arguments_at(&self, pointer: u64) -> Arguments {
+        Arguments { block: Some(pointer), ..self.blank_cell() }
+    }
+
     /// Submits a launch, or a slice of one. There must be room.
     pub fn dispatch(
         &mut self,
         kernel: u64,
-        grid: Grid,
+        space: IndexSpace,
         slice: Option<Range<u32>>,
         arguments: &Arguments,
     ) -> Result<(), AlmaifError> {
         let record = self.layout.cell(self.submitted);
         let packet = Dispatch {
-            dimensions: if grid.height > 1 { 2 } else { 1 },
-            grid: [grid.width, grid.height, 1],
+            dimensions: space.dimensions,
+            work_group: space.work_group,
+            grid: space.grid,
             slice,
             kernel,
-            arguments: record + Record::SIZE,
+            arguments: arguments.block.unwrap_or(record + Record::SIZE),
             record,
         }
         .encode();
@@ -307,6 +329,12 @@ impl Accelerator {
             bytes.copy_from_slice(&word.to_le_bytes()[..bytes.len()]);
         }
         Ok(())
+    }
+
+    fn blank_cell(&self) -> Arguments {
+        let mut cell = Arguments { words: [0; _], count: Record::WORDS, block: None };
+        cell.words[..Record::WORDS].copy_from_slice(&self.layout.blank_record().encode());
+        cell
     }
 
     fn can_point_at(&self, address: u64) -> bool {

@@ -59,6 +59,8 @@ const MAX_CYCLE_LIMIT: u64 = (1 << 48) - 1;
 pub struct KernelKey(u128);
 
 impl KernelKey {
+    pub const NAME_PREFIX: &str = "compiled.";
+
     pub fn of(kernel: &Kernel) -> KernelKey {
         let mut bare = Kernel { function: kernel.function.clone(), ..Kernel::default() };
         for parameter in &kernel.parameters {
@@ -89,7 +91,7 @@ impl KernelKey {
 
     /// The name under which an image lists the kernel.
     pub fn name(self) -> String {
-        format!("compiled.{:032x}", self.0)
+        format!("{}{:032x}", Self::NAME_PREFIX, self.0)
     }
 }
 

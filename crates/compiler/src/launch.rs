@@ -341,4 +341,6 @@ pub struct Outcome {
     pub bad_read: Option<BadAccess>,
     /// The text that `printf` produced.
     pub printed: Vec<u8>,
+    /// The same output as an accelerator leaves it: the used part of the print buffer.
+    pub print_buffer: Vec<u8>,
 }

@@ -50,6 +50,7 @@ mod clang;
 mod compiler;
 mod container;
 mod error;
+mod group_timer;
 mod program;
 mod spirv;
 

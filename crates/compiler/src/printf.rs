@@ -1,12 +1,28 @@
 //! Turns the records that a kernel's `printf` calls left in its print buffer into text.
 
-use crate::ir::{ADDRESS_SHIFT, Kernel, ObjectKind, PrintFormat, Type, semantics};
+use crate::ir::{
+    ADDRESS_SHIFT, Kernel, ObjectKind, PRINT_BUFFER_SIZE, PrintFormat, Type, semantics,
+};
 
 /// Larger widths and precisions count as this.
 const MAX_FIELD: usize = 4096;
 
 /// Text past this many bytes from one print buffer is dropped.
 const MAX_TEXT: usize = 64 << 20;
+
+/// The bytes at the start of a print buffer that count the bytes of records after them.
+pub const COUNT_SIZE: usize = 8;
+
+/// How many bytes of a print buffer are in use, given its start. Calls that found no room are counted too.
+pub fn used_size(count: [u8; COUNT_SIZE]) -> u64 {
+    u64::from_le_bytes(count).saturating_add(COUNT_SIZE as u64).min(PRINT_BUFFER_SIZE)
+}
+
+/// The part of a print buffer that is in use. It is empty for a kernel that has no buffer.
+pub fn used_part(buffer: &[u8]) -> &[u8] {
+    let used = buffer.first_chunk().map_or(0, |count| used_size(*count));
+    &buffer[..buffer.len().min(used as usize)]
+}
 
 /// Formats the records in a print buffer. The buffer may come from a board, so it is not trusted: formatting stops at
 /// the first record that is damaged or incomplete.

@@ -8,6 +8,8 @@ pub enum Notice {
     Incident(String),
     /// Where a launch ran. It is not sent for one that ran on the board alone.
     RanOn(RanOn),
+    /// Text from a kernel's `printf`.
+    Printed(Vec<u8>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -134,7 +134,7 @@ fn run(
     let mut cycles = 0;
     for slice in slices {
         ensure!(bench.accelerator.has_room()?, "it did not free its ring");
-        bench.accelerator.dispatch(description.id, case.grid, slice, &arguments)?;
+        bench.accelerator.dispatch(description.id, case.grid.into(), slice, &arguments)?;
         cycles += await_completion(bench, 200_000 + 1000 * case.grid.items())?;
     }
 

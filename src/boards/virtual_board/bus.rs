@@ -38,6 +38,7 @@ pub(super) struct Bus {
     region: usize,
     in_reset: AtomicBool,
     paused: AtomicBool,
+    in_compiled_code: AtomicBool,
     /// Rung by the host's writes.
     pub doorbell: Bell,
 }
@@ -50,6 +51,7 @@ impl Bus {
             region,
             in_reset: AtomicBool::new(true),
             paused: AtomicBool::new(false),
+            in_compiled_code: AtomicBool::new(false),
             doorbell: Bell::default(),
         }
     }
@@ -64,6 +66,20 @@ impl Bus {
 
     pub(super) fn is_paused(&self) -> bool {
         self.paused.load(Acquire)
+    }
+
+    /// Runs a compiled kernel's code, which is given the reset line to watch. As in hardware, it shows
+    /// progress all the while, and only its own time limit ends an endless loop.
+    pub(super) fn run_compiled_code<'a, T>(&'a self, run: impl FnOnce(&'a AtomicBool) -> T) -> T {
+        self.in_compiled_code.store(true, Relaxed);
+        let outcome = run(&self.in_reset);
+        self.in_compiled_code.store(false, Relaxed);
+        self.note_progress();
+        outcome
+    }
+
+    pub(super) fn is_in_compiled_code(&self) -> bool {
+        self.in_compiled_code.load(Relaxed)
     }
 
     /// Holds while paused, and fails once reset.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use almacl_host::SharedMemory;
+use almacl_host::{SharedMemory, VolatileSliceMut};
 
 use super::settings::{Fault, Settings};
 use crate::boards::InterruptHandler;
@@ -33,6 +33,12 @@ impl Card {
     pub(super) fn vanished_at(&self) -> Option<Instant> {
         self.fault_time.get().copied().filter(|_| self.settings.fault == Some(Fault::Vanish))
     }
+}
+
+/// What the fault `corrupt` does to an output.
+pub(super) fn flip_lowest_bit(bytes: VolatileSliceMut) {
+    let first = bytes.part(0..1);
+    first.copy_from(&[first.read_only().to_vec()[0] ^ 1][..]);
 }
 
 /// How long `count` things take at `rate` in a second.

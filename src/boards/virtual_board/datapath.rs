@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use almacl_host::VolatileSliceMut;
 use almacl_kernels::{Binding, Few, Kernel, Operand};
 use almaif::wire::Dispatch;
 
 use super::bus::{Bus, Stop, load};
-use super::card::time_for;
+use super::card::{flip_lowest_bit, time_for};
 use super::settings::Fault;
 use crate::cpu::Run;
 
@@ -69,11 +68,6 @@ fn run_piece(bus: &Bus, run: &Run, items: Range<usize>) -> Result<(), Stop> {
     }
     bus.note_progress();
     Ok(())
-}
-
-pub(super) fn flip_lowest_bit(bytes: VolatileSliceMut) {
-    let first = bytes.part(0..1);
-    first.copy_from(&[first.read_only().to_vec()[0] ^ 1][..]);
 }
 
 /// A packet has no buffer sizes, so each pointer stands for the rest of the address space.

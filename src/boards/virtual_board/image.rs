@@ -8,6 +8,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::boards::BoardError;
+use crate::cpu::FunctionTable;
 
 pub const SHELL: &str = "virtual";
 pub const SHELL_BUILD: &str = "1";
@@ -22,10 +23,23 @@ pub struct Descriptor {
     /// The region that the image is for, or `None` if it fits every region.
     pub region: Option<usize>,
     pub kernels: Vec<u64>,
+    /// Only in an image that the board has made itself: the number of a compiled program.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    program: Option<u64>,
 }
 
-/// Returns the kernels that an image file puts in `region`.
-pub(super) fn kernels_of(file: &[u8], region: usize) -> Result<Vec<Arc<Kernel>>, BoardError> {
+/// The kernels in a loaded region.
+pub(super) struct Contents {
+    pub built_in: Vec<Arc<Kernel>>,
+    pub compiled: Option<Arc<FunctionTable>>,
+}
+
+/// Returns what an image file puts in `region`. A program that has been released has no kernels left.
+pub(super) fn contents_of(
+    file: &[u8],
+    region: usize,
+    find_program: impl FnOnce(u64) -> Option<Arc<FunctionTable>>,
+) -> Result<Contents, BoardError> {
     let refuse = |why: String| BoardError::Refused(format!("the image: {why}"));
     let descriptor: Descriptor = serde_json::from_slice(file)
         .map_err(|error| refuse(format!("it is not a virtual board's descriptor ({error})")))?;
@@ -45,7 +59,10 @@ pub(super) fn kernels_of(file: &[u8], region: usize) -> Result<Vec<Arc<Kernel>>,
     }
     let kernel =
         |id| kernels::by_id(id).cloned().ok_or_else(|| refuse(format!("no kernel has id {id}")));
-    descriptor.kernels.into_iter().map(kernel).collect()
+    Ok(Contents {
+        built_in: descriptor.kernels.into_iter().map(kernel).collect::<Result<_, _>>()?,
+        compiled: descriptor.program.and_then(find_program),
+    })
 }
 
 /// Whether the firmware in a configuration memory knows a kernel. `word` reads that memory.
@@ -64,16 +81,7 @@ pub fn build(
     regions: usize,
 ) -> Image<Vec<u8>> {
     let ids: Vec<_> = kernels.iter().map(|kernel| kernel.description.id).collect();
-    let file = |region| {
-        let descriptor = serde_json::json!(Descriptor {
-            format: FORMAT,
-            shell: SHELL.to_owned(),
-            shell_build: SHELL_BUILD.to_owned(),
-            region: Some(region),
-            kernels: ids.clone(),
-        });
-        (region, descriptor.to_string().into_bytes())
-    };
+    let file = |region| (region, descriptor_file(Some(region), ids.clone(), None));
     let firmware =
         [FIRMWARE_MAGIC, ids.len() as u32].into_iter().chain(ids.iter().map(|&id| id as u32));
 
@@ -90,6 +98,27 @@ pub fn build(
         about: About::default(),
         yanked: None,
     }
+}
+
+/// The image of the compiled program with this number. Its one entry stands for all of its kernels.
+pub(super) fn of_program(number: u64, items_per_second: Option<u64>) -> Image<Vec<u8>> {
+    let name = format!("compiled-{number}");
+    Image {
+        kernels: vec![Served { items_per_second, ..Served::new(&name) }],
+        name,
+        version: Version::new(1, 0, 0),
+        shell_build: SHELL_BUILD.to_owned(),
+        bitstream: Bitstream::Relocatable(descriptor_file(None, Vec::new(), Some(number))),
+        firmware: None,
+        about: About::default(),
+        yanked: None,
+    }
+}
+
+fn descriptor_file(region: Option<usize>, kernels: Vec<u64>, program: Option<u64>) -> Vec<u8> {
+    let (shell, shell_build) = (SHELL.to_owned(), SHELL_BUILD.to_owned());
+    let descriptor = Descriptor { format: FORMAT, shell, shell_build, region, kernels, program };
+    serde_json::json!(descriptor).to_string().into_bytes()
 }
 
 /// An image for each family in the registry.

@@ -4,6 +4,7 @@
 
 mod bus;
 mod card;
+mod compiled;
 mod datapath;
 pub mod image;
 mod processor;
@@ -12,10 +13,11 @@ mod settings;
 #[cfg(test)]
 pub mod tests;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, Once, OnceLock, Weak};
 use std::thread;
 use std::time::Instant;
 
@@ -30,9 +32,10 @@ pub use settings::MAX_REGIONS;
 use settings::{Dialect, Settings};
 
 use super::{
-    Board, BoardError, BoardInfo, InterruptHandler, Mappable, Options, RegisterBus, SpecError,
-    Window,
+    Board, BoardError, BoardInfo, Emulator, InterruptHandler, Mappable, Options, RegisterBus,
+    SpecError, Window,
 };
+use crate::cpu::FunctionTable;
 
 /// Timestamps count nanoseconds.
 const CLOCK_MHZ: u32 = 1000;
@@ -44,6 +47,9 @@ pub struct VirtualBoard {
     loads_begun: AtomicU64,
     loads_under_way: AtomicUsize,
     returned: Once,
+    /// The programs that images have been made for, by the numbers in those images.
+    programs: Mutex<HashMap<u64, Weak<FunctionTable>>>,
+    next_program: AtomicU64,
 }
 
 #[derive(Default)]
@@ -90,6 +96,8 @@ impl VirtualBoard {
             loads_begun: AtomicU64::new(0),
             loads_under_way: AtomicUsize::new(0),
             returned: Once::new(),
+            programs: Mutex::default(),
+            next_program: AtomicU64::new(0),
         })
     }
 
@@ -215,7 +223,9 @@ impl Board for VirtualBoard {
 
     fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {
         drop(self.socket(region)?);
-        let kernels = image::kernels_of(file, region)?;
+        let contents = image::contents_of(file, region, |number| {
+            self.programs.lock().get(&number)?.upgrade()
+        })?;
         let mut disturbed = self
             .sockets
             .iter()
@@ -232,7 +242,7 @@ impl Board for VirtualBoard {
         self.loads_under_way.fetch_sub(1, SeqCst);
         socket.is_loading = false;
         configured?;
-        socket.region = Some(Region::new(&self.card, region, kernels)?);
+        socket.region = Some(Region::new(&self.card, region, contents)?);
         let (settings, addresses) = (&self.card.settings, self.card.settings.window(region));
         Ok(vec![Window {
             base: Some(addresses.start),
@@ -263,6 +273,27 @@ impl Board for VirtualBoard {
             served.items_per_second = self.card.settings.kernel_rate;
         }
         images
+    }
+
+    fn emulator(&self) -> Option<&dyn Emulator> {
+        Some(self)
+    }
+}
+
+impl Emulator for VirtualBoard {
+    fn synthesize(&self, table: &Arc<FunctionTable>) -> Result<Image<Vec<u8>>, String> {
+        let settings = &self.card.settings;
+        if settings.dialect != Dialect::Almacl || !settings.bus_master {
+            return Err("compiled kernels need dialect=almacl and addressing=absolute".to_owned());
+        }
+        thread::sleep(settings.synthesis_time);
+        let number = self.next_program.fetch_add(1, SeqCst);
+        let mut programs = self.programs.lock();
+        if programs.len() == programs.capacity() {
+            programs.retain(|_, table| table.strong_count() > 0);
+        }
+        programs.insert(number, Arc::downgrade(table));
+        Ok(image::of_program(number, settings.kernel_rate))
     }
 }
 

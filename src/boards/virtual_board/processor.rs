@@ -1,6 +1,5 @@
 //! A virtual accelerator's command processor: it watches the ring and runs what it finds there.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
@@ -8,25 +7,25 @@ use std::time::Duration;
 use almacl_host::guest;
 use almacl_host::pool;
 use almacl_host::sync::thread;
-use almacl_kernels::{Kernel, Shape};
+use almacl_kernels::Shape;
 use almaif::wire::{self, Dispatch, Record, header, queue};
 
 use super::bus::{Bus, Stop, load, store};
-use super::datapath;
-use super::image;
+use super::image::{self, Contents};
 use super::settings::Dialect;
+use super::{compiled, datapath};
 
 const SIGNAL_POLL: Duration = Duration::from_micros(100);
 
 pub(super) struct Processor {
     pub bus: Bus,
-    kernels: Vec<Arc<Kernel>>,
+    contents: Contents,
     busy: AtomicBool,
 }
 
 impl Processor {
-    pub(super) fn new(bus: Bus, kernels: Vec<Arc<Kernel>>) -> Self {
-        Self { bus, kernels, busy: AtomicBool::new(false) }
+    pub(super) fn new(bus: Bus, contents: Contents) -> Self {
+        Self { bus, contents, busy: AtomicBool::new(false) }
     }
 
     pub(super) fn is_busy(&self) -> bool {
@@ -111,7 +110,12 @@ impl Processor {
             return Err(Stop::violation(format!("a packet with header {:#x}", packet[0])));
         }
         let mut dispatch = Dispatch::decode(packet);
-        let kernel = self.kernels.iter().find(|kernel| kernel.description.id == dispatch.kernel);
+        if let Some(table) = &self.contents.compiled {
+            let function = table.get(dispatch.kernel).ok_or(Stop::Failed)?;
+            return compiled::launch(&self.bus, &function, &dispatch);
+        }
+        let kernel =
+            self.contents.built_in.iter().find(|kernel| kernel.description.id == dispatch.kernel);
         if !is_afocl {
             return datapath::launch(&self.bus, kernel.ok_or(Stop::Failed)?, &dispatch);
         }

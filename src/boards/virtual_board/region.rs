@@ -6,11 +6,11 @@ use std::sync::atomic::AtomicU32;
 use almacl_host::SharedMemory;
 use almacl_host::guest;
 use almacl_host::sync::thread::JoinHandle;
-use almacl_kernels::Kernel;
 use almaif::wire::register;
 
 use super::bus::{Bus, load, store};
 use super::card::{Card, violation};
+use super::image::Contents;
 use super::processor::Processor;
 use crate::boards::BoardError;
 
@@ -25,7 +25,7 @@ impl Region {
     pub(super) fn new(
         card: &Arc<Card>,
         index: usize,
-        kernels: Vec<Arc<Kernel>>,
+        contents: Contents,
     ) -> Result<Self, BoardError> {
         let settings = &card.settings;
         let addresses = settings.window(index);
@@ -37,12 +37,15 @@ impl Region {
         window.write(register::SPACE, garbage[register::SPACE as usize..].into());
         window.write(register::IDENTITY, identity[..].into());
         Ok(Self {
-            processor: Arc::new(Processor::new(Bus::new(card.clone(), index, window), kernels)),
+            processor: Arc::new(Processor::new(Bus::new(card.clone(), index, window), contents)),
             thread: None,
         })
     }
 
     pub(super) fn read(&self, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
+        if offset == register::PROGRESS && self.processor.bus.is_in_compiled_code() {
+            self.processor.bus.note_progress();
+        }
         for (cell, word) in self.cells(offset, words.len())?.iter().zip(&mut *words) {
             *word = load(cell);
         }

@@ -35,6 +35,7 @@ pub(super) enum Fault {
 pub(super) struct Settings {
     pub regions: usize,
     pub load_time: Duration,
+    pub synthesis_time: Duration,
     /// Work-items in a second, for each region.
     pub kernel_rate: Option<u64>,
     /// Bytes in a second, for each transfer.
@@ -80,6 +81,7 @@ impl Settings {
         Ok(Self {
             regions: options.number("regions", 1..=MAX_REGIONS as u64)?.unwrap_or(1) as usize,
             load_time: options.milliseconds("load-ms")?.unwrap_or_default(),
+            synthesis_time: options.milliseconds("synthesis-ms")?.unwrap_or_default(),
             kernel_rate: options.number("kernel-rate", 1000..=u64::MAX)?,
             link_rate: options.size("link-rate", KIB..=1024 * GIB)?,
             memory: base..base + options.size("memory", 4 * KIB..=most)?.unwrap_or(usual),

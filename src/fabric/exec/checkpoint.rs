@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
-use almacl_device::{Fault, HostSpan};
+use almacl_device::{Fault, HostSpan, Notice};
 use almacl_host::VolatileSliceMut;
 use almacl_kernels::Few;
 
@@ -11,6 +11,7 @@ use super::record::ExecutionRecord;
 use super::slice::Slice;
 use crate::boards::Board;
 use crate::fabric::context::BoardContext;
+use crate::fabric::kernel::plan::Repeatability;
 use crate::fabric::memory::endpoint::{Endpoint, zeroed_vec};
 use crate::fabric::memory::manager::{Epoch, MemoryManager};
 use crate::fabric::policy::Protect;
@@ -49,6 +50,8 @@ pub struct Checkpoint {
     /// Where the slice ran.
     pub region: usize,
     pub record: Option<ExecutionRecord>,
+    /// What the program hears if the slice counts.
+    pub notices: Vec<Notice>,
     pub verification: Verification,
     /// The board's results, unless they have gone straight to the host's copies.
     pub results: Results,
@@ -74,7 +77,9 @@ impl Checkpoint {
         memory: &mut MemoryManager,
     ) -> Result<Self, Fault> {
         let policy = &context.policy;
-        let verification = if policy.protect != Protect::Verify {
+        let verification = if policy.protect != Protect::Verify
+            || slice.launch.code.repeatability() == Repeatability::Never
+        {
             Verification::None
         } else if policy.may_use_cpu(&slice.launch.kernel) {
             Verification::Cpu
@@ -93,6 +98,7 @@ impl Checkpoint {
             slice,
             region,
             record,
+            notices: Vec::new(),
             verification,
             results: staged_results.unwrap_or_default(),
             comparison: Comparison::Same,
@@ -186,7 +192,14 @@ impl Checkpoint {
         let buffers = Few::from_iter(buffers.map(|(it, copy)| copy.view_mut(it.range.clone())));
         // SAFETY: the copies are the driver's own, and OpenCL forbids other commands to write what a
         // launch uses, or to use what it writes. The scheduler keeps the launch's slices apart.
-        unsafe { launch.code.run_on_cpu(units.clone(), &buffers, &AtomicBool::new(false)) }?;
+        unsafe {
+            launch.code.run_on_cpu(
+                units.clone(),
+                &buffers,
+                &AtomicBool::new(false),
+                &mut Vec::new(),
+            )
+        }?;
         let mut results = Vec::new();
         for (_, output) in self.outputs() {
             let mut result = zeroed_vec(output.len() as u64)?;

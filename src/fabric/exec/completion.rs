@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use almacl_device::{CommandId, Fault};
+use almacl_device::{CommandId, Fault, Notice};
 
 use super::checkpoint::Checkpoint;
 use super::damage::Damage;
@@ -15,6 +15,8 @@ pub struct Completion {
     /// The slice's units. A transfer has none.
     pub units: Range<u32>,
     pub outcome: WorkOutcome,
+    /// What a compiled kernel has printed or warned of. A slice that will run again has nothing here.
+    pub notices: Vec<Notice>,
 }
 
 pub enum WorkOutcome {

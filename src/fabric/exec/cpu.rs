@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use almacl_device::{ALIGNMENT, CommandId, Fault, HostSpan, MemoryId};
+use almacl_device::{ALIGNMENT, CommandId, Fault, HostSpan, MemoryId, Notice};
 use almacl_kernels::Few;
 
 use super::completion::{Completion, Interruption, WorkOutcome};
@@ -24,6 +24,7 @@ pub struct CpuTask {
     stop: Arc<AtomicBool>,
     /// What the kernel returned, once it has run.
     kernel_outcome: Option<Result<(), Fault>>,
+    notices: Vec<Notice>,
 }
 
 /// Part of a memory, at an address of the host's.
@@ -58,7 +59,7 @@ impl CpuTask {
                 }
             }
         }
-        Ok(Self { slice, leases, stop, kernel_outcome: None })
+        Ok(Self { slice, leases, stop, kernel_outcome: None, notices: Vec::new() })
     }
 
     pub fn job(&self) -> CommandId {
@@ -86,7 +87,9 @@ impl CpuTask {
             Few::from_iter(launch.shape.buffers.iter().map(|it| bytes_at(it.memory, &it.range)));
         // SAFETY: the memory is the driver's own, and OpenCL forbids other commands to write what a
         // launch uses, or to use what it writes. The scheduler keeps the launch's slices apart.
-        let outcome = unsafe { launch.code.run_on_cpu(units.clone(), &buffers, &self.stop) };
+        let outcome = unsafe {
+            launch.code.run_on_cpu(units.clone(), &buffers, &self.stop, &mut self.notices)
+        };
         if self.kernel_outcome.insert(outcome).is_err() {
             return Ok(());
         }
@@ -104,7 +107,7 @@ impl CpuTask {
         outcome: Result<Range<Instant>, Fault>,
         memory: &mut MemoryManager,
     ) -> Completion {
-        let Self { slice, leases, kernel_outcome, .. } = self;
+        let Self { slice, leases, kernel_outcome, mut notices, .. } = self;
         release(&leases, memory);
         for (id, range) in slice.written() {
             memory.mark_stale(id, range);
@@ -117,6 +120,7 @@ impl CpuTask {
                 WorkOutcome::Computed(Some(ExecutionRecord::on_cpu(span, slice.item_count())))
             }
             (Err(fault), _) => {
+                notices.clear();
                 let interrupted = InterruptedSlice {
                     shape: &slice.launch.shape,
                     units: slice.units.clone(),
@@ -131,7 +135,7 @@ impl CpuTask {
                 }))
             }
         };
-        Completion { job: slice.job, units: slice.units, outcome }
+        Completion { job: slice.job, units: slice.units, outcome, notices }
     }
 
     /// The leased memory itself if it is on the host, or else one copy of it for all the arguments that

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use almacl_device::{ALIGNMENT, Fault, FaultKind, FreeSpace};
+use almacl_compiler::ir::PRINT_BUFFER_SIZE;
+use almacl_compiler::printf;
+use almacl_device::{ALIGNMENT, Fault, FaultKind, FreeSpace, MemoryId};
 use almacl_kernels::Few;
 use almaif::Accelerator;
 
@@ -10,7 +12,7 @@ use super::slice::Slice;
 use crate::boards::Board;
 use crate::fabric::context::Effort;
 use crate::fabric::kernel::plan::{BufferUse, LaunchShape};
-use crate::fabric::memory::endpoint::{chunks, zeroed_vec};
+use crate::fabric::memory::endpoint::{Endpoint, chunks, zeroed_vec};
 use crate::fabric::memory::manager::{MemoryError, MemoryManager, Need};
 
 /// The memory that an accelerator reaches.
@@ -24,10 +26,21 @@ pub enum Reach {
 /// The memory that a slice holds while it is in a ring.
 pub enum Operands {
     /// Its buffers are pinned. With `has_unfilled_output`, one of them was not uploaded because the slice
-    /// will overwrite it, and so holds rubbish until then.
-    Pinned { has_unfilled_output: bool },
+    /// will overwrite it, and so holds rubbish until then. A kernel that prints has a buffer of the
+    /// slice's own for that.
+    Pinned { has_unfilled_output: bool, print_buffer: Option<MemoryId> },
     /// Its buffers have been copied to this range of the accelerator's own memory.
     Staged(Range<u64>),
+}
+
+impl Operands {
+    /// The address of the buffer for `printf`, if there is one.
+    pub fn print_address(&self, memory: &MemoryManager) -> Option<u64> {
+        match *self {
+            Self::Pinned { print_buffer: Some(id), .. } => Some(memory.address_of(id)),
+            _ => None,
+        }
+    }
 }
 
 impl Reach {
@@ -70,7 +83,25 @@ impl Reach {
         for buffer in &slice.launch.shape.buffers {
             memory.unpin(buffer.memory);
         }
+        free_print_buffer(operands, memory);
     }
+}
+
+/// Gives back the part of a slice's memory that a checkpoint does not take over.
+pub fn free_print_buffer(operands: &Operands, memory: &mut MemoryManager) {
+    if let Operands::Pinned { print_buffer: Some(id), .. } = *operands {
+        memory.unpin(id);
+        memory.free(id);
+    }
+}
+
+/// Reads the used part of the buffer for `printf` at this address.
+pub fn read_print_buffer(address: u64, board: &dyn Board) -> Result<Vec<u8>, Fault> {
+    let mut count = [0; printf::COUNT_SIZE];
+    Endpoint::Board(address).read(board, 0, count.as_mut_slice().into())?;
+    let mut used = zeroed_vec(printf::used_size(count))?;
+    Endpoint::Board(address).read(board, 0, used.as_mut_slice().into())?;
+    Ok(used)
 }
 
 fn pin(
@@ -90,13 +121,23 @@ fn pin(
             is_overwritten: may_skip_outputs && !buffer.is_needed_by(&slice.units),
         });
     }
-    let mut pointers = memory.pin(&needs, banks, effort)?;
+    let prints = slice.launch.code.feedback().is_some_and(|feedback| feedback.prints());
+    let print_buffer = prints.then(|| memory.allocate_scratch(PRINT_BUFFER_SIZE));
+    if let Some(id) = print_buffer {
+        needs.push(Need { id, range: 0..PRINT_BUFFER_SIZE, is_overwritten: false });
+    }
+    let pinned = memory.pin(&needs, banks, effort);
+    if let (Err(_), Some(id)) = (&pinned, print_buffer) {
+        memory.free(id);
+    }
+    let mut pointers = pinned?;
+    pointers.truncate(buffers.len());
     for (pointer, buffer) in pointers.iter_mut().zip(buffers) {
         *pointer += buffer.range.start;
     }
     let has_unfilled_output =
         needs.iter().any(|need| need.is_overwritten && !memory.is_on_board(need.id));
-    Ok((pointers, Operands::Pinned { has_unfilled_output }))
+    Ok((pointers, Operands::Pinned { has_unfilled_output, print_buffer }))
 }
 
 fn take_room(shape: &LaunchShape, free: &mut FreeSpace) -> Result<Range<u64>, MemoryError> {

@@ -420,6 +420,11 @@ fn interrupt(
             incident: incident.filter(|_| is_first_failure),
         };
         let outcome = WorkOutcome::Interrupted(Box::new(interruption));
-        completions.push_back(Completion { job: slice.job, units: slice.units, outcome });
+        completions.push_back(Completion {
+            job: slice.job,
+            units: slice.units,
+            outcome,
+            notices: Vec::new(),
+        });
     }
 }

@@ -2,24 +2,25 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use almacl_device::{CommandId, Fault, FaultKind};
+use almacl_device::{CommandId, Fault, FaultKind, FreeSpace, Notice};
 use almacl_kernels::Few;
 use almaif::{Accelerator, BoardError, Window};
 use bitstream_db::About;
 
 use super::checkpoint::Checkpoint;
 use super::completion::{Completion, WorkOutcome};
-use super::dispatch::{Dispatch, DispatchRequest};
+use super::dispatch::{Dispatch, DispatchRequest, PlacedPacket};
 use super::operands::{self, Operands, Reach};
 use super::record::{ExecutionRecord, Location, RingId};
 use super::slice::Slice;
 use super::watchdog::{Watchdog, WatchdogLimits};
 use crate::fabric::bitstream::Bitstream;
 use crate::fabric::context::{BoardContext, Effort};
-use crate::fabric::kernel::plan::LaunchShape;
+use crate::fabric::kernel::plan::{LaunchShape, Packet, PacketArguments, PacketTarget};
 use crate::fabric::memory::manager::{MemoryError, MemoryManager};
 use crate::fabric::stopwatch::TICK;
 
@@ -35,7 +36,11 @@ pub struct Ring {
     context: Arc<BoardContext>,
     accelerator: Accelerator,
     reach: Reach,
+    /// The data memory that is free for the argument blocks of compiled kernels.
+    block_space: FreeSpace,
     clock_mhz: u64,
+    /// For how many cycles a work-group of a compiled kernel may run.
+    cycle_limit: u64,
     has_interrupts: bool,
     /// Whether the guard lets the accelerator reach only the buffers of the launch that it is running.
     is_confined: bool,
@@ -83,10 +88,17 @@ impl Ring {
     ) -> Self {
         let stated_clock = bitstream.entry.about.properties.get(About::CLOCK_MHZ);
         let clock_mhz = stated_clock.and_then(|rate| rate.parse().ok());
+        let clock_mhz = clock_mhz.unwrap_or(context.board.info().clock_mhz.into());
         let reach = Reach::of(&accelerator, &window.banks);
+        let spare_data = match reach {
+            Reach::Banks(_) => accelerator.spare_data(),
+            Reach::Local(_) => 0..0,
+        };
         Self {
             id,
-            clock_mhz: clock_mhz.unwrap_or(context.board.info().clock_mhz.into()),
+            block_space: FreeSpace::new(spare_data),
+            clock_mhz,
+            cycle_limit: context.kernel_cycle_limit(clock_mhz),
             has_interrupts: window.has_interrupts,
             is_confined: context.is_shared()
                 && accelerator.is_guarded()
@@ -186,13 +198,18 @@ impl Ring {
             }
             error => SubmitError::Memory(error),
         })?;
-        let packet = match slice.launch.code.packet(&self.accelerator, &pointers) {
-            Ok(packet) => packet,
-            Err(fault) => {
-                self.reach.release(slice, &operands, memory);
-                return Err(SubmitError::Memory(fault.into()));
-            }
+        let packet = slice.launch.code.packet(&PacketTarget {
+            accelerator: &self.accelerator,
+            pointers: &pointers,
+            print_buffer: operands.print_address(memory),
+            cycle_limit: self.cycle_limit,
+        });
+        let placed = match packet {
+            Ok(packet) => self.place_arguments(packet),
+            Err(fault) => Err(SubmitError::Memory(fault.into())),
         };
+        let (packet, block) =
+            placed.inspect_err(|_| self.reach.release(slice, &operands, memory))?;
         if let Operands::Pinned { .. } = operands {
             for (id, range) in slice.written() {
                 memory.begin_board_write(id, range);
@@ -207,8 +224,12 @@ impl Ring {
         let packet_items = self.context.policy.packet_items.filter(|_| self.takes_slices());
         let units_per_packet = packet_items.map(|items| slice.launch.shape.units_for(items));
         self.queued_time += request.estimate;
-        let dispatch =
-            self.dispatches.push_back_mut(Dispatch::new(request, operands, units_per_packet));
+        let dispatch = self.dispatches.push_back_mut(Dispatch::new(
+            request,
+            operands,
+            block,
+            units_per_packet,
+        ));
         if outcome.is_ok() {
             outcome = dispatch.submit(&mut self.accelerator, &packet).map_err(Fault::from);
         }
@@ -251,22 +272,49 @@ impl Ring {
             }
             staged_results = Some(results);
         }
+        let mut printed = Vec::new();
+        if let Some(address) = dispatch.operands.print_address(memory)
+            && let Some(feedback) = dispatch.slice().launch.code.feedback()
+        {
+            printed = feedback.format(&operands::read_print_buffer(address, &*self.context.board)?);
+        }
         if self.dispatches.len() == 1 {
             self.confine_to_nothing()?;
         }
         let Some(dispatch) = self.pop() else { return Ok(None) };
         let record = self.record_of(&dispatch);
-        let Dispatch { request: DispatchRequest { slice, .. }, operands, .. } = dispatch;
+        let Dispatch { request: DispatchRequest { slice, .. }, operands, compiled, .. } = dispatch;
         let (job, units) = (slice.job, slice.units.clone());
+        let (mut notices, kernel_fault) = match compiled {
+            Some(compiled) => (compiled.notices, compiled.kernel_fault),
+            None => (Vec::new(), None),
+        };
+        if !printed.is_empty() {
+            notices.push(Notice::Printed(printed));
+        }
 
         // A checkpoint that reads board memory takes over the pins.
-        if !memory.keeps_copies() || staged_results.is_some() {
+        if memory.keeps_copies() && staged_results.is_none() && kernel_fault.is_none() {
+            operands::free_print_buffer(&operands, memory);
+        } else {
             self.reach.release(&slice, &operands, memory);
         }
-        let outcome = if memory.keeps_copies() {
+        let outcome = if let Some(fault) = kernel_fault {
+            for (id, range) in slice.written() {
+                memory.mark_stale(id, range);
+            }
+            let name = slice.launch.name();
+            if let Some(record) = record {
+                record.trace(self.context.number, name, false);
+            }
+            WorkOutcome::Failed(fault.during(format!("{name} failed")))
+        } else if memory.keeps_copies() {
             let region = self.id.region;
             match Checkpoint::plan(slice, region, record, staged_results, &self.context, memory) {
-                Ok(checkpoint) => WorkOutcome::NeedsCheckpoint(Box::new(checkpoint)),
+                Ok(mut checkpoint) => {
+                    checkpoint.notices = mem::take(&mut notices);
+                    WorkOutcome::NeedsCheckpoint(Box::new(checkpoint))
+                }
                 Err(fault) => WorkOutcome::Failed(fault.during("a checkpoint failed")),
             }
         } else if let Some(results) = staged_results
@@ -278,7 +326,7 @@ impl Ring {
         } else {
             WorkOutcome::Computed(record)
         };
-        Ok(Some(Completion { job, units, outcome }))
+        Ok(Some(Completion { job, units, outcome, notices }))
     }
 
     /// Fails once a packet has failed and the accelerator has run those behind it.
@@ -375,6 +423,31 @@ impl Ring {
         }
     }
 
+    /// Writes a compiled kernel's argument block to data memory, and returns the range that it takes.
+    fn place_arguments(
+        &mut self,
+        Packet { kernel_id, space, arguments }: Packet,
+    ) -> Result<(PlacedPacket, Option<Range<u64>>), SubmitError> {
+        let bytes = match arguments {
+            PacketArguments::Inline(arguments) => {
+                return Ok((PlacedPacket { kernel_id, space, arguments }, None));
+            }
+            PacketArguments::Block(bytes) => bytes,
+        };
+        let (size, capacity) = (bytes.len() as u64, self.block_space.capacity());
+        if size > capacity {
+            let why = format!("its arguments take {size} bytes and the accelerator has {capacity}");
+            return Err(SubmitError::Memory(Fault::new(FaultKind::DeviceMemory, why).into()));
+        }
+        let block = self.block_space.take(size).ok_or(SubmitError::Busy)?;
+        if let Err(error) = self.accelerator.write_local(block.start, &bytes) {
+            self.block_space.give_back(block);
+            return Err(SubmitError::Hardware { fault: error.into(), is_in_ring: false });
+        }
+        let arguments = self.accelerator.arguments_at(block.start);
+        Ok((PlacedPacket { kernel_id, space, arguments }, Some(block)))
+    }
+
     fn confine_to(&self, shape: &LaunchShape, pointers: &[u64]) -> Result<(), BoardError> {
         if !self.is_confined {
             return Ok(());
@@ -393,6 +466,9 @@ impl Ring {
     fn pop(&mut self) -> Option<Dispatch> {
         let dispatch = self.dispatches.pop_front()?;
         self.queued_time -= dispatch.request.estimate;
+        if let Some(compiled) = &dispatch.compiled {
+            self.block_space.give_back(compiled.block.clone());
+        }
         Some(dispatch)
     }
 
@@ -410,7 +486,7 @@ impl Ring {
             memory.mark_stale(id, range);
         }
         let may_have_written = match operands {
-            Operands::Pinned { has_unfilled_output } => {
+            Operands::Pinned { has_unfilled_output, .. } => {
                 !memory.keeps_copies() && (may_have_begun || has_unfilled_output)
             }
             Operands::Staged(_) => false,

@@ -150,7 +150,7 @@ impl TransferTask {
             }
             Err(fault) => WorkOutcome::Failed(fault),
         };
-        Completion { job: self.job, units: 0..0, outcome }
+        Completion { job: self.job, units: 0..0, outcome, notices: Vec::new() }
     }
 }
 

@@ -1,8 +1,8 @@
 //! A kernel of any kind, and the bitstreams that one board has for it, which can change at any time.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use almacl_device::{Fault, FaultKind};
 use bitstream_db::Limits;
@@ -17,8 +17,6 @@ pub struct BoardKernel {
     /// Counts the changes to `candidates`, so that a launch sees without a lock that its
     /// [`Resolution`] is current.
     generation: AtomicUsize,
-    /// Whether a bitstream for it is being built.
-    expects_bitstream: AtomicBool,
 }
 
 struct Candidates {
@@ -26,6 +24,8 @@ struct Candidates {
     all: Result<Vec<Candidate>, Fault>,
     /// Those of the lowest rank, which most launches get. Sharing the set saves each an allocation.
     best: BitstreamSet,
+    /// Whether there is none only because it is being built.
+    is_being_built: bool,
 }
 
 /// A bitstream that has the kernel.
@@ -48,6 +48,7 @@ pub struct Resolution {
     pub bitstreams: BitstreamSet,
     /// Why the set is empty, if it is.
     pub why_none: Option<Box<Fault>>,
+    pub is_being_built: bool,
     generation: usize,
 }
 
@@ -58,9 +59,12 @@ impl BoardKernel {
         Arc::new(Self {
             name,
             has_cpu_implementation,
-            candidates: Mutex::new(Candidates { all, best: BitstreamSet::default() }),
+            candidates: Mutex::new(Candidates {
+                all,
+                best: BitstreamSet::default(),
+                is_being_built: false,
+            }),
             generation: AtomicUsize::new(0),
-            expects_bitstream: AtomicBool::new(false),
         })
     }
 
@@ -69,19 +73,23 @@ impl BoardKernel {
     /// are pending do so after `Message::CatalogChanged`.
     pub fn set_candidates(&self, all: Result<Vec<Candidate>, Fault>) {
         let best = BitstreamSet::best_of(all.iter().flatten());
-        let mut candidates = self.candidates.lock();
-        *candidates = Candidates { all, best };
-        self.generation.fetch_add(1, Release);
+        self.replace(Candidates { all, best, is_being_built: false });
+    }
+
+    /// Says that a bitstream is being built, until the next `set_candidates`.
+    pub fn expect_bitstream(&self) {
+        let all = Err(Fault::new(FaultKind::Refused, "its image is being built"));
+        self.replace(Candidates { all, best: BitstreamSet::default(), is_being_built: true });
     }
 
     pub fn expects_bitstream(&self) -> bool {
-        self.expects_bitstream.load(Relaxed)
+        self.candidates.lock().is_being_built
     }
 
     /// The best of the bitstreams that pass `check`.
     pub fn resolve(&self, check: impl Fn(&Candidate) -> Result<(), Fault>) -> Resolution {
         let candidates = self.candidates.lock();
-        let Candidates { all, best } = &*candidates;
+        let Candidates { all, best, is_being_built } = &*candidates;
         let bitstreams = if best.0.iter().all(|candidate| check(candidate).is_ok()) {
             best.clone()
         } else {
@@ -98,12 +106,23 @@ impl BoardKernel {
             Err(why) => Some(why.clone()),
         };
         let generation = self.generation.load(Relaxed);
-        Resolution { bitstreams, why_none: why_none.map(Box::new), generation }
+        Resolution {
+            bitstreams,
+            why_none: why_none.map(Box::new),
+            is_being_built: *is_being_built,
+            generation,
+        }
     }
 
     /// Whether the bitstreams are still those from which `resolution` was made.
     pub fn is_current(&self, resolution: &Resolution) -> bool {
         self.generation.load(Acquire) == resolution.generation
+    }
+
+    fn replace(&self, new: Candidates) {
+        let mut candidates = self.candidates.lock();
+        *candidates = new;
+        self.generation.fetch_add(1, Release);
     }
 }
 

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use almacl_device::{Fault, FaultKind, MemoryId};
+use almacl_device::{Fault, FaultKind, MemoryId, Notice};
 use almacl_host::VolatileSliceMut;
 use almacl_kernels::{Access, Element, Extent, Few, Kernel, Kind, Operand, Plan, Shape};
-use almaif::{Accelerator, Argument};
+use almaif::Argument;
 use bitstream_db::Digest;
 
 use super::board_kernel::{BoardKernel, Candidate};
-use super::plan::{BufferUse, KernelCode, LaunchPlan, LaunchShape, Packet, Writes};
+use super::plan::{
+    BufferUse, KernelCode, LaunchPlan, LaunchShape, Packet, PacketArguments, PacketTarget,
+    Repeatability, Writes,
+};
 use crate::cpu::Run;
 
 struct BuiltInCode {
@@ -97,9 +100,9 @@ impl KernelCode for BuiltInCode {
         Ok(())
     }
 
-    fn packet(&self, accelerator: &Accelerator, pointers: &[u64]) -> Result<Packet, Fault> {
+    fn packet(&self, target: &PacketTarget) -> Result<Packet, Fault> {
         let description = &self.kernel.description;
-        let mut pointers = pointers.iter().copied();
+        let mut pointers = target.pointers.iter().copied();
         let operands = description.arguments.iter().zip(&self.plan.operands);
         let arguments = operands.filter_map(|(argument, operand)| match *operand {
             Operand::Value(value) => {
@@ -109,8 +112,8 @@ impl KernelCode for BuiltInCode {
         });
         Ok(Packet {
             kernel_id: description.id,
-            grid: self.plan.grid,
-            arguments: accelerator.encode(arguments)?,
+            space: self.plan.grid.into(),
+            arguments: PacketArguments::Inline(target.accelerator.encode(arguments)?),
         })
     }
 
@@ -120,6 +123,7 @@ impl KernelCode for BuiltInCode {
         units: Range<u32>,
         buffers: &[VolatileSliceMut],
         stop: &AtomicBool,
+        _: &mut Vec<Notice>,
     ) -> Result<(), Fault> {
         let scalars = self.plan.operands.iter().filter_map(|operand| match operand {
             Operand::Value(value) => Some(*value),
@@ -137,6 +141,10 @@ impl KernelCode for BuiltInCode {
             unsafe { run.compute(items) };
             Ok(())
         })
+    }
+
+    fn repeatability(&self) -> Repeatability {
+        Repeatability::Always
     }
 
     /// Boards may differ in the payloads of NaNs, and may treat subnormal numbers as zero.

@@ -2,4 +2,5 @@
 
 pub mod board_kernel;
 pub mod built_in;
+pub mod compiled;
 pub mod plan;

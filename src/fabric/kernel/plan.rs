@@ -9,10 +9,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use almacl_device::{Fault, MemoryId};
+use almacl_compiler::abi::Report;
+use almacl_device::{Fault, MemoryId, Notice};
 use almacl_host::VolatileSliceMut;
-use almacl_kernels::{Few, Grid};
-use almaif::{Accelerator, Arguments};
+use almacl_kernels::Few;
+use almaif::{Accelerator, Arguments, IndexSpace};
 
 use super::board_kernel::{BoardKernel, Candidate, Resolution};
 
@@ -64,11 +65,16 @@ pub trait KernelCode: Send + Sync {
     /// Checks that one of the kernel's bitstreams may run this launch.
     fn check_candidate(&self, candidate: &Candidate) -> Result<(), Fault>;
 
-    /// The launch as a packet for `accelerator`, which finds each buffer's range at its pointer.
-    fn packet(&self, accelerator: &Accelerator, pointers: &[u64]) -> Result<Packet, Fault>;
+    fn packet(&self, target: &PacketTarget) -> Result<Packet, Fault>;
+
+    /// The part of the launch that only a compiled kernel has.
+    fn feedback(&self) -> Option<&dyn KernelFeedback> {
+        None
+    }
 
     /// Runs a slice on the CPU. `buffers` has the range of each [`BufferUse`]. The run ends early once
-    /// `stop` is set. An error is final: the slice is not tried again.
+    /// `stop` is set. An error is final: the slice is not tried again. What the program is to hear
+    /// of the run goes to `notices`.
     ///
     /// # Safety
     /// Nothing else may write the bytes that the slice reads, or use those that it writes.
@@ -78,24 +84,67 @@ pub trait KernelCode: Send + Sync {
         units: Range<u32>,
         buffers: &[VolatileSliceMut],
         stop: &AtomicBool,
+        notices: &mut Vec<Notice>,
     ) -> Result<(), Fault>;
+
+    fn repeatability(&self) -> Repeatability;
 
     /// Whether two correct runs may give these different bytes for the buffer with this index. `inputs`
     /// reads the launch's inputs, in case that depends on them.
     fn permits_difference(
         &self,
-        buffer: usize,
-        results: [&[u8]; 2],
-        inputs: &dyn Fn() -> Vec<Vec<u8>>,
-    ) -> bool;
+        _buffer: usize,
+        _results: [&[u8]; 2],
+        _inputs: &dyn Fn() -> Vec<Vec<u8>>,
+    ) -> bool {
+        false
+    }
+}
+
+/// Reads what a compiled kernel leaves on the board beside its results.
+pub trait KernelFeedback {
+    /// Whether each slice needs a buffer for `printf`.
+    fn prints(&self) -> bool;
+
+    /// Turns the used part of that buffer into text.
+    fn format(&self, print_buffer: &[u8]) -> Vec<u8>;
+
+    /// Takes a packet's report. An error means that the kernel itself is at fault, and not the board.
+    fn check_report(&self, report: Report, notices: &mut Vec<Notice>) -> Result<(), Fault>;
+}
+
+/// Whether two runs of a slice on sound hardware give the same results.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repeatability {
+    Always,
+    /// They do unless the kernel has a race, which cannot be told from a fault.
+    UnlessRacy,
+    /// Its atomic operations may take effect in any order.
+    Never,
+}
+
+/// The accelerator for which a packet is made, and where that finds the launch's memory.
+pub struct PacketTarget<'a> {
+    pub accelerator: &'a Accelerator,
+    /// The start of each [`BufferUse`]'s range.
+    pub pointers: &'a [u64],
+    pub print_buffer: Option<u64>,
+    /// For how many cycles one work-group may run.
+    pub cycle_limit: u64,
 }
 
 /// What all of a launch's packets have in common.
-#[derive(Clone)]
 pub struct Packet {
     pub kernel_id: u64,
-    pub grid: Grid,
-    pub arguments: Arguments,
+    pub space: IndexSpace,
+    pub arguments: PacketArguments,
+}
+
+pub enum PacketArguments {
+    /// They fit beside the packet's record.
+    Inline(Arguments),
+    /// A compiled kernel's argument block, which starts with room for its [`Report`].
+    Block(Vec<u8>),
 }
 
 impl LaunchPlan {
@@ -150,6 +199,11 @@ impl LaunchShape {
     pub fn has_separable_outputs(&self) -> bool {
         let is_separable = |writes| matches!(writes, Writes::Nothing | Writes::PerUnit { .. });
         self.buffers.iter().all(|buffer| is_separable(buffer.writes))
+    }
+
+    /// Whether it is unknown which bytes of some output a slice writes.
+    pub fn scatters(&self) -> bool {
+        self.buffers.iter().any(|buffer| buffer.writes == Writes::Scattered)
     }
 
     /// Whether a slice must be the only one in flight. `is_copied` says that its results are copied

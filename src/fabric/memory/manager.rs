@@ -32,6 +32,8 @@ pub struct MemoryManager {
     /// The banks in which a transfer may place a buffer. With none, new buffers stay on the host.
     open_banks: Vec<usize>,
     epoch: Epoch,
+    /// Scratch buffers take their names from the top of the range, which the device's never reach.
+    next_scratch: u64,
 }
 
 /// Counts the times that the board's contents have been lost. Bytes that were copied from or to the
@@ -87,11 +89,20 @@ impl MemoryManager {
             is_shared: context.is_shared(),
             open_banks: Vec::new(),
             epoch: Epoch::default(),
+            next_scratch: u64::MAX,
         }
     }
 
     pub fn allocate(&mut self, id: MemoryId, size: u64) {
         self.table.insert(id, size);
+    }
+
+    /// Makes a buffer for the fabric's own use.
+    pub fn allocate_scratch(&mut self, size: u64) -> MemoryId {
+        let id = MemoryId(self.next_scratch);
+        self.next_scratch -= 1;
+        self.allocate(id, size);
+        id
     }
 
     pub fn free(&mut self, id: MemoryId) {
@@ -246,6 +257,11 @@ impl MemoryManager {
             self.evict(id)?;
         }
         Ok(())
+    }
+
+    /// Saves one buffer to the host and frees its slot, unless it is in use there.
+    pub fn evict_if_idle(&mut self, id: MemoryId) -> Result<(), Fault> {
+        if self.table[id].is_pinned() { Ok(()) } else { self.evict(id) }
     }
 
     /// Pins the buffers if no byte need be moved for that.

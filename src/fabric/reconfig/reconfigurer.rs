@@ -246,7 +246,10 @@ impl Reconfigurer {
         let queue = &view.jobs.queues()[id];
         let next = view.jobs.next_launch(id);
         let is_coming = |it: &Placement| queue.bitstreams.contains(&it.key.bitstream);
-        if view.runs_on_cpu(queue) || self.placement().is_some_and(is_coming) {
+        if view.runs_on_cpu(queue)
+            || view.awaits_synthesis(queue)
+            || self.placement().is_some_and(is_coming)
+        {
             return Ok(());
         }
         let placement = if view.is_unserved(queue) {

@@ -8,6 +8,7 @@ use super::health::Health;
 use crate::fabric::bitstream::Bitstream;
 use crate::fabric::context::BoardContext;
 use crate::fabric::exec::regions::{Region, Regions};
+use crate::fabric::policy::Synthesis;
 use crate::fabric::sched::job_table::JobTable;
 use crate::fabric::sched::run_queue::RunQueue;
 
@@ -62,10 +63,19 @@ impl Availability<'_> {
         last_objection
     }
 
+    /// Whether a queue's launches are to wait for a bitstream that is being built.
+    pub fn awaits_synthesis(&self, queue: &RunQueue) -> bool {
+        queue.bitstreams.is_empty()
+            && queue.kernel.expects_bitstream()
+            && (self.context.synthesis() == Synthesis::Wait
+                || !self.context.policy.may_use_cpu(&queue.kernel))
+    }
+
     /// Whether a queue's launches are to run on the CPU for now, because no load would help them.
     pub fn runs_on_cpu(&self, queue: &RunQueue) -> bool {
         self.is_unserved(queue)
             && self.context.policy.may_use_cpu(&queue.kernel)
+            && !self.awaits_synthesis(queue)
             && (queue.bitstreams.is_empty()
                 || self.health.outage().is_some()
                 || self.obstacle_to(queue, Instant::now()).is_some())

@@ -1,6 +1,6 @@
 //! Starts launches on the CPU when no region can run them.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use almacl_device::Fault;
 
@@ -9,6 +9,7 @@ use super::health::Health;
 use crate::fabric::context::BoardContext;
 use crate::fabric::exec::background::{BackgroundTask, TaskKind, TaskTracker};
 use crate::fabric::exec::cpu::CpuTask;
+use crate::fabric::exec::record::Location;
 use crate::fabric::exec::regions::Regions;
 use crate::fabric::exec::slice::Slice;
 use crate::fabric::incidents::{Incident, Incidents};
@@ -17,6 +18,10 @@ use crate::fabric::sched::job_table::{JobTable, NextLaunch, Retirement};
 
 /// A launch that may return to the board can do so after each slice of this many work-items.
 const SLICE_ITEMS: u32 = 256 << 10;
+/// A compiled kernel may take any time for a work-item. Its first slice is small, and the later ones
+/// are sized by the speed so far.
+const FIRST_COMPILED_ITEMS: u32 = 4096;
+const COMPILED_SLICE_TIME: Duration = Duration::from_millis(50);
 
 /// One round of starting slices on the CPU, with the parts of the engine that it needs.
 pub struct Fallback<'a> {
@@ -57,11 +62,17 @@ impl Fallback<'_> {
 
     fn start(&mut self, next: &NextLaunch) {
         let launch = self.jobs[next.id].launch().clone();
+        let mut is_on_host = self.memory.keeps_copies();
+        if launch.shape.scatters() && !is_on_host {
+            for buffer in &launch.shape.buffers {
+                // A buffer that stays is copied by the slice, which then meets the same error.
+                let _ = self.memory.evict_if_idle(buffer.memory);
+            }
+            is_on_host = !launch.shape.buffers.iter().any(|it| self.memory.is_on_board(it.memory));
+        }
         // Each slice copies what it needs from the board, so only a launch on the host is cut up.
-        let is_on_host = self.memory.keeps_copies()
-            || (launch.kernel.expects_bitstream()
-                && !launch.shape.buffers.iter().any(|it| self.memory.is_on_board(it.memory)));
-        let most = if is_on_host { launch.shape.units_for(SLICE_ITEMS) } else { u32::MAX };
+        let most =
+            if is_on_host { launch.shape.units_for(self.slice_items(next)) } else { u32::MAX };
         let units = next.units.start..next.units.end.min(next.units.start.saturating_add(most));
         let split = self.jobs.start_slice(next.id, units.end, self.is_exclusive(next));
         // The CPU's results need no second run, so the board's earlier ones are of no more use.
@@ -77,6 +88,20 @@ impl Fallback<'_> {
                 self.jobs.refuse(next.id, fault.clone());
                 self.jobs.retire(next.id, Retirement::Failed(fault));
             }
+        }
+    }
+
+    fn slice_items(&self, next: &NextLaunch) -> u32 {
+        let job = &self.jobs[next.id];
+        if !job.launch().shape.scatters() {
+            return SLICE_ITEMS;
+        }
+        let mut records = job.state.split().into_iter().flat_map(|split| split.records());
+        match records.find(|record| record.location == Location::Cpu) {
+            Some(done) => {
+                (done.items as f64 * COMPILED_SLICE_TIME.div_duration_f64(done.busy_time)) as u32
+            }
+            None => FIRST_COMPILED_ITEMS,
         }
     }
 

@@ -18,6 +18,7 @@ use crate::fabric::exec::completion::{Completion, Interruption, WorkOutcome};
 use crate::fabric::exec::regions::{HardwareError, Regions, RingError};
 use crate::fabric::exec::ring::Ring;
 use crate::fabric::incidents::{Incident, Incidents};
+use crate::fabric::kernel::plan::Repeatability;
 use crate::fabric::memory::manager::{Epoch, MemoryManager};
 use crate::fabric::policy::Protect;
 use crate::fabric::sched::job_table::{JobTable, Retirement};
@@ -316,17 +317,26 @@ impl Recovery<'_> {
         for region in verdict.wrong_regions {
             self.handle_mismatch(&checkpoint, region);
         }
-        Completion { job, units: checkpoint.slice.units, outcome: verdict.outcome }
+        let has_counted = matches!(verdict.outcome, WorkOutcome::Computed(_));
+        let notices = if has_counted { checkpoint.notices } else { Vec::new() };
+        Completion { job, units: checkpoint.slice.units, outcome: verdict.outcome, notices }
     }
 
     fn handle_mismatch(&mut self, checkpoint: &Checkpoint, region: usize) {
         let job = Some(checkpoint.slice.job);
         let (name, units) = (checkpoint.slice.launch.name(), &checkpoint.slice.units);
-        let wrong = format!("region {region} gave wrong results for items {units:?} of {name}");
         let right = match checkpoint.verification {
             Verification::Cpu => "the CPU's",
             _ => "two other runs'",
         };
+        if checkpoint.slice.launch.code.repeatability() != Repeatability::Always {
+            let sentence = format!(
+                "region {region} gave other results for work-groups {units:?} of {name}, through a \
+                 fault or a race in the kernel; {right} are used"
+            );
+            return self.report(job, Incident::Mismatch, sentence);
+        }
+        let wrong = format!("region {region} gave wrong results for items {units:?} of {name}");
         self.report(job, Incident::Mismatch, format!("{wrong}; {right} are used"));
         if self.health.objection(region, None, Instant::now()).is_none() {
             let why = Fault::new(FaultKind::Failed, wrong);

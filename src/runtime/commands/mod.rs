@@ -10,6 +10,7 @@
 
 mod graph;
 mod headroom;
+mod kernel_output;
 mod queue_order;
 mod scheduler;
 mod status;

@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 
 use super::graph::{Graph, QueueId, Readiness, State, Target};
 use super::headroom::Headroom;
+use super::kernel_output::KernelOutput;
 use super::queue_order::Scope;
 use super::status::CommandStatus;
 use super::task::{Progress, StorageOwner, Task, Use, Work};
@@ -357,6 +358,7 @@ impl Scheduler {
             status: status.clone(),
             task,
             has_started: Cell::new(false),
+            printed: KernelOutput::default(),
         };
         let command = Command {
             id: device_id,
@@ -554,6 +556,7 @@ struct CommandSink {
     status: Arc<CommandStatus>,
     task: Arc<Task>,
     has_started: Cell<bool>,
+    printed: KernelOutput,
 }
 
 impl CompletionSink for CommandSink {
@@ -566,11 +569,13 @@ impl CompletionSink for CommandSink {
         match notice {
             Notice::Incident(sentence) => self.scheduler.notifier.notify_later(sentence),
             Notice::RanOn(place) => self.status.set_ran_on(place),
+            Notice::Printed(text) => self.printed.append(text),
         }
     }
 
     fn ended(self: Box<Self>, outcome: Outcome) {
-        let Self { scheduler, id, task, has_started, .. } = *self;
+        let Self { scheduler, id, task, has_started, printed, .. } = *self;
+        printed.finish(&outcome);
         match outcome {
             Ok(ran) => scheduler.end_all(Ending { id, task: Some(task), result: Ok(ran) }),
             Err(fault) => scheduler.handle_fault(id, task, fault, has_started.get()),

@@ -41,7 +41,7 @@ pub mod header {
     pub const BARRIER_AND: u32 = 1 << 3;
     pub const AFTER_ALL_EARLIER: u32 = 1 << 8;
 
-    /// With `FEATURE_SLICES`: the reserved field holds a slice's first item and its number of items.
+    /// With `FEATURE_SLICES`: the reserved field holds a slice's first work-group and their number.
     pub const SLICED: u32 = 1 << 14;
 
     pub fn is_invalid(first_word: u32) -> bool {
@@ -49,12 +49,15 @@ pub mod header {
     }
 }
 
-/// A kernel launch. Its work-groups are single items, which every grid divides into.
+/// A kernel launch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dispatch {
     pub dimensions: u16,
+    /// The work-groups of a built-in kernel are single items, which every grid divides into.
+    pub work_group: [u16; 3],
+    /// In work-items.
     pub grid: [u32; 3],
-    /// The items to compute, if not all.
+    /// The work-groups to compute, if not all.
     pub slice: Option<Range<u32>>,
     pub kernel: u64,
     pub arguments: u64,
@@ -65,7 +68,8 @@ impl Dispatch {
     pub fn encode(&self) -> [u32; queue::PACKET_WORDS] {
         let mut words = [0; queue::PACKET_WORDS];
         words[0] = u32::from(self.dimensions) << 16 | header::DISPATCH | header::AFTER_ALL_EARLIER;
-        words[1..3].copy_from_slice(&[1 << 16 | 1, 1]);
+        let [x, y, z] = self.work_group.map(u32::from);
+        words[1..3].copy_from_slice(&[y << 16 | x, z]);
         words[queue::GRID_WORD..][..3].copy_from_slice(&self.grid);
         for (word, value) in [
             (queue::KERNEL_WORD, self.kernel),
@@ -86,6 +90,7 @@ impl Dispatch {
         let (first, count) = (words[queue::SLICE_WORD], words[queue::SLICE_WORD + 1]);
         Self {
             dimensions: (words[0] >> 16) as u16,
+            work_group: [words[1], words[1] >> 16, words[2]].map(|size| size as u16),
             grid: std::array::from_fn(|side| words[queue::GRID_WORD + side]),
             slice: (words[0] & header::SLICED != 0).then(|| first..first.wrapping_add(count)),
             kernel: wide(queue::KERNEL_WORD),
@@ -145,6 +150,7 @@ mod tests {
     fn a_dispatch_has_the_documented_layout() {
         let dispatch = Dispatch {
             dimensions: 2,
+            work_group: [1; 3],
             grid: [640, 480, 1],
             slice: None,
             kernel: 25,
@@ -159,6 +165,10 @@ mod tests {
         let words = sliced.encode();
         assert_eq!((words[0], &words[12..14]), (0x0002_4104, &[100, 7][..]));
         assert_eq!(Dispatch::decode(&words), sliced);
+
+        let grouped = Dispatch { work_group: [16, 8, 2], ..sliced };
+        assert_eq!(grouped.encode()[1..3], [0x0008_0010, 2]);
+        assert_eq!(Dispatch::decode(&grouped.encode()), grouped);
     }
 
     /// Each word holds its own byte offset.

@@ -1,11 +1,11 @@
 //! Runs the work-items of each work-group one after another, from barrier to barrier.
 
 use super::memory::Memory;
+use crate::group_timer::GroupTimer;
 use crate::ir::{Access, Block, Kernel, Op, Terminator, Type, Value, semantics};
 use crate::launch::{BadAccess, Launch, LaunchError, Outcome, Status};
 use crate::printf;
 use std::sync::atomic::{Ordering, fence};
-use std::time::Instant;
 
 /// How many instructions run between two looks at the stop flag and the clock.
 const POLL_INTERVAL: usize = 1 << 14;
@@ -27,7 +27,7 @@ pub fn run(kernel: &Kernel, launch: &Launch) -> Result<Outcome, LaunchError> {
         has_barrier,
         edge_arguments: Vec::new(),
         group_id: [0; 3],
-        group_start: Instant::now(),
+        timer: GroupTimer::new(launch.group_timeout),
         since_poll: 0,
         bad_read: None,
     };
@@ -41,6 +41,7 @@ pub fn run(kernel: &Kernel, launch: &Launch) -> Result<Outcome, LaunchError> {
         status,
         bad_read: machine.bad_read,
         printed: printf::format(kernel, machine.memory.print_buffer()),
+        print_buffer: printf::used_part(machine.memory.print_buffer()).to_vec(),
     })
 }
 
@@ -83,7 +84,7 @@ struct Machine<'a> {
     has_barrier: bool,
     edge_arguments: Vec<u64>,
     group_id: [u64; 3],
-    group_start: Instant,
+    timer: GroupTimer,
     since_poll: usize,
     bad_read: Option<BadAccess>,
 }
@@ -91,7 +92,7 @@ struct Machine<'a> {
 impl Machine<'_> {
     fn run_group(&mut self, group: u64) -> Result<(), Status> {
         self.group_id = self.launch.range.group_id(group);
-        self.group_start = Instant::now();
+        self.timer.restart();
         self.poll()?;
         self.memory.clear_local();
         let mut waiting = Vec::new();
@@ -119,8 +120,7 @@ impl Machine<'_> {
         self.since_poll = 0;
         if self.launch.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
             Err(Status::Stopped)
-        } else if self.launch.group_timeout.is_some_and(|limit| self.group_start.elapsed() > limit)
-        {
+        } else if self.timer.has_run_out() {
             Err(Status::TimedOut)
         } else {
             Ok(())

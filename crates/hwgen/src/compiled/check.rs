@@ -102,8 +102,9 @@ fn dispatch(
     let record = identity.data.start + register::FIRMWARE_CONSTANTS_SIZE;
     let block = record + Record::SIZE;
     let range = launch.packet_range()?;
-    let mut packet = Dispatch {
+    let packet = Dispatch {
         dimensions: range.dimensions,
+        work_group: range.work_group,
         grid: range.grid,
         slice: None,
         kernel: KernelKey::of(kernel).id(),
@@ -111,8 +112,6 @@ fn dispatch(
         record,
     }
     .encode();
-    let [x, y, z] = range.work_group.map(u32::from);
-    packet[1..3].copy_from_slice(&[y << 16 | x, z]);
 
     let in_window = |pointer: u64| pointer % (1 << almacl::boards::rtl::WINDOW_BITS);
     let slot = in_window(identity.queue.start) + queue::PACKET_SIZE;

@@ -103,7 +103,12 @@ impl Variant {
             }
         }
         let bad_read = bad_access(&context, Field::BadReadObject, Field::BadReadOffset);
-        Ok(Outcome { status, bad_read, printed: printf::format(kernel, memory.print_buffer()) })
+        Ok(Outcome {
+            status,
+            bad_read,
+            printed: printf::format(kernel, memory.print_buffer()),
+            print_buffer: printf::used_part(memory.print_buffer()).to_vec(),
+        })
     }
 
     /// Calls the code until no gang waits at a barrier.

@@ -1,24 +1,21 @@
 //! Ends a run when its stop flag is set, or when a work-group takes too long.
 
+use crate::group_timer::GroupTimer;
 use crate::launch::{Launch, Status};
-use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 pub struct Watchdog<'a> {
     stop: Option<&'a AtomicBool>,
-    limit: Option<Duration>,
-    /// The time of the current work-group's first poll. Short groups never read the clock.
-    first_poll: Cell<Option<Instant>>,
+    timer: GroupTimer,
 }
 
 impl<'a> Watchdog<'a> {
     pub fn new(launch: &Launch<'a>) -> Watchdog<'a> {
-        Watchdog { stop: launch.stop, limit: launch.group_timeout, first_poll: Cell::new(None) }
+        Watchdog { stop: launch.stop, timer: GroupTimer::new(launch.group_timeout) }
     }
 
     pub fn start_group(&self) {
-        self.first_poll.set(None);
+        self.timer.restart();
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -30,10 +27,7 @@ impl<'a> Watchdog<'a> {
         if self.is_stopped() {
             return STOPPED;
         }
-        let Some(limit) = self.limit else { return 0 };
-        let start = self.first_poll.get().unwrap_or_else(Instant::now);
-        self.first_poll.set(Some(start));
-        if start.elapsed() > limit { TIMED_OUT } else { 0 }
+        if self.timer.has_run_out() { TIMED_OUT } else { 0 }
     }
 }
 

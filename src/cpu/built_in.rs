@@ -1,4 +1,4 @@
-//! Runs a built-in kernel's CPU function, for the virtual board and in place of any board.
+//! Runs a built-in kernel's CPU function.
 
 #![expect(unsafe_code)]
 

@@ -1,0 +1,66 @@
+//! The parts of a board that both the device and its compiled programs use. Each is made when first needed.
+
+use std::sync::{Arc, OnceLock};
+
+use almacl_device::{Caller, Fault};
+use parking_lot::Mutex;
+
+use super::catalog::Catalog;
+use super::context::BoardContext;
+use super::engine_lock::EngineLock;
+use super::message::Message;
+use crate::library::Library;
+
+pub struct Services {
+    pub context: Arc<BoardContext>,
+    pub library: Arc<Library>,
+    catalog: Mutex<Option<Arc<Catalog>>>,
+    engine: OnceLock<Result<Arc<EngineLock>, Fault>>,
+}
+
+impl Services {
+    pub fn new(context: Arc<BoardContext>, library: Arc<Library>) -> Self {
+        Self { context, library, catalog: Mutex::new(None), engine: OnceLock::new() }
+    }
+
+    pub fn start_engine(&self) -> Result<(), Fault> {
+        self.engine.get_or_init(|| EngineLock::start(self.context.clone()));
+        self.engine().map(drop)
+    }
+
+    pub fn engine(&self) -> Result<&Arc<EngineLock>, Fault> {
+        match self.engine.get() {
+            Some(started) => started.as_ref().map_err(Fault::clone),
+            None => Err(Fault::bug("the board has not been started".to_owned())),
+        }
+    }
+
+    /// Gives the engine a message from one of the driver's threads, and has it handled.
+    pub fn send(&self, message: Message) {
+        if let Ok(engine) = self.engine() {
+            engine.post(message);
+            engine.advance(Caller::Driver);
+        }
+    }
+
+    /// The first call may read a database.
+    pub fn catalog(&self) -> Result<Arc<Catalog>, Fault> {
+        let mut catalog = self.catalog.lock();
+        if let Some(catalog) = &*catalog {
+            return Ok(catalog.clone());
+        }
+        let opened = Catalog::open(&self.context, &self.library, None)?;
+        Ok(catalog.insert(Arc::new(opened)).clone())
+    }
+
+    /// Selects again, from `library`. After an error the old catalog stays.
+    pub fn replace_catalog(&self, library: &Library) -> Result<(), Fault> {
+        // This reads the databases before the catalog is locked, so that no launch waits for a server.
+        library.select(&*self.context.board, self.context.policy.uses_inexact())?;
+        let mut catalog = self.catalog.lock();
+        *catalog = Some(Arc::new(Catalog::open(&self.context, library, catalog.as_deref())?));
+        drop(catalog);
+        self.send(Message::CatalogChanged);
+        Ok(())
+    }
+}
