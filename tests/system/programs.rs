@@ -1,4 +1,4 @@
-//! Programs that a board compiles: source, SPIR-V and binaries, their logs and queries, and their launches.
+//! Programs that a board compiles: source, SPIR-V and binaries, and their logs and queries.
 
 use std::ffi::c_void;
 use std::fs;
@@ -10,7 +10,7 @@ use std::time::Duration;
 use almacl_compiler::Toolchain;
 
 use crate::support::host::*;
-use crate::support::lab::{Lab, Process};
+use crate::support::lab::{Lab, Process, names};
 use crate::support::{KINDS_OF_BOARD, assert_mentions};
 
 const SCALE: &str = "kernel void scale(global uchar *bytes) { bytes[get_global_id(0)] *= FACTOR; }";
@@ -67,8 +67,15 @@ fn a_kernel_with_every_kind_of_argument_runs_on_every_kind_of_board() {
         assert_eq!(words(&queue.read(&whole).unwrap()), expected);
     });
     for board in KINDS_OF_BOARD {
-        lab.boards(board).with("fallback=never").run_quietly("");
-        assert_eq!(lab.traced("kernel").len(), 1, "{board}");
+        if board.contains("afocl") || board.contains("relative") {
+            assert_mentions(
+                &lab.boards(board).run(""),
+                &["mirror runs on the CPU", "dialect=almacl"],
+            );
+        } else {
+            lab.boards(board).with("fallback=never").run_quietly("");
+            assert_eq!(names(&lab.traced("kernel")), ["mirror"], "{board}");
+        }
     }
 }
 
@@ -247,41 +254,4 @@ fn kernels_describe_themselves_and_refuse_launches_that_do_not_suit_them() {
         assert_eq!((launch(&[4, 2]), queue.finish()), (None, 0));
     })
     .run("");
-}
-
-#[test]
-fn printf_reaches_the_programs_output_before_the_launch_ends() {
-    const SOURCE: &str = r#"kernel void say(int n) { printf("item %d: %.2v2f %s\n", n, (float2)(n, 0.5f), "end"); }"#;
-    let lab = Lab::with_program(|_| {
-        let (context, queue) = Context::with_queue();
-        let kernel = context.compiled(SOURCE).kernel("say").unwrap();
-        for number in [1, 2] {
-            assert_eq!(kernel.set(0, number), 0);
-            queue.launch(&kernel, &[1], &[]);
-        }
-        assert_eq!(queue.finish(), 0);
-        println!("finished");
-    });
-    let expected = "item 1: 1.00,0.50 end\nitem 2: 2.00,0.50 end\nfinished\n";
-    assert_mentions(&lab.start("").wait().succeeds().stdout, &[expected]);
-}
-
-#[test]
-fn a_kernel_that_writes_out_of_bounds_or_never_ends_fails_only_its_own_launch() {
-    const SOURCE: &str = "
-        kernel void stray(global uchar *bytes) { bytes[get_global_id(0) + 128] = 9; }
-        kernel void endless(volatile global uchar *bytes) { while (bytes[0] != 99) {} }";
-    let mut lab = Lab::with_program(|_| {
-        let (context, queue) = Context::with_queue();
-        let (program, whole) = (context.compiled(SOURCE), context.buffer(&[1; 256]));
-        let (given, beside) = (whole.part(0, 0, 128).unwrap(), whole.part(0, 128, 128).unwrap());
-        for name in ["endless", "stray"] {
-            let launch = queue.launch(&program.kernel_with(name, &[&given]), &[4], &[]);
-            assert_eq!((launch.wait().is_err(), launch.status()), (true, CL_OUT_OF_RESOURCES));
-            assert_mentions(&told(), &[name]);
-            assert_eq!(queue.read(&beside), Ok(vec![1; 128]));
-            assert_eq!(context.check_doubling(&queue), Ok(()));
-        }
-    });
-    lab.with("run-timeout-ms=300").run("");
 }

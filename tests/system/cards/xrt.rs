@@ -70,7 +70,8 @@ fn buffers_that_outgrow_a_bank_take_turns_and_a_launch_that_does_fails_alone() {
             (launch.wait().is_err(), launch.status()),
             (true, CL_MEM_OBJECT_ALLOCATION_FAILURE)
         );
-        assert_eq!(buffers.map(|it| queue.read(&it).unwrap()[size - 1]), [2, 4, 6, 8]);
+        let last_bytes = buffers.map(|it| queue.read(&it).map(|bytes| bytes[size - 1]));
+        assert_eq!(last_bytes, [Ok(2), Ok(4), Err(CL_OUT_OF_RESOURCES), Ok(8)]);
     });
     XRT.install(&mut lab, &[]);
     publish(

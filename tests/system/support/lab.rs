@@ -291,7 +291,11 @@ impl Process {
         // The virtual board and the twins log these words for any access that real hardware would not
         // tolerate.
         let complaints = ["the virtual board saw", "the twin saw", "panicked"];
-        assert!(!complaints.iter().any(|words| stderr.contains(words)), "{stdout}\n{stderr:.3000}");
+        if let Some(at) = complaints.iter().filter_map(|words| stderr.find(words)).min() {
+            let from_shortly_before =
+                &stderr[stderr.floor_char_boundary(at.saturating_sub(1500))..];
+            panic!("{stdout}\n{from_shortly_before:.3000}");
+        }
         Run { status: self.child.wait().unwrap(), stdout, stderr }
     }
 }
