@@ -23,6 +23,7 @@ type DeviceKernel = Arc<dyn almacl_device::Kernel>;
 pub struct Kernel {
     handle: Handle,
     pub program: Arc<Program>,
+    _program_token: Arc<()>,
     /// The name that it was created by.
     pub name: String,
     /// The kernel of the device that answers the queries which name no device.
@@ -78,6 +79,7 @@ impl Kernel {
         let settings = vec![None; first.parameters().len()];
         Ok(Arc::new(Self {
             handle: Handle::default(),
+            _program_token: program.kernel_token(),
             program,
             name: name.to_owned(),
             first,

@@ -26,6 +26,8 @@ pub struct Program {
     parts: Vec<Option<Part>>,
     /// For each device, the options of its last build.
     options: Mutex<Vec<Option<CString>>>,
+    /// Each kernel object holds a reference to this, and while one does, the program cannot be rebuilt.
+    kernel_token: Arc<()>,
 }
 
 pub enum Origin {
@@ -153,7 +155,15 @@ impl Program {
         parts: Vec<Option<Part>>,
     ) -> Arc<Self> {
         let options = Mutex::new(vec![None; devices.len()]);
-        Arc::new(Self { handle: Handle::default(), context, devices, origin, parts, options })
+        Arc::new(Self {
+            handle: Handle::default(),
+            context,
+            devices,
+            origin,
+            parts,
+            options,
+            kernel_token: Arc::default(),
+        })
     }
 
     pub fn index_of(&self, device: &Arc<Device>) -> Result<usize> {
@@ -161,6 +171,11 @@ impl Program {
         index.ok_or_else(|| {
             Error::new(cl::CL_INVALID_DEVICE, "the device is not one of the program's")
         })
+    }
+
+    /// What a kernel object keeps for as long as it lives.
+    pub(super) fn kernel_token(&self) -> Arc<()> {
+        self.kernel_token.clone()
     }
 
     /// The part of the device with this index.
@@ -247,8 +262,15 @@ impl Program {
             let state = part.as_ref()?.state();
             state.is_executable().then_some((state.is_deferred, index))
         });
+        let has_failed = |part: &Part| part.state().status == cl::CL_BUILD_ERROR;
         match states.min() {
             Some((_, index)) => Ok(index),
+            None if let Some(failed) = self.parts.iter().flatten().find(|it| has_failed(it)) => {
+                Err(Error::new(
+                    cl::CL_INVALID_PROGRAM_EXECUTABLE,
+                    format!("the program's build has failed:\n{}", failed.log()),
+                ))
+            }
             None if self.parts.iter().all(Option::is_none) => Err(Error::new(
                 cl::CL_INVALID_PROGRAM_EXECUTABLE,
                 format!("the program is source, and {NO_COMPILER}"),
@@ -289,6 +311,11 @@ impl Program {
         options: &CStr,
         build: impl Fn(&dyn almacl_device::Program, BuildTime) -> Result<()>,
     ) -> Result<()> {
+        ensure!(
+            matches!(self.origin, Origin::BuiltIn) || Arc::strong_count(&self.kernel_token) == 1,
+            cl::CL_INVALID_OPERATION,
+            "the program cannot be built again until its kernels have been released"
+        );
         let indices = devices.iter().map(|device| self.index_of(device));
         let mut outcome = Ok(());
         for index in indices.collect::<Result<Vec<_>>>()? {

@@ -254,7 +254,7 @@ fn without_clang_the_log_and_doctor_name_the_packages_and_built_in_kernels_work(
         refused::<()>(Err(built), CL_COMPILER_NOT_AVAILABLE, "clang");
         let log = text(query!(clGetProgramBuildInfo(program.0, device, CL_PROGRAM_BUILD_LOG)));
         assert_mentions(&log, &["clang-15", "llvm-spirv-15", "ALMACL_LLVM"]);
-        refused(program.kernel("f"), CL_INVALID_PROGRAM_EXECUTABLE, "not been built");
+        refused(program.kernel("f"), CL_INVALID_PROGRAM_EXECUTABLE, "clang");
         let binary = create!(clCreateProgramWithBinary(
             context.0,
             1,

@@ -157,13 +157,17 @@ fn programs_come_from_source_from_binaries_and_from_linking() {
 
 #[test]
 fn a_kernel_on_a_device_that_cannot_take_it_is_refused_with_the_reason() {
-    const RECURSIVE: &str = "
-        uint fibonacci(uint n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
-        kernel void rabbits(global uchar *bytes) { bytes[0] = fibonacci(bytes[0]); }";
+    const TOO_LARGE: &str = "
+        kernel void roomy(global uchar *bytes) {
+            local uchar room[40000];
+            room[bytes[0]] = 55;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            bytes[0] = room[bytes[1] + 10];
+        }";
     let mut lab = Lab::with_program(|_| {
         let (context, companion) = Context::with_queue();
         let (board, bytes) = (context.queue(1, 0), context.buffer(&[10, 0, 0, 0]));
-        let compiled = context.compiled(RECURSIVE).kernel_with("rabbits", &[&bytes]);
+        let compiled = context.compiled(TOO_LARGE).kernel_with("roomy", &[&bytes]);
         companion.launch(&compiled, &[1], &[]);
         assert_eq!(companion.read(&bytes), Ok(vec![55, 0, 0, 0]));
         for (queue, kernel) in
@@ -175,8 +179,11 @@ fn a_kernel_on_a_device_that_cannot_take_it_is_refused_with_the_reason() {
             );
         }
     });
-    let log = lab.boards(&format!("virtual {}", COMPANIONS[1])).run("");
-    assert_mentions(&log, &["cannot be built for the board", "fibonacci", "CL_DEVICE_TYPE_CUSTOM"]);
+    let log = lab.boards(&format!("virtual {}", COMPANIONS[0])).run("");
+    assert_mentions(
+        &log,
+        &["cannot be built for the board", "local memory", "CL_DEVICE_TYPE_CUSTOM"],
+    );
 }
 
 #[test]

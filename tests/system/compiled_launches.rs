@@ -208,7 +208,7 @@ fn an_urgent_launch_preempts_a_compiled_one() {
         eventually("the start", || long.status() == CL_RUNNING);
         urgent.launch(&program.kernel_with("step", &[&few]), &[1], &[]);
         assert_eq!((urgent.read(&few), long.status()), (Ok(vec![1, 0, 0, 0]), CL_RUNNING));
-        assert!(slow.read(&many) == Ok(bytes_of([1; ITEMS].into_iter())));
+        assert!(slow.read(&many) == Ok(bytes_of(std::iter::repeat_n(1, ITEMS))));
     });
     lab.with("kernel-rate=100000").run("");
     assert_eq!(names(&lab.traced("incident")), ["preemption"]);

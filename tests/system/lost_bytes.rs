@@ -57,6 +57,25 @@ fn a_failed_launchs_output_stays_unreadable_until_it_is_written_again() {
 }
 
 #[test]
+fn an_earlier_write_that_ends_after_the_failure_does_not_pass_for_the_result() {
+    let mut lab = Lab::with_program(|_| {
+        let context = Context::new();
+        let [first, second, third] = [(); 3].map(|()| context.queue(0, 0));
+        let (input, gate) = (context.buffer(&[1; 4]), context.user_event());
+        let [between, output] = [(); 2].map(|()| context.zeros(4));
+        let fill = first.fill(&output, 5, &[&gate]);
+        let failed = second.launch(&context.kernel(ADD.0, &[&input, &input, &between]), &[4], &[]);
+        let last = context.kernel(ADD.0, &[&between, &input, &output]);
+        let last = third.launch(&last, &[4], &[&fill, &failed]);
+        assert!(failed.wait().is_err());
+        gate.set(CL_COMPLETE);
+        assert!(fill.wait().is_ok() && last.wait().is_err());
+        assert_is_lost(&context, &output);
+    });
+    lab.with("protect=none,fault=fail").run("");
+}
+
+#[test]
 fn a_launch_whose_image_cannot_be_fetched_does_not_pass_off_the_previous_frame() {
     let mut lab = Lab::with_program(|_| {
         let (context, queue) = Context::with_queue();

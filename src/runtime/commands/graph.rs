@@ -172,7 +172,11 @@ impl Graph {
             return Readiness::Blocked;
         }
         match (&node.failure, node.ahead, node.awaited) {
-            (Some(failure), 0, _) => Readiness::Fails(failure.clone()),
+            // A failure marks the command's outputs as lost. An awaited command that wrote them later
+            // would make its own bytes pass for the result, so only a cancellation need not wait.
+            (Some(failure), 0, awaited) if awaited == 0 || failure.is_cancellation => {
+                Readiness::Fails(failure.clone())
+            }
             (None, 0, 0) => Readiness::Runs,
             (None, _, 0) => match node.leader.and_then(|leader| self.nodes.get(leader)) {
                 Some(&Node { state: State::Submitted(leader), .. }) => Readiness::MayFollow(leader),
