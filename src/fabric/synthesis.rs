@@ -34,7 +34,6 @@ pub struct ImageBuild {
     context: Arc<BoardContext>,
     function: Arc<CompiledFunction>,
     command: PathBuf,
-    cache: PathBuf,
     folder: PathBuf,
 }
 
@@ -56,7 +55,6 @@ impl ImageBuild {
             context: context.clone(),
             function,
             command,
-            cache: cache.folder().to_owned(),
             folder: cache.builds().join("images").join(Digest::of(inputs.as_bytes()).to_string()),
         })
     }
@@ -90,7 +88,7 @@ impl ImageBuild {
         let mut command = Command::new(&self.command);
         command.arg("synthesize").arg(input).arg("--out").arg(&self.folder);
         command.args(["--shell", &board.shell, "--shell-build", &board.shell_build]);
-        command.env("ALMACL_CACHE", &self.cache).env_remove("LD_PRELOAD");
+        command.env_remove("LD_PRELOAD");
         command.stdin(Stdio::null()).stdout(Stdio::null());
         command.stderr(File::create(self.folder.join(LOG_FILE))?);
         if self.context.synthesis() == Synthesis::Background {

@@ -114,10 +114,10 @@ def test_a_published_image_needs_no_tools(host, almacl, tmp_path):
 
 def test_a_build_in_the_background_outlives_its_program(host, tmp_path):
     # The tools' own products are shared with the other tests, and the finished images are not.
-    builds = tmp_path / "cache/builds"
+    builds = tmp_path / "cache/v1/builds"
     builds.mkdir(parents=True)
     host("rtl", "finish(*start())")
-    for product in (rtl.CACHE / "builds").iterdir():
+    for product in (rtl.CACHE / "v1/builds").iterdir():
         if product.is_file():
             (builds / product.name).symlink_to(product)
     settings = {"ALMACL_CACHE": str(tmp_path / "cache")}

@@ -138,7 +138,7 @@ fn what_the_host_still_has_survives_the_board_and_its_launches_go_on() {
         assert_is_lost(&context, &only_on_board);
     });
     let vanishing = "virtual,fault=vanish,fault-after=150,vanish-ms=50";
-    assert_mentions(&lab.boards(vanishing).run(""), &["the board does not answer"]);
+    assert_mentions(&lab.boards(vanishing).run(""), &["the buffers on it are lost"]);
     let _daemon = Daemon::start(lab.boards(vanishing), "");
     lab.run("");
 }
