@@ -174,7 +174,7 @@ module almaif_access_port #(
     if (valid_i) masks[slot_i] <= Kind == almaif_memory_pkg::Store ? Lanes'(mask_i != '0) : mask_i;
     if (is_sent) is_flushing_q <= needs_flush;
     if (is_sent && !needs_flush) sent_q <= sent_q | served;
-    if (advance_i) sent_q <= '0;
+    if (advance_i || rst_i) sent_q <= '0;
     answered_q <= answered_q + (SlotBits + 1)'(is_mine && response_tag.is_last)
         - (SlotBits + 1)'(fetch_i && head_mask != '0);
     if (rst_i) begin

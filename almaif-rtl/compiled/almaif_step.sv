@@ -41,7 +41,8 @@ module almaif_step #(
   assign issue_slot_o = issue_q[Bits-1:0];
   assign head_slot_o = head_q[Bits-1:0];
   assign issue_valid_o = valid_q[Stages-1];
-  assign advance_o = !issue_valid_o || is_issued_i;
+  // A kernel that does not run is held in reset, and its pipelines then stand still.
+  assign advance_o = !rst_i && (!issue_valid_o || is_issued_i);
   assign in_ready_o = advance_o && entry_q != {~head_q[Bits], head_q[Bits-1:0]};
   assign enters_o = in_valid_i && in_ready_o;
   assign fetch_o = head_q != issue_q && is_answered_i && (!out_valid_o || out_ready_i);

@@ -15,7 +15,8 @@ use serde::Serialize;
 use crate::sources::{self, Source};
 use crate::top;
 
-const VERILATOR: &str = "--cc --prefix Vmodel --Mdir model -O3 --x-initial unique --no-timing --timescale 1ns/1ns --output-split 0";
+/// The C++ compiler's time grows faster than a function's length, so long functions are split.
+const VERILATOR: &str = "--cc --prefix Vmodel --Mdir model -O3 --x-initial unique --no-timing --timescale 1ns/1ns --output-split 0 --output-split-cfuncs 500";
 const COMPILER: &str = "-std=c++20 -fPIC -fvisibility=hidden -ffunction-sections -w -I. -Imodel";
 const LINKER: &str = "-pthread -s -Wl,--gc-sections";
 const RUNTIME: [&str; 3] = ["verilated.cpp", "verilated_threads.cpp", "verilated_vcd_c.cpp"];

@@ -157,7 +157,7 @@ pub struct SourceFile {
 }
 
 /// The generated files of a region, whose top module is `almaif_region`. They need the folders `cells`, `template`
-/// and `compiled` of `almaif-rtl`.
+/// and `compiled` of `almaif-rtl`. A tool must read the files whose names end in `_pkg.sv` first.
 ///
 /// Each kernel comes with the id by which packets name it. All must be planned for the same bus and clock. `identity`
 /// is what the accelerator's image registers show.
@@ -181,8 +181,9 @@ pub fn region(kernels: &[(u64, &Design)], identity: u128) -> Result<Vec<SourceFi
         let name = emit::region::kernel_module(index);
         modules.insert(name.clone(), emit::kernel::module(&name, kernel, circuit));
         for operator in &circuit.flow.operators.list {
-            let name = emit::pipeline::operator_module(operator);
-            modules.entry(name).or_insert_with(|| emit::operator::module(operator));
+            if !modules.contains_key(&emit::pipeline::operator_module(operator)) {
+                modules.extend(emit::operator::files(operator));
+            }
         }
     }
     let top = emit::region::module(&ids, words, 8 * bus_bytes, identity);

@@ -87,7 +87,7 @@ impl Project {
             return program;
         }
         let options = "--cc --prefix Vmodel --Mdir model -O3 --x-initial unique --no-timing \
-                       --output-split 0 --output-split-cfuncs 2000";
+                       --output-split 0 --output-split-cfuncs 500";
         run(self.verilator().args(options.split_whitespace()));
         let mut unit = String::from("#include \"bench.cpp\"\n");
         for entry in fs::read_dir(self.folder.join("model")).unwrap() {

@@ -35,6 +35,14 @@ pub struct Context<'a> {
     pub foreign: &'a dyn Fn(Node) -> Foreign,
 }
 
+/// A later copy of a node. It is a delay line if it spans more than one stage.
+pub struct Register {
+    pub node: Node,
+    pub name: String,
+    pub source: String,
+    stages: u32,
+}
+
 #[derive(Default)]
 struct Section {
     declarations: Lines,
@@ -95,7 +103,7 @@ impl<'a> PipelineWriter<'a> {
         if self.is_per_lane(node) { &mut self.lane } else { &mut self.token }
     }
 
-    fn name(&self, node: Node) -> String {
+    pub fn name(&self, node: Node) -> String {
         format!("{}v{}", self.context.prefix, node.index())
     }
 
@@ -185,20 +193,26 @@ impl<'a> PipelineWriter<'a> {
 
     /// Writes the logic of any node but a phi or an effect.
     pub fn compute(&mut self, node: Node) {
-        let Context { graph, widths, timing, .. } = self.context;
+        let Context { graph, timing, .. } = self.context;
         let stages = timing.get(node).unwrap_or_default();
         match graph[node].operation {
             Operation::Const(_) | Operation::LaneConst { .. } => {}
             Operation::Operator { index, .. } => self.instantiate(node, index, stages.start),
             _ => {
-                let expression = self.expression(node, stages.start, widths[node]);
+                let expression = self.logic(node);
                 self.define(node, &expression);
-                // These must be plain registers, for synthesis to move them into a slow operation.
-                for stage in stages.start + 1..=stages.ready {
-                    self.taps.entry(node).or_default().insert(stage);
-                }
             }
         }
+    }
+
+    /// The expression for a node that is neither a constant nor an operator.
+    pub fn logic(&mut self, node: Node) -> String {
+        let stages = self.context.timing.get(node).unwrap_or_default();
+        // These must be plain registers, for synthesis to move them into a slow operation.
+        for stage in stages.start + 1..=stages.ready {
+            self.taps.entry(node).or_default().insert(stage);
+        }
+        self.expression(node, stages.start, self.context.widths[node])
     }
 
     fn instantiate(&mut self, node: Node, index: usize, stage: u32) {
@@ -273,39 +287,50 @@ impl<'a> PipelineWriter<'a> {
         }
     }
 
-    fn write_registers(&mut self) {
-        for (node, stages) in std::mem::take(&mut self.taps) {
-            let (bits, own_name) = (self.context.widths[node], self.name(node));
-            let (advance, tick) = (self.context.advance.clone(), self.context.tick.clone());
+    /// The registers that the values which have been asked for so far need.
+    pub fn registers(&self) -> Vec<Register> {
+        let mut registers = Vec::new();
+        for (&node, taps) in &self.taps {
             let (mut reached, mut source) = self.origin(node);
-            let section = self.section(node);
-            for stage in stages {
-                if let Some(tick) = &tick
-                    && stage - reached > MAX_REGISTER_CHAIN
-                {
-                    let name = format!("{own_name}_r{stage}");
-                    let mut ports = vec![".clk_i".to_owned()];
-                    ports.extend(by_name!(
-                        advance_i = advance,
-                        tick_i = tick,
-                        data_i = source,
-                        data_o = name
-                    ));
-                    section.declarations.declare(bits, &name);
-                    let parameters = by_name!(Width = bits, Stages = stage - reached);
-                    let instance = format!("{name}_delay");
-                    section.logic.instance("almaif_delay_line", &parameters, &instance, &ports);
-                    source = name;
-                    reached = stage;
-                }
-                while reached < stage {
-                    reached += 1;
-                    let name = format!("{own_name}_r{reached}");
-                    section.declarations.declare(bits, &name);
-                    section.registers.push(format!("{name} <= {source};"));
+            for &tap in taps {
+                let is_long = self.context.tick.is_some() && tap - reached > MAX_REGISTER_CHAIN;
+                let stages = if is_long { tap - reached } else { 1 };
+                while reached < tap {
+                    reached += stages;
+                    let name = format!("{}_r{reached}", self.name(node));
+                    registers.push(Register { node, name: name.clone(), source, stages });
                     source = name;
                 }
             }
+        }
+        registers
+    }
+
+    fn write_registers(&mut self) {
+        let advance = self.context.advance.clone();
+        let tick = self.context.tick.clone().unwrap_or_default();
+        for Register { node, name, source, stages } in self.registers() {
+            let bits = self.context.widths[node];
+            let section = self.section(node);
+            section.declarations.declare(bits, &name);
+            if stages == 1 {
+                section.registers.push(format!("{name} <= {source};"));
+                continue;
+            }
+            let mut ports = vec![".clk_i".to_owned()];
+            ports.extend(by_name!(
+                advance_i = advance,
+                tick_i = tick,
+                data_i = source,
+                data_o = name
+            ));
+            let parameters = by_name!(Width = bits, Stages = stages);
+            section.logic.instance(
+                "almaif_delay_line",
+                &parameters,
+                &format!("{name}_delay"),
+                &ports,
+            );
         }
     }
 
