@@ -1,8 +1,9 @@
 // The data of a cache or a scratchpad: block RAM of whole lines, which carries out one request a cycle
 // and answers it two cycles later.
 //
-// An atomic operation writes its result three cycles after it reads. Meanwhile a request for the same
-// bytes waits, and so does a store in the cycle of that write.
+// An atomic operation writes its result three cycles after it reads. Meanwhile another one on exactly the
+// same bytes gets that result forwarded. Any other request for those bytes waits, and so does a store in
+// the cycle of that write.
 module almaif_line_memory #(
     parameter int LineBytes = 64,
     parameter int Lines = 512,
@@ -54,8 +55,9 @@ module almaif_line_memory #(
   logic [WindowBits-1:0] read_window, store_window;
   logic [almaif_memory_pkg::TagBits-1:0] tag_q;
   logic [63:0] result;
+  logic [DataBits-1:0] forwarded;
   logic [5:0] amount, amount_q, store_amount;
-  logic is_taken, is_reading_q, stores, has_result;
+  logic is_taken, is_reading_q, stores, has_result, is_forwarded;
 
   for (genvar line = 0; line < ContentLines; line++) begin : g_contents
     initial lines[line] = Contents[line*LineBits+:LineBits];
@@ -114,28 +116,31 @@ module almaif_line_memory #(
     tag_q <= request.tag;
     response_valid_o <= is_reading_q;
     response_tag_o <= tag_q;
-    if (is_reading_q) response_data_o <= DataBits'(read_window);
+    if (is_reading_q) response_data_o <= is_forwarded ? forwarded : DataBits'(read_window);
   end
 
   if (HasAtomics) begin : g_atomics
     // The three stages are the RAM's output, the response, and the result. Index 0 is the first.
     localparam int OperandBits = 128 + 5;
 
-    logic [2:0] valid_q, is_same;
+    logic [2:0] valid_q, touches, repeats, repeats_q;
     logic [3*IndexBits-1:0] lines_q;
     logic [3*Granules-1:0] strobes_q;
     logic [2*OperandBits-1:0] operands_q;
-    logic [63:0] operand, expected, computed;
+    logic [63:0] operand, expected, computed, written_q;
     logic [3:0] operation;
     logic is_atomic, is_wide;
 
     assign is_atomic = request.kind == almaif_memory_pkg::Atomic;
     for (genvar stage = 0; stage < 3; stage++) begin : g_hazard
-      assign is_same[stage] = lines_q[stage*IndexBits+:IndexBits] == line_i
+      assign touches[stage] = valid_q[stage] && lines_q[stage*IndexBits+:IndexBits] == line_i
           && (strobes_q[stage*Granules+:Granules] & strobe) != '0;
+      assign repeats[stage] = touches[stage] && is_atomic && strobes_q[stage*Granules+:Granules] == strobe;
     end
     assign is_idle_o = valid_q == '0;
-    assign ready_o = (valid_q & is_same) == '0 && !(has_result && request.kind == almaif_memory_pkg::Store);
+    assign ready_o = touches == repeats && !(has_result && request.kind == almaif_memory_pkg::Store);
+    assign is_forwarded = repeats_q != '0;
+    assign forwarded = DataBits'({repeats_q[0] ? computed : repeats_q[1] ? result : written_q});
 
     assign {operation, is_wide, expected, operand} = operands_q[OperandBits+:OperandBits];
     almaif_atomic_unit unit (
@@ -151,7 +156,9 @@ module almaif_line_memory #(
       lines_q <= {lines_q[2*IndexBits-1:0], line_i};
       strobes_q <= {strobes_q[2*Granules-1:0], strobe};
       operands_q <= {operands_q[OperandBits-1:0], request.atomic, request.is_wide, data_i[127:0]};
+      repeats_q <= repeats;
       result <= computed;
+      written_q <= result;
     end
   end else begin : g_no_atomics
     assign is_idle_o = 1'b1;
@@ -160,5 +167,7 @@ module almaif_line_memory #(
     assign result_line = '0;
     assign result_strobe = '0;
     assign result = '0;
+    assign is_forwarded = 1'b0;
+    assign forwarded = '0;
   end
 endmodule
