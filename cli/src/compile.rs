@@ -83,7 +83,10 @@ fn print(report: &Report, out: &mut impl Write) -> Result<()> {
         None | Some("") => String::new(),
         Some(line) => format!("{prefix}{}", line.escape_debug()),
     };
-    let lanes = text::count(report.lanes as usize, "lane");
+    let mut lanes = text::count(report.lanes as usize, "lane");
+    if report.unroll > 1 {
+        lanes += &format!(", with innermost loops unrolled {} times", report.unroll);
+    }
     writeln!(out, "{}: {lanes}", report.kernel.escape_debug())?;
     let mut speed = format!("{} cycles an item", rounded(report.cycles_per_item));
     if report.per_iteration_of.is_some() {

@@ -1,4 +1,4 @@
-//! Chooses a kernel's number of lanes, and puts kernels together in a region.
+//! Chooses a kernel's number of lanes and how far its loops are unrolled, and puts kernels together in a region.
 
 use super::dataflow::timing::Clock;
 use super::emit;
@@ -12,6 +12,7 @@ use crate::ir::Kernel;
 use std::collections::BTreeMap;
 
 pub const MAX_LANES: u32 = 16;
+const MAX_UNROLL: u32 = 8;
 /// The most kernels in one region.
 pub const MAX_KERNELS: usize = 64;
 /// The most block RAM for the arrays of one kernel.
@@ -33,12 +34,14 @@ pub struct Target {
     pub luts: u64,
     /// A power of two up to [`MAX_LANES`]. Without it the generator chooses.
     pub lanes: Option<u32>,
+    /// The copies of each innermost loop's body: 1, 2, 4 or 8. Without it the generator chooses.
+    pub unroll: Option<u32>,
 }
 
 impl Default for Target {
     /// A region of the `rtl` board.
     fn default() -> Target {
-        Target { bus_bits: 512, clock_mhz: 250, luts: 200_000, lanes: None }
+        Target { bus_bits: 512, clock_mhz: 250, luts: 200_000, lanes: None, unroll: None }
     }
 }
 
@@ -53,6 +56,9 @@ impl Target {
         }
         if self.lanes.is_some_and(|lanes| !lanes.is_power_of_two() || lanes > MAX_LANES) {
             return refuse("lanes", "1, 2, 4, 8 or 16");
+        }
+        if self.unroll.is_some_and(|unroll| !unroll.is_power_of_two() || unroll > MAX_UNROLL) {
+            return refuse("unroll", "1, 2, 4 or 8");
         }
         Ok(())
     }
@@ -71,30 +77,62 @@ impl<'a> Design<'a> {
     ///
     /// Among the numbers of lanes that fit, it takes the one with the best ratio of speed to the square root of area.
     /// So lanes are doubled while that gains at least half as much in speed as it costs in area, in proportion.
+    ///
+    /// One lane with unrolled loops competes too, but must be twice as fast, since it gains less from short loops.
     pub fn new(kernel: &'a Kernel, target: Target) -> Result<Design<'a>, Refusal> {
         target.check()?;
         check_size(kernel)?;
-        let mut best: Option<Design> = None;
-        let choices = (0..=MAX_LANES.ilog2()).map(|power| 1 << power);
-        for lanes in choices.filter(|&lanes| target.lanes.is_none_or(|chosen| chosen == lanes)) {
-            let clock = Clock { megahertz: target.clock_mhz, lanes };
-            let circuit = Circuit::new(kernel, clock, target.bus_bits / 8)?;
-            check_arrays(kernel, &circuit)?;
-            let (area, speed) = (area::estimate(&circuit), speed::estimate(&circuit));
-            let design = Design { kernel, circuit, area, speed };
-            if design.luts() > target.luts {
-                let place = describe_place(kernel, area.largest);
-                return best.ok_or(Refusal::Area {
-                    luts: design.luts(),
-                    budget: target.luts,
-                    place,
-                });
-            }
-            if best.as_ref().is_none_or(|best| design.merit() > best.merit()) {
-                best = Some(design);
+        let first_unroll = target.unroll.unwrap_or(1);
+        let mut best = Design::plan(kernel, target, target.lanes.unwrap_or(1), first_unroll)?;
+        if target.lanes.is_none() {
+            for lanes in (1..=MAX_LANES.ilog2()).map(|power| 1 << power) {
+                let Ok(design) = Design::plan(kernel, target, lanes, first_unroll) else { break };
+                if design.merit() > best.merit() {
+                    best = design;
+                }
             }
         }
-        best.ok_or(Refusal::Unfinished)
+        let may_unroll = target.unroll.is_none() && target.lanes.is_none_or(|lanes| lanes == 1);
+        if may_unroll && best.speed.in_loop.is_some() {
+            let most_cycles = best.speed.total_cycles / 2.0;
+            for unroll in (1..=MAX_UNROLL.ilog2()).map(|power| 1 << power) {
+                let Ok(design) = Design::plan(kernel, target, 1, unroll) else { break };
+                if design.speed.total_cycles <= most_cycles && design.merit() > best.merit() {
+                    best = design;
+                }
+            }
+        }
+        Ok(best)
+    }
+
+    /// Fails if the result does not fit the target.
+    fn plan(
+        kernel: &'a Kernel,
+        target: Target,
+        lanes: u32,
+        unroll: u32,
+    ) -> Result<Design<'a>, Refusal> {
+        let clock = Clock { megahertz: target.clock_mhz, lanes };
+        let circuit = Circuit::new(kernel, clock, unroll, target.bus_bits / 8)?;
+        check_count("memory accesses", circuit.flow.sites.len(), MAX_ACCESSES)?;
+        check_arrays(kernel, &circuit)?;
+        let (area, speed) = (area::estimate(&circuit), speed::estimate(&circuit));
+        let design = Design { kernel, circuit, area, speed };
+        if design.luts() > target.luts {
+            let place = describe_place(kernel, area.largest);
+            return Err(Refusal::Area { luts: design.luts(), budget: target.luts, place });
+        }
+        Ok(design)
+    }
+
+    /// The target for a design of about half the size, unless this one is the smallest.
+    pub fn halved(&self, target: Target) -> Option<Target> {
+        let (lanes, unroll) = match (self.lanes(), self.circuit.unroll()) {
+            (1, 1) => return None,
+            (lanes, 1) => (lanes / 2, 1),
+            (lanes, unroll) => (lanes, unroll / 2),
+        };
+        Some(Target { lanes: Some(lanes), unroll: Some(unroll), ..target })
     }
 
     pub fn kernel(&self) -> &'a Kernel {
@@ -128,9 +166,14 @@ fn check_size(kernel: &Kernel) -> Result<(), Refusal> {
         ("memory accesses", accesses, MAX_ACCESSES),
         ("bytes in its argument block", Layout::of(kernel).size, MAX_BLOCK_SIZE),
     ] {
-        if count > limit {
-            return Err(Refusal::TooMany { what, count: count as u64, limit: limit as u64 });
-        }
+        check_count(what, count, limit)?;
+    }
+    Ok(())
+}
+
+fn check_count(what: &'static str, count: usize, limit: usize) -> Result<(), Refusal> {
+    if count > limit {
+        return Err(Refusal::TooMany { what, count: count as u64, limit: limit as u64 });
     }
     Ok(())
 }

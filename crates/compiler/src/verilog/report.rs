@@ -1,5 +1,6 @@
 //! What a user is told about a kernel's hardware.
 
+use super::dataflow::access::Role;
 use super::plan::area::{ACCELERATOR_LUTS, Area};
 use super::plan::circuit::Circuit;
 use super::plan::speed::{self, Resource, Speed};
@@ -10,6 +11,8 @@ use serde::Serialize;
 pub struct Report {
     pub kernel: String,
     pub lanes: u32,
+    /// How many iterations of an innermost loop run side by side.
+    pub unroll: u32,
     /// The estimated cycles for a work-item, or with `per_iteration_of` for one iteration of that loop.
     pub cycles_per_item: f64,
     /// The place of the loop in which most cycles are spent. It is empty if its line is not known.
@@ -34,7 +37,7 @@ pub struct AccessReport {
     pub space: &'static str,
     pub name: String,
     pub bytes: u32,
-    /// Such as `consecutive`.
+    /// Such as `consecutive`, or `accumulator` for a place that a loop keeps in a register.
     pub pattern: String,
     /// The estimated requests to its memory for a work-item. Accesses that share a port share them.
     pub requests_per_item: f64,
@@ -52,7 +55,8 @@ impl Report {
         }
         let mut accesses = Vec::new();
         for (site, requests_per_item) in circuit.flow.sites.iter().zip(requests) {
-            accesses.push(AccessReport {
+            let is_accumulator = site.role.is_for_accumulator();
+            let access = AccessReport {
                 line: kernel.describe_location(site.location),
                 kind: site.kind.to_string(),
                 space: match kernel[site.object].kind.space() {
@@ -63,13 +67,21 @@ impl Report {
                 },
                 name: kernel[site.object].name.clone(),
                 bytes: site.bytes,
-                pattern: site.pattern.to_string(),
-                requests_per_item,
-            });
+                pattern: if is_accumulator {
+                    "accumulator".to_owned()
+                } else {
+                    site.pattern.to_string()
+                },
+                requests_per_item: if is_accumulator { 0.0 } else { requests_per_item },
+            };
+            if site.role == Role::Plain || (is_accumulator && !accesses.contains(&access)) {
+                accesses.push(access);
+            }
         }
         Report {
             kernel: kernel.name.clone(),
             lanes,
+            unroll: circuit.unroll(),
             cycles_per_item: speed.cycles,
             per_iteration_of: speed
                 .in_loop

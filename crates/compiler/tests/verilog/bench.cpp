@@ -7,6 +7,7 @@
 //   allow FIRST END IS_WRITABLE      Lets the region reach these addresses, as the shell's guard would.
 //   forbid                           Takes all of those back.
 //   fail-read, fail-write            Makes the next such beat get an error response.
+//   one-bus                          Lets memory carry a read or a write in a cycle, and not both.
 //   run CYCLES                       Runs until an interrupt, and answers 1 if there was one.
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -145,6 +146,8 @@ int main(int, char** arguments) {
       bench.allowed.push_back({number(), number(), number() != 0});
     } else if (command == "forbid") {
       bench.allowed.clear();
+    } else if (command == "one-bus") {
+      memory.is_one_bus = true;
     } else if (command == "fail-read") {
       memory.fault = MemorySystem::Fault::kRead;
     } else if (command == "fail-write") {

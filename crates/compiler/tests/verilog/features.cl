@@ -49,6 +49,19 @@ kernel void aliases(global uint *a, global uint *b, global const uint *c, int st
   }
 }
 
+// Each work-item walks along its own row. The loop has two accumulators, a store that moves, and an exit between them.
+kernel void rows(global const uint *matrix, global uint *sums, global uint *scans, global uint *peaks, int width) {
+  int i = get_global_id(0), k = 0;
+  for (; k < width; k++) {
+    uint value = matrix[i * (width + 1) + k];
+    sums[i] += value;
+    if (value == 7) break;
+    scans[i * (width + 1) + k] = sums[i];
+    peaks[i] = max(peaks[i], value) + k;
+  }
+  peaks[i] ^= k << 20;
+}
+
 // Barriers in a loop that some work-items have left, in local and in global memory.
 kernel void reduce(global uint *data, global uint *sums, local uint *partial, int count) {
   int id = get_local_id(0), i = get_global_id(0);
@@ -69,6 +82,7 @@ kernel void atomics(global const uint *data, global uint *bins, global int *extr
   uint value = data[get_global_id(0)];
   atomic_inc(&counts[value % 16]);
   atomic_min(&extremes[value % 3], (int)value - 500);
+  atomic_add(&extremes[3 + value % 2], value);
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int bin = get_local_id(0); bin < 16; bin += get_local_size(0)) {
     uint seen = 0, expected;

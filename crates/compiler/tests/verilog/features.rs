@@ -5,19 +5,28 @@ use crate::case::{Case, range};
 use crate::compile;
 use crate::tools::Project;
 use almacl_compiler::abi::{BoardArgument, BoardBuffer, Report};
-use almacl_compiler::ir::Object;
+use almacl_compiler::ir::{Kernel, Object};
 use almacl_compiler::launch::{BadAccess, NdRange};
 use almacl_compiler::verilog::Target;
 use std::sync::LazyLock;
 
-fn image(lanes: u32, bus_bits: u32) -> Image {
-    let target = Target { lanes: Some(lanes), bus_bits, ..Target::default() };
-    let kernels = compile("features.cl", include_str!("features.cl"));
-    Image::new(kernels.into_iter().map(|kernel| (kernel, target)).collect(), 0)
+fn target(lanes: u32, unroll: u32, bus_bits: u32) -> Target {
+    Target { lanes: Some(lanes), unroll: Some(unroll), bus_bits, ..Target::default() }
+}
+
+/// The kernels with these names, or all if there are none.
+fn kernels(names: &[&str]) -> Vec<Kernel> {
+    let mut kernels = compile("features.cl", include_str!("features.cl"));
+    kernels.retain(|kernel| names.is_empty() || names.contains(&kernel.name.as_str()));
+    kernels
+}
+
+fn image(names: &[&str], target: Target) -> Image {
+    Image::new(kernels(names).into_iter().map(|kernel| (kernel, target)).collect(), 0)
 }
 
 /// A narrow bus makes tokens cross lines, and caches overflow, with little data.
-static IMAGE: LazyLock<Image> = LazyLock::new(|| image(4, 128));
+static IMAGE: LazyLock<Image> = LazyLock::new(|| image(&[], target(4, 1, 128)));
 
 fn start() -> Bench<'static> {
     IMAGE.start(20, 30)
@@ -71,6 +80,21 @@ fn check_aliases(bench: &mut Bench) {
     bench.check("aliases", sparse.int(far as i32).int(3));
 }
 
+fn check_rows(bench: &mut Bench) {
+    for width in [0, 1, 8, 13] {
+        let words = 20 * (width + 1);
+        let first = Case::linear(20, 10).random(words, 30).random(20, 99);
+        bench.check("rows", first.clone().zeros(words).random(20, 99).int(width as i32));
+        // Each iteration reads what the one before it wrote.
+        bench.check("rows", first.clone().alias(0, 4).random(20, 99).int(width as i32));
+        bench.check("rows", first.zeros(words).alias(1, 0).int(width as i32));
+    }
+    // The last rows are read out of bounds, and then the last accumulator is written out of bounds.
+    let short = Case::linear(8, 8).random(50, 30).zeros(8).zeros(80);
+    bench.check("rows", short.clone().zeros(8).int(9));
+    bench.check("rows", short.zeros(7).int(9));
+}
+
 fn check_barriers(bench: &mut Bench) {
     for (group_size, groups, bytes, count) in
         [(16, 12, 64, 187), (256, 2, 20_000, 300), (1, 9, 4, 9)]
@@ -82,7 +106,7 @@ fn check_barriers(bench: &mut Bench) {
 }
 
 fn check_atomics(bench: &mut Bench) {
-    bench.check("atomics", Case::linear(120, 30).random(120, 1000).zeros(16).zeros(3));
+    bench.check("atomics", Case::linear(120, 30).random(120, 1000).zeros(16).zeros(5));
 }
 
 fn check_arrays(bench: &mut Bench) {
@@ -107,6 +131,15 @@ fn divergent_loops_match_the_interpreter() {
 #[test]
 fn overlapping_buffers_match_the_interpreter() {
     check_aliases(&mut start());
+    check_rows(&mut start());
+}
+
+#[test]
+fn unrolled_loops_match_the_interpreter() {
+    let image = image(&["rows", "aliases"], target(1, 4, 128));
+    let mut bench = image.start(20, 30);
+    check_rows(&mut bench);
+    check_aliases(&mut bench);
 }
 
 #[test]
@@ -127,13 +160,14 @@ fn arrays_and_printf_match_the_interpreter() {
 #[test]
 #[ignore = "long"]
 fn every_feature_matches_with_other_lanes_and_buses() {
-    for (lanes, bus_bits) in [(1, 64), (16, 512)] {
-        let image = image(lanes, bus_bits);
+    for target in [target(1, 8, 64), target(2, 2, 256), target(16, 1, 512)] {
+        let image = image(&[], target);
         for mut bench in [image.start(64, 0), image.start(3, 60)] {
             check_streams(&mut bench);
             check_ids(&mut bench);
             check_branches(&mut bench);
             check_aliases(&mut bench);
+            check_rows(&mut bench);
             check_barriers(&mut bench);
             check_atomics(&mut bench);
             check_arrays(&mut bench);
@@ -143,11 +177,10 @@ fn every_feature_matches_with_other_lanes_and_buses() {
 
 #[test]
 fn yosys_finds_no_latch_loop_or_undriven_wire() {
-    let target = Target { lanes: Some(2), bus_bits: 64, ..Target::default() };
-    let kernels = compile("features.cl", include_str!("features.cl"));
-    let chosen =
-        kernels.iter().filter(|kernel| ["atomics", "arrays"].contains(&kernel.name.as_str()));
-    let project = Project::new(&chosen.map(|kernel| (kernel, target)).collect::<Vec<_>>());
+    let mut kernels = kernels(&["atomics", "arrays"]);
+    kernels.extend(compile("square.cl", "kernel void square(global float *x) { x[0] *= x[0]; }"));
+    let planned: Vec<_> = kernels.iter().map(|kernel| (kernel, target(2, 1, 64))).collect();
+    let project = Project::new(&planned);
     let cells = project.cells("hierarchy -check -top almaif_region; proc; check -assert");
     assert!(cells["$dff"] > 100 && !cells.keys().any(|cell| cell.contains("latch")), "{cells:?}");
 }

@@ -9,10 +9,16 @@ use almacl_random_kernels::{Options, RandomKernel, generate};
 use std::ops::Range;
 
 /// Builds one image with a kernel for each seed.
-fn check(seeds: Range<u64>, options: Options, lanes: u32, bus_bits: u32) {
+fn check(seeds: Range<u64>, options: Options, lanes: u32, unroll: u32, bus_bits: u32) {
     let generated: Vec<RandomKernel> = seeds.map(|seed| generate(seed, options)).collect();
     let source: String = generated.iter().map(|kernel| kernel.source.as_str()).collect();
-    let target = Target { lanes: Some(lanes), bus_bits, luts: u64::MAX, ..Target::default() };
+    let target = Target {
+        lanes: Some(lanes),
+        unroll: Some(unroll),
+        bus_bits,
+        luts: u64::MAX,
+        ..Target::default()
+    };
     let kernels = compile("random.cl", &source).into_iter().map(|kernel| (kernel, target));
     let image = Image::new(kernels.collect(), 0);
     let mut bench = image.start(12, 30);
@@ -32,27 +38,28 @@ fn check(seeds: Range<u64>, options: Options, lanes: u32, bus_bits: u32) {
 }
 
 /// `ALMACL_SEEDS=FIRST..END` chooses the kernels. Each four of them share an image, and the images differ in their
-/// lanes, their bus and whether they have floating point.
+/// lanes, their unrolling, their bus and whether they have floating point.
 #[test]
 #[ignore = "long"]
 fn random_kernels_match_the_interpreter() {
-    let seeds = std::env::var("ALMACL_SEEDS").unwrap_or_else(|_| "0..40".to_owned());
+    let seeds = std::env::var("ALMACL_SEEDS").unwrap_or_else(|_| "0..200".to_owned());
     let (first, end) = seeds.split_once("..").expect("ALMACL_SEEDS is like 0..200");
     let (first, end): (u64, u64) = (first.parse().unwrap(), end.parse().unwrap());
     for start in (first..end).step_by(4) {
-        let (options, lanes, bus_bits) = match start / 4 % 5 {
-            0 => (Options::INTEGER, 2, 64),
-            1 => (Options::ALL, 1, 128),
-            2 => (Options::INTEGER, 4, 128),
-            3 => (Options { doubles: false, ..Options::ALL }, 2, 256),
-            _ => (Options::INTEGER, 1, 64),
+        let (options, lanes, unroll, bus_bits) = match start / 4 % 5 {
+            0 => (Options::INTEGER, 2, 2, 64),
+            1 => (Options::ALL, 1, 1, 128),
+            2 => (Options::INTEGER, 4, 1, 128),
+            3 => (Options { doubles: false, ..Options::ALL }, 2, 1, 256),
+            _ => (Options::INTEGER, 1, 2, 64),
         };
-        check(start..end.min(start + 4), options, lanes, bus_bits);
+        check(start..end.min(start + 4), options, lanes, unroll, bus_bits);
         println!("the kernels up to seed {} match", end.min(start + 4) - 1);
     }
 }
 
 #[test]
-fn a_random_kernel_with_floating_point_matches_the_interpreter() {
-    check(1000..1001, Options { statements: 6, doubles: false, ..Options::ALL }, 2, 64);
+fn a_few_random_kernels_match_the_interpreter() {
+    check(1000..1001, Options { statements: 6, doubles: false, ..Options::ALL }, 2, 1, 64);
+    check(1001..1003, Options { statements: 6, ..Options::INTEGER }, 1, 2, 64);
 }

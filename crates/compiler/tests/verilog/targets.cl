@@ -58,3 +58,48 @@ kernel void gather(global const uint *places, global const uint *table, global u
   int i = get_global_id(0);
   out[i] = table[places[i]];
 }
+
+kernel void transposition(global const float *in, global float *out, int rows, int columns) {
+  int x = get_global_id(0), y = get_global_id(1);
+  out[x * rows + y] = in[y * columns + x];
+}
+
+kernel void product_by_rows(global const float *matrix, global const float *x, global float *y, int n) {
+  int i = get_global_id(0);
+  for (int k = 0; k < n; k++) y[i] += matrix[i * n + k] * x[k];
+}
+
+kernel void product_by_columns(global const float *matrix, global const float *x, global float *y, int n) {
+  int i = get_global_id(0);
+  float sum = 0;
+  for (int k = 0; k < n; k++) sum += matrix[k * n + i] * x[k];
+  y[i] = sum;
+}
+
+kernel void stencil(global const int *in, global int *out, int rows, int columns) {
+  int x = get_global_id(0), y = get_global_id(1);
+  int left = max(x - 1, 0), right = min(x + 1, columns - 1), up = max(y - 1, 0), down = min(y + 1, rows - 1);
+  out[y * columns + x] = in[y * columns + left] + in[y * columns + right] + in[up * columns + x]
+      + in[down * columns + x] - 4 * in[y * columns + x];
+}
+
+kernel void bodies(global const float4 *bodies, global float4 *forces, int count) {
+  float4 own = bodies[get_global_id(0)];
+  float3 sum = 0;
+  for (int k = 0; k < count; k++) {
+    float3 distance = bodies[k].xyz - own.xyz;
+    float inverse = rsqrt(dot(distance, distance) + 0.01f);
+    sum += distance * (bodies[k].w * inverse * inverse * inverse);
+  }
+  forces[get_global_id(0)] = (float4)(sum, 0);
+}
+
+kernel void collatz(global uint *out) {
+  uint steps = 0;
+  for (ulong n = get_global_id(0) + 1; n != 1; steps++) n = n % 2 == 0 ? n / 2 : 3 * n + 1;
+  out[get_global_id(0)] = steps;
+}
+
+kernel void atomic_sum(global const int *data, global int *total) {
+  atomic_add(total, data[get_global_id(0)]);
+}

@@ -1,6 +1,6 @@
 //! Holds the speed and the area of `targets.cl`, with the default target and 64 cycles of memory latency.
 
-use crate::bench::Image;
+use crate::bench::{Bench, Image};
 use crate::case::{Case, range};
 use crate::compile;
 use crate::tools::Project;
@@ -20,13 +20,19 @@ fn report(kernel: &Kernel) -> Report {
 
 /// Checks a launch against the interpreter, and that it does at least `least` units of `work` in a cycle.
 fn hold(name: &str, case: Case, work: usize, least: f64) {
-    let kernel = kernel(name);
-    let Report { lanes, luts, .. } = report(&kernel);
-    let image = Image::new(vec![(kernel, Target::default())], 1);
-    let cycles = image.start(64, 0).check(name, case).cycles;
+    hold_on(&mut image(name).start(64, 0), name, case, work, least);
+}
+
+fn image(name: &str) -> Image {
+    Image::new(vec![(kernel(name), Target::default())], 1)
+}
+
+fn hold_on(bench: &mut Bench, name: &str, case: Case, work: usize, least: f64) {
+    let Report { lanes, unroll, luts, .. } = report(&kernel(name));
+    let cycles = bench.check(name, case).cycles;
     let rate = work as f64 / cycles as f64;
     println!(
-        "{name}: {rate:.2} a cycle, in {cycles} cycles, with {lanes} lanes and about {luts} LUTs"
+        "{name}: {rate:.2} a cycle, in {cycles} cycles, with {lanes} lanes, {unroll} copies and about {luts} LUTs"
     );
     assert!(rate >= least, "{name} does {rate} a cycle");
 }
@@ -41,6 +47,16 @@ fn vector_addition_does_7_items_a_cycle() {
     hold("add", items().random(ITEMS, 1 << 30).random(ITEMS, 1 << 30).zeros(ITEMS), ITEMS, 7.0);
     let floats = items().floats(ITEMS).floats(ITEMS).alias(0, 0).int(ITEMS as i32);
     hold("add_floats", floats, ITEMS, 7.0);
+}
+
+#[test]
+#[ignore = "long"]
+fn vector_addition_on_one_bus_does_4_8_items_a_cycle() {
+    let image = image("add");
+    let mut bench = image.start(64, 0);
+    bench.ask("one-bus");
+    let case = items().random(ITEMS, 1 << 30).random(ITEMS, 1 << 30).zeros(ITEMS);
+    hold_on(&mut bench, "add", case, ITEMS, 4.8);
 }
 
 #[test]
@@ -80,6 +96,54 @@ fn a_histogram_does_half_an_item_a_cycle() {
 fn a_gather_from_16_mib_does_half_an_item_a_cycle() {
     let case = items().random(ITEMS, 1 << 22).random(1 << 22, u32::MAX).zeros(ITEMS);
     hold("gather", case, ITEMS, 0.5);
+}
+
+#[test]
+#[ignore = "long"]
+fn a_transposition_does_most_of_an_item_a_cycle() {
+    let case = Case::new(range([512, 256, 1], [16, 16, 1])).floats(ITEMS).zeros(ITEMS);
+    hold("transposition", case.int(256).int(512), ITEMS, 0.9);
+}
+
+#[test]
+#[ignore = "long"]
+fn a_matrix_times_a_vector_does_4_multiply_adds_a_cycle_in_either_layout() {
+    for name in ["product_by_rows", "product_by_columns"] {
+        let case = Case::linear(1024, 256).floats(1 << 20).floats(1024).floats(1024);
+        hold(name, case.int(1024), 1 << 20, 4.0);
+    }
+}
+
+#[test]
+#[ignore = "long"]
+fn a_stencil_with_clamped_edges_does_2_pixels_a_cycle() {
+    let case = Case::new(range([512, 256, 1], [32, 8, 1])).random(ITEMS, 999).zeros(ITEMS);
+    hold("stencil", case.int(256).int(512), ITEMS, 2.0);
+}
+
+#[test]
+#[ignore = "long"]
+fn an_n_body_loop_does_4_interactions_a_cycle() {
+    hold("bodies", Case::linear(2048, 256).floats(4 * 2048).zeros(4 * 2048).int(64), ITEMS, 4.0);
+}
+
+#[test]
+#[ignore = "long"]
+fn a_divergent_loop_does_4_iterations_a_cycle() {
+    let mut iterations = 0;
+    for mut number in 1..=1u64 << 14 {
+        while number != 1 {
+            number = if number % 2 == 0 { number / 2 } else { 3 * number + 1 };
+            iterations += 1;
+        }
+    }
+    hold("collatz", Case::linear(1 << 14, 256).zeros(1 << 14), iterations, 4.0);
+}
+
+#[test]
+#[ignore = "long"]
+fn atomic_additions_to_one_place_take_a_cycle_each() {
+    hold("atomic_sum", items().random(ITEMS, 999).zeros(1), ITEMS, 0.9);
 }
 
 /// The LUTs of a region with only this kernel, counting those that are memories.
@@ -124,4 +188,9 @@ fn the_report_names_the_patterns_and_the_limit() {
     let gather = report(&kernel("gather"));
     assert_eq!(gather.accesses[1].pattern, "scattered");
     assert_eq!(gather.limiting_line.as_deref(), Some("targets.cl:59"));
+
+    let rows = report(&kernel("product_by_rows"));
+    let patterns: Vec<_> = rows.accesses.iter().map(|it| it.pattern.as_str()).collect();
+    assert_eq!((rows.lanes, rows.unroll, filter.unroll), (1, 8, 1));
+    assert_eq!(patterns, ["scattered", "uniform", "accumulator", "accumulator"]);
 }

@@ -104,18 +104,18 @@ fn total_luts(designs: &[Design]) -> u64 {
     ACCELERATOR_LUTS + designs.iter().map(|design| design.luts() - ACCELERATOR_LUTS).sum::<u64>()
 }
 
-/// Halves the lanes of the largest kernel until all fit in one region.
+/// Halves the hardware of the largest kernel until all fit in one region.
 fn shrink(designs: &mut [Design], target: Target) -> Result<()> {
     while total_luts(designs) > target.luts {
         let total = total_luts(designs);
-        let wide = designs.iter_mut().filter(|design| design.lanes() > 1);
+        let wide = designs.iter_mut().filter(|design| design.halved(target).is_some());
         let largest = wide.max_by_key(|design| design.luts()).with_context(|| {
             format!(
                 "the kernels need about {total} LUTs with one lane each, and the region has {}",
                 target.luts
             )
         })?;
-        *largest = design(largest.kernel(), Target { lanes: Some(largest.lanes() / 2), ..target })?;
+        *largest = design(largest.kernel(), largest.halved(target).unwrap_or(target))?;
     }
     ensure!(!designs.is_empty(), "the program has no kernels");
     Ok(())

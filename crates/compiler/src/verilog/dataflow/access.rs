@@ -49,6 +49,25 @@ pub enum Pattern {
     Scattered,
 }
 
+/// What an access is in a loop that is unrolled or has accumulators.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It is in the first copy of the body, or in no such loop.
+    Plain,
+    /// It repeats the site with this index, and is made only if no written buffer overlaps another.
+    Copy(usize),
+    /// It accesses an accumulator. Unless buffers overlap, a load is made once for the whole loop, and a store never.
+    Accumulator,
+    /// It stores an accumulator when a work-item leaves the loop, unless buffers overlap.
+    WriteBack,
+}
+
+impl Role {
+    pub fn is_for_accumulator(self) -> bool {
+        matches!(self, Role::Accumulator | Role::WriteBack)
+    }
+}
+
 impl fmt::Display for AccessKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -136,6 +155,7 @@ pub struct Request<'a> {
     pub kind: AccessKind,
     pub bytes: u32,
     pub is_volatile: bool,
+    pub role: Role,
     pub offset: Affine,
     /// The work-items that reach the access, and the condition under which they make it.
     pub predicate: Node,
@@ -153,6 +173,7 @@ pub struct Site {
     pub kind: AccessKind,
     pub bytes: u32,
     pub is_volatile: bool,
+    pub role: Role,
     pub location: Location,
     pub pattern: Pattern,
     /// The address within the object's memory.
@@ -222,6 +243,7 @@ pub fn lower(builder: &mut AffineBuilder, layout: &Layout, request: Request, ind
         kind: request.kind,
         bytes: request.bytes,
         is_volatile: request.is_volatile,
+        role: request.role,
         location: graph.location,
         pattern,
         form: LinearForm::of(graph, offset),

@@ -87,6 +87,11 @@ pub fn pointer(graph: &mut Graph, kernel: &Kernel, layout: &Layout, object: Obje
     }
 }
 
+/// Whether a buffer overlaps another in this launch.
+pub fn overlaps(graph: &mut Graph, kind: &ObjectKind, layout: &Layout) -> Node {
+    argument(graph, layout.object(kind).unwrap_or(0) + abi::BUFFER_FLAGS_OFFSET, 1)
+}
+
 /// The size of an object in bytes, in 64 bits.
 pub fn size(graph: &mut Graph, kind: &ObjectKind, layout: &Layout) -> Node {
     let size = match (kind, layout.object(kind)) {

@@ -7,16 +7,17 @@
 //! Whether a loop's variables differ between lanes is known only after its body. They are first assumed to keep the
 //! form that they enter with, and the kernel is lowered again with wider assumptions until all of them hold.
 
-use super::access::{self, AccessKind, Request, Site, any_item};
+use super::access::{self, AccessKind, Request, Role, Site, any_item};
 use super::affine::{Affine, AffineBuilder, Wrap};
 use super::arrays::Array;
 use super::graph::{Graph, Node, Operation, Scope, Variance};
 use super::operators::Operators;
 use super::regions::{self, Region};
 use super::timing::Clock;
+use super::unrolling::Unrolling;
 use super::{inputs, integer};
 use crate::abi::Layout;
-use crate::ir::{Access, Block, Edge, Kernel, Location, Object, Op, Space, Terminator, Value};
+use crate::ir::{Block, Edge, Kernel, Location, Object, Op, Space, Terminator, Value};
 use crate::verilog::refusal::Refusal;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -32,6 +33,8 @@ pub struct Loop {
     pub segments: RangeInclusive<usize>,
     /// Whether a token needs another iteration.
     pub repeats: Node,
+    /// How many iterations a token makes in one pass through the loop's hardware.
+    pub copies: u32,
     pub location: Location,
 }
 
@@ -57,8 +60,8 @@ pub struct Groups {
 }
 
 impl Dataflow {
-    /// `kernel` is verified and finished.
-    pub fn new(kernel: &Kernel, clock: Clock) -> Result<Dataflow, Refusal> {
+    /// `kernel` is verified and finished. Each loop that can be unrolled gets `unroll` copies of its body.
+    pub fn new(kernel: &Kernel, clock: Clock, unroll: u32) -> Result<Dataflow, Refusal> {
         let mut assumptions = Assumptions::default();
         let mut operators = Operators::new(clock);
         let mut attempt = 0;
@@ -66,7 +69,8 @@ impl Dataflow {
             attempt += 1;
             assumptions.is_pessimistic = attempt > MAX_ATTEMPTS;
             assumptions.were_wrong = false;
-            let mut lowering = Lowering::new(kernel, clock.lanes, &mut operators, &mut assumptions);
+            let mut lowering =
+                Lowering::new(kernel, clock.lanes, unroll, &mut operators, &mut assumptions);
             let everyone = lowering.graph.truth(true);
             let last = Block::new(kernel.function.blocks.len() - 1);
             lowering.region(Block::ENTRY..=last, everyone)?;
@@ -134,11 +138,36 @@ struct Departure {
     arguments: Vec<Affine>,
 }
 
+/// The edges at the end of a pass through a loop.
+struct Body {
+    back: Departure,
+    exits: Vec<Departure>,
+}
+
+/// A place in memory that an unrolled loop keeps in a register.
+#[derive(Clone, Copy)]
+struct Accumulator {
+    value: Node,
+    /// The work-items whose `value` is newer than memory.
+    is_held: Node,
+}
+
+/// The unrolled loop whose body is being lowered. A loop with accumulators counts as one, even with a single copy.
+struct UnrolledBody {
+    is_first_copy: bool,
+    /// Whether buffers overlap, so that only the first copy runs.
+    overlaps: Node,
+    /// The index of the site that each access has in the first copy.
+    first_sites: FxHashMap<Value, usize>,
+    accumulators: BTreeMap<Object, Accumulator>,
+}
+
 struct Lowering<'a> {
     kernel: &'a Kernel,
     layout: Layout,
     latches: Vec<Option<Block>>,
     lanes: u32,
+    unroll: u32,
     operators: &'a mut Operators,
     assumptions: &'a mut Assumptions,
     graph: Graph,
@@ -148,12 +177,14 @@ struct Lowering<'a> {
     arrays: BTreeMap<Object, Array>,
     barriers: usize,
     loop_depth: usize,
+    unrolled: Option<UnrolledBody>,
 }
 
 impl<'a> Lowering<'a> {
     fn new(
         kernel: &'a Kernel,
         lanes: u32,
+        unroll: u32,
         operators: &'a mut Operators,
         assumptions: &'a mut Assumptions,
     ) -> Lowering<'a> {
@@ -162,6 +193,7 @@ impl<'a> Lowering<'a> {
             layout: Layout::of(kernel),
             latches: regions::latches(&kernel.function),
             lanes,
+            unroll,
             operators,
             assumptions,
             graph: Graph::default(),
@@ -171,6 +203,7 @@ impl<'a> Lowering<'a> {
             arrays: BTreeMap::new(),
             barriers: 0,
             loop_depth: 0,
+            unrolled: None,
         }
     }
 
@@ -318,7 +351,7 @@ impl<'a> Lowering<'a> {
         let function = &self.kernel.function;
         let (op, ty) = (&function[value].op, function[value].ty);
         if let Some(access) = op.access() {
-            return Ok(self.access(op, access, ty.bytes(), predicate)?.into());
+            return Ok(self.access(value, access.object, predicate)?.into());
         }
         let graph = &mut self.graph;
         let node = match *op {
@@ -348,20 +381,65 @@ impl<'a> Lowering<'a> {
         Ok(node.into())
     }
 
-    fn access(
-        &mut self,
-        op: &Op,
-        access: &Access,
-        bytes: u32,
-        predicate: Node,
-    ) -> Result<Node, Refusal> {
-        let (kind, data, expected) = match *op {
-            Op::Store(_, data) => (AccessKind::Store, Some(self.node(data)?), None),
-            Op::Atomic(op, _, data) => (AccessKind::Atomic(op), Some(self.node(data)?), None),
-            Op::CompareExchange { expected, new, .. } => {
-                (AccessKind::CompareExchange, Some(self.node(new)?), Some(self.node(expected)?))
+    /// Lowers the instruction `value`, which accesses `object`.
+    fn access(&mut self, value: Value, object: Object, predicate: Node) -> Result<Node, Refusal> {
+        let data = match self.kernel.function[value].op {
+            Op::Store(_, data) | Op::Atomic(_, _, data) | Op::CompareExchange { new: data, .. } => {
+                Some(self.node(data)?)
             }
-            _ => (AccessKind::Load, None, None),
+            _ => None,
+        };
+        let Some(body) = &mut self.unrolled else {
+            return self.site(value, data, predicate, Role::Plain);
+        };
+        let Some(accumulator) = body.accumulators.get_mut(&object) else {
+            let first = *body.first_sites.entry(value).or_insert(self.sites.len());
+            let role = if body.is_first_copy { Role::Plain } else { Role::Copy(first) };
+            return self.site(value, data, predicate, role);
+        };
+
+        // A work-item that reaches a later copy has stored to the accumulator in the first.
+        let (graph, before) = (&mut self.graph, *accumulator);
+        let Some(data) = data else {
+            if !body.is_first_copy {
+                return Ok(before.value);
+            }
+            let is_missing = graph.not(before.is_held);
+            let loads = graph.and(predicate, is_missing);
+            let loaded = self.site(value, None, loads, Role::Accumulator)?;
+            return Ok(self.graph.select(before.is_held, before.value, loaded));
+        };
+        accumulator.value = graph.select(predicate, data, before.value);
+        if body.is_first_copy {
+            let is_exclusive = graph.not(body.overlaps);
+            let holds = graph.and(predicate, is_exclusive);
+            accumulator.is_held = graph.or(before.is_held, holds);
+            let stores = graph.and(predicate, body.overlaps);
+            if graph.as_constant(stores) != Some(0) {
+                self.site(value, Some(data), stores, Role::Accumulator)?;
+            }
+        }
+        Ok(data)
+    }
+
+    /// Adds a site at which the work-items of `predicate` make the access `value`, and gives its result.
+    fn site(
+        &mut self,
+        value: Value,
+        data: Option<Node>,
+        predicate: Node,
+        role: Role,
+    ) -> Result<Node, Refusal> {
+        let instruction = &self.kernel.function[value];
+        let access = instruction.op.access().ok_or(Refusal::Unfinished)?;
+        let bytes = instruction.ty.bytes();
+        let (kind, expected) = match instruction.op {
+            Op::Store(..) => (AccessKind::Store, None),
+            Op::Atomic(op, ..) => (AccessKind::Atomic(op), None),
+            Op::CompareExchange { expected, .. } => {
+                (AccessKind::CompareExchange, Some(self.node(expected)?))
+            }
+            _ => (AccessKind::Load, None),
         };
         let condition = match access.condition {
             Some(condition) => self.node(condition)?,
@@ -381,6 +459,7 @@ impl<'a> Lowering<'a> {
             kind,
             bytes,
             is_volatile: access.volatile,
+            role,
             offset: self.value(access.offset)?,
             predicate,
             condition,
@@ -430,7 +509,10 @@ impl<'a> Lowering<'a> {
         self.graph.segment += 1;
         self.graph.location = location;
         let first_segment = self.graph.segment;
-        self.loops.push(Loop { segments: 0..=0, repeats: entering, location });
+        let unrolling = Unrolling::of(self.kernel, &blocks)
+            .filter(|unrolling| self.unroll > 1 || !unrolling.accumulators.is_empty());
+        let copies = if unrolling.is_some() { self.unroll } else { 1 };
+        self.loops.push(Loop { segments: 0..=0, repeats: entering, copies, location });
         let mut variables = Vec::new();
         for (parameter, &(shape, entry)) in parameters.iter().zip(&entries) {
             let mut variable = entry;
@@ -445,11 +527,11 @@ impl<'a> Lowering<'a> {
             if is_divergent { self.phi(loop_index, entering, Variance::LANE) } else { entering };
 
         self.loop_depth += 1;
-        let mut exits = self.region(blocks, active)?;
+        let Body { back, mut exits } = match unrolling {
+            Some(unrolling) => self.unrolled_body(blocks, active, loop_index, &unrolling)?,
+            None => self.body(blocks, active)?,
+        };
         self.loop_depth -= 1;
-        let back =
-            exits.iter().position(|edge| edge.target == header).ok_or(Refusal::Unfinished)?;
-        let back = exits.remove(back);
         self.graph.location = location;
         for (index, &next) in back.arguments.iter().enumerate() {
             self.close_variable(parameters[index], variables[index], entries[index].0, next);
@@ -488,9 +570,111 @@ impl<'a> Lowering<'a> {
             }
         }
         self.loops[loop_index] =
-            Loop { segments: first_segment..=self.graph.segment, repeats, location };
+            Loop { segments: first_segment..=self.graph.segment, repeats, copies, location };
         self.graph.segment += 1;
         Ok(exits)
+    }
+
+    fn body(&mut self, blocks: RangeInclusive<Block>, active: Node) -> Result<Body, Refusal> {
+        let header = *blocks.start();
+        let mut exits = self.region(blocks, active)?;
+        let back =
+            exits.iter().position(|edge| edge.target == header).ok_or(Refusal::Unfinished)?;
+        Ok(Body { back: exits.remove(back), exits })
+    }
+
+    /// Lowers several iterations of a loop as if they were one.
+    fn unrolled_body(
+        &mut self,
+        blocks: RangeInclusive<Block>,
+        active: Node,
+        loop_index: usize,
+        unrolling: &Unrolling,
+    ) -> Result<Body, Refusal> {
+        let function = &self.kernel.function;
+        let never = self.graph.truth(false);
+        let mut overlaps = never;
+        for &object in &unrolling.exclusive {
+            let flag = inputs::overlaps(&mut self.graph, &self.kernel[object].kind, &self.layout);
+            overlaps = self.graph.or(overlaps, flag);
+        }
+        let mut phis = BTreeMap::new();
+        for &store in &unrolling.accumulators {
+            let object = function[store].op.access().ok_or(Refusal::Unfinished)?.object;
+            let zero = self.graph.constant(function[store].ty.bits(), 0);
+            let value = self.phi(loop_index, zero, Variance::LANE);
+            let is_held = self.phi(loop_index, never, Variance::LANE);
+            phis.insert(object, Accumulator { value, is_held });
+        }
+        self.unrolled = Some(UnrolledBody {
+            is_first_copy: true,
+            overlaps,
+            first_sites: FxHashMap::default(),
+            accumulators: phis.clone(),
+        });
+
+        let body = self.copies(blocks, active, overlaps)?;
+
+        let last = self.unrolled.take().ok_or(Refusal::Unfinished)?.accumulators;
+        let leaves = self.graph.not(body.back.predicate);
+        let leaving = self.graph.and(active, leaves);
+        // All three are in the order of their objects.
+        let accumulators = phis.values().zip(last.values()).zip(&unrolling.accumulators);
+        for ((phi, last), &store) in accumulators {
+            self.graph.close_phi(phi.value, last.value);
+            self.graph.close_phi(phi.is_held, last.is_held);
+            self.graph.location = function[store].location;
+            let writes_back = self.graph.and(leaving, last.is_held);
+            self.site(store, Some(last.value), writes_back, Role::WriteBack)?;
+        }
+        Ok(body)
+    }
+
+    /// Lowers each copy of an unrolled loop's body, and joins their exits.
+    fn copies(
+        &mut self,
+        blocks: RangeInclusive<Block>,
+        active: Node,
+        overlaps: Node,
+    ) -> Result<Body, Refusal> {
+        let parameters = &self.kernel.function[*blocks.start()].parameters;
+        let Body { back: mut first, mut exits } = self.body(blocks.clone(), active)?;
+        if let Some(body) = &mut self.unrolled {
+            body.is_first_copy = false;
+        }
+        if self.unroll == 1 {
+            return Ok(Body { back: first, exits });
+        }
+        let is_exclusive = self.graph.not(overlaps);
+        let mut goes_on = self.graph.and(first.predicate, is_exclusive);
+        let mut arguments = first.arguments.clone();
+        for _ in 1..self.unroll {
+            for (parameter, &argument) in parameters.iter().zip(&arguments) {
+                self.values[parameter.index()] = Some(argument);
+            }
+            let reaching = self.graph.and(active, goes_on);
+            let copy = self.body(blocks.clone(), reaching)?;
+            for (joined, exit) in exits.iter_mut().zip(copy.exits) {
+                let taken = self.graph.and(goes_on, exit.predicate);
+                self.join(joined, taken, &exit.arguments);
+            }
+            goes_on = self.graph.and(goes_on, copy.back.predicate);
+            arguments = copy.back.arguments;
+        }
+        first.predicate = self.graph.and(first.predicate, overlaps);
+        first.predicate = self.graph.or(first.predicate, goes_on);
+        for (old, new) in first.arguments.iter_mut().zip(arguments) {
+            *old = self.affine().select(overlaps, *old, new);
+        }
+        Ok(Body { back: first, exits })
+    }
+
+    /// Lets the work-items of `predicate` take an edge too, with their own arguments.
+    fn join(&mut self, edge: &mut Departure, predicate: Node, arguments: &[Affine]) {
+        edge.predicate = self.graph.or(edge.predicate, predicate);
+        for (old, &new) in edge.arguments.iter_mut().zip(arguments) {
+            *old = self.affine().select(predicate, new, *old);
+        }
     }
 
     fn phi(&mut self, loop_index: usize, initial: Node, variance: Variance) -> Node {

@@ -11,6 +11,7 @@ mod lower;
 pub mod operators;
 mod regions;
 pub mod timing;
+mod unrolling;
 pub mod widths;
 
 pub use lower::Dataflow;

@@ -97,11 +97,10 @@ impl PortWriter<'_> {
         let mask = self.scatter(pipeline, lines, "mask", 1, |site| Some(site.mask));
         let data = self.scatter(pipeline, lines, "data", width, |site| site.data);
         let expected = self.scatter(pipeline, lines, "expected", width, |site| site.expected);
-        let is_contiguous = site.pattern != Pattern::Scattered;
-        let origins = if is_contiguous {
-            pipeline.value(site.origin, stage, offset_bits)
-        } else {
+        let origins = if site.pattern == Pattern::Scattered {
             pipeline.all_lanes(site.origin, stage, offset_bits)
+        } else {
+            pipeline.value(site.origin, stage, offset_bits)
         };
         lines.declare(port.elements() * width, &format!("p{index}_result"));
 
@@ -109,7 +108,7 @@ impl PortWriter<'_> {
         let mut parameters = by_name!(
             Lanes = port.elements(),
             Bytes = site.bytes,
-            IsContiguous = flag(is_contiguous),
+            IsContiguous = flag(port.is_contiguous(&circuit.flow)),
             OffsetBits = offset_bits,
             Kind = format!("almaif_memory_pkg::{kind}"),
             Depth = depth,

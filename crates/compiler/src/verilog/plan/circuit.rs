@@ -51,8 +51,13 @@ pub struct Circuit {
 }
 
 impl Circuit {
-    pub fn new(kernel: &Kernel, clock: Clock, bus_bytes: u32) -> Result<Circuit, Refusal> {
-        let flow = Dataflow::new(kernel, clock)?;
+    pub fn new(
+        kernel: &Kernel,
+        clock: Clock,
+        unroll: u32,
+        bus_bytes: u32,
+    ) -> Result<Circuit, Refusal> {
+        let flow = Dataflow::new(kernel, clock, unroll)?;
         let widths = Widths::new(&flow.graph, &flow.outputs());
         let steps = Steps::new(kernel, &flow, &widths);
         let ports = ports::assign(&flow, &steps, clock.lanes);
@@ -74,6 +79,11 @@ impl Circuit {
         circuit.schedule_pipelines();
         circuit.size_queues();
         Ok(circuit)
+    }
+
+    /// The most copies that any loop has of its body.
+    pub fn unroll(&self) -> u32 {
+        self.flow.loops.iter().map(|data| data.copies).max().unwrap_or(1)
     }
 
     pub fn memory_of(&self, port: usize) -> &Memory {

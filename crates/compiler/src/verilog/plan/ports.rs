@@ -36,6 +36,11 @@ impl Port {
         &flow.sites[self.members[0].site]
     }
 
+    /// Whether its elements are known to be at consecutive addresses.
+    pub fn is_contiguous(&self, flow: &Dataflow) -> bool {
+        self.lanes == 1 || self.leader(flow).pattern != Pattern::Scattered
+    }
+
     /// The number of elements from the first that it accesses to the last.
     pub fn extent(&self) -> u32 {
         self.members[self.members.len() - 1].first + (self.lanes - 1) * self.spacing + 1
@@ -67,7 +72,7 @@ impl Port {
             && leader.kind == site.kind
             && leader.bytes == site.bytes
             && leader.pattern == site.pattern;
-        if !is_alike || site.pattern == Pattern::Scattered {
+        if !is_alike || !self.is_contiguous(flow) || site.kind.is_atomic() {
             return None;
         }
         let (distance, bytes) = (leader.form.distance_to(&site.form)?, i64::from(site.bytes));

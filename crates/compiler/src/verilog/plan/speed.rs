@@ -59,8 +59,25 @@ impl Load {
     }
 }
 
-fn weight(circuit: &Circuit, step: usize) -> f64 {
+/// The assumed iterations of the loops around a step.
+fn iterations(circuit: &Circuit, step: usize) -> f64 {
     ITERATIONS.powi(circuit.steps.steps[step].loops.len() as i32)
+}
+
+/// How often a token passes through a step. Only an innermost loop can be unrolled.
+fn weight(circuit: &Circuit, step: usize) -> f64 {
+    let innermost = circuit.steps.steps[step].loops.last();
+    let copies = innermost.map_or(1, |&index| circuit.flow.loops[index].copies);
+    iterations(circuit, step) / f64::from(copies)
+}
+
+/// The share of the passes through its step in which a port is used.
+fn frequency(circuit: &Circuit, port: &Port) -> f64 {
+    if port.leader(&circuit.flow).role.is_for_accumulator() {
+        f64::from(circuit.unroll()) / ITERATIONS
+    } else {
+        1.0
+    }
 }
 
 fn innermost_loop(circuit: &Circuit, step: usize) -> Option<Location> {
@@ -69,7 +86,8 @@ fn innermost_loop(circuit: &Circuit, step: usize) -> Option<Location> {
 
 pub fn estimate(circuit: &Circuit) -> Speed {
     let steps = 0..circuit.steps.steps.len();
-    let deepest = steps.max_by_key(|&step| circuit.steps.steps[step].loops.len()).unwrap_or(0);
+    let deepest =
+        steps.max_by(|&a, &b| weight(circuit, a).total_cmp(&weight(circuit, b))).unwrap_or(0);
     let mut busiest = Load::new(Resource::Lanes);
     busiest.add(circuit, deepest, innermost_loop(circuit, deepest).unwrap_or_default(), 1.0);
 
@@ -80,10 +98,11 @@ pub fn estimate(circuit: &Circuit) -> Speed {
         for port in memory.ports.iter().map(|&index| &circuit.ports[index]) {
             let site = port.leader(&circuit.flow);
             let waits = memory.has_atomics && site.kind == AccessKind::Store;
-            let cycles = requests(circuit, port, memory.line_bytes)
+            let share = frequency(circuit, port);
+            let cycles = share * requests(circuit, port, memory.line_bytes)
                 + if waits { ATOMIC_LATENCY } else { 0.0 };
             load.add(circuit, port.step, site.location, cycles);
-            let lines = if memory.is_cache() { new_lines(circuit, port) } else { 0.0 };
+            let lines = if memory.is_cache() { share * new_lines(circuit, port) } else { 0.0 };
             if site.kind.reads() {
                 reads.add(circuit, port.step, site.location, lines);
             }
@@ -103,7 +122,7 @@ pub fn estimate(circuit: &Circuit) -> Speed {
     let total_cycles = busiest.cycles / f64::from(circuit.clock.lanes);
     Speed {
         total_cycles,
-        cycles: total_cycles / weight(circuit, busiest.step),
+        cycles: total_cycles / iterations(circuit, busiest.step),
         in_loop: innermost_loop(circuit, busiest.step),
         resource: busiest.resource,
         location: busiest.location,
@@ -113,7 +132,7 @@ pub fn estimate(circuit: &Circuit) -> Speed {
 /// The mean number of requests that a port makes for a token.
 pub fn requests(circuit: &Circuit, port: &Port, line_bytes: u32) -> f64 {
     let site = port.leader(&circuit.flow);
-    if site.pattern == Pattern::Scattered && !port.seems_consecutive {
+    if !port.is_contiguous(&circuit.flow) && !port.seems_consecutive {
         return f64::from(port.lanes);
     }
     let span = port.extent() * site.bytes;

@@ -4,7 +4,7 @@
 
 use crate::ir::{Kernel, ObjectKind};
 use crate::verilog::dataflow::Dataflow;
-use crate::verilog::dataflow::access::Site;
+use crate::verilog::dataflow::access::{Role, Site};
 use crate::verilog::dataflow::costs;
 use crate::verilog::dataflow::graph::{Node, Operation, Scope};
 use crate::verilog::dataflow::widths::Widths;
@@ -114,6 +114,10 @@ impl Steps {
                     Operation::Access(index) => {
                         let site = &flow.sites[index];
                         step = step.max(floor);
+                        // The copies of an access can share a port only within one step.
+                        if let Role::Copy(original) = site.role {
+                            step = step.max(self.home(flow.sites[original].node).unwrap_or(step));
+                        }
                         for &(other, other_step) in &earlier {
                             if other_step >= step && must_keep_order(kernel, other, site) {
                                 step = other_step + 1;
@@ -230,9 +234,15 @@ fn must_keep_order(kernel: &Kernel, first: &Site, second: &Site) -> bool {
     if !first.kind.writes() && !second.kind.writes() {
         return false;
     }
+    if second.role == Role::WriteBack {
+        return first.object == second.object && first.kind.reads();
+    }
     if first.object != second.object {
-        let is_buffer = |site: &Site| matches!(kernel[site.object].kind, ObjectKind::Buffer { .. });
-        return is_buffer(first) && is_buffer(second);
+        let may_overlap = |site: &Site| {
+            matches!(kernel[site.object].kind, ObjectKind::Buffer { .. })
+                && !matches!(site.role, Role::Copy(_))
+        };
+        return may_overlap(first) && may_overlap(second);
     }
     first.form.distance_to(&second.form).is_none_or(|distance| {
         distance < i64::from(first.bytes) && -distance < i64::from(second.bytes)
