@@ -71,6 +71,12 @@ pub struct Limits {
     pub width_multiple: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_height: Option<u64>,
+    /// The bytes that a launch uses of each buffer must start and end at multiples of this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub buffer_alignment: Option<u64>,
+    /// The most bytes that a launch may use of one buffer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_buffer_bytes: Option<u64>,
     /// The largest value of a scalar argument, by the argument's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub max_arguments: BTreeMap<String, u64>,
@@ -108,6 +114,24 @@ impl About {
     pub fn cycles_per_item(kernel: &str) -> String {
         format!("cycles-per-item:{kernel}")
     }
+}
+
+impl Limits {
+    /// A multiple of `step` whose own multiples, as widths, meet `width_multiple` and, for buffers with an
+    /// element for each item, `buffer_alignment`.
+    pub fn width_step(&self, step: u64) -> u64 {
+        let steps = [self.width_multiple, self.buffer_alignment];
+        steps.into_iter().flatten().fold(step, least_common_multiple)
+    }
+}
+
+fn least_common_multiple(a: u64, b: u64) -> u64 {
+    let b = b.max(1);
+    let (mut divisor, mut remainder) = (a, b);
+    while remainder != 0 {
+        (divisor, remainder) = (remainder, divisor % remainder);
+    }
+    (a / divisor).saturating_mul(b)
 }
 
 impl Served {

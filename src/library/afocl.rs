@@ -11,6 +11,9 @@ const STENCILS: [&str; 3] =
     ["pocl.sobel3x3.u8", "pocl.oriented.nonmaxsuppression.u16", "pocl.canny.u8"];
 /// The kernels for which AFOCL computes the phase in fixed point, so that it can be off by one.
 const INEXACT: [&str; 2] = ["pocl.phase.u8", "pocl.canny.u8"];
+/// AFOCL's DMA engines ignore the low six bits of an address or a length, and a length has 26 bits.
+const DMA_ALIGNMENT: u64 = 64;
+const MAX_DMA_BYTES: u64 = (1 << 26) - DMA_ALIGNMENT;
 
 /// Reads a folder in AFOCL's layout, giving each kernel the limits of AFOCL's accelerator.
 pub fn read(folder: &Path) -> Result<Vec<Overlay>, Error> {
@@ -28,5 +31,7 @@ fn served(id: u64) -> Option<Served> {
             ..Limits::default()
         };
     }
+    served.limits.buffer_alignment = Some(DMA_ALIGNMENT);
+    served.limits.max_buffer_bytes = Some(MAX_DMA_BYTES);
     Some(served)
 }

@@ -12,6 +12,8 @@ use crate::support::vendor_files::{INTERFACE, SHELL, xclbin};
 
 const SOBEL: (&str, u32) = ("pocl.sobel3x3.u8", 25);
 const PHASE: (&str, u32) = ("pocl.phase.u8", 26);
+const CANNY: (&str, u32) = ("pocl.canny.u8", 29);
+const BOARD: &str = "virtual,dialect=afocl,coarse-dma=true";
 const MANIFEST: &str = "afocl/overlay_a/db.json";
 
 /// One accelerator with two firmwares.
@@ -37,16 +39,17 @@ fn lay_out(lab: &mut Lab) -> Value {
         "accelerators": [{ "name": "alu", "filename": "alu.bin", "firmwares": firmwares }],
     });
     lab.write(MANIFEST, format!("\u{FEFF}{manifest:#}").replace('\n', "\r\n"));
-    lab.boards("virtual,dialect=afocl,fallback=never,allow-inexact=true").set("ALMACL_DB", "afocl");
+    lab.boards(&format!("{BOARD},fallback=never,allow-inexact=true")).set("ALMACL_DB", "afocl");
     manifest
 }
 
 fn program(_: &str) {
     let (context, queue) = Context::with_queue();
-    assert_eq!(context.check_doubling(&queue), Ok(()));
-    let threes = context.buffer(&[3; 2]);
-    queue.launch(&context.kernel(MUL.0, &[&threes; 3]), &[2], &[]);
-    assert_eq!(queue.read(&threes), Ok(vec![9; 2]));
+    let numbers = context.buffer(&[3; 64]);
+    for (name, _) in [ADD, MUL] {
+        queue.launch(&context.kernel(name, &[&numbers; 3]), &[64], &[]);
+    }
+    assert_eq!(queue.read(&numbers), Ok(vec![36; 64]));
     let planes = [(); 3].map(|()| context.zeros(20_000));
     let sobel = context.kernel(SOBEL.0, &planes.each_ref());
     for size in [[63, 2], [64, 1], [4544, 2]] {
@@ -84,6 +87,67 @@ fn a_folder_runs_as_it_is_and_imported() {
         .map(|kernel| kernel["inexact"].clone())
         .collect();
     assert_eq!(inexact, [false, false, true]);
+}
+
+#[test]
+fn launches_that_the_dma_engines_would_get_wrong_run_on_the_cpu() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        for (offset, count, is_on_cpu) in [(64, 128, false), (0, 100, true), (32, 64, true)] {
+            let numbers = context.buffer(&[1; 192]);
+            let double = context.kernel(ADD.0, &[&numbers; 3]);
+            let launch = queue.try_launch(&double, [&[offset], &[count], &[]], &[]).unwrap();
+            let mut expected = vec![1; 192];
+            expected[offset..][..count].fill(2);
+            assert_eq!(queue.read(&numbers), Ok(expected));
+            assert_eq!(launch.ran_on() == "cpu", is_on_cpu);
+        }
+    });
+    lay_out(&mut lab);
+    lab.boards(BOARD).run("");
+}
+
+#[test]
+fn a_launch_too_long_for_the_dma_engines_is_refused_without_a_fallback() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let numbers = context.zeros(64 << 20);
+        let double = context.kernel(ADD.0, &[&numbers; 3]);
+        let launch = queue.try_launch(&double, [&[], &[64 << 20], &[]], &[]);
+        assert_eq!(launch.err(), Some(CL_INVALID_GLOBAL_WORK_SIZE));
+        assert_mentions(&told(), &["the limit is 67108800 bytes"]);
+    });
+    lay_out(&mut lab);
+    lab.run("");
+}
+
+#[test]
+fn the_self_test_keeps_within_the_limits() {
+    let mut lab = Lab::new();
+    lay_out(&mut lab);
+    lab.typed("selftest").succeeds();
+}
+
+#[test]
+fn the_fused_cannys_counters_reach_no_buffer() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        // A black picture has no edges.
+        let (picture, edges) = (context.buffer(&[0; 256]), context.buffer(&[7; 256]));
+        let canny = context.kernel(CANNY.0, &[&picture, &edges]);
+        assert_eq!([canny.set(2, 100_u16), canny.set(3, 200_u16)], [0, 0]);
+        queue.launch(&canny, &[64, 4], &[]).wait().unwrap();
+        assert_eq!(queue.read(&edges), Ok(vec![0; 256]));
+        assert_eq!(queue.read(&picture), Ok(vec![0; 256]));
+    });
+    let mut manifest = lay_out(&mut lab);
+    let canny = image("", &[CANNY], json!({}));
+    lab.write("afocl/overlay_a/accelerators/alu/alu.bin", canny.bitstream.files()[0]);
+    lab.write("afocl/overlay_a/accelerators/alu/firmwares/canny.img", canny.firmware.unwrap());
+    manifest["accelerators"][0]["firmwares"] =
+        json!([{ "filename": "canny.img", "builtin-kernels": [CANNY.1] }]);
+    lab.write(MANIFEST, manifest.to_string());
+    lab.run("");
 }
 
 #[test]

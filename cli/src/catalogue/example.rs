@@ -37,7 +37,7 @@ impl<'a> Example<'a> {
         let mut multiple = 1;
         for limits in all_limits {
             let new_widest = widest.min(limits.max_width.unwrap_or(u64::MAX));
-            let new_multiple = least_common_multiple(multiple, limits.width_multiple.unwrap_or(1));
+            let new_multiple = limits.width_step(multiple);
             if new_multiple <= new_widest {
                 widest = new_widest;
                 multiple = new_multiple;
@@ -101,13 +101,4 @@ fn preferred_value(argument: &Argument, range: &RangeInclusive<u64>, place: u64)
         return (0.5 + place as f32).to_bits().into();
     }
     (range.end() / 16).clamp(3, 40) * place
-}
-
-fn least_common_multiple(a: u64, b: u64) -> u64 {
-    let b = b.max(1);
-    let (mut divisor, mut remainder) = (a, b);
-    while remainder != 0 {
-        (divisor, remainder) = (remainder, divisor % remainder);
-    }
-    (a / divisor).saturating_mul(b)
 }

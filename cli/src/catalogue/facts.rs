@@ -73,6 +73,8 @@ pub fn limits(limits: &Limits, description: Option<&Description>) -> Option<Stri
         ("width at most", limits.max_width),
         ("width a multiple of", limits.width_multiple),
         ("height at least", limits.min_height),
+        ("bytes of each buffer aligned to", limits.buffer_alignment),
+        ("bytes of each buffer at most", limits.max_buffer_bytes),
     ] {
         if let Some(number) = number {
             rules.push(format!("{rule} {number}"));

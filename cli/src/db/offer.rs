@@ -11,7 +11,8 @@ pub struct Offer {
     /// The kernels that the image runs
     #[arg(long = "kernel", value_name = "KERNEL", required = true, value_delimiter = ',')]
     kernels: Vec<String>,
-    /// A limit on launches: max-width, width-multiple, min-height, or max-ARGUMENT for a scalar
+    /// A limit on launches: max-width, width-multiple, min-height, buffer-alignment, max-buffer-bytes, or
+    /// max-ARGUMENT for a scalar
     #[arg(long = "limit", value_name = "[KERNEL:]NAME=N")]
     limits: Vec<String>,
     /// Work-items a second, such as 1.2e9
@@ -87,6 +88,8 @@ fn set_limit(kernels: &mut Kernels, text: &str) -> Result<()> {
                 limits.width_multiple = Some(number)
             }
             ("min-height", _) if is_picture => limits.min_height = Some(number),
+            ("buffer-alignment", _) => limits.buffer_alignment = Some(number),
+            ("max-buffer-bytes", _) => limits.max_buffer_bytes = Some(number),
             (_, Some(scalar)) => {
                 limits.max_arguments.insert(scalar.name.clone(), number);
             }
@@ -96,7 +99,7 @@ fn set_limit(kernels: &mut Kernels, text: &str) -> Result<()> {
     }
     if !is_used {
         bail!(
-            "it limits none of these kernels; the limits are max-width, width-multiple, min-height for pictures, and max-ARGUMENT for a scalar"
+            "it limits none of these kernels; the limits are max-width, width-multiple, min-height for pictures, buffer-alignment, max-buffer-bytes, and max-ARGUMENT for a scalar"
         );
     }
     Ok(())

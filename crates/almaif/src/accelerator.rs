@@ -12,7 +12,7 @@ use almacl_kernels::Grid;
 use crate::bus::{BoardError, RegisterBus, Window};
 use crate::error::AlmaifError;
 use crate::guard;
-use crate::layout::{ARGUMENTS_SIZE, CELL_SIZE, Layout};
+use crate::layout::{ARGUMENTS_SIZE, Layout, MAX_CELL_SIZE};
 use crate::port::Port;
 use crate::wire::register::{self, Identity};
 use crate::wire::{self, Dispatch, Record, header, queue};
@@ -29,7 +29,7 @@ pub enum Argument {
 /// A blank record, and a packet's arguments after it, as one accelerator takes them.
 #[derive(Clone)]
 pub struct Arguments {
-    words: [u32; CELL_SIZE as usize / 4],
+    words: [u32; MAX_CELL_SIZE as usize / 4],
     count: usize,
     /// The pointer to the arguments, if they are in spare data memory and not after the record.
     block: Option<u64>,
@@ -232,7 +232,7 @@ impl Accelerator {
                 .for_each(|(word, half)| *word = half);
             cell.count += size / 4;
         }
-        match 4 * cell.count as u64 - Record::SIZE {
+        match 4 * cell.count as u64 - self.layout.record_size {
             ..=ARGUMENTS_SIZE => Ok(cell),
             size => Err(AlmaifError::Arguments { size, limit: ARGUMENTS_SIZE }),
         }
@@ -258,7 +258,7 @@ impl Accelerator {
             grid: space.grid,
             slice,
             kernel,
-            arguments: arguments.block.unwrap_or(record + Record::SIZE),
+            arguments: arguments.block.unwrap_or(record + self.layout.record_size),
             record,
         }
         .encode();
@@ -332,9 +332,8 @@ impl Accelerator {
     }
 
     fn blank_cell(&self) -> Arguments {
-        let mut cell = Arguments { words: [0; _], count: Record::WORDS, block: None };
-        cell.words[..Record::WORDS].copy_from_slice(&self.layout.blank_record().encode());
-        cell
+        let count = self.layout.record_size as usize / 4;
+        Arguments { words: self.layout.blank_cell(), count, block: None }
     }
 
     fn can_point_at(&self, address: u64) -> bool {

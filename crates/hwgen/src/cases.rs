@@ -77,7 +77,7 @@ impl Case {
 /// items. They are the same on every run.
 pub fn varied(description: &Description, limits: &Limits, most_items: u32) -> Vec<Case> {
     let mut rng = Rng::with_seed(description.id);
-    let step = limits.width_multiple.unwrap_or(1).max(1);
+    let step = limits.width_step(1);
     let widest = limits.max_width.unwrap_or(u64::MAX);
     let mut wanted = [SIZES, SIZES].concat();
     if widest <= 1 << 16 {

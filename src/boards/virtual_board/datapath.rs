@@ -3,13 +3,17 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use almacl_kernels::{Binding, Few, Kernel, Operand};
+use almacl_kernels::{Binding, Few, Kernel, Operand, Plan};
 use almaif::wire::Dispatch;
 
 use super::bus::{Bus, Stop, load};
 use super::card::{flip_lowest_bit, time_for};
 use super::settings::Fault;
 use crate::cpu::Run;
+
+/// With the option `coarse-dma`, these are the bits of an address and of a length that count.
+const COARSE_ADDRESS: u64 = !0x3F;
+const COARSE_LENGTH: u64 = 0x3FF_FFC0;
 
 pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<(), Stop> {
     let description = &kernel.description;
@@ -21,9 +25,15 @@ pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<
         description.plan(&dispatch.grid.map(u64::from), &[], &bindings).map_err(|refusal| {
             Stop::violation(format!("a packet for {}, which {refusal}", description.name))
         })?;
-    let asked = dispatch.slice.clone().unwrap_or(0..plan.grid.items() as u32);
+    let mut asked = dispatch.slice.clone().unwrap_or(0..plan.grid.items() as u32);
     if asked.is_empty() || u64::from(asked.end) > plan.grid.items() {
         return Err(Stop::violation(format!("the slice {asked:?} of {} items", plan.grid.items())));
+    }
+    if bus.card.settings.has_coarse_dma {
+        asked.end = asked.end.min(items_within_coarse_lengths(&plan));
+        if asked.is_empty() {
+            return Ok(());
+        }
     }
     let mut buffers = Few::new();
     let mut scalars = Few::new();
@@ -47,6 +57,18 @@ pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<
             None => Ok(()),
         }
     })
+}
+
+/// How many of a launch's items are left when each buffer's length has lost its low and its high bits.
+fn items_within_coarse_lengths(plan: &Plan<()>) -> u32 {
+    let mut items = plan.grid.items();
+    for operand in &plan.operands {
+        if let Operand::Bytes { range, .. } = operand {
+            let length = range.end - range.start;
+            items = items.min(plan.grid.items() * (length & COARSE_LENGTH) / length.max(1));
+        }
+    }
+    items as u32
 }
 
 #[expect(unsafe_code)]
@@ -84,6 +106,9 @@ fn bindings(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<Few<Bindi
         (own, rest) = rest.split_at(words_of(argument));
         let value = own.iter().rev().fold(0, |value, word| value << 32 | u64::from(load(word)));
         bindings.push(match argument.access() {
+            Some(_) if bus.card.settings.has_coarse_dma => {
+                Binding::Buffer { storage: (), window: value & COARSE_ADDRESS..u64::MAX }
+            }
             Some(_) => Binding::Buffer { storage: (), window: value..u64::MAX },
             None => Binding::Scalar(value),
         });

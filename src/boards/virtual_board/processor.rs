@@ -16,6 +16,7 @@ use super::settings::Dialect;
 use super::{compiled, datapath};
 
 const SIGNAL_POLL: Duration = Duration::from_micros(100);
+const FUSED_CANNY: &str = "pocl.canny.u8";
 
 pub(super) struct Processor {
     pub bus: Bus,
@@ -128,7 +129,22 @@ impl Processor {
         if kernel.description.shape == Shape::ElementWise {
             dispatch.grid[1..].fill(1);
         }
-        datapath::launch(&self.bus, kernel, &dispatch)
+        datapath::launch(&self.bus, kernel, &dispatch)?;
+        if kernel.description.name == FUSED_CANNY {
+            self.write_counters(dispatch.record)?;
+        }
+        Ok(())
+    }
+
+    /// Writes 16 words through each of the pointers at bytes 32, 36 and 40 of a record, as AFOCL's
+    /// firmware does with its performance counters.
+    fn write_counters(&self, record: u64) -> Result<(), Stop> {
+        for pointer in self.bus.words(record + 32, 3)? {
+            for counter in self.bus.words(load(pointer).into(), 16)? {
+                store(counter, self.cycles() as u32);
+            }
+        }
+        Ok(())
     }
 
     fn await_signals(&self, addresses: &[u32]) -> Result<(), Stop> {

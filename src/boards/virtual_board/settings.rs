@@ -45,6 +45,8 @@ pub(super) struct Settings {
     /// The host may use board memory in place.
     pub is_shared: bool,
     pub dialect: Dialect,
+    /// Whether transfers lose the same bits of their addresses and lengths as in AFOCL's DMA engines.
+    pub has_coarse_dma: bool,
     pub pointer_size: u32,
     pub bus_master: bool,
     pub slots: u64,
@@ -88,6 +90,7 @@ impl Settings {
             wipe: options.flag("wipe")?.unwrap_or(false),
             is_shared: options.flag("zero-copy")?.unwrap_or(true),
             dialect,
+            has_coarse_dma: options.flag("coarse-dma")?.unwrap_or(false),
             pointer_size,
             bus_master,
             slots: options.number("slots", 1..=4095)?.unwrap_or(slots),

@@ -89,6 +89,19 @@ impl KernelCode for BuiltInCode {
             return bad_size(format!("the height is {height} and must be at least {least}"));
         }
         for (argument, operand) in description.arguments.iter().zip(&self.plan.operands) {
+            if let Operand::Bytes { range: Range { start, end }, .. } = operand {
+                let uses = || format!("it uses the bytes {start} to {end} of `{}`", argument.name);
+                if let Some(step) = limits.buffer_alignment
+                    && !(start.is_multiple_of(step) && end.is_multiple_of(step))
+                {
+                    return bad_size(format!("{}, and both must be multiples of {step}", uses()));
+                }
+                if let Some(most) = limits.max_buffer_bytes
+                    && end - start > most
+                {
+                    return bad_size(format!("{}, and the limit is {most} bytes", uses()));
+                }
+            }
             if let Operand::Value(value) = operand
                 && let Some(most) = limits.max_arguments.get(&argument.name)
                 && value > most

@@ -118,6 +118,10 @@ impl Record {
     pub const SIZE: u64 = 32;
     pub const START_WORD: usize = 2;
     pub const FINISH_WORD: usize = 4;
+    /// AFOCL's fused Canny reads this many more words after a record. Each is a pointer, through which
+    /// it writes `COUNTERS_SIZE` bytes of performance counters.
+    pub const COUNTER_POINTERS: usize = 3;
+    pub const COUNTERS_SIZE: u64 = 64;
     pub const SUCCESS: u32 = 1;
     pub const FAILURE: u32 = 2;
 
