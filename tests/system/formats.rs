@@ -74,8 +74,12 @@ fn an_xclbin_gives_its_instances_and_survives_damage() {
         window_size: 0x20000,
         banks: banks.into(),
     };
-    assert_eq!(image.instances, [instance("a:a_1", &[1, 2]), instance("b:b_1", &[9])]);
-    assert_eq!(Vec::from_iter(image.banks), [1, 2, 9].map(|bank| (bank, BANK_SIZE)));
+    // The banks 1 and 2 form a group, which follows the card's 16 banks.
+    assert_eq!(image.instances, [instance("a:a_1", &[16]), instance("b:b_1", &[9])]);
+    assert_eq!(
+        Vec::from_iter(image.banks),
+        [(1, 1), (2, 1), (9, 1), (16, 2)].map(|(bank, count)| (bank, count * BANK_SIZE))
+    );
     assert_eq!((image.shell.as_deref(), image.part.as_deref()), (Some(SHELL), Some("xcu280")));
     survives_damage(&file, |file| xclbin::Xclbin::parse(file).is_ok());
 }

@@ -18,6 +18,8 @@ struct Board {
   // The reads for which a reset is still going on; -1 before one is asked for.
   int kernel_reset = -1, pll_reset = -1;
   bool is_clock_set = false, has_yielded = false;
+  // New settings leave the 1x and 2x clocks out of phase until the PLL is reset again.
+  bool is_out_of_phase = false;
   std::map<size_t, uint32_t> pll;
 
   bool is(int given) { return rule(given == handle && handle >= 0, "a stale handle"); }
@@ -48,13 +50,17 @@ struct Board {
   void kernel(size_t offset, uint32_t& word, bool is_write) {
     if (has_trait("flat")) return card->access(0, offset, word, is_write);
     if (offset == 0x20 && is_write) return rule(word % kPage == 0, "an unaligned page"), void(page = word);
-    if (offset == 0x30) return rule(is_clock_set, "a reset before the clock was set"), reset(kernel_reset, word, is_write);
+    if (offset == 0x30) {
+      rule(is_clock_set && !is_out_of_phase, "a reset before the clocks were set and in phase");
+      return reset(kernel_reset, word, is_write);
+    }
     if (rule(offset / kPage == 1, "an access outside the page") && rule(kernel_reset == 0, "an access before a reset")) {
       card->access(0, page + offset % kPage, word, is_write);
     }
   }
 
   void clock(size_t offset, uint32_t& word, bool is_write) {
+    if (is_write) is_out_of_phase = offset != 0x110;
     if (offset == 0x110) return reset(pll_reset, word, is_write);
     if (!is_write) return void(word = offset == 0 ? (has_trait("stratix-v") ? 0xA0C00001 : 0xA0C00002) : offset == 0x120);
     // The test's images have "240000 11 12 13 14 15 16".

@@ -36,6 +36,8 @@ struct Fpga {
   std::map<int, int> bars;
   int next_handle = 0;
   Clock::time_point outage_end;
+  // With the trait `clearing`, a new image clears memory until its registers have been read this often.
+  int reads_until_cleared = 0;
 
   Fpga() {
     if (const string left = read_file("/slot"); !left.empty()) load(left);
@@ -45,6 +47,7 @@ struct Fpga {
     card = std::make_unique<Card>();
     card->load(0, read_file("/agfi/" + agfi));
     write_file("/slot", id = agfi);
+    reads_until_cleared = has_trait("clearing") ? 9 : 0;
   }
 
   bool has(int handle, int bar) { return rule(bars.contains(handle) && bars[handle] == bar, "a stale handle, or the wrong BAR"); }
@@ -53,6 +56,7 @@ struct Fpga {
   int data(int handle, uint64_t offset, void* bytes, size_t size, size_t alignment, bool is_write) {
     Turn turn(turns());
     if (!has(handle, 4) || !rule(offset % alignment == 0, "an unaligned access to BAR4")) return -EINVAL;
+    rule(reads_until_cleared == 0, "an access to BAR4 while the image cleared memory");
     if (strikes("timeout", 20011)) outage_end = Clock::now() + std::chrono::milliseconds(4);
     is_wedged |= size != 8 && is_asked("wedge");
     const bool answers = !is_wedged && Clock::now() >= outage_end && card->transfer(offset, bytes, size, is_write);
@@ -63,6 +67,7 @@ struct Fpga {
   int registers(int handle, uint64_t offset, uint32_t& word, bool is_write) {
     Turn turn(turns());
     if (!has(handle, 0)) return -EINVAL;
+    if (reads_until_cleared > 0) return reads_until_cleared--, word = ~0u, 0;
     return card->access(0, offset, word, is_write), 0;
   }
 };
@@ -104,8 +109,9 @@ EXPORTED int fpga_mgmt_load_local_image_sync_flags(int slot, char* agfi, uint32_
   if (!is_ready(slot)) return kSoftwareProblem;
   rule(fpga().bars.empty() && DmaNode::open_count == 0, "a load with a BAR attached or a node open");
   if (read_file(string("/agfi/") + agfi).empty()) return kBadId;
+  if (flags & kForceShellReload && !has_trait("f1")) return kSoftwareProblem;
   note(flags & kForceShellReload ? "load with the shell" : "load");
-  fpga().is_wedged &= !(flags & kForceShellReload);
+  fpga().is_wedged = false;
   if (!strikes("load", 5)) return fpga().load(agfi), 0;
   // In turn: the old image stays, the slot is left empty, and the failure is admitted.
   static unsigned failures = 0;

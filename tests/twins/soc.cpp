@@ -26,6 +26,8 @@ struct Soc {
   // By overlay: its region and its UIO device's number.
   std::map<string, std::pair<unsigned, unsigned>> applied;
   std::map<unsigned, int> uio_users;
+  // By overlay: what its `dtbo` file reads as, which is nothing if the kernel has refused it.
+  std::map<string, string> trees;
 
   Soc() { card.on_interrupt(EventNode::interrupt_all); }
 
@@ -49,11 +51,10 @@ struct Soc {
     Configuration found;
     write_file(string(kManager) + "state", "write error\n");
     if (!rule(!file.empty(), "a firmware name with no file") || !Configuration::decode(words, found)) return -1;
-    if (!is_overlay) {
-      rule(flags == (has_trait("partial") ? "1" : "0"), "a load with the flags that another left");
-      rule(!has_trait("partial") || is_decoupled[found.region], "a load into a region that is not decoupled");
-      flags = "0x7";
-    }
+    // AMD's kernel takes the flags from sysfs, also for an overlay that states its own.
+    rule(has_trait("mainline") || flags == (has_trait("partial") ? "1" : "0"), "a load with the flags that another left");
+    flags = "0x7";
+    rule(is_overlay || !has_trait("partial") || is_decoupled[found.region], "a load into a region that is not decoupled");
     card.unload(found.region);
     if (strikes("load", 5)) return -1;
     card.is_gone = false;
@@ -63,6 +64,9 @@ struct Soc {
   }
 
   void apply(const string& folder, const string& tree) {
+    // The status says this after a refusal too.
+    write_file(folder + "/status", "applied\n");
+    if (has_trait("foreign-overlay")) return write_file(string(kManager) + "state", "operating\n");
     const size_t name = tree.find("almacl/");
     const int region = rule(tree.starts_with("\xD0\x0D\xFE\xED"), "no overlay") ? load(&tree[name], true) : -1;
     if (region < 0) return;
@@ -76,10 +80,11 @@ struct Soc {
       write_file(maps + map + "/size", hexadecimal(Card::window_size()));
     }
     write_file("/dev/" + device, "");
-    write_file(folder + "/status", "applied\n");
+    trees[folder] = tree;
   }
 
   void remove(const string& folder) {
+    trees.erase(folder);
     if (const auto overlay = applied.extract(folder)) {
       const auto [region, uio] = overlay.mapped();
       rule(uio_users[uio] == 0, "an overlay removed under an open UIO device");
@@ -119,6 +124,21 @@ struct Attribute : Node {
   explicit Attribute(decltype(store) store) : store(store) {}
   ssize_t write(const void* bytes, size_t size, off64_t) override {
     return store({static_cast<const char*>(bytes), size}) ? ssize_t(size) : fail(EIO);
+  }
+};
+
+// A write succeeds whatever happens. The tree can be read back only whole, in one call.
+struct OverlayNode : Node {
+  const string folder;
+
+  explicit OverlayNode(const string& folder) : folder(folder) {}
+  ssize_t write(const void* bytes, size_t size, off64_t) override {
+    the<Soc>().apply(folder, {static_cast<const char*>(bytes), size});
+    return size;
+  }
+  ssize_t read(void* bytes, size_t size, off64_t) override {
+    const string& tree = the<Soc>().trees[folder];
+    return size < tree.size() ? fail(EIO) : ssize_t(tree.copy(static_cast<char*>(bytes), size));
   }
 };
 
@@ -195,10 +215,7 @@ Node* open_node(const string& path, int flags) {
   if (path.starts_with("/dev/uio")) return new UioNode(std::stoi(path.substr(8)));
   if (is("flags")) return new Attribute([](const string& value) { return the<Soc>().flags = value, true; });
   if (is("firmware")) return new Attribute([](const string& name) { return the<Soc>().load(name, false) >= 0; });
-  if (path.starts_with(kOverlays) && path.ends_with("/dtbo")) {
-    // The write succeeds whatever happens.
-    return new Attribute([path](const string& tree) { return the<Soc>().apply(path.substr(0, path.size() - 5), tree), true; });
-  }
+  if (path.starts_with(kOverlays) && path.ends_with("/dtbo")) return new OverlayNode(path.substr(0, path.size() - 5));
   if (path.find("/sync_for_") == string::npos) return nullptr;
   return new Attribute([path](const string& command) {
     return !strikes("timeout", 101) && (the<Soc>().sync(command, path.ends_with("device")), true);

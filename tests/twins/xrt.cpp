@@ -1,7 +1,11 @@
 // XRT's shim with two Alveo cards. It is compiled against XRT's own headers, so its prototypes and
 // structs are the real ones. An image's logic is its bitstream section.
+//
+// It behaves as XRT 2.14 to 2.17 do. The trait `large-windows` makes it 2.13, or 2.18 and later.
 #include <memory>
 #include <array>
+#include <chrono>
+#include <thread>
 
 #include "card.h"
 
@@ -25,8 +29,6 @@ struct Ip {
 struct Bank {
   uint64_t base, size;
   Card* card = nullptr;
-  // By address: the size.
-  std::map<uint64_t, uint64_t> taken;
 };
 
 struct Alveo {
@@ -35,6 +37,8 @@ struct Alveo {
   std::map<int, Card> cards;
   std::vector<Bank> banks;
   std::vector<Ip> ips;
+  // The size of each buffer, by its address. A group of banks overlaps its members, so all share this.
+  std::map<uint64_t, uint64_t> taken;
   int buffers = 0, contexts = 0;
 
   void load(const axlf* image) {
@@ -42,12 +46,12 @@ struct Alveo {
       const axlf_section_header* header = xclbin::get_axlf_section(image, kind);
       return string(reinterpret_cast<const char*>(image) + header->m_sectionOffset, header->m_sectionSize);
     };
-    const string topology = section(MEM_TOPOLOGY), layout = section(IP_LAYOUT), links = section(CONNECTIVITY);
+    const string topology = section(ASK_GROUP_TOPOLOGY), layout = section(IP_LAYOUT), links = section(CONNECTIVITY);
     const auto* memories = reinterpret_cast<const mem_topology*>(topology.data());
     const auto* kernels = reinterpret_cast<const ip_layout*>(layout.data());
     const auto* connections = reinterpret_cast<const connectivity*>(links.data());
     for (const mem_data* bank = memories->m_mem_data; int(banks.size()) < memories->m_count; bank++) {
-      banks.push_back({bank->m_base_address, bank->m_size << 10, nullptr, {}});
+      banks.push_back({bank->m_base_address, bank->m_size << 10, nullptr});
     }
     const ip_data* ip = kernels->m_ip_data;
     for (int index = 0; index < kernels->m_count; index++, ip++) {
@@ -59,7 +63,9 @@ struct Alveo {
       }
       const Bank &first = banks[*reach.begin()], &last = banks[*reach.rbegin()];
       Card* card = &cards.try_emplace(*reach.begin(), first.base, last.base + last.size - first.base).first->second;
-      for (int bank : reach) banks[bank].card = card;
+      for (Bank& bank : banks) {
+        if (bank.base >= first.base && bank.base + bank.size <= last.base + last.size) bank.card = card;
+      }
       const unsigned region = ips.size();
       card->load(region, section(BITSTREAM));
       // The driver's order is not the image's.
@@ -93,9 +99,23 @@ struct Buffer {
 Device& of_shim(xclDeviceHandle shim) { return **static_cast<Device**>(shim); }
 int fail(int error) { return errno = error, -1; }
 
+std::atomic<unsigned> register_accesses;
+
+// On the request `slow-dma`, the next transfer lasts until another thread has reached a register.
+void wait_for_register_access() {
+  const unsigned before = register_accesses;
+  note("transferring");
+  for (int tries = 0; register_accesses == before; tries++) {
+    if (!rule(tries < 10'000, "a transfer that kept every other thread from the registers")) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
 int access(xclDeviceHandle shim, uint32_t index, uint32_t offset, uint32_t& word, bool is_write) {
   Turn turn(turns());
+  register_accesses++;
   const std::vector<Ip>& ips = of_shim(shim).alveo().ips;
+  if (index < ips.size() && ips[index].range > 64 << 10 && !has_trait("large-windows")) return -EINVAL;
   if (!rule(index < ips.size() && ips[index].owner == shim, "a register access without an exclusive context") ||
       !rule(offset % 4 == 0 && offset < ips[index].range, "a register outside the IP's range")) {
     return -EINVAL;
@@ -123,6 +143,10 @@ int xrtDeviceClose(xrtDeviceHandle handle) {
   Turn turn(turns());
   auto* device = static_cast<Device*>(handle);
   for (const Ip& ip : device->alveo().ips) rule(ip.owner != &device->shim, "a device closed under a context");
+  // Under emulation all handles to a card are one object, and closing any of them stops the simulator.
+  if (has_trait("emulated") && rule(device->alveo().buffers == 0, "a handle closed while the emulator was in use")) {
+    device->alveo() = {};
+  }
   return delete device, 0;
 }
 
@@ -144,13 +168,14 @@ int xrtDeviceLoadXclbin(xrtDeviceHandle device, const axlf* image) {
       !rule((image->m_header.m_mode == XCLBIN_HW_EMU) == has_trait("emulated"), "an image for another target")) {
     return fail(EINVAL);
   }
-  const bool is_gone = !alveo.cards.empty() && alveo.cards.begin()->second.is_gone;
-  if (!is_gone && std::memcmp(alveo.uuid.data(), image->m_header.uuid, 16) == 0) return 0;
+  // The driver skips an image whose UUID it already has, whatever state the logic is in.
+  if (std::memcmp(alveo.uuid.data(), image->m_header.uuid, 16) == 0) return 0;
   if (has_trait("in-use") || !rule(alveo.contexts == 0, "a load under an open context")) return fail(EBUSY);
   if (!rule(alveo.buffers == 0, "a load with live buffers")) return fail(EPERM);
   alveo = {};
   if (strikes("load", 5)) return fail(ETIMEDOUT);
   alveo.load(image);
+  note("load");
   // It can be set after a success too.
   return errno = ENOENT, 0;
 }
@@ -194,11 +219,11 @@ xrtBufferHandle xrtBOAlloc(xrtDeviceHandle device, size_t size, xrtBufferFlags f
   const uint64_t pages = (size + 4095) / 4096 * 4096;
   // From the top, so that no address is what a client would guess.
   uint64_t end = bank.base + bank.size;
-  for (auto other = bank.taken.rbegin(); other != bank.taken.rend() && end - other->first - other->second < pages; ++other) {
-    end = other->first;
+  for (auto other = alveo.taken.rbegin(); other != alveo.taken.rend(); ++other) {
+    if (other->first < end && other->first + other->second + pages > end) end = other->first;
   }
-  if (end - bank.base < pages) return nullptr;
-  bank.taken[end - pages] = pages;
+  if (end < bank.base + pages) return nullptr;
+  alveo.taken[end - pages] = pages;
   alveo.buffers++;
   note_once("bank " + to_string(group));
   return new Buffer{alveo, bank, end - pages, std::vector<char>(size, char(0xB0))};
@@ -207,7 +232,7 @@ xrtBufferHandle xrtBOAlloc(xrtDeviceHandle device, size_t size, xrtBufferFlags f
 int xrtBOFree(xrtBufferHandle handle) {
   Turn turn(turns());
   const std::unique_ptr<Buffer> buffer(static_cast<Buffer*>(handle));
-  buffer->bank.taken.erase(buffer->address);
+  buffer->alveo.taken.erase(buffer->address);
   return buffer->alveo.buffers--, 0;
 }
 
@@ -226,6 +251,7 @@ int xrtBORead(xrtBufferHandle handle, void* bytes, size_t size, size_t offset) {
 int xrtBOSync(xrtBufferHandle handle, xclBOSyncDirection direction, size_t size, size_t offset) {
   auto& buffer = *static_cast<Buffer*>(handle);
   if (!buffer.holds(size, offset) || strikes("timeout", 101)) return fail(ETIMEDOUT);
+  if (is_asked("slow-dma")) wait_for_register_access();
   const bool is_write = direction == XCL_BO_SYNC_BO_TO_DEVICE;
   return buffer.bank.card->transfer(buffer.address + offset, &buffer.host_copy[offset], size, is_write) ? 0 : fail(EIO);
 }

@@ -18,6 +18,8 @@ pub struct Overlay<'a> {
     pub tree: &'a [u8],
     /// The name, within [`FIRMWARE_FOLDER`], by which the kernel will ask for the bitstream.
     pub file_name: &'a str,
+    /// Whether it asks for partial reconfiguration.
+    pub is_partial: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,23 +44,25 @@ impl<'a> Overlay<'a> {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
         };
-        let file_name = firmware_name(tree)
+        let file_name = property(tree, b"firmware-name\0")
             .and_then(|name| str::from_utf8(name).ok()?.strip_suffix('\0'))
             .and_then(|name| name.strip_prefix(FIRMWARE_FOLDER)?.strip_prefix('/'))
             .filter(is_plain)
             .ok_or(OverlayError::Name)?;
-        Ok((Some(Self { tree, file_name }), rest))
+        let is_partial = property(tree, b"partial-fpga-config\0").is_some();
+        Ok((Some(Self { tree, file_name, is_partial }), rest))
     }
 }
 
-fn firmware_name(tree: &[u8]) -> Option<&[u8]> {
+/// The value of the first property with this name, which ends in NUL.
+fn property<'a>(tree: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
     let (mut rest, names) = (tree.get(number(tree, 8)?..)?, tree.get(number(tree, 12)?..)?);
     loop {
         let size = match number(rest, 0)? {
             BEGIN_NODE => 5 + rest[4..].iter().position(|&byte| byte == 0)?,
             PROPERTY => {
                 let value = rest.get(12..)?.get(..number(rest, 4)?)?;
-                if names.get(number(rest, 8)?..)?.starts_with(b"firmware-name\0") {
+                if names.get(number(rest, 8)?..)?.starts_with(name) {
                     return Some(value);
                 }
                 12 + value.len()

@@ -1,6 +1,7 @@
 //! XRT's container: its header, and the sections that say what the image holds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use xmlparser::{Token, Tokenizer};
 
@@ -18,12 +19,15 @@ const METADATA: u32 = 2;
 const MEM_TOPOLOGY: u32 = 6;
 const CONNECTIVITY: u32 = 7;
 const IP_LAYOUT: u32 = 8;
+const GROUP_TOPOLOGY: u32 = 26;
+const GROUP_CONNECTIVITY: u32 = 27;
 // The offsets of the header's fields.
+const SIGNATURE_LENGTH_AT: usize = 8;
 const LENGTH_AT: usize = 304;
 const MODE_AT: usize = 332;
 const INTERFACE_AT: usize = 336;
 const PLATFORM_AT: usize = 352;
-const UUID_AT: usize = 416;
+pub const UUID_AT: usize = 416;
 const SECTION_TABLE_AT: usize = 448;
 
 // The values of the header's mode.
@@ -42,9 +46,11 @@ pub struct Xclbin {
     pub shell: Option<String>,
     pub interface: Option<[u8; 16]>,
     pub uuid: [u8; 16],
+    pub is_signed: bool,
     pub is_software_emulation: bool,
     pub part: Option<String>,
-    /// The sizes of the memory banks in use, by index.
+    /// The sizes of the memory banks in use, by index. A group of neighbouring banks, in which a
+    /// buffer can be larger than one of them, counts as a bank too.
     pub banks: BTreeMap<usize, u64>,
     pub instances: Vec<Instance>,
 }
@@ -54,7 +60,7 @@ pub struct Instance {
     /// `kernel:instance`.
     pub name: String,
     pub window_size: u64,
-    /// The banks that every one of its ports reaches.
+    /// The banks that every one of its ports reaches. A group stands for its members.
     pub banks: Vec<usize>,
 }
 
@@ -72,8 +78,11 @@ impl Xclbin {
             sections.entry(word(entry, 0)?).or_insert(content);
         }
         let table = |kind| sections.get(&kind).copied().unwrap_or(&[0; 8]);
-        let banks = banks(entries(table(MEM_TOPOLOGY), 8)?)?;
-        let connections = entries(table(CONNECTIVITY), 4)?;
+        // The group topology repeats the plain one, with the same indices, and adds the groups.
+        let topology = sections.get(&GROUP_TOPOLOGY).copied().unwrap_or(table(MEM_TOPOLOGY));
+        let banks = banks(entries(topology, 8)?)?;
+        let connections =
+            [entries(table(CONNECTIVITY), 4)?, entries(table(GROUP_CONNECTIVITY), 4)?].concat();
         let windows = sections.get(&METADATA).map_or(Some(BTreeMap::new()), |xml| windows(xml))?;
 
         let mut instances = Vec::new();
@@ -83,7 +92,7 @@ impl Xclbin {
                 let window = windows.get(name.split(':').next()?);
                 instances.push(Instance {
                     window_size: window.copied().unwrap_or(DEFAULT_WINDOW),
-                    banks: reachable_banks(index, connections, &banks)?,
+                    banks: reachable_banks(index, &connections, &banks)?,
                     name,
                 });
             }
@@ -94,9 +103,10 @@ impl Xclbin {
             shell: text(file.get(PLATFORM_AT..UUID_AT)?).map(|name| shell_name(&name, is_emulated)),
             interface: Some(field(file, INTERFACE_AT)?).filter(|uuid| *uuid != [0; 16]),
             uuid: field(file, UUID_AT)?,
+            is_signed: i32::from_le_bytes(field(file, SIGNATURE_LENGTH_AT)?) > 0,
             is_software_emulation: mode == SOFTWARE_EMULATION,
             part: sections.get(&BITSTREAM).and_then(|bits| bit::Bit::parse(bits).ok()?.part),
-            banks,
+            banks: banks.iter().map(|(&index, range)| (index, range.end - range.start)).collect(),
             instances,
         })
     }
@@ -118,13 +128,16 @@ pub fn shell_name(vbnv: &str, is_emulated: bool) -> String {
     words.join("_") + if is_emulated { EMULATED } else { "" }
 }
 
-fn banks(entries: &[[u8; 40]]) -> Option<BTreeMap<usize, u64>> {
+/// The addresses of the banks in use, by index.
+fn banks(entries: &[[u8; 40]]) -> Option<BTreeMap<usize, Range<u64>>> {
     // The types 3, 9 and 10 are streams and the host's own memory.
     let is_on_card = |kind| ![3, 9, 10].contains(&kind);
     let used =
         entries.iter().enumerate().filter(|(_, entry)| entry[1] != 0 && is_on_card(entry[0]));
     used.map(|(index, entry)| {
-        Some((index, u64::from_le_bytes(field(entry, 8)?).checked_mul(1024)?))
+        let size = u64::from_le_bytes(field(entry, 8)?).checked_mul(1024)?;
+        let base = u64::from_le_bytes(field(entry, 16)?);
+        Some((index, base..base.checked_add(size)?))
     })
     .collect()
 }
@@ -133,7 +146,7 @@ fn banks(entries: &[[u8; 40]]) -> Option<BTreeMap<usize, u64>> {
 fn reachable_banks(
     ip: usize,
     connections: &[[u8; 12]],
-    banks: &BTreeMap<usize, u64>,
+    banks: &BTreeMap<usize, Range<u64>>,
 ) -> Option<Vec<usize>> {
     let mut by_port = BTreeMap::<_, BTreeSet<_>>::new();
     for connection in connections {
@@ -143,7 +156,16 @@ fn reachable_banks(
         }
     }
     let common = by_port.into_values().reduce(|common, port| &common & &port);
-    Some(common.into_iter().flatten().collect())
+    // In this order a group comes before its members.
+    let mut by_address: Vec<usize> = common.into_iter().flatten().collect();
+    by_address.sort_by_key(|bank| (banks[bank].start, std::cmp::Reverse(banks[bank].end)));
+    let mut outermost: Vec<usize> = Vec::new();
+    for bank in by_address {
+        if outermost.last().is_none_or(|last| banks[last].end < banks[&bank].end) {
+            outermost.push(bank);
+        }
+    }
+    Some(outermost)
 }
 
 /// The size of each kernel's register window, which is the `range` of its first slave port.

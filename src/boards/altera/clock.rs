@@ -29,12 +29,15 @@ pub(super) fn set_up(handle: &Handle, settings: Option<&Settings>) -> Result<(),
         (ARRIA_10, None) => Ok(()),
         (ARRIA_10, Some(Settings(values))) => {
             let is_locked = || Ok(handle.read_word(pll, LOCK)? == 1);
-            super::reset(handle, pll, RESET)?;
+            handle.reset(pll, RESET)?;
             wait_until("the kernel clock locks", is_locked)?;
             for (counter, &value) in COUNTERS.iter().zip(values) {
                 handle.write_word(pll, RECONFIGURE + 4 * counter, value)?;
             }
             handle.write_word(pll, RECONFIGURE, 1)?;
+            wait_until("the kernel clock locks", is_locked)?;
+            // New settings can leave the 1x and 2x clocks out of phase until the next reset.
+            handle.reset(pll, RESET)?;
             wait_until("the kernel clock locks", is_locked)
         }
         (u32::MAX, _) => Err(BoardError::Failed("the kernel clock does not answer".to_owned())),

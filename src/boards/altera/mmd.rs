@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use crate::boards::BoardError;
 use crate::boards::card::library::{Reply, Vendor, functions};
-use crate::boards::card::machine;
+use crate::boards::card::{machine, wait_until};
 
 type OnStatus = extern "C" fn(c_int, *mut c_void, *mut c_void, c_int);
 type OnInterrupt = extern "C" fn(c_int, *mut c_void);
@@ -220,6 +220,14 @@ impl Handle {
         word: u32,
     ) -> Result<(), BoardError> {
         self.write(interface, offset, &Word(word.to_le_bytes()).0)
+    }
+
+    /// Resets through a register that any write triggers, and that reads as 0 until the reset is over.
+    pub(super) fn reset(&self, interface: c_int, register: u64) -> Result<(), BoardError> {
+        self.write_word(interface, register, 0)?;
+        wait_until("a reset is over", || {
+            Ok(![0, u32::MAX].contains(&self.read_word(interface, register)?))
+        })
     }
 
     pub(super) fn temperature(&self) -> Option<f64> {

@@ -3,7 +3,6 @@
 mod clock;
 mod mmd;
 
-use std::ffi::c_int;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -15,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::card::Found;
 use super::card::windows::Windows;
-use super::card::{bad_image, check_shell, wait_until};
+use super::card::{bad_image, check_shell};
 use super::{
     Board, BoardError, BoardInfo, CardLock, Options, RegisterBus, Sensors, SpecError, Timeouts,
     Window,
@@ -192,7 +191,7 @@ impl Board for AlteraBoard {
         handle.program(aocx.fpga_bin)?;
         clock::set_up(&handle, settings.as_ref())?;
         if self.is_paged {
-            reset(&handle, handle.kernel, RESET_REGISTER)?;
+            handle.reset(handle.kernel, RESET_REGISTER)?;
         }
         *self.link.lock() = Some(Link { handle, page: None });
         Ok(self.windows.loaded(false))
@@ -216,14 +215,6 @@ impl Board for AlteraBoard {
     fn timeouts(&self) -> Timeouts {
         Timeouts { load: Duration::from_mins(5), ..Timeouts::USUAL }
     }
-}
-
-/// Any write to such a register resets, and it reads as 0 until that is over.
-fn reset(handle: &Handle, interface: c_int, register: u64) -> Result<(), BoardError> {
-    handle.write_word(interface, register, 0)?;
-    wait_until("a reset is over", || {
-        Ok(![0, u32::MAX].contains(&handle.read_word(interface, register)?))
-    })
 }
 
 /// A head and a tail that are too short for DMA, and the aligned pieces between them. Each comes with

@@ -112,15 +112,18 @@ impl Sdk {
         Ok(self.describe(slot, FETCH_METRICS)?.number(mean, 8))
     }
 
-    /// No BAR may be attached. Success does not mean that anything is loaded.
+    /// Asks for an image to be loaded, which needs all BARs to be detached. The library can report
+    /// success with nothing loaded, so the caller must check the slot afterwards.
     pub(super) fn load(
         &self,
         slot: &Slot,
         agfi: &[u8],
-        reloads_shell: bool,
+        is_port_dead: bool,
     ) -> Result<(), BoardError> {
         let (_turn, mut id) = (MANAGEMENT.lock(), [agfi, &[0]].concat());
-        let flags = if reloads_shell { FORCE_SHELL_RELOAD } else { 0 };
+        // F2's library refuses this flag, and its documentation prescribes a plain load instead.
+        let flags =
+            if is_port_dead && slot.generation == Generation::F1 { FORCE_SHELL_RELOAD } else { 0 };
         // SAFETY: the id ends in NUL and the info may be null. The library raises the two zeros.
         let code = unsafe {
             let load = self.0.fpga_mgmt_load_local_image_sync_flags;

@@ -5,9 +5,11 @@ mod api;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use almacl_host::{VolatileSlice, VolatileSliceMut};
+use almaif::wire::{guard, register};
 use aperture::Aperture;
 use api::{Bar, Generation, Sdk, Slot};
 use bitstream_db::ANY_SHELL_BUILD;
@@ -25,6 +27,9 @@ use super::{
 
 pub const F2_SHELL: &str = "aws-f2";
 const F1_SHELL: &str = "aws-f1";
+/// Clearing F2's 64 GiB takes over four seconds at the full rate of the bus.
+const CLEARING_TIMEOUT: Duration = Duration::from_secs(30);
+const CLEARING_POLL: Duration = Duration::from_millis(1);
 
 pub struct AwsBoard {
     info: BoardInfo,
@@ -34,8 +39,8 @@ pub struct AwsBoard {
     lock: CardLock,
     link: RwLock<Option<Link>>,
     has_loaded: AtomicBool,
-    /// The data port has stopped answering, and only a reload of the shell will bring it back.
-    is_wedged: AtomicBool,
+    /// The data port has stopped answering, and only a load will bring it back.
+    is_port_dead: AtomicBool,
 }
 
 struct Link {
@@ -83,9 +88,16 @@ impl AwsBoard {
             address_bits: 64,
             clock_mhz: 250,
         };
-        let (lock, (link, has_loaded, is_wedged)) =
-            (CardLock::new(&slot.pci_address), Default::default());
-        Ok(Self { info, sdk, slot, windows, lock, link, has_loaded, is_wedged })
+        Ok(Self {
+            info,
+            sdk,
+            lock: CardLock::new(&slot.pci_address),
+            slot,
+            windows,
+            link: RwLock::new(None),
+            has_loaded: AtomicBool::new(false),
+            is_port_dead: AtomicBool::new(false),
+        })
     }
 
     fn with<T>(&self, body: impl FnOnce(&Link) -> Result<T, BoardError>) -> Result<T, BoardError> {
@@ -93,20 +105,41 @@ impl AwsBoard {
     }
 
     fn noting_loss<T>(&self, outcome: Result<T, BoardError>) -> Result<T, BoardError> {
-        self.is_wedged.fetch_or(matches!(outcome, Err(BoardError::Lost)), Relaxed);
+        self.is_port_dead.fetch_or(matches!(outcome, Err(BoardError::Lost)), Relaxed);
         outcome
     }
 
     fn attach(&self) -> Result<Link, BoardError> {
         let (sdk, slot) = (&self.sdk, &self.slot);
+        let registers = sdk.attach(slot, 0, false)?;
         let data = match slot.generation {
             Generation::F1 => Data::Dma(Dma::open(sdk.xdma_number(slot)?)?),
             Generation::F2 => {
+                self.wait_for_memory(&registers)?;
                 let known_at = self.info.memory.start - aperture::RESERVED;
                 Data::Aperture(Aperture::new(sdk.attach(slot, 4, true)?, known_at)?)
             }
         };
-        Ok(Link { registers: sdk.attach(slot, 0, false)?, data })
+        Ok(Link { registers, data })
+    }
+
+    /// Waits while an image clears F2's memory, since an access to BAR4 would time out until then.
+    ///
+    /// Meanwhile its whole window reads as all ones. If its guard has stopped it, the guard's registers do not.
+    fn wait_for_memory(&self, registers: &Bar) -> Result<(), BoardError> {
+        let start = Instant::now();
+        loop {
+            let waited = start.elapsed();
+            for offset in [register::INTERFACE_VERSION, guard::START] {
+                if registers.read(self.windows.start(0) + offset)? != u32::MAX {
+                    return Ok(());
+                }
+            }
+            if waited > CLEARING_TIMEOUT {
+                return Err(BoardError::Lost);
+            }
+            thread::sleep(CLEARING_POLL);
+        }
     }
 }
 
@@ -158,11 +191,12 @@ impl Board for AwsBoard {
         }
         // A load may rescan the bus, which leaves mappings and nodes stale.
         *self.link.write() = None;
-        let (wanted, is_wedged) = (String::from_utf8_lossy(agfi), self.is_wedged.load(Relaxed));
+        let (wanted, is_port_dead) =
+            (String::from_utf8_lossy(agfi), self.is_port_dead.load(Relaxed));
         // What an earlier process left saves seconds. Later, the same id is asked for only after a fault.
         let is_first = !self.has_loaded.swap(true, Relaxed);
         if !is_first || !self.sdk.image(&self.slot)?.is_ok_and(|id| id == wanted) {
-            self.sdk.load(&self.slot, agfi, is_wedged)?;
+            self.sdk.load(&self.slot, agfi, is_port_dead)?;
             let (Ok(found) | Err(found)) = self.sdk.image(&self.slot)?;
             if found != wanted {
                 return Err(BoardError::Failed(format!(
@@ -170,7 +204,7 @@ impl Board for AwsBoard {
                 )));
             }
         }
-        self.is_wedged.store(false, Relaxed);
+        self.is_port_dead.store(false, Relaxed);
         let link = self
             .noting_loss(self.attach())
             .map_err(|error| BoardError::Failed(error.to_string()))?;
@@ -179,7 +213,7 @@ impl Board for AwsBoard {
     }
 
     fn stamp(&self, _: usize) -> Result<u128, BoardError> {
-        if self.is_wedged.load(Relaxed) { Err(BoardError::Lost) } else { Ok(0) }
+        if self.is_port_dead.load(Relaxed) { Err(BoardError::Lost) } else { Ok(0) }
     }
 
     fn lock(&self) -> Option<&CardLock> {

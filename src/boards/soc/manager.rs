@@ -1,7 +1,7 @@
 //! Loading through Linux's FPGA manager: directly, as AMD's kernel allows, or by an overlay.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read};
 use std::path::PathBuf;
 
 use bitstream_db::formats::bit::Words;
@@ -55,8 +55,7 @@ impl Manager {
         let bytes = swapped(words);
         let name = format!("{:.32}.bin", Digest::of(&bytes).to_string());
         let _file = Firmware::place(&name, &bytes)?;
-        // The flags are whatever the last user left.
-        machine::write(&self.folder.join("flags"), if is_partial { "1" } else { "0" })?;
+        self.set_flags(is_partial)?;
         machine::write(&self.folder.join("firmware"), format!("{FIRMWARE_FOLDER}/{name}"))?;
         self.check_state()
     }
@@ -66,17 +65,34 @@ impl Manager {
         region: usize,
         overlay: &Overlay,
         words: Words,
+        is_partial: bool,
     ) -> Result<(), BoardError> {
-        let (_file, folder) =
-            (Firmware::place(overlay.file_name, &swapped(words))?, self.overlay_folder(region));
+        let _file = Firmware::place(overlay.file_name, &swapped(words))?;
+        self.set_flags(is_partial)?;
+        let folder = self.overlay_folder(region);
         fs::create_dir(&folder).map_err(NodeError::at(&folder))?;
-        machine::write(&folder.join("dtbo"), overlay.tree)?;
-        // The write succeeds whatever happens.
-        if machine::read(&folder.join("status"))? != "applied" {
+        let path = folder.join("dtbo");
+        machine::write(&path, overlay.tree)?;
+        // The write succeeds, and `status` can say "applied", even if the kernel refuses the overlay.
+        // Only an applied one can be read back, which must be done in a single call. Its bytes may
+        // differ, because older kernels resolve its references in place.
+        let mut found = vec![0; overlay.tree.len() + 1];
+        let length = File::open(&path).and_then(|mut file| file.read(&mut found));
+        if length.map_err(NodeError::at(&path))? != overlay.tree.len() {
             let why = "the kernel did not apply the overlay; another may hold the region, and dmesg says more";
             return Err(BoardError::Failed(why.to_owned()));
         }
         self.check_state()
+    }
+
+    /// AMD's kernel keeps the flags that the last user left, and prefers them to an overlay's own.
+    /// Other kernels have no such file.
+    fn set_flags(&self, is_partial: bool) -> Result<(), NodeError> {
+        let path = self.folder.join("flags");
+        if !path.exists() {
+            return Ok(());
+        }
+        machine::write(&path, if is_partial { "1" } else { "0" })
     }
 
     fn check_state(&self) -> Result<(), BoardError> {

@@ -36,7 +36,7 @@ pub struct SocBoard {
     decoupler: Option<u64>,
     lock: CardLock,
     bell: Bell,
-    /// For each region.
+    /// For each region, its registers once this process has loaded it.
     ports: Vec<Mutex<Option<Port>>>,
 }
 
@@ -92,17 +92,26 @@ impl SocBoard {
         })
     }
 
-    /// Mapping touches nothing, so it may come before a load, to stop what an earlier process left.
+    /// Runs `body` on a region's registers, if this process has loaded the region.
+    ///
+    /// Other logic is never touched: on a Zynq, a read that nothing answers raises SIGBUS or stalls
+    /// the processor.
     fn with<T>(
         &self,
         region: usize,
-        body: impl FnOnce(&mut Port) -> Result<T, BoardError>,
+        body: impl FnOnce(&Port) -> Result<T, BoardError>,
     ) -> Result<T, BoardError> {
-        let mut slot = self.ports.get(region).ok_or(BoardError::Lost)?.lock();
-        match &mut *slot {
-            Some(port) => body(port),
-            None => body(slot.insert(Port::open(self.windows.start(region), self.windows.size)?)),
-        }
+        body(self.port(region)?.lock().as_ref().ok_or(BoardError::Lost)?)
+    }
+
+    fn port(&self, region: usize) -> Result<&Mutex<Option<Port>>, BoardError> {
+        self.ports.get(region).ok_or(BoardError::Lost)
+    }
+
+    /// Closes a region's port, whose UIO device may belong to its overlay, and removes the overlay.
+    fn disconnect(&self, region: usize) -> Result<(), BoardError> {
+        *self.port(region)?.lock() = None;
+        Ok(self.manager.remove_overlay(region)?)
     }
 
     fn decouple(&self, region: usize, is_fenced: bool) -> Result<(), BoardError> {
@@ -139,17 +148,24 @@ impl Board for SocBoard {
     fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {
         let (overlay, rest) = Overlay::split(file).map_err(bad_image)?;
         let words = Bit::parse(rest).map_err(bad_image)?.words;
-        // Its UIO device may go with the overlay.
-        *self.ports.get(region).ok_or(BoardError::Lost)?.lock() = None;
-        self.manager.remove_overlay(region)?;
+        self.disconnect(region)?;
         if let Some(overlay) = overlay {
-            self.manager.apply(region, &overlay, words)?;
+            self.manager.apply(region, &overlay, words, self.is_partial || overlay.is_partial)?;
         } else {
             self.decouple(region, true)?;
             self.manager.load(words, self.is_partial)?;
             self.decouple(region, false)?;
         }
-        self.with(region, |port| Ok(self.windows.loaded(port.listen(&self.bell))))
+        let mut port = Port::open(self.windows.start(region), self.windows.size)?;
+        let has_interrupts = port.listen(&self.bell);
+        *self.port(region)?.lock() = Some(port);
+        Ok(self.windows.loaded(has_interrupts))
+    }
+
+    /// Cuts a region off from memory, if it has a decoupler or its overlay has bridges.
+    fn blank(&self, region: usize) -> Result<(), BoardError> {
+        self.disconnect(region)?;
+        self.decouple(region, true)
     }
 
     fn on_interrupt(&self, handler: InterruptHandler) {

@@ -1,4 +1,4 @@
-//! XRT's C calls, made safe.
+//! Safe wrappers for XRT's C interface.
 
 #![expect(unsafe_code)]
 
@@ -7,8 +7,10 @@ use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
+use std::sync::{Arc, Weak};
 
-use bitstream_db::formats::xclbin::Xclbin;
+use bitstream_db::formats::xclbin::{UUID_AT, Xclbin};
+use parking_lot::Mutex;
 
 use crate::boards::BoardError;
 use crate::boards::card::library::{Reply, Vendor, functions};
@@ -35,7 +37,7 @@ functions!(Calls {
     fn xrtBOSync(Handle, c_int, usize, usize) -> c_int;
 });
 
-// Apart, since XRT's noop shim has all but this.
+// Resolved separately, because XRT's noop shim, which the tests use, lacks this function.
 functions!(Lookup {
     fn xclIPName2Index(Handle, *const c_char) -> c_int;
 });
@@ -43,10 +45,15 @@ functions!(Lookup {
 const TO_CARD: c_int = 0;
 const FROM_CARD: c_int = 1;
 
+/// The emulated cards that are open, by index. Under emulation all of XRT's handles to a card are
+/// one object, and closing any of them stops the simulator, so the process shares one handle.
+static EMULATED_DEVICES: Mutex<Vec<(u32, Weak<Device>)>> = Mutex::new(Vec::new());
+
 #[derive(Clone, Copy)]
 pub(super) struct Xrt {
     library: Vendor,
     calls: Calls,
+    is_emulated: bool,
 }
 
 pub(super) struct Device {
@@ -63,34 +70,53 @@ pub(super) struct Description {
     pub temperature: u64,
 }
 
-/// It must be dropped before its device.
+/// A buffer object, which keeps its device open.
 pub(super) struct Buffer {
-    calls: Calls,
+    device: Arc<Device>,
     handle: NonNull<c_void>,
 }
 
 // SAFETY: XRT's handles belong to no thread.
 unsafe impl Send for Device {}
-// SAFETY: as above.
+// SAFETY: XRT locks its own state in every call on a device.
+unsafe impl Sync for Device {}
+// SAFETY: XRT's handles belong to no thread.
 unsafe impl Send for Buffer {}
+// SAFETY: calls on a buffer only copy the bytes of the range given, between XRT's copy and the card.
+unsafe impl Sync for Buffer {}
 
 impl Xrt {
-    /// It opens the shim. With only its `coreutil` open, XRT aborts the process.
+    /// Opens XRT's shim. Opening only `libxrt_coreutil` would make XRT abort the process.
     pub(super) fn open(named: Option<PathBuf>, is_emulated: bool) -> Result<Self, String> {
         let name = if is_emulated { "libxrt_hwemu.so.2" } else { "libxrt_core.so.2" };
         let home = env::var_os("XILINX_XRT").unwrap_or("/opt/xilinx/xrt".into());
         let usual = || vec![name.into(), Path::new(&home).join("lib").join(name)];
         let library = Vendor::open(&named.map_or_else(usual, |named| vec![named]))?;
-        Ok(Self { library, calls: Calls::resolve(library)? })
+        Ok(Self { library, calls: Calls::resolve(library)?, is_emulated })
     }
 
-    /// Opening a card that is not there would print a banner.
+    /// The number of cards. Ask this first, because XRT prints a banner when an absent card is opened.
     pub(super) fn cards(&self) -> u32 {
         // SAFETY: it takes nothing.
         unsafe { (self.calls.xclProbe)() }
     }
 
-    pub(super) fn device(&self, index: u32) -> Result<Device, BoardError> {
+    pub(super) fn device(&self, index: u32) -> Result<Arc<Device>, BoardError> {
+        if !self.is_emulated {
+            return self.open_device(index).map(Arc::new);
+        }
+        let mut open = EMULATED_DEVICES.lock();
+        open.retain(|(_, device)| device.strong_count() > 0);
+        let known = open.iter().find(|(other, _)| *other == index);
+        if let Some(device) = known.and_then(|(_, device)| device.upgrade()) {
+            return Ok(device);
+        }
+        let device = Arc::new(self.open_device(index)?);
+        open.push((index, Arc::downgrade(&device)));
+        Ok(device)
+    }
+
+    fn open_device(&self, index: u32) -> Result<Device, BoardError> {
         // SAFETY: any index gives a handle or null.
         let device = NonNull::new(unsafe { (self.calls.xrtDeviceOpen)(index) });
         let device = device.ok_or_else(|| failure("xrtDeviceOpen"))?;
@@ -119,10 +145,15 @@ impl Device {
         })
     }
 
-    /// `_parsed` shows that every length in the file lies within it, which XRT does not check.
-    pub(super) fn load(&self, file: &[u8], _parsed: &Xclbin) -> Result<[u8; 16], BoardError> {
+    /// Loads `file` under the UUID in `parsed`, and returns the UUID that the card then reports.
+    ///
+    /// `parsed` also shows that every length in the file lies within it, which XRT does not check.
+    pub(super) fn load(&self, file: &[u8], parsed: &Xclbin) -> Result<[u8; 16], BoardError> {
         let (calls, mut uuid) = (self.xrt.calls, [0; 16]);
-        let aligned: Vec<_> = file.chunks(8).map(|word| almaif::wire::bits(word).to_le()).collect();
+        let to_word = |bytes: &[u8]| almaif::wire::bits(bytes).to_le();
+        let mut aligned: Vec<u64> = file.chunks(8).map(to_word).collect();
+        aligned[UUID_AT / 8] = to_word(&parsed.uuid[..8]);
+        aligned[UUID_AT / 8 + 1] = to_word(&parsed.uuid[8..]);
         nix::errno::Errno::clear();
         // SAFETY: the handle is live, and XRT copies what it keeps of the image.
         if unsafe { (calls.xrtDeviceLoadXclbin)(self.device.as_ptr(), aligned.as_ptr()) } != 0 {
@@ -169,8 +200,8 @@ impl Device {
         })
     }
 
-    /// The buffer and its address, if there is room.
-    pub(super) fn allocate(&self, bank: usize, size: u64) -> Option<(Buffer, u64)> {
+    /// Allocates a buffer, if the bank has room, and returns it with its address.
+    pub(super) fn allocate(self: &Arc<Self>, bank: usize, size: u64) -> Option<(Buffer, u64)> {
         let (calls, size) = (self.xrt.calls, size.try_into().ok()?);
         // SAFETY: the handle is live, and XRT checks the bank.
         let handle = NonNull::new(unsafe {
@@ -178,7 +209,7 @@ impl Device {
         })?;
         // SAFETY: the buffer is live.
         let address = unsafe { (calls.xrtBOAddress)(handle.as_ptr()) };
-        Some((Buffer { calls, handle }, address)).filter(|_| address != u64::MAX)
+        Some((Buffer { device: self.clone(), handle }, address)).filter(|_| address != u64::MAX)
     }
 }
 
@@ -189,12 +220,17 @@ impl Drop for Device {
     }
 }
 
-/// XRT's reads and writes touch only its copy on the host.
+/// XRT's reads and writes touch only its copy of a buffer on the host, so each goes with a sync.
 impl Buffer {
     pub(super) fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), BoardError> {
         // SAFETY: the buffer is live, XRT checks the range, and the pointer is a slice's.
         status("xrtBOWrite", unsafe {
-            (self.calls.xrtBOWrite)(self.handle.as_ptr(), bytes.as_ptr(), bytes.len(), offset)
+            (self.device.xrt.calls.xrtBOWrite)(
+                self.handle.as_ptr(),
+                bytes.as_ptr(),
+                bytes.len(),
+                offset,
+            )
         })?;
         self.sync(TO_CARD, offset, bytes.len())
     }
@@ -203,14 +239,19 @@ impl Buffer {
         self.sync(FROM_CARD, offset, bytes.len())?;
         // SAFETY: as above.
         status("xrtBORead", unsafe {
-            (self.calls.xrtBORead)(self.handle.as_ptr(), bytes.as_mut_ptr(), bytes.len(), offset)
+            (self.device.xrt.calls.xrtBORead)(
+                self.handle.as_ptr(),
+                bytes.as_mut_ptr(),
+                bytes.len(),
+                offset,
+            )
         })
     }
 
     fn sync(&self, direction: c_int, offset: usize, size: usize) -> Result<(), BoardError> {
         // SAFETY: the buffer is live, and the driver checks the range.
         status("xrtBOSync", unsafe {
-            (self.calls.xrtBOSync)(self.handle.as_ptr(), direction, size, offset)
+            (self.device.xrt.calls.xrtBOSync)(self.handle.as_ptr(), direction, size, offset)
         })
     }
 }
@@ -218,7 +259,7 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         // SAFETY: the buffer is live, and is not used again.
-        unsafe { (self.calls.xrtBOFree)(self.handle.as_ptr()) };
+        unsafe { (self.device.xrt.calls.xrtBOFree)(self.handle.as_ptr()) };
     }
 }
 
@@ -227,7 +268,7 @@ pub(super) fn at_exit(hook: extern "C" fn()) {
     unsafe { libc::atexit(hook) };
 }
 
-/// XRT prints the cause itself, and leaves `errno` to chance.
+/// The error for a failed `xrt*` call. XRT prints the cause itself, and does not set `errno` reliably.
 fn failure(call: &str) -> BoardError {
     BoardError::Failed(format!("XRT's {call} failed"))
 }
@@ -236,7 +277,7 @@ fn status(call: &str, code: c_int) -> Result<(), BoardError> {
     if code == 0 { Ok(()) } else { Err(failure(call)) }
 }
 
-/// The sign of these codes differs between releases.
+/// Checks the result of an `xcl*` call. It is an error number, whose sign differs between releases.
 fn shim_status(call: &str, code: c_int) -> Result<(), BoardError> {
     let cause = || io::Error::from_raw_os_error(code.saturating_abs());
     status(call, code).map_err(|error| BoardError::Failed(format!("{error}: {}", cause())))

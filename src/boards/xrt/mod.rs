@@ -14,7 +14,7 @@ use almacl_host::{VolatileSlice, VolatileSliceMut};
 use api::{Description, Device, Xrt};
 use bitstream_db::ANY_SHELL_BUILD;
 use bitstream_db::formats::xclbin::{Instance, Xclbin, shell_name};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use session::Session;
 
 use super::card::{Found, bad_image, check_shell, machine};
@@ -23,15 +23,17 @@ use super::{
     Window,
 };
 
-/// In the region's offsets, each instance's window has this many bits to itself.
+/// An offset in the region holds an instance's number above this many bits of offset in its window.
 const INSTANCE_BITS: u32 = 32;
-/// For a card with only HBM, which reports no size.
+/// The memory size that is assumed for a card with only HBM, which reports none.
 const UNSTATED_MEMORY: u64 = 8 << 30;
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+/// How long the exit hook waits for a transfer to end.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-type Shared = Mutex<Option<Session>>;
+/// Only a load and the exit hook lock this for writing.
+type SharedSession = RwLock<Option<Session>>;
 
-static SESSIONS: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+static SESSIONS: Mutex<Vec<Weak<SharedSession>>> = Mutex::new(Vec::new());
 static HAS_EXITED: AtomicBool = AtomicBool::new(false);
 
 pub struct XrtBoard {
@@ -40,12 +42,14 @@ pub struct XrtBoard {
     pci_address: String,
     /// `None` under emulation.
     lock: Option<CardLock>,
-    session: Arc<Shared>,
+    session: Arc<SharedSession>,
+    /// The UUID under which this process last loaded an image.
+    loaded_uuid: Mutex<Option<[u8; 16]>>,
 }
 
 pub(super) fn discover() -> Vec<Found> {
     let Ok(xrt) = Xrt::open(None, is_emulated()) else { return Vec::new() };
-    // One that does not answer is listed too, so that opening it says why.
+    // A card that does not answer is listed too, so that the attempt to open it reports why.
     let found = |index| Found {
         card: xrt
             .device(index)
@@ -57,8 +61,8 @@ pub(super) fn discover() -> Vec<Found> {
     (0..xrt.cards()).map(found).collect()
 }
 
-/// By its address, since indices change when a card comes or goes.
-fn find(xrt: &Xrt, pci_address: &str) -> Option<(Device, Description)> {
+/// Opens a card by its PCI address, because indices change when a card is added or removed.
+fn find(xrt: &Xrt, pci_address: &str) -> Option<(Arc<Device>, Description)> {
     (0..xrt.cards()).find_map(|index| {
         let device = xrt.device(index).ok()?;
         let card = device.describe().ok()?;
@@ -103,40 +107,37 @@ impl XrtBoard {
         SESSIONS.lock().push(Arc::downgrade(&session));
         // Each process has an emulator of its own.
         let lock = (!is_emulated).then(|| CardLock::new(&card.pci_address));
-        Ok(Self { info, xrt, pci_address: card.pci_address, lock, session })
+        Ok(Self {
+            info,
+            xrt,
+            pci_address: card.pci_address,
+            lock,
+            session,
+            loaded_uuid: Mutex::new(None),
+        })
     }
 
-    fn connect(&self) -> Result<(Device, Description), BoardError> {
+    fn connect(&self) -> Result<(Arc<Device>, Description), BoardError> {
         find(&self.xrt, &self.pci_address).ok_or(BoardError::Lost)
     }
 
     fn with<T>(
         &self,
-        body: impl FnOnce(&mut Session) -> Result<T, BoardError>,
+        body: impl FnOnce(&Session) -> Result<T, BoardError>,
     ) -> Result<T, BoardError> {
-        body(self.session.lock().as_mut().ok_or(BoardError::Lost)?)
+        body(self.session.read().as_ref().ok_or(BoardError::Lost)?)
     }
 }
 
 impl RegisterBus for XrtBoard {
     fn read_window(&self, _: usize, offset: u64, words: &mut [u32]) -> Result<(), BoardError> {
-        self.with(|session| {
-            let index =
-                session.context((offset >> INSTANCE_BITS) as usize, offset as u32, words.len())?;
-            for (word, offset) in words.iter_mut().zip((offset..).step_by(4)) {
-                *word = session.device().read(index, offset as u32)?;
-            }
-            Ok(())
-        })
+        let instance = (offset >> INSTANCE_BITS) as usize;
+        self.with(|session| session.read_registers(instance, offset as u32, words))
     }
 
     fn write_window(&self, _: usize, offset: u64, words: &[u32]) -> Result<(), BoardError> {
-        self.with(|session| {
-            let index =
-                session.context((offset >> INSTANCE_BITS) as usize, offset as u32, words.len())?;
-            let mut words = words.iter().zip((offset..).step_by(4));
-            words.try_for_each(|(&word, offset)| session.device().write(index, offset as u32, word))
-        })
+        let instance = (offset >> INSTANCE_BITS) as usize;
+        self.with(|session| session.write_registers(instance, offset as u32, words))
     }
 }
 
@@ -166,7 +167,7 @@ impl Board for XrtBoard {
     }
 
     fn load(&self, _: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {
-        let image = Xclbin::parse(file).map_err(bad_image)?;
+        let mut image = Xclbin::parse(file).map_err(bad_image)?;
         if image.is_software_emulation {
             return Err(bad_image("it is for software emulation, which has no registers"));
         }
@@ -179,13 +180,21 @@ impl Board for XrtBoard {
         };
         let windows = image.instances.iter().zip(0..).map(window).collect();
 
-        let mut session = self.session.lock();
+        let mut session = self.session.write();
         // XRT refuses a load while a context or a buffer is live.
         *session = None;
         if HAS_EXITED.load(SeqCst) {
             return Err(BoardError::Lost);
         }
+        // The same image is loaded twice only after a fault, and XRT would skip it for its UUID.
+        // A signature covers the UUID, so a signed image cannot be given another.
+        let mut loaded_uuid = self.loaded_uuid.lock();
+        if *loaded_uuid == Some(image.uuid) && !image.is_signed {
+            image.uuid[15] ^= 1;
+        }
+        let uuid = image.uuid;
         *session = Some(Session::load(self.connect()?.0, file, image)?);
+        *loaded_uuid = Some(uuid);
         Ok(windows)
     }
 
@@ -203,7 +212,7 @@ impl Board for XrtBoard {
         let read = |name| machine::read_measure(&controller.as_ref()?.join(name));
         let on_chip = || Some(self.connect().ok()?.1.temperature as f64);
         Sensors {
-            // What is absent reads as 0 or as all ones.
+            // An absent sensor reads as 0 or as all ones.
             celsius: read("xmc_fpga_temp")
                 .or_else(on_chip)
                 .filter(|degrees| (1.0..200.0).contains(degrees)),
@@ -220,19 +229,20 @@ impl Allocator for XrtBoard {
     fn reserve(&self, bank: usize, size: u64) -> Result<Option<u64>, BoardError> {
         static HOOK: Once = Once::new();
         let address = self.with(|session| session.reserve(bank, size))?;
-        // Only now has XRT registered all of its own teardown, which this must precede.
+        // Exit handlers run in reverse order. XRT registers its last one at the first allocation, and
+        // ours must run before it.
         HOOK.call_once(|| api::at_exit(close_sessions));
         Ok(address)
     }
 
     fn release(&self, address: u64) {
-        if let Some(session) = self.session.lock().as_mut() {
+        if let Some(session) = self.session.read().as_ref() {
             session.release(address);
         }
     }
 }
 
-/// A buffer that is live at exit crashes XRT's teardown.
+/// Frees all buffers at exit, because XRT's own exit handlers crash on one that is still live.
 extern "C" fn close_sessions() {
     if guest::is_orphan() {
         return;
@@ -240,6 +250,6 @@ extern "C" fn close_sessions() {
     guest::note_exit();
     HAS_EXITED.store(true, SeqCst);
     for shared in SESSIONS.lock().iter().filter_map(Weak::upgrade) {
-        drop(shared.try_lock_for(EXIT_PATIENCE).and_then(|mut session| session.take()));
+        drop(shared.try_write_for(EXIT_TIMEOUT).and_then(|mut session| session.take()));
     }
 }

@@ -30,10 +30,10 @@ fn a_load_that_returns_0_is_believed_only_once_the_slot_shows_it() {
 }
 
 #[test]
-fn a_data_port_that_stays_dead_gets_a_reload_of_the_shell() {
+fn a_data_port_that_stays_dead_gets_a_new_load() {
     let mut lab = lab_with(Twin::new("aws", "requests"));
     assert_mentions(&lab.with(crate::support::BARE).run("wedge"), &["does not answer"]);
-    assert_eq!(take_notes(&lab), ["load", "load with the shell"]);
+    assert_eq!(take_notes(&lab), ["load", "load"]);
 }
 
 #[test]
@@ -47,4 +47,9 @@ fn the_image_in_the_slot_is_not_loaded_again_and_a_bad_id_is_not_retried() {
         .unwrap();
     let log = lab.set("ALMACL_LOG", "info").run("fails");
     assert!(log.contains("invalid-afi-id") && !log.contains("trying again"), "{log}");
+}
+
+#[test]
+fn bar4_is_left_alone_until_the_image_has_cleared_memory() {
+    lab_with(Twin::new("aws", "clearing")).run_quietly("alternate");
 }

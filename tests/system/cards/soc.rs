@@ -24,13 +24,20 @@ fn a_zynqmp_with_partial_loads_and_dev_mem_conforms_also_under_faults() {
 
 #[test]
 fn the_other_set_ups_work_and_leave_no_firmware_behind() {
-    for traits in ["", "swapped", "zynqmp,overlay,no-interrupt", "overlay,partial", "coherent"] {
+    for traits in [
+        "",
+        "swapped",
+        "zynqmp,overlay,no-interrupt",
+        "overlay,partial",
+        "overlay,mainline",
+        "coherent",
+    ] {
         let lab = lab_with(Twin::new("soc", traits));
         lab.run_quietly("alternate");
         assert_eq!(fs::read_dir(lab.path("root/lib/firmware/almacl")).unwrap().count(), 0);
         assert_eq!(
             take_notes(&lab).contains(&"interrupted".to_owned()),
-            traits == "overlay,partial"
+            traits.starts_with("overlay,")
         );
     }
 }
@@ -86,5 +93,21 @@ fn an_overlay_cannot_replace_the_systems_firmware() {
         let line =
             "db publish db --key key --version 2.0.0 --kernel pocl.add.i8 a.bit --overlay a.dtbo";
         assert_mentions(&lab.typed(line).fails(), &["a.dtbo", "almacl/NAME"]);
+    }
+}
+
+#[test]
+fn an_overlay_that_the_kernel_refused_is_not_taken_for_applied() {
+    let mut lab = lab_with(Twin::new("soc", "overlay,foreign-overlay"));
+    assert_mentions(&lab.with("fallback=never").run("fails"), &["did not apply the overlay"]);
+}
+
+/// The twin reports any access to logic that this process has not loaded.
+#[test]
+fn logic_that_a_killed_process_left_is_not_probed() {
+    for traits in ["", "partial"] {
+        let lab = lab_with(Twin::new("soc", traits));
+        lab.write("root/run/lock/almacl-fpga0", "1");
+        lab.run_quietly("works");
     }
 }

@@ -1,15 +1,18 @@
+use std::fs;
+
 use bitstream_db::publish::{Publisher, SigningKey};
 use bitstream_db::{ANY_SHELL_BUILD, Access, Bitstream, Image, Location};
 use serde_json::json;
 
 use super::{assert_noted, conforms, lab_with, program};
 use crate::reconfiguration::alternate;
-use crate::support::assert_mentions;
+use crate::support::daemon::{self, Daemon};
 use crate::support::database::{ADD, MUL, image};
 use crate::support::host::*;
 use crate::support::lab::Lab;
-use crate::support::twins::{Logic, PCI, Twin, take_notes};
+use crate::support::twins::{Logic, PCI, Twin, ask_twin, take_notes};
 use crate::support::vendor_files::{BANK_SIZE, SHELL, Xclbin};
+use crate::support::{assert_mentions, eventually};
 
 const XRT: Twin = Twin::new("xrt", "");
 
@@ -19,9 +22,14 @@ fn publish(lab: &Lab, image: Xclbin, options: &str) {
         .succeeds();
 }
 
+/// How often the twin has really programmed a card.
+fn count_loads(lab: &Lab) -> usize {
+    take_notes(lab).iter().filter(|note| *note == "load").count()
+}
+
 #[test]
 fn conforms_also_under_faults() {
-    assert_noted(&conforms(XRT, &["timeout", "all-ones", "load"]), &["bank 2"]);
+    assert_noted(&conforms(XRT, &["timeout", "all-ones", "load"]), &["bank 16"]);
 }
 
 #[test]
@@ -53,7 +61,7 @@ fn instances_share_launches_and_buffers_follow_them_between_banks() {
     assert!(
         (0..3).all(|instance| kernels.iter().any(|kernel| kernel["args"]["instance"] == instance))
     );
-    assert_noted(&take_notes(&lab), &["bank 1", "bank 5", "bank 9"]);
+    assert_noted(&take_notes(&lab), &["bank 1", "bank 5", "bank 16"]);
 }
 
 #[test]
@@ -128,6 +136,7 @@ fn an_image_that_does_not_fit_is_refused_by_name() {
     let logic = Logic::of("", &[ADD]).file;
     for (image, traits, why) in [
         (Xclbin { window_size: 0x8000, ..Xclbin::of(&logic) }, "", "within the window"),
+        (Xclbin { window_size: 1 << 20, ..Xclbin::of(&logic) }, "", "XRT 2.14 to 2.17"),
         (Xclbin::of(&logic), "in-use", "another program is using the card"),
     ] {
         let mut lab = Lab::with_program(program);
@@ -207,4 +216,65 @@ fn the_real_library_has_every_symbol_and_is_silent_without_a_card() {
         (run.stdout.lines().next().map(|line| line.starts_with("Warning")), &*run.stderr),
         (Some(true), "")
     );
+}
+
+#[test]
+fn other_releases_of_xrt_take_a_large_window() {
+    lab_with(Twin::new("xrt", "large-windows")).run_quietly("alternate");
+}
+
+#[test]
+fn a_buffer_can_span_a_group_of_banks() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let size = BANK_SIZE as usize + 4096;
+        let buffer = context.buffer(&vec![3; size]);
+        queue.launch(&context.kernel(ADD.0, &[&buffer; 3]), &[size], &[]).wait().unwrap();
+        assert!(queue.read(&buffer) == Ok(vec![6; size]));
+    });
+    XRT.install(&mut lab, &super::add_and_mul());
+    lab.boards("xrt,memory=64MiB,fallback=never").run_quietly("");
+}
+
+#[test]
+fn a_launch_runs_during_a_transfer() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        // This launch gives the buffer its place on the card.
+        let large = context.zeros(2 << 20);
+        queue.launch(&context.kernel(ADD.0, &[&large; 3]), &[64], &[]).wait().unwrap();
+        ask_twin("slow-dma");
+        let bytes = vec![1_u8; 2 << 20];
+        let (other, source) = (context.queue(0, 0), bytes.as_ptr().cast());
+        let write =
+            enqueue!(&[], clEnqueueWriteBuffer(other.0, large.0, 0, 0, bytes.len(), source))
+                .unwrap();
+        ok!(clFlush(other.0));
+        eventually("the transfer", || {
+            fs::read_to_string("root/notes").unwrap().contains("transferring")
+        });
+        assert_eq!(context.check_doubling(&queue), Ok(()));
+        write.wait().unwrap();
+    });
+    Twin::new("xrt", "requests").install(&mut lab, &super::add_and_mul());
+    lab.with("fallback=never").run_quietly("");
+}
+
+#[test]
+fn a_status_query_does_not_stop_the_emulator() {
+    let mut lab = lab_with(Twin::new("xrt", "emulated"));
+    let daemon = Daemon::start(lab.set("XCL_EMULATION_MODE", "hw_emu"), "");
+    for _ in 0..2 {
+        lab.run_quietly("works");
+        assert_eq!(daemon::status(&lab)["boards"][0]["celsius"], 41.0);
+    }
+    daemon.stop();
+    assert_eq!(count_loads(&lab), 1);
+}
+
+#[test]
+fn a_hung_image_is_loaded_again_although_xrt_knows_its_uuid() {
+    let lab = lab_with(Twin::new("xrt", "requests"));
+    assert_mentions(&lab.run("vanish"), &["does not answer"]);
+    assert_eq!(count_loads(&lab), 2);
 }

@@ -154,7 +154,7 @@ impl Twin {
             "xrt" => {
                 let (mode, window_size) = (
                     if self.has("emulated") { 4 } else { 0 },
-                    if self.is_rtl() { 1 << 20 } else { 1 << 16 },
+                    if self.has("large-windows") { 1 << 20 } else { 1 << 16 },
                 );
                 per_region(".xclbin", &|_| Xclbin { mode, window_size, ..Xclbin::of(file) }.file())
                     .concat()
@@ -254,11 +254,12 @@ impl Twin {
         ] {
             lab.write(&format!("{folder}/{name}"), format!("{value}\n"));
         }
-        // A kernel with overlays need have none of these.
+        if !self.has("mainline") {
+            lab.write(&format!("{manager}/flags"), "");
+            lab.write(&format!("{manager}/firmware"), "");
+        }
         if !self.has("overlay") {
-            [format!("{manager}/flags"), format!("{manager}/firmware"), "root/dev/mem".to_owned()]
-                .iter()
-                .for_each(|node| drop(lab.write(node, "")));
+            lab.write("root/dev/mem", "");
         }
         for folder in ["root/sys/class/uio", "root/sys/kernel/config/device-tree/overlays"] {
             fs::create_dir_all(lab.path(folder)).unwrap();

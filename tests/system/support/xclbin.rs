@@ -56,14 +56,14 @@ impl<'a> Xclbin<'a> {
         file
     }
 
-    fn sections(&self) -> [(u32, Vec<u8>); 5] {
+    fn sections(&self) -> [(u32, Vec<u8>); 7] {
         let table = |start, entries: Vec<Vec<u8>>| {
             [fields(start, &[(0, &(entries.len() as u32).to_le_bytes())]), entries.concat()]
                 .concat()
         };
-        let bank = |index: i32| {
+        let memory = |index: i32, count: usize| {
             let is_used = self.instances.iter().any(|(_, banks)| banks.contains(&index));
-            let (size, base) = (BANK_SIZE >> 10, index as u64 * BANK_SIZE);
+            let (size, base) = (count as u64 * (BANK_SIZE >> 10), index as u64 * BANK_SIZE);
             fields(
                 40,
                 &[
@@ -74,6 +74,9 @@ impl<'a> Xclbin<'a> {
                 ],
             )
         };
+        let single_banks: Vec<_> = (0..16).map(|index| memory(index, 1)).collect();
+        // Vitis adds a group for each port that reaches several neighbouring banks.
+        let (mut groups, mut group_connections) = (single_banks.clone(), Vec::new());
         // A memory controller comes first.
         let mut ips = vec![fields(80, &[(0, &[4]), (16, b"hbm")])];
         let (mut connections, mut kernels) = (Vec::new(), String::new());
@@ -89,6 +92,11 @@ impl<'a> Xclbin<'a> {
             ));
             connections
                 .extend(banks.iter().map(|&bank| [0, index, bank].map(i32::to_le_bytes).concat()));
+            if banks.len() > 1 {
+                group_connections
+                    .push([0, index, groups.len() as i32].map(i32::to_le_bytes).concat());
+                groups.push(memory(banks[0], banks.len()));
+            }
             let (kernel, instance) = name.split_once(':').unwrap();
             kernels += &format!(
                 r#"<kernel name="{kernel}" language="ip_c"><port name="m_axi" mode="master" range="0xFFFFFFFF"/>
@@ -102,9 +110,11 @@ impl<'a> Xclbin<'a> {
         [
             (0, self.bitstream.to_vec()),
             (2, xml.into_bytes()),
-            (6, table(8, (0..16).map(bank).collect())),
-            (7, table(4, connections)),
+            (6, table(8, single_banks)),
+            (7, table(4, connections.clone())),
             (8, table(8, ips)),
+            (26, table(8, groups)),
+            (27, table(4, [group_connections, connections].concat())),
         ]
     }
 }

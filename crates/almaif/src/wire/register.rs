@@ -10,6 +10,8 @@ pub const CYCLES: u64 = 0x008;
 pub const COMMAND: u64 = 0x200;
 /// Where [`Identity`] starts.
 pub const IDENTITY: u64 = 0x300;
+/// The word of [`Identity`] that holds [`VERSION`].
+pub const INTERFACE_VERSION: u64 = 0x308;
 /// With [`FEATURE_IMAGE_ID`]: four words that name the image.
 pub const IMAGE_ID: u64 = 0x350;
 /// With [`FEATURE_PROGRESS`]: a word that keeps changing while a packet makes progress.
