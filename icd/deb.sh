@@ -17,6 +17,7 @@ gzip -9n "$root"/usr/share/man/man1/*
 # Debian's zsh looks here for what packages bring.
 mv "$root"/usr/share/zsh/{site-functions,vendor-completions}
 install -D -m 644 -t "$root/lib/systemd/system" "$here"/{almacl-db.service,almacl.service,almacl.socket}
+install -D "$here/almacl-generator.sh" "$root/lib/systemd/system-generators/almacl"
 install -D -m 644 "$here/almacl.default" "$root/etc/default/almacl"
 install -D -m 644 -t "$root/etc/almacl" "$here/daemon.toml"
 install -D -m 644 "$here/almacl-db.default" "$root/etc/default/almacl-db"

@@ -6,7 +6,7 @@ package almaif_pkg;
   localparam int WindowBits = 'h14;
   localparam int FirmwareStart = 'h4000;
   localparam int FirmwareSize = 'h2000;
-  localparam int LocalStart = 'h80000;
+  localparam int LocalStart = 'h8000;
   localparam int ControlSize = 'h400;
   localparam int Version = 'h3;
   localparam int RegStatus = 'h0;

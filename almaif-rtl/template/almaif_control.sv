@@ -3,7 +3,8 @@
 //   0x00000  the registers
 //   0x04000  configuration memory, which holds the firmware; it reads as zeros, and takes writes only
 //            while the accelerator is in reset
-//   0x80000  local memory: the data memory, and after it the command queue
+//   0x08000  local memory: the data memory, and after it the command queue. If it is larger than
+//            32 KiB, it starts at an offset equal to its size
 //
 // Ports:
 //   base_i                   The address of the window as accelerators see it, aligned to its size.
@@ -46,6 +47,7 @@ module almaif_control #(
 );
   typedef enum logic [1:0] {Idle, Access, Capture, Respond} state_e;
   localparam int Bits = almaif_pkg::WindowBits;
+  localparam int LocalStart = LocalSize > almaif_pkg::LocalStart ? LocalSize : almaif_pkg::LocalStart;
 
   state_e state_q;
   logic is_write_q, is_local, is_register, write_accepted;
@@ -61,7 +63,7 @@ module almaif_control #(
   assign control_rvalid = state_q == Respond && !is_write_q;
   assign {control_bresp, control_rresp} = '0;
 
-  assign is_local = address_o / Bits'(LocalSize) == Bits'(almaif_pkg::LocalStart / LocalSize);
+  assign is_local = address_o / Bits'(LocalSize) == Bits'(LocalStart / LocalSize);
   assign is_register = address_o[Bits-1:10] == '0;
   assign local_request_o = state_q == Access && is_local && (!is_write_q || strobe_o != '0);
   assign code_write_o = state_q == Access && is_write_q && is_reset_o
@@ -84,9 +86,9 @@ module almaif_control #(
         register_value = address_base[31:0] | almaif_pkg::FirmwareStart;
       almaif_pkg::RegQueueSize: register_value = QueueSize;
       almaif_pkg::RegQueueStart:
-        register_value = address_base[31:0] | (almaif_pkg::LocalStart + LocalSize - QueueSize);
+        register_value = address_base[31:0] | (LocalStart + LocalSize - QueueSize);
       almaif_pkg::RegDataSize: register_value = LocalSize - QueueSize;
-      almaif_pkg::RegDataStart: register_value = address_base[31:0] | almaif_pkg::LocalStart;
+      almaif_pkg::RegDataStart: register_value = address_base[31:0] | LocalStart;
       almaif_pkg::RegConfigurationStart + 4, almaif_pkg::RegQueueStart + 4,
           almaif_pkg::RegDataStart + 4: register_value = address_base[63:32];
       almaif_pkg::RegFeatures: register_value = IsOnChip ? 0 : almaif_pkg::FeatureBusMaster;

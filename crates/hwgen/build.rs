@@ -9,6 +9,7 @@ const FOLDERS: &[&str] = &[
     "datapaths",
     "flows/aws",
     "flows/common",
+    "flows/guard",
     "flows/pynq",
     "flows/quartus",
     "flows/vitis",

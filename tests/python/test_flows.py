@@ -19,6 +19,7 @@ PLATFORMS = ROOT / "tests/rtl/platforms"
 U280 = "xilinx_u280_gen3x16_xdma_1"
 HIGH = 0x80_0000_0000
 REGISTERS, MEMORY, FENCES, INTERRUPTS = range(4)
+WROTE_OUTSIDE = 2
 # By shell: the stand-in, the top level, and the first window's address for host and region.
 TOPS = {
     U280: ("vitis", "almaif_vitis", 0, HIGH),
@@ -48,7 +49,7 @@ class Bench:
         for index, (word,) in enumerate(words):
             self.ask(REGISTERS, self.window + (region << 20) + offset + 4 * index, word)
 
-    def add(self, region, base):
+    def add(self, region, base, has_interrupts):
         """Adds across a 4 KiB boundary, to an odd length, and checks the word after it too."""
         count, places, rng = 301, [3968, 8192, 12160], random.Random(region)
         a, b, guard = ([rng.getrandbits(31) for _ in range(count + 1)] for _ in places)
@@ -56,15 +57,27 @@ class Bench:
             for index, word in enumerate(words):
                 self.ask(MEMORY, place + 4 * index, word)
         accelerator = rtl.Accelerator(self, region, base + (region << 20), memory=0)
+        before = self.ask(INTERRUPTS, 0)
         record = accelerator.dispatch(1, [count], places)
+        assert not has_interrupts or any(self.ask(INTERRUPTS, 0) > before for _ in range(5000))
         assert any(self.read(region, record) == rtl.SUCCESS for _ in range(5000))
         # The last word first, which a completion that came too early would not have waited for.
         found = [self.ask(MEMORY, places[2] + 4 * index) for index in reversed(range(count + 1))]
         assert found[::-1] == [x + y for x, y in zip(a[:count], b, strict=False)] + guard[count:]
 
+    def stray(self, region, base):
+        """Lets the region read its inputs but write nothing, and checks that the guard stops it."""
+        accelerator = rtl.Accelerator(self, region, base + (region << 20), memory=0)
+        self.write(region, rtl.GUARD + 0x40, struct.pack("<2Q", 0, 0xFFFF))
+        self.write(region, rtl.GUARD + 8, struct.pack("<2I", 0, 1))
+        self.ask(MEMORY, 12160, 77)
+        accelerator.dispatch(1, [16], [3968, 8192, 12160])
+        assert any(self.read(region, rtl.GUARD + 4) == WROTE_OUTSIDE for _ in range(5000))
+        assert (self.ask(MEMORY, 12160), self.read(region, 0x308)) == (77, 0xFFFF_FFFF)
+
 
 @pytest.mark.parametrize("shell", TOPS)
-def test_top_level_is_lint_clean_and_adds(almacl, tmp_path, stack, shell):
+def test_top_level_is_lint_clean_adds_and_is_guarded(almacl, tmp_path, stack, shell):
     platform, top, window, base = TOPS[shell]
     almacl(f"build --shell {shell} --emit . pocl.add.i32")
     folder = tmp_path / "pocl.add.i32"
@@ -89,12 +102,20 @@ def test_top_level_is_lint_clean_and_adds(almacl, tmp_path, stack, shell):
     if platform == "xdma":
         assert [bench.read(region, 0x308) for region in (0, 1)] == [0xFFFF_FFFF] * 2
         bench.ask(FENCES, 0x11_0000, 0)
-        assert [bench.ask(FENCES, at) for at in (0x10_0000, 0x11_0000)] == [1, 0]
-        bench.add(1, base)
+        # The shell keeps the region decoupled until it has cleared the memory.
+        assert any(bench.ask(FENCES, 0x11_0000) == 0 for _ in range(5000))
+        assert bench.ask(FENCES, 0x10_0000) == 1
+        bench.add(1, base, True)
+        bench.add(1, base, True)
         bench.ask(FENCES, 0x10_0000, 0)
-    bench.add(0, base)
+    if platform == "aws":
+        # The window is silent until the image has cleared the memory.
+        assert [bench.read(0, at) for at in (0x308, rtl.GUARD)] == [0xFFFF_FFFF] * 2
+        assert any(bench.read(0, 0x308) == 3 for _ in range(5000))
+    bench.add(0, base, platform in ("xdma", "pynq"))
     assert bench.read(0, 0x350, 16) == int((folder / "image-id.txt").read_text(), 16)
-    assert bench.ask(INTERRUPTS, 0) == {"xdma": 17, "pynq": 1}.get(platform, 0)
+    assert bench.ask(INTERRUPTS, 0) == {"xdma": 33, "pynq": 1}.get(platform, 0)
+    bench.stray(0, base)
 
 
 @pytest.fixture
@@ -144,10 +165,13 @@ def test_build_publishes_what_the_tools_leave_once(almacl, vendor, shell, form, 
     assert "1 unchanged" in almacl(line) and vendor() == calls
 
 
-def test_alveo_instances_get_banks_of_their_own_and_their_whole_window(almacl, vendor):
+def test_alveo_instances_get_banks_of_their_own_and_a_window_that_every_xrt_takes(
+    almacl, vendor, tmp_path
+):
     line = f"build --shell {U280}_202211_1 --db db --key key pocl.copy.i8 --instances"
-    assert "0 of 2 instances their whole window" in almacl(f"{line} 2", fails=True, RANGE="0x10000")
-    almacl(f"{line} 4")
+    assert "1 of 2 instances to memory" in almacl(f"{line} 2", fails=True, CONNECTED="1")
+    almacl(f"{line} 4 --work w")
+    assert 'mode="slave" range="0x10000"' in (tmp_path / "w/pocl.copy.i8/kernel.xml").read_text()
     for words in ["almaif:4", "almaif_1.m_axi:HBM[0:7]", "almaif_4.m_axi:HBM[24:31]", "target hw "]:
         assert words in vendor()[-1]
 
@@ -165,6 +189,18 @@ def test_the_pynq_image_carries_its_overlay(almacl, run, vendor, tmp_path):
     run("zstd", "-d", f"db/blobs/{blob}.zst", "-o", "image")
     node = ["image", "/fragment@0/__overlay__/almaif@40000000"]
     assert run("fdtget", "-tx", *node, "reg").split() == ["40000000", "100000"]
+    # PYNQ's kernel has no driver for a separate clock node, and its tree claims interrupt 29.
+    assert run("fdtget", *node, "assigned-clock-rates").split() == ["100000000"]
+    assert run("fdtget", *node, "interrupts").split() == ["0", "30", "1"]
+
+
+@pytest.mark.parametrize(("machine", "may"), [("xlnx,zynq-7000", True), ("brcm,bcm2711", False)])
+def test_only_on_a_zynq_may_the_daemon_apply_overlays(run, tmp_path, machine, may):
+    (tmp_path / "proc/device-tree").mkdir(parents=True)
+    (tmp_path / "proc/device-tree/compatible").write_text(f"some,board\0{machine}\0")
+    run(ROOT / "icd/almacl-generator.sh", "units", ALMACL_ROOT=str(tmp_path))
+    settings = [path.read_text() for path in tmp_path.glob("units/almacl.service.d/*.conf")]
+    assert settings == ["[Service]\nAmbientCapabilities=CAP_DAC_OVERRIDE\n"] * may
 
 
 @pytest.mark.parametrize("shell", ["xdma-u200", "pynq-z1", "aws-f2"])

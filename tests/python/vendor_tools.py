@@ -5,6 +5,7 @@ finds mistakes in Tcl, and none in how Vivado is used.
 """
 
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -23,22 +24,27 @@ proc package_xo {args} { need kernel.xml; close [open almaif.xo w] }
 set argv [lassign $argv script]
 source $script
 """
+SH_DDR_NEEDS = {"cl_ddr4", "cl_axi_clock_converter", "cl_axi_interconnect_64G_ddr"}
 BIT = bytes.fromhex("00090ff00ff00ff00ff0000001 6200037a3100 6500000008 ffffffff aa995566")
 
 
 def xclbin(is_emulated, count):
-    xml = Path("kernel.xml").read_text().replace("0x100000", os.environ.get("RANGE", "0x100000"))
+    connected = int(os.environ.get("CONNECTED", count))
     ips = (struct.pack("<I12x64s", 1, b"almaif:almaif_%d" % (n + 1)) for n in range(count))
-    layout, start = struct.pack("<Q", count) + b"".join(ips), 456 + 80
-    table = struct.pack("<I20xQQ", 8, start, len(layout))
-    table += struct.pack("<I20xQQ", 2, start + len(layout), len(xml))
-    fields = [
-        start + len(layout) + len(xml),
-        4 * is_emulated,
-        b"xilinx_u280_gen3x16_xdma_1_202211_1",
-    ]
-    header = struct.pack("<304sQ20xH18x64s32xQ", b"xclbin2", *fields, 2)
-    return header + table + layout + xml.encode()
+    connections = (struct.pack("<3I", 0, ip, 0) for ip in range(connected))
+    sections = {
+        2: Path("kernel.xml").read_bytes(),
+        6: struct.pack("<Q2B6xQ24x", 1, 6, 1, 1 << 18),
+        7: struct.pack("<I", connected) + b"".join(connections),
+        8: struct.pack("<Q", count) + b"".join(ips),
+    }
+    table, end = b"", 456 + 40 * len(sections)
+    for kind, content in sections.items():
+        table += struct.pack("<I20xQQ", kind, end, len(content))
+        end += len(content)
+    fields = [end, 4 * is_emulated, b"xilinx_u280_gen3x16_xdma_1_202211_1", len(sections)]
+    header = struct.pack("<304sQ20xH18x64s32xQ", b"xclbin2", *fields)
+    return header + table + b"".join(sections.values())
 
 
 def main(tool, *arguments):
@@ -60,6 +66,11 @@ def main(tool, *arguments):
     elif tool == "aws_build_dcp_from_cl.py":
         home = Path(os.environ["CL_DIR"])
         assert home.name == after("--cl") and (home / "design/cl_id_defines.vh").exists()
+        assert re.fullmatch(
+            r"\d+_\d\d_\d\d-\d{6}", after("--tag")
+        ), "the manifest's date is no date"
+        script = (home / "build/scripts/synth_cl_almaif.tcl").read_text()
+        assert set(re.findall(r"\w+", script)) >= SH_DDR_NEEDS, "sh_ddr lacks one of its IPs"
         (home / f"build/checkpoints/{after('--tag')}.Developer_CL.tar").touch()
         if "SLACK" in os.environ:
             (home / "build/checkpoints/post_route.VIOLATED.dcp").touch()

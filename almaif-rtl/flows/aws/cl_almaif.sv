@@ -1,16 +1,28 @@
 // The custom logic for an AWS F2 instance: one region, with its window on BAR0. The region and the host's
 // BAR4 share the DDR memory. The port list, the tie-offs and sh_ddr come from AWS's HDK.
+//
+// The memory has ECC, so it is cleared after each load. Until then the window reads as all ones, and the host
+// must leave BAR4 alone.
 `include "almaif_platform.svh"
 
-module cl_almaif (
+module cl_almaif #(
+    // The memory has 2^MemoryBits bytes.
+    parameter int MemoryBits = 36
+) (
 `include "cl_ports.vh"
 );
 `include "cl_id_defines.vh"
   localparam int Width = 512;
+  localparam int StatusStages = 8;
 
-  logic rst_main_n_sync, reset_q, unused_interrupt, unused_busy;
+  logic rst_main_n_sync, reset_q, is_memory_ready, unused_interrupt, unused_busy;
   `ALMAIF_READ_WIRES(region, 1, 1, 1, Width)
   `ALMAIF_WRITE_WIRES(region, 1, 1, 1, Width)
+  `ALMAIF_READ_WIRES(shared, 1, 1, 1, Width)
+  `ALMAIF_WRITE_WIRES(shared, 1, 1, 1, Width)
+  `ALMAIF_WRITE_WIRES(cleared, 1, 1, 1, Width)
+  `ALMAIF_READ_WIRES(crossing, 1, 1, 1, Width)
+  `ALMAIF_WRITE_WIRES(crossing, 1, 1, 1, Width)
   `ALMAIF_READ_WIRES(memory, 1, 1, 1, Width)
   `ALMAIF_WRITE_WIRES(memory, 1, 1, 1, Width)
 
@@ -33,8 +45,8 @@ module cl_almaif (
     reset_q <= !rst_main_n_sync;
   end
 
-  almaif_region accelerator (
-      .clk_i(clk_main_a0), .rst_i(reset_q), .base_i(`ALMAIF_HIGH_WINDOW), .hold_i(2'b0),
+  almaif_guarded_region #(.DataWidth(Width)) accelerator (
+      .clk_i(clk_main_a0), .rst_i(reset_q), .base_i(`ALMAIF_HIGH_WINDOW), .hold_i(2'b0), .decouple_i(!is_memory_ready),
       .interrupt_o(unused_interrupt), .busy_o(unused_busy), `ALMAIF_READ(memory, region), `ALMAIF_WRITE(memory, region),
       .control_awvalid(ocl_cl_awvalid), .control_awready(cl_ocl_awready),
       .control_awaddr(ocl_cl_awaddr[almaif_pkg::WindowBits-1:0]),
@@ -48,7 +60,7 @@ module cl_almaif (
 
   almaif_host_port #(.DataWidth(Width), .IdWidth(16)) host_port (
       .clk_i(clk_main_a0), .rst_i(reset_q), `ALMAIF_READ(s, region), `ALMAIF_WRITE(s, region),
-      `ALMAIF_READ(m, memory), `ALMAIF_WRITE(m, memory),
+      `ALMAIF_READ(m, shared), `ALMAIF_WRITE(m, shared),
       .host_awvalid(sh_cl_dma_pcis_awvalid), .host_awready(cl_sh_dma_pcis_awready), .host_awid(sh_cl_dma_pcis_awid),
       .host_awaddr(sh_cl_dma_pcis_awaddr[almaif_pkg::AddressWidth-1:0]), .host_awlen(sh_cl_dma_pcis_awlen),
       .host_wvalid(sh_cl_dma_pcis_wvalid), .host_wready(cl_sh_dma_pcis_wready), .host_wdata(sh_cl_dma_pcis_wdata),
@@ -61,11 +73,44 @@ module cl_almaif (
       .host_rdata(cl_sh_dma_pcis_rdata), .host_rresp(cl_sh_dma_pcis_rresp), .host_rlast(cl_sh_dma_pcis_rlast)
   );
 
+  almaif_memory_clear #(.DataWidth(Width), .AddressBits(MemoryBits)) clear (
+      .clk_i(clk_main_a0), .rst_i(reset_q), .is_done_o(is_memory_ready), `ALMAIF_WRITE(s, shared), `ALMAIF_WRITE(m, cleared)
+  );
+
+  // The DDR controller is on another die than AWS's shell, so the memory bus has a register stage on each
+  // side of the crossing. The constraints refer to the second by its name.
+  logic ddr_reset_q;
+  always_ff @(posedge clk_main_a0) ddr_reset_q <= reset_q;
+
+  almaif_decoupler #(.DataWidth(Width)) shell_die_stage (
+      .clk_i(clk_main_a0), .rst_i(reset_q), .decouple_i(1'b0), `ALMAIF_READ(s, shared), `ALMAIF_WRITE(s, cleared),
+      `ALMAIF_READ(m, crossing), `ALMAIF_WRITE(m, crossing)
+  );
+  almaif_decoupler #(.DataWidth(Width)) ddr_die_stage (
+      .clk_i(clk_main_a0), .rst_i(ddr_reset_q), .decouple_i(1'b0), `ALMAIF_READ(s, crossing), `ALMAIF_WRITE(s, crossing),
+      `ALMAIF_READ(m, memory), `ALMAIF_WRITE(m, memory)
+  );
+
+  // The status bus makes the same crossing. Its stages must stay flip-flops, which can be placed apart.
+  (* shreg_extract = "no" *) logic [StatusStages-1:0][41:0] status_request_q;
+  (* shreg_extract = "no" *) logic [StatusStages-1:0][40:0] status_reply_q;
+  logic status_write, status_read, status_ack;
+  logic [7:0] status_address, status_interrupts;
+  logic [31:0] status_wdata, status_rdata;
+
+  always_ff @(posedge clk_main_a0) begin
+    status_request_q <= {status_request_q[StatusStages-2:0],
+                         sh_cl_ddr_stat_wr, sh_cl_ddr_stat_rd, sh_cl_ddr_stat_addr, sh_cl_ddr_stat_wdata};
+    status_reply_q <= {status_reply_q[StatusStages-2:0], status_ack, status_interrupts, status_rdata};
+  end
+  assign {status_write, status_read, status_address, status_wdata} = status_request_q[StatusStages-1];
+  assign {cl_sh_ddr_stat_ack, cl_sh_ddr_stat_int, cl_sh_ddr_stat_rdata} = status_reply_q[StatusStages-1];
+
   // AWS's shell calibrates the DDR controller through the status bus. AWS's constraints refer to this
   // instance by its name.
   // verilator lint_off PINCONNECTEMPTY
   sh_ddr #(.DDR_PRESENT(1)) SH_DDR (
-      .clk(clk_main_a0), .rst_n(rst_main_n_sync), .stat_clk(clk_main_a0), .stat_rst_n(rst_main_n_sync),
+      .clk(clk_main_a0), .rst_n(!ddr_reset_q), .stat_clk(clk_main_a0), .stat_rst_n(!ddr_reset_q),
       .cl_RST_DIMM_N(RST_DIMM_N), .sh_cl_ddr_is_ready(),
       .cl_sh_ddr_axi_awvalid(memory_awvalid), .cl_sh_ddr_axi_awready(memory_awready), .cl_sh_ddr_axi_awid(16'b0),
       .cl_sh_ddr_axi_awaddr(64'(memory_awaddr)), .cl_sh_ddr_axi_awlen(memory_awlen), .cl_sh_ddr_axi_awsize(3'd6),
@@ -79,10 +124,10 @@ module cl_almaif (
       .cl_sh_ddr_axi_arburst(2'b01), .cl_sh_ddr_axi_aruser(1'b0),
       .cl_sh_ddr_axi_rvalid(memory_rvalid), .cl_sh_ddr_axi_rready(memory_rready), .cl_sh_ddr_axi_rid(),
       .cl_sh_ddr_axi_rdata(memory_rdata), .cl_sh_ddr_axi_rresp(memory_rresp), .cl_sh_ddr_axi_rlast(memory_rlast),
-      .sh_ddr_stat_bus_addr(sh_cl_ddr_stat_addr), .sh_ddr_stat_bus_wdata(sh_cl_ddr_stat_wdata),
-      .sh_ddr_stat_bus_wr(sh_cl_ddr_stat_wr), .sh_ddr_stat_bus_rd(sh_cl_ddr_stat_rd),
-      .sh_ddr_stat_bus_ack(cl_sh_ddr_stat_ack), .sh_ddr_stat_bus_rdata(cl_sh_ddr_stat_rdata),
-      .ddr_sh_stat_int(cl_sh_ddr_stat_int), .*
+      .sh_ddr_stat_bus_addr(status_address), .sh_ddr_stat_bus_wdata(status_wdata),
+      .sh_ddr_stat_bus_wr(status_write), .sh_ddr_stat_bus_rd(status_read),
+      .sh_ddr_stat_bus_ack(status_ack), .sh_ddr_stat_bus_rdata(status_rdata),
+      .ddr_sh_stat_int(status_interrupts), .*
   );
   // verilator lint_on PINCONNECTEMPTY
 endmodule

@@ -9,7 +9,7 @@ create_bd_design platform
 
 cell processing_system7 processor [list \
     CONFIG.PCW_FPGA0_PERIPHERAL_FREQMHZ $megahertz CONFIG.PCW_USE_S_AXI_HP0 1 \
-    CONFIG.PCW_USE_FABRIC_INTERRUPT 1 CONFIG.PCW_IRQ_F2P_INTR 1]
+    CONFIG.PCW_USE_FABRIC_INTERRUPT 1 CONFIG.PCW_IRQ_F2P_INTR 1 CONFIG.PCW_IRQ_F2P_MODE DIRECT]
 cell proc_sys_reset reset
 cell smartconnect registers {CONFIG.NUM_SI 1}
 cell smartconnect data {CONFIG.NUM_SI 1}
@@ -20,7 +20,9 @@ join_pins processor/FCLK_RESET0_N reset/ext_reset_in
 join_pins reset/peripheral_aresetn registers/aresetn data/aresetn
 connect_bd_net [create_bd_port -dir O -type clk clk] [get_bd_pins processor/FCLK_CLK0]
 connect_bd_net [create_bd_port -dir O -type rst resetn] [get_bd_pins reset/peripheral_aresetn]
-connect_bd_net [create_bd_port -dir I -type intr interrupt] [get_bd_pins processor/IRQ_F2P]
+set interrupt [create_bd_port -dir I -from 1 -to 0 -type intr interrupt]
+set_property CONFIG.PortWidth 2 $interrupt
+connect_bd_net $interrupt [get_bd_pins processor/IRQ_F2P]
 
 join_buses processor/M_AXI_GP0 registers/S00_AXI
 join_buses data/M00_AXI processor/S_AXI_HP0

@@ -68,8 +68,9 @@ module kernel_system (
     kernel_cra_readdatavalid <= control_rvalid && !rst_i;
   end
 
-  almaif_region region (
-      .base_i(`ALMAIF_HIGH_WINDOW), .hold_i(2'b0), .interrupt_o(unused_interrupt), .busy_o(unused_busy), .*
+  almaif_guarded_region #(.DataWidth(Width)) region (
+      .decouple_i(1'b0), .base_i(`ALMAIF_HIGH_WINDOW), .hold_i(2'b0),
+      .interrupt_o(unused_interrupt), .busy_o(unused_busy), .*
   );
   almaif_avalon_bridge #(.DataWidth(Width), .Bits(31)) bridge (
       .clk_i, .rst_i, `ALMAIF_READ(s, memory), `ALMAIF_WRITE(s, memory),

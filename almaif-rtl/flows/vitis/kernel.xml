@@ -4,7 +4,7 @@
   <kernel name="almaif" language="ip_c" vlnv="almacl:kernel:almaif:1.0" attributes=""
       preferredWorkGroupSizeMultiple="0" workGroupSize="1" interrupt="false" hwControlProtocol="user_managed">
     <ports>
-      <port name="s_axi_control" mode="slave" range="0x100000" dataWidth="32" portType="addressable" base="0x0"/>
+      <port name="s_axi_control" mode="slave" range="@WINDOW_SIZE@" dataWidth="32" portType="addressable" base="0x0"/>
       <port name="m_axi" mode="master" range="0xFFFFFFFFFFFFFFFF" dataWidth="512" portType="addressable" base="0x0"/>
     </ports>
     <args>

@@ -14,7 +14,7 @@ set_property ipi_drc {ignore_freq_hz true} $core
 foreach bus {s_axi_control m_axi} {
   ipx::associate_bus_interfaces -busif $bus -clock ap_clk $core
 }
-set_property range 0x100000 [ipx::get_address_blocks -of_objects [ipx::get_memory_maps -of_objects $core]]
+set_property range @WINDOW_SIZE@ [ipx::get_address_blocks -of_objects [ipx::get_memory_maps -of_objects $core]]
 ipx::create_xgui_files $core
 ipx::update_checksums $core
 ipx::save_core $core

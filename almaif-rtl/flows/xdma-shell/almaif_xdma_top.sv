@@ -5,7 +5,10 @@
 //   0x200000  the regions' windows
 `include "almaif_platform.svh"
 
-module almaif_xdma_top (
+module almaif_xdma_top #(
+    // The memory has 2^MemoryBits bytes.
+    parameter int MemoryBits = 34
+) (
     input  wire        pcie_refclk_clk_p, pcie_refclk_clk_n, pcie_perstn,
     input  wire [15:0] pci_express_x16_rxp, pci_express_x16_rxn,
     output wire [15:0] pci_express_x16_txp, pci_express_x16_txn,
@@ -21,9 +24,9 @@ module almaif_xdma_top (
   localparam int Width = 512;
   localparam int WindowBits = almaif_pkg::WindowBits;
 
-  logic clk, resetn, reset_q;
+  logic clk, resetn, reset_q, is_memory_ready;
   logic [Regions-1:0] decouple, region_reset_q, region_interrupt, interrupt, unused_busy, unused_fenced;
-  logic [Regions-1:0] irq_request, irq_ack, is_due_q;
+  logic [Regions-1:0] irq_request, irq_ack;
   // verilator lint_off UNUSEDSIGNAL
   `ALMAIF_LITE_WIRES(fence, 1, 32)
   `ALMAIF_LITE_WIRES(host, 1, 32)
@@ -31,6 +34,7 @@ module almaif_xdma_top (
   `ALMAIF_LITE_WIRES(control, Regions, WindowBits)
   `ALMAIF_READ_WIRES(region, Regions, Regions, Regions, Width)
   `ALMAIF_WRITE_WIRES(region, Regions, Regions, Regions, Width)
+  `ALMAIF_WRITE_WIRES(shared, 1, 1, 1, Width)
   `ALMAIF_READ_WIRES(memory, 1, 1, 1, Width)
   `ALMAIF_WRITE_WIRES(memory, 1, 1, 1, Width)
 
@@ -41,11 +45,15 @@ module almaif_xdma_top (
   // verilator lint_on PINCONNECTEMPTY
 
   almaif_fence_registers #(.Regions(Regions)) fences (
-      .clk_i(clk), .rst_i(reset_q), .decouple_o(decouple), `ALMAIF_LITE(s, fence, 0, WindowBits)
+      .clk_i(clk), .rst_i(reset_q), .hold_i(!is_memory_ready), .decouple_o(decouple), `ALMAIF_LITE(s, fence, 0, WindowBits)
   );
   almaif_shell #(.Regions(Regions), .Channels(1), .DataWidth(Width)) shell (
       .clk_i(clk), .rst_i(reset_q), .decouple_i(decouple), .interrupt_o(interrupt), .is_fenced_o(unused_fenced),
-      .region_interrupt_i(region_interrupt), `ALMAIF_LITE(host, host, 0, WindowBits + 1), .*
+      .region_interrupt_i(region_interrupt), `ALMAIF_LITE(host, host, 0, WindowBits + 1),
+      `ALMAIF_WRITE(memory, shared), .*
+  );
+  almaif_memory_clear #(.DataWidth(Width), .AddressBits(MemoryBits)) clear (
+      .clk_i(clk), .rst_i(reset_q), .is_done_o(is_memory_ready), `ALMAIF_WRITE(s, shared), `ALMAIF_WRITE(m, memory)
   );
   for (genvar r = 0; r < Regions; r++) begin : g_region
     almaif_region logic_ (
@@ -54,14 +62,14 @@ module almaif_xdma_top (
         `ALMAIF_LITE(control, control, r, WindowBits),
         `ALMAIF_READ_AT(memory, region, r, r, Width), `ALMAIF_WRITE_AT(memory, region, r, r, Width)
     );
+    almaif_xdma_interrupt interrupt_line (
+        .clk_i(clk), .rst_i(reset_q), .pulse_i(interrupt[r]), .request_o(irq_request[r]), .ack_i(irq_ack[r]),
+        .host_reads_i(host_arvalid && host_arready && host_araddr[WindowBits] == 1'(r))
+    );
   end
 
   always_ff @(posedge clk) begin
     reset_q <= !resetn;
     region_reset_q <= decouple;
-    // XDMA wants each request held until it is acknowledged, and then low before the next.
-    irq_request <= (irq_request & ~irq_ack) | (is_due_q & ~irq_request);
-    is_due_q <= interrupt | (is_due_q & irq_request);
-    if (reset_q) {irq_request, is_due_q} <= '0;
   end
 endmodule

@@ -7,11 +7,13 @@ create_project -force project project -part xcu200-fsgd2104-2-e
 set_property board_part [lindex [get_board_parts -latest_file_version *:au200:*] 0] [current_project]
 create_bd_design platform
 
+# There is no legacy interrupt pin, because a request that is held would interrupt the host without end.
 cell xdma pcie {
   CONFIG.PCIE_BOARD_INTERFACE pci_express_x16 CONFIG.SYS_RST_N_BOARD_INTERFACE pcie_perstn
   CONFIG.pl_link_cap_max_link_speed 8.0_GT/s CONFIG.axi_data_width 512_bit
   CONFIG.axilite_master_en true CONFIG.axilite_master_size 4 CONFIG.axilite_master_scale Megabytes
   CONFIG.xdma_rnum_chnl 4 CONFIG.xdma_wnum_chnl 4 CONFIG.xdma_num_usr_irq 2
+  CONFIG.mode_selection Advanced CONFIG.pf0_msix_enabled true CONFIG.pf0_interrupt_pin NONE
 }
 cell util_ds_buf refclk {CONFIG.C_BUF_TYPE IBUFDSGTE CONFIG.DIFF_CLK_IN_BOARD_INTERFACE pcie_refclk}
 cell ddr4 ddr {

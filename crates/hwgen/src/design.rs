@@ -17,8 +17,8 @@ pub const ADDRESS_BITS: usize = 40;
 /// The offset of the firmware in a region's window.
 #[cfg(test)]
 pub const FIRMWARE_START: u64 = 0x4000;
-/// The offset of local memory in a region's window. Local memory can be at most this large too.
-pub const LOCAL_START: u64 = 0x8_0000;
+/// The offset of local memory in a region's window. A larger local memory starts at its own size.
+pub const LOCAL_START: u64 = 0x8000;
 /// The inputs that tell a datapath where its slice lies. They are the first parameters, one word each.
 /// An element-wise kernel does not get them.
 pub const CONTEXT: [&str; 7] = ["width", "height", "items", "start", "column", "row", "is_fresh"];
@@ -29,6 +29,7 @@ const MAX_KERNELS: usize = 32;
 const MAX_LANES: usize = 64;
 const MAX_ROW: u32 = 1 << 20;
 const MIN_ON_CHIP: u64 = 32 << 10;
+const MAX_ON_CHIP: u64 = 512 << 10;
 
 /// One image, laid out for one bus width.
 pub struct Design {
@@ -268,12 +269,12 @@ fn on_chip_size(text: &str) -> Result<u64> {
         .parse()
         .ok()
         .map(|ByteSize(size)| size)
-        .filter(|size| size.is_power_of_two() && (MIN_ON_CHIP..=LOCAL_START).contains(size));
+        .filter(|size| size.is_power_of_two() && (MIN_ON_CHIP..=MAX_ON_CHIP).contains(size));
     size.with_context(|| {
         format!(
             "`on-chip-memory` is a power of two from {} to {}, not {text:?}",
             ByteSize(MIN_ON_CHIP),
-            ByteSize(LOCAL_START)
+            ByteSize(MAX_ON_CHIP)
         )
     })
 }

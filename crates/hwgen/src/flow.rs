@@ -18,8 +18,6 @@ pub struct Flow {
     pub width: usize,
     /// The flow's folder in almaif-rtl/flows.
     pub(crate) folder: &'static str,
-    /// The files of almaif-rtl/shell that the flow's top level uses.
-    pub(crate) shell_modules: &'static [&'static str],
     pub(crate) clock_mhz: u32,
     /// The LUTs that compiled kernels may take. It leaves room for the shell and for routing.
     luts: u64,
@@ -46,7 +44,6 @@ const VIVADO: Tool = Tool { program: "vivado", provider: "AMD Vivado" };
 const VITIS: Flow = Flow {
     shell: "xilinx_u280_gen3x16_xdma_1",
     folder: "vitis",
-    shell_modules: &[],
     width: 512,
     clock_mhz: 250,
     luts: 200_000,
@@ -67,7 +64,6 @@ pub const FLOWS: [Flow; 6] = [
     Flow {
         shell: almacl::boards::aws::F2_SHELL,
         folder: "aws",
-        shell_modules: &["almaif_decoupler.sv"],
         tools: &[VIVADO, Tool { program: "aws", provider: "the AWS command line interface" }],
         products: &["image.agfi"],
         ..VITIS
@@ -134,6 +130,13 @@ impl Flow {
     pub(crate) fn has_own_shell(&self) -> bool {
         self.products.len() > 1
     }
+}
+
+/// The modules that put a guard around the region, for a flow without a static shell of its own.
+pub(crate) fn guard_modules() -> Vec<Source> {
+    let names = ["almaif_control_bridge.sv", "almaif_decoupler.sv", "almaif_guard.sv"];
+    let shell = names.into_iter().filter_map(|name| sources::file("shell", name));
+    shell.chain(sources::folder("flows/guard")).collect()
 }
 
 impl FlowFiles {

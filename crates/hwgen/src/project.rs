@@ -11,7 +11,7 @@ use semver::Version;
 
 use crate::check::ImageUnderTest;
 use crate::compiled::{self, CompiledImage, CompiledKernel};
-use crate::design::{Datapath, Design};
+use crate::design::{Datapath, Design, LOCAL_START};
 use crate::progress::Progress;
 use crate::sources::{self, Source};
 use crate::testbench::BuiltImage;
@@ -76,6 +76,15 @@ impl Project {
 
     pub fn image_id(&self) -> &str {
         &self.image_id
+    }
+
+    /// How much of its window the accelerator uses. It is 64 KiB unless it keeps large buffers on chip.
+    pub fn window_size(&self) -> u64 {
+        let on_chip = match &self.contents {
+            Contents::Datapaths(design) => design.on_chip,
+            Contents::Compiled(_) => None,
+        };
+        2 * on_chip.unwrap_or(0).max(LOCAL_START)
     }
 
     /// Writes the project to `folder`. `wrappers` are further modules, which go around the region.

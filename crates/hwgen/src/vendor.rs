@@ -6,12 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
-use almacl::boards::rtl::{CLOCK_MHZ, WINDOW_BITS};
+use almacl::boards::rtl::CLOCK_MHZ;
 use anyhow::{Context, Result, ensure};
 use bitstream_db::formats::xclbin::Xclbin;
 use bitstream_db::{ANY_SHELL_BUILD, About, Bitstream, Digest, Image, MAX_IMAGE_SIZE, files};
 
-use crate::flow::{Flow, FlowFiles};
+use crate::flow::{self, Flow, FlowFiles};
 use crate::image_file::ImageFile;
 use crate::progress::{OnProgress, Progress};
 use crate::project::Project;
@@ -53,7 +53,17 @@ impl VendorBuild {
         let flow = self.flow;
         let folder = self.folder.join(project.name());
         let FlowFiles { mut modules, mut others } = FlowFiles::of(flow.folder);
-        modules.extend(flow.shell_modules.iter().filter_map(|name| sources::file("shell", name)));
+        let window_size = project.window_size();
+        for source in modules.iter_mut().chain(&mut others) {
+            source.text = source
+                .text
+                .replace("@WINDOW_SIZE@", &format!("{window_size:#x}"))
+                .replace("@WINDOW_BITS@", &window_size.ilog2().to_string())
+                .replace("@CLOCK_MHZ@", &flow.clock_mhz.to_string());
+        }
+        if !flow.has_own_shell() {
+            modules.splice(..0, flow::guard_modules());
+        }
         let settings = format!(
             "SHELL_NAME={}\nCLOCK_MHZ={}\nINSTANCES={}\n",
             flow.shell, flow.clock_mhz, self.instances
@@ -174,13 +184,10 @@ impl VendorBuild {
         }
         if self.flow.takes_instances() {
             let instances = Xclbin::parse(&file.content)?.instances;
-            let complete = instances
-                .iter()
-                .filter(|instance| instance.window_size >= 1 << WINDOW_BITS)
-                .count();
+            let connected = instances.iter().filter(|instance| !instance.banks.is_empty()).count();
             ensure!(
-                complete == usize::from(self.instances),
-                "Vitis has given {complete} of {} instances their whole window",
+                connected == usize::from(self.instances),
+                "Vitis has connected {connected} of {} instances to memory",
                 self.instances
             );
         }

@@ -20,8 +20,12 @@ module sh_ddr #(
     input logic [511:0] cl_sh_ddr_axi_wdata,
     output logic [511:0] cl_sh_ddr_axi_rdata
 );
+  // The status bus is echoed, so that the bench can check its way here and back.
+  assign {sh_ddr_stat_bus_ack, ddr_sh_stat_int} = {sh_ddr_stat_bus_wr, sh_ddr_stat_bus_addr};
+  assign sh_ddr_stat_bus_rdata = sh_ddr_stat_bus_wdata + 32'(sh_ddr_stat_bus_rd);
+
   // verilator lint_off WIDTH
-  bench_memory memory (
+  bench_memory #(.HasEcc(1'b1)) memory (
       .clk, .resetn(rst_n && DDR_PRESENT == 1), .start_i(1'b0), .request_i('0), .is_done_o(), .data_o(),
       `ALMAIF_READ(s, cl_sh_ddr_axi), `ALMAIF_WRITE(s, cl_sh_ddr_axi)
   );
@@ -50,9 +54,24 @@ module bench;
     if ((bar_bvalid && bid != id) || (bar_rvalid && rid != id)) $fatal(1, "a response with another id");
   end
 
+  // sh_ddr is on another die than the shell. AWS's example gives the status bus eight stages each way.
+  struct packed {logic write, read; logic [7:0] address; logic [31:0] data;} status = '0;
+  logic [15:0][40:0] echoes = '0;
+  logic [40:0] reply;
+  int cycles = 0;
+  always @(posedge clk) begin
+    status <= 42'({$urandom, $urandom});
+    echoes <= {echoes[14:0], status.write, status.address, status.data + 32'(status.read)};
+    cycles <= cycles + 1;
+    if (cycles > 16 && reply != echoes[15]) $fatal(1, "the status bus lacks its register stages, or is miswired");
+  end
+
   // verilator lint_off PINMISSING
-  cl_almaif cl (
+  cl_almaif #(.MemoryBits(16)) cl (
       .clk_main_a0(clk), .rst_main_n(resetn),
+      .sh_cl_ddr_stat_wr(status.write), .sh_cl_ddr_stat_rd(status.read), .sh_cl_ddr_stat_addr(status.address),
+      .sh_cl_ddr_stat_wdata(status.data), .cl_sh_ddr_stat_ack(reply[40]), .cl_sh_ddr_stat_int(reply[39:32]),
+      .cl_sh_ddr_stat_rdata(reply[31:0]),
       .ocl_cl_awvalid(ocl_awvalid), .cl_ocl_awready(ocl_awready), .ocl_cl_awaddr(ocl_awaddr), .ocl_cl_wvalid(ocl_wvalid),
       .cl_ocl_wready(ocl_wready), .ocl_cl_wdata(ocl_wdata), .ocl_cl_wstrb(ocl_wstrb), .cl_ocl_bvalid(ocl_bvalid),
       .ocl_cl_bready(ocl_bready), .ocl_cl_arvalid(ocl_arvalid), .cl_ocl_arready(ocl_arready), .ocl_cl_araddr(ocl_araddr),

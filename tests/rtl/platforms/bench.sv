@@ -63,9 +63,11 @@ module bench_lite #(
   end
 endmodule
 
-// It stalls at random. The host reaches it directly, as a card's DMA would.
+// A memory that stalls at random. The host reaches it directly, as a card's DMA would.
+// With HasEcc, each line must be written whole before it is read or written in part.
 module bench_memory #(
-    parameter int Width = 512
+    parameter int Width = 512,
+    parameter logic HasEcc = 1'b0
 ) (
     input logic clk, resetn, start_i,
     input request_t request_i,
@@ -76,8 +78,9 @@ module bench_memory #(
   localparam int Bytes = Width / 8;
 
   logic [7:0] bytes[1<<16];
+  logic [(1<<16)/Bytes-1:0] is_initialised = {(1 << 16) / Bytes{!HasEcc}};
   logic is_reading = 0, is_writing = 0;
-  logic [2:0] luck;
+  logic [2:0] accepts;
   int read_at, write_at, reads_left;
 
   function automatic int checked(logic [39:0] address);
@@ -86,13 +89,17 @@ module bench_memory #(
   endfunction
 
   initial {s_rvalid, s_bvalid} = '0;
-  assign s_arready = !is_reading && luck[0];
-  assign s_awready = !is_writing && !s_bvalid && luck[1];
-  assign s_wready = is_writing && luck[2];
+  assign s_arready = !is_reading && accepts[0];
+  assign s_awready = !is_writing && !s_bvalid && accepts[1];
+  assign s_wready = is_writing && accepts[2];
   assign {s_rresp, s_bresp} = '0;
 
   always @(posedge clk) if (resetn) begin
-    luck <= 3'($urandom);
+    accepts <= 3'($urandom);
+    if (s_wvalid && s_wready && s_wstrb == '1) is_initialised[write_at/Bytes] = 1'b1;
+    if ((s_wvalid && s_wready && !is_initialised[write_at/Bytes]) || (is_reading && !is_initialised[read_at/Bytes])
+        || (start_i && !is_initialised[int'(request_i.address)/Bytes]))
+      $fatal(1, "an uncorrectable ECC error");
     if (s_arvalid && s_arready) {is_reading, read_at, reads_left} <= {1'b1, checked(s_araddr), int'(s_arlen)};
     if (!s_rvalid || s_rready) begin
       s_rvalid <= is_reading;
@@ -118,7 +125,8 @@ endmodule
 
 // A host with registers in space 0 and memory in space 1, as most platforms have.
 module bench_platform #(
-    parameter int Width = 512
+    parameter int Width = 512,
+    parameter logic HasEcc = 1'b0
 ) (
     output logic clk, resetn,
     `ALMAIF_LITE_PORTS(host, output, input, 1, 32),
@@ -133,7 +141,7 @@ module bench_platform #(
   bench_host host (.start_o(start), .request_o(request_i), .is_done_i(|is_done), .data_i(data[0] | data[1] | data[2]), .*);
   bench_lite registers (.start_i(start[0]), .is_done_o(is_done[0]), .data_o(data[0]), `ALMAIF_LITE(m, host, 0, 32), .*);
   bench_lite fences (.start_i(start[2]), .is_done_o(is_done[2]), .data_o(data[2]), `ALMAIF_LITE(m, fence, 0, 32), .*);
-  bench_memory #(.Width(Width)) memory (
+  bench_memory #(.Width(Width), .HasEcc(HasEcc)) memory (
       .start_i(start[1]), .is_done_o(is_done[1]), .data_o(data[1]), `ALMAIF_READ(s, memory), `ALMAIF_WRITE(s, memory), .*
   );
 endmodule

@@ -1,6 +1,6 @@
 module platform (
     output logic clk, resetn,
-    input logic interrupt,
+    input logic [1:0] interrupt,
     `ALMAIF_LITE_PORTS(host, output, input, 1, 32), output logic [2:0] host_awprot, host_arprot,
     `BENCH_MEMORY_PORTS(64)
 );
@@ -14,7 +14,7 @@ module platform (
 
   // An edge counts only if the line then stays high for two cycles.
   always @(posedge clk) if (resetn) begin
-    seen_q <= {seen_q[1:0], interrupt};
+    seen_q <= {seen_q[1:0], interrupt[1]};
     if (seen_q == 3'b011) count_i <= count_i + 1;
   end
 endmodule

@@ -12,7 +12,7 @@ module bench;
 
   bench_platform platform (.count_i(0), .*);
   almaif_vitis kernel (
-      .ap_clk(clk), .ap_rst_n(resetn), `ALMAIF_LITE(s_axi_control, host, 0, 20),
+      .ap_clk(clk), .ap_rst_n(resetn), `ALMAIF_LITE(s_axi_control, host, 0, 16),
       .m_axi_awvalid(memory_awvalid), .m_axi_awready(memory_awready), .m_axi_awaddr(awaddr), .m_axi_awlen(memory_awlen),
       .m_axi_wvalid(memory_wvalid), .m_axi_wready(memory_wready), .m_axi_wdata(memory_wdata),
       .m_axi_wstrb(memory_wstrb), .m_axi_wlast(memory_wlast),
