@@ -80,12 +80,15 @@ impl Build {
         let flow = Flow::named(&self.shell);
         let shell = flow.map_or(self.shell.as_str(), |flow| flow.shell);
         self.hardware.check_for(shell, flow)?;
+        let vendor = flow.map(|flow| self.hardware.vendor_build(flow));
         let batch = if shell == virtual_board::SHELL {
             None
         } else {
-            Some(self.hardware.batch(&self.kernels, flow)?)
+            Some(self.hardware.batch(&self.kernels, flow, vendor.as_ref())?)
         };
-        let vendor = flow.map(|flow| self.hardware.vendor_build(flow));
+        for note in batch.iter().flat_map(Batch::notes) {
+            writeln!(out, "{note}")?;
+        }
         if let (Some(batch), Some(folder)) = (&batch, &self.hardware.emit) {
             return emit(batch, vendor.as_ref(), folder, out);
         }
@@ -154,9 +157,14 @@ impl Build {
 }
 
 impl Hardware {
-    fn batch(&self, names: &[String], flow: Option<&Flow>) -> Result<Batch> {
+    fn batch(
+        &self,
+        names: &[String],
+        flow: Option<&Flow>,
+        vendor: Option<&VendorBuild>,
+    ) -> Result<Batch> {
         let Some(source) = &self.source else {
-            return Batch::new(&self.manifests, names, self.geometry(flow));
+            return Batch::new(&self.manifests, names, self.geometry(flow), vendor);
         };
         let kernels = program::kernels(source, self.options.as_deref().unwrap_or_default(), names)?;
         Batch::compiled(&kernels, Packing::FullSpeed, self.geometry(flow), flow)

@@ -4,6 +4,7 @@ right format."""
 
 import json
 import random
+import re
 import struct
 import subprocess
 import sys
@@ -217,3 +218,34 @@ def test_a_missing_tool_or_a_stray_option_is_named(almacl, key):
         ("aws-f2 --width 64", "--width is not for the shell aws-f2"),
     ]:
         assert words in almacl(f"build --db db --key secret --shell {options}", fails=True)
+
+
+def lanes_in(folder):
+    return re.findall(
+        r"\.Lanes\((\d+)\)", "".join(path.read_text() for path in folder.glob("*.sv"))
+    )
+
+
+def test_lanes_are_halved_until_an_image_fits(almacl, tmp_path):
+    # The FIR takes 48 DSPs a lane. Three instances share a die that offers 2000.
+    said = almacl(f"build --shell {U280} --instances 8 --emit crowded almacl.fir.i32")
+    assert "lowered to 8" in said and lanes_in(tmp_path / "crowded/almacl.fir.i32") == ["8"]
+    said = almacl(f"build --shell {U280} --instances 3 --emit roomy almacl.fir.i32")
+    assert "lowered" not in said and lanes_in(tmp_path / "roomy/almacl.fir.i32") == ["16"]
+    assert "lowered" not in almacl("build --shell pynq-z1 --emit all")
+
+
+@pytest.mark.parametrize(
+    ("area", "words"),
+    [
+        ("luts = 642600", "about 42600 LUTs, and the region has 35000"),
+        ("dsps = 3536", "about 221 DSPs, and the region has 220"),
+        ("block-rams = 141", "about 141 block RAMs, and the region has 140"),
+    ],
+)
+def test_an_image_too_large_with_one_lane_is_refused_before_any_tool_runs(
+    almacl, tmp_path, area, words
+):
+    manifest = (ROOT / "almaif-rtl/datapaths/fir.toml").read_text()
+    (tmp_path / "image.toml").write_text(re.sub("area = .*", f"area = {{ {area} }}", manifest))
+    assert words in almacl("build --shell pynq-z1 --manifest . --emit out", fails=True)

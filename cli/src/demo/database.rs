@@ -35,7 +35,7 @@ pub fn provide(
         registry::virtual_images(&names)?
     } else if let Some(geometry) = Geometry::of_build(&board.shell_build) {
         // RTL takes a while to compile, so only the kernels that the demo runs are built.
-        let batch = Batch::new(&[], &STAGES.map(str::to_owned), geometry)?;
+        let batch = Batch::new(&[], &STAGES.map(str::to_owned), geometry, None)?;
         let display = BuildProgress::new(batch.image_count());
         let built =
             batch.build(config.cache.as_ref(), None, &|image, step| display.show(image, step))?;

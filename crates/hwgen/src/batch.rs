@@ -12,8 +12,8 @@ use almacl_kernels::alias;
 use anyhow::{Context, Result, bail};
 use bitstream_db::{Cache, Image};
 
+use crate::area::{self, Fitted};
 use crate::compiled::{CompiledImage, Packing};
-use crate::design::Design;
 use crate::flow::{self, Flow};
 use crate::manifest::Manifest;
 use crate::progress::{OnProgress, Progress};
@@ -26,12 +26,19 @@ use crate::{registry, sources};
 pub struct Batch {
     projects: Vec<Project>,
     geometry: Geometry,
+    notes: Vec<String>,
 }
 
 impl Batch {
     /// Prepares an image for each manifest in `paths`, or for each of almacl's own manifests if there
-    /// are no paths. If `kernels` names any, it prepares one image for each of those instead.
-    pub fn new(paths: &[PathBuf], kernels: &[String], geometry: Geometry) -> Result<Self> {
+    /// are no paths. If `kernels` names any, it prepares one image for each of those instead. With
+    /// `vendor`, each gets no more lanes than fit its card.
+    pub fn new(
+        paths: &[PathBuf],
+        kernels: &[String],
+        geometry: Geometry,
+        vendor: Option<&VendorBuild>,
+    ) -> Result<Self> {
         let mut manifests = if paths.is_empty() {
             Manifest::built_in()?
         } else {
@@ -44,12 +51,20 @@ impl Batch {
                 .collect::<Result<_>>()?;
         }
         let mut projects = Vec::new();
+        let mut notes = Vec::new();
         for manifest in manifests {
             let name = manifest.name.clone();
-            let project = Design::new(manifest, geometry.width).and_then(Project::new);
-            projects.push(project.with_context(|| format!("the image {name}"))?);
+            let context = || format!("the image {name}");
+            let Fitted { design, is_narrowed } =
+                area::fit(manifest, geometry.width, vendor.map(VendorBuild::region))
+                    .with_context(context)?;
+            if is_narrowed {
+                let lanes = design.most(|datapath| datapath.lanes);
+                notes.push(format!("{name}: its lanes are lowered to {lanes}, to fit the region"));
+            }
+            projects.push(Project::new(design).with_context(context)?);
         }
-        Ok(Self { projects, geometry })
+        Ok(Self { projects, geometry, notes })
     }
 
     /// Prepares images for compiled kernels. `flow` is that of a card's shell, or `None` for the rtl
@@ -61,7 +76,16 @@ impl Batch {
         flow: Option<&Flow>,
     ) -> Result<Self> {
         let images = CompiledImage::plan(kernels, flow::target(geometry, flow), packing)?;
-        Ok(Self { projects: images.into_iter().map(Project::compiled).collect(), geometry })
+        Ok(Self {
+            projects: images.into_iter().map(Project::compiled).collect(),
+            geometry,
+            notes: Vec::new(),
+        })
+    }
+
+    /// A line for each image that has lost lanes in order to fit.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     pub fn image_count(&self) -> usize {

@@ -9,6 +9,7 @@ use almacl_compiler::verilog::Target;
 use anyhow::{Result, ensure};
 use bitstream_db::formats::xclbin;
 
+use crate::manifest::Area;
 use crate::sources::{self, Source};
 
 /// How the images of one shell are built.
@@ -19,8 +20,8 @@ pub struct Flow {
     /// The flow's folder in almaif-rtl/flows.
     pub(crate) folder: &'static str,
     pub(crate) clock_mhz: u32,
-    /// The LUTs that compiled kernels may take. It leaves room for the shell and for routing.
-    luts: u64,
+    /// What an accelerator may take. It is an estimate, which leaves room for the shell and for routing.
+    region: Area,
     /// The programs that must be installed.
     tools: &'static [Tool],
     /// The files that `build.sh` makes, one for each region.
@@ -40,13 +41,15 @@ pub(crate) struct FlowFiles {
     pub others: Vec<Source>,
 }
 
+/// The dies of an Alveo U280. The Vitis flow's `region` is what one of them offers.
+const U280_DIES: u8 = 3;
 const VIVADO: Tool = Tool { program: "vivado", provider: "AMD Vivado" };
 const VITIS: Flow = Flow {
     shell: "xilinx_u280_gen3x16_xdma_1",
     folder: "vitis",
     width: 512,
     clock_mhz: 250,
-    luts: 200_000,
+    region: Area { luts: 200_000, dsps: 2000, block_rams: 400 },
     tools: &[VIVADO, Tool { program: "v++", provider: "AMD Vitis" }],
     products: &["image.xclbin"],
 };
@@ -57,6 +60,7 @@ pub const FLOWS: [Flow; 6] = [
     Flow {
         shell: "xdma-u200",
         folder: "xdma",
+        region: Area { luts: 200_000, dsps: 1500, block_rams: 400 },
         tools: &[VIVADO],
         products: &["image-0.bit", "image-1.bit"],
         ..VITIS
@@ -73,7 +77,7 @@ pub const FLOWS: [Flow; 6] = [
         folder: "pynq",
         width: 64,
         clock_mhz: 100,
-        luts: 35_000,
+        region: Area { luts: 35_000, dsps: 220, block_rams: 140 },
         tools: &[VIVADO, Tool { program: "dtc", provider: "the package device-tree-compiler" }],
         products: &["image.bit"],
         ..VITIS
@@ -82,6 +86,7 @@ pub const FLOWS: [Flow; 6] = [
         shell: "a10gx",
         folder: "quartus",
         clock_mhz: 240,
+        region: Area { luts: 200_000, dsps: 1200, block_rams: 900 },
         tools: &[
             Tool { program: "aoc", provider: "the Intel FPGA SDK for OpenCL" },
             Tool { program: "quartus_sh", provider: "Quartus Prime Pro" },
@@ -94,7 +99,7 @@ pub const FLOWS: [Flow; 6] = [
 /// What compiled kernels are planned for: a card's shell, or the rtl board if there is no flow.
 pub fn target(geometry: Geometry, flow: Option<&Flow>) -> Target {
     let rtl = Target { bus_bits: geometry.width as u32, clock_mhz: CLOCK_MHZ, ..Target::default() };
-    flow.map_or(rtl, |flow| Target { clock_mhz: flow.clock_mhz, luts: flow.luts, ..rtl })
+    flow.map_or(rtl, |flow| Target { clock_mhz: flow.clock_mhz, luts: flow.region.luts, ..rtl })
 }
 
 impl Flow {
@@ -106,6 +111,13 @@ impl Flow {
     /// Whether one image can hold several copies of the accelerator.
     pub fn takes_instances(&self) -> bool {
         self.folder == VITIS.folder
+    }
+
+    /// What each of an image's accelerators may take, if it has this many.
+    pub(crate) fn area_for(&self, instances: u8) -> Area {
+        let sharing = u64::from(instances.div_ceil(U280_DIES).max(1));
+        let Area { luts, dsps, block_rams } = self.region;
+        Area { luts: luts / sharing, dsps: dsps / sharing, block_rams: block_rams / sharing }
     }
 
     /// Fails, naming what is missing, unless all the flow's programs are in `PATH`.

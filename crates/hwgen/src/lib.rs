@@ -4,7 +4,8 @@
 //! An image is made in these steps:
 //!
 //! 1. `manifest` reads the author's `image.toml`.
-//! 2. `design` fits it to a bus width, and decides how each argument reaches its datapath.
+//! 2. `design` fits it to a bus width, and decides how each argument reaches its datapath. For a card,
+//!    `area` lowers its lanes until it fits the region.
 //! 3. `top` generates the modules that connect the datapaths to the template, and `firmware` the
 //!    program that sets up each launch. `project` holds those with the rest of the sources.
 //! 4. `verilator` compiles the project for the simulated board, where `check` compares each kernel
@@ -16,6 +17,7 @@
 //! [`Batch`] takes a set of images through these steps. The crate prints nothing: it reports
 //! [`Progress`] to a callback.
 
+mod area;
 mod batch;
 pub mod cases;
 mod check;

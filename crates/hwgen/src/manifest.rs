@@ -22,11 +22,22 @@ pub struct Manifest {
     sources: Vec<String>,
     pub on_chip_memory: Option<String>,
     pub licence: Option<String>,
+    /// What the image takes on a bus of 512 bits.
+    pub area: Option<Area>,
     #[serde(rename = "kernel")]
     pub kernels: Vec<KernelEntry>,
     /// The folder that holds the manifest, or `None` for one of almacl's own, which are embedded.
     #[serde(skip)]
     pub folder: Option<PathBuf>,
+}
+
+/// An amount of an FPGA's logic, counted in AMD's 6-input LUTs, DSP slices and 36 Kb block RAMs.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Area {
+    pub luts: u64,
+    pub dsps: u64,
+    pub block_rams: u64,
 }
 
 #[derive(Clone, Deserialize)]

@@ -13,6 +13,7 @@ use bitstream_db::{ANY_SHELL_BUILD, About, Bitstream, Digest, Image, MAX_IMAGE_S
 
 use crate::flow::{self, Flow, FlowFiles};
 use crate::image_file::ImageFile;
+use crate::manifest::Area;
 use crate::progress::{OnProgress, Progress};
 use crate::project::Project;
 use crate::sources::{self, SHELL_FOLDER, Source};
@@ -35,6 +36,11 @@ pub struct VendorBuild {
 impl VendorBuild {
     pub fn new(flow: &'static Flow, folder: PathBuf, instances: u8) -> Self {
         Self { flow, folder, instances }
+    }
+
+    /// What each accelerator may take.
+    pub(crate) fn region(&self) -> Area {
+        self.flow.area_for(self.instances)
     }
 
     /// If the flow has built a static shell, the instructions for putting it on a card.
