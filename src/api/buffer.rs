@@ -6,9 +6,9 @@ use opencl_sys as cl;
 use super::context::{ObjectCallback, destructor};
 use super::entry::{create, status};
 use super::info::{self, Answer, boolean, list, pointer, size, uint, ulong};
-use super::pointers::{self, Out, required};
+use super::pointers::{self, required};
 use crate::runtime::handle::{self, Object, Raw};
-use crate::runtime::{Buffer, Context, Result, ensure};
+use crate::runtime::{Buffer, Result, ensure};
 
 pub(super) unsafe extern "C" fn create_plain(
     context: Raw,
@@ -90,6 +90,7 @@ info::query!(get_info, "clGetMemObjectInfo", answer);
 fn answer(buffer: Raw, query: u32) -> Result<Answer> {
     let buffer = handle::find::<Buffer>(buffer)?;
     Ok(match query {
+        cl::CL_MEM_TYPE if buffer.is_image() => uint(buffer.image()?.description.image_type),
         cl::CL_MEM_TYPE => uint(cl::CL_MEM_OBJECT_BUFFER),
         cl::CL_MEM_FLAGS => ulong(buffer.flags),
         cl::CL_MEM_SIZE => size(buffer.size() as usize),
@@ -100,6 +101,7 @@ fn answer(buffer: Raw, query: u32) -> Result<Answer> {
         cl::CL_MEM_ASSOCIATED_MEMOBJECT => {
             pointer(buffer.parent.as_ref().map(handle::of).unwrap_or_default())
         }
+        cl::CL_MEM_OFFSET if buffer.is_image() => size(0),
         cl::CL_MEM_OFFSET => size(buffer.window.start as usize),
         cl::CL_MEM_USES_SVM_POINTER => boolean(false),
         cl::CL_MEM_PROPERTIES => list(buffer.properties.iter().copied().map(ulong)),
@@ -117,31 +119,5 @@ pub(super) unsafe extern "C" fn set_destructor(
         handle::find::<Buffer>(buffer)?
             .destructors
             .push(unsafe { destructor(buffer, callback, user_data) }?)
-    })
-}
-
-pub(super) unsafe extern "C" fn get_image_formats(
-    context: Raw,
-    flags: u64,
-    image_type: cl::cl_mem_object_type,
-    room: cl::cl_uint,
-    formats: *mut cl::cl_image_format,
-    count: *mut cl::cl_uint,
-) -> cl::cl_int {
-    // SAFETY: the contract.
-    let count = unsafe { Out::new(count) };
-    status("clGetSupportedImageFormats", context, || {
-        handle::find::<Context>(context)?;
-        Buffer::check_flags(flags & !cl::CL_MEM_KERNEL_READ_AND_WRITE)?;
-        let is_image =
-            (cl::CL_MEM_OBJECT_IMAGE2D..=cl::CL_MEM_OBJECT_IMAGE1D_BUFFER).contains(&image_type);
-        ensure!(is_image, cl::CL_INVALID_VALUE, "{image_type:#x} is not a type of image");
-        ensure!(
-            room > 0 || formats.is_null(),
-            cl::CL_INVALID_VALUE,
-            "the list has room for no entry"
-        );
-        count.set(0);
-        Ok(())
     })
 }

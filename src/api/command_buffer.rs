@@ -7,6 +7,7 @@ use opencl_sys as cl;
 
 use super::enqueue::Submission;
 use super::entry::{self, create, status};
+use super::image_transfer::Pixels;
 use super::info::{self, Answer, list, uint, ulong};
 use super::launch;
 use super::pointers::{self, Out};
@@ -27,12 +28,11 @@ pub(super) fn address_of(name: &[u8]) -> Option<*mut c_void> {
         b"clCommandCopyBufferRectKHR" => copy_rect as _,
         b"clCommandFillBufferKHR" => fill as _,
         b"clCommandNDRangeKernelKHR" => launch_range as _,
-        b"clCommandCopyBufferToImageKHR"
-        | b"clCommandCopyImageKHR"
-        | b"clCommandCopyImageToBufferKHR"
-        | b"clCommandFillImageKHR"
-        | b"clCommandSVMMemcpyKHR"
-        | b"clCommandSVMMemFillKHR" => refuse as _,
+        b"clCommandCopyBufferToImageKHR" => copy_buffer_to_image as _,
+        b"clCommandCopyImageKHR" => copy_image as _,
+        b"clCommandCopyImageToBufferKHR" => copy_image_to_buffer as _,
+        b"clCommandFillImageKHR" => fill_image as _,
+        b"clCommandSVMMemcpyKHR" | b"clCommandSVMMemFillKHR" => refuse as _,
         _ => return None,
     })
 }
@@ -196,6 +196,34 @@ recorder!(
 );
 
 recorder!(
+    copy_image,
+    "clCommandCopyImageKHR",
+    (source: Raw, target: Raw, from: *const usize, to: *const usize, region: *const usize),
+    |queue| Pixels::new(source, from, region)?.copy_to(Pixels::new(target, to, region)?, queue)
+);
+
+recorder!(
+    copy_image_to_buffer,
+    "clCommandCopyImageToBufferKHR",
+    (image: Raw, buffer: Raw, origin: *const usize, region: *const usize, offset: usize),
+    |queue| Pixels::new(image, origin, region)?.copy_to_buffer(buffer, offset, queue)
+);
+
+recorder!(
+    copy_buffer_to_image,
+    "clCommandCopyBufferToImageKHR",
+    (buffer: Raw, image: Raw, offset: usize, origin: *const usize, region: *const usize),
+    |queue| Pixels::new(image, origin, region)?.copy_from_buffer(buffer, offset, queue)
+);
+
+recorder!(
+    fill_image,
+    "clCommandFillImageKHR",
+    (image: Raw, color: *const c_void, origin: *const usize, region: *const usize),
+    |queue| Pixels::new(image, origin, region)?.fill(color, queue)
+);
+
+recorder!(
     launch_range,
     "clCommandNDRangeKernelKHR",
     (kernel: Raw, dimensions: cl::cl_uint,
@@ -207,9 +235,6 @@ recorder!(
 extern "C" fn refuse(command_buffer: Raw) -> cl::cl_int {
     status("clCommand", command_buffer, || {
         handle::find::<CommandBuffer>(command_buffer)?;
-        Err(Error::new(
-            cl::CL_INVALID_OPERATION,
-            "almacl does not support images or shared virtual memory",
-        ))
+        Err(Error::new(cl::CL_INVALID_OPERATION, "almacl does not support shared virtual memory"))
     })
 }

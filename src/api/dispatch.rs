@@ -10,11 +10,11 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 
 use super::unsupported::{Absent, refuse, refuse_outright, refuse_to_create};
 use super::{
-    buffer, command_buffer, context, device, enqueue, entry, event, kernel, kernel_info, launch,
-    platform, pointers, program, program_info, queue, transfer,
+    buffer, command_buffer, context, device, enqueue, entry, event, image, image_transfer, kernel,
+    kernel_info, launch, platform, pointers, program, program_info, queue, sampler, transfer,
 };
 use crate::runtime::handle::{self, Raw};
-use crate::runtime::{Buffer, Context, Device, Event, Kernel, Platform, Program, Queue};
+use crate::runtime::{Buffer, Context, Device, Event, Kernel, Platform, Program, Queue, Sampler};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clIcdGetPlatformIDsKHR(
@@ -104,9 +104,6 @@ macro_rules! counting {
     }};
 }
 
-const IMAGES: Absent = Absent("images or samplers", cl::CL_INVALID_OPERATION);
-const NOT_AN_IMAGE: Absent = Absent("images", cl::CL_INVALID_MEM_OBJECT);
-const NOT_A_SAMPLER: Absent = Absent("samplers", cl::CL_INVALID_SAMPLER);
 const PIPES: Absent = Absent("pipes", cl::CL_INVALID_OPERATION);
 const NOT_A_PIPE: Absent = Absent("pipes", cl::CL_INVALID_MEM_OBJECT);
 const SVM: Absent = Absent("shared virtual memory", cl::CL_INVALID_OPERATION);
@@ -139,7 +136,7 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clCreateBuffer: Some(buffer::create_plain),
     clRetainMemObject: counting!(retain, Buffer, clRetainMemObject),
     clReleaseMemObject: counting!(release, Buffer, clReleaseMemObject),
-    clGetSupportedImageFormats: Some(buffer::get_image_formats),
+    clGetSupportedImageFormats: Some(image::get_formats),
     clGetMemObjectInfo: Some(buffer::get_info),
     clCreateProgramWithSource: Some(program::create_with_source),
     clCreateProgramWithBinary: Some(program::create_with_binary),
@@ -208,20 +205,25 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clSetProgramSpecializationConstant: Some(program::specialize),
     clSetContextDestructorCallback: Some(context::set_destructor),
 
+    clCreateImage: Some(image::create_plain),
+    clCreateImageWithProperties: Some(image::create_with_properties),
+    clCreateImage2D: Some(image::create_2d),
+    clCreateImage3D: Some(image::create_3d),
+    clGetImageInfo: Some(image::get_info),
+    clEnqueueReadImage: Some(image_transfer::read),
+    clEnqueueWriteImage: Some(image_transfer::write),
+    clEnqueueCopyImage: Some(image_transfer::copy),
+    clEnqueueCopyImageToBuffer: Some(image_transfer::copy_to_buffer),
+    clEnqueueCopyBufferToImage: Some(image_transfer::copy_from_buffer),
+    clEnqueueFillImage: Some(image_transfer::fill),
+    clEnqueueMapImage: Some(image_transfer::map),
+    clCreateSampler: Some(sampler::create_plain),
+    clCreateSamplerWithProperties: Some(sampler::create_with_properties),
+    clRetainSampler: counting!(retain, Sampler, clRetainSampler),
+    clReleaseSampler: counting!(release, Sampler, clReleaseSampler),
+    clGetSamplerInfo: Some(sampler::get_info),
+
     clSetCommandQueueProperty: refuse!(clSetCommandQueueProperty(Queue, A, B, C), CHANGING_QUEUES),
-    clCreateImage2D: refuse_to_create!(clCreateImage2D(Context, A, B, C, D, E, F), IMAGES),
-    clCreateImage3D: refuse_to_create!(clCreateImage3D(Context, A, B, C, D, E, F, G, H), IMAGES),
-    clGetImageInfo: refuse!(clGetImageInfo(Buffer, A, B, C, D), NOT_AN_IMAGE),
-    clCreateSampler: refuse_to_create!(clCreateSampler(Context, A, B, C), IMAGES),
-    clRetainSampler: refuse_outright!(clRetainSampler(A), NOT_A_SAMPLER),
-    clReleaseSampler: refuse_outright!(clReleaseSampler(A), NOT_A_SAMPLER),
-    clGetSamplerInfo: refuse_outright!(clGetSamplerInfo(A, B, C, D, E), NOT_A_SAMPLER),
-    clEnqueueReadImage: refuse!(clEnqueueReadImage(Queue, A, B, C, D, E, F, G, H, I, J), IMAGES),
-    clEnqueueWriteImage: refuse!(clEnqueueWriteImage(Queue, A, B, C, D, E, F, G, H, I, J), IMAGES),
-    clEnqueueCopyImage: refuse!(clEnqueueCopyImage(Queue, A, B, C, D, E, F, G, H), IMAGES),
-    clEnqueueCopyImageToBuffer: refuse!(clEnqueueCopyImageToBuffer(Queue, A, B, C, D, E, F, G, H), IMAGES),
-    clEnqueueCopyBufferToImage: refuse!(clEnqueueCopyBufferToImage(Queue, A, B, C, D, E, F, G, H), IMAGES),
-    clEnqueueMapImage: refuse_to_create!(clEnqueueMapImage(Queue, A, B, C, D, E, F, G, H, I, J), IMAGES),
     clEnqueueNativeKernel: refuse!(clEnqueueNativeKernel(Queue, A, B, C, D, E, F, G, H, I), NATIVE_KERNELS),
     clCreateFromGLBuffer: refuse_to_create!(clCreateFromGLBuffer(Context, A, B), OPENGL),
     clCreateFromGLTexture2D: refuse_to_create!(clCreateFromGLTexture2D(Context, A, B, C, D), OPENGL),
@@ -241,8 +243,6 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clCreateSubDevicesEXT: refuse!(clCreateSubDevicesEXT(Device, A, B, C, D), SUB_DEVICES),
     clCreateEventFromGLsyncKHR: refuse_to_create!(clCreateEventFromGLsyncKHR(Context, A), OPENGL),
     clCreateSubDevices: refuse!(clCreateSubDevices(Device, A, B, C, D), SUB_DEVICES),
-    clCreateImage: refuse_to_create!(clCreateImage(Context, A, B, C, D), IMAGES),
-    clEnqueueFillImage: refuse!(clEnqueueFillImage(Queue, A, B, C, D, E, F, G), IMAGES),
     clCreateFromGLTexture: refuse_to_create!(clCreateFromGLTexture(Context, A, B, C, D), OPENGL),
     clGetDeviceIDsFromD3D11KHR: refuse!(clGetDeviceIDsFromD3D11KHR(Platform, A, B, C, D, E, F), SHARING),
     clCreateFromD3D11BufferKHR: refuse_to_create!(clCreateFromD3D11BufferKHR(Context, A, B), SHARING),
@@ -265,13 +265,11 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clEnqueueSVMMemFill: refuse!(clEnqueueSVMMemFill(Queue, A, B, C, D, E, F, G), SVM),
     clEnqueueSVMMap: refuse!(clEnqueueSVMMap(Queue, A, B, C, D, E, F, G), SVM),
     clEnqueueSVMUnmap: refuse!(clEnqueueSVMUnmap(Queue, A, B, C, D), SVM),
-    clCreateSamplerWithProperties: refuse_to_create!(clCreateSamplerWithProperties(Context, A), IMAGES),
     clSetKernelArgSVMPointer: refuse!(clSetKernelArgSVMPointer(Kernel, A, B), SVM),
     clSetKernelExecInfo: refuse!(clSetKernelExecInfo(Kernel, A, B, C), SVM),
     clGetKernelSubGroupInfoKHR: refuse!(clGetKernelSubGroupInfoKHR(Kernel, A, B, C, D, E, F, G), SUB_GROUPS),
     clEnqueueSVMMigrateMem: refuse!(clEnqueueSVMMigrateMem(Queue, A, B, C, D, E, F, G), SVM),
     clSetDefaultDeviceCommandQueue: refuse!(clSetDefaultDeviceCommandQueue(Context, A, B), DEVICE_QUEUES),
     clSetProgramReleaseCallback: refuse!(clSetProgramReleaseCallback(Program, A, B), PROGRAM_DESTRUCTORS),
-    clCreateImageWithProperties: refuse_to_create!(clCreateImageWithProperties(Context, A, B, C, D, E), IMAGES),
     clGetKernelSuggestedLocalWorkSize: refuse!(clGetKernelSuggestedLocalWorkSize(Queue, A, B, C, D, E), SUGGESTED_SIZES),
 };

@@ -17,6 +17,8 @@ mod entry;
 mod event;
 mod extensions;
 mod identity;
+mod image;
+mod image_transfer;
 mod info;
 mod kernel;
 mod kernel_info;
@@ -28,6 +30,7 @@ mod process;
 mod program;
 mod program_info;
 mod queue;
+mod sampler;
 mod transfer;
 mod unsupported;
 

@@ -65,6 +65,16 @@ pub(super) unsafe fn text<'a>(pointer: *const c_char) -> Option<&'a CStr> {
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) })
 }
 
+/// An origin or a region, which may not be null.
+///
+/// # Safety
+/// `pointer` is null, or points at three values.
+pub(super) unsafe fn triple(pointer: *const usize, name: &str) -> Result<[u64; 3]> {
+    // SAFETY: the caller's promise.
+    let values = required(unsafe { pointer.cast::<[usize; 3]>().as_ref() }, name)?;
+    Ok(values.map(|value| value as u64))
+}
+
 /// A list of names and values with its terminating zero, or nothing for a null pointer.
 ///
 /// # Safety

@@ -8,7 +8,8 @@ use opencl_sys as cl;
 
 use super::enqueue::Submission;
 use super::entry::create;
-use super::pointers::{self, objects, required};
+use super::image::find_buffer;
+use super::pointers::{self, objects, required, triple};
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Block, Buffer, Error, Queue, Result, Task, TaskBuilder, ensure};
 
@@ -34,15 +35,12 @@ impl Shape {
     /// # Safety
     /// Each origin, and `region`, is null or points at three values.
     unsafe fn rectangle(from: Corner, to: Corner, region: *const usize) -> Result<Self> {
-        let triple = |pointer: *const usize, name| {
-            // SAFETY: the caller's promise.
-            required(unsafe { pointer.cast::<[usize; 3]>().as_ref() }, name)
-                .map(|values| values.map(|value| value as u64))
-        };
-        let extent = triple(region, "the region")?;
+        // SAFETY: the caller's promise.
+        let extent = unsafe { triple(region, "the region") }?;
         ensure!(!extent.contains(&0), cl::CL_INVALID_VALUE, "the region {extent:?} is empty");
         let place = |(origin, row, slice): Corner| {
-            place(triple(origin, "an origin")?, row as u64, slice as u64, extent)
+            // SAFETY: the caller's promise.
+            place(unsafe { triple(origin, "an origin") }?, row as u64, slice as u64, extent)
         };
         Ok(Self { from: place(from)?, to: place(to)?, extent })
     }
@@ -50,7 +48,7 @@ impl Shape {
     /// # Safety
     /// The bytes at `host` that this shape covers are the command's to write until it ends.
     unsafe fn read(self, queue: &Queue, buffer: Raw, host: *mut c_void) -> Result<Arc<Task>> {
-        let from = Block { buffer: handle::find(buffer)?, placement: self.from };
+        let from = Block { buffer: find_buffer(buffer)?, placement: self.from };
         // SAFETY: the caller's promise.
         TaskBuilder::new(queue).read(
             from,
@@ -62,7 +60,7 @@ impl Shape {
     /// # Safety
     /// The bytes at `host` that this shape covers stay as they are until the command ends.
     unsafe fn write(self, queue: &Queue, host: *const c_void, buffer: Raw) -> Result<Arc<Task>> {
-        let to = Block { buffer: handle::find(buffer)?, placement: self.to };
+        let to = Block { buffer: find_buffer(buffer)?, placement: self.to };
         // SAFETY: the caller's promise; the span is only read.
         TaskBuilder::new(queue).write(
             unsafe { host_block(host.cast_mut(), self.from, self.extent) }?,
@@ -72,10 +70,10 @@ impl Shape {
     }
 
     pub(super) fn copy(self, queue: &Queue, source: Raw, target: Raw) -> Result<Arc<Task>> {
-        let from = Block { buffer: handle::find(source)?, placement: self.from };
+        let from = Block { buffer: find_buffer(source)?, placement: self.from };
         TaskBuilder::new(queue).copy(
             from,
-            Block { buffer: handle::find(target)?, placement: self.to },
+            Block { buffer: find_buffer(target)?, placement: self.to },
             self.extent,
         )
     }
@@ -108,7 +106,7 @@ fn place(
 
 /// # Safety
 /// As for [`HostSpan::borrowed`].
-unsafe fn host_block(
+pub(super) unsafe fn host_block(
     host: *mut c_void,
     placement: Placement,
     extent: Extent,
@@ -319,7 +317,7 @@ pub(super) unsafe fn fill_task(
     size: usize,
 ) -> Result<Arc<Task>> {
     let (buffer, is_valid) =
-        (handle::find(buffer)?, pattern_size.is_power_of_two() && pattern_size <= 128);
+        (find_buffer(buffer)?, pattern_size.is_power_of_two() && pattern_size <= 128);
     ensure!(
         is_valid,
         cl::CL_INVALID_VALUE,
@@ -347,25 +345,33 @@ pub(super) unsafe extern "C" fn map(
     let submission =
         unsafe { Submission::new(queue, wait_count, wait_list, event) }.blocking(blocking);
     let body = || {
-        let mut address = std::ptr::null_mut();
-        let outcome = submission.submit(cl::CL_COMMAND_MAP_BUFFER, |queue| {
-            let task;
-            (task, address) = TaskBuilder::new(queue).map(
-                handle::find(buffer)?,
-                flags,
-                offset as u64,
-                size as u64,
-            )?;
-            Ok(task)
-        });
-        if outcome.is_err() && !address.is_null() {
-            // The application never gets this pointer, so it could not unmap it.
-            handle::find::<Buffer>(buffer)?.remove_map(address)?;
-        }
-        outcome.map(|()| address.cast())
+        submit_map(submission, cl::CL_COMMAND_MAP_BUFFER, buffer, |queue| {
+            TaskBuilder::new(queue).map(find_buffer(buffer)?, flags, offset as u64, size as u64)
+        })
     };
     // SAFETY: the contract.
     unsafe { create("clEnqueueMapBuffer", queue, errcode_ret, body) }
+}
+
+/// Submits a map of a buffer or an image, and returns the mapped pointer. `map` gives the task and that
+/// pointer.
+pub(super) fn submit_map(
+    submission: Submission,
+    command_type: cl::cl_command_type,
+    object: Raw,
+    map: impl FnOnce(&Queue) -> Result<(Arc<Task>, *mut u8)>,
+) -> Result<Raw> {
+    let mut address = std::ptr::null_mut();
+    let outcome = submission.submit(command_type, |queue| {
+        let (task, mapped) = map(queue)?;
+        address = mapped;
+        Ok(task)
+    });
+    if outcome.is_err() && !address.is_null() {
+        // The application never gets this pointer, so it could not unmap it.
+        handle::find::<Buffer>(object)?.remove_map(address)?;
+    }
+    outcome.map(|()| address.cast())
 }
 
 pub(super) unsafe extern "C" fn unmap(

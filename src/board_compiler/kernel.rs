@@ -183,6 +183,10 @@ impl Kernel for CompiledKernel {
                 }
                 Argument::Bytes(bytes) => self.check_value(index, bytes.len(), Some(bytes))?,
                 Argument::Null { size } => self.check_value(index, *size, None)?,
+                Argument::Image(_) | Argument::Sampler(_) => {
+                    let why = format!("{} cannot be an image or a sampler", self.describe(index));
+                    return Err(almacl_device::Error::new(cl::CL_INVALID_KERNEL_ARGS, why));
+                }
             }
             arguments.push(match (kind, argument) {
                 // The only bytes that are set for a buffer parameter are those of a null handle.

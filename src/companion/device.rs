@@ -1,22 +1,21 @@
-//! Finds another driver's devices, and implements [`Device`] and [`Compiler`] for one.
+//! Finds another driver's devices, and implements [`Device`], [`Images`] and [`Compiler`] for one.
 
 use std::ffi::CStr;
 use std::path::Path;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use almacl_device::{
     BuildTime, Caller, Capabilities, Command, CommandId, Compiler, Device, DeviceInfo, Error,
-    Fault, HostSpan, Linked, MemoryId, Transfer,
+    Fault, HostSpan, ImageDescription, ImageFill, ImageFormat, Images, Linked, MemoryId, Transfer,
 };
 use opencl_sys as cl;
 
 use super::driver::{self, Driver};
 use super::engine::{Engine, Work};
-use super::info;
+use super::memories::Memories;
 use super::program::Program;
 use super::raw_device::RawDevice;
+use super::{images, info};
 use crate::boards::{Spec, SpecError};
 
 /// Where loaders look for drivers.
@@ -27,7 +26,7 @@ pub struct Companion {
     info: DeviceInfo,
     capabilities: Capabilities,
     engine: OnceLock<Result<Arc<Engine>, Fault>>,
-    next_memory: AtomicU64,
+    has_images: bool,
 }
 
 impl Companion {
@@ -80,16 +79,20 @@ impl Companion {
         }
         Some(Self {
             info: info::device_info(&device)?,
+            has_images: device.number(cl::CL_DEVICE_IMAGE_SUPPORT) != 0,
             device,
             capabilities,
             engine: OnceLock::new(),
-            next_memory: AtomicU64::new(0),
         })
     }
 
     /// The engine is there for any device that a context of ours has.
     fn engine(&self) -> Option<&Arc<Engine>> {
         self.engine.get()?.as_ref().ok()
+    }
+
+    fn memories(&self) -> &Memories {
+        &self.engine().expect("the runtime starts a device before it uses its memory").memories
     }
 
     fn engine_for_program(&self) -> Result<&Arc<Engine>, Error> {
@@ -119,6 +122,10 @@ impl Device for Companion {
         Some(self)
     }
 
+    fn images(&self) -> Option<&dyn Images> {
+        if self.has_images { Some(self) } else { None }
+    }
+
     fn start(&self) -> Result<(), Fault> {
         match self.engine.get_or_init(|| Ok(Engine::new(self.device.clone())?)) {
             Ok(_) => Ok(()),
@@ -126,18 +133,16 @@ impl Device for Companion {
         }
     }
 
-    fn allocate(&self, _size: u64, on_host: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId {
-        let id = MemoryId(self.next_memory.fetch_add(1, Relaxed));
-        if let Some(engine) = self.engine() {
-            engine.memories.add(id, &engine.context, on_host());
-        }
-        id
+    fn allocate(&self, size: u64, on_host: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId {
+        self.memories().add_buffer(size, on_host)
+    }
+
+    fn allocate_with(&self, on_host: &HostSpan) -> Option<MemoryId> {
+        self.memories().add_buffer_with(on_host)
     }
 
     fn free(&self, memory: MemoryId) {
-        if let Some(engine) = self.engine() {
-            engine.memories.remove(memory);
-        }
+        self.memories().remove(memory);
     }
 
     fn transfer(&self, command: Command<Arc<Transfer>>) {
@@ -159,6 +164,31 @@ impl Device for Companion {
     fn wait_for(&self, command: CommandId) {
         if let Some(engine) = self.engine() {
             engine.wait_for(command);
+        }
+    }
+}
+
+impl Images for Companion {
+    fn formats(
+        &self,
+        access: cl::cl_mem_flags,
+        image_type: cl::cl_mem_object_type,
+    ) -> Vec<ImageFormat> {
+        // A driver of OpenCL 1.2 refuses the query for images that one kernel reads and writes.
+        images::formats(&self.memories().context, access, image_type).unwrap_or_default()
+    }
+
+    fn largest_size(&self, image_type: cl::cl_mem_object_type) -> [u64; 3] {
+        images::largest_size(&self.device, image_type)
+    }
+
+    fn allocate_image(&self, description: &ImageDescription) -> MemoryId {
+        self.memories().add_image(description)
+    }
+
+    fn fill_image(&self, command: Command<Arc<ImageFill>>) {
+        if let Some(engine) = self.engine() {
+            engine.submit(command.map_work(Work::FillImage));
         }
     }
 }

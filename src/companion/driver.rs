@@ -253,7 +253,31 @@ owned! {
     OwnContext clReleaseContext,
     OwnQueue clReleaseCommandQueue,
     OwnMemory clReleaseMemObject,
+    OwnSampler clReleaseSampler,
     OwnProgram clReleaseProgram,
     OwnKernel clReleaseKernel,
     OwnEvent clReleaseEvent,
+}
+
+impl OwnQueue {
+    /// Makes a call that enqueues one command, and returns the event that the call has stored.
+    pub(super) fn enqueue(
+        &self,
+        call: impl FnOnce(*mut cl::cl_event) -> Result<()>,
+    ) -> Result<OwnEvent> {
+        let mut event = null_mut();
+        call(&raw mut event)?;
+        Ok(OwnEvent(self.0.clone(), event))
+    }
+}
+
+impl OwnEvent {
+    pub(super) fn status(&self) -> Result<cl::cl_int> {
+        let (query, mut state) = (cl::CL_EVENT_COMMAND_EXECUTION_STATUS, cl::CL_QUEUED);
+        // SAFETY: the event is alive, and the status has that size.
+        unsafe {
+            check!(self.0, clGetEventInfo(self.1, query, 4, (&raw mut state).cast(), null_mut()))
+        }?;
+        Ok(state)
+    }
 }

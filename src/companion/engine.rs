@@ -14,8 +14,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use almacl_device::{
-    Caller, Command, CommandId, Completion, FailureReported, Fault, Outcome, PendingCommands,
-    Transfer,
+    Caller, Command, CommandId, Completion, FailureReported, Fault, ImageFill, Outcome,
+    PendingCommands, Transfer,
 };
 use almacl_host::guest;
 use almacl_host::sync::{Bell, Combiner, CombinerGuard, Round};
@@ -32,12 +32,12 @@ const WATCHER_PERIOD: Duration = Duration::from_millis(1);
 
 pub(super) enum Work {
     Transfer(Arc<Transfer>),
+    FillImage(Arc<ImageFill>),
     Launch(Arc<Launch>),
 }
 
 pub(super) struct Engine {
     pub device: RawDevice,
-    pub context: OwnContext,
     pub memories: Memories,
     queues: Vec<Queue>,
     state: Combiner<State, Message, Completion>,
@@ -78,7 +78,8 @@ struct Issued {
     issued_at: Instant,
     /// `None` if it never reached the other driver.
     event: Option<Arc<OwnEvent>>,
-    sub_buffers: Vec<OwnMemory>,
+    /// Objects that were made for this command. Not every driver keeps them until it has ended.
+    temporaries: Vec<OwnMemory>,
 }
 
 type Guard<'a> = CombinerGuard<'a, State, Message, Completion>;
@@ -119,7 +120,8 @@ impl Engine {
             });
         }
         let state = Combiner::new(State::default());
-        Ok(Arc::new(Self { device, context, memories: Memories::default(), queues, state }))
+        let memories = Memories::new(context, &device);
+        Ok(Arc::new(Self { device, memories, queues, state }))
     }
 
     pub(super) fn submit(&self, command: Command<Work>) {
@@ -204,7 +206,7 @@ impl Engine {
         let has_watcher = self.start_watcher(state, index);
         let issued_at = Instant::now();
         let issued =
-            Issued { command, queue: index, issued_at, event: None, sub_buffers: Vec::new() };
+            Issued { command, queue: index, issued_at, event: None, temporaries: Vec::new() };
         let pending = state.commands.insert(id, after, issued);
         if is_leader_failing {
             pending.fail(Fault::cancelled());
@@ -237,7 +239,10 @@ impl Engine {
         let queue = &self.queues[issued.queue].own;
         let event = match &issued.command.work {
             Work::Transfer(transfer) => transfers::enqueue(&self.memories, queue, transfer),
-            Work::Launch(launch) => launch.enqueue(&self.memories, queue, &mut issued.sub_buffers),
+            Work::FillImage(fill) => {
+                transfers::fill_image(&self.memories, queue, fill, &mut issued.temporaries)
+            }
+            Work::Launch(launch) => launch.enqueue(&self.memories, queue, &mut issued.temporaries),
         };
         if !self.device.driver.is_serial() {
             // SAFETY: the queue is alive. If the flush fails, the event's status will say so.
@@ -318,7 +323,7 @@ impl Issued {
     /// table, which overrides this outcome.
     fn outcome(&self) -> Option<Outcome> {
         let Some(event) = &self.event else { return Some(Ok(None)) };
-        match execution_status(event) {
+        match event.status() {
             Ok(state) if state > cl::CL_COMPLETE => None,
             Ok(cl::CL_COMPLETE) if self.command.is_timed => Some(Ok(self.time_span(event))),
             Ok(state) => Some(status("command", state).map(|()| None).map_err(Fault::from)),
@@ -337,15 +342,6 @@ impl Issued {
         };
         Some(moment(cl::CL_PROFILING_COMMAND_START)?..moment(cl::CL_PROFILING_COMMAND_END)?)
     }
-}
-
-fn execution_status(OwnEvent(driver, event): &OwnEvent) -> Result<cl::cl_int> {
-    let (query, mut state) = (cl::CL_EVENT_COMMAND_EXECUTION_STATUS, cl::CL_QUEUED);
-    // SAFETY: the event is alive, and the status has that size.
-    unsafe {
-        check!(driver, clGetEventInfo(*event, query, 4, (&raw mut state).cast(), null_mut()))
-    }?;
-    Ok(state)
 }
 
 fn timestamp(OwnEvent(driver, event): &OwnEvent, query: cl::cl_profiling_info) -> Option<u64> {

@@ -6,9 +6,11 @@ use opencl_sys as cl;
 use super::driver::text;
 use super::raw_device::RawDevice;
 
-/// Extensions that are only about the kernel language, by how their names begin.
-const FORWARDED: [&str; 12] = [
+/// Extensions that are only about the kernel language and the formats of images, by how their names begin.
+const FORWARDED: [&str; 14] = [
+    "cl_khr_3d_image_writes",
     "cl_khr_byte_addressable_store",
+    "cl_khr_depth_images",
     "cl_khr_expect_assume",
     "cl_khr_extended_bit_ops",
     "cl_khr_fp16",
@@ -22,7 +24,7 @@ const FORWARDED: [&str; 12] = [
     "cles_khr_int64",
 ];
 /// Words in the names of the language features that are not forwarded.
-const WITHHELD_FEATURES: [&str; 4] = ["image", "pipes", "device_enqueue", "_ext_"];
+const WITHHELD_FEATURES: [&str; 3] = ["pipes", "device_enqueue", "_ext_"];
 const NAME_VERSION_SIZE: usize = 4 + cl::CL_NAME_VERSION_MAX_NAME_SIZE;
 
 /// `None` for a device that does not answer.
@@ -67,9 +69,10 @@ pub(super) fn answer(device: &RawDevice, query: cl::cl_device_info) -> Option<Ve
             let all = device.query(query).ok()?;
             Some(all.chunks(NAME_VERSION_SIZE).filter(is_forwarded).flatten().copied().collect())
         }
-        cl::CL_DEVICE_VENDOR_ID..=cl::CL_DEVICE_ADDRESS_BITS
-        | cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE
-        | cl::CL_DEVICE_MAX_PARAMETER_SIZE
+        cl::CL_DEVICE_VENDOR_ID..=cl::CL_DEVICE_MAX_SAMPLERS
+        | cl::CL_DEVICE_IMAGE_MAX_BUFFER_SIZE
+        | cl::CL_DEVICE_IMAGE_MAX_ARRAY_SIZE
+        | cl::CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS
         | cl::CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE..=cl::CL_DEVICE_COMPILER_AVAILABLE
         | cl::CL_DEVICE_NAME..=cl::CL_DEVICE_PROFILE
         | cl::CL_DEVICE_DOUBLE_FP_CONFIG..=cl::CL_DEVICE_LINKER_AVAILABLE

@@ -54,13 +54,31 @@ impl Kernel {
 
     /// Nothing says which bytes the kernel uses, so it counts as writing all that it is allowed to.
     fn access_of(&self, index: usize, argument: &Argument) -> Option<BufferAccess> {
-        let Argument::Buffer(buffer) = argument else { return None };
-        let is_const = self.parameters[index].declaration.as_ref().is_some_and(|declared| {
-            declared.address_qualifier == cl::CL_KERNEL_ARG_ADDRESS_CONSTANT
-                || declared.type_qualifier & u64::from(cl::CL_KERNEL_ARG_TYPE_CONST) != 0
-        });
-        let effect = if buffer.is_read_only || is_const { Effect::Read } else { Effect::Modify };
-        Some(BufferAccess { argument: index, range: buffer.window.clone(), effect })
+        let declared = self.parameters[index].declaration.as_ref();
+        let (range, effect) = match argument {
+            Argument::Buffer(buffer) => {
+                let is_const = declared.is_some_and(|declared| {
+                    declared.address_qualifier == cl::CL_KERNEL_ARG_ADDRESS_CONSTANT
+                        || declared.type_qualifier & u64::from(cl::CL_KERNEL_ARG_TYPE_CONST) != 0
+                });
+                let is_read = buffer.is_read_only || is_const;
+                (buffer.window.clone(), if is_read { Effect::Read } else { Effect::Modify })
+            }
+            Argument::Image(image) => {
+                let qualifier = declared.map(|declared| declared.access_qualifier);
+                let effect =
+                    match (qualifier, image.description.access) {
+                        (Some(cl::CL_KERNEL_ARG_ACCESS_READ_ONLY), _)
+                        | (_, cl::CL_MEM_READ_ONLY) => Effect::Read,
+                        (Some(cl::CL_KERNEL_ARG_ACCESS_WRITE_ONLY), _)
+                        | (_, cl::CL_MEM_WRITE_ONLY) => Effect::Write,
+                        _ => Effect::Modify,
+                    };
+                (0..0, effect)
+            }
+            _ => return None,
+        };
+        Some(BufferAccess { argument: index, range, effect })
     }
 }
 
@@ -171,7 +189,13 @@ fn parameter_of(OwnKernel(driver, kernel): &OwnKernel, index: u32) -> Parameter 
         access_qualifier: bits(&ask(cl::CL_KERNEL_ARG_ACCESS_QUALIFIER).unwrap_or_default()) as u32,
         type_qualifier: bits(&ask(cl::CL_KERNEL_ARG_TYPE_QUALIFIER).unwrap_or_default()),
     };
+    // Only images and pipes have an access qualifier, but some drivers give one to a const pointer too.
+    let has_access_qualifier = (cl::CL_KERNEL_ARG_ACCESS_READ_ONLY
+        ..=cl::CL_KERNEL_ARG_ACCESS_READ_WRITE)
+        .contains(&declaration.access_qualifier);
     let kind = match declaration.address_qualifier {
+        _ if declaration.type_name == "sampler_t" => ParameterKind::Sampler,
+        _ if has_access_qualifier && !declaration.type_name.ends_with('*') => ParameterKind::Image,
         cl::CL_KERNEL_ARG_ADDRESS_GLOBAL | cl::CL_KERNEL_ARG_ADDRESS_CONSTANT => {
             ParameterKind::Buffer
         }

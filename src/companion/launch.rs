@@ -1,14 +1,13 @@
 //! A launch in the other driver's calls.
 
-use std::ptr::{from_ref, null, null_mut};
+use std::ptr::null;
 use std::sync::Arc;
 
-use almacl_device::{Argument, BufferArgument, Fault, NdRange};
-use opencl_sys as cl;
+use almacl_device::{Argument, Fault, NdRange};
 use parking_lot::Mutex;
 
-use super::driver::{OwnEvent, OwnKernel, OwnMemory, OwnQueue, Raw, Result, check, create};
-use super::memories::{Memories, Memory};
+use super::driver::{OwnEvent, OwnKernel, OwnMemory, OwnQueue, Raw, Result, check};
+use super::memories::Memories;
 
 /// A kernel of the other driver's. The lock is held from setting its arguments until a launch has taken them.
 pub(super) type SharedKernel = Arc<Mutex<OwnKernel>>;
@@ -21,37 +20,39 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    /// Returns the launch's event. Its sub-buffers are added to `sub_buffers`, because not every driver
-    /// keeps them until the launch has ended.
+    /// Returns the launch's event. The objects that are made for its arguments are added to `temporaries`.
     pub(super) fn enqueue(
         &self,
         memories: &Memories,
-        OwnQueue(driver, queue): &OwnQueue,
-        sub_buffers: &mut Vec<OwnMemory>,
+        queue: &OwnQueue,
+        temporaries: &mut Vec<OwnMemory>,
     ) -> std::result::Result<OwnEvent, Fault> {
         let kernel = self.kernel.lock();
         for (index, argument) in self.arguments.iter().enumerate() {
             match argument {
                 Argument::Bytes(bytes) => set_argument(&kernel, index, bytes.len(), Some(bytes))?,
                 Argument::Null { size } => set_argument(&kernel, index, *size, None)?,
-                Argument::Buffer(argument) => {
-                    let memory = memories.get(argument.memory)?;
-                    let raw = buffer_for(argument, &memory, sub_buffers)?;
-                    let handle = raw.expose_provenance().to_ne_bytes();
-                    set_argument(&kernel, index, handle.len(), Some(&handle))?;
+                Argument::Buffer(buffer) => {
+                    let memory = memories.get(buffer.memory, queue)?;
+                    set_handle(&kernel, index, memory.window(buffer.window.clone(), temporaries)?)?;
+                }
+                Argument::Image(image) => {
+                    set_handle(&kernel, index, memories.image(image, queue, temporaries)?)?;
+                }
+                Argument::Sampler(settings) => {
+                    set_handle(&kernel, index, memories.sampler(settings)?)?;
                 }
             }
         }
         let narrow = |sizes: [u64; 3]| sizes.map(|size| size as usize);
         let (offset, global) = (narrow(self.range.offset), narrow(self.range.global));
         let local = self.range.local.map(narrow);
-        let mut event = null_mut();
         // SAFETY: the objects are alive, and each list is null or has three sizes.
-        unsafe {
+        let event = queue.enqueue(|event| unsafe {
             check!(
-                driver,
+                queue.0,
                 clEnqueueNDRangeKernel(
-                    *queue,
+                    queue.1,
                     kernel.1,
                     self.range.dimensions as u32,
                     offset.as_ptr(),
@@ -59,11 +60,11 @@ impl Launch {
                     local.as_ref().map_or(null(), |local| local.as_ptr()),
                     0,
                     null(),
-                    &raw mut event
+                    event
                 )
             )
-        }?;
-        Ok(OwnEvent(driver.clone(), event))
+        })?;
+        Ok(event)
     }
 }
 
@@ -79,24 +80,7 @@ pub(super) fn set_argument(
     unsafe { check!(driver, clSetKernelArg(*kernel, index as u32, size, value)) }
 }
 
-/// The other driver's buffer for an argument, which is a new sub-buffer unless it is all of the memory.
-fn buffer_for(
-    argument: &BufferArgument,
-    memory: &Memory,
-    sub_buffers: &mut Vec<OwnMemory>,
-) -> Result<Raw> {
-    let (OwnMemory(driver, whole), window) = (&memory.buffer, &argument.window);
-    if *window == (0..memory.host.size()) {
-        return Ok(*whole);
-    }
-    let region = cl::cl_buffer_region {
-        origin: window.start as usize,
-        size: (window.end - window.start) as usize,
-    };
-    let kind = cl::CL_BUFFER_CREATE_TYPE_REGION;
-    // SAFETY: the buffer is alive, and the pointer is to a region.
-    let raw =
-        unsafe { create!(driver, clCreateSubBuffer(*whole, 0, kind, from_ref(&region).cast())) }?;
-    sub_buffers.push(OwnMemory(driver.clone(), raw));
-    Ok(raw)
+fn set_handle(kernel: &OwnKernel, index: usize, object: Raw) -> Result<()> {
+    let handle = object.expose_provenance().to_ne_bytes();
+    set_argument(kernel, index, handle.len(), Some(&handle))
 }

@@ -1,13 +1,15 @@
 //! Another installed OpenCL driver's devices, shown as ours.
 //!
-//! Each has one context of the other driver's for the whole process. Its buffers are made over the host's
-//! copy of ours, so a device that can use host memory copies nothing.
+//! Each has one context of the other driver's for the whole process, whatever contexts the application
+//! has.
 
 #![expect(unsafe_code)]
 
 mod device;
 mod driver;
 mod engine;
+mod image_pieces;
+mod images;
 mod info;
 mod kernel;
 mod launch;

@@ -13,16 +13,7 @@ use super::engine::Engine;
 use super::kernel::Kernel;
 
 /// The other driver's compiler may define these, though the features are not forwarded.
-const WITHHELD_MACROS: [&str; 8] = [
-    "__IMAGE_SUPPORT__",
-    "__opencl_c_3d_image_writes",
-    "__opencl_c_device_enqueue",
-    "__opencl_c_images",
-    "__opencl_c_pipes",
-    "__opencl_c_read_write_images",
-    "cl_khr_3d_image_writes",
-    "cl_khr_depth_images",
-];
+const WITHHELD_MACROS: [&str; 2] = ["__opencl_c_device_enqueue", "__opencl_c_pipes"];
 
 pub(super) struct Program {
     engine: Arc<Engine>,
@@ -34,7 +25,7 @@ impl Program {
         let mut source = without_withheld_macros(source);
         let length = source.len();
         source.push(0);
-        let (driver, context) = (&engine.context.0, engine.context.1);
+        let (driver, context) = (&engine.memories.context.0, engine.memories.context.1);
         // SAFETY: there is one string, which ends in a zero.
         let raw = unsafe {
             create!(
@@ -46,7 +37,7 @@ impl Program {
     }
 
     pub(super) fn with_il(engine: &Arc<Engine>, il: &[u8]) -> Result<Self> {
-        let (driver, context) = (&engine.context.0, engine.context.1);
+        let (driver, context) = (&engine.memories.context.0, engine.memories.context.1);
         driver.require([2, 1], "clCreateProgramWithIL")?;
         // SAFETY: the table has the entry, and the pointer and the length are a slice's.
         let raw = unsafe {
@@ -56,7 +47,8 @@ impl Program {
     }
 
     pub(super) fn with_binary(engine: &Arc<Engine>, binary: &[u8]) -> Result<Self> {
-        let (driver, context, device) = (&engine.context.0, engine.context.1, engine.device.raw());
+        let (driver, context, device) =
+            (&engine.memories.context.0, engine.memories.context.1, engine.device.raw());
         let (length, mut start) = (binary.len(), binary.as_ptr());
         // SAFETY: each list has one entry.
         let raw = unsafe {
@@ -74,9 +66,9 @@ impl Program {
         // SAFETY: the lists have the lengths that are given, and there is no callback.
         let (call, raw) = unsafe {
             call!(
-                engine.context.0,
+                engine.memories.context.0,
                 clLinkProgram(
-                    engine.context.1,
+                    engine.memories.context.1,
                     1,
                     &engine.device.raw(),
                     options.as_ptr(),
@@ -96,7 +88,7 @@ impl Program {
     }
 
     fn adopt(engine: &Arc<Engine>, raw: Raw) -> Self {
-        Self { engine: engine.clone(), own: OwnProgram(engine.context.0.clone(), raw) }
+        Self { engine: engine.clone(), own: OwnProgram(engine.memories.context.0.clone(), raw) }
     }
 
     /// Any query but that for the binary, whose answer the caller must have filled with pointers.

@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 
-use almacl_device::{Extent, Fault, HostSpan, Placement, Transfer};
+use almacl_device::{Extent, Fault, HostSpan, ImageDescription, ImageFill, Placement, Transfer};
 use opencl_sys as cl;
 
-use super::driver::{OwnEvent, OwnQueue, Raw, Result, check, create};
-use super::memories::{Memories, Memory};
+use super::driver::{OwnEvent, OwnMemory, OwnQueue, Raw, Result, check, create};
+use super::image_pieces::{self, Piece};
+use super::images::ImageBox;
+use super::memories::{Kind, Memories, Memory};
 
 /// Enqueues a transfer as one or more commands, and returns the event of the last.
 pub(super) fn enqueue(
@@ -16,26 +18,7 @@ pub(super) fn enqueue(
     transfer: &Transfer,
 ) -> std::result::Result<OwnEvent, Fault> {
     let mut commands = Commands { queue, last: None };
-    let outcome = match transfer {
-        Transfer::Write { from: host, to: (id, placement), extent } => commands.host_transfer(
-            Direction::Write,
-            &*memories.get(*id)?,
-            *placement,
-            host,
-            *extent,
-        ),
-        Transfer::Read { from: (id, placement), to: host, extent } => {
-            commands.host_transfer(Direction::Read, &*memories.get(*id)?, *placement, host, *extent)
-        }
-        Transfer::Copy { from, to, extent } => {
-            let (source, target) = (memories.get(from.0)?, memories.get(to.0)?);
-            commands.copy((source.buffer.1, from.1), (target.buffer.1, to.1), *extent)
-        }
-        Transfer::Fill { memory, range, pattern } => {
-            commands.fill(memories.get(*memory)?.buffer.1, range, pattern)
-        }
-        Transfer::Map { .. } | Transfer::Unmap { .. } => Ok(()),
-    };
+    let outcome = commands.transfer(memories, transfer);
     if outcome.is_err() && commands.last.is_some() {
         // The parts that were enqueued must not touch host memory after the transfer has ended.
         // SAFETY: the queue is alive.
@@ -43,6 +26,17 @@ pub(super) fn enqueue(
     }
     outcome?;
     commands.last.ok_or_else(|| Fault::bug("a companion has no views to map".to_owned()))
+}
+
+/// Enqueues a fill, and returns its event. Any object that is made for it is added to `temporaries`.
+pub(super) fn fill_image(
+    memories: &Memories,
+    queue: &OwnQueue,
+    fill: &ImageFill,
+    temporaries: &mut Vec<OwnMemory>,
+) -> std::result::Result<OwnEvent, Fault> {
+    let image = memories.image(&fill.image, queue, temporaries)?;
+    Ok(ImageBox::new(image, &fill.image.description, &fill.pixels).fill(queue, &fill.color)?)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,10 +54,33 @@ struct Commands<'a> {
 
 impl Commands<'_> {
     fn add(&mut self, call: impl FnOnce(*mut cl::cl_event) -> Result<()>) -> Result<()> {
-        let mut event = null_mut();
-        call(&raw mut event)?;
-        self.last = Some(OwnEvent(self.queue.0.clone(), event));
+        self.last = Some(self.queue.enqueue(call)?);
         Ok(())
+    }
+
+    fn transfer(
+        &mut self,
+        memories: &Memories,
+        transfer: &Transfer,
+    ) -> std::result::Result<(), Fault> {
+        let (queue, extent) = (self.queue, transfer.extent());
+        let source = |id| memories.get(id, queue);
+        let target = |id| memories.get_to_overwrite(id, queue, extent.iter().product());
+        match *transfer {
+            Transfer::Write { from: ref host, to: (id, placement), .. } => {
+                self.host_transfer(Direction::Write, &*target(id)?, placement, host, extent)
+            }
+            Transfer::Read { from: (id, placement), to: ref host, .. } => {
+                self.host_transfer(Direction::Read, &*source(id)?, placement, host, extent)
+            }
+            Transfer::Copy { from, to, .. } => {
+                self.copy((&*source(from.0)?, from.1), (&*target(to.0)?, to.1), extent)
+            }
+            Transfer::Fill { memory, ref range, ref pattern } => {
+                Ok(self.fill(target(memory)?.object.1, range, pattern)?)
+            }
+            Transfer::Map { .. } | Transfer::Unmap { .. } => Ok(()),
+        }
     }
 
     fn host_transfer(
@@ -71,12 +88,40 @@ impl Commands<'_> {
         direction: Direction,
         memory: &Memory,
         placement: Placement,
+        host: &(HostSpan, Placement),
+        extent: Extent,
+    ) -> std::result::Result<(), Fault> {
+        let Kind::Image(description) = &memory.kind else {
+            return Ok(self.host_and_buffer(direction, memory, placement, host, extent)?);
+        };
+        let (span, on_host) = host;
+        let pieces = image_pieces::cut(description, placement, *on_host, extent);
+        for Piece { pixels, on_host } in pieces.ok_or_else(|| not_pixels(description, placement))? {
+            let image = ImageBox::new(memory.object.1, description, &pixels);
+            let start = span.address(on_host.offset);
+            // SAFETY: the piece is a part of the transfer, whose host memory is valid until it ends.
+            self.last = Some(unsafe {
+                match direction {
+                    Direction::Read => image.read(self.queue, start, on_host),
+                    Direction::Write => image.write(self.queue, start, on_host),
+                }
+            }?);
+        }
+        Ok(())
+    }
+
+    fn host_and_buffer(
+        &mut self,
+        direction: Direction,
+        memory: &Memory,
+        placement: Placement,
         (span, on_host): &(HostSpan, Placement),
         extent: Extent,
     ) -> Result<()> {
-        let (buffer, start) = (memory.buffer.1, span.address(on_host.offset));
+        let (buffer, start) = (memory.object.1, span.address(on_host.offset));
+        let is_same_memory = matches!(&memory.kind, Kind::BufferOverHost(host) if start == host.address(placement.offset));
         let is_one_row = extent[1..] == [1, 1];
-        if start == memory.host.address(placement.offset) && (is_one_row || *on_host == placement) {
+        if is_same_memory && (is_one_row || *on_host == placement) {
             placement.rows(extent).try_for_each(|row| self.synchronize(direction, buffer, row))
         } else if is_one_row {
             self.host_row(direction, buffer, placement.offset..placement.offset + extent[0], start)
@@ -148,8 +193,30 @@ impl Commands<'_> {
         })
     }
 
+    fn copy(
+        &mut self,
+        (source, from): (&Memory, Placement),
+        (target, to): (&Memory, Placement),
+        extent: Extent,
+    ) -> std::result::Result<(), Fault> {
+        let event = match (box_in(source, from, extent)?, box_in(target, to, extent)?) {
+            (Some(from), Some(to)) => from.copy_to(self.queue, &to),
+            (Some(from), None) => from.copy_to_buffer(self.queue, &target.object, to.offset),
+            (None, Some(to)) => to.copy_from_buffer(self.queue, &source.object, from.offset),
+            (None, None) => {
+                return Ok(self.copy_buffers(
+                    (source.object.1, from),
+                    (target.object.1, to),
+                    extent,
+                )?);
+            }
+        };
+        self.last = Some(event?);
+        Ok(())
+    }
+
     #[rustfmt::skip]
-    fn copy(&mut self, from: (Raw, Placement), to: (Raw, Placement), extent: Extent) -> Result<()> {
+    fn copy_buffers(&mut self, from: (Raw, Placement), to: (Raw, Placement), extent: Extent) -> Result<()> {
         let &OwnQueue(ref driver, queue) = self.queue;
         let (source, target) = (from.0, to.0);
         // Drivers differ on which rectangles within one buffer overlap, so those go row by row.
@@ -182,6 +249,22 @@ impl Commands<'_> {
             )
         })
     }
+}
+
+/// The pixels at one end of a copy, or `None` if that end is a buffer.
+fn box_in(
+    memory: &Memory,
+    placement: Placement,
+    extent: Extent,
+) -> std::result::Result<Option<ImageBox>, Fault> {
+    let Kind::Image(description) = &memory.kind else { return Ok(None) };
+    let pixels =
+        description.box_of(placement, extent).ok_or_else(|| not_pixels(description, placement))?;
+    Ok(Some(ImageBox::new(memory.object.1, description, &pixels)))
+}
+
+fn not_pixels(image: &ImageDescription, placement: Placement) -> Fault {
+    Fault::bug(format!("the bytes at {placement:?} are not pixels of {image:?}"))
 }
 
 fn offset_and_size(range: &Range<u64>) -> (usize, usize) {

@@ -1,10 +1,13 @@
-//! Buffers and sub-buffers: their flags, their place in a storage, and their maps.
+//! Memory objects, which are buffers, sub-buffers and images: their flags, their place in a storage, and
+//! their maps.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use almacl_device::{ALIGNMENT, Error, Fault, HostSpan, MemoryId, Result, View, ensure};
+use almacl_device::{
+    ALIGNMENT, DeviceImage, Error, Fault, HostSpan, MemoryId, Result, View, ensure,
+};
 use almacl_host::sync::Mutex;
 use opencl_sys as cl;
 
@@ -12,7 +15,8 @@ use super::callbacks::Destructors;
 use super::commands::StorageOwner;
 use super::context::Context;
 use super::handle::{self, Handle};
-use super::memory::Storage;
+use super::image::{HostPitches, Image, ImageRequest};
+use super::memory::{Region, Storage};
 
 const DEVICE_ACCESS: cl::cl_mem_flags =
     cl::CL_MEM_READ_WRITE | cl::CL_MEM_WRITE_ONLY | cl::CL_MEM_READ_ONLY;
@@ -21,6 +25,7 @@ const HOST_ACCESS: cl::cl_mem_flags =
 const HOST_POINTER: cl::cl_mem_flags =
     cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_ALLOC_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR;
 
+/// An image is a buffer with a shape, so its bytes are tracked, moved and lost by the same rules.
 pub struct Buffer {
     handle: Handle,
     pub destructors: Destructors,
@@ -32,14 +37,16 @@ pub struct Buffer {
     pub window: Range<u64>,
     /// A buffer shares it with its sub-buffers.
     pub(super) storage: Arc<Storage>,
+    /// The buffer of a sub-buffer or of a 1D buffer image.
     pub parent: Option<Arc<Buffer>>,
+    pub(super) image: Option<Box<Image>>,
     /// The maps that have not been unmapped, by their address.
     maps: Mutex<HashMap<usize, Vec<Map>>>,
 }
 
 pub struct Map {
-    /// The range of the storage that the host may write, which may be empty.
-    pub(super) writable: Range<u64>,
+    /// The bytes of the storage that the host may write, which may be none.
+    pub(super) writable: Region,
     /// `None` for a map of the copy on the host.
     pub(super) in_place: Option<MappedView>,
 }
@@ -48,6 +55,8 @@ pub struct Map {
 pub(super) struct MappedView {
     pub memory: MemoryId,
     pub view: View,
+    /// The range that the host may write.
+    pub writable: Range<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,12 +86,7 @@ impl Buffer {
             cl::CL_INVALID_BUFFER_SIZE,
             "a buffer has 1 to {limit} bytes, not {size}"
         );
-        ensure!(
-            contents.is_some()
-                == (flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR) != 0),
-            cl::CL_INVALID_HOST_PTR,
-            "a host pointer goes with CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR, and they with one"
-        );
+        check_host_pointer(flags, contents.is_some())?;
         let host = match contents {
             Some(given) if flags & cl::CL_MEM_COPY_HOST_PTR != 0 => {
                 let copy = HostSpan::zeroed(size).map_err(Fault::from)?;
@@ -91,17 +95,36 @@ impl Buffer {
             }
             contents => contents,
         };
-        Ok(Arc::new(Self {
-            handle: Handle::default(),
-            destructors: Destructors::default(),
-            storage: Arc::new(Storage::new(context.backends.clone(), size, host)),
-            context,
-            flags: if flags == 0 { cl::CL_MEM_READ_WRITE } else { flags },
-            properties,
-            window: 0..size,
-            parent: None,
-            maps: Mutex::default(),
-        }))
+        let storage = Storage::new(context.backends.clone(), size, host);
+        Ok(Arc::new(Self::with_storage(context, flags, storage, properties)))
+    }
+
+    /// Any image but a 1D buffer image. `contents` gives so many bytes of the application's pixels, which
+    /// are copied or used in place, as the flags say.
+    pub fn new_image(
+        context: Arc<Context>,
+        flags: cl::cl_mem_flags,
+        request: &ImageRequest,
+        contents: Option<impl FnOnce(u64) -> HostSpan>,
+        properties: Vec<cl::cl_mem_properties>,
+    ) -> Result<Arc<Self>> {
+        Self::check_flags(flags)?;
+        check_host_pointer(flags, contents.is_some())?;
+        ensure!(
+            contents.is_some() || (request.pitches.row, request.pitches.slice) == (0, 0),
+            cl::CL_INVALID_IMAGE_DESCRIPTOR,
+            "an image without a host pointer has no pitches"
+        );
+        let mut image = Image::new(&context, request, Self::kernel_access(flags), request.pitches)?;
+        let mut host = contents.map(|borrow| borrow(image.byte_size()));
+        if let Some(given) = host.take_if(|_| flags & cl::CL_MEM_COPY_HOST_PTR != 0) {
+            host = Some(image.pack(&given)?);
+        }
+        let storage = Storage::new(context.backends.clone(), image.byte_size(), host);
+        let storage = storage.for_image(image.description);
+        let mut object = Self::with_storage(context, flags, storage, properties);
+        object.image = Some(Box::new(image));
+        Ok(Arc::new(object))
     }
 
     pub fn sub_buffer(
@@ -111,15 +134,83 @@ impl Buffer {
         size: u64,
     ) -> Result<Arc<Self>> {
         ensure!(
-            self.parent.is_none(),
+            self.parent.is_none() && !self.is_image(),
             cl::CL_INVALID_MEM_OBJECT,
-            "a sub-buffer cannot have sub-buffers"
+            "a sub-buffer or an image cannot have sub-buffers"
         );
+        let flags = self.flags_of_child(flags)?;
+        ensure!(size > 0, cl::CL_INVALID_BUFFER_SIZE, "a sub-buffer cannot be empty");
+        let window = self.locate(origin, size)?;
+        ensure!(
+            origin.is_multiple_of(ALIGNMENT),
+            cl::CL_MISALIGNED_SUB_BUFFER_OFFSET,
+            "the origin {origin} is not a multiple of {ALIGNMENT}"
+        );
+        Ok(Arc::new(self.child(flags, window)))
+    }
+
+    /// A 1D buffer image, whose pixels are the first bytes of this buffer.
+    pub fn image_over(
+        self: Arc<Self>,
+        flags: cl::cl_mem_flags,
+        request: &ImageRequest,
+        properties: Vec<cl::cl_mem_properties>,
+    ) -> Result<Arc<Self>> {
+        let flags = self.flags_of_child(flags)?;
+        let access = Self::kernel_access(flags);
+        let image = Image::new(&self.context, request, access, HostPitches::default())?;
+        let window = self
+            .locate(0, image.byte_size())
+            .map_err(|error| Error { code: cl::CL_INVALID_IMAGE_DESCRIPTOR, ..error })?;
+        let mut object = self.child(flags, window);
+        object.properties = properties;
+        object.image = Some(Box::new(image));
+        Ok(Arc::new(object))
+    }
+
+    fn with_storage(
+        context: Arc<Context>,
+        flags: cl::cl_mem_flags,
+        storage: Storage,
+        properties: Vec<cl::cl_mem_properties>,
+    ) -> Self {
+        Self {
+            handle: Handle::default(),
+            destructors: Destructors::default(),
+            context,
+            flags: if flags == 0 { cl::CL_MEM_READ_WRITE } else { flags },
+            properties,
+            window: 0..storage.size(),
+            storage: Arc::new(storage),
+            parent: None,
+            image: None,
+            maps: Mutex::default(),
+        }
+    }
+
+    /// An object that has a window on this buffer's storage.
+    fn child(self: Arc<Self>, flags: cl::cl_mem_flags, window: Range<u64>) -> Self {
+        Self {
+            handle: Handle::default(),
+            destructors: Destructors::default(),
+            context: self.context.clone(),
+            flags,
+            properties: Vec::new(),
+            window,
+            storage: self.storage.clone(),
+            parent: Some(self),
+            image: None,
+            maps: Mutex::default(),
+        }
+    }
+
+    /// Checks the flags that are asked for a child, and adds those that it inherits.
+    fn flags_of_child(&self, flags: cl::cl_mem_flags) -> Result<cl::cl_mem_flags> {
         Self::check_flags(flags)?;
         ensure!(
             flags & HOST_POINTER == 0,
             cl::CL_INVALID_VALUE,
-            "a sub-buffer takes its host pointer flags from its parent"
+            "an object that is made from a buffer takes its host pointer flags from that buffer"
         );
         let mut inherited = self.flags & HOST_POINTER;
         for (group, widest, narrowest) in
@@ -134,24 +225,15 @@ impl Buffer {
             );
             inherited |= if own == 0 { parents } else { 0 };
         }
-        ensure!(size > 0, cl::CL_INVALID_BUFFER_SIZE, "a sub-buffer cannot be empty");
-        let window = self.locate(origin, size)?;
-        ensure!(
-            origin.is_multiple_of(ALIGNMENT),
-            cl::CL_MISALIGNED_SUB_BUFFER_OFFSET,
-            "the origin {origin} is not a multiple of {ALIGNMENT}"
-        );
-        Ok(Arc::new(Self {
-            handle: Handle::default(),
-            destructors: Destructors::default(),
-            context: self.context.clone(),
-            flags: flags | inherited,
-            properties: Vec::new(),
-            window,
-            storage: self.storage.clone(),
-            parent: Some(self),
-            maps: Mutex::default(),
-        }))
+        Ok(flags | inherited)
+    }
+
+    /// The one flag that says whether kernels may read and write an object that has these flags.
+    pub fn kernel_access(flags: cl::cl_mem_flags) -> cl::cl_mem_flags {
+        match flags & DEVICE_ACCESS {
+            0 => cl::CL_MEM_READ_WRITE,
+            access => access,
+        }
     }
 
     pub fn check_flags(flags: cl::cl_mem_flags) -> Result<()> {
@@ -171,6 +253,33 @@ impl Buffer {
 
     pub fn size(&self) -> u64 {
         self.window.end - self.window.start
+    }
+
+    pub fn is_image(&self) -> bool {
+        self.image.is_some()
+    }
+
+    /// The object's shape, for a call that takes only images.
+    pub fn image(&self) -> Result<&Image> {
+        self.image.as_deref().ok_or_else(|| {
+            Error::new(cl::CL_INVALID_MEM_OBJECT, "the call takes images, and this is a buffer")
+        })
+    }
+
+    /// The image on the device with this index in the context, if that device can use it.
+    pub(super) fn image_on(&self, device: usize) -> Result<DeviceImage> {
+        let image = self.image()?;
+        image.check_usable_on(device)?;
+        let memory = self.storage.on_device(device);
+        Ok(DeviceImage { memory, offset: self.window.start, description: image.description })
+    }
+
+    /// All of the object's bytes within its storage. An image's padding is not among them.
+    pub(super) fn contents(&self) -> Region {
+        match &self.image {
+            Some(image) => image.region_at(self.window.start),
+            None => self.window.clone().into(),
+        }
     }
 
     /// The application's pointer to this buffer's first byte, under `CL_MEM_USE_HOST_PTR`.
@@ -229,6 +338,15 @@ impl Buffer {
             )
         })
     }
+}
+
+fn check_host_pointer(flags: cl::cl_mem_flags, has_pointer: bool) -> Result<()> {
+    ensure!(
+        has_pointer == (flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR) != 0),
+        cl::CL_INVALID_HOST_PTR,
+        "a host pointer goes with CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR, and they with one"
+    );
+    Ok(())
 }
 
 impl StorageOwner for Buffer {

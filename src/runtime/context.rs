@@ -55,6 +55,15 @@ impl Context {
         })
     }
 
+    pub fn check_has_images(&self) -> Result<()> {
+        ensure!(
+            self.backends.iter().any(|device| device.images().is_some()),
+            cl::CL_INVALID_OPERATION,
+            "no device of the context has images or samplers; a companion may, but a board does not"
+        );
+        Ok(())
+    }
+
     /// Fails unless `other` is this context. `what` names the object that belongs to `other`.
     pub fn check_same(self: &Arc<Self>, other: &Arc<Self>, what: &str) -> Result<()> {
         ensure!(

@@ -105,12 +105,15 @@ pub fn give<T: Object>(object: Arc<T>) -> Raw {
 }
 
 pub fn find<T: Object>(raw: Raw) -> Result<Arc<T>> {
-    find_any(raw)
-        .and_then(|object| (object as Arc<dyn Any + Send + Sync>).downcast().ok())
-        .ok_or_else(|| {
-            let (name, code) = T::kind();
-            Error::new(code, format!("{raw:?} is not a live {name} of this platform"))
-        })
+    try_find(raw).ok_or_else(|| {
+        let (name, code) = T::kind();
+        Error::new(code, format!("{raw:?} is not a live {name} of this platform"))
+    })
+}
+
+/// Like `find`, for a number that need not be a handle.
+pub fn try_find<T: Object>(raw: Raw) -> Option<Arc<T>> {
+    (find_any(raw)? as Arc<dyn Any + Send + Sync>).downcast().ok()
 }
 
 pub fn find_any(raw: Raw) -> Option<Arc<dyn Object>> {

@@ -17,6 +17,7 @@ use super::handle::{self, Handle};
 use super::memory::Holder;
 use super::program::Program;
 use super::queue::Queue;
+use super::sampler::Sampler;
 
 type DeviceKernel = Arc<dyn almacl_device::Kernel>;
 
@@ -55,7 +56,7 @@ struct LastLaunch {
     task: Weak<Task>,
 }
 
-/// The buffer of each argument that is one.
+/// The buffer or image of each argument that is one.
 type Buffers = SmallVec<[Option<Arc<Buffer>>; 5]>;
 
 impl Kernel {
@@ -153,16 +154,8 @@ impl Kernel {
 
     /// Sets an argument as `clSetKernelArg` does. `bytes` is `None` for a null pointer.
     pub fn set_argument(&self, index: u32, size: usize, bytes: Option<&[u8]>) -> Result<()> {
-        let setting = match self.buffer_named_by(self.parameter(index)?, bytes)? {
-            Some(buffer) => {
-                ensure!(
-                    Arc::ptr_eq(&buffer.context, &self.program.context),
-                    cl::CL_INVALID_MEM_OBJECT,
-                    "the buffer for {} belongs to another context",
-                    self.describe_argument(index as usize)
-                );
-                Setting::Buffer(Arc::downgrade(&buffer))
-            }
+        let setting = match self.object_named_by(index, size, bytes)? {
+            Some(setting) => setting,
             None => {
                 self.check_value(index as usize, size, bytes)?;
                 Setting::Value(match bytes {
@@ -217,7 +210,7 @@ impl Kernel {
         let call = match state.last.take() {
             Some(last) if !is_outdated(&last.call, &buffers, device_index) => last.call,
             _ => {
-                let arguments = arguments_of(&state.settings, &buffers, device_index);
+                let arguments = arguments_of(&state.settings, &buffers, device_index)?;
                 let Some(call) = KernelCall::prepare(kernel.clone(), range, arguments)? else {
                     return Ok(Arc::default());
                 };
@@ -229,22 +222,91 @@ impl Kernel {
         Ok(task)
     }
 
-    /// The buffer whose handle an argument holds, if it is meant as one.
-    fn buffer_named_by(
+    /// The setting for the buffer, image or sampler whose handle an argument holds, if it is meant as one.
+    fn object_named_by(
         &self,
-        parameter: &Parameter,
+        index: u32,
+        size: usize,
         bytes: Option<&[u8]>,
-    ) -> Result<Option<Arc<Buffer>>> {
+    ) -> Result<Option<Setting>> {
+        let kind = self.parameter(index)?.kind;
+        let index = index as usize;
         let Some(bytes) = bytes.filter(|bytes| bytes.len() == size_of::<handle::Raw>()) else {
+            if matches!(kind, ParameterKind::Image | ParameterKind::Sampler) {
+                let code = if size == size_of::<handle::Raw>() {
+                    cl::CL_INVALID_ARG_VALUE
+                } else {
+                    cl::CL_INVALID_ARG_SIZE
+                };
+                let why = format!("{} takes a handle", self.describe_argument(index));
+                return Err(Error::new(code, why));
+            }
             return Ok(None);
         };
-        let raw = std::ptr::without_provenance_mut(bits(bytes) as usize);
-        match parameter.kind {
-            ParameterKind::Buffer if bits(bytes) != 0 => handle::find(raw).map(Some),
-            // No number that a program computes is the address of a live buffer's handle.
-            ParameterKind::Unknown => Ok(handle::find(raw).ok()),
-            _ => Ok(None),
+        let raw: handle::Raw = std::ptr::without_provenance_mut(bits(bytes) as usize);
+        match kind {
+            ParameterKind::Local => Ok(None),
+            ParameterKind::Buffer if raw.is_null() => Ok(None),
+            ParameterKind::Buffer | ParameterKind::Image => {
+                self.memory_setting(index, &handle::find(raw)?).map(Some)
+            }
+            ParameterKind::Sampler => self.sampler_setting(index, &*handle::find(raw)?).map(Some),
+            // No number that a program computes is the address of a live object's handle. A sampler's type
+            // may have another name, by a typedef, so that its parameter seems to be a value.
+            ParameterKind::Value | ParameterKind::Unknown => {
+                if let Some(sampler) = handle::try_find::<Sampler>(raw) {
+                    self.sampler_setting(index, &sampler).map(Some)
+                } else if kind == ParameterKind::Unknown
+                    && let Some(object) = handle::try_find(raw)
+                {
+                    self.memory_setting(index, &object).map(Some)
+                } else {
+                    Ok(None)
+                }
+            }
         }
+    }
+
+    fn memory_setting(&self, index: usize, object: &Arc<Buffer>) -> Result<Setting> {
+        ensure!(
+            Arc::ptr_eq(&object.context, &self.program.context),
+            cl::CL_INVALID_MEM_OBJECT,
+            "the buffer for {} belongs to another context",
+            self.describe_argument(index)
+        );
+        let parameter = &self.parameters()[index];
+        let takes_image = parameter.kind == ParameterKind::Image;
+        ensure!(
+            takes_image == object.is_image() || parameter.kind == ParameterKind::Unknown,
+            cl::CL_INVALID_MEM_OBJECT,
+            "{} takes {}",
+            self.describe_argument(index),
+            if takes_image { "an image, not a buffer" } else { "a buffer, not an image" }
+        );
+        if takes_image && let Some(declared) = &parameter.declaration {
+            let forbidden = match declared.access_qualifier {
+                cl::CL_KERNEL_ARG_ACCESS_READ_ONLY => cl::CL_MEM_WRITE_ONLY,
+                cl::CL_KERNEL_ARG_ACCESS_WRITE_ONLY => cl::CL_MEM_READ_ONLY,
+                _ => cl::CL_MEM_WRITE_ONLY | cl::CL_MEM_READ_ONLY,
+            };
+            ensure!(
+                object.flags & forbidden == 0,
+                cl::CL_INVALID_ARG_VALUE,
+                "the image's flags do not allow the access that {} declares",
+                self.describe_argument(index)
+            );
+        }
+        Ok(Setting::Buffer(Arc::downgrade(object)))
+    }
+
+    fn sampler_setting(&self, index: usize, sampler: &Sampler) -> Result<Setting> {
+        ensure!(
+            Arc::ptr_eq(&sampler.context, &self.program.context),
+            cl::CL_INVALID_SAMPLER,
+            "the sampler for {} belongs to another context",
+            self.describe_argument(index)
+        );
+        Ok(Setting::Value(Argument::Sampler(sampler.settings)))
     }
 
     fn check_value(&self, index: usize, size: usize, bytes: Option<&[u8]>) -> Result<()> {
@@ -303,10 +365,8 @@ impl Setting {
 
 /// Whether a call names memory that has been replaced since it was prepared.
 fn is_outdated(call: &KernelCall, buffers: &Buffers, device_index: usize) -> bool {
-    call.arguments.iter().zip(buffers).any(|pair| match pair {
-        (Argument::Buffer(argument), Some(buffer)) => {
-            buffer.storage.is_replaced(device_index, argument.memory)
-        }
+    call.arguments.iter().zip(buffers).any(|(argument, buffer)| match (argument.memory(), buffer) {
+        (Some(memory), Some(buffer)) => buffer.storage.is_replaced(device_index, memory),
         _ => false,
     })
 }
@@ -316,10 +376,12 @@ fn arguments_of(
     settings: &[Option<Setting>],
     buffers: &Buffers,
     device_index: usize,
-) -> SmallVec<[Argument; 4]> {
+) -> Result<SmallVec<[Argument; 4]>> {
     let mut arguments = SmallVec::new();
     for (setting, buffer) in settings.iter().zip(buffers) {
-        if let Some(buffer) = buffer {
+        if let Some(image) = buffer.as_ref().filter(|object| object.is_image()) {
+            arguments.push(Argument::Image(Box::new(image.image_on(device_index)?)));
+        } else if let Some(buffer) = buffer {
             arguments.push(Argument::Buffer(BufferArgument {
                 memory: buffer.storage.on_device(device_index),
                 window: buffer.window.clone(),
@@ -329,20 +391,22 @@ fn arguments_of(
             arguments.push(value.clone());
         }
     }
-    arguments
+    Ok(arguments)
 }
 
 fn task_of(call: Arc<KernelCall>, buffers: &Buffers, device_index: usize) -> Task {
     let mut uses = SmallVec::new();
     for access in &call.prepared.accesses {
-        if let (Argument::Buffer(argument), Some(buffer)) =
-            (&call.arguments[access.argument], &buffers[access.argument])
-        {
+        if let Some(buffer) = &buffers[access.argument] {
             uses.push(Use {
                 buffer: buffer.clone(),
                 holder: Holder::Device(device_index),
-                memory: Some(argument.memory),
-                region: access.range.clone().into(),
+                memory: call.arguments[access.argument].memory(),
+                region: if buffer.is_image() {
+                    buffer.contents()
+                } else {
+                    access.range.clone().into()
+                },
                 effect: Some(access.effect),
             });
         }

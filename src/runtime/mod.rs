@@ -20,6 +20,7 @@ mod commands;
 mod context;
 mod event;
 pub mod handle;
+mod image;
 #[cfg(test)]
 #[cfg(feature = "shuttle")]
 mod interleavings;
@@ -28,6 +29,7 @@ mod memory;
 mod platform;
 mod program;
 mod queue;
+mod sampler;
 mod tasks;
 
 pub(crate) use almacl_device::ensure;
@@ -38,8 +40,10 @@ pub use command_buffer::CommandBuffer;
 pub use commands::{CommandStatus, Scope, Task};
 pub use context::Context;
 pub use event::Event;
+pub use image::{HostPitches, ImageRequest, image_formats};
 pub use kernel::Kernel;
 pub use platform::{Device, Platform};
 pub use program::{Origin, Program};
 pub use queue::Queue;
+pub use sampler::Sampler;
 pub use tasks::{Block, TaskBuilder};

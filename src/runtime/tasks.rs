@@ -1,10 +1,11 @@
-//! Makes the tasks of the commands that move a buffer's bytes, and checks their arguments.
+//! Makes the tasks of the commands that move the bytes of buffers and images, and checks their arguments.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use almacl_device::{
-    ALIGNMENT, Effect, Error, Extent, HostSpan, MemoryId, Placement, Result, Transfer, ensure,
+    ALIGNMENT, Effect, Error, Extent, HostSpan, ImageFill, MemoryId, PixelBox, Placement, Result,
+    Transfer, ensure,
 };
 use opencl_sys as cl;
 
@@ -17,6 +18,30 @@ use super::queue::Queue;
 pub struct Block {
     pub buffer: Arc<Buffer>,
     pub placement: Placement,
+}
+
+impl Block {
+    /// The bytes of some pixels of an image, for a command on a queue whose device must be able to use it.
+    pub fn of_pixels(
+        object: Arc<Buffer>,
+        pixels: &PixelBox,
+        queue: &Queue,
+    ) -> Result<(Self, Extent)> {
+        queue.context.check_same(&object.context, "the image")?;
+        let image = object.image()?;
+        image.check_usable_on(queue.device_index)?;
+        let (placement, extent) = image.locate(pixels)?;
+        Ok((Self { buffer: object, placement }, extent))
+    }
+
+    /// The block's placement within its buffer's storage.
+    fn locate(&self, extent: Extent) -> Result<Placement> {
+        let bounds = self.placement.bounds(extent).ok_or_else(|| {
+            Error::new(cl::CL_INVALID_VALUE, "the region passes the end of the buffer")
+        })?;
+        let range = self.buffer.locate(bounds.start, bounds.end - bounds.start)?;
+        Ok(Placement { offset: range.start, ..self.placement })
+    }
 }
 
 /// Makes one task for a queue.
@@ -79,6 +104,19 @@ impl<'a> TaskBuilder<'a> {
         Ok(self.finish(Transfer::Fill { memory, range, pattern: pattern.to_vec() }))
     }
 
+    pub fn fill_image(
+        mut self,
+        object: Arc<Buffer>,
+        pixels: PixelBox,
+        color: [u32; 4],
+    ) -> Result<Arc<Task>> {
+        let (block, extent) = Block::of_pixels(object, &pixels, self.queue)?;
+        let image = block.buffer.image_on(self.queue.device_index)?;
+        self.use_block(block, extent, Effect::Overwrite)?;
+        self.task.work = Some(Work::FillImage(Arc::new(ImageFill { image, pixels, color })));
+        Ok(Arc::new(self.task))
+    }
+
     /// Also returns the mapped pointer, which counts as mapped from now on.
     pub fn map(
         mut self,
@@ -87,17 +125,14 @@ impl<'a> TaskBuilder<'a> {
         offset: u64,
         size: u64,
     ) -> Result<(Arc<Task>, *mut u8)> {
-        let (effect, host_uses) = decode_map_flags(flags)?;
         ensure!(size > 0, cl::CL_INVALID_VALUE, "a map cannot be empty");
         let range = buffer.locate(offset, size)?;
-        for &host_use in host_uses {
-            buffer.check_host_use(host_use)?;
-        }
+        let effect = effect_of_map(&buffer, flags)?;
         self.check_context(&buffer)?;
         let writable = if effect == Effect::Read { 0..0 } else { range.clone() };
         let in_place = self.view_of(&buffer, &writable);
         let address = match &in_place {
-            Some(MappedView { memory, view }) => {
+            Some(MappedView { memory, view, .. }) => {
                 let discards = effect == Effect::Overwrite;
                 let map = Transfer::Map { memory: *memory, range: range.clone(), discards };
                 self.task.work = Some(Work::Transfer(Arc::new(map)));
@@ -106,16 +141,32 @@ impl<'a> TaskBuilder<'a> {
             None => buffer.storage.on_host()?.address(range.start),
         };
         let memory = in_place.as_ref().map(|in_place| in_place.memory);
-        buffer.add_map(address, Map { writable, in_place });
-        Ok((self.finish_mapping(buffer, memory, range, Some(effect)), address))
+        buffer.add_map(address, Map { writable: writable.into(), in_place });
+        Ok((self.finish_mapping(buffer, memory, range.into(), Some(effect)), address))
+    }
+
+    /// Like `map`. An image is always mapped in its copy on the host.
+    pub fn map_image(
+        self,
+        object: Arc<Buffer>,
+        flags: cl::cl_map_flags,
+        pixels: &PixelBox,
+    ) -> Result<(Arc<Task>, *mut u8)> {
+        let effect = effect_of_map(&object, flags)?;
+        let (block, extent) = Block::of_pixels(object, pixels, self.queue)?;
+        let region = Region::of_block(block.locate(extent)?, extent);
+        let address = block.buffer.storage.on_host()?.address(region.placement.offset);
+        let writable = if effect == Effect::Read { Region::from(0..0) } else { region };
+        block.buffer.add_map(address, Map { writable, in_place: None });
+        Ok((self.finish_mapping(block.buffer, None, region, Some(effect)), address))
     }
 
     pub fn unmap(mut self, buffer: Arc<Buffer>, address: *mut u8) -> Result<Arc<Task>> {
         self.check_context(&buffer)?;
         let Map { writable, in_place } = buffer.remove_map(address)?;
         let memory = in_place.as_ref().map(|in_place| in_place.memory);
-        if let Some(MappedView { memory, view }) = in_place {
-            let unmap = Transfer::Unmap { memory, written: writable.clone(), view };
+        if let Some(MappedView { memory, view, writable: written }) = in_place {
+            let unmap = Transfer::Unmap { memory, written, view };
             self.task.work = Some(Work::Transfer(Arc::new(unmap)));
         }
         Ok(self.finish_mapping(buffer, memory, writable, None))
@@ -136,8 +187,14 @@ impl<'a> TaskBuilder<'a> {
         let holder = if flags & TO_HOST != 0 { Holder::Host } else { self.device() };
         for buffer in buffers {
             self.check_context(&buffer)?;
-            if flags & UNDEFINED == 0 {
-                let (region, effect) = (buffer.window.clone().into(), Some(Effect::Read));
+            // A migration is only a hint, so an image stays away from a device that cannot use it.
+            let can_go = holder == Holder::Host
+                || buffer
+                    .image
+                    .as_ref()
+                    .is_none_or(|image| image.check_usable_on(self.queue.device_index).is_ok());
+            if can_go && flags & UNDEFINED == 0 {
+                let (region, effect) = (buffer.contents(), Some(Effect::Read));
                 self.task.uses.push(Use { buffer, holder, memory: None, region, effect });
             }
         }
@@ -165,7 +222,8 @@ impl<'a> TaskBuilder<'a> {
             return None;
         }
         let memory = buffer.storage.on_device(self.queue.device_index);
-        Some(MappedView { memory, view: self.queue.device().backend.view(memory)? })
+        let view = self.queue.device().backend.view(memory)?;
+        Some(MappedView { memory, view, writable: writable.clone() })
     }
 
     /// Notes a use of a buffer's storage, and returns that storage's memory on the queue's device.
@@ -191,13 +249,9 @@ impl<'a> TaskBuilder<'a> {
         extent: Extent,
         effect: Effect,
     ) -> Result<(MemoryId, Placement)> {
-        let Block { buffer, placement } = block;
-        let bounds = placement.bounds(extent).ok_or_else(|| {
-            Error::new(cl::CL_INVALID_VALUE, "the region passes the end of the buffer")
-        })?;
-        let range = buffer.locate(bounds.start, bounds.end - bounds.start)?;
-        let placement = Placement { offset: range.start, ..placement };
-        let memory = self.use_on_device(buffer, Region::of_block(placement, extent), effect)?;
+        let placement = block.locate(extent)?;
+        let region = Region::of_block(placement, extent);
+        let memory = self.use_on_device(block.buffer, region, effect)?;
         Ok((memory, placement))
     }
 
@@ -214,14 +268,23 @@ impl<'a> TaskBuilder<'a> {
         mut self,
         buffer: Arc<Buffer>,
         memory: Option<MemoryId>,
-        range: Range<u64>,
+        region: Region,
         effect: Option<Effect>,
     ) -> Arc<Task> {
         let holder = if memory.is_some() { self.device() } else { Holder::Host };
-        self.task.uses.push(Use { buffer, holder, memory, region: range.into(), effect });
+        self.task.uses.push(Use { buffer, holder, memory, region, effect });
         self.task.is_mapping = true;
         Arc::new(self.task)
     }
+}
+
+/// What a map with these flags does to its bytes, if the buffer's own flags allow it.
+fn effect_of_map(buffer: &Buffer, flags: cl::cl_map_flags) -> Result<Effect> {
+    let (effect, host_uses) = decode_map_flags(flags)?;
+    for &host_use in host_uses {
+        buffer.check_host_use(host_use)?;
+    }
+    Ok(effect)
 }
 
 fn decode_map_flags(flags: cl::cl_map_flags) -> Result<(Effect, &'static [HostUse])> {

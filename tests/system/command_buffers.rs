@@ -241,3 +241,43 @@ fn a_companion_replays_them_too_and_the_platform_lists_what_all_devices_share() 
         lab.boards(&format!("{companion} virtual")).run_quietly("");
     }
 }
+
+#[test]
+#[rustfmt::skip]
+fn a_companion_replays_commands_on_images() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let (first, second) = (context.row_image(&[0; 8]), context.row_image(&[0; 8]));
+        let (input, output) = (context.zeros(4), context.zeros(8));
+        let (left, right, one, two) = ([0; 3], [1, 0, 0], [1; 3], [2, 1, 1]);
+        let (recorded, color) = (CommandBuffer::new(&queue), [9_u32; 4]);
+        let statuses = [
+            call!(clCommandCopyBufferToImageKHR: clCommandCopyBufferToImageKHR_t(
+                recorded.0, null_mut(), null(), input.0, first.0, 0, left.as_ptr(), one.as_ptr(),
+                0, null(), null_mut(), null_mut()
+            )),
+            call!(clCommandCopyImageKHR: clCommandCopyImageKHR_t(
+                recorded.0, null_mut(), null(), first.0, second.0, left.as_ptr(), right.as_ptr(),
+                one.as_ptr(), 0, null(), null_mut(), null_mut()
+            )),
+            call!(clCommandFillImageKHR: clCommandFillImageKHR_t(
+                recorded.0, null_mut(), null(), second.0, color.as_ptr().cast(), left.as_ptr(),
+                one.as_ptr(), 0, null(), null_mut(), null_mut()
+            )),
+            call!(clCommandCopyImageToBufferKHR: clCommandCopyImageToBufferKHR_t(
+                recorded.0, null_mut(), null(), second.0, output.0, left.as_ptr(), two.as_ptr(), 0,
+                0, null(), null_mut(), null_mut()
+            )),
+            recorded.finalize(),
+        ];
+        assert_eq!(statuses, [0; 5]);
+        for byte in [1, 2] {
+            queue.fill(&input, byte, &[]);
+            recorded.enqueue(&queue, &[]).unwrap();
+            assert_eq!(queue.read(&output), Ok([[9; 4], [byte; 4]].concat()));
+        }
+    });
+    for companion in COMPANIONS {
+        lab.boards(companion).run("");
+    }
+}

@@ -46,33 +46,31 @@ fn it_comes_first_under_its_own_type_and_what_is_not_forwarded_is_absent() {
         let ask = |query| query!(clGetDeviceInfo(companion, query));
         assert_eq!(number(ask(CL_DEVICE_COMPILER_AVAILABLE)), 1);
         assert_eq!(number(ask(CL_DEVICE_PLATFORM)), platform() as u64);
-        for absent in [CL_DEVICE_IMAGE_SUPPORT, CL_DEVICE_MAX_SAMPLERS, CL_DEVICE_SVM_CAPABILITIES]
-        {
-            assert_eq!(number(ask(absent)), 0);
-        }
+        assert_eq!(number(ask(CL_DEVICE_SVM_CAPABILITIES)), 0);
         let extensions = text(ask(CL_DEVICE_EXTENSIONS));
         assert!(
-            extensions.contains("cl_khr_fp64") && !extensions.contains("image"),
+            extensions.contains("cl_khr_fp64") && !extensions.contains("cl_khr_spir "),
             "{extensions}"
         );
         let context = Context::new();
         assert!(cl!(clSVMAlloc(context.0, CL_MEM_READ_WRITE, 64, 0)).is_null());
-        let sampler = create!(clCreateSampler(context.0, 0, CL_ADDRESS_NONE, CL_FILTER_NEAREST));
-        assert_eq!(sampler, Err(CL_INVALID_OPERATION));
     }));
 }
 
 #[test]
-fn a_kernel_too_finds_images_absent_and_keeps_its_line_numbers() {
+fn a_kernel_too_finds_pipes_absent_and_keeps_its_line_numbers() {
     const SOURCE: &str = "\u{FEFF}kernel void ask(global uchar *out) {
-        #ifndef __IMAGE_SUPPORT__
+        #if defined(__IMAGE_SUPPORT__) && !defined(__opencl_c_pipes)
             *out = __LINE__;
         #endif
         }";
     with_each(&mut Lab::with_program(|_| {
         let (context, queue) = Context::with_queue();
         let out = context.zeros(1);
-        queue.launch(&context.compiled(SOURCE).kernel_with("ask", &[&out]), &[1], &[]);
+        // Neither companion has pipes, so the option stands in for a compiler that defines the macro.
+        let program = context.source(SOURCE);
+        assert_eq!(program.build(c"-D__opencl_c_pipes=1"), 0);
+        queue.launch(&program.kernel_with("ask", &[&out]), &[1], &[]);
         assert_eq!(queue.read(&out), Ok(vec![3]));
     }));
 }

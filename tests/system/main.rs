@@ -21,6 +21,8 @@ mod downloads;
 mod events;
 mod formats;
 mod host_process;
+mod image_model;
+mod images;
 mod launches;
 mod locks;
 mod loss_model;

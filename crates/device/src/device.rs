@@ -10,6 +10,7 @@ use crate::capabilities::Capabilities;
 use crate::command::Command;
 use crate::command_id::CommandId;
 use crate::fault::Fault;
+use crate::image::Images;
 use crate::memory_id::MemoryId;
 use crate::program::Compiler;
 use crate::transfer::{Transfer, View};
@@ -36,6 +37,10 @@ pub trait Device: Send + Sync {
         None
     }
 
+    fn images(&self) -> Option<&dyn Images> {
+        None
+    }
+
     /// Says that commands may differ in priority from now on, so none should hold the device for long.
     fn expect_priorities(&self) {}
 
@@ -45,6 +50,12 @@ pub trait Device: Send + Sync {
     /// New memory that reads as zeros. It takes up room only once a command needs it. A device may make
     /// it over the buffer's copy on the host, which `on_host` gives.
     fn allocate(&self, size: u64, on_host: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId;
+
+    /// New memory that starts with the bytes of the buffer's copy on the host, if the device can make it
+    /// at once and at little cost. The first command on it then waits for no upload.
+    fn allocate_with(&self, _on_host: &HostSpan) -> Option<MemoryId> {
+        None
+    }
 
     /// Frees memory that no pending command names.
     fn free(&self, memory: MemoryId);

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use crate::command::Launch;
 use crate::error::{Error, Result};
+use crate::image::{DeviceImage, SamplerSettings};
 use crate::memory_id::MemoryId;
 use crate::nd_range::{NdRange, WorkGroupLimits};
 
@@ -28,8 +29,8 @@ pub trait Kernel: Send + Sync {
         Err(Error::new(cl::CL_INVALID_OPERATION, "the kernel's device has no sub-groups"))
     }
 
-    /// Checks an argument that is not a buffer object, when it is set. `index` is that of a parameter,
-    /// and `bytes` is `None` for a null pointer.
+    /// Checks an argument that is neither a memory object nor a sampler, when it is set. `index` is that
+    /// of a parameter, and `bytes` is `None` for a null pointer.
     fn check_value(&self, index: usize, size: usize, bytes: Option<&[u8]>) -> Result<()>;
 
     /// Hints that the kernel will be launched.
@@ -54,6 +55,8 @@ pub struct Parameter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ParameterKind {
     Buffer,
+    Image,
+    Sampler,
     Local,
     Value,
     /// The device does not say.
@@ -89,6 +92,20 @@ pub enum Argument {
     Null {
         size: usize,
     },
+    /// Only a device that has [`crate::Images`] is given an image.
+    Image(Box<DeviceImage>),
+    Sampler(SamplerSettings),
+}
+
+impl Argument {
+    /// The memory of a buffer or an image.
+    pub fn memory(&self) -> Option<MemoryId> {
+        match self {
+            Self::Buffer(buffer) => Some(buffer.memory),
+            Self::Image(image) => Some(image.memory),
+            _ => None,
+        }
+    }
 }
 
 /// A buffer or a sub-buffer, in the memory of the launch's device.
@@ -108,9 +125,10 @@ pub struct PreparedLaunch {
 
 #[derive(Clone, Debug)]
 pub struct BufferAccess {
-    /// The index of a buffer argument.
+    /// The index of a buffer or image argument.
     pub argument: usize,
-    /// A range of the argument's memory, within its window.
+    /// A range of the argument's memory, within its window. It is ignored for an image, all of whose
+    /// pixels count.
     pub range: Range<u64>,
     pub effect: Effect,
 }

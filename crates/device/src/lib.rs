@@ -12,6 +12,7 @@ mod device;
 mod error;
 mod fault;
 mod free_space;
+mod image;
 mod kernel;
 mod memory_id;
 mod nd_range;
@@ -34,6 +35,9 @@ pub use device::{Caller, Device, DeviceInfo};
 pub use error::{Error, Result, ensure};
 pub use fault::{Fault, FaultKind};
 pub use free_space::FreeSpace;
+pub use image::{
+    DeviceImage, ImageDescription, ImageFill, ImageFormat, Images, PixelBox, SamplerSettings,
+};
 pub use kernel::{
     Argument, BufferAccess, BufferArgument, Declaration, Effect, Kernel, Parameter, ParameterKind,
     PreparedLaunch, WorkGroupInfo,

@@ -90,7 +90,10 @@ impl CompiledKernel {
                 Argument::Null { size } if parameter.kind == ParameterKind::Local => {
                     Binding::Local(*size as u64)
                 }
-                Argument::Null { .. } => Binding::Unused(0),
+                // A board's kernel has refused any image or sampler by now.
+                Argument::Null { .. } | Argument::Image(_) | Argument::Sampler(_) => {
+                    Binding::Unused(0)
+                }
                 Argument::Buffer(given) => {
                     let is_same =
                         |it: &BufferUse| it.memory == given.memory && it.range == given.window;

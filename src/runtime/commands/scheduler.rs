@@ -374,6 +374,11 @@ impl Scheduler {
             Some(Work::Transfer(transfer)) => {
                 self.devices[target.device].transfer(command.map_work(|()| transfer));
             }
+            Some(Work::FillImage(fill)) => {
+                let images = self.devices[target.device].images();
+                let images = images.expect("a fill is made only for a device that has images");
+                images.fill_image(command.map_work(|()| fill));
+            }
             None => unreachable!("a task without work goes to no device"),
         }
     }
@@ -465,7 +470,7 @@ impl Scheduler {
             }
         } else {
             // Not every device says when a transfer starts.
-            let is_transfer = matches!(task.work, Some(Work::Transfer(_)));
+            let is_transfer = matches!(task.work, Some(Work::Transfer(_) | Work::FillImage(_)));
             let may_have_written =
                 has_started || (is_transfer && fault.kind != FaultKind::Cancelled);
             let progress = if may_have_written { Progress::Started } else { Progress::NotStarted };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use almacl_device::{
-    Argument, Effect, Error, Kernel, MemoryId, NdRange, PreparedLaunch, Result, Transfer,
+    Argument, Effect, Error, ImageFill, Kernel, MemoryId, NdRange, PreparedLaunch, Result, Transfer,
 };
 use opencl_sys as cl;
 use smallvec::SmallVec;
@@ -27,6 +27,7 @@ pub struct Task {
 #[derive(Clone)]
 pub enum Work {
     Transfer(Arc<Transfer>),
+    FillImage(Arc<ImageFill>),
     Launch(Arc<KernelCall>),
 }
 
@@ -101,6 +102,11 @@ impl Task {
         task.work = match &self.work {
             None => None,
             Some(Work::Launch(call)) => call.with_memories(replace)?.map(Work::Launch),
+            Some(Work::FillImage(fill)) => {
+                let mut fill = ImageFill::clone(fill);
+                fill.image.memory = replace(fill.image.memory);
+                Some(Work::FillImage(Arc::new(fill)))
+            }
             Some(Work::Transfer(transfer)) => {
                 let transfer = transfer.with_memories(replace).ok_or_else(|| {
                     let why = "the board was lost while the buffer was mapped in its memory";
@@ -174,7 +180,7 @@ impl Task {
         let is_computed = match &self.work {
             Some(Work::Launch(_)) => true,
             Some(Work::Transfer(transfer)) => matches!(**transfer, Transfer::Copy { .. }),
-            None => false,
+            Some(Work::FillImage(_)) | None => false,
         };
         let reads_output = |other: &Use| {
             matches!(other.effect, Some(Effect::Read | Effect::Modify))
@@ -209,8 +215,10 @@ impl KernelCall {
     fn with_memories(&self, replace: impl Fn(MemoryId) -> MemoryId) -> Result<Option<Arc<Self>>> {
         let mut arguments = self.arguments.clone();
         for argument in &mut arguments {
-            if let Argument::Buffer(buffer) = argument {
-                buffer.memory = replace(buffer.memory);
+            match argument {
+                Argument::Buffer(buffer) => buffer.memory = replace(buffer.memory),
+                Argument::Image(image) => image.memory = replace(image.memory),
+                _ => {}
             }
         }
         Self::prepare(self.kernel.clone(), self.range, arguments)

@@ -1,10 +1,10 @@
-//! The copies behind a buffer and its sub-buffers.
+//! The copies behind a buffer and its sub-buffers, or behind an image.
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
-use almacl_device::{Device, Fault, HostSpan, MemoryId};
+use almacl_device::{Device, Fault, HostSpan, ImageDescription, MemoryId};
 use almacl_host::sync::Mutex;
 use smallvec::{SmallVec, smallvec};
 
@@ -18,6 +18,8 @@ const NO_OTHER_HOLDER: u64 = 1 << 63;
 pub struct Storage {
     devices: Arc<[Arc<dyn Device>]>,
     size: u64,
+    /// Devices keep an image in a form of their own.
+    image: Option<Box<ImageDescription>>,
     host: OnceLock<HostSpan>,
     residency: Mutex<Residency>,
     /// The holders that have every byte, or none while bytes are moving. It answers the usual questions
@@ -43,12 +45,19 @@ impl Storage {
         Self {
             devices,
             size,
+            image: None,
             host: contents.map_or_else(OnceLock::new, OnceLock::from),
             summary: AtomicU64::new(summarize(&residency)),
             residency: Mutex::new(residency),
             copies: Mutex::new(copies),
             has_replaced_copies: AtomicBool::new(false),
         }
+    }
+
+    /// Makes the copies on devices images. Only devices that have images may then be asked for one.
+    pub fn for_image(mut self, description: ImageDescription) -> Self {
+        self.image = Some(Box::new(description));
+        self
     }
 
     pub fn size(&self) -> u64 {
@@ -65,7 +74,11 @@ impl Storage {
 
     /// The memory that holds the copy on a device, by the device's index in the context.
     pub fn on_device(&self, device: usize) -> MemoryId {
-        let allocate = || self.devices[device].allocate(self.size, &|| self.on_host());
+        let backend = &self.devices[device];
+        let allocate = || match (&self.image, backend.images()) {
+            (Some(description), Some(images)) => images.allocate_image(description),
+            _ => backend.allocate(self.size, &|| self.on_host()),
+        };
         *self.copies.lock().current[device].get_or_insert_with(allocate)
     }
 

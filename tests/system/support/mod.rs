@@ -2,6 +2,7 @@
 pub mod host;
 pub mod daemon;
 pub mod database;
+pub mod images;
 pub mod lab;
 pub mod server;
 pub mod twins;
