@@ -11,10 +11,14 @@
 mod graph;
 mod headroom;
 mod kernel_output;
+mod move_waiters;
 mod queue_order;
 mod scheduler;
 mod status;
 mod task;
+#[cfg(test)]
+#[cfg(not(feature = "shuttle"))]
+mod tests;
 
 pub use graph::QueueId;
 pub use headroom::Headroom;

@@ -12,12 +12,12 @@ use almacl_device::{
 };
 use almacl_host::sync::{Mutex, MutexGuard, spin_until};
 use opencl_sys as cl;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::graph::{Graph, QueueId, Readiness, State, Target};
 use super::headroom::Headroom;
 use super::kernel_output::KernelOutput;
+use super::move_waiters::{MoveWaiters, StorageKey};
 use super::queue_order::Scope;
 use super::status::CommandStatus;
 use super::task::{Progress, StorageOwner, Task, Use, Work};
@@ -38,16 +38,7 @@ pub struct Scheduler {
 struct Locked {
     graph: Graph,
     headroom: Headroom,
-    /// The commands that wait for moves, by the address of the storage that is moving. The first of each
-    /// list is the one that began the moves.
-    move_waiters: FxHashMap<usize, MoveWaiters>,
-}
-
-#[derive(Default)]
-struct MoveWaiters {
-    commands: Vec<CommandId>,
-    /// The first fault of any of the moves.
-    fault: Option<Fault>,
+    move_waiters: MoveWaiters,
 }
 
 /// A command that is to be enqueued, apart from its tasks.
@@ -316,7 +307,7 @@ impl Scheduler {
                 Ok(None) => {}
                 Ok(Some(storage)) => {
                     node.state = State::Moving(task.clone());
-                    locked.move_waiters.entry(storage).or_default().commands.push(id);
+                    locked.move_waiters.add(storage, id);
                     return None;
                 }
                 Err(error) => failure = Some((error, Progress::NotStarted)),
@@ -383,13 +374,13 @@ impl Scheduler {
         }
     }
 
-    /// Starts to bring a task's bytes to where it needs them. Returns the address of a storage whose moves
-    /// it must wait for, or `None` if it can run.
+    /// Starts to bring a task's bytes to where it needs them. Returns a storage whose moves it must
+    /// wait for, or `None` if it can run.
     fn gather(
         self: &Arc<Self>,
         task: &mut Arc<Task>,
         followup: &mut Followup,
-    ) -> Result<Option<usize>> {
+    ) -> Result<Option<StorageKey>> {
         if task.is_outdated() {
             // The new task holds the same buffers, so none is dropped here.
             *task = Arc::new(task.on_present_memories()?);
@@ -408,7 +399,7 @@ impl Scheduler {
                 Ok::<_, Fault>(residency.is_moving())
             })?;
             if is_moving {
-                return Ok(Some(std::ptr::from_ref(storage).addr()));
+                return Ok(Some(StorageKey::of(storage)));
             }
         }
         Ok(None)
@@ -492,43 +483,52 @@ impl Scheduler {
         outcome: Outcome,
     ) {
         let storage = buffer.storage();
-        let key = std::ptr::from_ref(storage).addr();
+        let key = StorageKey::of(storage);
         let mut locked = self.state.lock();
         let is_last = storage.update_residency(|residency| {
             residency.end_move(step, outcome.is_ok());
             !residency.is_moving()
         });
-        let waiters = locked.move_waiters.entry(key).or_default();
         if let Err(fault) = outcome {
             if let Some(memory) = memory_lost_by(&fault) {
                 storage.replace_copy(step.device, memory, &fault.message);
             }
-            waiters.fault.get_or_insert(fault);
+            locked.move_waiters.add_fault(key, fault);
         }
-        let waiters = if is_last { locked.move_waiters.remove(&key) } else { None };
+        let round = if is_last { locked.move_waiters.end_round(key) } else { None };
         // The buffer is let go before its waiters can end, so that none ends before its destructors.
         MutexGuard::unlocked(&mut locked, || defer_destructors(|| drop(buffer)));
 
-        let MoveWaiters { commands, mut fault } = waiters.unwrap_or_default();
+        let Some(round) = round else { return };
         let mut followup = Followup::default();
-        for id in commands {
-            let Some(node) = locked.graph.node(id) else { continue };
-            let State::Moving(task) = std::mem::replace(&mut node.state, State::Ending) else {
-                continue;
-            };
-            // The command that began the moves takes their fault. The others may not need those bytes.
-            if let Some(fault) = fault.take() {
-                node.failed_attempts += 1;
-                if memory_lost_by(&fault).is_none() || !may_try_again(&task, node.failed_attempts) {
-                    let result = Err((fault.into(), Progress::NotStarted));
-                    followup.endings.push_back(Ending { id, task: Some(task), result });
-                    continue;
-                }
-            }
-            node.state = State::Waiting(task);
-            self.start_chain(&mut locked, id, &mut followup);
+        // The command that began the moves takes their fault. The others may not need those bytes.
+        self.resume(&mut locked, round.command, round.fault, &mut followup);
+        while let Some(id) = locked.move_waiters.take_next(key) {
+            self.resume(&mut locked, id, None, &mut followup);
         }
         self.unlock(locked, followup, Caller::Driver);
+    }
+
+    /// Lets a command that has waited for moves try again, unless their fault ends it.
+    fn resume(
+        self: &Arc<Self>,
+        locked: &mut Locked,
+        id: CommandId,
+        fault: Option<Fault>,
+        followup: &mut Followup,
+    ) {
+        let Some(node) = locked.graph.node(id) else { return };
+        let State::Moving(task) = std::mem::replace(&mut node.state, State::Ending) else { return };
+        if let Some(fault) = fault {
+            node.failed_attempts += 1;
+            if memory_lost_by(&fault).is_none() || !may_try_again(&task, node.failed_attempts) {
+                let result = Err((fault.into(), Progress::NotStarted));
+                followup.endings.push_back(Ending { id, task: Some(task), result });
+                return;
+            }
+        }
+        node.state = State::Waiting(task);
+        self.start_chain(locked, id, followup);
     }
 }
 
