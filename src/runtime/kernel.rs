@@ -383,7 +383,7 @@ fn arguments_of(
             arguments.push(Argument::Image(Box::new(image.image_on(device_index)?)));
         } else if let Some(buffer) = buffer {
             arguments.push(Argument::Buffer(BufferArgument {
-                memory: buffer.storage.on_device(device_index),
+                memory: buffer.storage.on_device_with_contents(device_index),
                 window: buffer.window.clone(),
                 is_read_only: buffer.flags & cl::CL_MEM_READ_ONLY != 0,
             }));

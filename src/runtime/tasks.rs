@@ -234,7 +234,10 @@ impl<'a> TaskBuilder<'a> {
         effect: Effect,
     ) -> Result<MemoryId> {
         self.check_context(&buffer)?;
-        let memory = buffer.storage.on_device(self.queue.device_index);
+        let memory = match effect {
+            Effect::Overwrite => buffer.storage.on_device(self.queue.device_index),
+            _ => buffer.storage.on_device_with_contents(self.queue.device_index),
+        };
         if !region.is_empty() {
             let (holder, effect) = (self.device(), Some(effect));
             self.task.uses.push(Use { buffer, holder, memory: Some(memory), region, effect });

@@ -15,6 +15,7 @@ mod cards;
 mod command;
 mod command_buffers;
 mod companion;
+mod companion_buffers;
 mod compiled_launches;
 mod config;
 mod downloads;

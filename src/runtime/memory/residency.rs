@@ -150,6 +150,11 @@ impl Residency {
         self.change(region, |_| LOST);
     }
 
+    /// Notes that a device's copy has been made from the host's, which has every byte.
+    pub(super) fn mark_copied_from_host(&mut self, device: usize) {
+        self.update(&(0..self.size), |holders| holders | Holder::Device(device).bit());
+    }
+
     /// Notes that a device's copy has been replaced by one of zeros.
     pub(super) fn mark_replaced(&mut self, device: usize, cause: &str) {
         cause.clone_into(&mut self.loss_cause);

@@ -82,6 +82,32 @@ impl Storage {
         *self.copies.lock().current[device].get_or_insert_with(allocate)
     }
 
+    /// Like [`Self::on_device`], for a command that needs the bytes there. If only the host has them, the
+    /// device may make its copy from the host's at once. The command can then follow the one before it
+    /// onto the device, instead of waiting for that one's end and for an upload.
+    pub fn on_device_with_contents(&self, device: usize) -> MemoryId {
+        if let Some(memory) = self.copies.lock().current[device] {
+            return memory;
+        }
+        if self.image.is_none()
+            && self.is_only_at(Holder::Host)
+            && let Some(host) = self.host.get()
+        {
+            self.update_residency(|residency| {
+                let mut copies = self.copies.lock();
+                if copies.current[device].is_none()
+                    && !residency.is_moving()
+                    && residency.is_current(Holder::Host, &(0..self.size).into())
+                    && let Some(memory) = self.devices[device].allocate_with(host)
+                {
+                    copies.current[device] = Some(memory);
+                    residency.mark_copied_from_host(device);
+                }
+            });
+        }
+        self.on_device(device)
+    }
+
     /// Whether a memory that [`Self::on_device`] gave has been given up since.
     pub fn is_replaced(&self, device: usize, memory: MemoryId) -> bool {
         self.has_replaced_copies.load(Acquire) && self.copies.lock().current[device] != Some(memory)
