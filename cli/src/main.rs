@@ -24,12 +24,14 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use almacl::config::DeviceType;
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser};
 
 const VARIABLES: &str = "Settings come from almacl/config.toml in ~/.config or /etc, and over that from the variables \
     ALMACL_BOARDS, ALMACL_DB, ALMACL_DB_KEY, ALMACL_DB_TOKEN, ALMACL_CACHE, ALMACL_CACHE_SIZE, ALMACL_LOCK, \
-    ALMACL_COMPANION, ALMACL_CONFIG, ALMACL_DAEMON_TOKEN, ALMACL_LLVM, ALMACL_LOG, ALMACL_TRACE and ALMACL_ROOT. configuration.md in the manual describes them.";
+    ALMACL_COMPANION, ALMACL_CONFIG, ALMACL_DAEMON_TOKEN, ALMACL_DEVICE_TYPE, ALMACL_LLVM, \
+    ALMACL_LOG, ALMACL_TRACE and ALMACL_ROOT. configuration.md in the manual describes them.";
 
 /// Runs OpenCL programs on FPGAs, with ready-made images from a signed database.
 #[derive(Parser)]
@@ -48,6 +50,9 @@ enum Command {
         /// Leave out the machine's other OpenCL driver, whose devices otherwise come first
         #[arg(long)]
         no_companion: bool,
+        /// Have the boards report this type, gpu or cpu, for a program that insists on one
+        #[arg(long, value_name = "TYPE")]
+        device_type: Option<DeviceType>,
         program: OsString,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
@@ -135,8 +140,12 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
     match command {
         Command::Demo { picture, out: file } => demo::run(picture.as_deref(), &file, out)?,
         Command::DemoClient(job) => job.run(out)?,
-        Command::Run { no_companion, program, arguments } => {
-            let error = driver::command(&program, !no_companion)?.args(arguments).exec();
+        Command::Run { no_companion, device_type, program, arguments } => {
+            let mut command = driver::command(&program, !no_companion)?;
+            if let Some(device_type) = device_type {
+                command.env(DeviceType::VARIABLE, device_type.name());
+            }
+            let error = command.args(arguments).exec();
             eprintln!("almacl: cannot run {}: {error}", program.display());
             // These are the statuses that a shell gives for a missing and for an unusable program.
             return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound {

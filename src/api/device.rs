@@ -46,7 +46,7 @@ fn answer(device: Raw, query: u32) -> Result<Answer> {
         cl::CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION => {
             list(kernel_names().map(|name| named_version(&name, info::version(1, 0))))
         }
-        cl::CL_DEVICE_TYPE => ulong(capabilities.device_type),
+        cl::CL_DEVICE_TYPE => ulong(device.device_type),
         cl::CL_DEVICE_PROFILE => identity::profile_of(&device),
         cl::CL_DEVICE_EXTENSIONS => extensions::names(std::slice::from_ref(&device)),
         cl::CL_DEVICE_EXTENSIONS_WITH_VERSION => {

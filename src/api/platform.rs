@@ -92,12 +92,13 @@ pub(super) fn devices_of_type(
     let mut found = Vec::new();
     for (index, device) in platform.devices.iter().enumerate() {
         let is_wanted_as_default = index == 0 && wanted & cl::CL_DEVICE_TYPE_DEFAULT != 0;
-        if is_wanted_as_default || wanted & device.backend.capabilities().found_as != 0 {
+        if is_wanted_as_default || wanted & device.found_as() != 0 {
             found.push(device.clone());
         }
     }
     if found.is_empty() {
-        let why = "no device is of that type; boards are of CL_DEVICE_TYPE_ACCELERATOR";
+        let why = "no device is of that type; boards are of CL_DEVICE_TYPE_ACCELERATOR, unless \
+            ALMACL_DEVICE_TYPE is gpu or cpu";
         return Err(Error::quiet(cl::CL_DEVICE_NOT_FOUND, why));
     }
     Ok(found)

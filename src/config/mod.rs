@@ -2,6 +2,7 @@
 
 mod boards;
 mod databases;
+mod device_type;
 mod error;
 mod layers;
 pub mod stored;
@@ -14,6 +15,7 @@ use bitstream_db::{Access, Cache};
 pub use boards::OpenBoards;
 use bytesize::ByteSize;
 pub use databases::{MAX_DATABASES, locate, read_token};
+pub use device_type::DeviceType;
 pub use error::ConfigError;
 pub use layers::Setting;
 use layers::{layered, variable};
@@ -40,6 +42,8 @@ pub struct Config {
     pub has_system_daemon: bool,
     /// A loader's list of vendors, whose first other driver becomes a companion if none is named.
     pub companion_from: Option<PathBuf>,
+    /// The type that boards report, if not their own.
+    pub device_type: Option<DeviceType>,
     /// In order of priority.
     pub databases: Vec<Access>,
     pub cache: Option<Cache>,
@@ -72,8 +76,13 @@ impl Config {
             Some(lock) => (lock.value.trim() != NO_LOCK).then(|| lock.path()),
             None => std::path::absolute(DEFAULT_LOCK).ok().filter(|path| stored::is_present(path)),
         };
+        let device_type = match Setting::from_variable(DeviceType::VARIABLE)? {
+            Some(name) => Some(name.parse(str::parse)?.value),
+            None => None,
+        };
         Ok(Self {
             boards,
+            device_type,
             companion_from: variable("ALMACL_COMPANION").map(PathBuf::from),
             has_system_daemon: client::system_socket().exists(),
             databases: databases::resolve(file, stored.databases, stall)?,

@@ -19,11 +19,27 @@ pub struct Platform {
 pub struct Device {
     handle: Handle,
     pub backend: Arc<dyn almacl_device::Device>,
+    /// The value of `CL_DEVICE_TYPE`.
+    pub device_type: cl::cl_device_type,
 }
 
 impl Device {
     pub(super) fn new(backend: Arc<dyn almacl_device::Device>) -> Arc<Self> {
-        Arc::new(Self { handle: Handle::default(), backend })
+        let own_type = backend.capabilities().device_type;
+        Self::with_type(backend, own_type)
+    }
+
+    fn with_type(
+        backend: Arc<dyn almacl_device::Device>,
+        device_type: cl::cl_device_type,
+    ) -> Arc<Self> {
+        Arc::new(Self { handle: Handle::default(), backend, device_type })
+    }
+
+    /// The types by which `clGetDeviceIDs` finds the device. One that reports another type than its own is
+    /// still found by its own.
+    pub fn found_as(&self) -> cl::cl_device_type {
+        self.device_type | self.backend.capabilities().found_as
     }
 }
 
@@ -39,7 +55,12 @@ impl Platform {
         let (companions, boards) = boards.into_devices();
         let mut devices: Vec<_> =
             companions.into_iter().map(|it| Device::new(Arc::new(it))).collect();
-        devices.extend(boards.into_iter().map(Device::new));
+        for board in boards {
+            devices.push(match config.device_type {
+                Some(reported) => Device::with_type(board, reported.bit()),
+                None => Device::new(board),
+            });
+        }
         if devices.is_empty() {
             return Ok(None);
         }

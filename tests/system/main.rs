@@ -18,6 +18,7 @@ mod companion;
 mod companion_buffers;
 mod compiled_launches;
 mod config;
+mod device_type;
 mod downloads;
 mod events;
 mod formats;
