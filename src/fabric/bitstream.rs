@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use almacl_device::{Fault, FaultKind};
 use bitstream_db::{Blob, Digest, Image};
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::library::Source;
@@ -15,7 +16,8 @@ pub struct Bitstream {
     pub entry: Image,
     /// The hash by which a lock file pins it.
     pub digest: Digest,
-    source: Arc<Source>,
+    /// The latest reading of its database. An earlier one may have expired, and then allows no download.
+    source: Mutex<Arc<Source>>,
 }
 
 /// Names the files that put a bitstream in a region. Regions that share a file share a key.
@@ -40,7 +42,11 @@ impl PartialEq for Bitstream {
 
 impl Bitstream {
     pub fn new(entry: Image, source: Arc<Source>) -> Arc<Self> {
-        Arc::new(Self { digest: entry.digest(), entry, source })
+        Arc::new(Self { digest: entry.digest(), entry, source: Mutex::new(source) })
+    }
+
+    pub fn set_source(&self, source: Arc<Source>) {
+        *self.source.lock() = source;
     }
 
     pub fn name(&self) -> &str {
@@ -61,7 +67,8 @@ impl Bitstream {
 impl BitstreamKey {
     /// Reads and verifies the files, which may mean waiting for the network. `board` is for the trace.
     pub fn fetch(&self, board: usize) -> Result<Files, Fault> {
-        let Bitstream { entry, source, .. } = &*self.bitstream;
+        let entry = &self.bitstream.entry;
+        let source = self.bitstream.source.lock().clone();
         let start = Instant::now();
         let mut downloaded = 0;
         let mut read = |file: &Blob| match source.fetch(file) {

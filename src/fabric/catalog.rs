@@ -12,7 +12,7 @@ use super::bitstream::Bitstream;
 use super::context::BoardContext;
 use super::kernel::board_kernel::{BoardKernel, Candidate};
 use super::policy::Protect;
-use crate::library::{self, Library, Offer, Selection, Source};
+use crate::library::{self, Offer, Selection, Source};
 
 /// One selection from the databases. When the board selects again, it gets a new catalog.
 pub struct Catalog {
@@ -26,23 +26,15 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Selects from the databases. What is unchanged since `previous` keeps its identity, so a loaded
-    /// bitstream stays loaded. Its kernels are switched to the new selection, prepared launches included.
-    pub(super) fn open(
+    /// What is unchanged since `previous` keeps its identity, so a loaded bitstream stays loaded. The kernels
+    /// of `previous` are switched to the new selection, prepared launches included.
+    pub(super) fn new(
         context: &BoardContext,
-        library: &Library,
+        selection: Selection,
         previous: Option<&Self>,
-    ) -> Result<Self, Fault> {
+    ) -> Self {
         let policy = &context.policy;
-        let selection = library.select(&*context.board, policy.uses_inexact())?;
-        let mut bitstreams = Vec::new();
-        for (index, entry) in selection.images().iter().enumerate() {
-            let mut earlier = previous.iter().flat_map(|previous| &previous.bitstreams);
-            bitstreams.push(match earlier.find(|bitstream| bitstream.entry == *entry) {
-                Some(unchanged) => unchanged.clone(),
-                None => Bitstream::new(entry.clone(), selection.source_of(index).clone()),
-            });
-        }
+        let bitstreams = bitstreams_of(&selection, previous.map_or(&[], |it| &it.bitstreams));
         let fitting = |region| bitstreams.iter().filter(|it| it.fits(region)).count();
         context.set_region_sizes((0..context.board.info().regions).map(fitting).collect());
 
@@ -70,7 +62,7 @@ impl Catalog {
                 board_kernel.set_candidates(Err(why));
             }
         }
-        Ok(catalog)
+        catalog
     }
 
     pub fn images(&self) -> &[Image] {
@@ -129,6 +121,28 @@ impl Catalog {
             }
         }
     }
+}
+
+/// One for each of the selection's images. An image that is among `earlier` keeps that object.
+fn bitstreams_of(selection: &Selection, earlier: &[Arc<Bitstream>]) -> Vec<Arc<Bitstream>> {
+    let mut by_name = FxHashMap::<&str, Vec<_>>::default();
+    for bitstream in earlier {
+        by_name.entry(bitstream.name()).or_default().push(bitstream);
+    }
+    let mut bitstreams = Vec::new();
+    for (index, entry) in selection.images().iter().enumerate() {
+        let source = selection.source_of(index).clone();
+        if let Some(namesakes) = by_name.get_mut(entry.name.as_str())
+            && let Some(position) = namesakes.iter().position(|it| it.entry == *entry)
+        {
+            let unchanged = namesakes.remove(position);
+            unchanged.set_source(source);
+            bitstreams.push(unchanged.clone());
+        } else {
+            bitstreams.push(Bitstream::new(entry.clone(), source));
+        }
+    }
+    bitstreams
 }
 
 fn candidates_of(

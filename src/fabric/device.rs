@@ -28,7 +28,7 @@ use super::sched::job::Work;
 use super::services::Services;
 use crate::board_compiler::BoardCompiler;
 use crate::boards::{self, Board, BoardInfo, CardLock, Sensors, Spec, SpecError};
-use crate::library::Library;
+use crate::library::{Library, Selection};
 
 /// How long to wait for the manager's answer. It may be in a long eviction, or in the sink that asks.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
@@ -98,10 +98,15 @@ impl Fabric {
         self.services.catalog()
     }
 
-    /// Selects again, from `library`. From then on no slice starts on an image that is no longer
-    /// selected. After an error the old catalog stays.
-    pub fn replace_library(&self, library: Arc<Library>) -> Result<(), Fault> {
-        self.services.replace_catalog(&library)
+    /// The images that the board would get from `library`. It changes nothing, and may read a database.
+    pub fn select(&self, library: &Library) -> Result<Selection, Fault> {
+        self.services.select(library)
+    }
+
+    /// Adopts what [`Self::select`] has given. From then on no slice starts on an image that is no longer
+    /// selected. Returns the catalog that the board had before, if it had one.
+    pub fn replace_selection(&self, selection: Selection) -> Option<Arc<Catalog>> {
+        self.services.replace_catalog(selection)
     }
 
     /// Like [`BuiltInKernels::admit`], but the launch may only ever run on the images with these digests,

@@ -9,7 +9,7 @@ use super::catalog::Catalog;
 use super::context::BoardContext;
 use super::engine_lock::EngineLock;
 use super::message::Message;
-use crate::library::Library;
+use crate::library::{Library, Selection};
 
 pub struct Services {
     pub context: Arc<BoardContext>,
@@ -49,18 +49,21 @@ impl Services {
         if let Some(catalog) = &*catalog {
             return Ok(catalog.clone());
         }
-        let opened = Catalog::open(&self.context, &self.library, None)?;
+        let opened = Catalog::new(&self.context, self.select(&self.library)?, None);
         Ok(catalog.insert(Arc::new(opened)).clone())
     }
 
-    /// Selects again, from `library`. After an error the old catalog stays.
-    pub fn replace_catalog(&self, library: &Library) -> Result<(), Fault> {
-        // This reads the databases before the catalog is locked, so that no launch waits for a server.
-        library.select(&*self.context.board, self.context.policy.uses_inexact())?;
+    pub fn select(&self, library: &Library) -> Result<Selection, Fault> {
+        library.select(&*self.context.board, self.context.policy.uses_inexact())
+    }
+
+    /// Returns the previous catalog, if there was one.
+    pub fn replace_catalog(&self, selection: Selection) -> Option<Arc<Catalog>> {
         let mut catalog = self.catalog.lock();
-        *catalog = Some(Arc::new(Catalog::open(&self.context, library, catalog.as_deref())?));
+        let next = Catalog::new(&self.context, selection, catalog.as_deref());
+        let previous = catalog.replace(Arc::new(next));
         drop(catalog);
         self.send(Message::CatalogChanged);
-        Ok(())
+        previous
     }
 }
