@@ -54,6 +54,8 @@ pub(super) struct Endpoint {
     pub board: usize,
     /// The only images that launches may use, if there is a lock file.
     pub pins: Option<Vec<Digest>>,
+    /// Whether the board had kernels when it was opened, so that the program may be using them.
+    pub needs_kernels: bool,
     /// How long commands wait for a daemon that is not there.
     pub restart_timeout: Duration,
     /// How long commands wait for a daemon that is there and does not answer.
@@ -126,6 +128,10 @@ impl Endpoint {
         let purpose = Purpose::Attach { board: self.board, pins: self.pins.clone() };
         let timeout = ANSWER_TIMEOUT.min(self.silence_timeout);
         let (welcome, connection) = self.address.greet(purpose, timeout)?;
+        // A session's list of kernels is fixed, so one that began without it could never launch anything.
+        if let (true, Err(fault)) = (self.needs_kernels, &welcome.kernels) {
+            return Err(Refusal::temporary(format!("it has no kernels: {fault}")).into());
+        }
         let channel = match connection {
             Connection::Local(mut stream) => {
                 let memory = unix::receive_file(&mut stream)?;

@@ -70,6 +70,7 @@ impl Client {
                 address: address.clone(),
                 board,
                 pins: offers.pins.clone(),
+                needs_kernels: offers.list().is_ok(),
                 restart_timeout,
                 silence_timeout,
             };

@@ -117,20 +117,21 @@ impl Config {
         }
     }
 
+    pub fn read_lock(&self) -> Result<Option<Lock>, ConfigError> {
+        let Some(path) = self.lock.clone() else { return Ok(None) };
+        Ok(Some(Lock { pins: LockFile::read(&path)?.pins, path }))
+    }
+
     /// Opens the boards. A board that is absent or broken is left out, but a mistake in its
     /// options is an error.
     pub fn open_boards(&self) -> Result<OpenBoards, ConfigError> {
         let Some(Setting { value: specs, origin, .. }) = self.boards_to_open() else {
             return Ok(OpenBoards::default());
         };
-        let lock = match &self.lock {
-            Some(path) => Some(Lock { path: path.clone(), pins: LockFile::read(path)?.pins }),
-            None => None,
-        };
         let library = Arc::new(Library::new(
             self.databases.clone(),
             self.cache.clone(),
-            lock,
+            self.read_lock()?,
             self.freshness,
         ));
         let vendors = self.companion_from.clone().unwrap_or_else(Self::vendors);

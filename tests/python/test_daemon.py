@@ -134,6 +134,27 @@ def test_one_clients_handle_is_nothing_to_another(start, tmp_path):
             assert set(session.memory[arena : arena + 64]) == {expected}
 
 
+def test_a_lost_buffer_is_named_by_its_handle_and_stops_counting(start, almacl, tmp_path):
+    start(boards="virtual,fault=vanish,vanish-ms=50")
+    replies = slice(daemon.CONTROL + daemon.RING, daemon.CONTROL + daemon.RING + 4096)
+    size, handle = 1 << 20, 77
+
+    def charged():
+        return json.loads(almacl("top --json"))["boards"][0]["users"][0]["bytes"]
+
+    with contextlib.closing(Session(tmp_path)) as session:
+        session.ask(FILL, handle, size, 0, size, 1, 7)
+        eventually("its fill", lambda: session.memory[384])
+        assert charged() == size
+        kernel = session.kernels.index("pocl.add.i8")
+        session.ask(LAUNCH, kernel, size, 1, 0, 3, *[0, handle, size, 0] * 3)
+        # The variants Ended, Err and MemoryLost, with the request's number and the handle.
+        lost = daemon.varints(2, session.serial, 1, 6, handle)
+        eventually("the loss", lambda: lost in session.memory[replies])
+        assert charged() == 4096
+    eventually("its leaving", lambda: charged() == 0)
+
+
 def test_a_bad_greeting_is_refused_and_silent_connections_are_dropped(start, add, stack, tmp_path):
     start()
     silent = [stack.enter_context(daemon.connect(tmp_path, b"alma")) for _ in range(30)]

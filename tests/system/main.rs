@@ -26,6 +26,7 @@ mod host_process;
 mod image_model;
 mod images;
 mod launches;
+mod live_daemon;
 mod locks;
 mod loss_model;
 mod lost_bytes;

@@ -1,11 +1,13 @@
-//! Programs that go on while their daemon is restarted, killed, stopped or reloaded.
+//! Programs that go on while their daemon is restarted, killed or stopped.
 
 use std::path::Path;
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
-use crate::support::daemon::{Daemon, TLS_FILES, TOKEN, make_certificate, signal, status};
-use crate::support::database::{ADD, use_adder};
+use crate::support::daemon::{
+    Daemon, TLS_FILES, TOKEN, at, make_certificate, pause_at, signal, status,
+};
+use crate::support::database::ADD;
 use crate::support::host::*;
 use crate::support::lab::{Lab, Process};
 use crate::support::{assert_mentions, eventually};
@@ -14,20 +16,6 @@ const CLIENTS: usize = 16;
 const RESTARTS: usize = 20;
 /// More than one piece of a transfer.
 const LARGE: usize = 5 << 20;
-
-/// In a program: tells the test that it has got this far, and waits until it may go on.
-fn pause_at(point: &str) {
-    fs::write(format!("{point}.reached"), "").unwrap();
-    eventually(point, || Path::new(&format!("{point}.passed")).exists());
-}
-
-/// In a test: runs `body` while the program is at that point.
-fn at<T>(lab: &Lab, point: &str, body: impl FnOnce() -> T) -> T {
-    eventually(point, || lab.path(&format!("{point}.reached")).exists());
-    let result = body();
-    lab.write(&format!("{point}.passed"), "");
-    result
-}
 
 /// A buffer whose bytes are only on the device, and what it holds. Its first bytes are never written.
 fn only_on_the_device(context: &Context, queue: &Queue, size: usize) -> (Buffer, Vec<u8>) {
@@ -244,39 +232,4 @@ fn a_program_that_was_stopped_does_not_take_the_daemon_for_dead() {
     thread::sleep(Duration::from_millis(300));
     signal(&daemon.process, libc::SIGCONT);
     assert_eq!(program.wait().succeeds().stderr, "");
-}
-
-#[test]
-fn sighup_replaces_tokens_and_certificates_and_keeps_them_if_the_new_ones_are_bad() {
-    let mut lab = Lab::with_program(|step| {
-        if step != "is-revoked" {
-            return use_adder(step);
-        }
-        let (context, queue) = Context::with_queue();
-        assert_eq!(context.check_doubling(&queue), Ok(()));
-        pause_at("revoke");
-        assert_eq!(context.check_doubling(&queue), Err(CL_DEVICE_NOT_AVAILABLE));
-    });
-    make_certificate(&lab, "tls");
-    make_certificate(&lab, "next");
-    lab.write("tokens", format!("ada {TOKEN}"));
-    let daemon = Daemon::start(&mut lab, &format!("--listen 127.0.0.1:0 {TLS_FILES}"));
-    let remote = format!("daemon,url={}", daemon.addresses[0]);
-    lab.boards(&format!("{remote},ca=tls.pem")).set("ALMACL_DAEMON_TOKEN", TOKEN);
-
-    lab.write("tokens", "ada short");
-    daemon.reload("the old settings stay in force");
-    assert_mentions(status(&lab)["reload_error"].as_str().unwrap(), &["tokens, line 1"]);
-    let program = lab.start("is-revoked");
-    at(&lab, "revoke", || {
-        lab.write("tokens", "bob fedcba9876543210");
-        fs::copy(lab.path("next.pem"), lab.path("tls.pem")).unwrap();
-        fs::copy(lab.path("next.key"), lab.path("tls.key")).unwrap();
-        daemon.reload("was told that this client's token has been revoked");
-    });
-    assert_mentions(&program.wait().succeeds().stderr, &["token has been revoked"]);
-    lab.boards(&format!("{remote},ca=next.pem"));
-    assert_mentions(&lab.typed("doctor").fails(), &["does not know that token"]);
-    lab.set("ALMACL_DAEMON_TOKEN", "fedcba9876543210").run_quietly("works");
-    eventually("the error's end", || status(&lab)["reload_error"].is_null());
 }

@@ -25,6 +25,9 @@ pub struct Serve {
     /// The most that a user's buffers may add up to on a board [default: twice its memory, or 1GiB]
     #[arg(long, value_name = "[USER=]SIZE", value_parser = parse_quota)]
     quota: Vec<(Option<String>, u64)>,
+    /// How often to read the databases again, for new images and yanks
+    #[arg(long, value_name = "TIME", default_value = "1min", value_parser = parse_interval)]
+    refresh: Duration,
     /// How long running launches may take to finish when the daemon is stopped
     #[arg(long, value_name = "TIME", default_value = "1min", value_parser = humantime::parse_duration)]
     drain_timeout: Duration,
@@ -85,8 +88,15 @@ impl Serve {
                 http_tokens: self.http_tokens,
             },
             drain_timeout: self.drain_timeout,
+            refresh_interval: self.refresh,
         }
     }
+}
+
+fn parse_interval(text: &str) -> Result<Duration> {
+    let interval = humantime::parse_duration(text)?;
+    ensure!(interval >= Duration::from_millis(100), "it must be at least 100ms");
+    Ok(interval)
 }
 
 fn parse_weight(text: &str) -> Result<(String, u32)> {

@@ -1,16 +1,16 @@
 //! One of the daemon's boards. This is the only file that knows that a board is a `Fabric`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use almacl::fabric::Fabric;
-use almacl_device::{
-    BoardState, BuiltInKernels, CommandId, Device, Fault, FaultKind, Launch, MemoryId,
-};
+use almacl::library::{Library, Selection};
+use almacl_device::{BoardState, BuiltInKernels, CommandId, Device, Fault, Launch, MemoryId};
 use almacl_kernels::{Kernel, Plan};
 use almacl_protocol::MAX_PIECE;
 use almacl_protocol::greeting::{ImageInfo, Welcome};
 use almacl_protocol::status::{BoardStatus, UserStatus};
-use bitstream_db::Digest;
+use bitstream_db::{Digest, Image};
 use serde_json::{Value, json};
 
 pub(crate) struct Board {
@@ -69,20 +69,29 @@ impl Board {
         plan: Plan<MemoryId>,
         pins: Option<&Arc<[Digest]>>,
     ) -> Result<Arc<dyn Launch>, Fault> {
-        if let Some(pins) = pins {
-            let catalog = self.fabric.catalog()?;
-            for (id, _) in catalog.serving(&kernel) {
-                let image = &catalog.images()[id];
-                if !pins.contains(&image.digest()) {
-                    let why = format!(
-                        "the daemon could run {} on {} {}, which the lock file does not pin",
-                        kernel.description.name, image.name, image.version
-                    );
-                    return Err(Fault::new(FaultKind::NoImage, why));
-                }
-            }
+        match pins {
+            Some(pins) => self.fabric.admit_pinned(kernel, plan, pins.clone()),
+            None => self.fabric.admit(kernel, plan),
         }
-        self.fabric.admit(kernel, plan)
+    }
+
+    /// The images that the board would get from `library`. It may wait for the databases.
+    pub(crate) fn select(&self, library: &Library) -> Result<Selection, Fault> {
+        self.fabric.select(library)
+    }
+
+    /// Runs launches on these images from now on, and logs how they differ from those before.
+    pub(crate) fn adopt(&self, selection: Selection) {
+        let after = releases(selection.images());
+        let Some(previous) = self.fabric.replace_selection(selection) else { return };
+        let before = releases(previous.images());
+        let number = self.fabric.number();
+        for release in before.difference(&after) {
+            log::info!("board {number} no longer has {release}");
+        }
+        for release in after.difference(&before) {
+            log::info!("board {number} now has {release}");
+        }
     }
 
     /// Fails a command as soon as it can be stopped. It takes effect at the device's next `advance`.
@@ -122,6 +131,11 @@ impl Board {
     fn state(&self) -> Option<BoardState> {
         self.fabric.state()
     }
+}
+
+/// The name and the version of each image.
+fn releases(images: &[Image]) -> BTreeSet<String> {
+    images.iter().map(|image| format!("{} {}", image.name, image.version)).collect()
 }
 
 /// What a board is, as `almacl boards --json` and the page `/inventory` give it.

@@ -5,6 +5,7 @@
 //! 3. The `daemon` has the boards, each user's `account` on each board, and the list of sessions.
 //! 4. A `session` serves one client. The `validator` checks each request against the client's own
 //!    buffers, and the session submits it to the `board`, whose scheduler shares the time fairly.
+//! 5. `reload` keeps the boards' images and the credentials up to date.
 
 mod account;
 mod board;

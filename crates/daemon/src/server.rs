@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -17,7 +17,7 @@ use crate::account::UserLimits;
 use crate::board::Board;
 use crate::credentials::{CredentialFiles, CurrentCredentials};
 use crate::daemon::Daemon;
-use crate::reload::{self, Reloader};
+use crate::reload::{self, CredentialReloader, ImageReloader, StoredSettings};
 use crate::session::Ending;
 use crate::socket_file::{self, SocketFile};
 use crate::{listener, web};
@@ -41,6 +41,8 @@ pub struct Settings {
     pub credentials: CredentialFiles,
     /// How long running launches may take to finish when the daemon is asked to stop.
     pub drain_timeout: Duration,
+    /// How often the databases are read again.
+    pub refresh_interval: Duration,
 }
 
 pub struct Server {
@@ -79,12 +81,12 @@ impl Server {
             );
         }
 
-        let config = reload::load_config()?;
+        let stored = StoredSettings::read()?;
         let mut boards = Vec::new();
-        for fabric in open_boards(&config)? {
+        for fabric in open_boards(&stored.config)? {
             boards.push(Arc::new(Board::start(fabric)?));
         }
-        config.start_trace();
+        stored.config.start_trace();
         let daemon = Arc::new(Daemon::new(boards, settings.limits));
 
         let mut addresses = Vec::new();
@@ -105,9 +107,13 @@ impl Server {
         let served = daemon.clone();
         thread::spawn(move || listener::serve_locally(&local, &served));
 
-        let reloader = Reloader::new(daemon.clone(), settings.credentials, credentials);
+        let reload = reload::start(
+            CredentialReloader { daemon: daemon.clone(), files: settings.credentials, credentials },
+            ImageReloader::new(daemon.clone(), stored),
+            settings.refresh_interval,
+        );
         Ok(Self {
-            stop_requests: route_signals(signals, reloader),
+            stop_requests: route_signals(signals, reload),
             daemon,
             addresses,
             drain_timeout: settings.drain_timeout,
@@ -168,11 +174,9 @@ fn bind(address: &str) -> Result<TcpListener> {
     TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
 }
 
-/// Starts a thread that takes the signals. A reload may wait for the network, so it has a thread too.
-fn route_signals(signals: SigSet, reloader: Reloader) -> Receiver<()> {
+/// Starts a thread that takes the signals. Returns where the requests to stop arrive.
+fn route_signals(signals: SigSet, reload: SyncSender<()>) -> Receiver<()> {
     let (stop, stop_requests) = mpsc::channel();
-    let (reload, reload_requests) = mpsc::sync_channel(1);
-    thread::spawn(move || reloader.run(&reload_requests));
     thread::spawn(move || {
         while let Ok(signal) = signals.wait() {
             match signal {

@@ -1,6 +1,7 @@
 //! A daemon in a lab, whose programs then use it.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
@@ -94,4 +95,18 @@ pub fn make_certificate(lab: &Lab, name: &str) {
          -keyout {name}.key -out {name}.pem"
     );
     Process::start(lab.command("openssl").args(arguments.split_whitespace())).wait().succeeds();
+}
+
+/// In a program: tells the test that it has got this far, and waits until it may go on.
+pub fn pause_at(point: &str) {
+    fs::write(format!("{point}.reached"), "").unwrap();
+    eventually(point, || Path::new(&format!("{point}.passed")).exists());
+}
+
+/// In a test: runs `body` while the program is at that point.
+pub fn at<T>(lab: &Lab, point: &str, body: impl FnOnce() -> T) -> T {
+    eventually(point, || lab.path(&format!("{point}.reached")).exists());
+    let result = body();
+    lab.write(&format!("{point}.passed"), "");
+    result
 }
