@@ -8,7 +8,7 @@ use opencl_sys as cl;
 use super::driver::{OwnContext, OwnEvent, OwnMemory, OwnQueue, Raw, Result, check, create};
 use super::raw_device::RawDevice;
 
-/// The formats whose pixel size is known. The others belong to extensions that are not forwarded.
+/// The formats whose pixel size is certain.
 pub(super) fn formats(
     OwnContext(driver, context): &OwnContext,
     access: cl::cl_mem_flags,
@@ -40,7 +40,15 @@ pub(super) fn formats(
         order: format.image_channel_order,
         data_type: format.image_channel_data_type,
     });
-    Ok(formats.filter(|format| format.pixel_size().is_some()).collect())
+    Ok(formats.filter(has_certain_size).collect())
+}
+
+/// An unknown format belongs to an extension that is not forwarded. Drivers differ on whether a channel
+/// that is ignored takes up room, and a wrong size would garble every transfer.
+fn has_certain_size(format: &ImageFormat) -> bool {
+    let has_ignored_channel =
+        matches!(format.order, cl::CL_Rx | cl::CL_RGx | cl::CL_RGBx | cl::CL_sRGBx);
+    !has_ignored_channel && format.pixel_size().is_some()
 }
 
 pub(super) fn largest_size(device: &RawDevice, image_type: cl::cl_mem_object_type) -> [u64; 3] {
