@@ -136,6 +136,17 @@ static void varied_batch(void) {
   CHECK(clFinish(queue));
 }
 
+// Each launch has a small buffer that is made for it.
+static void fresh_batch(void) {
+  for (uint32_t count = 0; count < BATCH; count++) {
+    cl_mem term = clCreateBuffer(context, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, sizeof count, &count, NULL);
+    CHECK(clSetKernelArg(kernel, 1, sizeof term, &term));
+    enqueue();
+    CHECK(clReleaseMemObject(term));
+  }
+  CHECK(clFinish(queue));
+}
+
 // Each launch adds to a counter, so that none can be left out.
 static void use_counter(void) {
   use_kernel("pocl_add_i32", 1, 1);
@@ -155,6 +166,7 @@ static double count_with(void (*work)(void), int calls) {
 static double tiny(void) { return count_with(launch, 500); }
 static double batches(void) { return count_with(batch, 5) / BATCH; }
 static double varied(void) { return count_with(varied_batch, 5) / BATCH; }
+static double fresh(void) { return count_with(fresh_batch, 1) / BATCH; }
 
 static double first(void) {
   const double start = now();
@@ -408,7 +420,7 @@ int main(int count, char **arguments) {
   } works[] = {{"tiny", tiny}, {"batch", batches}, {"varied", varied}, {"first", first}, {"add", add},
                {"transfers", transfers}, {"fir", fir}, {"convolution", convolution}, {"canny", canny},
                {"wordcount", wordcount}, {"idle", idle}, {"plain-add", plain_add}, {"plain-copy", plain_copy},
-               {"plain-ring", plain_ring}, {"plain-lock", plain_lock}};
+               {"plain-ring", plain_ring}, {"plain-lock", plain_lock}, {"fresh", fresh}};
   CHECK(count < 3);
   source_path = arguments[1];
   const char *name = arguments[2];

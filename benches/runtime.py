@@ -59,6 +59,7 @@ WORKS = [
     Work("transfers", "transfers, through the daemon", 1 / 0.8, "transfers", DAEMON, rounds=31),
     Work("transfers", "the same, at PCIe's 12 GiB/s", 1 / 0.8, "transfers", CARD_DAEMON, CARD),
     Work("tiny", "tiny launch, on the companion", 1.1, boards="companion", rounds=31),
+    Work("fresh", "a new buffer, on the companion", 1.3, boards="companion", rounds=15),
     Work("fir", "the FIR, on the companion", 1.02, boards="companion", rounds=15),
 ]
 
