@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target needs and this machine lacks. Usage: setup.sh build|demo|test|bench
+# Installs what a make target needs and this machine lacks. Usage: setup.sh build|demo|test|bench|ffmpeg
 set -euo pipefail
 
 packages=()
@@ -66,6 +66,9 @@ fi
 if [[ $1 == bench ]]; then
   need time test -x /usr/bin/time
   need wrk command -v wrk
+fi
+if [[ $1 == ffmpeg ]]; then
+  need ffmpeg command -v ffmpeg
 fi
 tools=${CARGO_TARGET_DIR:-target}/tools
 lacks_nginx=false
