@@ -140,7 +140,8 @@ impl Trial {
                     host.pitches[0], host.pitches[1], host.pixels.as_ptr().cast()
                 )).unwrap();
             }
-            1 => {
+            // PoCL 3.1 crashes when it fills a 1D buffer image, also on its own.
+            1 if self.image_type != CL_MEM_OBJECT_IMAGE1D_BUFFER => {
                 values.fill(self.rng.u32(..));
                 let color = values[0].to_ne_bytes().map(u32::from);
                 enqueue!(&[], clEnqueueFillImage(
