@@ -11,8 +11,9 @@ TOOLS := $(TARGET)/venv/bin
 build: setup-build
 	cargo build --locked --profile $(PROFILE)
 
-demo: setup-demo build
-	$(BUILD)/almacl demo
+demo: setup-demo
+	cargo build --locked --profile demo --no-default-features
+	$(TARGET)/demo/almacl demo
 
 test: lint
 	cargo build --locked

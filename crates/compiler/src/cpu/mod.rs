@@ -2,9 +2,9 @@
 
 mod float_mode;
 mod kernel;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg(all(feature = "native-code", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod native;
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(not(all(feature = "native-code", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 #[path = "unsupported.rs"]
 mod native;
 

@@ -1,4 +1,4 @@
-//! Stands in for the code generator on processors that it does not support.
+//! Stands in for the code generator on processors that it does not support, and in builds without it.
 
 use crate::ir::Kernel;
 use crate::launch::{Launch, LaunchError, Outcome};
@@ -25,6 +25,6 @@ impl Variants {
     }
 
     pub fn get(&self, _local_size: [u64; 3]) -> Result<&Variant, &str> {
-        Err("there is no code generator for this processor")
+        Err("this build has no code generator for this processor")
     }
 }
