@@ -121,12 +121,16 @@ fn launches_in_the_ring_behind_a_failure_end_in_error_too() {
 /// While it is gone the board reads as all ones, which must not be taken for a completion.
 #[test]
 fn a_running_program_returns_to_a_board_that_was_removed_and_restored() {
-    let mut lab = Lab::with_program(|_| {
+    let mut lab = Lab::with_program(|order| {
         let (context, queue) = Context::with_queue();
         let (only_on_board, also_on_host, sum) =
             (context.zeros(4), context.buffer(&[2; 4]), context.zeros(4));
         queue.write(&only_on_board, &[1; 4]).unwrap();
-        let add = context.kernel(ADD.0, &[&only_on_board, &also_on_host, &sum]);
+        let mut buffers = [&only_on_board, &also_on_host, &sum];
+        if order == "swapped" {
+            buffers.swap(0, 1);
+        }
+        let add = context.kernel(ADD.0, &buffers);
         let launch = queue.launch(&add, &[4], &[]);
         assert_eq!((launch.wait().is_err(), launch.status()), (true, CL_DEVICE_NOT_AVAILABLE));
         assert!(queue.read(&sum).is_err() && queue.read(&only_on_board).is_err());
@@ -141,6 +145,10 @@ fn a_running_program_returns_to_a_board_that_was_removed_and_restored() {
             .boards(&format!("virtual,dialect={dialect},fault=vanish,vanish-ms=500,{BARE}"))
             .run("");
         assert_mentions(&log, &["the board does not answer"]);
+    }
+    // By default the launch is tried again, and its error is the same whichever input is found lost first.
+    for order in ["", "swapped"] {
+        lab.boards("virtual,fault=vanish,vanish-ms=500").run(order);
     }
 }
 

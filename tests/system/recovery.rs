@@ -74,7 +74,7 @@ fn by_default_a_launch_runs_again_if_its_inputs_are_intact() {
             incidents_of(&mut lab, &format!("{board},fault-after=50000"), "apart 100000 board"),
             [incident]
         );
-        assert_eq!(lab.traced("load").len(), 1);
+        assert_eq!(lab.traced("load").len(), 1, "a first failure or hang needs only a reset");
     }
     assert_eq!(
         incidents_of(&mut lab, "fault=fail,fault-after=50000", "in-place 100000 fails"),

@@ -71,6 +71,7 @@ pub enum HardwareError {
 
 pub struct RingError {
     pub ring: RingId,
+    /// `Hang` if the watchdog has found it, and otherwise `Failure`.
     pub incident: Incident,
     pub fault: Fault,
 }

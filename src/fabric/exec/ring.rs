@@ -391,7 +391,9 @@ impl Ring {
     pub fn drain_after_loss(&mut self, memory: &mut MemoryManager) -> Vec<AbortedDispatch> {
         let mut aborted = Vec::new();
         while let Some(dispatch) = self.pop() {
-            aborted.push(self.abort(dispatch, true, aborted.is_empty(), memory));
+            // The launch that was running may have brought the board down, so the loss counts against it.
+            let is_first_failure = aborted.is_empty();
+            aborted.push(self.abort(dispatch, true, is_first_failure, memory));
         }
         aborted
     }

@@ -178,7 +178,7 @@ impl Recovery<'_> {
         let (bitstream, suspect) = (ring.bitstream().clone(), ring.suspect());
         let failure = RegionFailure {
             failures_in_region: self.health.note_failure(region),
-            failures_of_launch: suspect.map_or(0, |job| self.jobs[job].retries.saturating_add(1)),
+            failures_of_launch: suspect.map_or(0, |job| self.jobs[job].failures.saturating_add(1)),
             is_fenced: ring.accelerator().check_guard().is_err(),
         };
         let action = retry::region_action(self.context.policy.protect, &failure);

@@ -28,7 +28,7 @@ pub struct Job {
     /// Whether the sink has been told that the job has started.
     pub has_started: bool,
     /// How often the job has been suspected of a failure.
-    pub retries: u8,
+    pub failures: u8,
     /// What last interrupted it, or sent it to the CPU.
     pub last_error: Option<Box<Fault>>,
 }

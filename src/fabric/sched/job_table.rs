@@ -155,7 +155,7 @@ impl JobTable {
             sink,
             is_timed,
             has_started: false,
-            retries: 0,
+            failures: 0,
             last_error: None,
         };
         self.jobs.insert(id, after, job);
@@ -216,8 +216,8 @@ impl JobTable {
     pub fn note_error(&mut self, id: CommandId, fault: Fault, is_suspect: bool) -> u8 {
         let job = &mut self.jobs[id].value;
         job.last_error = Some(Box::new(fault));
-        job.retries = job.retries.saturating_add(is_suspect.into());
-        job.retries
+        job.failures = job.failures.saturating_add(is_suspect.into());
+        job.failures
     }
 
     /// Takes back a transfer or a slice that was in flight. This is the only way in which work stops
@@ -229,14 +229,14 @@ impl JobTable {
                 let span = record.as_ref().map(|record| record.span.clone());
                 self.retire_success(id, span, record);
             }
-            Retirement::Repeat(units) => self.take_back(id, |split| split.repeat(units)),
+            Retirement::Repeat(units) => self.note_returned(id, |split| split.repeat(units)),
             Retirement::Restart => {
                 let all_units = self[id].launch().shape.all_units();
-                self.take_back(id, |split| split.restart(all_units));
+                self.note_returned(id, |split| split.restart(all_units));
             }
             Retirement::Failed(fault) => {
                 self.fail(id, fault);
-                self.take_back(id, |_| {});
+                self.note_returned(id, |_| {});
             }
         }
     }
@@ -391,7 +391,7 @@ impl JobTable {
                 if let Some(record) = record {
                     split.add_record(record);
                 }
-                self.take_back(id, |_| {});
+                self.note_returned(id, |_| {});
             }
             (None, record) => {
                 if let Some(record) = record {
@@ -403,7 +403,7 @@ impl JobTable {
     }
 
     /// Counts a piece of work as no longer in flight. `requeue` puts its units back if they must run again.
-    fn take_back(&mut self, id: CommandId, requeue: impl FnOnce(&mut SplitState)) {
+    fn note_returned(&mut self, id: CommandId, requeue: impl FnOnce(&mut SplitState)) {
         self.transition(id, |state| match state.split_mut() {
             Some(split) => {
                 split.end_slice();

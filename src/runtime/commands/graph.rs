@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use almacl_device::{CommandId, CommandMap, Error, Priority};
+use almacl_device::{CommandId, CommandMap, Error, Fault, Priority};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -45,6 +45,8 @@ pub(super) struct Node {
     pub state: State,
     /// How often the command, or a move for it, has failed on a device.
     pub failed_attempts: usize,
+    /// The loss of memory that cut it short while it was running, if one has.
+    pub interruption: Option<Box<Fault>>,
     /// The failure that it will end with, whatever becomes of it on its device.
     failure: Option<Arc<Failure>>,
     is_barrier: bool,
@@ -301,6 +303,7 @@ impl Node {
             target,
             state,
             failed_attempts: 0,
+            interruption: None,
             failure: None,
             is_barrier: false,
             awaited: 0,

@@ -310,7 +310,7 @@ impl Scheduler {
                     locked.move_waiters.add(storage, id);
                     return None;
                 }
-                Err(error) => failure = Some((error, Progress::NotStarted)),
+                Err(error) => failure = Some(failure_to_gather(error, node.interruption.take())),
             },
         }
 
@@ -441,6 +441,7 @@ impl Scheduler {
         if let Some(memory) = lost_memory {
             task.replace_copy(memory, &fault.message);
         }
+        // A cancelled command has no failure of its own only if its leader is being submitted again.
         let is_due_to_loss = lost_memory.is_some() || fault.kind == FaultKind::Cancelled;
         let mut followup = Followup::default();
         node.failed_attempts += 1;
@@ -449,16 +450,11 @@ impl Scheduler {
             if has_started {
                 task.record_interruption(&fault.message);
             }
+            if has_started && lost_memory.is_some() {
+                node.interruption = Some(Box::new(fault));
+            }
             node.take_back(task);
             self.start_chain(&mut locked, id, &mut followup);
-            // If its inputs turn out to be gone, a command that was running has failed with its board.
-            if let Some(Ending { result: Err(failure), .. }) = followup.endings.front_mut()
-                && has_started
-                && lost_memory.is_some()
-            {
-                let message = format!("{}, and {}", fault.message, failure.0.message);
-                *failure = (Error::new(error.code, message), Progress::Started);
-            }
         } else {
             // Not every device says when a transfer starts.
             let is_transfer = matches!(task.work, Some(Work::Transfer(_) | Work::FillImage(_)));
@@ -530,6 +526,13 @@ impl Scheduler {
         node.state = State::Waiting(task);
         self.start_chain(locked, id, followup);
     }
+}
+
+/// How a command ends whose inputs cannot be had. One that was running has failed with its board.
+fn failure_to_gather(error: Error, interruption: Option<Box<Fault>>) -> (Error, Progress) {
+    let Some(loss) = interruption else { return (error, Progress::NotStarted) };
+    let message = format!("{}, and {}", loss.message, error.message);
+    (Error::new(Error::from(*loss).code, message), Progress::Started)
 }
 
 fn memory_lost_by(fault: &Fault) -> Option<MemoryId> {
