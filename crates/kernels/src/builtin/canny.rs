@@ -21,11 +21,19 @@ static STEPS: LazyLock<[(f32, f32); 6]> =
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
-Argument::input("in", Element::U8, Extent::PerItem).described("the picture, with one byte of grey for each pixel"),
-Argument::output("out", Element::U8, Extent::PerItem).described("the edge map: 255 for a strong edge, 127 for a weak edge, and 0 for no edge"),
-Argument::scalar("lower", Element::U16, 0..=0xFFFF).described("the lower threshold: a pixel whose gradient magnitude is at most this is not an edge; magnitudes go up to 1530"),
-Argument::scalar("upper", Element::U16, 0..=0xFFFF).described("the upper threshold: an edge whose gradient magnitude is above this is strong"),
-];
+        Argument::input("in", Element::U8, Extent::PerItem)
+            .described("the picture, with one byte of grey for each pixel"),
+        Argument::output("out", Element::U8, Extent::PerItem).described(
+            "the edge map: 255 for a strong edge, 127 for a weak edge, and 0 for no edge",
+        ),
+        Argument::scalar("lower", Element::U16, 0..=0xFFFF).described(
+            "the lower threshold: a pixel whose gradient magnitude is at most this is not an \
+             edge; magnitudes go up to 1530",
+        ),
+        Argument::scalar("upper", Element::U16, 0..=0xFFFF).described(
+            "the upper threshold: an edge whose gradient magnitude is above this is strong",
+        ),
+    ];
     let summary = "finds edges: Sobel, phase, magnitude and suppression fused";
     vec![Definition {
         id: 29,

@@ -9,11 +9,14 @@ const BLOCK: usize = 64;
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
-Argument::input("in", Element::I32, Extent::PerItem).described("the samples, oldest first"),
-Argument::input("taps", Element::I32, Extent::CountedBy(3)).described("the coefficients; the first applies to the current sample, and the next to the one before"),
-Argument::output("out", Element::I32, Extent::PerItem).described("the filtered samples"),
-Argument::scalar("count", Element::U32, 1..=64).described("the number of coefficients"),
-];
+        Argument::input("in", Element::I32, Extent::PerItem).described("the samples, oldest first"),
+        Argument::input("taps", Element::I32, Extent::CountedBy(3)).described(
+            "the coefficients; the first applies to the current sample, and the next to the one \
+             before",
+        ),
+        Argument::output("out", Element::I32, Extent::PerItem).described("the filtered samples"),
+        Argument::scalar("count", Element::U32, 1..=64).described("the number of coefficients"),
+    ];
     let summary = "filters a signal: out[i] is the wrapping sum of taps[k] * in[i - k], with 0 before the start";
     vec![Definition {
         id: 0x100,

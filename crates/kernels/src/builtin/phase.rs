@@ -18,10 +18,15 @@ type Steps = [[f64; 128]; 2];
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
-Argument::input("x", Element::I16, Extent::PerItem).described("each gradient's horizontal component, as pocl.sobel3x3.u8 writes it"),
-Argument::input("y", Element::I16, Extent::PerItem).described("each gradient's vertical component"),
-Argument::output("out", Element::U8, Extent::PerItem).described("the direction: 128 along the positive x axis, 191 along the positive y axis, 255 along the negative x axis"),
-];
+        Argument::input("x", Element::I16, Extent::PerItem)
+            .described("each gradient's horizontal component, as pocl.sobel3x3.u8 writes it"),
+        Argument::input("y", Element::I16, Extent::PerItem)
+            .described("each gradient's vertical component"),
+        Argument::output("out", Element::U8, Extent::PerItem).described(
+            "the direction: 128 along the positive x axis, 191 along the positive y axis, 255 \
+             along the negative x axis",
+        ),
+    ];
     let summary = "computes each gradient's direction, as floor(atan2(y, x) * 127.5 / pi + 128)";
     vec![Definition {
         id: 26,

@@ -7,10 +7,17 @@ use crate::{Argument, Element, Extent, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
-Argument::input("in", Element::U8, Extent::PerItem).described("the picture, with one byte of grey for each pixel"),
-Argument::output("x", Element::I16, Extent::PerItem).described("the horizontal gradient, from -1020 to 1020; positive where the picture brightens to the right"),
-Argument::output("y", Element::I16, Extent::PerItem).described("the vertical gradient, from -1020 to 1020; positive where the picture brightens downwards"),
-];
+        Argument::input("in", Element::U8, Extent::PerItem)
+            .described("the picture, with one byte of grey for each pixel"),
+        Argument::output("x", Element::I16, Extent::PerItem).described(
+            "the horizontal gradient, from -1020 to 1020; positive where the picture brightens \
+             to the right",
+        ),
+        Argument::output("y", Element::I16, Extent::PerItem).described(
+            "the vertical gradient, from -1020 to 1020; positive where the picture brightens \
+             downwards",
+        ),
+    ];
     let summary = "computes the gradients, right minus left and lower minus upper, weighted 1 2 1; the border is repeated";
     vec![Definition {
         id: 25,
