@@ -1,6 +1,7 @@
 //! Evaluates a function of scalars, for testing code that is built with the IR builder.
 
-use crate::ir::{Block, Kernel, Op, Terminator, Value, semantics};
+use super::control;
+use crate::ir::{Block, Kernel, Op, Value, semantics};
 
 /// Runs a well-typed kernel, finished or not, that has only scalar parameters and reads only constant objects.
 /// It may have branches and loops.
@@ -43,20 +44,14 @@ impl Evaluator {
                 };
                 self.registers[value.index()] = result.unwrap_or(0);
             }
-            let edge = match &function[block].terminator {
-                Terminator::Return => return self,
-                Terminator::Jump(next) | Terminator::Barrier { next, .. } => next,
-                Terminator::Branch { condition, edges } => {
-                    &edges[usize::from(self.get(*condition) == 0)]
-                }
-            };
-            self.edge_arguments.clear();
-            self.edge_arguments
-                .extend(edge.arguments.iter().map(|argument| self.registers[argument.index()]));
-            block = edge.target;
-            for (parameter, &bits) in function[block].parameters.iter().zip(&self.edge_arguments) {
-                self.registers[parameter.index()] = bits;
-            }
+            let next = control::follow(
+                function,
+                &function[block].terminator,
+                &mut self.registers,
+                &mut self.edge_arguments,
+            );
+            let Some(next) = next else { return self };
+            block = next;
         }
     }
 

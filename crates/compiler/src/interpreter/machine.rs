@@ -1,5 +1,6 @@
 //! Runs the work-items of each work-group one after another, from barrier to barrier.
 
+use super::control;
 use super::memory::Memory;
 use crate::group_timer::GroupTimer;
 use crate::ir::{Access, Block, Kernel, Op, Terminator, Type, Value, semantics};
@@ -151,20 +152,14 @@ impl Machine<'_> {
                     None => self.execute(&instruction.op, instruction.ty, item)?,
                 };
             }
-            let edge = match &data.terminator {
-                Terminator::Return => return Ok(None),
-                Terminator::Jump(next) | Terminator::Barrier { next, .. } => next,
-                Terminator::Branch { condition, edges } => {
-                    &edges[usize::from(self.get(*condition) == 0)]
-                }
-            };
-            self.edge_arguments.clear();
-            self.edge_arguments
-                .extend(edge.arguments.iter().map(|argument| self.registers[argument.index()]));
-            block = edge.target;
-            for (parameter, &bits) in function[block].parameters.iter().zip(&self.edge_arguments) {
-                self.registers[parameter.index()] = bits;
-            }
+            let next = control::follow(
+                function,
+                &data.terminator,
+                &mut self.registers,
+                &mut self.edge_arguments,
+            );
+            let Some(next) = next else { return Ok(None) };
+            block = next;
             if let Terminator::Barrier { .. } = data.terminator {
                 let saved = self.long_lived.iter().map(|&value| self.get(value)).collect();
                 return Ok(Some(Waiting { item, next: block, saved }));
