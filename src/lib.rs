@@ -1,22 +1,26 @@
 //! almacl, an OpenCL driver for FPGAs.
 //!
-//! Applications reach it through the ICD loader alone. What is public here is for the `almacl`
-//! command. Imports point one way: `api`, `runtime`, `client`, `fabric`, `library`, `boards`.
+//! Applications reach it through the ICD loader alone. What is public here is for the `almacl` command, the
+//! daemon and the hardware generator: the settings, the databases, the boards with their file formats, and
+//! the three kinds of device. docs/architecture.md shows how the modules fit together.
 
 #![warn(clippy::print_stdout, clippy::print_stderr, clippy::exit, clippy::unwrap_used)]
 
 mod api;
-pub mod board_compiler;
+mod board_compiler;
 pub mod boards;
-pub mod client;
-pub mod companion;
+mod client;
+mod companion;
 pub mod config;
 mod cpu;
-pub mod fabric;
+mod fabric;
 pub mod library;
 mod logging;
 mod runtime;
 mod trace;
 
 pub use api::dispatch_table;
+pub use client::{Client, system_socket};
+pub use companion::{Companion, VENDORS};
+pub use fabric::{Catalog, Fabric};
 pub use logging::{USUAL_LOG, logger};

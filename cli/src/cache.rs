@@ -6,8 +6,8 @@ use std::io::Write;
 use std::sync::Arc;
 
 use almacl::config::Config;
-use almacl::fabric::{Catalog, Fabric};
 use almacl::library::Freshness;
+use almacl::{Catalog, Fabric};
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::{Blob, Cache, Database};
 use bytesize::ByteSize;

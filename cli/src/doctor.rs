@@ -9,11 +9,11 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 use std::{env, io};
 
-use almacl::client::Client;
-use almacl::companion::VENDORS;
+use almacl::Client;
+use almacl::Fabric;
+use almacl::VENDORS;
 use almacl::config::stored::ConfigFile;
 use almacl::config::{Config, OpenBoards};
-use almacl::fabric::Fabric;
 use almacl::library::{Freshness, Source};
 use almacl_compiler::Toolchain;
 use almacl_device::{BuiltInKernels, Device};

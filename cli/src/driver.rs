@@ -5,11 +5,11 @@ use std::ffi::{OsStr, OsString};
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
+use almacl::Client;
+use almacl::Companion;
+use almacl::Fabric;
 use almacl::boards::{Spec, discovery};
-use almacl::client::Client;
-use almacl::companion::Companion;
 use almacl::config::{Config, ConfigError, OpenBoards, Setting};
-use almacl::fabric::Fabric;
 use anyhow::{Context, Result, ensure};
 
 pub const LIBRARY: &str = "libalmacl.so";

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::io::Write;
 
-use almacl::client::Client;
+use almacl::Client;
+use almacl::Fabric;
 use almacl::config::Config;
-use almacl::fabric::Fabric;
 use almacl_device::{BuiltInKernels, Device};
 use almacl_kernels::{Access, Description};
 use anyhow::Result;

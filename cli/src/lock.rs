@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use almacl::Fabric;
 use almacl::config::stored::{self, LockFile, VERSION};
 use almacl::config::{Config, DEFAULT_LOCK};
-use almacl::fabric::Fabric;
 use almacl::library::{Freshness, Pin, Target};
 use anyhow::{Result, ensure};
 use bitstream_db::files;

@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use almacl::fabric::Fabric;
+use almacl::Fabric;
 use almacl_daemon::fuzzing::FuzzHarness;
 use almacl_protocol::Reply;
 

@@ -1,7 +1,7 @@
 //! Boards move bytes, touch registers and load images. They hold no policy.
 
 mod altera;
-pub mod aws;
+mod aws;
 mod board;
 mod card;
 pub mod discovery;
@@ -14,6 +14,7 @@ mod xdma;
 mod xrt;
 
 pub use almaif::{BoardError, RegisterBus, Window};
+pub use aws::F2_SHELL as AWS_F2_SHELL;
 pub use board::{
     Allocator, Board, BoardInfo, Emulator, InterruptHandler, Mappable, Sensors, Timeouts,
 };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
-use almacl::client::{self, Client};
+use almacl::Client;
 use almacl::config::Config;
 use almacl_protocol::greeting::Purpose;
 use almacl_protocol::status::{BoardStatus, ClientStatus, Status};
@@ -49,7 +49,7 @@ pub struct Abort {
 
 impl Socket {
     fn path(self) -> PathBuf {
-        self.socket.or_else(configured_socket).unwrap_or_else(client::system_socket)
+        self.socket.or_else(configured_socket).unwrap_or_else(almacl::system_socket)
     }
 }
 

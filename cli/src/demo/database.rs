@@ -5,10 +5,10 @@ use std::path::Path;
 use std::process::Command;
 use std::thread;
 
+use almacl::Fabric;
 use almacl::boards::rtl::image::Geometry;
 use almacl::boards::virtual_board;
 use almacl::config::{Config, NO_LOCK};
-use almacl::fabric::Fabric;
 use almacl_device::BuiltInKernels;
 use almacl_hwgen::{Batch, registry};
 use almacl_kernels as kernels;

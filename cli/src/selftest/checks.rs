@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use almacl::fabric::Catalog;
+use almacl::Catalog;
 use almacl_hwgen::cases::{self, Case};
 use almacl_kernels::{Kernel, Shape};
 use anyhow::{Context, Result};

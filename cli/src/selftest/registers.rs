@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use almacl::fabric::Fabric;
+use almacl::Fabric;
 use anyhow::{Context, Result, ensure};
 
 use super::verdict::{Verdict, compare};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use almacl::fabric::Fabric;
+use almacl::Fabric;
 use almacl::library::{Library, Selection};
 use almacl_device::{BoardState, BuiltInKernels, CommandId, Device, Fault, Launch, MemoryId};
 use almacl_kernels::{Kernel, Plan};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use almacl::fabric::Fabric;
+use almacl::Fabric;
 use almacl_device::{Caller, Extent, Fault, HostSpan, MemoryId, Placement, Transfer};
 use almacl_kernels::{Kernel, Operand};
 use almacl_protocol::{ARENA_SIZE, Header, Request};

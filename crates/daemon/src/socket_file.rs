@@ -48,7 +48,7 @@ pub(crate) fn listen(
 
 /// Makes the folder of the system's socket, which every user must be able to enter.
 fn prepare_system_socket() -> Result<PathBuf> {
-    let path = almacl::client::system_socket();
+    let path = almacl::system_socket();
     if let Some(folder) = path.parent() {
         with_umask(0o022, || fs::create_dir_all(folder))
             .with_context(|| format!("cannot make {}; give --socket", folder.display()))?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use almacl::fabric::Fabric;
+use almacl::Fabric;
 use almacl_daemon::fuzzing::{Access, FuzzHarness};
 use almacl_device::{Placement, Priority};
 use almacl_protocol::{

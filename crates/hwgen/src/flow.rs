@@ -66,7 +66,7 @@ pub const FLOWS: [Flow; 6] = [
         ..VITIS
     },
     Flow {
-        shell: almacl::boards::aws::F2_SHELL,
+        shell: almacl::boards::AWS_F2_SHELL,
         folder: "aws",
         tools: &[VIVADO, Tool { program: "aws", provider: "the AWS command line interface" }],
         products: &["image.agfi"],

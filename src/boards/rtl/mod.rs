@@ -29,7 +29,7 @@ pub const CLOCK_MHZ: u32 = 250;
 const FIRST_WINDOW: u64 = 0x4000_0000;
 const USUAL_MEMORY_BASE: u64 = 4 << 30;
 
-pub struct RtlBoard {
+pub(crate) struct RtlBoard {
     info: BoardInfo,
     /// The names and values on the simulator's command line.
     settings: Vec<(&'static str, u64)>,

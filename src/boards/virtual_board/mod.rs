@@ -11,7 +11,7 @@ mod processor;
 mod region;
 mod settings;
 #[cfg(test)]
-pub mod tests;
+pub(crate) mod tests;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -40,7 +40,7 @@ use crate::cpu::FunctionTable;
 /// Timestamps count nanoseconds.
 const CLOCK_MHZ: u32 = 1000;
 
-pub struct VirtualBoard {
+pub(crate) struct VirtualBoard {
     info: BoardInfo,
     card: Arc<Card>,
     sockets: Vec<Mutex<Socket>>,

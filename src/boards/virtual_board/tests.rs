@@ -11,7 +11,7 @@ const COPY: &[u8] = br#"{"format":1,"shell":"virtual","shell_build":"1","region"
 const QUEUE: u64 = 0x8000;
 const DATA: u64 = 0xC000;
 
-pub fn open(spec: &str) -> VirtualBoard {
+pub(crate) fn open(spec: &str) -> VirtualBoard {
     VirtualBoard::open(&mut spec.parse::<Spec>().unwrap().options()).unwrap()
 }
 
