@@ -29,6 +29,8 @@ pub fn difference<'a>(p: &[Float<'a>], q: &[Float<'a>]) -> Vec<Float<'a>> {
 struct Scaled<'a> {
     components: Vec<Float<'a>>,
     divisor: Float<'a>,
+    /// The reciprocal of `divisor`.
+    factor: Float<'a>,
     /// The largest magnitude among the original components that are not NaN.
     largest: Float<'a>,
 }
@@ -44,7 +46,7 @@ fn scaled<'a>(p: &[Float<'a>]) -> Scaled<'a> {
     let step = power_of_two(bias * 3 / 4);
     let factor = largest.constant(1.0).replace_if(large, 1.0 / step).replace_if(small, step);
     let divisor = largest.constant(1.0).replace_if(large, step).replace_if(small, 1.0 / step);
-    Scaled { components: p.iter().map(|&x| x * factor).collect(), divisor, largest }
+    Scaled { components: p.iter().map(|&x| x * factor).collect(), divisor, factor, largest }
 }
 
 pub fn fast_length<'a>(p: &[Float<'a>]) -> Float<'a> {
@@ -63,9 +65,14 @@ pub fn hypot<'a>(x: Float<'a>, y: Float<'a>) -> Float<'a> {
     length(&[x, y]).replace_if(x.is_infinite() | y.is_infinite(), f64::INFINITY)
 }
 
-pub fn fast_normalize<'a>(p: &[Float<'a>]) -> Vec<Float<'a>> {
+/// The reciprocal of a vector's length, or 1 for the zero vector.
+fn normalizing_factor<'a>(p: &[Float<'a>]) -> Float<'a> {
     let length = fast_length(p);
-    let factor = (1.0 / length).replace_if(length.eq(0.0), 1.0);
+    (1.0 / length).replace_if(length.eq(0.0), 1.0)
+}
+
+pub fn fast_normalize<'a>(p: &[Float<'a>]) -> Vec<Float<'a>> {
+    let factor = normalizing_factor(p);
     p.iter().map(|&x| x * factor).collect()
 }
 
@@ -77,5 +84,10 @@ pub fn normalize<'a>(p: &[Float<'a>]) -> Vec<Float<'a>> {
         let unit = x.is_infinite().select(x.constant(1.0), 0.0).copysign(*x);
         *x = x.replace_if(infinite & !x.is_nan(), unit);
     }
-    fast_normalize(&vector.components)
+    let factor = normalizing_factor(&vector.components);
+    // A large vector is scaled down last, because its small components would lose bits before `factor` raises them.
+    let is_large = vector.factor.lt(1.0) & !infinite;
+    let last_factor = vector.factor.replace_if(!is_large, 1.0);
+    let pairs = vector.components.iter().zip(p);
+    pairs.map(|(scaled, &x)| scaled.replace_if(is_large, x) * factor * last_factor).collect()
 }

@@ -53,6 +53,15 @@ fn lengths_neither_overflow_nor_underflow() {
 }
 
 #[test]
+fn normalize_keeps_every_bit_of_a_small_component_beside_a_large_one() {
+    for (ty, large, small) in [(Type::F32, 50, -70), (Type::F64, 400, -600)] {
+        let small = 1_234_567.0 * 2f64.powi(small - 20);
+        let large = 2f64.powi(large);
+        assert_eq!(geometric(Name::normalize, ty, &[&[large, small]]), [1.0, small / large]);
+    }
+}
+
+#[test]
 fn normalize_has_its_special_cases() {
     for ty in FLOATS {
         assert_eq!(geometric(Name::normalize, ty, &[&[0.0, 0.0]]), [0.0, 0.0]);
