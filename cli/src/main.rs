@@ -30,7 +30,7 @@ use clap::{Args, CommandFactory, Parser};
 
 const VARIABLES: &str = "Settings come from almacl/config.toml in ~/.config or /etc, and over that from the variables \
     ALMACL_BOARDS, ALMACL_DB, ALMACL_DB_KEY, ALMACL_DB_TOKEN, ALMACL_CACHE, ALMACL_CACHE_SIZE, ALMACL_LOCK, \
-    ALMACL_COMPANION, ALMACL_CONFIG, ALMACL_DAEMON_TOKEN, ALMACL_DEVICE_TYPE, ALMACL_LLVM, \
+    ALMACL_BUILD_OPTIONS, ALMACL_COMPANION, ALMACL_CONFIG, ALMACL_DAEMON_TOKEN, ALMACL_DEVICE_TYPE, ALMACL_LLVM, \
     ALMACL_LOG, ALMACL_TRACE and ALMACL_ROOT. configuration.md in the manual describes them.";
 
 /// Runs OpenCL programs on FPGAs, with ready-made images from a signed database.

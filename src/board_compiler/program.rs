@@ -134,8 +134,9 @@ impl BoardProgram {
         codes: Codes,
     ) -> Result<()> {
         let options = options.to_string_lossy().into_owned();
-        if time == BuildTime::Now {
-            Options::parse(&options).map_err(|error| codes.error(&error))?;
+        let parsed = Options::parse(&options);
+        if let (BuildTime::Now, Err(error)) = (time, &parsed) {
+            return Err(codes.error(error));
         }
         let owned =
             |header: &Header| (header.name.to_string_lossy().into_owned(), header.source.to_vec());
@@ -144,7 +145,13 @@ impl BoardProgram {
                 let headers = headers.iter().map(owned).collect();
                 vec![Unit::Source { text: text.clone(), headers, options }]
             }
-            Input::Il(il) => Recipe::of(&almacl_compiler::Program::from_il(il.clone())).units,
+            Input::Il(il) => {
+                let mut object = almacl_compiler::Program::from_il(il.clone());
+                if let Ok(options) = &parsed {
+                    object = object.with_options(options);
+                }
+                Recipe::of(&object).units
+            }
             Input::Binary(recipe) => recipe.units.clone(),
         };
         self.start(Recipe::new(units, product), time, codes)

@@ -77,6 +77,12 @@ def test_a_kernels_own_faults_fail_only_its_launch(host, tmp_path):
     assert len(traced(tmp_path, "load")) == 1 and not traced(tmp_path, "incident")
 
 
+def test_a_bad_write_is_only_a_warning_if_the_build_says_so(host):
+    options = {"ALMACL_BUILD_OPTIONS": "-almacl-ignore-bad-writes"}
+    output, log = host("rtl,fallback=never", "finish(*start(skip=3))", **options)
+    assert output == "right\n" and "offset 16384 of argument 0 (`numbers`)" in log
+
+
 def test_a_launch_in_place_ends_right_though_its_board_is_killed(host, tmp_path):
     marker = 4_000_000 + os.getpid()
     code = f"""

@@ -62,7 +62,11 @@ impl KernelKey {
     pub const NAME_PREFIX: &str = "compiled.";
 
     pub fn of(kernel: &Kernel) -> KernelKey {
-        let mut bare = Kernel { function: kernel.function.clone(), ..Kernel::default() };
+        let mut bare = Kernel {
+            function: kernel.function.clone(),
+            ignores_bad_writes: kernel.ignores_bad_writes,
+            ..Kernel::default()
+        };
         for parameter in &kernel.parameters {
             bare.parameters.push(Parameter {
                 name: String::new(),

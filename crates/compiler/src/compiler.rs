@@ -54,13 +54,15 @@ impl Compiler {
         options: &str,
         deadline: Instant,
     ) -> Result<Built, BuildError> {
-        let request =
-            Request { source, headers, options: &Options::parse(options)?, profile: self.profile };
+        let options = &Options::parse(options)?;
+        let request = Request { source, headers, options, profile: self.profile };
         let toolchain = self.toolchain.clone().map_or_else(Toolchain::find, Ok)?;
         let compiled =
             clang::compile(&request, &toolchain, self.cache_folder.as_deref(), deadline)?;
         match Il::new(&compiled.spirv) {
-            Ok(il) => Ok(Built { program: Program::from_il(il), log: compiled.log }),
+            Ok(il) => {
+                Ok(Built { program: Program::from_il(il).with_options(options), log: compiled.log })
+            }
             Err(error) => {
                 Err(BuildError { kind: ErrorKind::Failed, log: compiled.log + &error.log })
             }
@@ -70,11 +72,11 @@ impl Compiler {
 
 /// Makes an executable from IL or from a binary of any type, for `clBuildProgram`. It needs no clang.
 pub fn build(program: &Program, options: &str) -> Result<Program, BuildError> {
-    Options::parse(options)?;
+    let program = program.clone().with_options(&Options::parse(options)?);
     if program.binary_type() == BinaryType::Executable {
-        return Ok(program.clone());
+        return Ok(program);
     }
-    Program::link(&[program], false, Instant::now() + MAX_BUILD_TIME)
+    Program::link(&[&program], false, Instant::now() + MAX_BUILD_TIME)
 }
 
 /// Links compiled objects and libraries into an executable or a library, for `clLinkProgram`. It needs no clang.

@@ -337,7 +337,7 @@ pub enum Status {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     pub status: Status,
-    /// The first load that was out of bounds or misaligned, which deserves a warning.
+    /// The first load or ignored write that was out of bounds or misaligned, which deserves a warning.
     pub bad_read: Option<BadAccess>,
     /// The text that `printf` produced.
     pub printed: Vec<u8>,

@@ -6,7 +6,7 @@
 //! | `clBuildProgram` of source | [`Compiler::build`] |
 //! | `clCompileProgram` of source | [`Compiler::compile`] |
 //! | `clCreateProgramWithIL`, `clSetProgramSpecializationConstant` | [`Il::new`], [`Il::specialize`] |
-//! | `clCompileProgram` of IL | [`Options::parse`] and [`Program::from_il`] |
+//! | `clCompileProgram` of IL | [`Program::from_il`] and [`Program::with_options`] |
 //! | `clBuildProgram` of IL or a binary | [`build`] |
 //! | `clLinkProgram` | [`link`] |
 //! | `clCreateProgramWithBinary`, `CL_PROGRAM_BINARIES` | [`Program::from_binary`], [`Program::to_binary`] |

@@ -1,7 +1,7 @@
 //! OpenCL's options for compiling and linking, and the language that the compiler offers.
 
 use crate::error::{BuildError, ErrorKind};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The extensions of OpenCL C that kernels can use. A device must report them.
 pub const EXTENSIONS: &[&str] = &[
@@ -27,7 +27,7 @@ pub const SPIRV_VERSIONS: &[(u32, u32)] = &[(1, 0), (1, 1), (1, 2), (1, 3), (1, 
 /// Options that change the meaning of a source, or clang's messages.
 const FOR_CLANG: &[&str] = &["-cl-single-precision-constant", "-w", "-Werror"];
 
-/// Options that allow less exact results. They also apply to a link, and change nothing here.
+/// Options that allow less exact results. A link takes them too, and ignores them.
 const RELAXATIONS: &[&str] = &[
     "-cl-denorms-are-zero",
     "-cl-no-signed-zeros",
@@ -49,18 +49,43 @@ const WITHOUT_EFFECT: &[&str] = &[
     "-g",
 ];
 
+/// The variable with options that follow those of every compilation and build.
+const VARIABLE: &str = "ALMACL_BUILD_OPTIONS";
+
+/// The options that act when SPIR-V becomes IR. A compiled object keeps them until it is linked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct CodeOptions {
+    /// `-cl-denorms-are-zero`. Only constants are flushed, since flushing variables would cost time and area.
+    pub flushes_constants: bool,
+    /// `-almacl-ignore-bad-writes`.
+    pub ignores_bad_writes: bool,
+}
+
 /// The options of a compilation or a build.
 #[derive(Clone, Debug, Serialize)]
 pub struct Options {
     /// Arguments for clang.
     pub(crate) flags: Vec<String>,
     pub(crate) include_folders: Vec<String>,
+    pub(crate) code: CodeOptions,
 }
 
 impl Options {
-    /// Parses the options of `clBuildProgram` or `clCompileProgram`.
+    /// Parses the options of `clBuildProgram` or `clCompileProgram`, and then those in `ALMACL_BUILD_OPTIONS`.
     pub fn parse(text: &str) -> Result<Options, BuildError> {
-        let mut options = Options { flags: Vec::new(), include_folders: Vec::new() };
+        let options = Options::parse_text(text)?;
+        let Some(added) = std::env::var_os(VARIABLE) else { return Ok(options) };
+        Options::parse_text(&format!("{text} {}", added.to_string_lossy())).map_err(|error| {
+            BuildError { log: format!("{}note: it is in {VARIABLE}\n", error.log), ..error }
+        })
+    }
+
+    fn parse_text(text: &str) -> Result<Options, BuildError> {
+        let mut options = Options {
+            flags: Vec::new(),
+            include_folders: Vec::new(),
+            code: CodeOptions::default(),
+        };
         let mut standard = "-cl-std=CL1.2".to_owned();
         let mut words = split(text)?.into_iter();
         while let Some(word) = words.next() {
@@ -88,6 +113,10 @@ impl Options {
                 standard = format!("-cl-std={}", version.to_ascii_uppercase());
             } else if word == "-cl-fast-relaxed-math" {
                 options.flags.push("-D__FAST_RELAXED_MATH__=1".to_owned());
+            } else if word == "-cl-denorms-are-zero" {
+                options.code.flushes_constants = true;
+            } else if word == "-almacl-ignore-bad-writes" {
+                options.code.ignores_bad_writes = true;
             } else if FOR_CLANG.contains(&&*word) {
                 options.flags.push(word);
             } else if !RELAXATIONS.contains(&&*word) && !WITHOUT_EFFECT.contains(&&*word) {

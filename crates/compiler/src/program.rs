@@ -4,6 +4,7 @@ use crate::container::Format;
 use crate::error::{BuildError, ErrorKind};
 use crate::ir::Kernel;
 use crate::limits::MAX_BINARY_BYTES;
+use crate::options::{CodeOptions, Options};
 use crate::spirv::{self, Linker, Module};
 use crate::verifier::verify;
 use serde::{Deserialize, Serialize};
@@ -13,11 +14,12 @@ use std::time::Instant;
 /// Any change to the types of the IR, or to what they mean, needs a new version.
 const FORMAT: Format = Format { magic: *b"ALMACLPB", version: 1 };
 
-/// A SPIR-V module, with the values that were chosen for its specialization constants.
+/// A SPIR-V module, with its options and the values that were chosen for its specialization constants.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Il {
     words: Vec<u32>,
     specializations: Vec<(u32, u64)>,
+    options: CodeOptions,
 }
 
 /// Why a value for a specialization constant is refused.
@@ -52,7 +54,11 @@ impl Il {
         } else {
             u32::from_le_bytes
         });
-        let il = Il { words: words.collect(), specializations: Vec::new() };
+        let il = Il {
+            words: words.collect(),
+            specializations: Vec::new(),
+            options: CodeOptions::default(),
+        };
         il.module().map_err(|error| invalid(error.message))?;
         Ok(il)
     }
@@ -87,7 +93,7 @@ impl Il {
     }
 
     fn module(&self) -> Result<Module<'_>, spirv::Error> {
-        Module::parse(&self.words, &self.specializations)
+        Module::parse(&self.words, &self.specializations, self.options)
     }
 }
 
@@ -114,6 +120,20 @@ impl Program {
     /// The compiled object for a SPIR-V module, as from `clCompileProgram`.
     pub fn from_il(il: Il) -> Program {
         Program(Contents::CompiledObject(il))
+    }
+
+    /// Adds to the options of a compiled object or a library. An executable stays as it is.
+    pub fn with_options(mut self, options: &Options) -> Program {
+        let modules = match &mut self.0 {
+            Contents::CompiledObject(il) => std::slice::from_mut(il),
+            Contents::Library(modules) => modules,
+            Contents::Executable(_) => &mut [],
+        };
+        for il in modules {
+            il.options.flushes_constants |= options.code.flushes_constants;
+            il.options.ignores_bad_writes |= options.code.ignores_bad_writes;
+        }
+        self
     }
 
     /// An executable of finished kernels with distinct names. It verifies them.

@@ -121,8 +121,13 @@ impl CompiledKernel {
     fn warn_of_read(&self, access: BadAccess, notices: &mut Vec<Notice>) {
         if !self.has_warned_of_read.swap(true, Relaxed) {
             let code = self.function.kernel();
+            let (verb, writes) = if code.ignores_bad_writes {
+                ("accessed", ", and such writes are ignored")
+            } else {
+                ("read", "")
+            };
             let sentence = format!(
-                "{} read {}, which is out of bounds or misaligned; such reads give zero",
+                "{} {verb} {}, which is out of bounds or misaligned; such reads give zero{writes}",
                 code.name,
                 access.describe(code)
             );

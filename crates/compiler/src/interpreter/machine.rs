@@ -193,7 +193,7 @@ impl Machine<'_> {
         let Some(place) = self.memory.locate(access.object, offset, ty, self.private_copy(item))
         else {
             let bad = BadAccess { object: access.object, offset };
-            if op.writes_memory() {
+            if self.kernel.fails_if_bad(op) {
                 return Err(Status::BadWrite(bad));
             }
             self.bad_read.get_or_insert(bad);

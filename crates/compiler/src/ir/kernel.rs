@@ -174,6 +174,9 @@ pub struct Kernel {
     pub name: String,
     pub parameters: Vec<Parameter>,
     pub attributes: Attributes,
+    /// Whether a write that is out of bounds or misaligned is only reported, as such a read is. An atomic operation
+    /// then gives zero.
+    pub ignores_bad_writes: bool,
     /// Each pointer parameter has exactly one object, even if the code does not use it.
     pub objects: Vec<ObjectData>,
     pub formats: Vec<PrintFormat>,
@@ -201,6 +204,11 @@ impl Kernel {
     pub fn accesses(&self, object: Object) -> impl Iterator<Item = &Op> {
         let ops = self.function.values.iter().map(|instruction| &instruction.op);
         ops.filter(move |op| op.access().is_some_and(|access| access.object == object))
+    }
+
+    /// Whether an access ends the launch if it is out of bounds or misaligned.
+    pub fn fails_if_bad(&self, op: &Op) -> bool {
+        op.writes_memory() && !self.ignores_bad_writes
     }
 
     /// The bytes that the kernel's own arrays take in an address space, without those of its arguments.

@@ -33,10 +33,16 @@ pub fn translate(emitter: &mut Emitter, operation: &Operation) -> Result<Vec<Val
     if !matches!(operation.op, Op::Select | Op::FConvert) {
         operation.refuse_half()?;
     }
+    let flushes_constants = operation.module.options.flushes_constants
+        && matches!(operation.op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv);
     for_each_component(emitter, operation, &operation.operands, |builder, values| {
         let result = match *values {
             [a] if let Some(converted) = convert(builder, operation, a)? => Some(converted),
             [a] => unary(builder, operation.op, a),
+            [a, b] if flushes_constants => {
+                let [a, b] = [a, b].map(|operand| flush_constant(builder, operand));
+                binary(builder, operation.op, a, b)
+            }
             [a, b] => {
                 binary(builder, operation.op, a, b).or_else(|| compare(builder, operation.op, a, b))
             }
@@ -52,6 +58,20 @@ pub fn translate(emitter: &mut Emitter, operation: &Operation) -> Result<Vec<Val
             ))
         })
     })
+}
+
+/// Replaces a subnormal constant with the zero of its sign.
+fn flush_constant(builder: &mut Builder, value: Value) -> Value {
+    let ty = builder.ty(value);
+    let is_subnormal = |bits: &u64| match ty {
+        Type::F32 => f32::from_bits(*bits as u32).is_subnormal(),
+        Type::F64 => f64::from_bits(*bits).is_subnormal(),
+        _ => false,
+    };
+    match builder.as_constant(value).filter(is_subnormal) {
+        Some(bits) => builder.constant(ty, bits & ty.sign_bit()),
+        None => value,
+    }
 }
 
 fn unary(builder: &mut Builder, op: Op, a: Value) -> Option<Value> {

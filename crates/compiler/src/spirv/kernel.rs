@@ -73,6 +73,7 @@ fn emit(emitter: &mut Emitter, linker: &Linker, symbol: Symbol) -> Result {
         return Err(Error::new(format!("it has more than {MAX_OBJECTS} parameters")));
     }
     emitter.builder.kernel.attributes = attributes(module, symbol.id)?;
+    emitter.builder.kernel.ignores_bad_writes = module.options.ignores_bad_writes;
     let mut objects = Vec::new();
     for &(ty, id) in parameters {
         let kind = parameter_kind(module, module.layout(ty)?, id)?;

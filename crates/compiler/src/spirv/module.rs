@@ -4,6 +4,7 @@ use super::error::{Error, Result};
 use super::instruction::{Id, Instruction, literal, split};
 use super::types::{Layout, Shape};
 use crate::ir::{Space, Type};
+use crate::options::CodeOptions;
 use rustc_hash::FxHashMap;
 use spirv::{AddressingModel, Decoration, ExecutionModel, Op, StorageClass};
 use std::rc::Rc;
@@ -32,6 +33,7 @@ pub struct EntryPoint {
 
 #[derive(Default)]
 pub struct Module<'m> {
+    pub options: CodeOptions,
     pub entry_points: Vec<EntryPoint>,
     /// The `OpExecutionMode` instructions of each function.
     pub execution_modes: FxHashMap<Id, Vec<Instruction<'m>>>,
@@ -52,8 +54,13 @@ pub struct Module<'m> {
 }
 
 impl<'m> Module<'m> {
-    pub fn parse(words: &'m [u32], specializations: &[(u32, u64)]) -> Result<Module<'m>> {
+    pub fn parse(
+        words: &'m [u32],
+        specializations: &[(u32, u64)],
+        options: CodeOptions,
+    ) -> Result<Module<'m>> {
         let mut module = Module {
+            options,
             specializations: specializations.iter().copied().collect(),
             ..Module::default()
         };

@@ -37,6 +37,7 @@ fn parse_line(line: &mut Line, kernel: &mut Kernel, block: &mut Block) -> Option
         "required_size" => kernel.attributes.required_work_group_size = Some(line.size()?),
         "size_hint" => kernel.attributes.work_group_size_hint = Some(line.size()?),
         "vector_hint" => kernel.attributes.vector_type_hint = Some(line.string()?),
+        "ignores_bad_writes" => kernel.ignores_bad_writes = true,
         "parameter" => kernel.parameters.push(line.parameter()?),
         "object" => {
             let object = line.object()?;

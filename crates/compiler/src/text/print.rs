@@ -55,6 +55,7 @@ fn declarations(kernel: &Kernel) -> Vec<String> {
     lines.extend(
         attributes.vector_type_hint.iter().map(|name| format!("vector_hint {}", quote(name))),
     );
+    lines.extend(kernel.ignores_bad_writes.then(|| "ignores_bad_writes".to_owned()));
     for parameter in &kernel.parameters {
         let kind = match parameter.kind {
             ParameterKind::Value { size } => format!("value {size}"),

@@ -1,6 +1,6 @@
 //! Kernels that misbehave harm nothing but their own launch.
 
-use crate::support::{Case, compile, lanes, to_bytes};
+use crate::support::{Case, build_with, compile, lanes, load, to_bytes};
 use almacl_compiler::cpu::CpuKernel;
 use almacl_compiler::ir::{Builder, Object, Type};
 use almacl_compiler::launch::{
@@ -141,6 +141,23 @@ fn arrays_atomics_and_misaligned_accesses_are_checked() {
             matches!(status, Status::BadWrite(it) if it.offset == offset),
             "{statement} {status:?}"
         );
+    }
+}
+
+#[test]
+fn a_kernel_that_ignores_bad_writes_goes_on_without_them() {
+    let source = "kernel void k(global uint *data, uint n) {
+        uint i = get_global_id(0);
+        data[2 * i] = 100 + atomic_inc(data + n);
+        if (i == 15) data[1] = 50;
+    }";
+    let kernel = load(build_with(source, "-almacl-ignore-bad-writes").remove(0));
+    let bad_read = Some(BadAccess { object: Object(0), offset: 64 });
+    let mut expected: Vec<u32> = (0..16).map(|i| if i % 2 == 0 { 100 } else { i }).collect();
+    expected[1] = 50;
+    for run in [sixteen(&[16]).run(&kernel), sixteen(&[16]).interpret(&kernel)] {
+        assert_eq!(run.outcome, Outcome { bad_read, ..Outcome::default() });
+        assert_eq!(run.buffers[0], to_bytes(expected.clone()));
     }
 }
 

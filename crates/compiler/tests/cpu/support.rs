@@ -49,7 +49,11 @@ pub fn load(kernel: Kernel) -> CpuKernel {
 
 /// Builds OpenCL C.
 pub fn build(source: &str) -> Vec<Kernel> {
-    let built = Compiler::default().build(Source::new(source), "-w");
+    build_with(source, "")
+}
+
+pub fn build_with(source: &str, options: &str) -> Vec<Kernel> {
+    let built = Compiler::default().build(Source::new(source), &format!("-w {options}"));
     built.unwrap_or_else(|error| panic!("{error}\n{source}")).program.into_kernels()
 }
 

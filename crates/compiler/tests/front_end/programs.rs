@@ -43,6 +43,18 @@ fn messages_name_the_line() {
 }
 
 #[test]
+fn subnormal_constants_are_flushed_only_on_request_and_only_in_arithmetic() {
+    let source = "kernel void k(global float *data) {
+        data[0] = data[0] + 0x1p-149f;
+        data[1] = 0x1p-149f;
+        data[2] = data[2] + 0x1p-126f;
+    }";
+    for (options, sum) in [("", 1), ("-cl-denorms-are-zero", 0)] {
+        assert_eq!(run_once(&try_build(source, options).unwrap(), 3), [sum, 1, 1 << 23]);
+    }
+}
+
+#[test]
 fn a_file_name_stays_text() {
     let source = Source {
         name: "a \"b\"\n#error\\é.cl",

@@ -168,7 +168,7 @@ impl<'a> Objects<'a> {
 
         enter(b, bad);
         let number = b.ins().iconst(types::I64, i64::from(object.0) + 1);
-        if let Op::Load(_) = op {
+        if !self.kernel.fails_if_bad(&op) {
             // The first bad read stays on record.
             let earlier = self.context.get(b, Field::BadReadObject);
             for (field, new) in
@@ -178,8 +178,8 @@ impl<'a> Objects<'a> {
                 let kept = b.ins().select(earlier, old, new);
                 self.context.set(b, field, kept);
             }
-            let zero = scalar::constant(b, ty, 0);
-            jump(b, done, &[zero]);
+            let zero = result.map(|_| scalar::constant(b, ty, 0));
+            jump(b, done, zero.as_slice());
         } else {
             self.context.set(b, Field::BadWriteObject, number);
             self.context.set(b, Field::BadWriteOffset, lane.offset);

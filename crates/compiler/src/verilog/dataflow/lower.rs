@@ -50,6 +50,7 @@ pub struct Dataflow {
     pub arrays: BTreeMap<Object, Array>,
     /// Set if the kernel has barriers, or arrays with a part for each work-group.
     pub groups: Option<Groups>,
+    pub ignores_bad_writes: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +78,16 @@ impl Dataflow {
             let groups = lowering.groups();
             let Lowering { graph, sites, loops, arrays, .. } = lowering;
             if !assumptions.were_wrong {
-                return Ok(Dataflow { graph, operators, sites, loops, arrays, groups });
+                let ignores_bad_writes = kernel.ignores_bad_writes;
+                return Ok(Dataflow {
+                    graph,
+                    operators,
+                    sites,
+                    loops,
+                    arrays,
+                    groups,
+                    ignores_bad_writes,
+                });
             }
         }
     }

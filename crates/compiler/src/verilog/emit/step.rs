@@ -198,7 +198,7 @@ impl StepWriter<'_> {
                 if circuit.flow.graph.as_constant(site.is_bad) == Some(0) {
                     continue;
                 }
-                let (lines, signal) = if site.kind.writes() {
+                let (lines, signal) = if site.kind.writes() && !circuit.flow.ignores_bad_writes {
                     (&mut reports.writes, "status_bad_write")
                 } else {
                     (&mut reports.reads, "status_bad_read")
