@@ -7,8 +7,8 @@ packages=()
 need() {
   "${@:2}" >/dev/null 2>&1 || packages+=("$1")
 }
-has_loader() {
-  [[ $(PATH="$PATH:/sbin:/usr/sbin" ldconfig -p) == *libOpenCL.so.1* ]]
+has_library() {
+  [[ $(PATH="$PATH:/sbin:/usr/sbin" ldconfig -p) == *"$1"* ]]
 }
 has_opencl_compiler() {
   local version
@@ -36,7 +36,7 @@ if ! command -v cargo >/dev/null; then
 fi
 need build-essential command -v c++
 if [[ $1 != build ]]; then
-  need ocl-icd-libopencl1 has_loader
+  need ocl-icd-libopencl1 has_library libOpenCL.so.1
 fi
 if [[ $1 == test || $1 == bench ]]; then
   need ocl-icd-opencl-dev test -e /usr/include/CL/cl_icd.h -a -e "$(cc -print-file-name=libOpenCL.so)"
@@ -57,6 +57,7 @@ if [[ $1 == test || $1 == bench ]]; then
 fi
 if [[ $1 == test ]]; then
   need device-tree-compiler command -v dtc
+  need libegl1 has_library libEGL.so.1
   need libxrt-dev test -e /usr/include/xrt/xclbin.h
   need oclgrind test -e /usr/lib/oclgrind/liboclgrind-rt-icd.so
   need spirv-tools command -v spirv-as
@@ -75,8 +76,12 @@ lacks_nginx=false
 if [[ $1 == test || $1 == bench ]] && [[ ! -x $tools/nginx/usr/sbin/nginx ]]; then
   lacks_nginx=true
 fi
+lacks_piglit=false
+if [[ $1 == test && ! -x $tools/piglit/bin/cl-program-tester ]]; then
+  lacks_piglit=true
+fi
 
-if ((${#packages[@]} > 0)) || $lacks_nginx; then
+if ((${#packages[@]} > 0)) || $lacks_nginx || $lacks_piglit; then
   if ! command -v apt-get >/dev/null; then
     echo "Install this system's equivalents of these Debian packages: ${packages[*]}" >&2
     exit 1
@@ -102,10 +107,25 @@ if [[ $1 == test || $1 == bench ]]; then
   fi
 fi
 
+# Usage: download PACKAGE; its file lands in the folder of tools.
+download() {
+  mkdir -p "$tools"
+  (cd "$tools" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$1")
+}
 # Unpacked rather than installed, since its package would start a server on port 80.
 if $lacks_nginx; then
-  mkdir -p "$tools"
-  (cd "$tools" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download nginx && dpkg-deb -x nginx_*.deb nginx && rm nginx_*.deb)
+  download nginx
+  dpkg-deb -x "$tools"/nginx_*.deb "$tools/nginx"
+  rm "$tools"/nginx_*.deb
+fi
+# Only piglit's OpenCL part is unpacked, since its whole package takes 2 GB. It appears at once or not at all.
+if $lacks_piglit; then
+  download piglit
+  mkdir -p "$tools/piglit.part"
+  dpkg-deb --fsys-tarfile "$tools"/piglit_*.deb | tar -x -C "$tools/piglit.part" --strip-components=5 --wildcards \
+    '*/piglit/'{bin/cl-program-tester,'lib/*',tests/cl/program/execute,generated_tests/cl}
+  mv -T "$tools/piglit.part" "$tools/piglit"
+  rm "$tools"/piglit_*.deb
 fi
 # An S3 server. It is built without optimisation, which is several times quicker.
 if [[ $1 == test && ! -x $tools/s3s-fs/bin/s3s-fs ]]; then
