@@ -219,9 +219,16 @@ fn check_compiled(
             String::from_utf8(compared)?
         );
         about.properties.insert(name.clone(), summary);
-        entries.push(Served::new(&name));
+        // The speed of a kernel with a loop depends on its arguments.
+        let items_per_second =
+            estimate.per_iteration_of.is_none().then(|| items_per_second(estimate.cycles_per_item));
+        entries.push(Served { items_per_second, ..Served::new(&name) });
     }
     Ok(entries)
+}
+
+fn items_per_second(cycles_per_item: f64) -> u64 {
+    (f64::from(CLOCK_MHZ) * 1e6 / cycles_per_item) as u64
 }
 
 /// What the database says of one kernel. A kernel that is not in the registry carries its description.
@@ -229,7 +236,7 @@ fn database_entry(datapath: &Datapath, cycles_per_item: f64) -> Served {
     let description = &datapath.kernel.description;
     Served {
         limits: datapath.limits(),
-        items_per_second: Some((f64::from(CLOCK_MHZ) * 1e6 / cycles_per_item) as u64),
+        items_per_second: Some(items_per_second(cycles_per_item)),
         description: datapath.kernel.cpu.is_none().then(|| serde_json::json!(description)),
         ..Served::new(&description.name)
     }
