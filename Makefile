@@ -42,7 +42,7 @@ lint: setup-test
 	$(CC) -std=gnu17 -Wall -Wextra -Werror -fsyntax-only benches/host.c
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
-	$(TOOLS)/mypy examples/python benches almaif-rtl/starter/model.py
+	$(TOOLS)/mypy examples/python examples/tutorial benches almaif-rtl/starter/model.py
 	shellcheck .ci/run icd/*.sh scripts/*.sh tests/long/*.sh almaif-rtl/flows/*/*.sh
 
 format: setup-test

@@ -1,11 +1,16 @@
 """`almacl compile`, and images of kernels in OpenCL C."""
 
 import json
+import os
 import re
+import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
 import rtl
+from servers import ROOT
 
 SOURCE = """\
 kernel void gather(global const int *places, global const int *table, global int *out) {
@@ -87,4 +92,27 @@ def test_a_source_is_built_checked_and_published(almacl, tmp_path):
     made = json.loads((tmp_path / "made/image.json").read_text())["image"]
     assert made["name"] in text
     assert [kernel["name"][:9] for kernel in made["kernels"]] == ["compiled."] * 2
+    # Only a kernel without a loop states a speed, by which its launches are spread over regions.
+    gather, count = (kernel.get("items_per_second") for kernel in made["kernels"])
+    assert 200e6 < gather <= 250e6 and count is None
     assert (tmp_path / "made" / made["bitstream"]["relocatable"]).stat().st_size > 0
+
+
+def test_the_tutorial(run, tmp_path):
+    """Runs each shell block and expects each text block, apart from the figures that may drift."""
+
+    def without_figures(text):
+        return re.sub(r"\d+\.\d+|\d{3,}", "N", text)
+
+    shutil.copytree(ROOT / "examples/tutorial", tmp_path, dirs_exist_ok=True)
+    run.variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{run.variables['PATH']}"
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
+    said = ""
+    for language, text in blocks:
+        if language == "c":
+            assert text == (tmp_path / "blur.cl").read_text()
+        elif language == "sh":
+            said = run("sh", "-ec", text, OCL_ICD_VENDORS="/etc/OpenCL/vendors")
+        else:
+            assert without_figures(text) in without_figures(said)
+    assert [language for language, _ in blocks].count("text") == 5
