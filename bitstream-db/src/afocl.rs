@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::error::Error;
 use crate::files;
-use crate::image::{ANY_SHELL_BUILD, About, Bitstream, Image, MAX_IMAGE_SIZE, Served};
+use crate::image::{ANY_SHELL_BUILD, About, BitstreamEntry, MAX_IMAGE_SIZE, RegionFiles, Served};
 use crate::index::{self, ROOT_FILE};
 
 const MANIFEST: &str = "db.json";
@@ -18,7 +18,7 @@ pub struct Overlay {
     /// The manifest's `device`, in lower case.
     pub shell: String,
     /// There is one image for each firmware of each accelerator.
-    pub images: Vec<Image<PathBuf>>,
+    pub images: Vec<BitstreamEntry<PathBuf>>,
 }
 
 impl Overlay {
@@ -118,11 +118,11 @@ fn parse_overlay(
                 format!("{name}+{}", firmware.filename)
             };
             index::check_name(&name).map_err(|error| error.to_string())?;
-            images.push(Image {
+            images.push(BitstreamEntry {
                 name,
                 version: Version::new(1, 0, 0),
                 shell_build: ANY_SHELL_BUILD.to_owned(),
-                bitstream: Bitstream::Regions([(0, within(&home, filename)?)].into()),
+                bitstream: RegionFiles::Regions([(0, within(&home, filename)?)].into()),
                 firmware: Some(within(&home.join("firmwares"), &firmware.filename)?),
                 kernels: firmware.builtin_kernels.iter().filter_map(|&id| kernel(id)).collect(),
                 about: about.clone(),

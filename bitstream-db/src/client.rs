@@ -8,7 +8,7 @@ use crate::blob::Blob;
 use crate::cache::Cache;
 use crate::error::Error;
 use crate::http::endpoint::Endpoint;
-use crate::image::Image;
+use crate::image::BitstreamEntry;
 use crate::index::RootIndex;
 use crate::listing::{self, Listing};
 use crate::location::{Access, Location};
@@ -69,7 +69,7 @@ impl Database {
     }
 
     /// Every version of every image for the shell, yanked ones too.
-    pub fn images(&self) -> &[Image] {
+    pub fn images(&self) -> &[BitstreamEntry] {
         &self.listing.images
     }
 

@@ -21,11 +21,11 @@ pub fn fits_shell_build(built_for: &str, on_board: &str) -> bool {
 ///
 /// `F` stands for a file: a [`Blob`] in an index, its bytes on the way into one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Image<F = Blob> {
+pub struct BitstreamEntry<F = Blob> {
     pub name: String,
     pub version: Version,
     pub shell_build: String,
-    pub bitstream: Bitstream<F>,
+    pub bitstream: RegionFiles<F>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub firmware: Option<F>,
     pub kernels: Vec<Served>,
@@ -38,7 +38,7 @@ pub struct Image<F = Blob> {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Bitstream<F = Blob> {
+pub enum RegionFiles<F = Blob> {
     /// One file that fits every region.
     Relocatable(F),
     /// A file for each region that the image was built for, by region number.
@@ -147,7 +147,7 @@ impl Served {
     }
 }
 
-impl Image {
+impl BitstreamEntry {
     /// The order of an image's versions, of which boards use the greatest. Every release comes after
     /// every pre-release, so that publishing a pre-release upgrades nobody.
     pub fn precedence(&self) -> (bool, &Version) {
@@ -162,7 +162,7 @@ impl Image {
     }
 }
 
-impl<F> Bitstream<F> {
+impl<F> RegionFiles<F> {
     pub fn for_region(&self, region: usize) -> Option<&F> {
         match self {
             Self::Relocatable(file) => Some(file),
@@ -178,7 +178,7 @@ impl<F> Bitstream<F> {
     }
 }
 
-impl<F> Image<F> {
+impl<F> BitstreamEntry<F> {
     /// The bitstreams, then the firmware.
     pub fn files(&self) -> impl Iterator<Item = &F> {
         self.bitstream.files().into_iter().chain(&self.firmware)
@@ -188,16 +188,16 @@ impl<F> Image<F> {
     pub fn map_files<G, E>(
         self,
         mut convert: impl FnMut(F) -> Result<G, E>,
-    ) -> Result<Image<G>, E> {
+    ) -> Result<BitstreamEntry<G>, E> {
         let bitstream = match self.bitstream {
-            Bitstream::Relocatable(file) => Bitstream::Relocatable(convert(file)?),
-            Bitstream::Regions(files) => Bitstream::Regions(
+            RegionFiles::Relocatable(file) => RegionFiles::Relocatable(convert(file)?),
+            RegionFiles::Regions(files) => RegionFiles::Regions(
                 (files.into_iter())
                     .map(|(region, file)| Ok((region, convert(file)?)))
                     .collect::<Result<_, E>>()?,
             ),
         };
-        Ok(Image {
+        Ok(BitstreamEntry {
             name: self.name,
             version: self.version,
             shell_build: self.shell_build,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::blob::Blob;
 use crate::envelope::{Envelope, EnvelopeError, INDEX, ROTATION};
-use crate::image::{Image, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE};
+use crate::image::{BitstreamEntry, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE};
 use crate::key::PublicKey;
 
 pub(crate) const FORMAT: u32 = 1;
@@ -59,7 +59,7 @@ pub(crate) struct Rotation {
 pub(crate) struct ShellIndex {
     pub format: u32,
     pub shell: String,
-    pub images: Vec<Image>,
+    pub images: Vec<BitstreamEntry>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -128,13 +128,13 @@ impl ShellIndex {
         Ok(index)
     }
 
-    pub(crate) fn check_images(images: &[Image]) -> Result<(), IndexError> {
+    pub(crate) fn check_images(images: &[BitstreamEntry]) -> Result<(), IndexError> {
         check_count(images.len(), MAX_IMAGES, "images for one shell")?;
         images.iter().try_for_each(check_image)
     }
 }
 
-fn check_image(image: &Image) -> Result<(), IndexError> {
+fn check_image(image: &BitstreamEntry) -> Result<(), IndexError> {
     let about = &image.about;
     check_name(&image.name)?;
     check_name(&image.shell_build)?;

@@ -5,14 +5,14 @@ use std::path::Path;
 use crate::blob::Blob;
 use crate::error::Error;
 use crate::files;
-use crate::image::Image;
+use crate::image::BitstreamEntry;
 use crate::index::{IndexError, MAX_ROOT_SIZE, ROOT_FILE, RootIndex, ShellIndex};
 use crate::key::PublicKey;
 
 /// What a database offers one shell.
 pub(crate) struct Listing {
     pub root: RootIndex,
-    pub images: Vec<Image>,
+    pub images: Vec<BitstreamEntry>,
 }
 
 impl Listing {

@@ -9,7 +9,7 @@ use almacl::config::Config;
 use almacl_hwgen::{Batch, FLOWS, Flow, Packing, Progress, VendorBuild, registry, starter};
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::publish::Publisher;
-use bitstream_db::{About, Image, Served};
+use bitstream_db::{About, BitstreamEntry, Served};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use semver::Version;
@@ -136,8 +136,8 @@ impl Build {
     /// has not changed, and otherwise the next patch version.
     fn version_for(
         &self,
-        image: &Image<Vec<u8>>,
-        published: &[Image],
+        image: &BitstreamEntry<Vec<u8>>,
+        published: &[BitstreamEntry],
         publisher: &Publisher,
     ) -> Result<Version> {
         if let Some(version) = &self.version {
@@ -189,7 +189,7 @@ impl Hardware {
         &self,
         batch: &Batch,
         vendor: Option<&VendorBuild>,
-    ) -> Result<Vec<Result<Image<Vec<u8>>>>> {
+    ) -> Result<Vec<Result<BitstreamEntry<Vec<u8>>>>> {
         let display = BuildProgress::new(batch.image_count());
         let on_progress = |image: &str, progress: Progress| display.show(image, progress);
         let cache = Config::load()?.cache;
@@ -260,7 +260,7 @@ fn emit(
     Ok(())
 }
 
-fn print_speeds(image: &Image<Vec<u8>>, out: &mut impl Write) -> Result<()> {
+fn print_speeds(image: &BitstreamEntry<Vec<u8>>, out: &mut impl Write) -> Result<()> {
     for Served { name, .. } in &image.kernels {
         if let Some(cycles) = image.about.properties.get(&About::cycles_per_item(name)) {
             writeln!(out, "{name}: {cycles} cycles an item")?;

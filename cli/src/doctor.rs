@@ -18,7 +18,7 @@ use almacl::library::{Freshness, Source};
 use almacl_compiler::Toolchain;
 use almacl_device::{BuiltInKernels, Device};
 use anyhow::Result;
-use bitstream_db::{Access, Cache, Database, Error, Image, IndexError, Location, files};
+use bitstream_db::{Access, BitstreamEntry, Cache, Database, Error, IndexError, Location, files};
 use serde::Serialize;
 
 use crate::driver::{self, Boards};
@@ -392,7 +392,7 @@ fn registration(vendors: &Path) -> Option<PathBuf> {
 /// Opens the files of every image that is not yanked. The error has the first that cannot be opened.
 fn open_every_file(folder: &Path, database: &Database) -> Result<(), (PathBuf, io::Error)> {
     let current = database.images().iter().filter(|image| image.yanked.is_none());
-    for file in current.flat_map(Image::files) {
+    for file in current.flat_map(BitstreamEntry::files) {
         let path = folder.join(file.path());
         if let Err(error) = File::open(&path) {
             return Err((path, error));

@@ -9,7 +9,7 @@ use almacl::config::Config;
 use almacl_device::{BuiltInKernels, Device};
 use almacl_kernels::{Access, Description};
 use anyhow::Result;
-use bitstream_db::Image;
+use bitstream_db::BitstreamEntry;
 use bytesize::ByteSize;
 use serde_json::{Value, json};
 
@@ -111,7 +111,7 @@ pub fn kernels(as_json: bool, out: &mut impl Write) -> Result<()> {
         let (description, mut images) = (&kernel.description, Vec::new());
         for (board, catalog) in boards.fabrics.iter().map(Fabric::number).zip(&catalogs) {
             images.extend(catalog.serving(kernel).map(|(id, served)| {
-                let (database, Image { name, version, .. }) = (&catalog.source_of(id).name, &catalog.images()[id]);
+                let (database, BitstreamEntry { name, version, .. }) = (&catalog.source_of(id).name, &catalog.images()[id]);
                 json!({ "board": board, "database": database, "name": name, "version": version, "inexact": served.inexact, "limits": served.limits })
             }));
         }

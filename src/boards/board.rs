@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use almacl_host::{HostSpan, VolatileSlice, VolatileSliceMut};
 use almaif::{BoardError, RegisterBus, Window};
-use bitstream_db::Image;
+use bitstream_db::BitstreamEntry;
 
 use super::card::lock::CardLock;
 use crate::cpu::FunctionTable;
@@ -121,7 +121,7 @@ pub trait Board: RegisterBus {
     }
 
     /// The images that serve when no database is configured.
-    fn built_in_images(&self) -> Vec<Image<Vec<u8>>> {
+    fn built_in_images(&self) -> Vec<BitstreamEntry<Vec<u8>>> {
         Vec::new()
     }
 
@@ -133,7 +133,7 @@ pub trait Board: RegisterBus {
 /// A board that runs compiled kernels as CPU code, and so needs no tools to make their images.
 pub trait Emulator {
     /// An image that runs the functions which `table` has or will get, for as long as the table lives.
-    fn synthesize(&self, table: &Arc<FunctionTable>) -> Result<Image<Vec<u8>>, String>;
+    fn synthesize(&self, table: &Arc<FunctionTable>) -> Result<BitstreamEntry<Vec<u8>>, String>;
 }
 
 /// A board that picks addresses itself, in the banks of the image that is loaded.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use almacl_device::{Fault, FaultKind};
 use almacl_kernels::Kernel;
-use almacl_protocol::greeting::{ImageInfo, Welcome};
+use almacl_protocol::greeting::{BitstreamInfo, Welcome};
 use bitstream_db::{Digest, Served};
 use serde_json::Value;
 
@@ -58,7 +58,7 @@ impl Offers {
                 self.daemon
             ),
         };
-        Err(Fault::new(FaultKind::NoImage, why))
+        Err(Fault::new(FaultKind::NoBitstream, why))
     }
 
     /// Refuses a kernel that is not on offer. Another device may have a different one of the same name.
@@ -69,7 +69,7 @@ impl Offers {
         let name = &kernel.description.name;
         self.find(name)?;
         let why = format!("the daemon at {} has a different kernel named {name}", self.daemon);
-        Err(Fault::new(FaultKind::NoImage, why))
+        Err(Fault::new(FaultKind::NoBitstream, why))
     }
 
     fn apply(&mut self, lock: &Lock, welcome: &Welcome) {
@@ -105,7 +105,7 @@ impl Offers {
         self.pins = Some(held.iter().map(|pin| pin.sha256).collect());
     }
 
-    fn explain_broken_pin(&self, lock: &Lock, pin: &Pin, images: &[ImageInfo]) -> String {
+    fn explain_broken_pin(&self, lock: &Lock, pin: &Pin, images: &[BitstreamInfo]) -> String {
         let found = match images.iter().find(|image| image.name == pin.name) {
             None => "has no image of that name".to_owned(),
             Some(image) if image.version == pin.version.to_string() => {

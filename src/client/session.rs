@@ -162,7 +162,7 @@ impl Session {
                 None => {
                     let name = &launch.kernel.description.name;
                     Err(Fault::new(
-                        FaultKind::NoImage,
+                        FaultKind::NoBitstream,
                         format!("the daemon no longer offers {name}"),
                     ))
                 }

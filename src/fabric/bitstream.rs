@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use almacl_device::{Fault, FaultKind};
-use bitstream_db::{Blob, Digest, Image};
+use bitstream_db::{BitstreamEntry, Blob, Digest};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -13,7 +13,7 @@ use crate::trace::{self, Activity};
 
 /// What users know as an image: a file for each region that it fits, and perhaps firmware.
 pub struct Bitstream {
-    pub entry: Image,
+    pub entry: BitstreamEntry,
     /// The hash by which a lock file pins it.
     pub digest: Digest,
     /// The latest reading of its database. An earlier one may have expired, and then allows no download.
@@ -41,7 +41,7 @@ impl PartialEq for Bitstream {
 }
 
 impl Bitstream {
-    pub fn new(entry: Image, source: Arc<Source>) -> Arc<Self> {
+    pub fn new(entry: BitstreamEntry, source: Arc<Source>) -> Arc<Self> {
         Arc::new(Self { digest: entry.digest(), entry, source: Mutex::new(source) })
     }
 
@@ -79,7 +79,7 @@ impl BitstreamKey {
                 Ok(fetched.content)
             }
             Err(error) => Err(Fault::new(
-                FaultKind::NoImage,
+                FaultKind::NoBitstream,
                 format!("cannot fetch image {}: {error}", entry.name),
             )),
         };

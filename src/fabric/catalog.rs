@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use almacl_device::{Fault, FaultKind};
 use almacl_kernels::Kernel;
-use bitstream_db::{Image, Served};
+use bitstream_db::{BitstreamEntry, Served};
 use rustc_hash::FxHashMap;
 
 use super::bitstream::Bitstream;
@@ -65,7 +65,7 @@ impl Catalog {
         catalog
     }
 
-    pub fn images(&self) -> &[Image] {
+    pub fn images(&self) -> &[BitstreamEntry] {
         self.selection.images()
     }
 
@@ -151,7 +151,7 @@ fn candidates_of(
     bitstreams: &[Arc<Bitstream>],
 ) -> Result<Vec<Candidate>, Fault> {
     if let Some(why) = offer.why_no_image() {
-        // Unlike `NoImage`, this kind lets the CPU take the launch.
+        // Unlike `NoBitstream`, this kind lets the CPU take the launch.
         return Err(Fault::new(FaultKind::Refused, why));
     }
     Ok(ranked(&offer.candidates, selection, bitstreams))
@@ -177,5 +177,5 @@ fn ranked(
 }
 
 fn no_image(why: String) -> Fault {
-    Fault::new(FaultKind::NoImage, why)
+    Fault::new(FaultKind::NoBitstream, why)
 }

@@ -128,7 +128,7 @@ impl Fabric {
         let mut regions = 0..self.board().regions;
         let placement = regions.find_map(|region| Some((region, bitstream.key_for(region)?)));
         let (region, key) =
-            placement.ok_or_else(|| Fault::new(FaultKind::NoImage, "it fits no region"))?;
+            placement.ok_or_else(|| Fault::new(FaultKind::NoBitstream, "it fits no region"))?;
         let files = key.fetch(context.number)?;
         context.claim(context.policy.lock_timeout)?;
         let windows = loader::load(&*context.board, region, &files.configuration)?;

@@ -24,7 +24,7 @@ pub fn prepare(
     plan: LaunchPlan,
 ) -> Result<Arc<dyn Launch>, Fault> {
     if let Resolution { why_none: Some(why), is_being_built: false, .. } = &*plan.resolve()
-        && (why.kind == FaultKind::NoImage || !policy.may_use_cpu(&plan.kernel))
+        && (why.kind == FaultKind::NoBitstream || !policy.may_use_cpu(&plan.kernel))
     {
         return Err(Fault::clone(why));
     }

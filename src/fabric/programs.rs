@@ -7,7 +7,7 @@ use almacl_compiler::ir;
 use almacl_compiler::launch::NdRange;
 use almacl_device::{Argument, BufferAccess, Fault, FaultKind, Launch};
 use almacl_host::guest;
-use bitstream_db::{Image, Limits};
+use bitstream_db::{BitstreamEntry, Limits};
 
 use super::bitstream::Bitstream;
 use super::kernel::board_kernel::Candidate;
@@ -18,7 +18,7 @@ use super::message::Message;
 use super::policy::{Protect, Synthesis};
 use super::prepared::prepare;
 use super::services::Services;
-use super::synthesis::ImageBuild;
+use super::synthesis::BitstreamBuild;
 use crate::board_compiler::{ProgramRunner, RunnableKernel, RunnableProgram};
 use crate::cpu::{CompiledFunction, FunctionTable};
 use crate::library::Source;
@@ -129,7 +129,7 @@ impl HostedKernel {
             return earlier.or_else(|| self.start_build(move || program.emulate()));
         }
         let cache = program.services.library.cache();
-        let build = match ImageBuild::new(context, cache, function.clone()) {
+        let build = match BitstreamBuild::new(context, cache, function.clone()) {
             Ok(build) => build,
             Err(_) if context.synthesis() == Synthesis::Off => return Some(Err(self.not_built())),
             Err(why) => return Some(Err(cannot_build(why))),
@@ -158,7 +158,7 @@ impl HostedKernel {
         guest::spawn("synthesis", run).err().map(|error| Err(Fault::no_thread(error)))
     }
 
-    /// Unlike `NoImage`, the kind of this fault lets the CPU take the launch.
+    /// Unlike `NoBitstream`, the kind of this fault lets the CPU take the launch.
     fn not_built(&self) -> Fault {
         let board = &self.program.services.context.board;
         let cure = match board.emulator() {
@@ -186,10 +186,10 @@ impl HostedProgram {
 }
 
 /// The candidate for an image that was built here. It has one entry, which is the kernel's.
-fn candidates_of(image: Image<Vec<u8>>) -> Vec<Candidate> {
+fn candidates_of(image: BitstreamEntry<Vec<u8>>) -> Vec<Candidate> {
     let items_per_second = image.kernels.first().and_then(|entry| entry.items_per_second);
     let source = Arc::new(Source::in_memory("this machine's build", vec![image]));
-    let candidate = |entry: &Image| Candidate {
+    let candidate = |entry: &BitstreamEntry| Candidate {
         bitstream: Bitstream::new(entry.clone(), source.clone()),
         rank: 0,
         limits: Limits::default(),

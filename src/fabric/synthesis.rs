@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use almacl_compiler::Program;
-use bitstream_db::{Cache, Digest, Image, files};
+use bitstream_db::{BitstreamEntry, Cache, Digest, files};
 
 use super::context::BoardContext;
 use super::policy::Synthesis;
@@ -30,14 +30,14 @@ const MAX_LOG_SIZE: u64 = 1 << 20;
 /// How much of a failed build's log goes into the error.
 const QUOTED_CHARACTERS: usize = 400;
 
-pub struct ImageBuild {
+pub struct BitstreamBuild {
     context: Arc<BoardContext>,
     function: Arc<CompiledFunction>,
     command: PathBuf,
     folder: PathBuf,
 }
 
-impl ImageBuild {
+impl BitstreamBuild {
     pub fn new(
         context: &Arc<BoardContext>,
         cache: Option<&Cache>,
@@ -59,12 +59,12 @@ impl ImageBuild {
         })
     }
 
-    pub fn earlier_result(&self) -> Option<Image<Vec<u8>>> {
+    pub fn earlier_result(&self) -> Option<BitstreamEntry<Vec<u8>>> {
         built::read(&self.folder)
     }
 
     /// Runs the command, and waits for it.
-    pub fn run(&self) -> Result<Image<Vec<u8>>, String> {
+    pub fn run(&self) -> Result<BitstreamEntry<Vec<u8>>, String> {
         let name = &self.function.kernel().name;
         log::info!("building an image of {name} in {}", self.folder.display());
         let start = Instant::now();

@@ -13,7 +13,7 @@ use almacl_device::{
 use almacl_host::{VolatileSlice, VolatileSliceMut};
 use almacl_kernels::Binding;
 use almaif::{BoardError, RegisterBus, Window};
-use bitstream_db::Image;
+use bitstream_db::BitstreamEntry;
 
 use super::device::Fabric;
 use super::policy::Policy;
@@ -92,7 +92,7 @@ impl Board for DisturbedBoard {
         self.board.on_interrupt(handler);
     }
 
-    fn built_in_images(&self) -> Vec<Image<Vec<u8>>> {
+    fn built_in_images(&self) -> Vec<BitstreamEntry<Vec<u8>>> {
         self.board.built_in_images()
     }
 }

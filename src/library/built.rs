@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use bitstream_db::files::{self, FileError};
-use bitstream_db::{Digest, Image, MAX_IMAGE_SIZE};
+use bitstream_db::{BitstreamEntry, Digest, MAX_IMAGE_SIZE};
 use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;
@@ -15,10 +15,10 @@ const DESCRIPTION: &str = "image.json";
 #[derive(Serialize, Deserialize)]
 struct Description {
     version: u32,
-    image: Image<Digest>,
+    image: BitstreamEntry<Digest>,
 }
 
-pub fn write(folder: &Path, image: Image<Vec<u8>>) -> Result<(), FileError> {
+pub fn write(folder: &Path, image: BitstreamEntry<Vec<u8>>) -> Result<(), FileError> {
     let image = image.map_files(|content| {
         let digest = Digest::of(&content);
         files::replace(&folder.join(digest.to_string()), &content).map(|()| digest)
@@ -28,7 +28,7 @@ pub fn write(folder: &Path, image: Image<Vec<u8>>) -> Result<(), FileError> {
 }
 
 /// Returns `None` unless the folder has a whole image in this format, with every file undamaged.
-pub(crate) fn read(folder: &Path) -> Option<Image<Vec<u8>>> {
+pub(crate) fn read(folder: &Path) -> Option<BitstreamEntry<Vec<u8>>> {
     let read_file = |name: &str| files::read_whole(&folder.join(name), MAX_IMAGE_SIZE).ok();
     let description: Description = serde_json::from_slice(&read_file(DESCRIPTION)?).ok()?;
     if description.version != VERSION {

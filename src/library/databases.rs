@@ -117,7 +117,7 @@ impl Library {
         }
         if sources.is_empty() || (self.freshness == Freshness::Current && !errors.is_empty()) {
             let causes: Vec<_> = errors.iter().map(Error::to_string).collect();
-            return Err(Fault::new(FaultKind::NoImage, causes.join("; ")));
+            return Err(Fault::new(FaultKind::NoBitstream, causes.join("; ")));
         }
         for error in errors {
             log::warn!("{error}; going on with the other databases");
@@ -156,7 +156,7 @@ fn built_in_source(board: &dyn Board) -> Result<Source, Fault> {
     if images.is_empty() {
         let why =
             format!("no database is configured for {}; see `almacl db add`", board.info().shell);
-        return Err(Fault::new(FaultKind::NoImage, why));
+        return Err(Fault::new(FaultKind::NoBitstream, why));
     }
     Ok(Source::in_memory("the built-in database", images))
 }

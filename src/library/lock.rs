@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bitstream_db::{Digest, Image, fits_shell_build};
+use bitstream_db::{BitstreamEntry, Digest, fits_shell_build};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ pub struct Pin {
 }
 
 impl Pin {
-    pub fn of(image: &Image, shell: &str) -> Self {
+    pub fn of(image: &BitstreamEntry, shell: &str) -> Self {
         Self {
             shell: shell.to_owned(),
             shell_build: image.shell_build.clone(),

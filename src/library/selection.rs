@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use almacl_compiler::abi::KernelKey;
 use almacl_kernels::{self as registry, Kernel};
-use bitstream_db::{Image, Served};
+use bitstream_db::{BitstreamEntry, Served};
 use rustc_hash::FxHashMap;
 
 use super::lock::Lock;
@@ -22,7 +22,7 @@ use super::target::Target;
 pub struct Selection {
     /// The databases, in order of priority.
     sources: Vec<Arc<Source>>,
-    images: Vec<Image>,
+    images: Vec<BitstreamEntry>,
     /// For each image, the index of its source.
     source_indexes: Vec<usize>,
     /// The registry's kernels in its order, and then those that the databases describe.
@@ -45,7 +45,7 @@ impl Selection {
     pub fn newest(sources: Vec<Arc<Source>>, target: &Target) -> Self {
         let mut selection = Self { sources: sources.clone(), ..Self::default() };
         for (source_index, source) in sources.iter().enumerate() {
-            let mut newest = BTreeMap::<&str, &Image>::new();
+            let mut newest = BTreeMap::<&str, &BitstreamEntry>::new();
             let mut superseded = Vec::new();
             for image in source.images() {
                 if let Some(why) = target.why_unfit(image).or_else(|| why_yanked(image)) {
@@ -119,7 +119,7 @@ impl Selection {
         selection
     }
 
-    pub fn images(&self) -> &[Image] {
+    pub fn images(&self) -> &[BitstreamEntry] {
         &self.images
     }
 
@@ -199,13 +199,13 @@ impl Selection {
         }
     }
 
-    fn add_image(&mut self, source_index: usize, image: &Image) {
+    fn add_image(&mut self, source_index: usize, image: &BitstreamEntry) {
         self.images.push(image.clone());
         self.source_indexes.push(source_index);
     }
 
     /// Records the kernels that an old version of an image has, and the newest version lacks.
-    fn note_dropped_kernels(&mut self, old: &Image, newest: &Image) {
+    fn note_dropped_kernels(&mut self, old: &BitstreamEntry, newest: &BitstreamEntry) {
         for kernel in &old.kernels {
             if newest.kernels.iter().all(|kept| kept.name != kernel.name) {
                 let why = format!("{} {} no longer has it", newest.name, newest.version);
@@ -286,7 +286,7 @@ impl Selection {
     }
 }
 
-fn why_yanked(image: &Image) -> Option<String> {
+fn why_yanked(image: &BitstreamEntry) -> Option<String> {
     let reason = image.yanked.as_ref()?;
     Some(format!("{} {} is yanked ({reason})", image.name, image.version))
 }

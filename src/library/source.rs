@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 
-use bitstream_db::{Access, Blob, Cache, Database, Digest, Error, Fetched, Image, Location};
+use bitstream_db::{
+    Access, BitstreamEntry, Blob, Cache, Database, Digest, Error, Fetched, Location,
+};
 
 use super::afocl;
 
@@ -29,9 +31,9 @@ enum Content {
     Signed(Box<Database>),
     /// A folder in AFOCL's layout. Its files go by the hash of their path, since hashing their content
     /// would delay the program's start.
-    Afocl(Vec<Image>, HashMap<Digest, PathBuf>),
+    Afocl(Vec<BitstreamEntry>, HashMap<Digest, PathBuf>),
     /// Images whose files, if there are any, are in memory.
-    InMemory(Vec<Image>, HashMap<Digest, Vec<u8>>),
+    InMemory(Vec<BitstreamEntry>, HashMap<Digest, Vec<u8>>),
 }
 
 impl Source {
@@ -60,7 +62,7 @@ impl Source {
     }
 
     /// A source that only lists images and has none of their files, for showing what a board would get.
-    pub fn listed(name: impl Into<String>, images: Vec<Image>) -> Self {
+    pub fn listed(name: impl Into<String>, images: Vec<BitstreamEntry>) -> Self {
         Self::new(name.into(), Content::InMemory(images, HashMap::new()))
     }
 
@@ -68,14 +70,14 @@ impl Source {
         Self { name, outranked_by_unreadable: None, content }
     }
 
-    pub(crate) fn in_memory(name: &str, images: Vec<Image<Vec<u8>>>) -> Self {
+    pub(crate) fn in_memory(name: &str, images: Vec<BitstreamEntry<Vec<u8>>>) -> Self {
         let (images, files) =
             name_files(images, |content| (Digest::of(content), content.len() as u64));
         Self::new(name.to_owned(), Content::InMemory(images, files))
     }
 
     /// Every version of every image for the shell, yanked ones too.
-    pub fn images(&self) -> &[Image] {
+    pub fn images(&self) -> &[BitstreamEntry] {
         match &self.content {
             Content::Signed(database) => database.images(),
             Content::Afocl(images, _) | Content::InMemory(images, _) => images,
@@ -127,9 +129,9 @@ fn open_afocl(folder: &Path, access: &Access, shell: &str) -> Result<Content, Er
 /// Replaces each image's files by blobs with the hash and size that `name` gives. Returns the images,
 /// and the files by that hash.
 fn name_files<F>(
-    images: impl IntoIterator<Item = Image<F>>,
+    images: impl IntoIterator<Item = BitstreamEntry<F>>,
     name: impl Fn(&F) -> (Digest, u64),
-) -> (Vec<Image>, HashMap<Digest, F>) {
+) -> (Vec<BitstreamEntry>, HashMap<Digest, F>) {
     let mut files = HashMap::new();
     let mut keep = |file: F| {
         let (sha256, size) = name(&file);

@@ -1,6 +1,6 @@
 //! What the choice of images needs to know about a board.
 
-use bitstream_db::{Image, fits_shell_build};
+use bitstream_db::{BitstreamEntry, fits_shell_build};
 
 use crate::boards::BoardInfo;
 
@@ -25,7 +25,7 @@ impl Target {
     }
 
     /// Why the board cannot load an image of its shell, if it cannot.
-    pub(super) fn why_unfit(&self, image: &Image) -> Option<String> {
+    pub(super) fn why_unfit(&self, image: &BitstreamEntry) -> Option<String> {
         if !fits_shell_build(&image.shell_build, &self.shell_build) {
             return Some(format!(
                 "expected shell build {} but found {}",

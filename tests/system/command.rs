@@ -97,7 +97,7 @@ fn publishing_refuses_what_would_lose_or_leak_something() {
 fn a_published_version_never_changes() {
     let mut lab = Lab::new();
     let site = Site::new(&mut lab, vec![adder()]);
-    let changed = bitstream_db::Image { firmware: None, ..adder() };
+    let changed = bitstream_db::BitstreamEntry { firmware: None, ..adder() };
     let error = site.publisher(Default::default()).publish("virtual", vec![changed]).unwrap_err();
     assert_mentions(&error.to_string(), &["adder 1.0.0 is published already"]);
 }

@@ -100,7 +100,7 @@ fn nothing_stands_in_for_a_pinned_image() {
         &lab.run("not-offered"),
         &["almacl.lock pins adder 1.0.0, but no database has it"],
     );
-    other.publish(vec![bitstream_db::Image {
+    other.publish(vec![bitstream_db::BitstreamEntry {
         name: "adder".to_owned(),
         ..release("impostor", "1.0.0")
     }]);

@@ -100,7 +100,7 @@ fn of_two_publishers_of_one_version_exactly_one_wins() {
     let site = &Site::new(&mut lab, vec![]);
     for patch in 0..10 {
         let publish = |content: &str| {
-            let image = bitstream_db::Image {
+            let image = bitstream_db::BitstreamEntry {
                 name: "adder".to_owned(),
                 ..release(content, &format!("1.0.{patch}"))
             };

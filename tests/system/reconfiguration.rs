@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use bitstream_db::Bitstream;
+use bitstream_db::RegionFiles;
 use serde_json::json;
 
 use crate::support::database::{ADD, MUL, Site, image, use_adder};
@@ -128,7 +128,7 @@ fn a_launch_too_large_for_an_accelerators_own_memory_fails_alone() {
 fn other_firmware_for_the_same_logic_needs_no_load() {
     let mut lab = Lab::with_program(alternate_fifty_times);
     let logic = image("both", &[ADD, MUL], json!({})).bitstream;
-    let images = [ADD, MUL].map(|kernel| bitstream_db::Image {
+    let images = [ADD, MUL].map(|kernel| bitstream_db::BitstreamEntry {
         bitstream: logic.clone(),
         ..image(kernel.0, &[kernel], json!({}))
     });
@@ -142,7 +142,7 @@ fn other_firmware_for_the_same_logic_needs_no_load() {
 fn an_image_goes_only_to_a_region_that_it_has_a_file_for() {
     let mut lab = Lab::with_program(use_adder);
     let mut adder = image("adder", &[ADD], json!({ "region": 2 }));
-    adder.bitstream = Bitstream::Regions([(2, adder.bitstream.files()[0].clone())].into());
+    adder.bitstream = RegionFiles::Regions([(2, adder.bitstream.files()[0].clone())].into());
     let _site = Site::new(&mut lab, vec![adder]);
     lab.boards("virtual,regions=3").run_quietly("works");
     assert_eq!(lab.traced("kernel")[0]["args"]["region"], 2);

@@ -1,6 +1,6 @@
 //! Scheduling that knows what a load costs. All of it is shown by counts.
 
-use bitstream_db::Image;
+use bitstream_db::BitstreamEntry;
 use serde_json::json;
 
 use crate::support::database::{ADD, MUL, Site, image};
@@ -71,7 +71,7 @@ fn rated(
     kernels: &[(&str, u32)],
     speed: u64,
     max_width: Option<u64>,
-) -> Image<Vec<u8>> {
+) -> BitstreamEntry<Vec<u8>> {
     let mut image = image(name, kernels, json!({ "built": name }));
     for served in &mut image.kernels {
         (served.items_per_second, served.limits.max_width) = (Some(speed), max_width);

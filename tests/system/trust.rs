@@ -93,7 +93,7 @@ fn an_image_with_a_changed_byte_never_reaches_the_board() {
 fn an_image_for_another_shell_build_or_region_is_refused() {
     let mut lab = Lab::with_program(use_adder);
     let site = Site::new(&mut lab, vec![]);
-    site.publish(vec![bitstream_db::Image { shell_build: "2".to_owned(), ..adder() }]);
+    site.publish(vec![bitstream_db::BitstreamEntry { shell_build: "2".to_owned(), ..adder() }]);
     assert_mentions(&lab.run("not-offered"), &["expected shell build 1 but found 2"]);
     // From here on the entry fits, but the file that it names does not.
     for (minor, changes, words) in [
@@ -131,7 +131,7 @@ fn a_name_with_new_content_is_fetched_anew_and_the_old_index_cannot_be_replayed(
     let (old_index, loaded_version) =
         (fs::read(&index).unwrap(), |lab: &Lab| lab.traced("load")[0]["args"]["version"].clone());
     lab.run_quietly("works");
-    site.publish(vec![bitstream_db::Image {
+    site.publish(vec![bitstream_db::BitstreamEntry {
         version: "1.10.0".parse().unwrap(),
         ..image("adder", &[ADD], json!({}))
     }]);

@@ -15,7 +15,7 @@ use super::signing_key::SigningKey;
 use super::snapshot::Snapshot;
 use crate::blob::{Blob, Digest};
 use crate::envelope::{Envelope, ROTATION};
-use crate::image::Image;
+use crate::image::BitstreamEntry;
 use crate::index::{self, FORMAT, IndexError, RootIndex, Rotation, ShellIndex};
 use crate::location::Access;
 
@@ -62,14 +62,18 @@ impl Publisher {
     }
 
     /// Every version of every image that the shell has now, if it has any.
-    pub fn images(&self, shell: &str) -> Result<Vec<Image>> {
+    pub fn images(&self, shell: &str) -> Result<Vec<BitstreamEntry>> {
         self.writer.snapshot()?.images_if_any(shell)
     }
 
     /// Whether `image` equals a published one in all but its version.
-    pub fn holds_same(&self, published: &Image, image: &Image<Vec<u8>>) -> Result<bool> {
+    pub fn holds_same(
+        &self,
+        published: &BitstreamEntry,
+        image: &BitstreamEntry<Vec<u8>>,
+    ) -> Result<bool> {
         let store = &self.writer.store;
-        let renumbered = Image { version: image.version.clone(), ..published.clone() };
+        let renumbered = BitstreamEntry { version: image.version.clone(), ..published.clone() };
         rules::is_same_image(&renumbered, image, |old, new| {
             Ok(store.has(old)? && old.unpack(&store.get(old)?).is_ok_and(|old| old == *new))
         })
@@ -95,7 +99,7 @@ impl Publisher {
     }
 
     /// Adds images for a shell, all or none. Returns how many were new.
-    pub fn publish(&self, shell: &str, images: Vec<Image<Vec<u8>>>) -> Result<usize> {
+    pub fn publish(&self, shell: &str, images: Vec<BitstreamEntry<Vec<u8>>>) -> Result<usize> {
         index::check_name(shell)?;
         // A wrong key should be reported before the compression, which can take minutes.
         self.check_key()?;
@@ -136,7 +140,7 @@ impl Publisher {
         reason: Option<&str>,
     ) -> Result<()> {
         let label = format!("{name} {version} for {shell}");
-        let is_named = |image: &Image| image.name == name && image.version == *version;
+        let is_named = |image: &BitstreamEntry| image.name == name && image.version == *version;
         self.update_shell(shell, |_, root, listed| {
             if !listed.iter().any(is_named) {
                 return Err(PublishError::Unknown(label.clone()));
@@ -185,8 +189,8 @@ impl Publisher {
     fn add_entries(
         &self,
         snapshot: &Snapshot,
-        listed: &mut Vec<Image>,
-        entries: &[Image],
+        listed: &mut Vec<BitstreamEntry>,
+        entries: &[BitstreamEntry],
         files: &HashMap<Blob, PackedFile>,
     ) -> Result<usize> {
         // Another release of zstd may pack the same content differently.
@@ -216,7 +220,7 @@ impl Publisher {
         Ok(listed.len() - old_count)
     }
 
-    fn has_every_file(&self, image: &Image) -> Result<bool> {
+    fn has_every_file(&self, image: &BitstreamEntry) -> Result<bool> {
         for file in image.files() {
             if !self.writer.store.has(file)? {
                 return Ok(false);
@@ -229,7 +233,7 @@ impl Publisher {
     fn update_shell(
         &self,
         shell: &str,
-        mut change: impl FnMut(&Snapshot, &mut RootIndex, &mut Vec<Image>) -> Result<()>,
+        mut change: impl FnMut(&Snapshot, &mut RootIndex, &mut Vec<BitstreamEntry>) -> Result<()>,
     ) -> Result<()> {
         self.writer.update(&self.writer.key, |snapshot, root| {
             let mut images = snapshot.images_if_any(shell)?;
@@ -243,6 +247,6 @@ impl Publisher {
 }
 
 /// The name, version and shell build, which no two of a shell's images share.
-fn identity(image: &Image) -> (String, Version, String) {
+fn identity(image: &BitstreamEntry) -> (String, Version, String) {
     (image.name.clone(), image.version.clone(), image.shell_build.clone())
 }

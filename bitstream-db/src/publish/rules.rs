@@ -5,12 +5,12 @@ use std::convert::Infallible;
 use super::error::{PublishError, Result};
 use super::header::same_part;
 use crate::blob::Blob;
-use crate::image::{Image, fits_shell_build};
+use crate::image::{BitstreamEntry, fits_shell_build};
 
 /// Whether two images have the same entry and the same files. A yank makes no difference.
 pub(super) fn is_same_image<F: Clone>(
-    published: &Image,
-    new: &Image<F>,
+    published: &BitstreamEntry,
+    new: &BitstreamEntry<F>,
     have_same_content: impl Fn(&Blob, &F) -> Result<bool>,
 ) -> Result<bool> {
     if without_files(published) != without_files(new) {
@@ -24,14 +24,14 @@ pub(super) fn is_same_image<F: Clone>(
     Ok(true)
 }
 
-fn without_files<F: Clone>(image: &Image<F>) -> Image<()> {
-    let unyanked = Image { yanked: None, ..image.clone() };
+fn without_files<F: Clone>(image: &BitstreamEntry<F>) -> BitstreamEntry<()> {
+    let unyanked = BitstreamEntry { yanked: None, ..image.clone() };
     let Ok(entry) = unyanked.map_files(|_| Ok::<_, Infallible>(()));
     entry
 }
 
 /// All of a shell's images must be for one FPGA part.
-pub(super) fn check_part(listed: &[Image], image: &Image) -> Result<()> {
+pub(super) fn check_part(listed: &[BitstreamEntry], image: &BitstreamEntry) -> Result<()> {
     let mut current = listed.iter().filter(|other| other.yanked.is_none());
     if let Some(found) = &image.about.part
         && let Some(expected) = current.find_map(|other| other.about.part.as_ref())
@@ -45,11 +45,11 @@ pub(super) fn check_part(listed: &[Image], image: &Image) -> Result<()> {
 /// An image must have every kernel of the version that it replaces on users' boards, apart from those
 /// for which `may_drop` is true.
 pub(super) fn check_kernels_kept(
-    published: &[Image],
-    image: &Image,
+    published: &[BitstreamEntry],
+    image: &BitstreamEntry,
     may_drop: impl Fn(&str) -> bool,
 ) -> Result<()> {
-    let versions: Vec<&Image> = published
+    let versions: Vec<&BitstreamEntry> = published
         .iter()
         .filter(|other| other.name == image.name && other.yanked.is_none())
         .collect();

@@ -9,7 +9,7 @@ use super::store::{Store, StoredRoot};
 use crate::blob::Blob;
 use crate::envelope::Envelope;
 use crate::error::Error;
-use crate::image::Image;
+use crate::image::BitstreamEntry;
 use crate::index::RootIndex;
 use crate::key::PublicKey;
 use crate::listing::{Listing, refused};
@@ -59,7 +59,7 @@ impl Snapshot {
     }
 
     /// Every version of every image of a shell, yanked ones too.
-    pub fn images(&self, shell: &str) -> Result<Vec<Image>> {
+    pub fn images(&self, shell: &str) -> Result<Vec<BitstreamEntry>> {
         let stored = match self.root.shells.get(shell) {
             Some(index) => self.store.get(index)?,
             None => Vec::new(),
@@ -69,7 +69,7 @@ impl Snapshot {
     }
 
     /// Returns a shell's images, or none if the database does not have that shell yet.
-    pub(super) fn images_if_any(&self, shell: &str) -> Result<Vec<Image>> {
+    pub(super) fn images_if_any(&self, shell: &str) -> Result<Vec<BitstreamEntry>> {
         if self.root.shells.contains_key(shell) { self.images(shell) } else { Ok(Vec::new()) }
     }
 
@@ -93,7 +93,7 @@ impl Snapshot {
                     }
                     progress(file);
                     if let Err(error) = self.verify_file(&image, file) {
-                        let Image { name, version, .. } = &image;
+                        let BitstreamEntry { name, version, .. } = &image;
                         faults.push(format!("{name} {version} for {shell}: {error}"));
                     }
                 }
@@ -161,7 +161,7 @@ impl Snapshot {
         Ok(())
     }
 
-    fn verify_file(&self, image: &Image, file: &Blob) -> Result<()> {
+    fn verify_file(&self, image: &BitstreamEntry, file: &Blob) -> Result<()> {
         if !self.is_collected(image, file)? {
             self.content(file)?;
         }
@@ -169,7 +169,7 @@ impl Snapshot {
     }
 
     /// Whether a file is missing with good reason: its image is yanked, so it may have been collected.
-    fn is_collected(&self, image: &Image, file: &Blob) -> Result<bool> {
+    fn is_collected(&self, image: &BitstreamEntry, file: &Blob) -> Result<bool> {
         Ok(image.yanked.is_some() && !self.store.has(file)?)
     }
 

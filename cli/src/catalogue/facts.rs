@@ -1,7 +1,7 @@
 //! How the pages word the facts about a kernel or an image.
 
 use almacl_kernels::Description;
-use bitstream_db::{Bitstream, Image, Limits, Served};
+use bitstream_db::{BitstreamEntry, Limits, RegionFiles, Served};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 use maud::{Markup, html};
@@ -48,20 +48,20 @@ pub fn speed(served: &Served) -> Option<String> {
     Some(format!("{}{name} items/s", (items_per_second / unit * 100.0).round() / 100.0))
 }
 
-pub fn area(image: &Image) -> Option<String> {
+pub fn area(image: &BitstreamEntry) -> Option<String> {
     let area = image.about.area.iter();
     joined(area.map(|(resource, count)| format!("{} {resource}", HumanCount(*count))).collect())
 }
 
-pub fn regions(image: &Image) -> Option<String> {
+pub fn regions(image: &BitstreamEntry) -> Option<String> {
     match &image.bitstream {
-        Bitstream::Relocatable(_) => Some("any".to_owned()),
-        Bitstream::Regions(files) => joined(files.keys().map(usize::to_string).collect()),
+        RegionFiles::Relocatable(_) => Some("any".to_owned()),
+        RegionFiles::Regions(files) => joined(files.keys().map(usize::to_string).collect()),
     }
 }
 
 /// What a board downloads in order to load the image into one region.
-pub fn download(image: &Image) -> String {
+pub fn download(image: &BitstreamEntry) -> String {
     let bitstream = image.bitstream.files().iter().map(|file| file.size).max().unwrap_or(0);
     ByteSize(bitstream.saturating_add(image.firmware.map_or(0, |file| file.size))).to_string()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use almacl::library::{Offer, Selection, Source, Target};
 use almacl_kernels::{self as registry, Description};
-use bitstream_db::{ANY_SHELL_BUILD, Digest, Image, Served};
+use bitstream_db::{ANY_SHELL_BUILD, BitstreamEntry, Digest, Served};
 
 /// The selection is made for a board with this many regions, so that an image for any region counts.
 const REGIONS: usize = 64;
@@ -15,7 +15,7 @@ const REGIONS: usize = 64;
 pub struct Shell {
     pub name: String,
     /// Every version of every image, newest first.
-    pub images: Vec<Image>,
+    pub images: Vec<BitstreamEntry>,
     pub builds: Vec<ShellBuild>,
 }
 
@@ -51,7 +51,7 @@ pub struct OnShell<'a> {
 /// An image, and its entry for one kernel.
 #[derive(Clone, Copy)]
 pub struct Release<'a> {
-    pub image: &'a Image,
+    pub image: &'a BitstreamEntry,
     pub served: &'a Served,
 }
 
@@ -65,9 +65,9 @@ pub struct Choice<'a> {
 }
 
 impl Shell {
-    pub fn new(mut images: Vec<Image>, name: String) -> Self {
+    pub fn new(mut images: Vec<BitstreamEntry>, name: String) -> Self {
         images.sort_by(|a, b| b.version.cmp(&a.version));
-        let mut by_build = BTreeMap::<&str, Vec<Image>>::new();
+        let mut by_build = BTreeMap::<&str, Vec<BitstreamEntry>>::new();
         for image in &images {
             by_build.entry(&image.shell_build).or_default().push(image.clone());
         }
@@ -164,7 +164,7 @@ impl<'a> KernelListing<'a> {
 
 impl OnShell<'_> {
     /// Whether a board may run the kernel on this image.
-    pub fn is_in_use(&self, image: &Image) -> bool {
+    pub fn is_in_use(&self, image: &BitstreamEntry) -> bool {
         let mut candidates = self.choices.iter().flat_map(|choice| &choice.candidates);
         candidates.any(|candidate| is_same_image(candidate.image, image))
     }
@@ -195,7 +195,7 @@ impl OnShell<'_> {
     }
 }
 
-fn is_same_image(a: &Image, b: &Image) -> bool {
+fn is_same_image(a: &BitstreamEntry, b: &BitstreamEntry) -> bool {
     a.name == b.name && a.version == b.version && a.shell_build == b.shell_build
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use almacl_kernels::Description;
-use bitstream_db::{ANY_SHELL_BUILD, Image, Served};
+use bitstream_db::{ANY_SHELL_BUILD, BitstreamEntry, Served};
 use maud::{Markup, html};
 
 use super::facts;
@@ -13,8 +13,8 @@ use super::inventory::{Shell, ShellBuild, kernel_page_name};
 const NOT_STATED: &str = "not stated";
 
 /// An image that a board gets, and the kernels that the board may run on it.
-struct OfferedImage<'a> {
-    image: &'a Image,
+struct OfferedBitstream<'a> {
+    image: &'a BitstreamEntry,
     kernels: Vec<(&'a Description, &'a Served)>,
 }
 
@@ -38,20 +38,21 @@ pub fn render(frame: &Frame, shell: &Shell) -> Markup {
     frame.page(Some(&shell.name), lead, body)
 }
 
-fn offered_images(build: &ShellBuild) -> Vec<OfferedImage<'_>> {
+fn offered_images(build: &ShellBuild) -> Vec<OfferedBitstream<'_>> {
     let mut by_name = BTreeMap::new();
     for choice in build.choices() {
         for release in choice.candidates {
             let image = release.image;
-            let offered =
-                by_name.entry(&image.name).or_insert(OfferedImage { image, kernels: Vec::new() });
+            let offered = by_name
+                .entry(&image.name)
+                .or_insert(OfferedBitstream { image, kernels: Vec::new() });
             offered.kernels.push((choice.description, release.served));
         }
     }
     by_name.into_values().collect()
 }
 
-fn card(offered: &OfferedImage) -> Markup {
+fn card(offered: &OfferedBitstream) -> Markup {
     let image = offered.image;
     let facts = facts::list(&[
         ("Area", Some(facts::area(image).unwrap_or(NOT_STATED.to_owned()))),

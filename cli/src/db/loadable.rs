@@ -3,7 +3,7 @@
 //! A version can never be changed once it is published, so a file that cannot load is refused before
 //! it takes one.
 
-use almacl_hwgen::image_file::ImageFile;
+use almacl_hwgen::image_file::BitstreamFile;
 use anyhow::{Result, bail, ensure};
 use bitstream_db::ANY_SHELL_BUILD;
 use bitstream_db::formats::bit::Extent;
@@ -61,7 +61,7 @@ fn is_vitis_shell(shell: &str) -> bool {
     shell.starts_with("xilinx_") && revision.parse::<u32>().is_ok()
 }
 
-pub fn check(file: &ImageFile, destination: &Destination) -> Result<()> {
+pub fn check(file: &BitstreamFile, destination: &Destination) -> Result<()> {
     let Destination { shell, region, .. } = *destination;
     let name = &file.name;
     let kind = file.header.kind;
@@ -99,8 +99,12 @@ pub fn check(file: &ImageFile, destination: &Destination) -> Result<()> {
     }
 }
 
-fn check_amd(file: &ImageFile, destination: &Destination, board: Option<AmdBoard>) -> Result<()> {
-    let ImageFile { name, header, .. } = file;
+fn check_amd(
+    file: &BitstreamFile,
+    destination: &Destination,
+    board: Option<AmdBoard>,
+) -> Result<()> {
+    let BitstreamFile { name, header, .. } = file;
     let shell = destination.shell;
     ensure!(
         !(header.has_overlay && board == Some(AmdBoard::Xdma)),

@@ -5,13 +5,15 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use almacl::library::afocl;
-use almacl_hwgen::image_file::{ImageFile, agreed};
+use almacl_hwgen::image_file::{BitstreamFile, agreed};
 use almacl_kernels as kernels;
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::formats::xclbin::{Xclbin, shell_name};
 use bitstream_db::publish::Publisher;
 use bitstream_db::publish::header::{Kind, same_part};
-use bitstream_db::{ANY_SHELL_BUILD, About, Bitstream, Image, MAX_FIRMWARE_SIZE, Served, files};
+use bitstream_db::{
+    ANY_SHELL_BUILD, About, BitstreamEntry, MAX_FIRMWARE_SIZE, RegionFiles, Served, files,
+};
 use clap::Args;
 use semver::Version;
 
@@ -137,18 +139,26 @@ impl Publish {
         let bitstream = self.assign_regions(files)?;
         check_loadable(&bitstream, &shell, &shell_build)?;
         let bitstream = match bitstream {
-            Bitstream::Relocatable(file) => Bitstream::Relocatable(file.content),
-            Bitstream::Regions(files) => Bitstream::Regions(
+            RegionFiles::Relocatable(file) => RegionFiles::Relocatable(file.content),
+            RegionFiles::Regions(files) => RegionFiles::Regions(
                 files.into_iter().map(|(region, file)| (region, file.content)).collect(),
             ),
         };
         let version = self.version.clone();
-        let image =
-            Image { name, version, shell_build, bitstream, firmware, kernels, about, yanked: None };
+        let image = BitstreamEntry {
+            name,
+            version,
+            shell_build,
+            bitstream,
+            firmware,
+            kernels,
+            about,
+            yanked: None,
+        };
         publish_images(&publisher, &shell, vec![image], out)
     }
 
-    fn read_files(&self) -> Result<Vec<ImageFile>> {
+    fn read_files(&self) -> Result<Vec<BitstreamFile>> {
         let extras = self.overlays.len() + self.clearings.len();
         ensure!(
             extras == 0 || extras == self.files.len(),
@@ -156,7 +166,7 @@ impl Publish {
         );
         let mut files = Vec::new();
         for (index, path) in self.files.iter().enumerate() {
-            let mut file = ImageFile::read(path)?;
+            let mut file = BitstreamFile::read(path)?;
             if let Some(overlay) = self.overlays.get(index) {
                 file.add_overlay(overlay)?;
             }
@@ -169,11 +179,11 @@ impl Publish {
         Ok(files)
     }
 
-    fn check_ips(&self, file: &ImageFile) -> Result<()> {
+    fn check_ips(&self, file: &BitstreamFile) -> Result<()> {
         if self.ips.is_empty() {
             return Ok(());
         }
-        let ImageFile { name, header, .. } = file;
+        let BitstreamFile { name, header, .. } = file;
         ensure!(
             header.kind == Kind::Xclbin,
             "--ip is for an xclbin, and {name} is {}",
@@ -187,7 +197,7 @@ impl Publish {
         Ok(())
     }
 
-    fn shell(&self, files: &[ImageFile]) -> Result<String> {
+    fn shell(&self, files: &[BitstreamFile]) -> Result<String> {
         let first = &files[0];
         let given = match &self.shell {
             // A Vitis platform's name stands for its shell.
@@ -198,7 +208,7 @@ impl Publish {
             .with_context(|| format!("{} does not name its shell; give --shell", first.name))
     }
 
-    fn shell_build(&self, files: &[ImageFile]) -> Result<String> {
+    fn shell_build(&self, files: &[BitstreamFile]) -> Result<String> {
         let given = self.shell_build.as_deref();
         match agreed("shell-build", given, files, |header| &header.shell_build, str::eq)? {
             Some(build) => Ok(build),
@@ -210,7 +220,7 @@ impl Publish {
         }
     }
 
-    fn about(&self, files: &[ImageFile]) -> Result<About> {
+    fn about(&self, files: &[BitstreamFile]) -> Result<About> {
         let mut about = About {
             part: agreed("part", self.part.as_deref(), files, |header| &header.part, same_part)?,
             licence: self.licence.clone(),
@@ -236,8 +246,8 @@ impl Publish {
     }
 
     /// Decides which region each file is for, from the options and from the files themselves.
-    fn assign_regions(&self, mut files: Vec<ImageFile>) -> Result<Bitstream<ImageFile>> {
-        let region_in = |file: &ImageFile| file.descriptor.as_ref().and_then(|it| it.region);
+    fn assign_regions(&self, mut files: Vec<BitstreamFile>) -> Result<RegionFiles<BitstreamFile>> {
+        let region_in = |file: &BitstreamFile| file.descriptor.as_ref().and_then(|it| it.region);
         let first = &files[0];
         let says_it_is_relocatable = first.descriptor.is_some() && region_in(first).is_none();
         if self.relocatable || (self.regions.is_empty() && says_it_is_relocatable) {
@@ -247,7 +257,7 @@ impl Publish {
                 "{} is for one region, so it is not relocatable",
                 first.name
             );
-            return Ok(Bitstream::Relocatable(files.remove(0)));
+            return Ok(RegionFiles::Relocatable(files.remove(0)));
         }
         ensure!(
             self.regions.is_empty() || self.regions.len() == files.len(),
@@ -276,7 +286,7 @@ impl Publish {
             };
             ensure!(by_region.insert(region, file).is_none(), "two files are for region {region}");
         }
-        Ok(Bitstream::Regions(by_region))
+        Ok(RegionFiles::Regions(by_region))
     }
 }
 
@@ -314,8 +324,8 @@ impl Import {
 
     /// Checks an image's files, and adds what its header and the options say. Returns its shell, which
     /// is `device` unless the header names one.
-    fn complete_entry(&self, image: &mut Image<PathBuf>, device: &str) -> Result<String> {
-        let file = ImageFile::read(image.bitstream.files()[0])?;
+    fn complete_entry(&self, image: &mut BitstreamEntry<PathBuf>, device: &str) -> Result<String> {
+        let file = BitstreamFile::read(image.bitstream.files()[0])?;
         if let Some(firmware) = &image.firmware {
             files::read_whole(firmware, MAX_FIRMWARE_SIZE)?;
         }
@@ -328,7 +338,7 @@ impl Import {
         image.about.part.clone_from(&header.part);
         image.about.licence.clone_from(&self.licence);
         let shell = header.shell.as_deref().unwrap_or(device).to_owned();
-        check_loadable(&Bitstream::Regions([(0, file)].into()), &shell, &image.shell_build)?;
+        check_loadable(&RegionFiles::Regions([(0, file)].into()), &shell, &image.shell_build)?;
         Ok(shell)
     }
 }
@@ -337,7 +347,7 @@ impl Import {
 pub fn publish_images(
     publisher: &Publisher,
     shell: &str,
-    images: Vec<Image<Vec<u8>>>,
+    images: Vec<BitstreamEntry<Vec<u8>>>,
     out: &mut impl Write,
 ) -> Result<()> {
     let count = images.len();
@@ -349,12 +359,16 @@ pub fn publish_images(
     Ok(writeln!(out, "Published {what} for {shell}: {added} new, {} unchanged.", count - added)?)
 }
 
-fn check_loadable(bitstream: &Bitstream<ImageFile>, shell: &str, shell_build: &str) -> Result<()> {
+fn check_loadable(
+    bitstream: &RegionFiles<BitstreamFile>,
+    shell: &str,
+    shell_build: &str,
+) -> Result<()> {
     match bitstream {
-        Bitstream::Relocatable(file) => {
+        RegionFiles::Relocatable(file) => {
             loadable::check(file, &Destination { shell, shell_build, region: None, file_count: 1 })
         }
-        Bitstream::Regions(files) => {
+        RegionFiles::Regions(files) => {
             let file_count = files.len();
             for (&region, file) in files {
                 let region = Some(region);
@@ -374,7 +388,7 @@ fn image_id(text: &str) -> Result<String> {
 }
 
 /// A virtual board's descriptor lists its kernels, and must have all that are to be published.
-fn check_kernels(file: &ImageFile, served: &[Served]) -> Result<()> {
+fn check_kernels(file: &BitstreamFile, served: &[Served]) -> Result<()> {
     let Some(descriptor) = &file.descriptor else { return Ok(()) };
     for Served { name, .. } in served {
         let is_inside = kernels::by_name(name)

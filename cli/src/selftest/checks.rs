@@ -7,7 +7,7 @@ use almacl::Catalog;
 use almacl_hwgen::cases::{self, Case};
 use almacl_kernels::{Kernel, Shape};
 use anyhow::{Context, Result};
-use bitstream_db::{Image, Served};
+use bitstream_db::{BitstreamEntry, Served};
 use bytesize::ByteSize;
 use fastrand::Rng;
 
@@ -26,7 +26,7 @@ const BANDWIDTH_TIME: Duration = Duration::from_millis(500);
 pub(super) struct OfferedKernel {
     pub kernel: Arc<Kernel>,
     served: Served,
-    image: Image,
+    image: BitstreamEntry,
 }
 
 /// Runs the checks on one board.

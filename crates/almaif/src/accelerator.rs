@@ -168,7 +168,7 @@ impl Accelerator {
         if found.eq_ignore_ascii_case(id) {
             Ok(())
         } else {
-            Err(AlmaifError::Image { expected: id.to_owned(), found })
+            Err(AlmaifError::WrongBitstream { expected: id.to_owned(), found })
         }
     }
 

@@ -7,7 +7,7 @@ pub enum AlmaifError {
     #[error("the accelerator reports {what} {found}, where {expected} was expected")]
     Reply { what: &'static str, found: String, expected: &'static str },
     #[error("expected the image id {expected} in the region's registers but found {found}")]
-    Image { expected: String, found: String },
+    WrongBitstream { expected: String, found: String },
     #[error("the shell's guard stopped the accelerator, as {0}")]
     Stopped(&'static str),
     #[error("the firmware has {size} bytes but the accelerator has room for {room}")]

@@ -8,9 +8,9 @@ use almacl::library::{Library, Selection};
 use almacl_device::{BoardState, BuiltInKernels, CommandId, Device, Fault, Launch, MemoryId};
 use almacl_kernels::{Kernel, Plan};
 use almacl_protocol::MAX_PIECE;
-use almacl_protocol::greeting::{ImageInfo, Welcome};
+use almacl_protocol::greeting::{BitstreamInfo, Welcome};
 use almacl_protocol::status::{BoardStatus, UserStatus};
-use bitstream_db::{Digest, Image};
+use bitstream_db::{BitstreamEntry, Digest};
 use serde_json::{Value, json};
 
 pub(crate) struct Board {
@@ -42,7 +42,7 @@ impl Board {
             kernels = catalog.kernels().to_vec();
             for image in catalog.images() {
                 let (name, version) = (image.name.clone(), image.version.to_string());
-                images.push(ImageInfo { name, version, sha256: image.digest() });
+                images.push(BitstreamInfo { name, version, sha256: image.digest() });
             }
             kernels.iter().map(|kernel| json!(kernel.description)).collect()
         });
@@ -121,7 +121,8 @@ impl Board {
         if let Err(fault) = welcome.kernels {
             entry["error"] = fault.message.into();
         } else {
-            let image = |image: &ImageInfo| json!({ "name": image.name, "version": image.version });
+            let image =
+                |image: &BitstreamInfo| json!({ "name": image.name, "version": image.version });
             entry["kernels"] = kernels.iter().map(|it| it.description.name.as_str()).collect();
             entry["images"] = welcome.images.iter().map(image).collect();
         }
@@ -134,7 +135,7 @@ impl Board {
 }
 
 /// The name and the version of each image.
-fn releases(images: &[Image]) -> BTreeSet<String> {
+fn releases(images: &[BitstreamEntry]) -> BTreeSet<String> {
     images.iter().map(|image| format!("{} {}", image.name, image.version)).collect()
 }
 

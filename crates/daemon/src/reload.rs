@@ -45,7 +45,7 @@ pub(crate) struct CredentialReloader {
 }
 
 /// Keeps the boards' images up to date.
-pub(crate) struct ImageReloader {
+pub(crate) struct CatalogReloader {
     daemon: Arc<Daemon>,
     settings: StoredSettings,
     /// Why the last reload was refused. It stays until the next one, however the databases fare meanwhile.
@@ -58,7 +58,7 @@ pub(crate) struct ImageReloader {
 /// The credentials have a thread of their own, so that a slow database cannot delay a token's revocation.
 pub(crate) fn start(
     credentials: CredentialReloader,
-    images: ImageReloader,
+    images: CatalogReloader,
     interval: Duration,
 ) -> SyncSender<()> {
     let (request, requests) = mpsc::sync_channel(1);
@@ -87,7 +87,7 @@ impl CredentialReloader {
     }
 }
 
-impl ImageReloader {
+impl CatalogReloader {
     pub(crate) fn new(daemon: Arc<Daemon>, settings: StoredSettings) -> Self {
         Self { daemon, settings, settings_error: None, database_error: None }
     }

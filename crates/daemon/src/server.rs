@@ -17,7 +17,7 @@ use crate::account::UserLimits;
 use crate::board::Board;
 use crate::credentials::{CredentialFiles, CurrentCredentials};
 use crate::daemon::Daemon;
-use crate::reload::{self, CredentialReloader, ImageReloader, StoredSettings};
+use crate::reload::{self, CatalogReloader, CredentialReloader, StoredSettings};
 use crate::session::Ending;
 use crate::socket_file::{self, SocketFile};
 use crate::{listener, web};
@@ -109,7 +109,7 @@ impl Server {
 
         let reload = reload::start(
             CredentialReloader { daemon: daemon.clone(), files: settings.credentials, credentials },
-            ImageReloader::new(daemon.clone(), stored),
+            CatalogReloader::new(daemon.clone(), stored),
             settings.refresh_interval,
         );
         Ok(Self {

@@ -36,7 +36,7 @@ impl Error {
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         let code = match fault.kind {
-            FaultKind::NoImage => cl::CL_INVALID_PROGRAM_EXECUTABLE,
+            FaultKind::NoBitstream => cl::CL_INVALID_PROGRAM_EXECUTABLE,
             FaultKind::SizeLimit => cl::CL_INVALID_GLOBAL_WORK_SIZE,
             FaultKind::ArgumentLimit => cl::CL_INVALID_KERNEL_ARGS,
             FaultKind::DeviceMemory => cl::CL_MEM_OBJECT_ALLOCATION_FAILURE,

@@ -16,7 +16,7 @@ pub struct Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FaultKind {
     /// No verified image for the kernel can be had.
-    NoImage,
+    NoBitstream,
     /// No image takes a launch of this size.
     SizeLimit,
     /// No image takes one of the launch's scalars.

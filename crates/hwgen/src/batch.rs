@@ -10,10 +10,10 @@ use almacl::boards::rtl::image::Geometry;
 use almacl_compiler::ir::Kernel;
 use almacl_kernels::alias;
 use anyhow::{Context, Result, bail};
-use bitstream_db::{Cache, Image};
+use bitstream_db::{BitstreamEntry, Cache};
 
 use crate::area::{self, Fitted};
-use crate::compiled::{CompiledImage, Packing};
+use crate::compiled::{CompiledBitstream, Packing};
 use crate::flow::{self, Flow};
 use crate::manifest::Manifest;
 use crate::progress::{OnProgress, Progress};
@@ -75,7 +75,7 @@ impl Batch {
         geometry: Geometry,
         flow: Option<&Flow>,
     ) -> Result<Self> {
-        let images = CompiledImage::plan(kernels, flow::target(geometry, flow), packing)?;
+        let images = CompiledBitstream::plan(kernels, flow::target(geometry, flow), packing)?;
         Ok(Self {
             projects: images.into_iter().map(Project::compiled).collect(),
             geometry,
@@ -116,7 +116,7 @@ impl Batch {
         cache: Option<&Cache>,
         waves: Option<&Path>,
         on_progress: OnProgress,
-    ) -> Result<Vec<Result<Image<Vec<u8>>>>> {
+    ) -> Result<Vec<Result<BitstreamEntry<Vec<u8>>>>> {
         let cache =
             cache.context("this user has no home folder to keep builds in; set ALMACL_CACHE")?;
         let tools = Toolchain::find(&cache.builds())?;
@@ -146,9 +146,9 @@ impl Batch {
     pub fn build_with_vendor(
         &self,
         vendor: &VendorBuild,
-        simulated: Vec<Result<Image<Vec<u8>>>>,
+        simulated: Vec<Result<BitstreamEntry<Vec<u8>>>>,
         on_progress: OnProgress,
-    ) -> Vec<Result<Image<Vec<u8>>>> {
+    ) -> Vec<Result<BitstreamEntry<Vec<u8>>>> {
         let mut results = Vec::new();
         for (project, simulated) in self.projects.iter().zip(simulated) {
             results.push(simulated.and_then(|image| {

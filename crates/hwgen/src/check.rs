@@ -11,7 +11,7 @@ use crate::cases::{self, Case};
 use crate::design::{Datapath, Design};
 use crate::progress::Progress;
 use crate::reference;
-use crate::testbench::{BuiltImage, Testbench};
+use crate::testbench::{BuiltBitstream, Testbench};
 
 /// The byte that fills the space around the buffers, so that a stray write shows.
 const GUARD_BYTE: u8 = 0x5A;
@@ -19,9 +19,9 @@ const GUARD_BYTE: u8 = 0x5A;
 const TIMED_ITEMS: u32 = 1 << 16;
 
 /// A built image of datapaths.
-pub struct ImageUnderTest<'a> {
+pub struct BitstreamUnderTest<'a> {
     pub design: &'a Design,
-    pub built: BuiltImage<'a>,
+    pub built: BuiltBitstream<'a>,
 }
 
 /// The contents of memory for one launch: its arguments side by side, with guard bytes between them.
@@ -37,7 +37,7 @@ struct LaunchResult {
     cycles: u64,
 }
 
-impl ImageUnderTest<'_> {
+impl BitstreamUnderTest<'_> {
     /// Compares one kernel with its reference. Each case runs once whole and once in slices, under
     /// random back-pressure.
     pub fn check(&self, datapath: &Datapath, report: &dyn Fn(Progress)) -> Result<()> {

@@ -10,7 +10,7 @@ use bitstream_db::formats::overlay::Overlay;
 use bitstream_db::publish::header::{Header, Kind};
 use bitstream_db::{ANY_SHELL_BUILD, MAX_IMAGE_SIZE, files};
 
-pub struct ImageFile {
+pub struct BitstreamFile {
     pub name: String,
     pub content: Vec<u8>,
     pub header: Header,
@@ -18,7 +18,7 @@ pub struct ImageFile {
     pub descriptor: Option<Descriptor>,
 }
 
-impl ImageFile {
+impl BitstreamFile {
     /// Reads a file, and refuses it unless it is of a kind that some board loads. In place of a path,
     /// an AGFI id stands for a file that holds it.
     pub fn read(path: &Path) -> Result<Self> {
@@ -109,7 +109,7 @@ impl ImageFile {
 pub fn agreed(
     option: &str,
     given: Option<&str>,
-    files: &[ImageFile],
+    files: &[BitstreamFile],
     field: impl Fn(&Header) -> &Option<String>,
     is_same: impl Fn(&str, &str) -> bool,
 ) -> Result<Option<String>> {

@@ -6,15 +6,15 @@ use std::path::Path;
 use almacl::boards::rtl::CLOCK_MHZ;
 use almacl::boards::rtl::image::{Bundle, Geometry};
 use anyhow::{Context, Result, ensure};
-use bitstream_db::{About, Bitstream, Digest, Image, Served, files};
+use bitstream_db::{About, BitstreamEntry, Digest, RegionFiles, Served, files};
 use semver::Version;
 
-use crate::check::ImageUnderTest;
-use crate::compiled::{self, CompiledImage, CompiledKernel};
+use crate::check::BitstreamUnderTest;
+use crate::compiled::{self, CompiledBitstream, CompiledKernel};
 use crate::design::{Datapath, Design, LOCAL_START};
 use crate::progress::Progress;
 use crate::sources::{self, Source};
-use crate::testbench::BuiltImage;
+use crate::testbench::BuiltBitstream;
 use crate::verilator::{self, Toolchain, Tracing};
 use crate::{firmware, top};
 
@@ -59,8 +59,8 @@ impl Project {
         })
     }
 
-    pub fn compiled(image: CompiledImage) -> Self {
-        let CompiledImage { name, kernels, sources, image_id } = image;
+    pub fn compiled(image: CompiledBitstream) -> Self {
+        let CompiledBitstream { name, kernels, sources, image_id } = image;
         Self {
             name,
             contents: Contents::Compiled(kernels),
@@ -105,7 +105,7 @@ impl Project {
         geometry: Geometry,
         waves: Option<&Path>,
         report: &dyn Fn(Progress),
-    ) -> Result<Image<Vec<u8>>> {
+    ) -> Result<BitstreamEntry<Vec<u8>>> {
         report(Progress::Compiling);
         let is_compiled = matches!(self.contents, Contents::Compiled(_));
         let tracing = if is_compiled && waves.is_none() { Tracing::Pins } else { Tracing::All };
@@ -115,7 +115,7 @@ impl Project {
         let file =
             Bundle { shell_build: shell_build.as_bytes(), simulator: &simulator, region: &region }
                 .pack();
-        let built = BuiltImage {
+        let built = BuiltBitstream {
             geometry,
             file: &file,
             firmware: &self.firmware,
@@ -135,17 +135,17 @@ impl Project {
         };
         let kernels = match &self.contents {
             Contents::Datapaths(design) => {
-                check_datapaths(&ImageUnderTest { design, built }, tools, &mut about, report)?
+                check_datapaths(&BitstreamUnderTest { design, built }, tools, &mut about, report)?
             }
             Contents::Compiled(kernels) => {
                 check_compiled(kernels, built, tools, &mut about, report)?
             }
         };
-        Ok(Image {
+        Ok(BitstreamEntry {
             name: self.name.clone(),
             version: Version::new(1, 0, 0),
             shell_build,
-            bitstream: Bitstream::Relocatable(file),
+            bitstream: RegionFiles::Relocatable(file),
             firmware: (!self.firmware.is_empty()).then(|| self.firmware.clone()),
             kernels,
             about,
@@ -156,12 +156,12 @@ impl Project {
 
 /// Checks and times each datapath, and gives their database entries.
 fn check_datapaths(
-    under_test: &ImageUnderTest,
+    under_test: &BitstreamUnderTest,
     tools: &Toolchain,
     about: &mut About,
     report: &dyn Fn(Progress),
 ) -> Result<Vec<Served>> {
-    let ImageUnderTest { design, built } = under_test;
+    let BitstreamUnderTest { design, built } = under_test;
     about.licence = design.manifest.licence.clone();
     let mut kernels = Vec::new();
     let digests = [Digest::of(built.file), Digest::of(built.firmware)];
@@ -193,7 +193,7 @@ fn check_datapaths(
 /// Compares each compiled kernel with the interpreter, and gives their database entries.
 fn check_compiled(
     kernels: &[CompiledKernel],
-    built: BuiltImage,
+    built: BuiltBitstream,
     tools: &Toolchain,
     about: &mut About,
     report: &dyn Fn(Progress),

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use almacl::boards::virtual_board::{MAX_REGIONS, image};
 use almacl_kernels::{self as kernels, Kernel};
 use anyhow::{Context, Result};
-use bitstream_db::Image;
+use bitstream_db::BitstreamEntry;
 use semver::Version;
 
 /// Makes one image for each kernel in `names` or, if there are none, one for each family of kernels.
-pub fn virtual_images(names: &[String]) -> Result<Vec<Image<Vec<u8>>>> {
+pub fn virtual_images(names: &[String]) -> Result<Vec<BitstreamEntry<Vec<u8>>>> {
     let version = &Version::new(1, 0, 0);
     if names.is_empty() {
         return Ok(image::starters(version, MAX_REGIONS));

@@ -13,7 +13,7 @@ use anyhow::Result;
 
 /// A built image, ready to load.
 #[derive(Clone, Copy)]
-pub struct BuiltImage<'a> {
+pub struct BuiltBitstream<'a> {
     pub geometry: Geometry,
     pub file: &'a [u8],
     pub firmware: &'a [u8],
@@ -27,7 +27,7 @@ pub struct Testbench {
     pub accelerator: Accelerator,
 }
 
-impl BuiltImage<'_> {
+impl BuiltBitstream<'_> {
     /// Starts a board with random back-pressure, whose waveforms go to a folder named after `kernel`.
     pub fn start_for_check(&self, kernel: &str) -> Result<Testbench> {
         let mut spec = self.spec("stall=30,latency=20")?;

@@ -9,10 +9,12 @@ use std::process::{Command, ExitStatus, Stdio};
 use almacl::boards::rtl::CLOCK_MHZ;
 use anyhow::{Context, Result, ensure};
 use bitstream_db::formats::xclbin::Xclbin;
-use bitstream_db::{ANY_SHELL_BUILD, About, Bitstream, Digest, Image, MAX_IMAGE_SIZE, files};
+use bitstream_db::{
+    ANY_SHELL_BUILD, About, BitstreamEntry, Digest, MAX_IMAGE_SIZE, RegionFiles, files,
+};
 
 use crate::flow::{self, Flow, FlowFiles};
-use crate::image_file::ImageFile;
+use crate::image_file::BitstreamFile;
 use crate::manifest::Area;
 use crate::progress::{OnProgress, Progress};
 use crate::project::Project;
@@ -93,9 +95,9 @@ impl VendorBuild {
     pub(crate) fn build(
         &self,
         project: &Project,
-        simulated: Image<Vec<u8>>,
+        simulated: BitstreamEntry<Vec<u8>>,
         on_progress: OnProgress,
-    ) -> Result<Image<Vec<u8>>> {
+    ) -> Result<BitstreamEntry<Vec<u8>>> {
         let folder = self.folder.join(project.name());
         let sources_digest = self.emit(project)?;
         // The first run may build the shell, so the stamp is computed again after it.
@@ -109,7 +111,7 @@ impl VendorBuild {
 
         let mut products = Vec::new();
         for name in self.flow.products {
-            let mut file = ImageFile::read(&folder.join(name))?;
+            let mut file = BitstreamFile::read(&folder.join(name))?;
             if folder.join("overlay.dts").exists() {
                 file.add_overlay(&folder.join("image.dtbo"))?;
             }
@@ -120,7 +122,11 @@ impl VendorBuild {
     }
 
     /// Replaces the simulated image's file by the products, and scales its speeds to the card's clock.
-    fn card_image(&self, mut image: Image<Vec<u8>>, products: Vec<ImageFile>) -> Image<Vec<u8>> {
+    fn card_image(
+        &self,
+        mut image: BitstreamEntry<Vec<u8>>,
+        products: Vec<BitstreamFile>,
+    ) -> BitstreamEntry<Vec<u8>> {
         let clock_mhz = self.flow.clock_mhz;
         let header = &products[0].header;
         let shell_build = self.shell_build().or(header.shell_build.clone());
@@ -134,8 +140,9 @@ impl VendorBuild {
                 *speed = *speed * u64::from(clock_mhz) / u64::from(CLOCK_MHZ);
             }
         }
-        image.bitstream =
-            Bitstream::Regions(products.into_iter().map(|file| file.content).enumerate().collect());
+        image.bitstream = RegionFiles::Regions(
+            products.into_iter().map(|file| file.content).enumerate().collect(),
+        );
         image
     }
 
@@ -182,7 +189,7 @@ impl VendorBuild {
             .status()
     }
 
-    fn check_product(&self, file: &ImageFile) -> Result<()> {
+    fn check_product(&self, file: &BitstreamFile) -> Result<()> {
         ensure!(file.header.format != "raw", "it is not an image");
         if let Some(found) = &file.header.shell {
             let expected = self.flow.shell;

@@ -54,11 +54,11 @@ pub struct Welcome {
     /// The descriptions of the kernels on offer.
     pub kernels: Result<Vec<Value>, Fault>,
     /// The images from which those kernels come.
-    pub images: Vec<ImageInfo>,
+    pub images: Vec<BitstreamInfo>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct ImageInfo {
+pub struct BitstreamInfo {
     pub name: String,
     pub version: String,
     pub sha256: Digest,

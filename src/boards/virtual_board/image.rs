@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use almacl_kernels::{self as kernels, Kernel};
-use bitstream_db::{About, Bitstream, Image, Served};
+use bitstream_db::{About, BitstreamEntry, RegionFiles, Served};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -79,20 +79,20 @@ pub fn build(
     kernels: &[Arc<Kernel>],
     version: &Version,
     regions: usize,
-) -> Image<Vec<u8>> {
+) -> BitstreamEntry<Vec<u8>> {
     let ids: Vec<_> = kernels.iter().map(|kernel| kernel.description.id).collect();
     let file = |region| (region, descriptor_file(Some(region), ids.clone(), None));
     let firmware =
         [FIRMWARE_MAGIC, ids.len() as u32].into_iter().chain(ids.iter().map(|&id| id as u32));
 
-    Image {
+    BitstreamEntry {
         name: match kernels {
             [only] => only.description.name.clone(),
             _ => family.to_owned(),
         },
         version: version.clone(),
         shell_build: SHELL_BUILD.to_owned(),
-        bitstream: Bitstream::Regions((0..regions).map(file).collect()),
+        bitstream: RegionFiles::Regions((0..regions).map(file).collect()),
         firmware: Some(firmware.flat_map(u32::to_le_bytes).collect()),
         kernels: kernels.iter().map(|kernel| Served::new(&kernel.description.name)).collect(),
         about: About::default(),
@@ -101,14 +101,14 @@ pub fn build(
 }
 
 /// The image of the compiled program with this number. Its one entry stands for all of its kernels.
-pub(super) fn of_program(number: u64, items_per_second: Option<u64>) -> Image<Vec<u8>> {
+pub(super) fn of_program(number: u64, items_per_second: Option<u64>) -> BitstreamEntry<Vec<u8>> {
     let name = format!("compiled-{number}");
-    Image {
+    BitstreamEntry {
         kernels: vec![Served { items_per_second, ..Served::new(&name) }],
         name,
         version: Version::new(1, 0, 0),
         shell_build: SHELL_BUILD.to_owned(),
-        bitstream: Bitstream::Relocatable(descriptor_file(None, Vec::new(), Some(number))),
+        bitstream: RegionFiles::Relocatable(descriptor_file(None, Vec::new(), Some(number))),
         firmware: None,
         about: About::default(),
         yanked: None,
@@ -122,7 +122,7 @@ fn descriptor_file(region: Option<usize>, kernels: Vec<u64>, program: Option<u64
 }
 
 /// An image for each family in the registry.
-pub fn starters(version: &Version, regions: usize) -> Vec<Image<Vec<u8>>> {
+pub fn starters(version: &Version, regions: usize) -> Vec<BitstreamEntry<Vec<u8>>> {
     let families = kernels::families().iter();
     families.map(|family| build(family.name, &family.kernels, version, regions)).collect()
 }

@@ -24,7 +24,7 @@ use std::time::Instant;
 use almacl_host::sync::{Mutex, MutexGuard};
 use almacl_host::{HostSpan, SharedMemory};
 use almacl_host::{VolatileSlice, VolatileSliceMut};
-use bitstream_db::Image;
+use bitstream_db::BitstreamEntry;
 use card::Card;
 use region::{Region, refuse};
 use semver::Version;
@@ -267,7 +267,7 @@ impl Board for VirtualBoard {
         (self.card.settings.is_shared && self.info.load_keeps_memory).then_some(self)
     }
 
-    fn built_in_images(&self) -> Vec<Image<Vec<u8>>> {
+    fn built_in_images(&self) -> Vec<BitstreamEntry<Vec<u8>>> {
         let mut images = image::starters(&Version::new(1, 0, 0), self.info.regions);
         for served in images.iter_mut().flat_map(|image| &mut image.kernels) {
             served.items_per_second = self.card.settings.kernel_rate;
@@ -281,7 +281,7 @@ impl Board for VirtualBoard {
 }
 
 impl Emulator for VirtualBoard {
-    fn synthesize(&self, table: &Arc<FunctionTable>) -> Result<Image<Vec<u8>>, String> {
+    fn synthesize(&self, table: &Arc<FunctionTable>) -> Result<BitstreamEntry<Vec<u8>>, String> {
         let settings = &self.card.settings;
         if settings.dialect != Dialect::Almacl || !settings.bus_master {
             return Err("compiled kernels need dialect=almacl and addressing=absolute".to_owned());

@@ -55,7 +55,7 @@ pub struct Resolution {
 impl BoardKernel {
     /// A kernel that has no bitstream yet.
     pub fn new(name: String, has_cpu_implementation: bool) -> Arc<Self> {
-        let all = Err(Fault::new(FaultKind::NoImage, "it has no image"));
+        let all = Err(Fault::new(FaultKind::NoBitstream, "it has no image"));
         Arc::new(Self {
             name,
             has_cpu_implementation,
@@ -100,7 +100,7 @@ impl BoardKernel {
             Ok(all) => {
                 // A limit of a bitstream that the launch may use says more than a ban on another.
                 let faults = all.iter().filter_map(|candidate| check(candidate).err());
-                let fault = faults.max_by_key(|fault| fault.kind != FaultKind::NoImage);
+                let fault = faults.max_by_key(|fault| fault.kind != FaultKind::NoBitstream);
                 fault.map(|it| it.during(format!("no image of {} takes this launch", self.name)))
             }
             Err(why) => Some(why.clone()),

@@ -65,7 +65,7 @@ impl KernelCode for BuiltInCode {
             && !allowed.contains(&candidate.bitstream.digest)
         {
             let why = "the lock file pins none of the images that the board has";
-            return Err(Fault::new(FaultKind::NoImage, why));
+            return Err(Fault::new(FaultKind::NoBitstream, why));
         }
         let limits = &candidate.limits;
         let description = &self.kernel.description;

@@ -41,7 +41,7 @@ fn the_rtl_runs_behind_every_twin() {
     builder.typed("build --shell rtl --db db --key key pocl.add.i8 pocl.mul.i8").succeeds();
     let database =
         Database::open(&Access::new(Location::Folder(builder.path("db"))), None, "rtl").unwrap();
-    let logic = |image: &bitstream_db::Image| {
+    let logic = |image: &bitstream_db::BitstreamEntry| {
         let [file, firmware] = [image.bitstream.files()[0], &image.firmware.unwrap()]
             .map(|it| database.fetch(it).unwrap().content);
         Logic { name: image.name.clone(), kernels: vec![image.name.clone()], file, firmware }

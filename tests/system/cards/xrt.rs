@@ -1,7 +1,7 @@
 use std::fs;
 
 use bitstream_db::publish::{Publisher, SigningKey};
-use bitstream_db::{ANY_SHELL_BUILD, Access, Bitstream, Image, Location};
+use bitstream_db::{ANY_SHELL_BUILD, Access, BitstreamEntry, Location, RegionFiles};
 use serde_json::json;
 
 use super::{assert_noted, conforms, lab_with, program};
@@ -159,9 +159,9 @@ fn an_image_without_registers_is_refused_by_name() {
     ] {
         let mut lab = Lab::with_program(program);
         XRT.install(&mut lab, &[]);
-        let entry = Image {
+        let entry = BitstreamEntry {
             shell_build: ANY_SHELL_BUILD.to_owned(),
-            bitstream: Bitstream::Relocatable(xclbin.file()),
+            bitstream: RegionFiles::Relocatable(xclbin.file()),
             ..image("adder", &[ADD], json!({}))
         };
         let key = SigningKey::read(&lab.path("key")).unwrap();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bitstream_db::publish::{Publisher, SigningKey};
-use bitstream_db::{About, Access, Bitstream, Database, Image, Location, Served};
+use bitstream_db::{About, Access, BitstreamEntry, Database, Location, RegionFiles, Served};
 use serde_json::{Value, json};
 
 use super::host::{CL_INVALID_VALUE, Context};
@@ -15,17 +15,17 @@ pub const ADD: (&str, u32) = ("pocl.add.i8", 12);
 pub const MUL: (&str, u32) = ("pocl.mul.i8", 13);
 
 /// A relocatable image. `changes` overrides fields of its descriptor.
-pub fn image(name: &str, kernels: &[(&str, u32)], changes: Value) -> Image<Vec<u8>> {
+pub fn image(name: &str, kernels: &[(&str, u32)], changes: Value) -> BitstreamEntry<Vec<u8>> {
     let ids: Vec<_> = kernels.iter().map(|(_, id)| *id).collect();
     let mut descriptor = json!({ "format": 1, "shell": "virtual", "shell_build": "1", "region": null, "kernels": ids });
     descriptor.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     let words = [ids.len() as u32].into_iter().chain(ids).flat_map(u32::to_le_bytes);
 
-    Image {
+    BitstreamEntry {
         name: name.to_owned(),
         version: "1.0.0".parse().unwrap(),
         shell_build: "1".to_owned(),
-        bitstream: Bitstream::Relocatable(descriptor.to_string().into_bytes()),
+        bitstream: RegionFiles::Relocatable(descriptor.to_string().into_bytes()),
         firmware: Some(b"AFW1".iter().copied().chain(words).collect()),
         kernels: kernels.iter().map(|(name, _)| Served::new(name)).collect(),
         about: About::default(),
@@ -34,12 +34,12 @@ pub fn image(name: &str, kernels: &[(&str, u32)], changes: Value) -> Image<Vec<u
 }
 
 /// An image of `pocl.add.i8` whose file is about 300 kB when compressed.
-pub fn adder() -> Image<Vec<u8>> {
+pub fn adder() -> BitstreamEntry<Vec<u8>> {
     bulky("adder", ADD)
 }
 
 /// An image of any kernel whose file is about 300 kB when compressed.
-pub fn bulky(name: &str, kernel: (&str, u32)) -> Image<Vec<u8>> {
+pub fn bulky(name: &str, kernel: (&str, u32)) -> BitstreamEntry<Vec<u8>> {
     let mut rng = fastrand::Rng::with_seed(7);
     image(
         name,
@@ -49,8 +49,8 @@ pub fn bulky(name: &str, kernel: (&str, u32)) -> Image<Vec<u8>> {
 }
 
 /// A small image of `pocl.add.i8`, whose file differs from that of any other name or version.
-pub fn release(name: &str, version: &str) -> Image<Vec<u8>> {
-    Image {
+pub fn release(name: &str, version: &str) -> BitstreamEntry<Vec<u8>> {
+    BitstreamEntry {
         version: version.parse().unwrap(),
         ..image(name, &[ADD], json!({ "built": [name, version] }))
     }
@@ -77,14 +77,14 @@ pub struct Site {
 
 impl Site {
     /// Publishes the images and points the lab at them.
-    pub fn new(lab: &mut Lab, images: Vec<Image<Vec<u8>>>) -> Self {
+    pub fn new(lab: &mut Lab, images: Vec<BitstreamEntry<Vec<u8>>>) -> Self {
         let site = Self::at(lab.path("db"), images);
         lab.set("ALMACL_DB", site.server.url()).set("ALMACL_DB_KEY", site.key.public().to_string());
         site
     }
 
     /// The signing key's file is beside the folder, with the extension `key`.
-    pub fn at(folder: PathBuf, images: Vec<Image<Vec<u8>>>) -> Self {
+    pub fn at(folder: PathBuf, images: Vec<BitstreamEntry<Vec<u8>>>) -> Self {
         let site = Self {
             key: SigningKey::generate().unwrap(),
             server: Server::start(folder.clone()),
@@ -110,7 +110,7 @@ impl Site {
         Publisher::new(&self.access(), self.key.clone(), Some(valid_for))
     }
 
-    pub fn publish(&self, images: Vec<Image<Vec<u8>>>) {
+    pub fn publish(&self, images: Vec<BitstreamEntry<Vec<u8>>>) {
         self.publisher(Duration::from_hours(1000)).publish("virtual", images).unwrap();
     }
 

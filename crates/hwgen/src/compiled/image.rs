@@ -24,7 +24,7 @@ pub struct CompiledKernel {
     pub report: Report,
 }
 
-pub struct CompiledImage {
+pub struct CompiledBitstream {
     /// It depends only on the kernels' code.
     pub name: String,
     pub kernels: Vec<CompiledKernel>,
@@ -33,7 +33,7 @@ pub struct CompiledImage {
     pub image_id: String,
 }
 
-impl CompiledImage {
+impl CompiledBitstream {
     /// Kernels that differ only in their names get the same hardware, once.
     pub fn plan(kernels: &[Kernel], target: Target, packing: Packing) -> Result<Vec<Self>> {
         let mut keys = Vec::new();

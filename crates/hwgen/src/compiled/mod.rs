@@ -6,4 +6,4 @@ mod image;
 mod trials;
 
 pub use check::check;
-pub use image::{CompiledImage, CompiledKernel, Packing};
+pub use image::{CompiledBitstream, CompiledKernel, Packing};
