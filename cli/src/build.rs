@@ -78,7 +78,7 @@ struct Hardware {
 impl Build {
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let flow = Flow::named(&self.shell);
-        let shell = flow.map_or(self.shell.as_str(), |flow| flow.shell);
+        let shell = flow.map_or(self.shell.as_str(), |flow| flow.region.shell);
         self.hardware.check_for(shell, flow)?;
         let vendor = flow.map(|flow| self.hardware.vendor_build(flow));
         let batch = if shell == virtual_board::SHELL {
@@ -171,7 +171,7 @@ impl Hardware {
     }
 
     fn geometry(&self, flow: Option<&Flow>) -> Geometry {
-        let default_width = flow.map_or(Geometry::DEFAULT.width, |flow| flow.width);
+        let default_width = flow.map_or(Geometry::DEFAULT.width, |flow| flow.region.width);
         Geometry {
             width: self.width.unwrap_or(default_width),
             channels: self.channels.unwrap_or(Geometry::DEFAULT.channels),
@@ -180,7 +180,7 @@ impl Hardware {
 
     fn vendor_build(&self, flow: &'static Flow) -> VendorBuild {
         let given = self.emit.clone().or(self.work.clone());
-        let folder = given.unwrap_or_else(|| Path::new("almacl-build").join(flow.shell));
+        let folder = given.unwrap_or_else(|| Path::new("almacl-build").join(flow.region.shell));
         VendorBuild::new(flow, folder, self.instances.unwrap_or(1))
     }
 
@@ -203,7 +203,9 @@ impl Hardware {
     /// Refuses an unknown shell, and any option that does not apply to the shell.
     fn check_for(&self, shell: &str, flow: Option<&Flow>) -> Result<()> {
         let shells = Vec::from_iter(
-            [virtual_board::SHELL, rtl::SHELL].into_iter().chain(FLOWS.iter().map(|it| it.shell)),
+            [virtual_board::SHELL, rtl::SHELL]
+                .into_iter()
+                .chain(FLOWS.iter().map(|it| it.region.shell)),
         );
         ensure!(
             shells.contains(&shell),

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use almacl::boards::regions;
 use almacl::boards::rtl::image::{self as rtl, Geometry};
 use almacl_compiler::verilog::{Design, Report};
 use almacl_hwgen::{Batch, FLOWS, Flow, Packing};
@@ -40,16 +41,16 @@ impl Compile {
             "there is no hardware for the shell {:?}; the shells are {}, {}",
             self.shell,
             rtl::SHELL,
-            FLOWS.map(|flow| flow.shell).join(", ")
+            FLOWS.map(|flow| flow.region.shell).join(", ")
         );
-        let width = flow.map_or(Geometry::DEFAULT.width, |flow| flow.width);
+        let width = flow.map_or(Geometry::DEFAULT.width, |flow| flow.region.width);
         let geometry = Geometry { width, ..Geometry::DEFAULT };
 
         let mut status = ExitCode::SUCCESS;
         let mut reports = Vec::new();
         let mut accepted = Vec::new();
         for kernel in program::kernels(&self.file, &self.options, &[])? {
-            match Design::new(&kernel, almacl_hwgen::target(geometry, flow)) {
+            match Design::new(&kernel, regions::target(geometry, flow.map(|flow| &flow.region))) {
                 Ok(design) => reports.push(design.report()),
                 Err(refusal) => {
                     let name = kernel.name.escape_debug();

@@ -39,7 +39,7 @@ impl Synthesize {
         let geometry = match flow {
             Some(flow) => {
                 flow.check_tools()?;
-                Geometry { width: flow.width, ..Geometry::DEFAULT }
+                Geometry { width: flow.region.width, ..Geometry::DEFAULT }
             }
             None if self.shell == rtl::SHELL => Geometry::of_build(&self.shell_build)
                 .with_context(|| {

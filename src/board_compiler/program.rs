@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use almacl_compiler::options::LinkOptions;
+use almacl_compiler::verilog::{Design, Target};
 use almacl_compiler::{BuildError, Built, ErrorKind, Il, Options, SpecializationError};
 use almacl_device::{BuildState, BuildTime, Error, Header, Kernel, Linked, Program, Result};
 use almacl_host::guest;
@@ -41,6 +42,8 @@ struct Build {
     result: OnceLock<std::result::Result<Built, BuildError>>,
     /// Whether the application has asked for the result. Until then it sees a success with no log.
     is_needed: AtomicBool,
+    /// The log's lines on kernels that do not fit a region. Finding them takes time, so it waits for a reader.
+    fit_warnings: OnceLock<String>,
     on_board: Arc<dyn RunnableProgram>,
     /// The kernels that have been created, which later kernel objects of the same name share.
     kernels: Mutex<Vec<Arc<CompiledKernel>>>,
@@ -163,6 +166,7 @@ impl BoardProgram {
             time,
             result: OnceLock::new(),
             is_needed: AtomicBool::new(false),
+            fit_warnings: OnceLock::new(),
             on_board: self.tools.runner.add_program(),
             kernels: Mutex::default(),
         });
@@ -230,6 +234,19 @@ impl Build {
     }
 }
 
+/// A line for each kernel whose smallest hardware does not fit. Such a kernel still runs on the CPU.
+fn fit_warnings(program: &almacl_compiler::Program, target: Target) -> String {
+    let smallest = Target { lanes: Some(1), unroll: Some(1), ..target };
+    let mut lines = String::new();
+    for kernel in program.kernels() {
+        if let Err(refusal) = Design::new(kernel, smallest) {
+            let name = kernel.name.escape_debug();
+            lines += &format!("warning: the kernel {name} can run only on the CPU: {refusal}\n");
+        }
+    }
+    lines
+}
+
 impl Codes {
     fn error(self, error: &BuildError) -> Error {
         match error.kind {
@@ -284,8 +301,14 @@ impl Program for BoardProgram {
     }
 
     fn log(&self) -> String {
-        match self.last_build().as_deref().and_then(Build::visible_result) {
-            Some(Ok(Built { log, .. }) | Err(BuildError { log, .. })) => log.clone(),
+        let Some(build) = self.last_build() else { return String::new() };
+        match build.visible_result() {
+            Some(Ok(Built { program, log })) => {
+                let target = self.tools.runner.hardware_target();
+                let find = || target.map(|it| fit_warnings(program, it)).unwrap_or_default();
+                format!("{log}{}", build.fit_warnings.get_or_init(find))
+            }
+            Some(Err(error)) => error.log.clone(),
             None => String::new(),
         }
     }

@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use almacl_compiler::ir;
 use almacl_compiler::launch::NdRange;
+use almacl_compiler::verilog::Target;
 use almacl_device::{Argument, BufferAccess, Fault, Launch};
 
 pub trait ProgramRunner: Send + Sync {
     fn add_program(&self) -> Arc<dyn RunnableProgram>;
+
+    /// What the hardware of a kernel must fit, unless the board runs CPU code or its shell is unknown.
+    fn hardware_target(&self) -> Option<Target>;
 }
 
 /// One build of a program on one board, whose kernels may share a bitstream.

@@ -6,6 +6,7 @@ mod board;
 mod card;
 pub mod discovery;
 mod kinds;
+pub mod regions;
 pub mod rtl;
 mod soc;
 mod spec;
@@ -14,7 +15,6 @@ mod xdma;
 mod xrt;
 
 pub use almaif::{BoardError, RegisterBus, Window};
-pub use aws::F2_SHELL as AWS_F2_SHELL;
 pub use board::{
     Allocator, Board, BoardInfo, Emulator, InterruptHandler, Mappable, Sensors, Timeouts,
 };

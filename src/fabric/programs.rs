@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use almacl_compiler::ir;
 use almacl_compiler::launch::NdRange;
+use almacl_compiler::verilog::Target;
 use almacl_device::{Argument, BufferAccess, Fault, FaultKind, Launch};
 use almacl_host::guest;
 use bitstream_db::{BitstreamEntry, Limits};
@@ -20,6 +21,7 @@ use super::prepared::prepare;
 use super::services::Services;
 use super::synthesis::BitstreamBuild;
 use crate::board_compiler::{ProgramRunner, RunnableKernel, RunnableProgram};
+use crate::boards::regions;
 use crate::cpu::{CompiledFunction, FunctionTable};
 use crate::library::Source;
 
@@ -45,6 +47,10 @@ impl ProgramRunner for ProgramHost {
     fn add_program(&self) -> Arc<dyn RunnableProgram> {
         let services = self.0.clone();
         Arc::new(HostedProgram { services, functions: Arc::default(), emulated: OnceLock::new() })
+    }
+
+    fn hardware_target(&self) -> Option<Target> {
+        regions::target_of(self.0.context.board.info())
     }
 }
 

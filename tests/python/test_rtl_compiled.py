@@ -139,5 +139,12 @@ def test_a_build_in_the_background_outlives_its_program(host, tmp_path):
 def test_a_kernel_that_does_not_fit_runs_on_the_cpu_and_says_why(host, tmp_path):
     huge = "uint scratch[100000]; scratch[numbers[i]] = i; numbers[i] = 3 * scratch[i] + 1;"
     (tmp_path / "step.cl").write_text(SOURCE.replace("numbers[i] = 3 * numbers[i] + 1;", huge))
-    output, log = host("rtl", "finish(*start(64))")
-    assert output == "right\n" and "step runs on the CPU" in log and "block RAM" in log
+    code = """
+print(step.program.get_build_info(context.devices[0], cl.program_build_info.LOG))
+finish(*start(64))
+"""
+    output, log = host("rtl", code, PYOPENCL_NO_CACHE="1")
+    assert output.startswith("warning: the kernel step can run only on the CPU: its local, private")
+    assert "`scratch`, used at program.cl:6" in output and output.endswith("right\n")
+    assert "step runs on the CPU" in log and "bytes on the chip" in log
+    assert host("virtual", code) == ("\nright\n", "")

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use almacl::boards::regions;
 use almacl::boards::rtl::image::Geometry;
 use almacl_compiler::ir::Kernel;
 use almacl_kernels::alias;
@@ -14,7 +15,7 @@ use bitstream_db::{BitstreamEntry, Cache};
 
 use crate::area::{self, Fitted};
 use crate::compiled::{CompiledBitstream, Packing};
-use crate::flow::{self, Flow};
+use crate::flow::Flow;
 use crate::manifest::Manifest;
 use crate::progress::{OnProgress, Progress};
 use crate::project::Project;
@@ -75,7 +76,8 @@ impl Batch {
         geometry: Geometry,
         flow: Option<&Flow>,
     ) -> Result<Self> {
-        let images = CompiledBitstream::plan(kernels, flow::target(geometry, flow), packing)?;
+        let target = regions::target(geometry, flow.map(|flow| &flow.region));
+        let images = CompiledBitstream::plan(kernels, target, packing)?;
         Ok(Self {
             projects: images.into_iter().map(Project::compiled).collect(),
             geometry,

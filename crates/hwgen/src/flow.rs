@@ -3,9 +3,7 @@
 
 use std::env;
 
-use almacl::boards::rtl::CLOCK_MHZ;
-use almacl::boards::rtl::image::Geometry;
-use almacl_compiler::verilog::Target;
+use almacl::boards::regions::{self, RegionSpec};
 use anyhow::{Result, ensure};
 use bitstream_db::formats::xclbin;
 
@@ -14,14 +12,9 @@ use crate::sources::{self, Source};
 
 /// How the images of one shell are built.
 pub struct Flow {
-    pub shell: &'static str,
-    /// The width of the memory bus, in bits.
-    pub width: usize,
+    pub region: RegionSpec,
     /// The flow's folder in almaif-rtl/flows.
     pub(crate) folder: &'static str,
-    pub(crate) clock_mhz: u32,
-    /// What an accelerator may take. It is an estimate, which leaves room for the shell and for routing.
-    region: Area,
     /// The programs that must be installed.
     tools: &'static [Tool],
     /// The files that `build.sh` makes, one for each region.
@@ -45,67 +38,48 @@ pub(crate) struct FlowFiles {
 const U280_DIES: u8 = 3;
 const VIVADO: Tool = Tool { program: "vivado", provider: "AMD Vivado" };
 const VITIS: Flow = Flow {
-    shell: "xilinx_u280_gen3x16_xdma_1",
+    region: regions::U280,
     folder: "vitis",
-    width: 512,
-    clock_mhz: 250,
-    region: Area { luts: 200_000, dsps: 2000, block_rams: 400 },
     tools: &[VIVADO, Tool { program: "v++", provider: "AMD Vitis" }],
     products: &["image.xclbin"],
 };
 
 pub const FLOWS: [Flow; 6] = [
     VITIS,
-    Flow { shell: "xilinx_u280_gen3x16_xdma_1_hw_emu", ..VITIS },
+    Flow { region: regions::U280_EMULATED, ..VITIS },
     Flow {
-        shell: "xdma-u200",
+        region: regions::XDMA_U200,
         folder: "xdma",
-        region: Area { luts: 200_000, dsps: 1500, block_rams: 400 },
         tools: &[VIVADO],
         products: &["image-0.bit", "image-1.bit"],
-        ..VITIS
     },
     Flow {
-        shell: almacl::boards::AWS_F2_SHELL,
+        region: regions::AWS_F2,
         folder: "aws",
         tools: &[VIVADO, Tool { program: "aws", provider: "the AWS command line interface" }],
         products: &["image.agfi"],
-        ..VITIS
     },
     Flow {
-        shell: "pynq-z1",
+        region: regions::PYNQ_Z1,
         folder: "pynq",
-        width: 64,
-        clock_mhz: 100,
-        region: Area { luts: 35_000, dsps: 220, block_rams: 140 },
         tools: &[VIVADO, Tool { program: "dtc", provider: "the package device-tree-compiler" }],
         products: &["image.bit"],
-        ..VITIS
     },
     Flow {
-        shell: "a10gx",
+        region: regions::A10GX,
         folder: "quartus",
-        clock_mhz: 240,
-        region: Area { luts: 200_000, dsps: 1200, block_rams: 900 },
         tools: &[
             Tool { program: "aoc", provider: "the Intel FPGA SDK for OpenCL" },
             Tool { program: "quartus_sh", provider: "Quartus Prime Pro" },
         ],
         products: &["image.aocx"],
-        ..VITIS
     },
 ];
-
-/// What compiled kernels are planned for: a card's shell, or the rtl board if there is no flow.
-pub fn target(geometry: Geometry, flow: Option<&Flow>) -> Target {
-    let rtl = Target { bus_bits: geometry.width as u32, clock_mhz: CLOCK_MHZ, ..Target::default() };
-    flow.map_or(rtl, |flow| Target { clock_mhz: flow.clock_mhz, luts: flow.region.luts, ..rtl })
-}
 
 impl Flow {
     /// Finds the flow for a shell. A Vitis platform's name is accepted for its shell's.
     pub fn named(shell: &str) -> Option<&'static Self> {
-        FLOWS.iter().find(|flow| flow.shell == xclbin::shell_name(shell, false))
+        FLOWS.iter().find(|flow| flow.region.shell == xclbin::shell_name(shell, false))
     }
 
     /// Whether one image can hold several copies of the accelerator.
@@ -116,7 +90,7 @@ impl Flow {
     /// What each of an image's accelerators may take, if it has this many.
     pub(crate) fn area_for(&self, instances: u8) -> Area {
         let sharing = u64::from(instances.div_ceil(U280_DIES).max(1));
-        let Area { luts, dsps, block_rams } = self.region;
+        let RegionSpec { luts, dsps, block_rams, .. } = self.region;
         Area { luts: luts / sharing, dsps: dsps / sharing, block_rams: block_rams / sharing }
     }
 
@@ -132,7 +106,7 @@ impl Flow {
         ensure!(
             missing.is_empty(),
             "the shell {} needs these in PATH: {}. `--emit DIR` writes the projects without them",
-            self.shell,
+            self.region.shell,
             missing.join("; ")
         );
         Ok(())

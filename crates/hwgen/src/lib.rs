@@ -43,6 +43,6 @@ mod verilator;
 
 pub use batch::Batch;
 pub use compiled::Packing;
-pub use flow::{FLOWS, Flow, target};
+pub use flow::{FLOWS, Flow};
 pub use progress::{OnProgress, Progress};
 pub use vendor::VendorBuild;

@@ -51,7 +51,7 @@ impl VendorBuild {
             "Program the card with {}, and name it as the board\n  \
              xdma,shell={},build={},memory=16GiB,regions=2,interrupts=true",
             self.folder.join(SHELL_FOLDER).join("shell.bit").display(),
-            self.flow.shell,
+            self.flow.region.shell,
             self.shell_build()?
         ))
     }
@@ -67,14 +67,14 @@ impl VendorBuild {
                 .text
                 .replace("@WINDOW_SIZE@", &format!("{window_size:#x}"))
                 .replace("@WINDOW_BITS@", &window_size.ilog2().to_string())
-                .replace("@CLOCK_MHZ@", &flow.clock_mhz.to_string());
+                .replace("@CLOCK_MHZ@", &flow.region.clock_mhz.to_string());
         }
         if !flow.has_own_shell() {
             modules.splice(..0, flow::guard_modules());
         }
         let settings = format!(
             "SHELL_NAME={}\nCLOCK_MHZ={}\nINSTANCES={}\n",
-            flow.shell, flow.clock_mhz, self.instances
+            flow.region.shell, flow.region.clock_mhz, self.instances
         );
         others.push(Source::new("settings.sh", settings));
         project.emit(&folder, &modules)?;
@@ -127,7 +127,7 @@ impl VendorBuild {
         mut image: BitstreamEntry<Vec<u8>>,
         products: Vec<BitstreamFile>,
     ) -> BitstreamEntry<Vec<u8>> {
-        let clock_mhz = self.flow.clock_mhz;
+        let clock_mhz = self.flow.region.clock_mhz;
         let header = &products[0].header;
         let shell_build = self.shell_build().or(header.shell_build.clone());
         image.shell_build = shell_build.unwrap_or(ANY_SHELL_BUILD.to_owned());
@@ -192,7 +192,7 @@ impl VendorBuild {
     fn check_product(&self, file: &BitstreamFile) -> Result<()> {
         ensure!(file.header.format != "raw", "it is not an image");
         if let Some(found) = &file.header.shell {
-            let expected = self.flow.shell;
+            let expected = self.flow.region.shell;
             ensure!(found == expected, "expected the shell {expected} but found {found}");
         }
         if self.flow.takes_instances() {

@@ -1,0 +1,59 @@
+//! What the regions of each shell offer an accelerator, for those shells that almacl can build images for.
+
+use almacl_compiler::verilog::Target;
+
+use super::rtl::image::Geometry;
+use super::{BoardInfo, aws, rtl};
+
+/// The regions of a card's shell. The resources are estimates, which leave room for the shell and for routing.
+pub struct RegionSpec {
+    pub shell: &'static str,
+    /// The width of the memory bus, in bits.
+    pub width: usize,
+    pub clock_mhz: u32,
+    pub luts: u64,
+    pub dsps: u64,
+    pub block_rams: u64,
+}
+
+/// One of the card's three dies.
+pub const U280: RegionSpec = RegionSpec {
+    shell: "xilinx_u280_gen3x16_xdma_1",
+    width: 512,
+    clock_mhz: 250,
+    luts: 200_000,
+    dsps: 2000,
+    block_rams: 400,
+};
+pub const U280_EMULATED: RegionSpec =
+    RegionSpec { shell: "xilinx_u280_gen3x16_xdma_1_hw_emu", ..U280 };
+pub const XDMA_U200: RegionSpec = RegionSpec { shell: "xdma-u200", dsps: 1500, ..U280 };
+pub const AWS_F2: RegionSpec = RegionSpec { shell: aws::F2_SHELL, ..U280 };
+pub const PYNQ_Z1: RegionSpec = RegionSpec {
+    shell: "pynq-z1",
+    width: 64,
+    clock_mhz: 100,
+    luts: 35_000,
+    dsps: 220,
+    block_rams: 140,
+};
+pub const A10GX: RegionSpec =
+    RegionSpec { shell: "a10gx", clock_mhz: 240, dsps: 1200, block_rams: 900, ..U280 };
+
+const CARDS: [RegionSpec; 6] = [U280, U280_EMULATED, XDMA_U200, AWS_F2, PYNQ_Z1, A10GX];
+
+/// What compiled kernels are planned for: a card's regions, or the rtl board's if there is no card.
+pub fn target(geometry: Geometry, card: Option<&RegionSpec>) -> Target {
+    let rtl =
+        Target { bus_bits: geometry.width as u32, clock_mhz: rtl::CLOCK_MHZ, ..Target::default() };
+    card.map_or(rtl, |card| Target { clock_mhz: card.clock_mhz, luts: card.luts, ..rtl })
+}
+
+/// The target of a board's compiled kernels, if almacl can build hardware for its shell.
+pub(crate) fn target_of(board: &BoardInfo) -> Option<Target> {
+    if board.shell == rtl::image::SHELL {
+        return Some(target(Geometry::of_build(&board.shell_build)?, None));
+    }
+    let card = CARDS.iter().find(|card| card.shell == board.shell)?;
+    Some(target(Geometry { width: card.width, ..Geometry::DEFAULT }, Some(card)))
+}
