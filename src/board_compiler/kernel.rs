@@ -14,6 +14,9 @@ use smallvec::SmallVec;
 use super::local_size::{self, PREFERRED_MULTIPLE};
 use super::runner::{RunnableKernel, RunnableProgram};
 
+/// Other drivers pad local arguments, so a program that overruns one may read back what it wrote there.
+const LOCAL_PADDING: usize = 16;
+
 const LOCAL_MEMORY: u64 = Capabilities::BOARD_LOCAL_MEMORY;
 
 pub(super) struct CompiledKernel {
@@ -193,9 +196,17 @@ impl Kernel for CompiledKernel {
                 (ParameterKind::Buffer, Argument::Bytes(bytes)) => {
                     Argument::Null { size: bytes.len() }
                 }
+                (ParameterKind::Local, &Argument::Null { size })
+                    if self.code.ignores_bad_writes =>
+                {
+                    Argument::Null {
+                        size: size.checked_next_multiple_of(LOCAL_PADDING).unwrap_or(size),
+                    }
+                }
                 _ => argument.clone(),
             });
-            if let (ParameterKind::Local, Argument::Null { size }) = (kind, argument) {
+            if let (ParameterKind::Local, Some(Argument::Null { size })) = (kind, arguments.last())
+            {
                 local_memory = local_memory.saturating_add(*size as u64);
             }
         }

@@ -48,6 +48,7 @@ def host(run, tmp_path):
     """Runs Python after the prelude. Returns its output and the driver's log, as two strings."""
     (tmp_path / "step.cl").write_text(SOURCE)
     run.variables |= {"ALMACL_CACHE": str(rtl.CACHE), "ALMACL_TRACE": "trace.json"}
+    run.variables["XDG_CACHE_HOME"] = str(tmp_path / "cache")
 
     def run_host(boards, code, **variables):
         variables = os.environ | run.variables | {"ALMACL_BOARDS": boards} | variables
@@ -78,6 +79,8 @@ def test_a_kernels_own_faults_fail_only_its_launch(host, tmp_path):
 
 
 def test_a_bad_write_is_only_a_warning_if_the_build_says_so(host):
+    # The first run leaves a binary without the option in pyopencl's cache.
+    assert host("rtl,fallback=never", "finish(*start(skip=3))")[0] == "failed\n"
     options = {"ALMACL_BUILD_OPTIONS": "-almacl-ignore-bad-writes"}
     output, log = host("rtl,fallback=never", "finish(*start(skip=3))", **options)
     assert output == "right\n" and "offset 16384 of argument 0 (`numbers`)" in log

@@ -122,12 +122,17 @@ impl Program {
         Program(Contents::CompiledObject(il))
     }
 
-    /// Adds to the options of a compiled object or a library. An executable stays as it is.
+    /// Adds to the program's options. An executable's code is finished, so it takes only those that change how it runs.
     pub fn with_options(mut self, options: &Options) -> Program {
         let modules = match &mut self.0 {
             Contents::CompiledObject(il) => std::slice::from_mut(il),
             Contents::Library(modules) => modules,
-            Contents::Executable(_) => &mut [],
+            Contents::Executable(kernels) => {
+                for kernel in kernels {
+                    kernel.ignores_bad_writes |= options.code.ignores_bad_writes;
+                }
+                return self;
+            }
         };
         for il in modules {
             il.options.flushes_constants |= options.code.flushes_constants;
