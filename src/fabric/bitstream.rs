@@ -1,6 +1,6 @@
 //! A bitstream that a board can load, and its files.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use almacl_device::{Fault, FaultKind};
@@ -14,8 +14,7 @@ use crate::trace::{self, Activity};
 /// What users know as an image: a file for each region that it fits, and perhaps firmware.
 pub struct Bitstream {
     pub entry: BitstreamEntry,
-    /// The hash by which a lock file pins it.
-    pub digest: Digest,
+    digest: OnceLock<Digest>,
     /// The latest reading of its database. An earlier one may have expired, and then allows no download.
     source: Mutex<Arc<Source>>,
 }
@@ -42,11 +41,20 @@ impl PartialEq for Bitstream {
 
 impl Bitstream {
     pub fn new(entry: BitstreamEntry, source: Arc<Source>) -> Arc<Self> {
-        Arc::new(Self { digest: entry.digest(), entry, source: Mutex::new(source) })
+        Arc::new(Self { digest: OnceLock::new(), entry, source: Mutex::new(source) })
+    }
+
+    /// The hash by which a lock file pins it.
+    pub fn digest(&self) -> &Digest {
+        self.digest.get_or_init(|| self.entry.digest())
     }
 
     pub fn set_source(&self, source: Arc<Source>) {
         *self.source.lock() = source;
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        self.source.lock().is_in_memory()
     }
 
     pub fn name(&self) -> &str {

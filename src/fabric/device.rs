@@ -166,13 +166,14 @@ impl Fabric {
         state.recv_timeout(ANSWER_TIMEOUT).ok()
     }
 
+    #[inline(always)]
     fn admit_built_in(
         &self,
         kernel: Arc<Kernel>,
         plan: Plan<MemoryId>,
         allowed: Option<Arc<[Digest]>>,
     ) -> Result<Arc<dyn Launch>, Fault> {
-        let board_kernel = self.catalog()?.board_kernel(&kernel)?.clone();
+        let board_kernel = self.services.with_catalog(|it| it.board_kernel(&kernel).cloned())??;
         let plan = built_in::plan_launch(board_kernel, kernel, plan, allowed);
         prepare(self.engine()?, &self.context.policy, plan)
     }

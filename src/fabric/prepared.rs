@@ -21,14 +21,14 @@ struct PreparedLaunch {
 pub fn prepare(
     engine: &Arc<EngineLock>,
     policy: &Policy,
-    plan: LaunchPlan,
+    plan: Arc<LaunchPlan>,
 ) -> Result<Arc<dyn Launch>, Fault> {
     if let Resolution { why_none: Some(why), is_being_built: false, .. } = &*plan.resolve()
         && (why.kind == FaultKind::NoBitstream || !policy.may_use_cpu(&plan.kernel))
     {
         return Err(Fault::clone(why));
     }
-    Ok(Arc::new(PreparedLaunch { engine: engine.clone(), plan: Arc::new(plan) }))
+    Ok(Arc::new(PreparedLaunch { engine: engine.clone(), plan }))
 }
 
 impl Launch for PreparedLaunch {

@@ -45,12 +45,17 @@ impl Services {
 
     /// The first call may read a database.
     pub fn catalog(&self) -> Result<Arc<Catalog>, Fault> {
+        self.with_catalog(Arc::clone)
+    }
+
+    /// Like [`Self::catalog`], but cheaper. `read` runs under a lock, so it must be quick.
+    pub fn with_catalog<T>(&self, read: impl FnOnce(&Arc<Catalog>) -> T) -> Result<T, Fault> {
         let mut catalog = self.catalog.lock();
         if let Some(catalog) = &*catalog {
-            return Ok(catalog.clone());
+            return Ok(read(catalog));
         }
         let opened = Catalog::new(&self.context, self.select(&self.library)?, None);
-        Ok(catalog.insert(Arc::new(opened)).clone())
+        Ok(read(catalog.insert(Arc::new(opened))))
     }
 
     pub fn select(&self, library: &Library) -> Result<Selection, Fault> {

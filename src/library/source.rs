@@ -93,6 +93,11 @@ impl Source {
         !matches!(self.content, Content::Afocl(..))
     }
 
+    /// Whether a fetch needs neither the disk nor the network.
+    pub(crate) fn is_in_memory(&self) -> bool {
+        matches!(self.content, Content::InMemory(..))
+    }
+
     /// Returns the content of one of an image's files. It may wait for the network.
     pub(crate) fn fetch(&self, file: &Blob) -> Result<Fetched, Error> {
         let content = match &self.content {

@@ -39,6 +39,9 @@ struct State {
     settings: Vec<Option<Setting>>,
     /// The last launch, until an argument changes.
     last: Option<LastLaunch>,
+    /// Whether an argument has changed since the last launch. One probably will again, so the next launch
+    /// is not worth keeping.
+    has_changed: bool,
     has_prefetched: bool,
 }
 
@@ -85,7 +88,12 @@ impl Kernel {
             name: name.to_owned(),
             first,
             on_devices,
-            state: Mutex::new(State { settings, last: None, has_prefetched: false }),
+            state: Mutex::new(State {
+                settings,
+                last: None,
+                has_changed: false,
+                has_prefetched: false,
+            }),
         }))
     }
 
@@ -169,6 +177,7 @@ impl Kernel {
         if !place.as_ref().is_some_and(|before| before.is_same_as(&setting)) {
             *place = Some(setting);
             state.last = None;
+            state.has_changed = true;
         }
         if !std::mem::replace(&mut state.has_prefetched, true) {
             drop(state);
@@ -210,15 +219,18 @@ impl Kernel {
         let call = match state.last.take() {
             Some(last) if !is_outdated(&last.call, &buffers, device_index) => last.call,
             _ => {
-                let arguments = arguments_of(&state.settings, &buffers, device_index)?;
+                let mut arguments = SmallVec::new();
+                push_arguments(&mut arguments, &state.settings, &buffers, device_index)?;
                 let Some(call) = KernelCall::prepare(kernel.clone(), range, arguments)? else {
                     return Ok(Arc::default());
                 };
                 call
             }
         };
-        let task = Arc::new(task_of(call.clone(), &buffers, device_index));
-        state.last = Some(LastLaunch { device_index, call, task: Arc::downgrade(&task) });
+        let kept = (!std::mem::take(&mut state.has_changed)).then(|| call.clone());
+        let task = task_of(call, &mut buffers, device_index);
+        state.last =
+            kept.map(|call| LastLaunch { device_index, call, task: Arc::downgrade(&task) });
         Ok(task)
     }
 
@@ -372,12 +384,12 @@ fn is_outdated(call: &KernelCall, buffers: &Buffers, device_index: usize) -> boo
 }
 
 /// Every argument has been set, and `buffers` has those that are buffers.
-fn arguments_of(
+fn push_arguments(
+    arguments: &mut SmallVec<[Argument; 4]>,
     settings: &[Option<Setting>],
     buffers: &Buffers,
     device_index: usize,
-) -> Result<SmallVec<[Argument; 4]>> {
-    let mut arguments = SmallVec::new();
+) -> Result<()> {
     for (setting, buffer) in settings.iter().zip(buffers) {
         if let Some(image) = buffer.as_ref().filter(|object| object.is_image()) {
             arguments.push(Argument::Image(Box::new(image.image_on(device_index)?)));
@@ -391,15 +403,15 @@ fn arguments_of(
             arguments.push(value.clone());
         }
     }
-    Ok(arguments)
+    Ok(())
 }
 
-fn task_of(call: Arc<KernelCall>, buffers: &Buffers, device_index: usize) -> Task {
+/// Takes those of `buffers` that the call accesses.
+fn task_of(call: Arc<KernelCall>, buffers: &mut Buffers, device_index: usize) -> Arc<Task> {
     let mut uses = SmallVec::new();
     for access in &call.prepared.accesses {
-        if let Some(buffer) = &buffers[access.argument] {
+        if let Some(buffer) = buffers[access.argument].take() {
             uses.push(Use {
-                buffer: buffer.clone(),
                 holder: Holder::Device(device_index),
                 memory: call.arguments[access.argument].memory(),
                 region: if buffer.is_image() {
@@ -408,10 +420,11 @@ fn task_of(call: Arc<KernelCall>, buffers: &Buffers, device_index: usize) -> Tas
                     access.range.clone().into()
                 },
                 effect: Some(access.effect),
+                buffer,
             });
         }
     }
-    Task { work: Some(Work::Launch(call)), uses, is_mapping: false }
+    Arc::new(Task { work: Some(Work::Launch(call)), uses, is_mapping: false })
 }
 
 handle::object!(Kernel, "kernel", cl::CL_INVALID_KERNEL, |kernel| Some(

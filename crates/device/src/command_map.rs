@@ -22,7 +22,7 @@ pub struct CommandMap<T, K = CommandId> {
 
 struct Page<T, K> {
     /// Boxed, so that a page with few entries is small.
-    slots: [Option<Box<(K, T)>>; PAGE_SIZE],
+    slots: [Option<(K, Box<T>)>; PAGE_SIZE],
     len: usize,
 }
 
@@ -53,13 +53,13 @@ impl<T, K: Copy + Into<u64>> CommandMap<T, K> {
 
     pub fn get(&self, key: K) -> Option<&T> {
         let (page, slot) = locate(key);
-        let (_, value) = self.pages.get(&page)?.slots[slot].as_deref()?;
+        let (_, value) = self.pages.get(&page)?.slots[slot].as_ref()?;
         Some(value)
     }
 
     pub fn get_mut(&mut self, key: K) -> Option<&mut T> {
         let (page, slot) = locate(key);
-        let (_, value) = self.pages.get_mut(&page)?.slots[slot].as_deref_mut()?;
+        let (_, value) = self.pages.get_mut(&page)?.slots[slot].as_mut()?;
         Some(value)
     }
 
@@ -74,25 +74,25 @@ impl<T, K: Copy + Into<u64>> CommandMap<T, K> {
             page.len += 1;
             self.len += 1;
         }
-        &mut page.slots[slot].insert(Box::new((key, value))).1
+        &mut page.slots[slot].insert((key, Box::new(value))).1
     }
 
     pub fn remove(&mut self, key: K) -> Option<T> {
         let (page, slot) = locate(key);
         let Entry::Occupied(mut page) = self.pages.entry(page) else { return None };
-        let (_, value) = *page.get_mut().slots[slot].take()?;
+        let (_, value) = page.get_mut().slots[slot].take()?;
         self.len -= 1;
         page.get_mut().len -= 1;
         if page.get().len == 0 {
             self.spare = Some(page.remove());
         }
-        Some(value)
+        Some(*value)
     }
 
     /// Visits the entries in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (K, &T)> {
         let entries = self.pages.values().flat_map(|page| page.slots.iter().flatten());
-        entries.map(|entry| (entry.0, &entry.1))
+        entries.map(|(key, value)| (*key, &**value))
     }
 
     /// All the keys, oldest first.

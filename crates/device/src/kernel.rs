@@ -120,6 +120,7 @@ pub struct BufferArgument {
 /// A launch that its device has accepted, and the bytes that it touches.
 pub struct PreparedLaunch {
     pub launch: Arc<dyn Launch>,
+    /// At most one for each argument.
     pub accesses: SmallVec<[BufferAccess; 4]>,
 }
 

@@ -19,6 +19,10 @@ use crate::pool;
 use crate::span::HostSpan;
 use crate::volatile::{VolatileSlice, VolatileSliceMut};
 
+/// A mapping starts with this much in small pages. Clearing a large one would be a quarter of the time of a
+/// program with only small buffers.
+const SMALL_PAGES_SIZE: usize = 2 << 20;
+
 pub struct SharedMemory {
     map: Arc<MmapRaw>,
     /// Pages past this were never viewed, and cost nothing.
@@ -36,7 +40,9 @@ impl SharedMemory {
         let size = usize::try_from(size).map_err(io::Error::other)?;
         let map = MmapOptions::new().len(size).no_reserve_swap().map_anon()?;
         // Large pages make streaming faster. A kernel that lacks them returns an error, which does no harm.
-        let _ = map.advise(Advice::HugePage);
+        if let Some(rest) = size.checked_sub(SMALL_PAGES_SIZE) {
+            let _ = map.advise_range(Advice::HugePage, SMALL_PAGES_SIZE, rest);
+        }
         Ok(MmapRaw::from(map).into())
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use almacl_host::SharedMemory;
 use almacl_host::guest;
@@ -31,10 +32,12 @@ impl Region {
         let addresses = settings.window(index);
         let window = SharedMemory::zeroed(addresses.end - addresses.start)
             .map_err(|error| BoardError::Failed(format!("no memory for the region: {error}")))?;
-        let garbage =
-            vec![0xDB; (settings.data().start + 2 * register::FIRMWARE_CONSTANTS_SIZE) as usize];
+        let garbage_end = settings.data().start + 2 * register::FIRMWARE_CONSTANTS_SIZE;
+        let garbage = window.words(register::SPACE, (garbage_end - register::SPACE) as usize / 4);
+        for cell in garbage.unwrap_or_default() {
+            cell.store(0xDBDB_DBDB, Relaxed);
+        }
         let identity: Vec<_> = settings.identity(index).encode().map(u32::to_le_bytes).concat();
-        window.write(register::SPACE, garbage[register::SPACE as usize..].into());
         window.write(register::IDENTITY, identity[..].into());
         Ok(Self {
             processor: Arc::new(Processor::new(Bus::new(card.clone(), index, window), contents)),

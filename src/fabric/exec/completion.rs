@@ -23,7 +23,7 @@ pub enum WorkOutcome {
     /// A transfer has moved its bytes, during this time.
     Transferred(Range<Instant>),
     /// A slice's results are in its buffers. It has a record if it was timed.
-    Computed(Option<ExecutionRecord>),
+    Computed(Option<Box<ExecutionRecord>>),
     /// A slice has run on the board, but counts only once this checkpoint has been taken.
     NeedsCheckpoint(Box<Checkpoint>),
     /// A slice has run, but counts only if another run agrees.

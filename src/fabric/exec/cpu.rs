@@ -117,7 +117,8 @@ impl CpuTask {
         let outcome = match (outcome, kernel_outcome) {
             (Ok(_), Some(Err(fault))) => WorkOutcome::Failed(explain(fault)),
             (Ok(span), _) => {
-                WorkOutcome::Computed(Some(ExecutionRecord::on_cpu(span, slice.item_count())))
+                let record = ExecutionRecord::on_cpu(span, slice.item_count());
+                WorkOutcome::Computed(Some(Box::new(record)))
             }
             (Err(fault), _) => {
                 notices.clear();

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use almacl_compiler::abi::Report;
 use almacl_device::{CommandId, Fault, Notice};
-use almaif::{Accelerator, AlmaifError, Arguments, IndexSpace};
+use almaif::{Accelerator, AlmaifError};
 
 use super::operands::Operands;
 use super::record::sum_of_cycles;
 use super::slice::Slice;
+use crate::fabric::kernel::plan::Packet;
 
 /// What a ring is asked to run.
 pub struct DispatchRequest {
@@ -20,14 +21,6 @@ pub struct DispatchRequest {
     pub is_timed: bool,
     /// How long it should take. It is zero unless the board runs short slices.
     pub estimate: Duration,
-}
-
-/// What all of a dispatch's packets have in common, as its accelerator takes it.
-#[derive(Clone)]
-pub struct PlacedPacket {
-    pub kernel_id: u64,
-    pub space: IndexSpace,
-    pub arguments: Arguments,
 }
 
 /// What only the dispatch of a compiled kernel has.
@@ -50,7 +43,7 @@ pub struct Dispatch {
     /// The first unit that is in no packet yet.
     next_unit: u32,
     /// Kept only while there are such units.
-    packet: Option<Box<PlacedPacket>>,
+    packet: Option<Box<Packet>>,
     packets_submitted: u32,
     packets_done: u32,
     has_failed: bool,
@@ -118,7 +111,7 @@ impl Dispatch {
     pub fn submit(
         &mut self,
         accelerator: &mut Accelerator,
-        packet: &PlacedPacket,
+        packet: &Packet,
     ) -> Result<(), AlmaifError> {
         while self.has_more_packets()
             && (self.compiled.is_none() || self.packets_done == self.packets_submitted)

@@ -13,14 +13,14 @@ use bitstream_db::About;
 
 use super::checkpoint::Checkpoint;
 use super::completion::{Completion, WorkOutcome};
-use super::dispatch::{Dispatch, DispatchRequest, PlacedPacket};
+use super::dispatch::{Dispatch, DispatchRequest};
 use super::operands::{self, Operands, Reach};
 use super::record::{ExecutionRecord, Location, RingId};
 use super::slice::Slice;
 use super::watchdog::{Watchdog, WatchdogLimits};
 use crate::fabric::bitstream::Bitstream;
 use crate::fabric::context::{BoardContext, Effort};
-use crate::fabric::kernel::plan::{LaunchShape, Packet, PacketArguments, PacketTarget};
+use crate::fabric::kernel::plan::{LaunchShape, Packet, PacketTarget};
 use crate::fabric::memory::manager::{MemoryError, MemoryManager};
 use crate::fabric::stopwatch::TICK;
 
@@ -198,15 +198,15 @@ impl Ring {
             }
             error => SubmitError::Memory(error),
         })?;
-        let packet = slice.launch.code.packet(&PacketTarget {
+        let mut packet = slice.launch.code.packet(&PacketTarget {
             accelerator: &self.accelerator,
             pointers: &pointers,
             print_buffer: operands.print_address(memory),
             cycle_limit: self.cycle_limit,
         });
-        let placed = match packet {
-            Ok(packet) => self.place_arguments(packet),
-            Err(fault) => Err(SubmitError::Memory(fault.into())),
+        let placed = match &mut packet {
+            Ok(packet) => self.place_block(packet).map(|block| (&*packet, block)),
+            Err(fault) => Err(SubmitError::Memory(fault.clone().into())),
         };
         let (packet, block) =
             placed.inspect_err(|_| self.reach.release(slice, &operands, memory))?;
@@ -231,7 +231,7 @@ impl Ring {
             units_per_packet,
         ));
         if outcome.is_ok() {
-            outcome = dispatch.submit(&mut self.accelerator, &packet).map_err(Fault::from);
+            outcome = dispatch.submit(&mut self.accelerator, packet).map_err(Fault::from);
         }
         outcome.map_err(|fault| SubmitError::Hardware { fault, is_in_ring: true })
     }
@@ -324,7 +324,7 @@ impl Ring {
             let name = slice.launch.name();
             WorkOutcome::Failed(fault.during(format!("cannot store the results of {name}")))
         } else {
-            WorkOutcome::Computed(record)
+            WorkOutcome::Computed(record.map(Box::new))
         };
         Ok(Some(Completion { job, units, outcome, notices }))
     }
@@ -426,16 +426,8 @@ impl Ring {
     }
 
     /// Writes a compiled kernel's argument block to data memory, and returns the range that it takes.
-    fn place_arguments(
-        &mut self,
-        Packet { kernel_id, space, arguments }: Packet,
-    ) -> Result<(PlacedPacket, Option<Range<u64>>), SubmitError> {
-        let bytes = match arguments {
-            PacketArguments::Inline(arguments) => {
-                return Ok((PlacedPacket { kernel_id, space, arguments }, None));
-            }
-            PacketArguments::Block(bytes) => bytes,
-        };
+    fn place_block(&mut self, packet: &mut Packet) -> Result<Option<Range<u64>>, SubmitError> {
+        let Some(bytes) = packet.block.take() else { return Ok(None) };
         let (size, capacity) = (bytes.len() as u64, self.block_space.capacity());
         if size > capacity {
             let why = format!("its arguments take {size} bytes and the accelerator has {capacity}");
@@ -446,8 +438,8 @@ impl Ring {
             self.block_space.give_back(block);
             return Err(SubmitError::Hardware { fault: error.into(), is_in_ring: false });
         }
-        let arguments = self.accelerator.arguments_at(block.start);
-        Ok((PlacedPacket { kernel_id, space, arguments }, Some(block)))
+        packet.arguments = self.accelerator.arguments_at(block.start);
+        Ok(Some(block))
     }
 
     fn confine_to(&self, shape: &LaunchShape, pointers: &[u64]) -> Result<(), BoardError> {

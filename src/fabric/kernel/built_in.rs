@@ -13,8 +13,7 @@ use bitstream_db::Digest;
 
 use super::board_kernel::{BoardKernel, Candidate};
 use super::plan::{
-    BufferUse, KernelCode, LaunchPlan, LaunchShape, Packet, PacketArguments, PacketTarget,
-    Repeatability, Writes,
+    BufferUse, KernelCode, LaunchPlan, LaunchShape, Packet, PacketTarget, Repeatability, Writes,
 };
 use crate::cpu::Run;
 
@@ -25,19 +24,20 @@ struct BuiltInCode {
     allowed: Option<Arc<[Digest]>>,
 }
 
+#[inline(always)]
 pub fn plan_launch(
     board_kernel: Arc<BoardKernel>,
     kernel: Arc<Kernel>,
     plan: Plan<MemoryId>,
     allowed: Option<Arc<[Digest]>>,
-) -> LaunchPlan {
+) -> Arc<LaunchPlan> {
     let mut buffers = Few::new();
     for (argument, operand) in kernel.description.arguments.iter().zip(&plan.operands) {
         let Operand::Bytes { storage, range, access } = operand else { continue };
         let writes = match (access, &argument.kind) {
             (Access::Read, _) => Writes::Nothing,
             (Access::Write, Kind::Buffer { extent: Extent::PerItem, .. }) => {
-                Writes::PerUnit { bytes: argument.element.size() as u64 }
+                Writes::PerUnit { bytes: argument.element.size() as u16 }
             }
             (Access::Write, _) => Writes::State,
         };
@@ -50,7 +50,7 @@ pub fn plan_launch(
         is_sequential: !kernel.description.splits_freely(),
         buffers,
     };
-    LaunchPlan::new(board_kernel, shape, Box::new(BuiltInCode { kernel, plan, allowed }))
+    LaunchPlan::new(board_kernel, shape, BuiltInCode { kernel, plan, allowed })
 }
 
 impl BuiltInCode {
@@ -62,7 +62,7 @@ impl BuiltInCode {
 impl KernelCode for BuiltInCode {
     fn check_candidate(&self, candidate: &Candidate) -> Result<(), Fault> {
         if let Some(allowed) = &self.allowed
-            && !allowed.contains(&candidate.bitstream.digest)
+            && !allowed.contains(candidate.bitstream.digest())
         {
             let why = "the lock file pins none of the images that the board has";
             return Err(Fault::new(FaultKind::NoBitstream, why));
@@ -126,7 +126,8 @@ impl KernelCode for BuiltInCode {
         Ok(Packet {
             kernel_id: description.id,
             space: self.plan.grid.into(),
-            arguments: PacketArguments::Inline(target.accelerator.encode(arguments)?),
+            arguments: target.accelerator.encode(arguments)?,
+            block: None,
         })
     }
 

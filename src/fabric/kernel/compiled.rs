@@ -19,8 +19,8 @@ use smallvec::SmallVec;
 
 use super::board_kernel::{BoardKernel, Candidate};
 use super::plan::{
-    BufferUse, KernelCode, KernelFeedback, LaunchPlan, LaunchShape, Packet, PacketArguments,
-    PacketTarget, Repeatability, Writes,
+    BufferUse, KernelCode, KernelFeedback, LaunchPlan, LaunchShape, Packet, PacketTarget,
+    Repeatability, Writes,
 };
 use crate::cpu::CompiledFunction;
 
@@ -81,7 +81,7 @@ impl CompiledKernel {
         range: NdRange,
         arguments: &[Argument],
         accesses: &[BufferAccess],
-    ) -> LaunchPlan {
+    ) -> Arc<LaunchPlan> {
         let buffers = buffers_of(arguments, accesses);
         let mut bindings = SmallVec::new();
         for (parameter, argument) in self.function.kernel().parameters.iter().zip(arguments) {
@@ -115,7 +115,7 @@ impl CompiledKernel {
             buffers,
         };
         let code = CompiledCode { kernel: self.clone(), range, bindings, sizes };
-        LaunchPlan::new(self.board_kernel.clone(), shape, Box::new(code))
+        LaunchPlan::new(self.board_kernel.clone(), shape, code)
     }
 
     fn warn_of_read(&self, access: BadAccess, notices: &mut Vec<Notice>) {
@@ -193,7 +193,8 @@ impl KernelCode for CompiledCode {
         Ok(Packet {
             kernel_id: function.key().id(),
             space: IndexSpace { dimensions, work_group, grid },
-            arguments: PacketArguments::Block(launch.encode(function.kernel()).map_err(refusal)?),
+            arguments: target.accelerator.encode([])?,
+            block: Some(launch.encode(function.kernel()).map_err(refusal)?),
         })
     }
 

@@ -17,12 +17,13 @@ use almaif::{Accelerator, Arguments, IndexSpace};
 
 use super::board_kernel::{BoardKernel, Candidate, Resolution};
 
-pub struct LaunchPlan {
+/// The code is part of the plan and not in a box of its own, which saves each launch an allocation.
+pub struct LaunchPlan<Code: ?Sized = dyn KernelCode> {
     pub kernel: Arc<BoardKernel>,
     pub shape: LaunchShape,
-    pub code: Box<dyn KernelCode>,
     /// The bitstreams that could run the launch when it was prepared.
     first_resolution: Resolution,
+    pub code: Code,
 }
 
 /// The size of a launch and its use of memory.
@@ -52,7 +53,7 @@ pub enum Writes {
     Nothing,
     /// Each unit writes all of its own `bytes` bytes, which follow those of the unit before it.
     PerUnit {
-        bytes: u64,
+        bytes: u16,
     },
     /// Each slice writes the whole range, starting from what the slice before it left there.
     State,
@@ -134,23 +135,26 @@ pub struct PacketTarget<'a> {
 }
 
 /// What all of a launch's packets have in common.
+#[derive(Clone)]
 pub struct Packet {
     pub kernel_id: u64,
     pub space: IndexSpace,
-    pub arguments: PacketArguments,
-}
-
-pub enum PacketArguments {
-    /// They fit beside the packet's record.
-    Inline(Arguments),
-    /// A compiled kernel's argument block, which starts with room for its [`Report`].
-    Block(Vec<u8>),
+    /// The arguments that lie beside the packet's record.
+    pub arguments: Arguments,
+    /// A compiled kernel's argument block, which starts with room for its [`Report`]. The ring writes it
+    /// to data memory, and makes `arguments` point there.
+    pub block: Option<Vec<u8>>,
 }
 
 impl LaunchPlan {
-    pub fn new(kernel: Arc<BoardKernel>, shape: LaunchShape, code: Box<dyn KernelCode>) -> Self {
+    #[inline(always)]
+    pub fn new(
+        kernel: Arc<BoardKernel>,
+        shape: LaunchShape,
+        code: impl KernelCode + 'static,
+    ) -> Arc<Self> {
         let first_resolution = kernel.resolve(|candidate| code.check_candidate(candidate));
-        Self { kernel, shape, code, first_resolution }
+        Arc::new(LaunchPlan { kernel, shape, first_resolution, code })
     }
 
     pub fn name(&self) -> &str {
@@ -233,7 +237,7 @@ impl BufferUse {
         match self.writes {
             Writes::Nothing => None,
             Writes::PerUnit { bytes } => {
-                let offset_of = |unit: u32| self.range.start + u64::from(unit) * bytes;
+                let offset_of = |unit: u32| self.range.start + u64::from(unit) * u64::from(bytes);
                 Some(offset_of(units.start)..offset_of(units.end))
             }
             Writes::State | Writes::Scattered => Some(self.range.clone()),

@@ -42,7 +42,11 @@ impl BitstreamCache {
             let files = guest::contain(|| fetched_key.fetch(board)).map_err(Fault::bug).flatten();
             manager.send(ManagerRequest::Fetched(fetched_key, files));
         };
-        guest::spawn("fetch", fetch).map_err(Fault::no_thread)?;
+        if key.bitstream.is_in_memory() {
+            fetch();
+        } else {
+            guest::spawn("fetch", fetch).map_err(Fault::no_thread)?;
+        }
         self.fetching.push(key.clone());
         Ok(())
     }

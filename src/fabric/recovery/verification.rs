@@ -49,7 +49,7 @@ pub fn judge(
 fn accept(checkpoint: &mut Checkpoint, wrong_regions: Vec<usize>) -> Verdict {
     checkpoint.commit();
     Verdict {
-        outcome: WorkOutcome::Computed(checkpoint.record.take()),
+        outcome: WorkOutcome::Computed(checkpoint.record.take().map(Box::new)),
         is_board_current: checkpoint.touches_board(),
         wrong_regions,
     }
@@ -72,7 +72,7 @@ fn accept_cpu_results(checkpoint: &mut Checkpoint, is_board_lost: bool) -> Verdi
         }
     }
     Verdict {
-        outcome: WorkOutcome::Computed(record),
+        outcome: WorkOutcome::Computed(record.map(Box::new)),
         is_board_current: checkpoint.touches_board()
             && !is_board_lost
             && checkpoint.comparison == Comparison::Same,

@@ -16,7 +16,7 @@ pub enum Work {
 
 /// Names a run queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct QueueId(pub usize);
+pub struct QueueId(pub u32);
 
 pub struct Job {
     pub work: Work,

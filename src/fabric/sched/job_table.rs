@@ -43,7 +43,7 @@ pub struct NextLaunch {
 /// What to do with a job when a transfer or a slice of it has come back.
 pub enum Retirement {
     Transferred(Range<Instant>),
-    Computed(Option<ExecutionRecord>),
+    Computed(Option<Box<ExecutionRecord>>),
     /// These units must run again.
     Repeat(Range<u32>),
     /// The launch must run again from its first unit.
@@ -377,7 +377,7 @@ impl JobTable {
         &mut self,
         id: CommandId,
         span: Option<Range<Instant>>,
-        record: Option<ExecutionRecord>,
+        record: Option<Box<ExecutionRecord>>,
     ) {
         self.mark_started(id);
         let job = &mut self.jobs[id].value;
@@ -389,7 +389,7 @@ impl JobTable {
         match (job.state.split_mut(), record) {
             (Some(split), record) => {
                 if let Some(record) = record {
-                    split.add_record(record);
+                    split.add_record(*record);
                 }
                 self.note_returned(id, |_| {});
             }

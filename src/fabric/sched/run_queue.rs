@@ -94,13 +94,13 @@ impl Index<QueueId> for RunQueues {
     type Output = RunQueue;
 
     fn index(&self, id: QueueId) -> &RunQueue {
-        &self.queues[id.0]
+        &self.queues[id.0 as usize]
     }
 }
 
 impl RunQueues {
     pub fn iter(&self) -> impl Iterator<Item = (QueueId, &RunQueue)> {
-        self.queues.iter().enumerate().map(|(index, queue)| (QueueId(index), queue))
+        (0..).map(QueueId).zip(&self.queues)
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -156,11 +156,11 @@ impl RunQueues {
             })
         });
         self.queues[index].members += 1;
-        QueueId(index)
+        QueueId(index as u32)
     }
 
     pub fn leave(&mut self, id: QueueId) {
-        self.queues[id.0].members -= 1;
+        self.queues[id.0 as usize].members -= 1;
     }
 
     /// Updates the counters for a change in a job's state. Nothing else changes them.
@@ -178,7 +178,7 @@ impl RunQueues {
         let runnable = match queue {
             None => &mut self.runnable_transfers,
             Some(QueueId(index)) => {
-                let queue = &mut self.queues[index];
+                let queue = &mut self.queues[index as usize];
                 if queue.pending == 0 {
                     queue.pending_since = job;
                 }
@@ -196,7 +196,7 @@ impl RunQueues {
 
     /// Charges the queue's user for a slice that has run on the board, and learns from its time.
     pub fn charge(&mut self, id: QueueId, record: &ExecutionRecord) {
-        let queue = &mut self.queues[id.0];
+        let queue = &mut self.queues[id.0 as usize];
         if let Some(share) = &queue.share {
             share.charge(record.busy_time, record.span.end);
         }
@@ -205,7 +205,7 @@ impl RunQueues {
 
     /// Returns true only the first time that a queue's launches run on the CPU.
     pub fn take_fallback_warning(&mut self, id: QueueId) -> bool {
-        !std::mem::replace(&mut self.queues[id.0].has_warned_of_fallback, true)
+        !std::mem::replace(&mut self.queues[id.0 as usize].has_warned_of_fallback, true)
     }
 
     /// For when a lost board has returned. The queues that can use it will warn again of the next loss.

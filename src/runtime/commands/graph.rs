@@ -37,23 +37,24 @@ pub(super) struct Target {
     pub priority: Priority,
 }
 
-/// A command, a step of a command buffer, or a user event.
+/// A command, a step of a command buffer, or a user event. It is kept within 120 bytes, the largest size
+/// that glibc allocates by its quickest path.
 pub(super) struct Node {
     pub status: Arc<CommandStatus>,
     /// `None` for a user event.
     pub target: Option<Target>,
     pub state: State,
     /// How often the command, or a move for it, has failed on a device.
-    pub failed_attempts: usize,
+    pub failed_attempts: u32,
     /// The loss of memory that cut it short while it was running, if one has.
     pub interruption: Option<Box<Fault>>,
     /// The failure that it will end with, whatever becomes of it on its device.
     failure: Option<Arc<Failure>>,
     is_barrier: bool,
     /// The events of its wait list that have not ended.
-    awaited: usize,
+    awaited: u32,
     /// The commands of its queue that it comes after, and which even its failure must wait for.
-    ahead: usize,
+    ahead: u32,
     /// The command of its queue that it may follow onto the device without waiting for its end.
     leader: Option<CommandId>,
     /// The command that may follow it in that way.

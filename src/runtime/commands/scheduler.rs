@@ -542,8 +542,8 @@ fn memory_lost_by(fault: &Fault) -> Option<MemoryId> {
     }
 }
 
-fn may_try_again(task: &Task, failed_attempts: usize) -> bool {
-    failed_attempts <= MAX_LOSSES_PER_BUFFER * task.uses.len().max(1)
+fn may_try_again(task: &Task, failed_attempts: u32) -> bool {
+    failed_attempts as usize <= MAX_LOSSES_PER_BUFFER * task.uses.len().max(1)
 }
 
 fn transfer_for(storage: &Storage, step: &Move) -> std::result::Result<Transfer, Fault> {

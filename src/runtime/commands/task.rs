@@ -203,13 +203,14 @@ pub(super) enum Progress {
 
 impl KernelCall {
     /// Prepares a launch. There is none for an empty range.
+    #[inline(always)]
     pub fn prepare(
         kernel: Arc<dyn Kernel>,
         range: NdRange,
         arguments: SmallVec<[Argument; 4]>,
     ) -> Result<Option<Arc<Self>>> {
-        let prepared = kernel.prepare(&range, &arguments)?;
-        Ok(prepared.map(|prepared| Arc::new(Self { kernel, range, arguments, prepared })))
+        let Some(prepared) = kernel.prepare(&range, &arguments)? else { return Ok(None) };
+        Ok(Some(Arc::new(Self { kernel, range, arguments, prepared })))
     }
 
     fn with_memories(&self, replace: impl Fn(MemoryId) -> MemoryId) -> Result<Option<Arc<Self>>> {

@@ -1,12 +1,12 @@
 //! The copies behind a buffer and its sub-buffers, or behind an image.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use almacl_device::{Device, Fault, HostSpan, ImageDescription, MemoryId};
 use almacl_host::sync::Mutex;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::region::Region;
 use super::residency::{Holder, Residency};
@@ -25,23 +25,33 @@ pub struct Storage {
     /// The holders that have every byte, or none while bytes are moving. It answers the usual questions
     /// without the lock.
     summary: AtomicU64,
-    copies: Mutex<DeviceCopies>,
-    has_replaced_copies: AtomicBool,
-}
-
-struct DeviceCopies {
-    /// By the device's index.
-    current: SmallVec<[Option<MemoryId>; 2]>,
+    /// By the device's index. They change only while `replaced` is locked.
+    copies: SmallVec<[DeviceCopy; 2]>,
     /// Memories whose contents their device has lost, each with that device's index. A pending command
     /// may still name one, so they are freed with the rest.
-    replaced: Vec<(usize, MemoryId)>,
+    replaced: Mutex<Vec<(usize, MemoryId)>>,
+}
+
+/// An `Option<MemoryId>` that a launch can read without a lock.
+struct DeviceCopy(AtomicU64);
+
+impl DeviceCopy {
+    const NONE: u64 = u64::MAX;
+
+    fn get(&self) -> Option<MemoryId> {
+        Some(MemoryId(self.0.load(Acquire))).filter(|memory| memory.0 != Self::NONE)
+    }
+
+    fn set(&self, memory: Option<MemoryId>) {
+        self.0.store(memory.map_or(Self::NONE, |memory| memory.0), Release);
+    }
 }
 
 impl Storage {
     /// `contents` becomes the copy on the host. Without it, the bytes are zeros.
     pub fn new(devices: Arc<[Arc<dyn Device>]>, size: u64, contents: Option<HostSpan>) -> Self {
         let residency = Residency::new(size, devices.len(), contents.is_some());
-        let copies = DeviceCopies { current: smallvec![None; devices.len()], replaced: Vec::new() };
+        let copies = devices.iter().map(|_| DeviceCopy(DeviceCopy::NONE.into())).collect();
         Self {
             devices,
             size,
@@ -49,8 +59,8 @@ impl Storage {
             host: contents.map_or_else(OnceLock::new, OnceLock::from),
             summary: AtomicU64::new(summarize(&residency)),
             residency: Mutex::new(residency),
-            copies: Mutex::new(copies),
-            has_replaced_copies: AtomicBool::new(false),
+            copies,
+            replaced: Mutex::default(),
         }
     }
 
@@ -75,18 +85,23 @@ impl Storage {
     /// The memory that holds the copy on a device, by the device's index in the context.
     pub fn on_device(&self, device: usize) -> MemoryId {
         let backend = &self.devices[device];
-        let allocate = || match (&self.image, backend.images()) {
+        let _changing = self.replaced.lock();
+        if let Some(memory) = self.copies[device].get() {
+            return memory;
+        }
+        let memory = match (&self.image, backend.images()) {
             (Some(description), Some(images)) => images.allocate_image(description),
             _ => backend.allocate(self.size, &|| self.on_host()),
         };
-        *self.copies.lock().current[device].get_or_insert_with(allocate)
+        self.copies[device].set(Some(memory));
+        memory
     }
 
     /// Like [`Self::on_device`], for a command that needs the bytes there. If only the host has them, the
     /// device may make its copy from the host's at once. The command can then follow the one before it
     /// onto the device, instead of waiting for that one's end and for an upload.
     pub fn on_device_with_contents(&self, device: usize) -> MemoryId {
-        if let Some(memory) = self.copies.lock().current[device] {
+        if let Some(memory) = self.copies[device].get() {
             return memory;
         }
         if self.image.is_none()
@@ -94,13 +109,13 @@ impl Storage {
             && let Some(host) = self.host.get()
         {
             self.update_residency(|residency| {
-                let mut copies = self.copies.lock();
-                if copies.current[device].is_none()
+                let _changing = self.replaced.lock();
+                if self.copies[device].get().is_none()
                     && !residency.is_moving()
                     && residency.is_current(Holder::Host, &(0..self.size).into())
                     && let Some(memory) = self.devices[device].allocate_with(host)
                 {
-                    copies.current[device] = Some(memory);
+                    self.copies[device].set(Some(memory));
                     residency.mark_copied_from_host(device);
                 }
             });
@@ -110,16 +125,16 @@ impl Storage {
 
     /// Whether a memory that [`Self::on_device`] gave has been given up since.
     pub fn is_replaced(&self, device: usize, memory: MemoryId) -> bool {
-        self.has_replaced_copies.load(Acquire) && self.copies.lock().current[device] != Some(memory)
+        self.copies[device].get() != Some(memory)
     }
 
     /// Gives up a memory whose contents its device has lost. The next command there gets a new one.
     pub fn replace_copy(&self, device: usize, memory: MemoryId, cause: &str) {
         self.update_residency(|residency| {
-            let mut copies = self.copies.lock();
-            if copies.current[device].take_if(|current| *current == memory).is_some() {
-                copies.replaced.push((device, memory));
-                self.has_replaced_copies.store(true, Release);
+            let mut replaced = self.replaced.lock();
+            if !self.is_replaced(device, memory) {
+                self.copies[device].set(None);
+                replaced.push((device, memory));
                 residency.mark_replaced(device, cause);
             }
         });
@@ -151,12 +166,9 @@ impl Storage {
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        let (current, replaced) = {
-            let mut copies = self.copies.lock();
-            (std::mem::take(&mut copies.current), std::mem::take(&mut copies.replaced))
-        };
-        for (device, memory) in self.devices.iter().zip(current) {
-            if let Some(memory) = memory {
+        let replaced = std::mem::take(&mut *self.replaced.lock());
+        for (device, copy) in self.devices.iter().zip(&self.copies) {
+            if let Some(memory) = copy.get() {
                 device.free(memory);
             }
         }

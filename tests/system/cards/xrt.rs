@@ -274,7 +274,8 @@ fn a_status_query_does_not_stop_the_emulator() {
 
 #[test]
 fn a_hung_image_is_loaded_again_although_xrt_knows_its_uuid() {
-    let lab = lab_with(Twin::new("xrt", "requests"));
-    assert_mentions(&lab.run("vanish"), &["does not answer"]);
+    let mut lab = lab_with(Twin::new("xrt", "requests"));
+    // Otherwise the CPU may finish the program before the load has begun.
+    assert_mentions(&lab.with("fallback=never").run("vanish"), &["does not answer"]);
     assert_eq!(count_loads(&lab), 2);
 }

@@ -85,6 +85,15 @@ pub fn status(lab: &Lab) -> Value {
 
 pub fn signal(process: &Process, signal: i32) {
     ok!(libc::kill(process.id() as i32, signal));
+    // A process goes on for a moment after `kill` has returned.
+    if signal == libc::SIGSTOP {
+        let is_running = |task: fs::DirEntry| {
+            let status = fs::read_to_string(task.path().join("status"));
+            status.is_ok_and(|status| !status.contains("(stopped)"))
+        };
+        let tasks = || fs::read_dir(format!("/proc/{}/task", process.id())).unwrap().flatten();
+        eventually("the stop", || !tasks().any(is_running));
+    }
 }
 
 /// Writes `NAME.pem` and `NAME.key`, for 127.0.0.1.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::io::{Seek, read_to_string};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -270,11 +271,11 @@ impl Process {
     }
 
     pub fn stderr_so_far(&self) -> String {
-        fs::read_to_string(format!("/proc/{}/fd/2", self.child.id())).unwrap()
+        read_without_seeking(&self.outputs[1])
     }
 
     pub fn stdout_so_far(&self) -> String {
-        fs::read_to_string(format!("/proc/{}/fd/1", self.child.id())).unwrap()
+        read_without_seeking(&self.outputs[0])
     }
 
     pub fn wait(mut self) -> Run {
@@ -298,6 +299,11 @@ impl Process {
         }
         Run { status: self.child.wait().unwrap(), stdout, stderr }
     }
+}
+
+/// A child shares the position in its output's file, so this opens the file again.
+fn read_without_seeking(file: &File) -> String {
+    fs::read_to_string(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap()
 }
 
 impl Drop for Process {
