@@ -37,8 +37,11 @@ pub(super) struct Link {
 
 struct State {
     tracker: RequestTracker,
-    /// Whether the listener knows that something waits for the daemon.
+    /// Whether the listener will notice by itself that something waits for the daemon. It goes on watching
+    /// until a tick finds nothing waiting, so that a stream of short commands does not wake it for each.
     is_listener_watching: bool,
+    /// Whether something has waited for the daemon, with no reply, since the present tick began.
+    is_tick_silent: bool,
     /// The ticks since the daemon's last reply, while something waited for it.
     silent_ticks: u32,
     /// Whether the device is gone, so that the listener can end.
@@ -58,8 +61,13 @@ impl Link {
         }
         // Cloning moves the descriptor above 2, since the application may have closed its standard streams.
         let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.try_clone()?;
-        let state =
-            State { tracker, is_listener_watching: false, silent_ticks: 0, is_dropped: false };
+        let state = State {
+            tracker,
+            is_listener_watching: false,
+            is_tick_silent: false,
+            silent_ticks: 0,
+            is_dropped: false,
+        };
         let link = Arc::new(Self { endpoint, combiner: Combiner::new(state), alarm });
         let listener = link.clone();
         guest::spawn("daemon", move || listener.listen())?;
@@ -116,12 +124,14 @@ impl Link {
             let is_waiting = guard.tracker.is_waiting();
             let is_dropped = guard.is_dropped;
             let channel = guard.tracker.channel().cloned();
-            guard.is_listener_watching = is_waiting;
+            let is_watching = is_waiting || (guard.is_listener_watching && channel.is_some());
+            guard.is_listener_watching = is_watching;
+            guard.is_tick_silent = is_waiting;
             if guard.unlock() {
                 continue;
             }
             match channel {
-                Some(channel) => has_given_up = !self.sleep_on(&channel, is_waiting),
+                Some(channel) => has_given_up = !self.sleep_on(&channel, is_watching),
                 None if is_waiting => has_given_up = !self.reconnect(has_given_up),
                 None if is_dropped => return,
                 None => {
@@ -133,9 +143,9 @@ impl Link {
     }
 
     /// Sleeps until there is something to do. Returns false if it has given the daemon up for its silence.
-    fn sleep_on(&self, channel: &Arc<Channel>, is_waiting: bool) -> bool {
+    fn sleep_on(&self, channel: &Arc<Channel>, is_watching: bool) -> bool {
         let alarm = (self.alarm.as_fd(), PollFlags::IN);
-        match channel.sleep(Some(alarm), is_waiting.then_some(TICK)) {
+        match channel.sleep(Some(alarm), is_watching.then_some(TICK)) {
             Ok(Wakeup::Woken) => self.clear_alarm(),
             Ok(Wakeup::TimedOut) => return self.update(|state| self.count_silence(state)),
             Err(error) => self.update(|state| {
@@ -151,7 +161,8 @@ impl Link {
 
     /// Returns false if the daemon has now been silent for too long.
     fn count_silence(&self, state: &mut State) -> bool {
-        if !state.tracker.is_waiting() {
+        state.is_listener_watching = state.tracker.is_waiting();
+        if !state.is_listener_watching || !state.is_tick_silent {
             state.silent_ticks = 0;
             return true;
         }
@@ -236,6 +247,7 @@ fn work(round: &mut Round<State, Message, Completion>, wants_wakeup: bool) -> bo
     });
     if has_heard {
         round.state.silent_ticks = 0;
+        round.state.is_tick_silent = false;
     }
     round.state.tracker.take_completions(round.outbox);
     has_heard || !round.outbox.is_empty()
