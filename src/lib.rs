@@ -16,7 +16,9 @@ mod cpu;
 mod fabric;
 pub mod library;
 mod logging;
+pub mod recording;
 mod runtime;
+pub mod summary;
 mod trace;
 
 pub use api::dispatch_table;

@@ -126,6 +126,7 @@ fn parse_overlay(
                 firmware: Some(within(&home.join("firmwares"), &firmware.filename)?),
                 kernels: firmware.builtin_kernels.iter().filter_map(|&id| kernel(id)).collect(),
                 about: about.clone(),
+                programs: Vec::new(),
                 yanked: None,
             });
         }

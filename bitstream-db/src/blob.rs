@@ -13,6 +13,12 @@ pub(crate) const BLOBS: &str = "blobs";
 #[serde(try_from = "String", into = "String")]
 pub struct Digest([u8; 32]);
 
+impl From<[u8; 32]> for Digest {
+    fn from(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+}
+
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())

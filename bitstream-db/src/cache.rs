@@ -100,6 +100,9 @@ impl Cache {
                     if let Some(firmware) = image.firmware {
                         labels.insert(firmware.sha256, format!("firmware of {label}"));
                     }
+                    for program in image.programs {
+                        labels.insert(program.binary.sha256, format!("a program of {label}"));
+                    }
                 }
             }
         }

@@ -9,6 +9,7 @@ use crate::blob::{Blob, Digest};
 
 pub const MAX_IMAGE_SIZE: u64 = 2 << 30;
 pub const MAX_FIRMWARE_SIZE: u64 = 16 << 20;
+pub(crate) const MAX_PROGRAM_SIZE: u64 = 256 << 20;
 /// The shell build of an image that does not depend on one, such as a full bitstream, and of a board
 /// whose vendor's runtime refuses an image that does not fit.
 pub const ANY_SHELL_BUILD: &str = "any";
@@ -29,6 +30,8 @@ pub struct BitstreamEntry<F = Blob> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub firmware: Option<F>,
     pub kernels: Vec<Served>,
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    pub programs: Vec<PublishedProgram<F>>,
     #[serde(default)]
     pub about: About,
     /// Why the version was withdrawn, if it was. Only a lock file can then select it.
@@ -45,6 +48,17 @@ pub enum RegionFiles<F = Blob> {
     Regions(BTreeMap<usize, F>),
 }
 
+/// The result of compiling a source, which spares its users the compiler.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PublishedProgram<F = Blob> {
+    /// The hash of the source, its options and the files that it includes.
+    pub fingerprint: Digest,
+    pub binary: F,
+    /// The source as text, for people. No driver reads it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<F>,
+}
+
 /// A kernel that an image runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Served {
@@ -59,6 +73,9 @@ pub struct Served {
     /// The kernel's arguments and the bytes that it touches, for drivers whose registry lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<serde_json::Value>,
+    /// For a compiled kernel, whose `name` is a hash: its name and its parameters in the source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<String>,
 }
 
 /// The launches that an image can take. An absent limit does not apply.
@@ -143,6 +160,7 @@ impl Served {
             limits: Limits::default(),
             items_per_second: None,
             description: None,
+            signature: None,
         }
     }
 }
@@ -179,9 +197,11 @@ impl<F> RegionFiles<F> {
 }
 
 impl<F> BitstreamEntry<F> {
-    /// The bitstreams, then the firmware.
+    /// The bitstreams, then the firmware, then each program's binary and source.
     pub fn files(&self) -> impl Iterator<Item = &F> {
-        self.bitstream.files().into_iter().chain(&self.firmware)
+        let programs =
+            self.programs.iter().flat_map(|it| [&it.binary].into_iter().chain(&it.source));
+        self.bitstream.files().into_iter().chain(&self.firmware).chain(programs)
     }
 
     /// The same image with each file replaced by what `convert` makes of it.
@@ -197,6 +217,11 @@ impl<F> BitstreamEntry<F> {
                     .collect::<Result<_, E>>()?,
             ),
         };
+        let mut programs = Vec::new();
+        for PublishedProgram { fingerprint, binary, source } in self.programs {
+            let (binary, source) = (convert(binary)?, source.map(&mut convert).transpose()?);
+            programs.push(PublishedProgram { fingerprint, binary, source });
+        }
         Ok(BitstreamEntry {
             name: self.name,
             version: self.version,
@@ -204,6 +229,7 @@ impl<F> BitstreamEntry<F> {
             bitstream,
             firmware: self.firmware.map(convert).transpose()?,
             kernels: self.kernels,
+            programs,
             about: self.about,
             yanked: self.yanked,
         })

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::blob::Blob;
 use crate::envelope::{Envelope, EnvelopeError, INDEX, ROTATION};
-use crate::image::{BitstreamEntry, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE};
+use crate::image::{BitstreamEntry, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE, MAX_PROGRAM_SIZE};
 use crate::key::PublicKey;
 
 pub(crate) const FORMAT: u32 = 1;
@@ -148,7 +148,8 @@ fn check_image(image: &BitstreamEntry) -> Result<(), IndexError> {
         }
     }
     let texts = [&about.part, &about.licence, &about.notes, &image.yanked].into_iter().flatten();
-    for text in texts.chain(about.properties.values()) {
+    let signatures = image.kernels.iter().filter_map(|kernel| kernel.signature.as_ref());
+    for text in texts.chain(about.properties.values()).chain(signatures) {
         // A control character could rewrite a terminal or forge a line of the log.
         if text.len() > MAX_TEXT_LENGTH || text.contains(char::is_control) {
             return Err(IndexError::Text(text.chars().take(MAX_NAME_LENGTH).collect()));
@@ -159,6 +160,11 @@ fn check_image(image: &BitstreamEntry) -> Result<(), IndexError> {
     }
     if let Some(firmware) = &image.firmware {
         check_blob(firmware, MAX_FIRMWARE_SIZE, || format!("the firmware of {}", image.name))?;
+    }
+    for program in &image.programs {
+        for file in [&program.binary].into_iter().chain(&program.source) {
+            check_blob(file, MAX_PROGRAM_SIZE, || format!("a program of {}", image.name))?;
+        }
     }
     Ok(())
 }

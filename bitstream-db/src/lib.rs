@@ -33,8 +33,8 @@ pub use error::Error;
 pub use http::error::HttpError;
 pub use http::tls::client_config as tls_with_system_roots;
 pub use image::{
-    ANY_SHELL_BUILD, About, BitstreamEntry, Limits, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE, RegionFiles,
-    Served, fits_shell_build,
+    ANY_SHELL_BUILD, About, BitstreamEntry, Limits, MAX_FIRMWARE_SIZE, MAX_IMAGE_SIZE,
+    PublishedProgram, RegionFiles, Served, fits_shell_build,
 };
 pub use index::{IndexError, RootIndex, check_name};
 pub use key::{KeyError, PublicKey};

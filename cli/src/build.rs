@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use almacl::boards::regions;
 use almacl::boards::rtl::image::{self as rtl, Geometry};
 use almacl::boards::virtual_board::image as virtual_board;
 use almacl::config::Config;
@@ -16,7 +17,8 @@ use semver::Version;
 
 use crate::build_progress::BuildProgress;
 use crate::db::{Dropping, Signing, publish_images};
-use crate::{program, text};
+use crate::prebuilt::Prebuilt;
+use crate::text;
 
 #[derive(Args)]
 #[command(mut_arg("key", |key| key.required(false).required_unless_present("emit")))]
@@ -50,8 +52,14 @@ struct Hardware {
     #[arg(long = "manifest", value_name = "PATH")]
     manifests: Vec<PathBuf>,
     /// Build the kernels in this file of OpenCL C or SPIR-V, or those of them that are named
-    #[arg(long, value_name = "FILE", conflicts_with = "manifests")]
+    #[arg(long, value_name = "FILE", conflicts_with = "manifests", group = "programs")]
     source: Option<PathBuf>,
+    /// Build the kernels that a program launched under `almacl run --record DIR`, or those of its kernels that are named
+    #[arg(long, value_name = "DIR", conflicts_with = "manifests", group = "programs")]
+    recorded: Option<PathBuf>,
+    /// Publish the OpenCL C too, and not only the compiled code
+    #[arg(long, requires = "programs")]
+    include_source: bool,
     /// The build options that programs give for that source, such as "-DN=128"
     #[arg(long, value_name = "TEXT", requires = "source", allow_hyphen_values = true)]
     options: Option<String>,
@@ -81,10 +89,19 @@ impl Build {
         let shell = flow.map_or(self.shell.as_str(), |flow| flow.region.shell);
         self.hardware.check_for(shell, flow)?;
         let vendor = flow.map(|flow| self.hardware.vendor_build(flow));
-        let batch = if shell == virtual_board::SHELL {
-            None
-        } else {
-            Some(self.hardware.batch(&self.kernels, flow, vendor.as_ref())?)
+        let prebuilt = self.hardware.prebuilt(&self.kernels, flow)?;
+        let geometry = self.hardware.geometry(flow);
+        let batch = match &prebuilt {
+            Some(prebuilt) => {
+                Some(Batch::compiled(&prebuilt.kernels, Packing::FullSpeed, geometry, flow)?)
+            }
+            None if shell == virtual_board::SHELL => None,
+            None => Some(Batch::new(
+                &self.hardware.manifests,
+                &self.kernels,
+                geometry,
+                vendor.as_ref(),
+            )?),
         };
         for note in batch.iter().flat_map(Batch::notes) {
             writeln!(out, "{note}")?;
@@ -111,16 +128,19 @@ impl Build {
         let mut failures = 0;
         for outcome in outcomes {
             match outcome {
-                Ok(mut image) => {
-                    image.version = self.version_for(&image, &published, &publisher)?;
-                    print_speeds(&image, out)?;
-                    passed.push(image);
-                }
+                Ok(image) => passed.push(image),
                 Err(error) => {
                     eprintln!("almacl: {error:#}");
                     failures += 1;
                 }
             }
+        }
+        if let Some(prebuilt) = &prebuilt {
+            prebuilt.add_to(&mut passed, self.hardware.include_source)?;
+        }
+        for image in &mut passed {
+            image.version = self.version_for(image, &published, &publisher)?;
+            print_speeds(image, out)?;
         }
         if !passed.is_empty() {
             publish_images(&publisher, shell, passed, out)?;
@@ -157,17 +177,14 @@ impl Build {
 }
 
 impl Hardware {
-    fn batch(
-        &self,
-        names: &[String],
-        flow: Option<&Flow>,
-        vendor: Option<&VendorBuild>,
-    ) -> Result<Batch> {
-        let Some(source) = &self.source else {
-            return Batch::new(&self.manifests, names, self.geometry(flow), vendor);
-        };
-        let kernels = program::kernels(source, self.options.as_deref().unwrap_or_default(), names)?;
-        Batch::compiled(&kernels, Packing::FullSpeed, self.geometry(flow), flow)
+    /// The programs of `--source` or `--recorded`, if one of those is given.
+    fn prebuilt(&self, names: &[String], flow: Option<&Flow>) -> Result<Option<Prebuilt>> {
+        if let Some(folder) = &self.recorded {
+            let target = regions::target(self.geometry(flow), flow.map(|flow| &flow.region));
+            return Prebuilt::of_recording(folder, names, target).map(Some);
+        }
+        let options = self.options.as_deref().unwrap_or_default();
+        self.source.as_ref().map(|file| Prebuilt::of_file(file, options, names)).transpose()
     }
 
     fn geometry(&self, flow: Option<&Flow>) -> Geometry {
@@ -216,6 +233,7 @@ impl Hardware {
         for (option, is_given, applies) in [
             ("manifest", !self.manifests.is_empty(), is_hardware),
             ("source", self.source.is_some(), is_hardware),
+            ("recorded", self.recorded.is_some(), is_hardware),
             ("waves", self.waves.is_some(), is_hardware),
             ("emit", self.emit.is_some(), is_hardware),
             ("width", self.width.is_some(), shell == rtl::SHELL),

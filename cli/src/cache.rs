@@ -132,7 +132,12 @@ fn wanted<'a>(
         let asked_for = catalog.kernels().iter().filter(|kernel| {
             names.is_empty() || names.iter().any(|name| kernel.description.answers_to(name))
         });
-        for (id, _) in asked_for.flat_map(|kernel| catalog.serving(kernel)) {
+        let mut ids: Vec<_> =
+            asked_for.flat_map(|kernel| catalog.serving(kernel)).map(|(id, _)| id).collect();
+        if names.is_empty() {
+            ids.extend(catalog.compiled_images());
+        }
+        for id in ids {
             let image = &catalog.images()[id];
             let Some(database) =
                 catalog.source_of(id).database().filter(|database| database.is_cached())
@@ -141,7 +146,8 @@ fn wanted<'a>(
             };
             let files = (0..fabric.board().regions)
                 .filter_map(|region| image.bitstream.for_region(region))
-                .chain(&image.firmware);
+                .chain(&image.firmware)
+                .chain(image.programs.iter().map(|program| &program.binary));
             let label = format!("{} {}", image.name, image.version);
             wanted.extend(files.filter(|file| seen.insert(**file)).map(|&file| Wanted {
                 database,

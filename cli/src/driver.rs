@@ -90,8 +90,7 @@ pub fn unused_cards(opened: &OpenBoards) -> Vec<String> {
 
 /// Prepares to run a program with this driver as its only OpenCL platform. A broken configuration is
 /// reported here, because the program itself would only see that there is no platform.
-pub fn command(program: &OsStr, has_companion: bool) -> Result<Command> {
-    let config = Config::load()?;
+pub fn command(program: &OsStr, config: Config, has_companion: bool) -> Result<Command> {
     let vendors = config.companion_from.clone().unwrap_or_else(Config::vendors);
     let library = library()?;
     let mut command = on_boards(program, &Config { companion_from: None, ..config })?;

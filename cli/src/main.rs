@@ -13,25 +13,24 @@ mod driver;
 mod listing;
 mod lock;
 mod opencl;
+mod prebuilt;
 mod program;
+mod run;
 mod selftest;
 mod synthesize;
 mod text;
 
-use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use almacl::config::DeviceType;
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser};
 
 const VARIABLES: &str = "Settings come from almacl/config.toml in ~/.config or /etc, and over that from the variables \
     ALMACL_BOARDS, ALMACL_DB, ALMACL_DB_KEY, ALMACL_DB_TOKEN, ALMACL_CACHE, ALMACL_CACHE_SIZE, ALMACL_LOCK, \
     ALMACL_BUILD_OPTIONS, ALMACL_COMPANION, ALMACL_CONFIG, ALMACL_DAEMON_TOKEN, ALMACL_DEVICE_TYPE, ALMACL_LLVM, \
-    ALMACL_LOG, ALMACL_TRACE and ALMACL_ROOT. configuration.md in the manual describes them.";
+    ALMACL_LOG, ALMACL_RECORD, ALMACL_SUMMARY, ALMACL_TRACE and ALMACL_ROOT. configuration.md in the manual describes them.";
 
 /// Runs OpenCL programs on FPGAs, with ready-made images from a signed database.
 #[derive(Parser)]
@@ -46,17 +45,7 @@ enum Command {
         out: PathBuf,
     },
     /// Run a program with almacl as its only OpenCL platform, on the virtual board if none is configured
-    Run {
-        /// Leave out the machine's other OpenCL driver, whose devices otherwise come first
-        #[arg(long)]
-        no_companion: bool,
-        /// Have the boards report this type, gpu or cpu, for a program that insists on one
-        #[arg(long, value_name = "TYPE")]
-        device_type: Option<DeviceType>,
-        program: OsString,
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<OsString>,
-    },
+    Run(run::Run),
     /// Say what is wrong with this machine's set-up, and how to mend it
     Doctor(Format),
     /// Check a board: its registers, transfers, reconfiguration, every kernel, and bandwidth
@@ -140,20 +129,7 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
     match command {
         Command::Demo { picture, out: file } => demo::run(picture.as_deref(), &file, out)?,
         Command::DemoClient(job) => job.run(out)?,
-        Command::Run { no_companion, device_type, program, arguments } => {
-            let mut command = driver::command(&program, !no_companion)?;
-            if let Some(device_type) = device_type {
-                command.env(DeviceType::VARIABLE, device_type.name());
-            }
-            let error = command.args(arguments).exec();
-            eprintln!("almacl: cannot run {}: {error}", program.display());
-            // These are the statuses that a shell gives for a missing and for an unusable program.
-            return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound {
-                127
-            } else {
-                126
-            }));
-        }
+        Command::Run(run) => return run.run(),
         Command::Doctor(format) => return doctor::run(format.json, out),
         Command::Selftest(selftest) => return selftest.run(out),
         Command::Boards(format) => listing::boards(format.json, out)?,

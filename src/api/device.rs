@@ -10,6 +10,7 @@ use super::identity::{self, QUEUE_PROPERTIES};
 use super::info::{self, Answer, boolean, list, named_version, pointer, size, string, uint, ulong};
 use super::pointers::Out;
 use super::{extensions, language, platform};
+use crate::recording::recorder;
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Device, Platform, Result, ensure};
 
@@ -65,7 +66,13 @@ fn common(query: u32) -> Option<Answer> {
         cl::CL_DEVICE_VENDOR => string(identity::VENDOR),
         cl::CL_DEVICE_VERSION => string(identity::VERSION),
         cl::CL_DEVICE_NUMERIC_VERSION => uint(identity::NUMERIC_VERSION),
-        cl::CL_DRIVER_VERSION => string(env!("CARGO_PKG_VERSION")),
+        cl::CL_DRIVER_VERSION => match recorder() {
+            // Libraries key their caches of binaries by this, and a cached binary would hide its source.
+            Some(recorder) => {
+                string(format!("{}+recording.{}", env!("CARGO_PKG_VERSION"), recorder.id))
+            }
+            None => string(env!("CARGO_PKG_VERSION")),
+        },
         cl::CL_DEVICE_OPENCL_C_VERSION => string("OpenCL C 1.2 "),
         cl::CL_DEVICE_OPENCL_C_ALL_VERSIONS => {
             list([0, 1, 2].map(|minor| named_version("OpenCL C", info::version(1, minor))))

@@ -21,6 +21,10 @@ pub(super) fn watch_fork_and_exit() {
     }
     extern "C" fn at_exit() {
         guest::note_exit();
+        // A forked child has a copy of its parent's counts.
+        if !guest::is_orphan() {
+            let _ = guest::contain(|| StandardError.write_all(crate::summary::text().as_bytes()));
+        }
     }
     // SAFETY: both handlers are sound at any time, and the library is linked never to be unloaded.
     unsafe {

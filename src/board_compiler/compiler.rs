@@ -11,9 +11,10 @@ use almacl_device::{
 use bitstream_db::Cache;
 use opencl_sys as cl;
 
-use super::program::{BoardProgram, Tools};
+use super::program::BoardProgram;
 use super::recipe::Recipe;
 use super::runner::ProgramRunner;
+use super::tools::Tools;
 
 /// A device of the full profile allows buffers of at least this size.
 const FULL_PROFILE_ALLOCATION: u64 = 32 << 20;

@@ -1,6 +1,6 @@
 //! A compiled kernel on a board: its queries, and the checks of its arguments and launches.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use almacl_compiler::ir::{self, Space};
 use almacl_compiler::{abi, launch};
@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::local_size::{self, PREFERRED_MULTIPLE};
 use super::runner::{RunnableKernel, RunnableProgram};
+use crate::recording::recorder;
 
 /// Other drivers pad local arguments, so a program that overruns one may read back what it wrote there.
 const LOCAL_PADDING: usize = 16;
@@ -26,6 +27,7 @@ pub(super) struct CompiledKernel {
     /// What the code does to each parameter's buffer, or `None` if it never touches it. It comes from the
     /// code, because a kernel can cast `const` away.
     effects: Vec<Option<Effect>>,
+    first_launch: Once,
 }
 
 /// Says which of a board's resources a kernel has too little of, whatever its launch.
@@ -55,6 +57,7 @@ impl CompiledKernel {
             parameters: code.parameters.iter().map(parameter_of).collect(),
             effects: (0..code.parameters.len()).map(|index| effect_on(&code, index)).collect(),
             code,
+            first_launch: Once::new(),
         })
     }
 
@@ -216,6 +219,9 @@ impl Kernel for CompiledKernel {
             "the launch of {} needs {local_memory} bytes of local memory, and a board has {LOCAL_MEMORY}",
             self.code.name
         );
+        if let Some(recorder) = recorder() {
+            self.first_launch.call_once(|| recorder.add_launch(&self.code));
+        }
         Ok(Some(PreparedLaunch {
             launch: self.on_board.admit(range, &arguments, &accesses)?,
             accesses,

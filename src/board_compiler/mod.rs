@@ -9,6 +9,7 @@ mod local_size;
 mod program;
 mod recipe;
 mod runner;
+mod tools;
 
 pub use compiler::BoardCompiler;
 pub use runner::{ProgramRunner, RunnableKernel, RunnableProgram};

@@ -15,13 +15,8 @@ use parking_lot::Mutex;
 
 use super::kernel::{self, CompiledKernel};
 use super::recipe::{Product, Recipe, Unit};
-use super::runner::{ProgramRunner, RunnableProgram};
-
-/// What all of a board's programs share.
-pub(super) struct Tools {
-    pub compiler: almacl_compiler::Compiler,
-    pub runner: Arc<dyn ProgramRunner>,
-}
+use super::runner::RunnableProgram;
+use super::tools::Tools;
 
 pub(super) struct BoardProgram {
     tools: Arc<Tools>,
@@ -205,7 +200,7 @@ impl BoardProgram {
 impl Build {
     fn result(&self, tools: &Tools) -> std::result::Result<&Built, &BuildError> {
         let build = || {
-            let built = self.recipe.carry_out(&tools.compiler)?;
+            let built = self.recipe.carry_out(tools)?;
             match built.program.kernels().iter().try_for_each(kernel::check_board_limits) {
                 Ok(()) => Ok(built),
                 Err(why) => Err(BuildError {

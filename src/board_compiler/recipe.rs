@@ -4,9 +4,12 @@
 //! little-endian `u32`, and the recipe in postcard's encoding. Libraries cache the binaries of all their
 //! context's devices, and this gives them one without waiting for the board's compiler.
 
-use almacl_compiler::{BinaryType, BuildError, Built, Compiler, Header, Program, Source};
+use almacl_compiler::{BinaryType, BuildError, Built, Header, Program, Source};
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
+
+use super::tools::Tools;
+use crate::recording::{RecordedBuild, recorder};
 
 const MAGIC: &[u8; 8] = b"ALMACLPR";
 const VERSION: u32 = 1;
@@ -87,18 +90,28 @@ impl Recipe {
         self.units.iter().any(|unit| matches!(unit, Unit::Source { text, .. } if has_include(text)))
     }
 
-    pub(super) fn carry_out(&self, compiler: &Compiler) -> Result<Built, BuildError> {
-        let mut log = String::new();
-        match self.make_program(compiler, &mut log) {
-            Ok(program) => Ok(Built { program, log }),
-            Err(error) => Err(BuildError { log: log + &error.log, ..error }),
+    pub(super) fn carry_out(&self, tools: &Tools) -> Result<Built, BuildError> {
+        if let (Product::Executable, [Unit::Source { text, headers, options }]) =
+            (self.product, &self.units[..])
+            && headers.is_empty()
+        {
+            return tools.build(Source::new(text), options);
         }
+        let mut log = String::new();
+        let program = match self.make_program(tools, &mut log) {
+            Ok(program) => program,
+            Err(error) => return Err(BuildError { log: log + &error.log, ..error }),
+        };
+        if let Some(recorder) = recorder().filter(|_| self.product == Product::Executable) {
+            recorder.add_build(&RecordedBuild { program: program.clone(), source: None });
+        }
+        Ok(Built { program, log })
     }
 
-    fn make_program(&self, compiler: &Compiler, log: &mut String) -> Result<Program, BuildError> {
+    fn make_program(&self, tools: &Tools, log: &mut String) -> Result<Program, BuildError> {
         let mut inputs = Vec::new();
         for unit in &self.units {
-            let built = unit.compile(compiler)?;
+            let built = unit.compile(tools)?;
             log.push_str(&built.log);
             inputs.push(built.program);
         }
@@ -113,12 +126,12 @@ impl Recipe {
 }
 
 impl Unit {
-    fn compile(&self, compiler: &Compiler) -> Result<Built, BuildError> {
+    fn compile(&self, tools: &Tools) -> Result<Built, BuildError> {
         match self {
             Self::Source { text, headers, options } => {
                 let headers: Vec<_> =
                     headers.iter().map(|(name, text)| Header { name, text }).collect();
-                compiler.compile(Source::new(text), &headers, options)
+                tools.compile(Source::new(text), &headers, options)
             }
             Self::Binary(binary) => {
                 Ok(Built { program: Program::from_binary(binary)?, log: String::new() })

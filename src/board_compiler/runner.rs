@@ -7,11 +7,16 @@ use almacl_compiler::launch::NdRange;
 use almacl_compiler::verilog::Target;
 use almacl_device::{Argument, BufferAccess, Fault, Launch};
 
+use crate::library::PublishedPrograms;
+
 pub trait ProgramRunner: Send + Sync {
     fn add_program(&self) -> Arc<dyn RunnableProgram>;
 
     /// What the hardware of a kernel must fit, unless the board runs CPU code or its shell is unknown.
     fn hardware_target(&self) -> Option<Target>;
+
+    /// The programs that the databases have for this board, if there are any. It may wait for the network.
+    fn published_programs(&self) -> Option<Arc<PublishedPrograms>>;
 }
 
 /// One build of a program on one board, whose kernels may share a bitstream.

@@ -25,6 +25,7 @@ use crate::boards::{Spec, machine_path};
 use crate::client::{self, Client};
 use crate::companion::{self, Companion};
 use crate::library::{Freshness, Library, Lock};
+use crate::{recording, summary};
 
 /// The lock file that is used if it is in the folder where a program starts.
 pub const DEFAULT_LOCK: &str = "almacl.lock";
@@ -49,6 +50,10 @@ pub struct Config {
     pub cache: Option<Cache>,
     pub lock: Option<PathBuf>,
     pub trace: Option<PathBuf>,
+    /// The folder in which builds and launches are recorded.
+    pub recording: Option<PathBuf>,
+    /// Whether the driver says at exit where the kernels ran.
+    pub has_summary: bool,
     pub freshness: Freshness,
 }
 
@@ -80,6 +85,10 @@ impl Config {
             Some(name) => Some(name.parse(str::parse)?.value),
             None => None,
         };
+        let has_summary = match Setting::from_variable(summary::VARIABLE)? {
+            Some(text) => text.parse(|text| text.trim().parse::<bool>())?.value,
+            None => false,
+        };
         Ok(Self {
             boards,
             device_type,
@@ -89,6 +98,8 @@ impl Config {
             cache,
             lock,
             trace: variable("ALMACL_TRACE").map(PathBuf::from),
+            recording: variable(recording::VARIABLE).map(PathBuf::from),
+            has_summary,
             freshness: Freshness::Quick,
             file: found,
         })

@@ -12,7 +12,7 @@ use super::bitstream::Bitstream;
 use super::context::BoardContext;
 use super::kernel::board_kernel::{BoardKernel, Candidate};
 use super::policy::Protect;
-use crate::library::{self, Offer, Selection, Source};
+use crate::library::{self, Offer, PublishedPrograms, Selection, Source};
 
 /// One selection from the databases. When the board selects again, it gets a new catalog.
 pub struct Catalog {
@@ -105,6 +105,15 @@ impl Catalog {
     pub(super) fn compiled_candidates(&self, name: &str) -> Result<Vec<Candidate>, Fault> {
         let candidates = self.selection.compiled(name).map_err(no_image)?;
         Ok(ranked(candidates, &self.selection, &self.bitstreams))
+    }
+
+    /// The index of each image that serves a compiled kernel.
+    pub fn compiled_images(&self) -> BTreeSet<usize> {
+        self.selection.all_compiled().map(|candidate| candidate.image).collect()
+    }
+
+    pub(super) fn programs(&self) -> &Arc<PublishedPrograms> {
+        self.selection.programs()
     }
 
     pub(super) fn bitstream(&self, image: usize) -> &Arc<Bitstream> {

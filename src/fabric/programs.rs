@@ -23,7 +23,7 @@ use super::synthesis::BitstreamBuild;
 use crate::board_compiler::{ProgramRunner, RunnableKernel, RunnableProgram};
 use crate::boards::regions;
 use crate::cpu::{CompiledFunction, FunctionTable};
-use crate::library::Source;
+use crate::library::{PublishedPrograms, Source};
 
 type Candidates = Result<Vec<Candidate>, Fault>;
 
@@ -51,6 +51,14 @@ impl ProgramRunner for ProgramHost {
 
     fn hardware_target(&self) -> Option<Target> {
         regions::target_of(self.0.context.board.info())
+    }
+
+    fn published_programs(&self) -> Option<Arc<PublishedPrograms>> {
+        let services = &self.0;
+        if services.context.board.emulator().is_some() || !services.library.has_databases() {
+            return None;
+        }
+        Some(services.catalog().ok()?.programs().clone()).filter(|programs| !programs.is_empty())
     }
 }
 

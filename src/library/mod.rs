@@ -5,13 +5,15 @@ pub mod built;
 mod databases;
 mod lock;
 mod offer;
+mod programs;
 mod selection;
 mod source;
 mod target;
 
 pub use databases::Library;
 pub use lock::{Lock, Pin};
-pub use offer::{Candidate, Offer, Preference, kernel_of};
+pub use offer::{Candidate, Offer, Preference, is_compiled, kernel_of};
+pub use programs::PublishedPrograms;
 pub use selection::Selection;
 pub use source::{Freshness, Source};
 pub use target::Target;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use almacl_compiler::abi::KernelKey;
 use almacl_kernels::{Description, Kernel};
 use bitstream_db::Served;
 use serde::Deserialize;
@@ -43,6 +44,12 @@ impl Offer {
             self.kernel.description.name
         ))
     }
+}
+
+/// Whether an image's entry is for a compiled kernel. Its name is then a hash of the kernel's code, so it means
+/// the same in every database.
+pub fn is_compiled(served: &Served) -> bool {
+    served.name.starts_with(KernelKey::NAME_PREFIX) && served.description.is_none()
 }
 
 /// The kernel that an image's entry stands for: the one that it describes, or else the registry's.

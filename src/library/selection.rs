@@ -8,13 +8,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use almacl_compiler::abi::KernelKey;
 use almacl_kernels::{self as registry, Kernel};
 use bitstream_db::{BitstreamEntry, Served};
 use rustc_hash::FxHashMap;
 
 use super::lock::Lock;
-use super::offer::{Candidate, Offer, Preference, kernel_of};
+use super::offer::{Candidate, Offer, Preference, is_compiled, kernel_of};
+use super::programs::PublishedPrograms;
 use super::source::Source;
 use super::target::Target;
 
@@ -31,6 +31,7 @@ pub struct Selection {
     offer_indexes: FxHashMap<String, usize>,
     /// The images of each compiled kernel, best first, by the name under which they list it.
     compiled: FxHashMap<String, Vec<Candidate>>,
+    programs: Arc<PublishedPrograms>,
     /// By kernel name: why a pinned image of it cannot be had. No other image may replace it.
     broken_pins: HashMap<String, String>,
     /// By kernel name: why a chosen image's entry for it was refused.
@@ -170,6 +171,16 @@ impl Selection {
         }
     }
 
+    /// Every image of every compiled kernel, in no order.
+    pub fn all_compiled(&self) -> impl Iterator<Item = &Candidate> {
+        self.compiled.values().flatten()
+    }
+
+    /// The programs that come with the chosen images.
+    pub fn programs(&self) -> &Arc<PublishedPrograms> {
+        &self.programs
+    }
+
     /// A candidate's entry for its kernel, which holds its limits and its speed.
     pub fn served(&self, candidate: &Candidate) -> &Served {
         &self.images[candidate.image].kernels[candidate.entry]
@@ -222,13 +233,14 @@ impl Selection {
 
         let mut offers = Vec::new();
         let mut indexes = HashMap::new();
+        let mut programs = PublishedPrograms::default();
         for image in order {
+            programs.add(self.source_of(image), &self.images[image]);
             for (entry, served) in self.images[image].kernels.iter().enumerate() {
                 let database = self.source_indexes[image];
                 let preference = Preference { is_inexact: served.inexact, database };
                 let candidate = Candidate { image, entry, preference };
-                // Such a name is a hash of the kernel's code, so it means the same in every database.
-                if served.name.starts_with(KernelKey::NAME_PREFIX) && served.description.is_none() {
+                if is_compiled(served) {
                     if !served.inexact {
                         self.compiled.entry(served.name.clone()).or_default().push(candidate);
                     }
@@ -262,6 +274,7 @@ impl Selection {
             self.offer_indexes.insert(offer.kernel.description.name.clone(), index);
         }
         self.offers = offers;
+        self.programs = Arc::new(programs);
     }
 
     /// The kernel of one of an image's entries. It is `None` if the entry is to be passed over without

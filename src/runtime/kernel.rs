@@ -18,6 +18,7 @@ use super::memory::Holder;
 use super::program::Program;
 use super::queue::Queue;
 use super::sampler::Sampler;
+use crate::summary;
 
 type DeviceKernel = Arc<dyn almacl_device::Kernel>;
 
@@ -221,7 +222,9 @@ impl Kernel {
             _ => {
                 let mut arguments = SmallVec::new();
                 push_arguments(&mut arguments, &state.settings, &buffers, device_index)?;
-                let Some(call) = KernelCall::prepare(kernel.clone(), range, arguments)? else {
+                let tally = summary::tally(&self.name, &*queue.device().backend);
+                let Some(call) = KernelCall::prepare(kernel.clone(), range, arguments, tally)?
+                else {
                     return Ok(Arc::default());
                 };
                 call

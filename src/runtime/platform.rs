@@ -7,6 +7,7 @@ use opencl_sys as cl;
 
 use super::handle::{self, Handle};
 use crate::config::{Config, ConfigError};
+use crate::{recording, summary};
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -65,6 +66,12 @@ impl Platform {
             return Ok(None);
         }
         config.start_trace();
+        if let Some(folder) = &config.recording {
+            recording::start(folder);
+        }
+        if config.has_summary {
+            summary::start();
+        }
         LazyLock::force(&EPOCH);
         Ok(Some(Arc::new(Self { handle: Handle::default(), devices })))
     }

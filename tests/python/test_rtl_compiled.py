@@ -113,7 +113,8 @@ def test_a_published_image_needs_no_tools(host, almacl, tmp_path):
     almacl("db init db --key secret")
     almacl("build --shell rtl --source step.cl --db db --key secret")
     settings = {"ALMACL_CACHE": str(tmp_path / "empty"), "ALMACL_DB": "db"}
-    assert host("rtl,synthesis=off,fallback=never", "finish(*start())", **settings) == (
+    no_clang = settings | {"ALMACL_LLVM": str(tmp_path)}
+    assert host("rtl,synthesis=off,fallback=never", "finish(*start())", **no_clang) == (
         "right\n",
         "",
     )

@@ -73,7 +73,8 @@ impl Snapshot {
         if self.root.shells.contains_key(shell) { self.images(shell) } else { Ok(Vec::new()) }
     }
 
-    pub(super) fn content(&self, blob: &Blob) -> Result<Vec<u8>> {
+    /// The verified content of a file.
+    pub fn content(&self, blob: &Blob) -> Result<Vec<u8>> {
         Ok(self.unpack(blob, &self.store.get(blob)?)?)
     }
 

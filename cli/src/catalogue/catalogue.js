@@ -37,7 +37,7 @@ for (const listing of document.querySelectorAll(".listing")) {
 
 const search = document.getElementById("search");
 if (search) {
-  const rows = [...document.querySelectorAll("#matrix tbody tr")];
+  const rows = [...document.querySelectorAll(".matrix tbody tr")];
   const filter = () => {
     const terms = search.value.toLowerCase().split(/\s+/);
     for (const row of rows) {

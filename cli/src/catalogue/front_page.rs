@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use almacl_kernels::alias;
 use maud::{Markup, html};
 
+use super::compiled::CompiledKernels;
 use super::facts;
 use super::frame::Frame;
 use super::inventory::{Inventory, KernelListing};
 use crate::text::count;
 
-pub fn render(frame: &Frame, inventory: &Inventory) -> Markup {
+pub fn render(frame: &Frame, inventory: &Inventory, compiled: &CompiledKernels) -> Markup {
     let Inventory { shells, kernels } = inventory;
     let ready = kernels.values().filter(|kernel| kernel.is_ready()).count();
     let lead = html! {
@@ -18,6 +19,7 @@ pub fn render(frame: &Frame, inventory: &Inventory) -> Markup {
         @if ready > 0 && !frame.root.has_expired() {
             span .until-expiry { ", ready to call by name from any OpenCL program" }
         }
+        @if compiled.count() > 0 { ", and " (count(compiled.count(), "kernel")) " in OpenCL C" }
         "."
     };
     let body = html! {
@@ -27,8 +29,8 @@ pub fn render(frame: &Frame, inventory: &Inventory) -> Markup {
                 h2 { "Kernels" }
                 input #search type="search" placeholder="Search by purpose, name or shell" aria-label="Search" hidden;
             }
-            div .scroller tabindex="0" {
-                table #matrix {
+            div .scroller tabindex="0" hidden[kernels.is_empty() && compiled.count() > 0] {
+                table #matrix .matrix {
                     thead { tr { th scope="col" { "Kernel" } @for shell in *shells { th scope="col" { (shell.name) } } } }
                     tbody {
                         @for kernel in kernels.values() {
@@ -40,8 +42,9 @@ pub fn render(frame: &Frame, inventory: &Inventory) -> Markup {
                     }
                 }
             }
-            p #nothing .aside role="status" hidden[!kernels.is_empty()] { "No kernel matches." }
+            p #nothing .aside role="status" hidden[!kernels.is_empty() || compiled.count() > 0] { "No kernel matches." }
         }
+        @if compiled.count() > 0 { (compiled.table(shells)) }
         section #shells {
             h2 { "Shells" }
             p .aside { "Each shell's page gives the speed and area of its images. " code { "almacl boards" } " shows which shell you have." }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use almacl::library::{Offer, Selection, Source, Target};
+use almacl::library::{Offer, Selection, Source, Target, is_compiled};
 use almacl_kernels::{self as registry, Description};
 use bitstream_db::{ANY_SHELL_BUILD, BitstreamEntry, Digest, Served};
 
@@ -26,7 +26,7 @@ pub struct ShellBuild {
     pub selection: Selection,
 }
 
-/// The database's contents, by kernel.
+/// The database's built-in kernels.
 pub struct Inventory<'a> {
     pub shells: &'a [Shell],
     pub kernels: BTreeMap<&'a str, KernelListing<'a>>,
@@ -98,6 +98,16 @@ impl Shell {
 }
 
 impl ShellBuild {
+    /// Each image that a board with this build gets of each compiled kernel, in the order of their entries.
+    pub fn compiled(&self) -> impl Iterator<Item = Release<'_>> {
+        let mut candidates: Vec<_> = self.selection.all_compiled().collect();
+        candidates.sort_by_key(|candidate| (candidate.image, candidate.entry));
+        candidates.into_iter().map(|candidate| Release {
+            image: &self.selection.images()[candidate.image],
+            served: self.selection.served(candidate),
+        })
+    }
+
     /// One choice for each kernel that a board with this build is offered.
     pub fn choices<'a>(&'a self) -> impl Iterator<Item = Choice<'a>> {
         let choice = |offer: &'a Offer| {
@@ -118,7 +128,7 @@ impl<'a> Inventory<'a> {
         let mut inventory = Self { shells, kernels: BTreeMap::new() };
         for shell in shells {
             for image in &shell.images {
-                for served in &image.kernels {
+                for served in image.kernels.iter().filter(|served| !is_compiled(served)) {
                     inventory.entry(&served.name, shell).releases.push(Release { image, served });
                 }
             }

@@ -8,6 +8,7 @@ use bitstream_db::publish::{PublishError, Snapshot};
 use bitstream_db::server::Pages;
 use clap::Args;
 
+use super::compiled::{self, CompiledKernels};
 use super::frame::{ASSETS, Address, Frame};
 use super::inventory::{Inventory, Shell};
 use super::{front_page, kernel_page, shell_page};
@@ -66,7 +67,17 @@ impl Catalogue {
         for (name, content) in ASSETS {
             pages.insert(name.to_owned(), content.to_owned());
         }
-        pages.insert("index.html".to_owned(), front_page::render(&frame, &inventory).into());
+        let compiled = CompiledKernels::new(&shells);
+        pages.insert(
+            "index.html".to_owned(),
+            front_page::render(&frame, &inventory, &compiled).into(),
+        );
+        for (name, file) in compiled.sources() {
+            // One damaged file should not take the whole catalogue away.
+            let text =
+                snapshot.content(&file).unwrap_or_else(|error| error.to_string().into_bytes());
+            pages.insert(name, compiled::source_page(&frame, &text).into());
+        }
         for kernel in inventory.kernels.values() {
             pages.insert(kernel.page(), kernel_page::render(&frame, kernel).into());
         }

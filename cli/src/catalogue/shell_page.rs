@@ -6,9 +6,9 @@ use almacl_kernels::Description;
 use bitstream_db::{ANY_SHELL_BUILD, BitstreamEntry, Served};
 use maud::{Markup, html};
 
-use super::facts;
 use super::frame::Frame;
 use super::inventory::{Shell, ShellBuild, kernel_page_name};
+use super::{compiled, facts};
 
 const NOT_STATED: &str = "not stated";
 
@@ -28,8 +28,9 @@ pub fn render(frame: &Frame, shell: &Shell) -> Markup {
                     @else if shell.builds.len() > 1 { "Other shell builds" }
                     @else { "Any shell build" }
                 }
-                @if images.is_empty() { p .notice { "A board with this build gets no image." } }
+                @if images.is_empty() && build.compiled().next().is_none() { p .notice { "A board with this build gets no image." } }
                 @for offered in &images { (card(offered)) }
+                (compiled::cards(build.compiled()))
             }
         }
         (frame.setup())

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use bitstream_db::Blob;
 use bitstream_db::publish::Snapshot;
+use bitstream_db::{Blob, Served};
 use bytesize::ByteSize;
 use clap::Args;
 use indicatif::ProgressBar;
@@ -76,7 +76,7 @@ impl List {
                     continue;
                 }
                 let size = ByteSize(image.files().map(|file| file.size).sum()).to_string();
-                let kernels: Vec<_> = image.kernels.iter().map(|kernel| &*kernel.name).collect();
+                let kernels: Vec<_> = image.kernels.iter().map(name_for_people).collect();
                 let yanked =
                     image.yanked.map(|reason| format!("  (yanked: {reason})")).unwrap_or_default();
                 rows.push([
@@ -166,6 +166,12 @@ impl Mirror {
             snapshot.root.sequence
         )?)
     }
+}
+
+/// A compiled kernel is listed under a hash, and people know it by the name in its source.
+fn name_for_people(kernel: &Served) -> &str {
+    let in_source = kernel.signature.as_ref().and_then(|signature| signature.split('(').next());
+    in_source.unwrap_or(&kernel.name)
 }
 
 fn with_progress<T>(work: impl FnOnce(&dyn Fn(&Blob)) -> T) -> T {

@@ -153,6 +153,7 @@ impl Publish {
             firmware,
             kernels,
             about,
+            programs: Vec::new(),
             yanked: None,
         };
         publish_images(&publisher, &shell, vec![image], out)

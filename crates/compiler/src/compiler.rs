@@ -2,6 +2,7 @@
 
 use crate::clang::{self, Header, Profile, Request, Source, Toolchain};
 use crate::error::{BuildError, ErrorKind};
+use crate::fingerprint::Fingerprint;
 use crate::limits::MAX_BUILD_TIME;
 use crate::options::{LinkOptions, Options};
 use crate::program::{BinaryType, Il, Program};
@@ -45,6 +46,22 @@ impl Compiler {
         options: &str,
     ) -> Result<Built, BuildError> {
         self.compile_until(source, headers, options, Instant::now() + MAX_BUILD_TIME)
+    }
+
+    /// Identifies what [`Self::build`] would make of a whole program, or else [`Self::compile`] of a source. It needs no
+    /// clang. The error says why the source has no fingerprint.
+    pub fn fingerprint(
+        &self,
+        source: Source,
+        headers: &[Header],
+        options: &str,
+        is_whole_program: bool,
+    ) -> Result<Fingerprint, String> {
+        let options = &Options::parse(options).map_err(|error| error.to_string())?;
+        Fingerprint::of(
+            &Request { source, headers, options, profile: self.profile },
+            is_whole_program,
+        )
     }
 
     fn compile_until(

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use almacl::boards::rtl::CLOCK_MHZ;
 use almacl::boards::rtl::image::{Bundle, Geometry};
+use almacl_compiler::ir::Kernel;
 use anyhow::{Context, Result, ensure};
 use bitstream_db::{About, BitstreamEntry, Digest, RegionFiles, Served, files};
 use semver::Version;
@@ -17,6 +18,9 @@ use crate::sources::{self, Source};
 use crate::testbench::BuiltBitstream;
 use crate::verilator::{self, Toolchain, Tracing};
 use crate::{firmware, top};
+
+/// An index takes 1000 bytes of text, and a character has up to four.
+const MAX_SIGNATURE_CHARACTERS: usize = 250;
 
 /// Everything that a tool needs to build one image.
 pub struct Project {
@@ -149,6 +153,7 @@ impl Project {
             firmware: (!self.firmware.is_empty()).then(|| self.firmware.clone()),
             kernels,
             about,
+            programs: Vec::new(),
             yanked: None,
         })
     }
@@ -222,9 +227,17 @@ fn check_compiled(
         // The speed of a kernel with a loop depends on its arguments.
         let items_per_second =
             estimate.per_iteration_of.is_none().then(|| items_per_second(estimate.cycles_per_item));
-        entries.push(Served { items_per_second, ..Served::new(&name) });
+        let signature = Some(signature(kernel));
+        entries.push(Served { items_per_second, signature, ..Served::new(&name) });
     }
     Ok(entries)
+}
+
+/// A kernel's name and parameters, cut to what an index takes.
+fn signature(kernel: &Kernel) -> String {
+    let parameters = kernel.parameters.iter().map(|it| format!("{} {}", it.type_name, it.name));
+    let text = format!("{}({})", kernel.name, parameters.collect::<Vec<_>>().join(", "));
+    text.escape_debug().take(MAX_SIGNATURE_CHARACTERS).collect()
 }
 
 fn items_per_second(cycles_per_item: f64) -> u64 {

@@ -96,6 +96,7 @@ pub fn build(
         firmware: Some(firmware.flat_map(u32::to_le_bytes).collect()),
         kernels: kernels.iter().map(|kernel| Served::new(&kernel.description.name)).collect(),
         about: About::default(),
+        programs: Vec::new(),
         yanked: None,
     }
 }
@@ -111,6 +112,7 @@ pub(super) fn of_program(number: u64, items_per_second: Option<u64>) -> Bitstrea
         bitstream: RegionFiles::Relocatable(descriptor_file(None, Vec::new(), Some(number))),
         firmware: None,
         about: About::default(),
+        programs: Vec::new(),
         yanked: None,
     }
 }

@@ -15,6 +15,7 @@ use crate::fabric::exec::slice::Slice;
 use crate::fabric::incidents::{Incident, Incidents};
 use crate::fabric::memory::manager::MemoryManager;
 use crate::fabric::sched::job_table::{JobTable, NextLaunch, Retirement};
+use crate::summary::RUNS_ON_CPU;
 
 /// A launch that may return to the board can do so after each slice of this many work-items.
 const SLICE_ITEMS: u32 = 256 << 10;
@@ -107,7 +108,7 @@ impl Fallback<'_> {
 
     fn warn_once(&mut self, next: &NextLaunch) {
         if self.jobs.take_fallback_warning(next.queue) {
-            let mut sentence = format!("{} runs on the CPU", self.jobs[next.id].launch().name());
+            let mut sentence = format!("{}{RUNS_ON_CPU}", self.jobs[next.id].launch().name());
             if let Some(why) = self.reason(next) {
                 sentence.push_str(&format!(": {why}"));
             }

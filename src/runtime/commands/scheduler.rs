@@ -239,6 +239,9 @@ impl Scheduler {
                 Ok(_) => task.record_success(),
                 Err((error, progress)) => task.record_failure(*progress, &error.message),
             }
+            if let (Some(tally), Err(_)) = (task.tally(), &result) {
+                tally.count(None);
+            }
             defer_destructors(|| drop(task));
         }
         if let Err((error, _)) = &result
@@ -575,15 +578,23 @@ impl CompletionSink for CommandSink {
 
     fn notice(&self, notice: Notice) {
         match notice {
-            Notice::Incident(sentence) => self.scheduler.notifier.notify_later(sentence),
+            Notice::Incident(sentence) => {
+                if let Some(tally) = self.task.tally() {
+                    tally.note(&sentence);
+                }
+                self.scheduler.notifier.notify_later(sentence);
+            }
             Notice::RanOn(place) => self.status.set_ran_on(place),
             Notice::Printed(text) => self.printed.append(text),
         }
     }
 
     fn ended(self: Box<Self>, outcome: Outcome) {
-        let Self { scheduler, id, task, has_started, printed, .. } = *self;
+        let Self { scheduler, id, status, task, has_started, printed } = *self;
         printed.finish(&outcome);
+        if let (Some(tally), Ok(_)) = (task.tally(), &outcome) {
+            tally.count(Some(status.ran_on()));
+        }
         match outcome {
             Ok(ran) => scheduler.end_all(Ending { id, task: Some(task), result: Ok(ran) }),
             Err(fault) => scheduler.handle_fault(id, task, fault, has_started.get()),

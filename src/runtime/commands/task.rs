@@ -9,6 +9,7 @@ use opencl_sys as cl;
 use smallvec::SmallVec;
 
 use crate::runtime::memory::{Holder, Region, Storage};
+use crate::summary::Tally;
 
 /// A buffer, which a task keeps alive for as long as it needs the storage.
 pub trait StorageOwner: Send + Sync {
@@ -37,6 +38,8 @@ pub struct KernelCall {
     pub range: NdRange,
     pub arguments: SmallVec<[Argument; 4]>,
     pub prepared: PreparedLaunch,
+    /// Where its launches are counted, if there is to be a summary.
+    pub tally: Option<Arc<Tally>>,
 }
 
 /// Some bytes of one copy of a buffer, and what a task does to them.
@@ -79,6 +82,13 @@ impl Use {
 }
 
 impl Task {
+    pub(super) fn tally(&self) -> Option<&Tally> {
+        match &self.work {
+            Some(Work::Launch(call)) => call.tally.as_deref(),
+            _ => None,
+        }
+    }
+
     /// Whether the task names memory that has been replaced since it was made.
     pub fn is_outdated(&self) -> bool {
         self.uses.iter().any(|usage| usage.replaced_memory().is_some())
@@ -208,9 +218,10 @@ impl KernelCall {
         kernel: Arc<dyn Kernel>,
         range: NdRange,
         arguments: SmallVec<[Argument; 4]>,
+        tally: Option<Arc<Tally>>,
     ) -> Result<Option<Arc<Self>>> {
         let Some(prepared) = kernel.prepare(&range, &arguments)? else { return Ok(None) };
-        Ok(Some(Arc::new(Self { kernel, range, arguments, prepared })))
+        Ok(Some(Arc::new(Self { kernel, range, arguments, prepared, tally })))
     }
 
     fn with_memories(&self, replace: impl Fn(MemoryId) -> MemoryId) -> Result<Option<Arc<Self>>> {
@@ -222,6 +233,6 @@ impl KernelCall {
                 _ => {}
             }
         }
-        Self::prepare(self.kernel.clone(), self.range, arguments)
+        Self::prepare(self.kernel.clone(), self.range, arguments, self.tally.clone())
     }
 }

@@ -29,6 +29,7 @@ pub fn image(name: &str, kernels: &[(&str, u32)], changes: Value) -> BitstreamEn
         firmware: Some(b"AFW1".iter().copied().chain(words).collect()),
         kernels: kernels.iter().map(|(name, _)| Served::new(name)).collect(),
         about: About::default(),
+        programs: Vec::new(),
         yanked: None,
     }
 }

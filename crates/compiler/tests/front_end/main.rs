@@ -1,6 +1,7 @@
 //! The front end: from OpenCL C, SPIR-V and binaries to finished kernels, which run in the interpreter.
 
 mod cache;
+mod fingerprint;
 mod fuzz;
 mod il;
 mod language;

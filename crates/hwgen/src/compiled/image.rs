@@ -13,8 +13,8 @@ use crate::verilator;
 pub enum Packing {
     /// All are in one image, with fewer lanes if they would not fit otherwise.
     OneImage,
-    /// Each has the lanes that it would have alone. Neighbours share an image as far as they fit, since
-    /// a program often alternates between them.
+    /// Each has the lanes that it would have alone. Each joins the latest image in which it fits, since
+    /// a program often alternates between neighbours.
     FullSpeed,
 }
 
@@ -49,18 +49,18 @@ impl CompiledBitstream {
             shrink(&mut designs, target)?;
             return Ok(vec![Self::new(&designs)?]);
         }
-        let mut images = Vec::new();
-        let mut first = 0;
-        for end in 1..=designs.len() {
-            let next_fits = end < designs.len()
-                && end - first < MAX_KERNELS
-                && total_luts(&designs[first..=end]) <= target.luts;
-            if !next_fits {
-                images.push(Self::new(&designs[first..end])?);
-                first = end;
+        let mut groups: Vec<Vec<Design>> = Vec::new();
+        for design in designs {
+            let has_room = |group: &&mut Vec<Design>| {
+                let luts = total_luts(group) + design.luts() - ACCELERATOR_LUTS;
+                group.len() < MAX_KERNELS && luts <= target.luts
+            };
+            match groups.iter_mut().rev().find(has_room) {
+                Some(group) => group.push(design),
+                None => groups.push(vec![design]),
             }
         }
-        Ok(images)
+        groups.iter().map(|group| Self::new(group)).collect()
     }
 
     fn new(designs: &[Design]) -> Result<Self> {
