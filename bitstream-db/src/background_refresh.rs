@@ -73,7 +73,7 @@ fn start_refresh(remote: Remote, cached: RootIndex, history: RefreshHistory) -> 
     let (sender, receiver) = mpsc::channel();
     let refresh = move || {
         let outcome = remote.current_root().and_then(|current| {
-            if current.is_same_as(&cached) {
+            if current.is_same_as(&cached) && remote.has_cached_delegated_indexes(&cached) {
                 return Ok(None);
             }
             let _ = sender.send(Event::RootChanged);

@@ -88,7 +88,7 @@ impl Cache {
         let mut labels = HashMap::new();
         for (folder, _) in files::list(&self.folder.join(INDEXES))? {
             let Ok(root) = listing::read_root(&folder, None) else { continue };
-            for shell in root.shells.keys() {
+            for shell in root.shell_names() {
                 let Ok(listing) = Listing::in_folder(&folder, root.clone(), shell) else {
                     continue;
                 };
@@ -193,27 +193,31 @@ impl Cache {
         complete().map_err(cannot("write", &path))
     }
 
-    /// The folder of a cached index. It is laid out as a database, with a root and one shell's index.
+    /// The folder of a cached index. It is laid out as a database, with a root and one shell's indexes.
     pub(crate) fn index_folder(&self, name: Digest) -> PathBuf {
         self.folder.join(INDEXES).join(name.to_string())
     }
 
-    /// Replaces a cached index. `shell_index` is compressed, as the database stores it. The root is
-    /// written after it, so that a root never names an index that is not there.
+    /// Replaces a cached index. `indexes` are compressed, as the database stores them. The root is
+    /// written after them, so that a root never names an index that is not there.
     pub(crate) fn write_index(
         &self,
         name: Digest,
         root: &[u8],
-        shell_index: &[u8],
+        indexes: &[Vec<u8>],
         visibility: Visibility,
         _held: &Lock,
     ) -> Result<(), FileError> {
         let folder = self.index_folder(name);
-        let current = folder.join(Digest::of(shell_index).path());
-        files::replace_as(&current, shell_index, visibility)?;
+        let mut current = Vec::new();
+        for index in indexes {
+            let path = folder.join(Digest::of(index).path());
+            files::replace_as(&path, index, visibility)?;
+            current.push(path);
+        }
         files::replace_as(&folder.join(ROOT_FILE), root, visibility)?;
         for (path, _) in files::list(&folder.join(BLOBS))? {
-            if path != current {
+            if !current.contains(&path) {
                 files::remove(&path)?;
             }
         }

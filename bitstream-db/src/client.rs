@@ -73,6 +73,11 @@ impl Database {
         &self.listing.images
     }
 
+    /// Why the images of some publishers are missing, if any are.
+    pub fn faults(&self) -> &[String] {
+        &self.listing.faults
+    }
+
     /// Why the cached index is in use instead of the server's, if it is.
     pub fn why_cached(&self) -> Option<&Error> {
         self.why_cached.as_ref()
@@ -84,7 +89,7 @@ impl Database {
             Storage::Folder(folder) => {
                 Ok(Fetched { content: listing::read_blob(folder, blob)?, from_cache: false })
             }
-            Storage::Remote(remote) => remote.fetch(blob, self.root()),
+            Storage::Remote(remote) => remote.fetch(blob, &self.listing),
         }
     }
 
@@ -97,6 +102,6 @@ impl Database {
     pub fn prefetch(&self, blob: &Blob, progress: &dyn Fn(u64)) -> Result<bool, Error> {
         let Storage::Remote(remote) = &self.storage else { return Ok(false) };
         let Some(cache) = &remote.cache else { return Ok(false) };
-        remote.fetch_into(cache, blob, self.root(), progress)
+        remote.fetch_into(cache, blob, &self.listing, progress)
     }
 }

@@ -9,6 +9,7 @@ use crate::key::PublicKey;
 
 pub(crate) const INDEX: &str = "application/vnd.almacl.index+json";
 pub(crate) const ROTATION: &str = "application/vnd.almacl.rotation+json";
+pub(crate) const PUBLICATION: &str = "application/vnd.almacl.publication+json";
 /// The most signatures that are tried, since each costs a hash of the whole payload.
 const MAX_SIGNATURES: usize = 16;
 

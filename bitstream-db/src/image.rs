@@ -172,6 +172,11 @@ impl BitstreamEntry {
         (self.version.pre.is_empty(), &self.version)
     }
 
+    /// The name, version and shell build, which no two of a shell's images share.
+    pub(crate) fn identity(&self) -> (String, Version, String) {
+        (self.name.clone(), self.version.clone(), self.shell_build.clone())
+    }
+
     /// One hash that stands for all of the image's files.
     pub fn digest(&self) -> Digest {
         Digest::of(

@@ -18,7 +18,9 @@ pub struct PublicKey(pub(crate) VerifyingKey);
 /// mistake.
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
-    #[error("this is a secret signing key; give the public key that `almacl db init` printed")]
+    #[error(
+        "this is a secret signing key; give the public key that `almacl db init` or `db keygen` printed"
+    )]
     Secret,
     #[error(
         "a public key is `{PUBLIC_PREFIX}` and 64 hexadecimal digits, as `almacl db init` prints it"

@@ -407,7 +407,7 @@ fn cure_for(error: &Error) -> String {
         Error::NoKey(_) | Error::Index { cause: IndexError::Envelope(_), .. } => {
             "check ALMACL_DB, and set ALMACL_DB_KEY to the key that its publisher gave you; if both are right, the index has been tampered with"
         }
-        Error::Index { cause: IndexError::Format(_), .. } => "upgrade almacl",
+        Error::Index { cause: IndexError::Format { .. }, .. } => "upgrade almacl",
         Error::Index { .. } | Error::Blob { .. } => "the database is damaged; copy it again, or tell its publisher",
         Error::File(_) => "set ALMACL_DB to a database's folder, and give this user permission to read it",
         Error::Afocl { .. } => "correct that, or convert the folder with `almacl db import`",

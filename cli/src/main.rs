@@ -105,11 +105,11 @@ struct Format {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    // The daemon's log says who loaded and ran what.
-    almacl::logger(if matches!(command, Command::Daemon(_)) {
-        "warn,almacl=info"
-    } else {
-        almacl::USUAL_LOG
+    // The daemon's log says who loaded and ran what, and a database server's who uploaded what.
+    almacl::logger(match command {
+        Command::Daemon(_) => "warn,almacl=info",
+        Command::Db(db::Db::Serve(_)) => "warn,bitstream_db::server=info",
+        _ => almacl::USUAL_LOG,
     })
     .init();
     execute(command, &mut io::stdout()).unwrap_or_else(|error| {

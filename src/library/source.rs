@@ -58,6 +58,11 @@ impl Source {
                 Content::Signed(database.into())
             }
         };
+        if let Content::Signed(database) = &content {
+            for fault in database.faults() {
+                log::warn!("{fault}");
+            }
+        }
         Ok(Self::new(access.location.to_string(), content))
     }
 

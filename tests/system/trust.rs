@@ -189,7 +189,7 @@ fn a_malformed_or_oversized_index_is_refused_by_name() {
     lab.set("ALMACL_DB", &site.folder).unset("ALMACL_DB_KEY").run_quietly("works");
     let sound = fs::read(site.folder.join("index.json")).unwrap();
     for (pointer, value, words) in [
-        ("/format", json!(2), "format 2 but this almacl reads format 1"),
+        ("/format", json!(3), "format 3 but this almacl reads format 2"),
         ("/shells/virtual/sha256", json!("../../../etc/passwd"), "64 hexadecimal digits"),
         ("/shells/virtual/unpacked_size", json!(u64::MAX), "larger than the limit of 64 MiB"),
         ("/shells/virtual/unpacked_size", json!(10), "does not unpack to the 10 bytes"),

@@ -18,6 +18,7 @@ use super::root_writer::{Committed, RootWriter, unix_seconds};
 use super::snapshot::Snapshot;
 use super::store::StoredFile;
 use crate::blob::Digest;
+use crate::delegation::Delegation;
 use crate::index::{self, FORMAT, RootIndex};
 
 /// For how long other publishers are held off at a time. Files are deleted only in its first half, to
@@ -94,8 +95,13 @@ impl Collector<'_> {
         let references = References::of(snapshot)?;
         let old_record = read_record(snapshot)?;
         let now = unix_seconds(SystemTime::now());
-        // Whatever this root does not need has been unneeded since it was signed, if not for longer.
-        let signed_at = root.lifetime.map_or(now, |lifetime| root.expires.saturating_sub(lifetime));
+        // Whatever this root does not need has been unneeded since it or a publication was last signed.
+        let root_signed_at =
+            root.lifetime.map_or(now, |lifetime| root.expires.saturating_sub(lifetime));
+        let publications = root.delegations.iter().filter_map(Delegation::contents);
+        let signed_at = publications
+            .map(|it| it.expires.saturating_sub(it.lifetime).min(now))
+            .fold(root_signed_at, u64::max);
 
         let mut record = Record { format: FORMAT, since: BTreeMap::new() };
         let mut garbage = Vec::new();
@@ -145,9 +151,13 @@ impl Collector<'_> {
 impl References {
     fn of(snapshot: &Snapshot) -> Result<Self> {
         let mut references = Self::default();
-        for (shell, index) in &snapshot.root.shells {
+        // What has expired or is out of scope counts too, since the root key may allow it again.
+        let publications = snapshot.root.delegations.iter().filter_map(Delegation::contents);
+        for (shell, index) in
+            snapshot.root.shells.iter().chain(publications.flat_map(|it| &it.shells))
+        {
             references.needed.insert(index.sha256);
-            for image in snapshot.images(shell)? {
+            for image in snapshot.images_in(index, shell)? {
                 let set = match image.yanked {
                     Some(_) => &mut references.yanked,
                     None => &mut references.needed,

@@ -1,5 +1,7 @@
 //! Why a database could not be read or changed.
 
+use std::time::SystemTime;
+
 use crate::error::Error;
 use crate::files::FileError;
 use crate::http::error::HttpError;
@@ -29,8 +31,31 @@ pub enum PublishError {
     Collected(String),
     #[error("this key has been replaced; the database is now signed by {0}")]
     Rotated(String),
-    #[error("the new key has signed this database before")]
+    #[error("the new key has signed this database before, or is a publisher's already")]
     KeyReused,
+    #[error("this is the key of the publisher {0}, and only the database's root key can do that")]
+    NeedsRootKey(String),
+    #[error(
+        "a publisher must be able to check {0}; give the database's public key with --root-key"
+    )]
+    RootKeyUnknown(String),
+    #[error("this key has been revoked")]
+    Revoked,
+    #[error(
+        "the key of the publisher {name} expired at {}; the root key renews it with `almacl db delegate`",
+        humantime::format_rfc3339_seconds(*at)
+    )]
+    KeyExpired { name: String, at: SystemTime },
+    #[error("the publisher {name} may publish only {scope}, and not {outsider}")]
+    OutOfScope { name: String, scope: String, outsider: String },
+    #[error("{0} is not this publisher's image")]
+    NotOwned(String),
+    #[error("there is no publisher {0:?}; `almacl db publishers` lists them")]
+    UnknownPublisher(String),
+    #[error("{0}")]
+    Publication(String),
+    #[error("cannot get random bytes: {0}")]
+    Random(getrandom::Error),
     #[error(
         "{0} ignores If-Match or sends no ETag, so two publishers could undo each other's work; publish to a folder and copy that"
     )]

@@ -45,7 +45,7 @@ impl Store for FolderStore {
         Ok(true)
     }
 
-    fn get(&self, blob: &Blob) -> Result<Vec<u8>> {
+    fn get(&self, blob: &Blob) -> Result<Vec<u8>, Error> {
         let path = self.folder.join(blob.path());
         let stored = files::read_capped(&path, blob.size)?;
         blob.verify(&stored[..])

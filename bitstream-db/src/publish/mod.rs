@@ -1,6 +1,7 @@
 //! The distributor's side: making and changing a database, wherever it is hosted.
 
 mod collector;
+mod delegating;
 mod error;
 pub(crate) mod folder_store;
 mod foreign_files;
@@ -14,6 +15,7 @@ mod snapshot;
 pub(crate) mod store;
 mod web_store;
 
+pub use delegating::Grant;
 pub use error::PublishError;
 pub use publisher::Publisher;
 pub use signing_key::SigningKey;

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use semver::Version;
 
 use super::collector::Collector;
+use super::delegating::{self, Grant};
 use super::error::{PublishError, Result};
 use super::open::open_store;
 use super::root_writer::RootWriter;
@@ -14,6 +15,7 @@ use super::rules;
 use super::signing_key::SigningKey;
 use super::snapshot::Snapshot;
 use crate::blob::{Blob, Digest};
+use crate::delegation::Delegation;
 use crate::envelope::{Envelope, ROTATION};
 use crate::image::BitstreamEntry;
 use crate::index::{self, FORMAT, IndexError, RootIndex, Rotation, ShellIndex};
@@ -34,9 +36,10 @@ struct PackedFile {
 
 impl Publisher {
     /// `lifetime` is for how long clients accept from the network what this publisher signs. Without
-    /// one, it is as long as for the index before.
+    /// one, it is as long as for the index before. `key` is the root key or a publisher's.
     pub fn new(access: &Access, key: SigningKey, lifetime: Option<Duration>) -> Self {
-        let writer = RootWriter { store: open_store(access), key, lifetime };
+        let writer =
+            RootWriter { store: open_store(access), key, access: access.clone(), lifetime };
         Self { writer, droppable_kernels: Vec::new() }
     }
 
@@ -55,15 +58,16 @@ impl Publisher {
         }
     }
 
-    /// Fails unless this key is the one that signs the database now.
-    pub fn check_key(&self) -> Result<()> {
-        self.writer.snapshot()?;
-        Ok(())
+    /// Fails unless this key is the one that signs the database's root now.
+    pub fn check_root_key(&self) -> Result<()> {
+        self.writer.require_root_key(&self.writer.snapshot()?.root)
     }
 
-    /// Every version of every image that the shell has now, if it has any.
+    /// Every version of every image that the shell has now, if it has any. Fails if this key may not publish for it.
     pub fn images(&self, shell: &str) -> Result<Vec<BitstreamEntry>> {
-        self.writer.snapshot()?.images_if_any(shell)
+        let snapshot = self.writer.snapshot()?;
+        self.check_scope::<Blob>(&snapshot.root, shell, &[])?;
+        snapshot.images_if_any(shell)
     }
 
     /// Whether `image` equals a published one in all but its version.
@@ -90,6 +94,9 @@ impl Publisher {
             rotations: Vec::new(),
             collecting_until: None,
             unreferenced: None,
+            delegations: Vec::new(),
+            revoked: Vec::new(),
+            refusals: Vec::new(),
             signer: None,
         };
         match self.writer.commit(None, root, &self.writer.key)? {
@@ -102,7 +109,7 @@ impl Publisher {
     pub fn publish(&self, shell: &str, images: Vec<BitstreamEntry<Vec<u8>>>) -> Result<usize> {
         index::check_name(shell)?;
         // A wrong key should be reported before the compression, which can take minutes.
-        self.check_key()?;
+        self.check_scope(&self.writer.snapshot()?.root, shell, &images)?;
         let mut files = HashMap::new();
         let mut entries = Vec::new();
         for image in images {
@@ -116,8 +123,14 @@ impl Publisher {
         let store = &self.writer.store;
         let mut added = 0;
         let mut uploaded = HashSet::new();
-        self.update_shell(shell, |snapshot, _, listed| {
-            added = self.add_entries(snapshot, listed, &entries, &files)?;
+        self.writer.update_images(|snapshot, root| {
+            self.check_scope(root, shell, &entries)?;
+            let owner = self.writer.own_place(root);
+            let mut own = snapshot.images_of(owner, shell)?;
+            let new = self.new_entries(snapshot, shell, &own, &entries, &files)?;
+            added = new.len();
+            own.extend(new);
+            ShellIndex::check_images(&own)?;
             // Each file is written once even if it is there, which mends a damaged copy. After a lost
             // swap it is written again only if a collection has deleted it meanwhile.
             for (blob, file) in &files {
@@ -125,13 +138,13 @@ impl Publisher {
                     store.put(blob, &file.stored)?;
                 }
             }
-            Ok(())
+            self.replace_index(root, owner, shell, own)
         })?;
         Ok(added)
     }
 
     /// Withdraws a version for a reason, or with `None` restores it. It does so for every build of the
-    /// shell.
+    /// shell. A publisher can do that to its own images, and the root key to all.
     pub fn yank(
         &self,
         shell: &str,
@@ -141,27 +154,41 @@ impl Publisher {
     ) -> Result<()> {
         let label = format!("{name} {version} for {shell}");
         let is_named = |image: &BitstreamEntry| image.name == name && image.version == *version;
-        self.update_shell(shell, |_, root, listed| {
-            if !listed.iter().any(is_named) {
+        self.writer.update_images(|snapshot, root| {
+            self.check_scope::<Blob>(root, shell, &[])?;
+            let own_place = self.writer.own_place(root);
+            let mut owners = snapshot.owners(shell, is_named)?;
+            if owners.is_empty() {
                 return Err(PublishError::Unknown(label.clone()));
             }
-            for image in listed.iter_mut().filter(|image| is_named(image)) {
-                if reason.is_none() {
-                    if !self.has_every_file(image)? {
-                        return Err(PublishError::Collected(label.clone()));
-                    }
-                    // The collector's record says that these files are not needed, which is now false.
-                    root.unreferenced = None;
-                }
-                image.yanked = reason.map(str::to_owned);
+            owners.retain(|&owner| own_place.is_none() || owner == own_place);
+            if owners.is_empty() {
+                return Err(PublishError::NotOwned(label.clone()));
             }
-            Ok(ShellIndex::check_images(listed)?)
-        })
+            for owner in owners {
+                let mut listed = snapshot.images_of(owner, shell)?;
+                for image in listed.iter_mut().filter(|image| is_named(image)) {
+                    if reason.is_none() {
+                        self.keep_files(image, root, &label)?;
+                    }
+                    image.yanked = reason.map(str::to_owned);
+                }
+                ShellIndex::check_images(&listed)?;
+                self.replace_index(root, owner, shell, listed)?;
+            }
+            Ok(())
+        })?;
+        Ok(())
     }
 
-    /// Signs the index again, and returns its new expiry.
+    /// Signs the root again, or with a publisher's key its publication. Returns the new expiry.
     pub fn refresh(&self) -> Result<SystemTime> {
-        Ok(self.writer.update(&self.writer.key, |_, _| Ok(()))?.root.expiry())
+        let committed = self.writer.update_images(|_, root| match self.writer.own_place(root) {
+            Some(place) => self.sign_again(&mut root.delegations[place], &self.writer.key),
+            None => Ok(()),
+        })?;
+        let own = committed.root.delegation_to(&self.writer.key.public());
+        Ok(own.map_or(committed.root.expiry(), Delegation::expiry))
     }
 
     /// Replaces the database's key by `next`. The old key signs the change, so clients follow it.
@@ -170,12 +197,29 @@ impl Publisher {
         let signed =
             Envelope::seal(ROTATION, &rotation, &self.writer.key.0).map_err(IndexError::from)?;
         self.writer.update(next, |_, root| {
+            delegating::check_unused(root, next.public())?;
             root.rotations.push(signed.clone());
-            if root.rotations.iter().any(|it| it.claimed_signer() == Some(next.public())) {
-                return Err(PublishError::KeyReused);
+            for delegation in &mut root.delegations {
+                let signer =
+                    delegation.publication.as_ref().and_then(|it| it.envelope.claimed_signer());
+                if signer == Some(self.writer.key.public()) {
+                    self.sign_again(delegation, next)?;
+                }
             }
             Ok(())
         })?;
+        Ok(())
+    }
+
+    /// Lets another key publish, or changes what it may do. Returns the new root.
+    pub fn delegate(&self, grant: &Grant) -> Result<RootIndex> {
+        let change = |_: &_, root: &mut _| delegating::delegate(&self.writer, root, grant);
+        Ok(self.writer.update(&self.writer.key, change)?.root)
+    }
+
+    /// Takes a publisher's key and all its images out of the database.
+    pub fn revoke(&self, name: &str) -> Result<()> {
+        self.writer.update(&self.writer.key, |_, root| delegating::revoke(root, name))?;
         Ok(())
     }
 
@@ -185,14 +229,34 @@ impl Publisher {
         Collector { writer: &self.writer, age, includes_yanked }.run()
     }
 
-    /// Appends to `listed` those of `entries` that it lacks. Returns how many those are.
-    fn add_entries(
+    /// Fails unless this key may publish these images for the shell.
+    fn check_scope<F>(
+        &self,
+        root: &RootIndex,
+        shell: &str,
+        images: &[BitstreamEntry<F>],
+    ) -> Result<()> {
+        let Some(Delegation { name, scope, .. }) = root.delegation_to(&self.writer.key.public())
+        else {
+            return Ok(());
+        };
+        let outsider = match images.iter().find_map(|image| scope.outsider(image)) {
+            _ if !scope.has_shell(shell) => format!("for the shell {shell}"),
+            Some(outsider) => outsider.to_owned(),
+            None => return Ok(()),
+        };
+        Err(PublishError::OutOfScope { name: name.clone(), scope: scope.to_string(), outsider })
+    }
+
+    /// Checks `entries` against all of a shell's images, and returns those that are new. `own` is this key's index.
+    fn new_entries(
         &self,
         snapshot: &Snapshot,
-        listed: &mut Vec<BitstreamEntry>,
+        shell: &str,
+        own: &[BitstreamEntry],
         entries: &[BitstreamEntry],
         files: &HashMap<Blob, PackedFile>,
-    ) -> Result<usize> {
+    ) -> Result<Vec<BitstreamEntry>> {
         // Another release of zstd may pack the same content differently.
         let have_same_content = |old: &Blob, new: &Blob| {
             Ok(old == new || Digest::of(&snapshot.content(old)?) == files[new].content_digest)
@@ -202,51 +266,75 @@ impl Publisher {
             self.droppable_kernels.iter().any(|kernel| kernel == name)
                 || entries.iter().flat_map(|it| &it.kernels).any(|kernel| kernel.name == name)
         };
+        let mut listed = own.to_vec();
+        if !snapshot.root.delegations.is_empty() {
+            listed.extend(snapshot.images_if_any(shell)?);
+        }
         let old_count = listed.len();
-        let mut indexes: HashMap<_, _> = listed.iter().map(identity).zip(0..).collect();
+        let mut indexes: HashMap<_, _> =
+            listed.iter().map(BitstreamEntry::identity).zip(0..).collect();
         for entry in entries {
-            if let Some(&index) = indexes.get(&identity(entry)) {
+            if let Some(&index) = indexes.get(&entry.identity()) {
                 if !rules::is_same_image(&listed[index], entry, have_same_content)? {
                     return Err(PublishError::Changed(format!("{} {}", entry.name, entry.version)));
                 }
                 continue;
             }
-            rules::check_part(listed, entry)?;
+            rules::check_part(&listed, entry)?;
             rules::check_kernels_kept(&listed[..old_count], entry, may_drop)?;
-            indexes.insert(identity(entry), listed.len());
+            indexes.insert(entry.identity(), listed.len());
             listed.push(entry.clone());
         }
-        ShellIndex::check_images(listed)?;
-        Ok(listed.len() - old_count)
+        Ok(listed.split_off(old_count))
     }
 
-    fn has_every_file(&self, image: &BitstreamEntry) -> Result<bool> {
+    /// Makes sure that a yanked image's files are there, and that the collector forgets that they were not needed.
+    fn keep_files(&self, image: &BitstreamEntry, root: &mut RootIndex, label: &str) -> Result<()> {
+        let store = &self.writer.store;
         for file in image.files() {
-            if !self.writer.store.has(file)? {
-                return Ok(false);
+            if !store.has(file)? {
+                return Err(PublishError::Collected(label.to_owned()));
+            }
+            // A publisher cannot take the record out of the root, but a file that is written again counts as new.
+            if root.unreferenced.is_some() && self.writer.own_place(root).is_some() {
+                store.put(file, &store.get(file)?)?;
             }
         }
-        Ok(true)
+        if self.writer.own_place(root).is_none() {
+            root.unreferenced = None;
+        }
+        Ok(())
     }
 
-    /// Lets `change` edit the list of a shell's images, and publishes the result as its index.
-    fn update_shell(
+    /// Makes `images` the index of a shell, for the publisher in the place `owner`, or else for the root key.
+    fn replace_index(
         &self,
+        root: &mut RootIndex,
+        owner: Option<usize>,
         shell: &str,
-        mut change: impl FnMut(&Snapshot, &mut RootIndex, &mut Vec<BitstreamEntry>) -> Result<()>,
+        images: Vec<BitstreamEntry>,
     ) -> Result<()> {
-        self.writer.update(&self.writer.key, |snapshot, root| {
-            let mut images = snapshot.images_if_any(shell)?;
-            change(snapshot, root, &mut images)?;
-            let index = ShellIndex { format: FORMAT, shell: shell.to_owned(), images };
-            root.shells.insert(shell.to_owned(), self.writer.put_document(&index)?);
-            Ok(())
+        let index = self.writer.put_document(&ShellIndex {
+            format: FORMAT,
+            shell: shell.to_owned(),
+            images,
         })?;
-        Ok(())
+        let Some(place) = owner else {
+            root.shells.insert(shell.to_owned(), index);
+            return Ok(());
+        };
+        let delegation = &mut root.delegations[place];
+        let mut shells = published_shells(delegation);
+        shells.insert(shell.to_owned(), index);
+        self.writer.sign_publication(delegation, shells, &self.writer.key)
+    }
+
+    fn sign_again(&self, delegation: &mut Delegation, signer: &SigningKey) -> Result<()> {
+        let shells = published_shells(delegation);
+        self.writer.sign_publication(delegation, shells, signer)
     }
 }
 
-/// The name, version and shell build, which no two of a shell's images share.
-fn identity(image: &BitstreamEntry) -> (String, Version, String) {
-    (image.name.clone(), image.version.clone(), image.shell_build.clone())
+fn published_shells(delegation: &Delegation) -> BTreeMap<String, Blob> {
+    delegation.contents().map(|contents| contents.shells.clone()).unwrap_or_default()
 }

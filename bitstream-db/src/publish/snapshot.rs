@@ -10,7 +10,7 @@ use crate::blob::Blob;
 use crate::envelope::Envelope;
 use crate::error::Error;
 use crate::image::BitstreamEntry;
-use crate::index::RootIndex;
+use crate::index::{RootIndex, ShellIndex};
 use crate::key::PublicKey;
 use crate::listing::{Listing, refused};
 use crate::location::{Access, Location};
@@ -36,7 +36,19 @@ impl Snapshot {
     }
 
     pub(crate) fn read(store: Arc<dyn Store>, key: Option<PublicKey>) -> Result<Self> {
-        let stored = store.root()?.ok_or_else(|| PublishError::Absent(store.name()))?;
+        let stored = Self::stored_root(&*store)?;
+        Self::of(store, stored, key)
+    }
+
+    pub(super) fn stored_root(store: &dyn Store) -> Result<StoredRoot> {
+        store.root()?.ok_or_else(|| PublishError::Absent(store.name()))
+    }
+
+    pub(super) fn of(
+        store: Arc<dyn Store>,
+        stored: StoredRoot,
+        key: Option<PublicKey>,
+    ) -> Result<Self> {
         let trusted = key.or_else(|| Envelope::parse(&stored.file).ok()?.claimed_signer());
         let root =
             RootIndex::open(&stored.file, trusted.as_ref()).map_err(refused(&store.name()))?;
@@ -50,27 +62,79 @@ impl Snapshot {
     /// The shells that are there. A mirror of some shells lists the others too, but lacks their files.
     pub fn shells(&self) -> Result<Vec<String>> {
         let mut present = Vec::new();
-        for (shell, index) in &self.root.shells {
-            if self.store.has(index)? {
-                present.push(shell.clone());
+        for shell in self.root.shell_names() {
+            for (_, index) in self.root.indexes_of(shell) {
+                if self.store.has(&index)? {
+                    present.push(shell.clone());
+                    break;
+                }
             }
         }
         Ok(present)
     }
 
-    /// Every version of every image of a shell, yanked ones too.
+    /// Every version of every image of a shell, yanked ones too. A publisher whose index cannot be read is left out,
+    /// with a warning.
     pub fn images(&self, shell: &str) -> Result<Vec<BitstreamEntry>> {
-        let stored = match self.root.shells.get(shell) {
-            Some(index) => self.store.get(index)?,
-            None => Vec::new(),
-        };
-        let unpack = |index: &Blob| self.unpack(index, &stored);
-        Ok(Listing::read(&self.name(), self.root.clone(), shell, unpack)?.images)
+        Ok(self.images_with_publishers(shell)?.into_iter().map(|(image, _)| image).collect())
+    }
+
+    /// The same images, each with the name of its publisher unless that is the root key.
+    pub fn images_with_publishers(
+        &self,
+        shell: &str,
+    ) -> Result<Vec<(BitstreamEntry, Option<&str>)>> {
+        let Listing { images, owners, faults, .. } = self.listing(&self.root, shell)?;
+        for fault in faults {
+            log::warn!("{fault}");
+        }
+        let name = |owner: Option<usize>| Some(self.root.delegations[owner?].name.as_str());
+        Ok(images.into_iter().zip(owners.into_iter().map(name)).collect())
     }
 
     /// Returns a shell's images, or none if the database does not have that shell yet.
     pub(super) fn images_if_any(&self, shell: &str) -> Result<Vec<BitstreamEntry>> {
-        if self.root.shells.contains_key(shell) { self.images(shell) } else { Ok(Vec::new()) }
+        if self.root.indexes_of(shell).is_empty() { Ok(Vec::new()) } else { self.images(shell) }
+    }
+
+    /// The whole index that the publisher in the place `owner` has for a shell, or else the root key's.
+    pub(super) fn images_of(
+        &self,
+        owner: Option<usize>,
+        shell: &str,
+    ) -> Result<Vec<BitstreamEntry>> {
+        match self.root.indexes_of(shell).iter().find(|(other, _)| *other == owner) {
+            Some((_, index)) => self.images_in(index, shell),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    pub(super) fn images_in(&self, index: &Blob, shell: &str) -> Result<Vec<BitstreamEntry>> {
+        Ok(ShellIndex::open(&self.content(index)?, shell).map_err(refused(&self.name()))?.images)
+    }
+
+    /// The places of the publishers that have such an image for a shell. `None` stands for the root key.
+    pub(super) fn owners(
+        &self,
+        shell: &str,
+        is_wanted: impl Fn(&BitstreamEntry) -> bool,
+    ) -> Result<BTreeSet<Option<usize>>> {
+        if self.root.indexes_of(shell).is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let Listing { images, owners, .. } = self.listing(&self.root, shell)?;
+        Ok(images
+            .iter()
+            .zip(owners)
+            .filter(|(image, _)| is_wanted(image))
+            .map(|(_, owner)| owner)
+            .collect())
+    }
+
+    /// What `root` offers a shell, read from this database's files.
+    fn listing(&self, root: &RootIndex, shell: &str) -> Result<Listing> {
+        let read = |index: &Blob| self.unpack(index, &self.store.get(index)?);
+        Ok(Listing::read(&self.name(), root.clone(), shell, read)?)
     }
 
     /// The verified content of a file.
@@ -81,12 +145,13 @@ impl Snapshot {
     /// Reads and unpacks every file of these shells. Returns how many there are, and each fault.
     pub fn verify(&self, shells: &[String], progress: Progress) -> (usize, Vec<String>) {
         let mut seen = HashSet::new();
-        let mut faults = Vec::new();
+        let mut faults = self.root.refusals.clone();
         for shell in shells {
-            let images = self.images(shell).unwrap_or_else(|error| {
-                faults.push(format!("shell {shell}: {error}"));
-                Vec::new()
-            });
+            let (images, problems) = match self.listing(&self.root, shell) {
+                Ok(listing) => (listing.images, listing.faults),
+                Err(error) => (Vec::new(), vec![error.to_string()]),
+            };
+            faults.extend(problems.iter().map(|problem| format!("shell {shell}: {problem}")));
             for image in images {
                 for file in image.files() {
                     if !seen.insert(*file) {
@@ -104,6 +169,7 @@ impl Snapshot {
     }
 
     /// Copies these shells, and those that the target has already, with the signed root as it is.
+    /// The target takes each publication as a client would, and otherwise keeps the one that it has.
     /// Returns how many files were copied.
     pub fn mirror(&self, target: &Access, shells: &[String], progress: Progress) -> Result<usize> {
         if self.root.has_expired() {
@@ -118,8 +184,22 @@ impl Snapshot {
         if let Some(old_copy) = &old_copy {
             self.check_succeeds(old_copy)?;
             let copied_before = old_copy.shells()?.into_iter();
-            shells.extend(copied_before.filter(|shell| self.root.shells.contains_key(shell)));
+            shells.extend(copied_before.filter(|shell| self.root.shell_names().contains(shell)));
         }
+        let mut merged = self.root.clone();
+        // The publications that the target keeps have their files there already.
+        let mut to_copy = self.root.clone();
+        for (delegation, source) in merged.delegations.iter_mut().zip(&mut to_copy.delegations) {
+            let known =
+                old_copy.as_ref().and_then(|old_copy| old_copy.root.counterpart(delegation));
+            if let Err(why) = delegation.accept_or_keep(known) {
+                log::warn!("{}: {why}, so it is not copied", self.name());
+                source.publication = None;
+            }
+        }
+        shells.retain(|shell| {
+            to_copy.shell_names().contains(shell) || !self.root.shell_names().contains(shell)
+        });
 
         let mut copied = 0;
         let mut copy = |file: &Blob| {
@@ -128,21 +208,26 @@ impl Snapshot {
             target.put(file, &self.store.get(file)?)
         };
         for shell in &shells {
-            for image in self.images(shell)? {
+            let mut listing = self.listing(&to_copy, shell)?;
+            if let Some(fault) = listing.faults.pop() {
+                return Err(PublishError::Publication(fault));
+            }
+            for image in listing.images {
                 for file in image.files() {
                     if !target.has(file)? && !self.is_collected(&image, file)? {
                         copy(file)?;
                     }
                 }
             }
-            // The index goes last, since a mirror that has it counts as having the whole shell.
-            let index = &self.root.shells[shell];
-            if !target.has(index)? {
-                copy(index)?;
+            // The indexes go last, since a mirror that has one counts as having the whole shell.
+            for (_, index) in to_copy.indexes_of(shell) {
+                if !target.has(&index)? {
+                    copy(&index)?;
+                }
             }
         }
         let old_root = old_copy.as_ref().map(|old_copy| &old_copy.stored);
-        if !target.swap_root(old_root, &self.stored.file)? {
+        if !target.swap_root(old_root, &merged.file_from(&self.stored.file)?)? {
             return Err(PublishError::Contended(target.name()));
         }
         Ok(copied)

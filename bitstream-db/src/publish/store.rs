@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use super::error::Result;
 use crate::blob::{Blob, Digest};
+use crate::error::Error;
 
 /// The `Cache-Control` of a blob, whose content never changes.
 pub(crate) const IMMUTABLE: &str = "max-age=31536000, immutable";
@@ -34,7 +35,7 @@ pub(crate) trait Store: Send + Sync {
     /// Writes the root, unless another publisher has replaced the `expected` one. Returns whether it did.
     fn swap_root(&self, expected: Option<&StoredRoot>, file: &[u8]) -> Result<bool>;
     /// The blob's file as it is stored, verified.
-    fn get(&self, blob: &Blob) -> Result<Vec<u8>>;
+    fn get(&self, blob: &Blob) -> Result<Vec<u8>, Error>;
     fn has(&self, blob: &Blob) -> Result<bool>;
     fn put(&self, blob: &Blob, stored: &[u8]) -> Result<()>;
     /// The files in the blobs' folder that a store has made itself.

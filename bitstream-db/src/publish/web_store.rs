@@ -14,6 +14,7 @@ use serde::Deserialize;
 use super::error::{PublishError, Result};
 use super::store::{IMMUTABLE, Store, StoredFile, StoredRoot, is_own_file};
 use crate::blob::{BLOBS, Blob, Digest};
+use crate::error::Error;
 use crate::http::download;
 use crate::http::endpoint::Endpoint;
 use crate::http::error::{Cause, HttpError};
@@ -205,7 +206,7 @@ impl Store for WebStore {
         outcome.map_err(PublishError::ConditionRefused)
     }
 
-    fn get(&self, blob: &Blob) -> Result<Vec<u8>> {
+    fn get(&self, blob: &Blob) -> Result<Vec<u8>, Error> {
         Ok(download::read_blob(&self.endpoint, blob)?)
     }
 

@@ -1,6 +1,7 @@
 //! Connections: TLS, deadlines for idle clients, and a graceful end.
 
 use std::io;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -105,9 +106,10 @@ async fn accept_until_stopped(
             accepted = listener.accept() => accepted,
         };
         match accepted {
-            Ok((stream, _)) => {
+            Ok((stream, peer)) => {
                 tokio::spawn(serve_stream(
                     stream,
+                    peer,
                     tls.clone(),
                     server.clone(),
                     connections.watcher(),
@@ -135,18 +137,24 @@ async fn next_signal(signals: &mut Option<StopSignals>) {
     }
 }
 
-async fn serve_stream(stream: TcpStream, tls: Option<Tls>, server: Arc<Server>, watcher: Watcher) {
+async fn serve_stream(
+    stream: TcpStream,
+    peer: SocketAddr,
+    tls: Option<Tls>,
+    server: Arc<Server>,
+    watcher: Watcher,
+) {
     let _ = stream.set_nodelay(true);
     let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, SEND_TIMEOUT_MS);
     match tls {
         Some(Tls(acceptor)) => {
             if let Ok(Ok(stream)) = timeout(IDLE_TIMEOUT, acceptor.accept(stream)).await {
-                serve_http(stream, Connection { server, segments: None }, watcher).await;
+                serve_http(stream, Connection { server, peer, segments: None }, watcher).await;
             }
         }
         None => {
             let queue = SegmentQueue::default();
-            let connection = Connection { server, segments: Some(queue.clone()) };
+            let connection = Connection { server, peer, segments: Some(queue.clone()) };
             serve_http(SendfileSocket { stream, queue }, connection, watcher).await;
         }
     }

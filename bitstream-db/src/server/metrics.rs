@@ -1,6 +1,7 @@
 //! Counters for Prometheus.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use axum::http::header::CONTENT_LENGTH;
 use axum::response::Response;
@@ -50,6 +51,15 @@ impl Metrics {
             );
             let expiry = gauge(root.expires);
             registry.register("index_expiry_timestamp_seconds", "When the index expires", expiry);
+            let publishers = Family::<[(&str, String); 1], Gauge>::default();
+            for delegation in &root.delegations {
+                let expires =
+                    delegation.expiry().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+                let label = [("publisher", delegation.name.clone())];
+                publishers.get_or_create(&label).set(expires.as_secs().cast_signed());
+            }
+            let help = "When a publisher's key or its index expires";
+            registry.register("publisher_expiry_timestamp_seconds", help, publishers);
         }
         let mut page = String::new();
         text::encode(&mut page, &registry).map(|()| page)

@@ -1,6 +1,6 @@
 //! The response to a request that is not granted.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io;
 
 use axum::http::header::WWW_AUTHENTICATE;
@@ -39,6 +39,12 @@ impl Refusal {
         } else {
             Self::internal(error)
         }
+    }
+}
+
+impl Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}, {}", self.status.as_u16(), self.reason.escape_debug())
     }
 }
 

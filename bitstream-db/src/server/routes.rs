@@ -2,7 +2,9 @@
 //! can reach outside the database.
 
 use std::fs::File;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
@@ -20,7 +22,8 @@ use super::site::{Pages, Site};
 use super::small_files::SmallFiles;
 use super::upload;
 use crate::blob::{BLOBS, Digest};
-use crate::index::{MAX_ROOT_SIZE, ROOT_FILE, RootIndex};
+use crate::expiry;
+use crate::index::{FORMAT, MAX_ROOT_SIZE, ROOT_FILE, RootIndex};
 use crate::publish::Snapshot;
 use crate::publish::folder_store::FolderStore;
 use crate::publish::store::{IMMUTABLE, Store, is_own_file};
@@ -46,6 +49,7 @@ pub(super) struct Server {
 #[derive(Clone)]
 pub(super) struct Connection {
     pub server: Arc<Server>,
+    pub peer: SocketAddr,
     /// `None` under TLS, where sendfile cannot be used.
     pub segments: Option<SegmentQueue>,
 }
@@ -69,13 +73,15 @@ enum Route<'a> {
 }
 
 pub(super) async fn answer(State(connection): State<Connection>, request: Request) -> Response {
-    let Connection { server, segments } = connection;
+    let Connection { server, peer, segments } = connection;
     let (head, body) = request.into_parts();
     let route = Route::of(head.uri.path());
     let outcome = if matches!(head.method, Method::GET | Method::HEAD) {
         server.read(route, &head.headers, segments)
     } else {
-        server.write(route, &head, body).await
+        let outcome = server.write(route, &head, body).await;
+        server.log_write(peer, &head, &outcome);
+        outcome.map(|_| StatusCode::NO_CONTENT.into_response())
     };
     let response = outcome.into_response();
     server.metrics.count(route.label(), &response, head.method == Method::GET);
@@ -151,22 +157,54 @@ impl Server {
         }
     }
 
-    async fn write(&self, route: Route<'_>, head: &Parts, body: Body) -> Result<Response, Refusal> {
+    /// Returns what it has done, for the log.
+    async fn write(&self, route: Route<'_>, head: &Parts, body: Body) -> Result<String, Refusal> {
         self.require_publisher(&head.headers)?;
         match (&head.method, route) {
-            (&Method::PUT, Route::Root) => {
-                upload::put_root(&self.store, &head.headers, body).await?
-            }
+            (&Method::PUT, Route::Root) => upload::put_root(&self.store, &head.headers, body).await,
             (&Method::PUT, Route::Blob(name)) => {
                 let digest = Digest::in_file_name(name).ok_or_else(Refusal::not_found)?;
-                upload::put_blob(&self.store, digest, &head.headers, body).await?;
+                let size = upload::put_blob(&self.store, digest, &head.headers, body).await?;
+                Ok(format!("stored {size} bytes"))
             }
             (&Method::DELETE, Route::Blob(name)) if is_own_file(name) => {
+                self.require_collection()?;
                 self.store.remove(name).map_err(Refusal::internal)?;
+                Ok("deleted".to_owned())
             }
-            _ => return Err(Refusal::not_found()),
+            _ => Err(Refusal::not_found()),
         }
-        Ok(StatusCode::NO_CONTENT.into_response())
+    }
+
+    /// One line for each request to change something. A token is named by its line in the file of tokens.
+    fn log_write(&self, peer: SocketAddr, head: &Parts, outcome: &Result<String, Refusal>) {
+        let time = humantime::format_rfc3339_seconds(SystemTime::now());
+        let token = match self.site.publishers.line_of(&head.headers) {
+            Some(line) => format!("token {line}"),
+            None => "no token".to_owned(),
+        };
+        let request = format!(
+            "{:.20} {:.100}",
+            head.method.as_str(),
+            head.uri.path().escape_debug().to_string()
+        );
+        match outcome {
+            Ok(done) => log::info!("{time} {peer} {token}: {request}: {done}"),
+            Err(refusal) => log::info!("{time} {peer} {token}: {request}: refused with {refusal}"),
+        }
+    }
+
+    /// Where there are several publishers, one's token must not be enough to delete another's files. Only the root
+    /// key can start a collection.
+    fn require_collection(&self) -> Result<(), Refusal> {
+        let Some(root) = self.root().filter(|root| root.format != FORMAT) else { return Ok(()) };
+        if root.collecting_until.is_some_and(|until| expiry::time_of(until) > SystemTime::now()) {
+            return Ok(());
+        }
+        Err(Refusal::new(
+            StatusCode::FORBIDDEN,
+            "only `almacl db gc` with the root key deletes files here",
+        ))
     }
 
     fn require_reader(&self, headers: &HeaderMap) -> Result<(), Refusal> {

@@ -1,6 +1,6 @@
 //! Who may read and who may publish.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
@@ -15,16 +15,17 @@ use crate::location::Token;
 
 const MAX_FILE_SIZE: u64 = 16 << 20;
 
-/// A set of tokens. They are kept as hashes, so that the time of a comparison reveals nothing of them.
+/// A set of tokens, each with its line in their file. They are kept as hashes, so that the time of a comparison
+/// reveals nothing of them.
 #[derive(Default)]
-pub struct Tokens(HashSet<Digest>);
+pub struct Tokens(HashMap<Digest, usize>);
 
 impl Tokens {
     /// Reads a file with one token a line. From a `#` that begins a word, the rest of the line is a comment.
     pub fn read(path: &Path) -> Result<Self, FileError> {
         let file = files::read_text(path, MAX_FILE_SIZE)?;
         let unusable = |why: String| cannot("use", path)(io::Error::other(why));
-        let mut tokens = HashSet::new();
+        let mut tokens = HashMap::new();
         for (line, number) in file.lines().zip(1..) {
             let words: Vec<_> =
                 line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
@@ -33,7 +34,7 @@ impl Tokens {
                     .join(" ")
                     .parse()
                     .map_err(|error| unusable(format!("line {number}: {error}")))?;
-                tokens.insert(Digest::of(token.as_bytes()));
+                tokens.insert(Digest::of(token.as_bytes()), number);
             }
         }
         // An empty list would open a private database to all.
@@ -48,8 +49,13 @@ impl Tokens {
         self.0.is_empty()
     }
 
-    /// Whether a request presents one of the tokens. A browser sends it as the password of basic authentication.
+    /// Whether a request presents one of the tokens.
     pub fn admit(&self, headers: &HeaderMap) -> bool {
+        self.line_of(headers).is_some()
+    }
+
+    /// The line of the token that a request presents. A browser sends it as the password of basic authentication.
+    pub(super) fn line_of(&self, headers: &HeaderMap) -> Option<usize> {
         let presented = || {
             let (scheme, value) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
             match scheme.to_ascii_lowercase().as_str() {
@@ -60,6 +66,6 @@ impl Tokens {
                 _ => None,
             }
         };
-        presented().is_some_and(|token| self.0.contains(&token))
+        self.0.get(&presented()?).copied()
     }
 }

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::refusal::Refusal;
 use crate::blob::Digest;
+use crate::delegation::Delegation;
 use crate::envelope::Envelope;
 use crate::files::{self, Visibility};
 use crate::image::MAX_IMAGE_SIZE;
@@ -23,13 +24,13 @@ use crate::publish::store::Store;
 /// How long a publisher may be silent in the middle of an upload.
 const RECEIVE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Stores a blob, if its content has the hash that its name states.
+/// Stores a blob, if its content has the hash that its name states. Returns its size.
 pub(super) async fn put_blob(
     store: &FolderStore,
     digest: Digest,
     headers: &HeaderMap,
     body: Body,
-) -> Result<(), Refusal> {
+) -> Result<u64, Refusal> {
     let path = store.folder.join(digest.path());
     check_conditions(headers, path.exists().then(|| digest.etag()).as_deref())?;
     fs::create_dir_all(store.blobs()).map_err(Refusal::internal)?;
@@ -37,47 +38,66 @@ pub(super) async fn put_blob(
     receive(body, MAX_IMAGE_SIZE, &mut file).await?;
     block_in_place(|| {
         file.rewind().map_err(Refusal::internal)?;
-        let (found, _) = Digest::of_stream(file.as_file()).map_err(Refusal::internal)?;
+        let (found, size) = Digest::of_stream(file.as_file()).map_err(Refusal::internal)?;
         if found != digest {
             return Err(Refusal::bad_request(format!(
                 "expected SHA-256 {digest} but found {found}"
             )));
         }
-        files::persist(file, &path).map_err(Refusal::internal)
+        files::persist(file, &path).map_err(Refusal::internal)?;
+        Ok(size)
     })
 }
 
-/// Replaces the root. A token is not enough for that: the database's own key must have signed it.
+/// Replaces the root. A token is not enough for that: the database's own key must have signed it, and
+/// each publisher's key its publication. Returns what is new in it.
 pub(super) async fn put_root(
     store: &FolderStore,
     headers: &HeaderMap,
     body: Body,
-) -> Result<(), Refusal> {
+) -> Result<String, Refusal> {
     let mut file = Vec::new();
     receive(body, MAX_ROOT_SIZE, &mut file).await?;
     block_in_place(|| {
         let old = store.root().map_err(Refusal::internal)?;
         check_conditions(headers, old.as_ref().and_then(|old| old.etag.as_deref()))?;
         // A database's first root decides its key.
-        check_succession(old.as_ref().map_or(&file, |old| &old.file), &file)?;
+        let changes = check_succession(old.as_ref().map(|old| &old.file[..]), &file)?;
         if !store.swap_root(old.as_ref(), &file).map_err(Refusal::internal)? {
             return Err(precondition_failed());
         }
-        Ok(())
+        Ok(changes)
     })
 }
 
-/// Checks that a client that trusts the old root would accept the new one.
-fn check_succession(old_file: &[u8], new_file: &[u8]) -> Result<(), Refusal> {
-    let Some(key) = Envelope::parse(old_file).ok().and_then(|it| it.claimed_signer()) else {
+/// Checks that a client that trusts the old root would accept all of the new one. Returns who has signed what.
+fn check_succession(old_file: Option<&[u8]>, new_file: &[u8]) -> Result<String, Refusal> {
+    let first = Envelope::parse(old_file.unwrap_or(new_file)).ok();
+    let Some(key) = first.and_then(|it| it.claimed_signer()) else {
         return Err(Refusal::bad_request("the index names no key"));
     };
-    let new = RootIndex::open(new_file, Some(&key)).map_err(Refusal::bad_request)?;
-    let old = RootIndex::open(old_file, Some(&key)).map_err(Refusal::bad_request)?;
-    if new.sequence < old.sequence {
+    let open = |file| RootIndex::open(file, Some(&key)).map_err(Refusal::bad_request);
+    let mut new = open(new_file)?;
+    let old = old_file.map(open).transpose()?;
+    if old.as_ref().is_some_and(|old| new.sequence < old.sequence) {
         return Err(Refusal::bad_request("the index is older than the one here"));
     }
-    Ok(())
+    if let Some(why) = new.refusals.pop() {
+        return Err(Refusal::bad_request(why));
+    }
+
+    let mut changes = Vec::new();
+    if old.as_ref().is_none_or(|old| new.sequence > old.sequence) {
+        changes.push(format!("index {}, signed by the root key", new.sequence));
+    }
+    for delegation in &mut new.delegations {
+        let known = old.as_ref().and_then(|old| old.counterpart(delegation));
+        if delegation.contents() != known.and_then(Delegation::contents) {
+            delegation.accept_or_keep(known).map_err(Refusal::bad_request)?;
+            changes.push(format!("a new index of the publisher {}", delegation.name));
+        }
+    }
+    Ok(if changes.is_empty() { "nothing new".to_owned() } else { changes.join("; ") })
 }
 
 /// Evaluates `If-Match` and `If-None-Match` against the ETag of the file, if there is a file.

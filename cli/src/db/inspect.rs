@@ -66,12 +66,15 @@ impl List {
         let mut rows =
             vec![["SHELL", "BUILD", "NAME", "VERSION", "SIZE", "KERNELS"].map(str::to_owned)];
         for shell in shells {
-            let mut images = snapshot.images(&shell)?;
-            images.sort_by(|a, b| (&a.name, &a.version).cmp(&(&b.name, &b.version)));
-            for image in images {
+            let mut images = snapshot.images_with_publishers(&shell)?;
+            images.sort_by(|(a, _), (b, _)| (&a.name, &a.version).cmp(&(&b.name, &b.version)));
+            for (image, publisher) in images {
                 if self.json {
                     let mut entry = json!(image);
                     entry["shell"] = json!(shell);
+                    if let Some(name) = publisher {
+                        entry["publisher"] = json!(name);
+                    }
                     entries.push(entry);
                     continue;
                 }
@@ -79,13 +82,14 @@ impl List {
                 let kernels: Vec<_> = image.kernels.iter().map(name_for_people).collect();
                 let yanked =
                     image.yanked.map(|reason| format!("  (yanked: {reason})")).unwrap_or_default();
+                let by = publisher.map(|name| format!("  (by {name})")).unwrap_or_default();
                 rows.push([
                     shell.clone(),
                     image.shell_build,
                     image.name,
                     image.version.to_string(),
                     size,
-                    kernels.join(" ") + &yanked,
+                    kernels.join(" ") + &by + &yanked,
                 ]);
             }
         }
@@ -118,8 +122,8 @@ impl Verify {
         // A mirror of some shells looks the same as a database that has lost a shell's index.
         let absent: Vec<_> = snapshot
             .root
-            .shells
-            .keys()
+            .shell_names()
+            .into_iter()
             .filter(|shell| !shells.contains(shell))
             .map(String::as_str)
             .collect();
@@ -134,6 +138,15 @@ impl Verify {
             !snapshot.root.has_expired(),
             "the files are sound, but the index expired at {expiry}; `almacl db refresh` renews it"
         );
+        for publisher in &snapshot.root.delegations {
+            ensure!(
+                !(publisher.has_published() && publisher.has_expired()),
+                "the files are sound, but the images of the publisher {} expired at {}; `almacl db publishers` shows \
+                 whether its key has too",
+                publisher.name,
+                humantime::format_rfc3339_seconds(publisher.expiry())
+            );
+        }
         writeln!(
             out,
             "Sound: {} for {}.",

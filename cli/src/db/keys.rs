@@ -1,4 +1,4 @@
-//! `almacl db init` and `rotate-key`, which make signing keys.
+//! `almacl db init`, `rotate-key` and `keygen`, which make signing keys.
 
 use std::fs;
 use std::io::Write;
@@ -9,6 +9,7 @@ use bitstream_db::Location;
 use bitstream_db::publish::{Publisher, SigningKey};
 use clap::Args;
 
+use super::key_source::KeySource;
 use super::place::{self, WriteArgs};
 
 #[derive(Args)]
@@ -23,7 +24,14 @@ pub struct Rotate {
     target: WriteArgs,
     /// The file for the new secret key; it is made unless it is there
     #[arg(long, value_name = "FILE")]
-    new_key: PathBuf,
+    new_key: KeySource,
+}
+
+#[derive(Args)]
+pub struct Keygen {
+    /// The file for the secret key; it is made unless it is there
+    #[arg(value_name = "FILE")]
+    key: KeySource,
 }
 
 impl Init {
@@ -31,7 +39,7 @@ impl Init {
         let WriteArgs { db, signing } = &self.target;
         let access = signing.credentials.access_for_writing(db)?;
         Publisher::check_vacant(&access)?;
-        let key = read_or_make(&signing.key, &access.location)?;
+        let key = read_or_make(&signing.key, Some(&access.location))?;
         let public = key.public();
         signing.publisher_with(&access, key).init()?;
         Ok(writeln!(out, "{public}")?)
@@ -42,17 +50,25 @@ impl Rotate {
     /// The new key is on disk before the database names it, so a crash cannot lose it.
     pub fn run(&self, out: &mut impl Write) -> Result<()> {
         let publisher = self.target.publisher()?;
-        publisher.check_key()?;
-        let next = read_or_make(&self.new_key, &place::locate(&self.target.db)?)?;
+        publisher.check_root_key()?;
+        let next = read_or_make(&self.new_key, Some(&place::locate(&self.target.db)?))?;
         publisher.rotate_key(&next)?;
         Ok(writeln!(out, "{}", next.public())?)
     }
 }
 
-/// Reads the signing key in `file`, or makes a new one there.
-fn read_or_make(file: &Path, database: &Location) -> Result<SigningKey> {
+impl Keygen {
+    pub fn run(&self, out: &mut impl Write) -> Result<()> {
+        Ok(writeln!(out, "{}", read_or_make(&self.key, None)?.public())?)
+    }
+}
+
+/// Reads a signing key, or makes a new one if its file is not there.
+fn read_or_make(source: &KeySource, database: Option<&Location>) -> Result<SigningKey> {
+    source.check()?;
+    let KeySource::Path(file) = source else { return source.read() };
     let key_folder = make_folder(std::path::absolute(file)?.parent().unwrap_or(file))?;
-    if let Location::Folder(folder) = database {
+    if let Some(Location::Folder(folder)) = database {
         ensure!(
             !key_folder.starts_with(make_folder(folder)?),
             "the signing key must not be inside the database's folder, which is made to be served; put {} elsewhere",
@@ -65,7 +81,7 @@ fn read_or_make(file: &Path, database: &Location) -> Result<SigningKey> {
     }
     if file.exists() {
         let key = SigningKey::read(file)?;
-        eprintln!("Signing with the key that is already in {}.", file.display());
+        eprintln!("Using the key that is already in {}.", file.display());
         return Ok(key);
     }
     let key = SigningKey::generate().context("cannot make a key")?;

@@ -1,6 +1,8 @@
 //! `almacl db`.
 
+mod delegate;
 mod inspect;
+mod key_source;
 mod keys;
 mod loadable;
 mod offer;
@@ -37,10 +39,18 @@ pub enum Db {
     Yank(upkeep::Yank),
     /// Delete the files that the index has not named for a day
     Gc(upkeep::Gc),
-    /// Renew the index's expiry
+    /// Renew the index's expiry, or with a publisher's key that of its images
     Refresh(upkeep::Refresh),
     /// Hand a database over to a new signing key, and print its public key
     RotateKey(keys::Rotate),
+    /// Make a signing key for a publisher, and print its public key
+    Keygen(keys::Keygen),
+    /// Let a publisher's key publish for some shells or names, until it expires
+    Delegate(delegate::Delegate),
+    /// Revoke a publisher's key, and withdraw its images
+    Revoke(delegate::Revoke),
+    /// List the publishers, with their scopes and expiries
+    Publishers(delegate::Publishers),
     /// Copy a database, or some shells of it, with its signature
     Mirror(inspect::Mirror),
     /// Serve a database and its catalogue over HTTP
@@ -63,6 +73,10 @@ impl Db {
             Self::Gc(gc) => gc.run(out),
             Self::Refresh(refresh) => refresh.run(out),
             Self::RotateKey(rotate) => rotate.run(out),
+            Self::Keygen(keygen) => keygen.run(out),
+            Self::Delegate(delegate) => delegate.run(out),
+            Self::Revoke(revoke) => revoke.run(out),
+            Self::Publishers(publishers) => publishers.run(out),
             Self::Mirror(mirror) => mirror.run(out),
             Self::Serve(serve) => serve.run(out),
             Self::Catalogue(export) => export.run(out),

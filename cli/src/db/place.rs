@@ -9,6 +9,8 @@ use bitstream_db::publish::{Publisher, SigningKey, Snapshot};
 use bitstream_db::{Access, Location, PublicKey};
 use clap::Args;
 
+use super::key_source::KeySource;
+
 #[derive(Args, Default)]
 pub struct Credentials {
     /// A file with the bearer token for a private web server
@@ -36,9 +38,12 @@ pub struct ReadArgs {
 #[derive(Args)]
 #[group(args = ["key"])]
 pub struct Signing {
-    /// The file with the secret signing key
+    /// The secret signing key: a file or a pipe, - for standard input, or env:NAME for a variable
     #[arg(long, value_name = "FILE")]
-    pub key: PathBuf,
+    pub key: KeySource,
+    /// With a publisher's key: the database's public key, unless it is a folder or is configured
+    #[arg(long, value_name = "KEY")]
+    root_key: Option<String>,
     /// For how many days clients accept the index from the network [default: as before, at first 90]
     #[arg(long, value_name = "DAYS", value_parser = clap::value_parser!(u64).range(1..=36500))]
     valid_days: Option<u64>,
@@ -104,8 +109,11 @@ impl ReadArgs {
 
 impl Signing {
     pub fn publisher(&self, place: &str) -> Result<Publisher> {
-        let access = self.credentials.access_for_writing(place)?;
-        Ok(self.publisher_with(&access, SigningKey::read(&self.key)?))
+        let mut access = self.credentials.access_for_writing(place)?;
+        if let Some(text) = &self.root_key {
+            access.key = Some(text.parse().context("--root-key")?);
+        }
+        Ok(self.publisher_with(&access, self.key.read()?))
     }
 
     pub fn publisher_with(&self, access: &Access, key: SigningKey) -> Publisher {
