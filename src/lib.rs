@@ -24,5 +24,5 @@ mod trace;
 pub use api::dispatch_table;
 pub use client::{Client, system_socket};
 pub use companion::{Companion, VENDORS};
-pub use fabric::{Catalog, Fabric};
+pub use fabric::{BuildLimits, BuildQueue, Catalog, Fabric, Tenant, TenantProgram};
 pub use logging::{USUAL_LOG, logger};

@@ -30,6 +30,9 @@ pub struct Synthesize {
     /// The folder for the image's files, and for image.json, which describes it
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Do not wait for this user's other builds, because the caller queues them
+    #[arg(long)]
+    at_once: bool,
 }
 
 impl Synthesize {
@@ -53,7 +56,7 @@ impl Synthesize {
             .with_context(|| format!("cannot make {}", self.out.display()))?;
 
         let cache = Config::load()?.cache;
-        let _turn = cache.as_ref().map(wait_for_turn).transpose()?;
+        let _turn = cache.as_ref().filter(|_| !self.at_once).map(wait_for_turn).transpose()?;
         let mut images = batch.build(cache.as_ref(), None, &|_, _| {})?;
         if let Some(flow) = flow {
             // Another program may have asked for the same image, and the tools work in its folder.

@@ -5,8 +5,8 @@ use std::sync::{Arc, Once};
 use almacl_compiler::ir::{self, Space};
 use almacl_compiler::{abi, launch};
 use almacl_device::{
-    Argument, BufferAccess, Capabilities, Declaration, Effect, Kernel, NdRange, Parameter,
-    ParameterKind, PreparedLaunch, Result, WorkGroupInfo, WorkGroupLimits, ensure,
+    Argument, BufferAccess, Capabilities, Declaration, Effect, Fault, FaultKind, Kernel, NdRange,
+    Parameter, ParameterKind, PreparedLaunch, Result, WorkGroupInfo, WorkGroupLimits, ensure,
 };
 use opencl_sys as cl;
 use smallvec::SmallVec;
@@ -49,16 +49,29 @@ pub(super) fn check_board_limits(code: &ir::Kernel) -> std::result::Result<(), S
     Ok(())
 }
 
+/// Puts the checks of a board's limits, and of every launch, in front of a kernel from another process.
+pub fn checked_kernel(
+    code: Arc<ir::Kernel>,
+    on_board: Arc<dyn RunnableKernel>,
+) -> std::result::Result<Arc<dyn Kernel>, Fault> {
+    check_board_limits(&code).map_err(|why| Fault::new(FaultKind::Refused, why))?;
+    Ok(Arc::new(CompiledKernel::of(code, on_board)))
+}
+
 impl CompiledKernel {
     pub(super) fn new(code: ir::Kernel, program: Arc<dyn RunnableProgram>) -> Result<Self> {
         let code = Arc::new(code);
-        Ok(Self {
-            on_board: program.add_kernel(code.clone())?,
+        Ok(Self::of(code.clone(), program.add_kernel(code)?))
+    }
+
+    fn of(code: Arc<ir::Kernel>, on_board: Arc<dyn RunnableKernel>) -> Self {
+        Self {
+            on_board,
             parameters: code.parameters.iter().map(parameter_of).collect(),
             effects: (0..code.parameters.len()).map(|index| effect_on(&code, index)).collect(),
             code,
             first_launch: Once::new(),
-        })
+        }
     }
 
     pub(super) fn name(&self) -> &str {

@@ -12,4 +12,5 @@ mod runner;
 mod tools;
 
 pub use compiler::BoardCompiler;
+pub use kernel::checked_kernel;
 pub use runner::{ProgramRunner, RunnableKernel, RunnableProgram};

@@ -3,7 +3,7 @@
 use almacl_compiler::verilog::Target;
 
 use super::rtl::image::Geometry;
-use super::{BoardInfo, aws, rtl};
+use super::{aws, rtl};
 
 /// The regions of a card's shell. The resources are estimates, which leave room for the shell and for routing.
 pub struct RegionSpec {
@@ -50,10 +50,10 @@ pub fn target(geometry: Geometry, card: Option<&RegionSpec>) -> Target {
 }
 
 /// The target of a board's compiled kernels, if almacl can build hardware for its shell.
-pub(crate) fn target_of(board: &BoardInfo) -> Option<Target> {
-    if board.shell == rtl::image::SHELL {
-        return Some(target(Geometry::of_build(&board.shell_build)?, None));
+pub(crate) fn target_of(shell: &str, shell_build: &str) -> Option<Target> {
+    if shell == rtl::image::SHELL {
+        return Some(target(Geometry::of_build(shell_build)?, None));
     }
-    let card = CARDS.iter().find(|card| card.shell == board.shell)?;
+    let card = CARDS.iter().find(|card| card.shell == shell)?;
     Some(target(Geometry { width: card.width, ..Geometry::DEFAULT }, Some(card)))
 }

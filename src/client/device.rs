@@ -7,18 +7,21 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use almacl_device::{
-    BuiltInKernels, Caller, Command, Device, DeviceInfo, Fault, FaultKind, HostSpan, MemoryId,
-    Transfer,
+    BuiltInKernels, Caller, Capabilities, Command, Compiler, Device, DeviceInfo, Fault, FaultKind,
+    HostSpan, MemoryId, Transfer,
 };
 use almacl_kernels::{Kernel, Plan};
+use bitstream_db::Cache;
 use parking_lot::Mutex;
 
 use super::address::{Address, Endpoint};
 use super::link::Link;
 use super::offers::Offers;
+use super::programs::RemoteRunner;
 use super::tracker::Message;
 use super::work::{Launch, Work};
-use crate::boards::{Spec, SpecError};
+use crate::board_compiler::BoardCompiler;
+use crate::boards::{Spec, SpecError, regions};
 use crate::library::Lock;
 
 const MAX_BOARDS: usize = 32;
@@ -32,8 +35,9 @@ pub struct Client {
     number: usize,
     endpoint: Arc<Endpoint>,
     info: DeviceInfo,
-    offers: Offers,
-    link: OnceLock<Arc<Link>>,
+    offers: Arc<Offers>,
+    compiler: BoardCompiler,
+    link: Arc<OnceLock<Arc<Link>>>,
     /// Held while `link` is being made. An attempt that fails leaves it unset, for the next to try again.
     starting: Mutex<()>,
     next_memory: AtomicU64,
@@ -48,6 +52,7 @@ impl Client {
         spec: &Spec,
         first_number: usize,
         lock: Option<&Lock>,
+        cache: Option<&Cache>,
     ) -> Result<Vec<Self>, SpecError> {
         let mut options = spec.options();
         let address = Arc::new(Address::take_from(&mut options)?);
@@ -65,7 +70,11 @@ impl Client {
             let welcome = address
                 .describe(board)
                 .map_err(|error| SpecError::Unavailable(error.to_string()))?;
-            let offers = Offers::new(&welcome, address.name(), lock);
+            let offers = Arc::new(Offers::new(&welcome, address.name(), lock));
+            let link = Arc::new(OnceLock::new());
+            let target = regions::target_of(&welcome.shell, &welcome.shell_build);
+            let runner =
+                Arc::new(RemoteRunner { link: link.clone(), offers: offers.clone(), target });
             let endpoint = Endpoint {
                 address: address.clone(),
                 board,
@@ -77,9 +86,10 @@ impl Client {
             clients.push(Self {
                 number: first_number + clients.len(),
                 endpoint: Arc::new(endpoint),
+                compiler: BoardCompiler::new(runner, &welcome.info, cache),
                 info: welcome.info,
                 offers,
-                link: OnceLock::new(),
+                link,
                 starting: Mutex::new(()),
                 next_memory: AtomicU64::new(0),
             });
@@ -122,6 +132,14 @@ impl Drop for Client {
 impl Device for Client {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn capabilities(&self) -> &Capabilities {
+        self.compiler.capabilities()
+    }
+
+    fn compiler(&self) -> Option<&dyn Compiler> {
+        Some(&self.compiler)
     }
 
     fn built_in_kernels(&self) -> Option<&dyn BuiltInKernels> {

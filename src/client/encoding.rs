@@ -1,12 +1,13 @@
 //! Turns a launch, or a piece of a transfer, into the protocol's terms.
 
+use almacl_compiler::ir::ParameterKind;
 use almacl_device::{Fault, MemoryId, Placement, Transfer};
 use almacl_kernels::{Extent, Kind, Operand};
-use almacl_protocol::{Action, Argument, Block, Buffer};
+use almacl_protocol::{Action, Argument, Block, Buffer, CompiledArgument, IndexSpace};
 
 use super::buffers::BufferTable;
 use super::pieces::Piece;
-use super::work::Launch;
+use super::work::{CompiledLaunch, Launch};
 
 /// `at` is where the piece of a read or a write lies in the arena.
 pub(super) fn transfer(
@@ -56,6 +57,37 @@ pub(super) fn launch(launch: &Launch, index: u32, buffers: &BufferTable) -> Resu
     }
     let grid = [plan.grid.width, plan.grid.height];
     Ok(Action::Launch { kernel: index, grid, first: plan.first, arguments })
+}
+
+pub(super) fn compiled_launch(
+    launch: &CompiledLaunch,
+    buffers: &BufferTable,
+) -> Result<Action, Fault> {
+    use almacl_device::Argument as Given;
+
+    let CompiledLaunch { kernel, range, .. } = launch;
+    let mut arguments = Vec::with_capacity(launch.arguments.len());
+    for (parameter, given) in kernel.code.parameters.iter().zip(&launch.arguments) {
+        arguments.push(match given {
+            Given::Buffer(given) => CompiledArgument::Buffer {
+                buffer: buffer(given.memory, buffers)?,
+                window: given.window.clone(),
+            },
+            Given::Bytes(bytes) => CompiledArgument::Value(bytes.to_vec()),
+            Given::Null { size } if parameter.kind == ParameterKind::Local => {
+                CompiledArgument::Local(*size as u32)
+            }
+            Given::Null { .. } => CompiledArgument::NullBuffer,
+            _ => return Err(Fault::bug("a daemon's board takes no such argument".to_owned())),
+        });
+    }
+    let range = Box::new(IndexSpace {
+        dimensions: range.dimensions,
+        offset: range.global_offset,
+        global: range.global_size,
+        local: range.local_size,
+    });
+    Ok(Action::LaunchCompiled { kernel: kernel.handle, range, arguments })
 }
 
 fn buffer(id: MemoryId, buffers: &BufferTable) -> Result<Buffer, Fault> {

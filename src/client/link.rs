@@ -78,6 +78,12 @@ impl Link {
         self.combiner.post(message);
     }
 
+    /// Leaves a message to the listener, for a caller that may hold a lock which sinks take.
+    pub(super) fn post_to_listener(&self, message: Message) {
+        self.post(message);
+        self.wake_listener();
+    }
+
     /// Returns whether the daemon has replied to anything, or a command has ended.
     ///
     /// A caller that finds the lock taken need not ask for a wake-up itself. The holder has either asked

@@ -1,6 +1,7 @@
 //! A daemon's board as a device.
 //!
-//! 1. `device` is what the runtime sees. It turns each call into a message for the `link`.
+//! 1. `device` is what the runtime sees. It turns each call into a message for the `link`, as `programs`
+//!    does for compiled kernels.
 //! 2. The `link` decides which thread handles those messages, and has the thread that listens to the
 //!    daemon and connects to it again.
 //! 3. The `tracker` handles them. It owns the pending `commands`, the table of `buffers`, and the current
@@ -17,6 +18,7 @@ mod encoding;
 mod link;
 mod offers;
 mod pieces;
+mod programs;
 mod session;
 mod tracker;
 mod work;

@@ -3,9 +3,11 @@
 //! A client cannot make the daemon load an image that the daemon has not chosen. So a lock file holds for a
 //! kernel only if the daemon has the pinned images of it. Any other kernel is withheld.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use almacl_compiler::abi::KernelKey;
+use almacl_compiler::ir;
 use almacl_device::{Fault, FaultKind};
 use almacl_kernels::Kernel;
 use almacl_protocol::greeting::{BitstreamInfo, Welcome};
@@ -24,6 +26,8 @@ pub(super) struct Offers {
     pub broken_pins: BTreeSet<String>,
     /// The pinned images that the daemon has, if there is a lock file.
     pub pins: Option<Vec<Digest>>,
+    /// For each kernel that the lock file lists: its pinned images, or why the daemon lacks one.
+    pins_by_kernel: HashMap<String, Result<Vec<Digest>, String>>,
 }
 
 impl Offers {
@@ -35,6 +39,7 @@ impl Offers {
             withheld: Vec::new(),
             broken_pins: BTreeSet::new(),
             pins: None,
+            pins_by_kernel: HashMap::new(),
         };
         if let Some(lock) = lock {
             offers.apply(lock, welcome);
@@ -72,6 +77,16 @@ impl Offers {
         Err(Fault::new(FaultKind::NoBitstream, why))
     }
 
+    /// The published images that a compiled kernel may use, if there is a lock file.
+    pub(super) fn pins_of(&self, code: &ir::Kernel) -> Result<Option<Vec<Digest>>, Fault> {
+        if self.pins.is_none() {
+            return Ok(None);
+        }
+        let pins = self.pins_by_kernel.get(&KernelKey::of(code).name()).cloned();
+        let pins = pins.unwrap_or(Ok(Vec::new()));
+        pins.map(Some).map_err(|why| Fault::new(FaultKind::NoBitstream, why))
+    }
+
     fn apply(&mut self, lock: &Lock, welcome: &Welcome) {
         let target = Target {
             shell: welcome.shell.clone(),
@@ -100,6 +115,17 @@ impl Offers {
                     self.withheld.push((kernel, why));
                 }
             }
+        }
+        for pin in &held {
+            for name in &pin.kernels {
+                if let Ok(pins) = self.pins_by_kernel.entry(name.clone()).or_insert(Ok(Vec::new()))
+                {
+                    pins.push(pin.sha256);
+                }
+            }
+        }
+        for (pin, why) in &broken {
+            self.pins_by_kernel.extend(pin.kernels.iter().map(|it| (it.clone(), Err(why.clone()))));
         }
         self.broken_pins = broken.into_iter().map(|(_, why)| why).collect();
         self.pins = Some(held.iter().map(|pin| pin.sha256).collect());

@@ -10,7 +10,8 @@ use almacl_host::guest;
 use almacl_kernels::Kernel;
 use almacl_protocol::greeting::Welcome;
 use almacl_protocol::{
-    ARENA_SIZE, Action, Channel, ChannelError, MAX_PIECE, Request, Serial, WINDOW,
+    ARENA_SIZE, Action, Channel, ChannelError, KernelHandle, MAX_PIECE, OUTPUT_BATCH, Request,
+    Serial, WINDOW,
 };
 use rustc_hash::FxHashMap;
 
@@ -18,7 +19,7 @@ use super::buffers::BufferTable;
 use super::clock::SessionClock;
 use super::commands::{Entry, Origin};
 use super::pieces::Piece;
-use super::work::Work;
+use super::work::{CompiledLaunch, KernelDefinition, Work};
 use super::{encoding, offers};
 use crate::trace;
 
@@ -30,11 +31,15 @@ pub(super) struct Session {
     pub phase: Phase,
     /// In the daemon's order, with a gap for each kernel that this release cannot take.
     kernels: Vec<Option<KnownKernel>>,
+    /// The compiled kernels that the daemon has been told of, by program and then by kernel.
+    programs: FxHashMap<u64, FxHashMap<u64, Definition>>,
+    /// The notices with a kernel's output that have come since the last `OutputTaken`.
+    output_notices: usize,
     piece_size: u64,
     clock: SessionClock,
     free_arena: FreeSpace,
     /// Requests that belong to no command, and that go before any that does.
-    housekeeping: VecDeque<Action>,
+    housekeeping: VecDeque<(Action, Unanswered)>,
     unanswered: FxHashMap<Serial, Unanswered>,
     next_serial: Serial,
 }
@@ -56,11 +61,20 @@ struct KnownKernel {
     is_prefetched: bool,
 }
 
+/// How far the daemon has got with a compiled kernel.
+enum Definition {
+    Pending,
+    Accepted,
+    Refused(Fault),
+}
+
 #[derive(Default)]
 struct Unanswered {
     /// `None` for housekeeping.
     command: Option<CommandId>,
     payload: Option<Payload>,
+    /// The kernel that it defines.
+    defines: Option<KernelHandle>,
 }
 
 /// A piece of a read or a write, and the room that it has in the arena.
@@ -78,7 +92,7 @@ impl Payload {
 
 /// What came of an attempt to send a command's next request.
 pub(super) enum Sending {
-    /// The window or the arena is full.
+    /// The window or the arena is full, or the daemon has yet to accept the kernel.
     Blocked,
     SentPart,
     SentAll,
@@ -96,6 +110,8 @@ impl Session {
             channel: Arc::new(channel),
             phase: Phase::Running,
             kernels: welcome.kernels.unwrap_or_default().into_iter().map(known).collect(),
+            programs: FxHashMap::default(),
+            output_notices: 0,
             piece_size: welcome.piece_size.clamp(1, MAX_PIECE),
             clock: SessionClock::new(),
             free_arena: FreeSpace::new(0..ARENA_SIZE),
@@ -118,7 +134,7 @@ impl Session {
     }
 
     pub(super) fn queue_housekeeping(&mut self, action: Action) {
-        self.housekeeping.push_back(action);
+        self.housekeeping.push_back((action, Unanswered::default()));
     }
 
     pub(super) fn prefetch(&mut self, kernel: &Kernel) {
@@ -131,13 +147,45 @@ impl Session {
         }
     }
 
+    /// Tells the daemon of a compiled kernel, unless this session has done so.
+    pub(super) fn define(&mut self, definition: &KernelDefinition) {
+        let KernelDefinition { handle, binary, pins, .. } = definition;
+        let kernels = self.programs.entry(handle.program).or_default();
+        if kernels.contains_key(&handle.kernel) {
+            return;
+        }
+        kernels.insert(handle.kernel, Definition::Pending);
+        let action =
+            Action::DefineKernel { kernel: *handle, binary: binary.clone(), pins: pins.clone() };
+        let (parts, last) = almacl_protocol::split(action);
+        for part in parts {
+            self.queue_housekeeping(part);
+        }
+        let record = Unanswered { defines: Some(*handle), ..Unanswered::default() };
+        self.housekeeping.push_back((last, record));
+    }
+
+    pub(super) fn free_program(&mut self, program: u64) {
+        if self.programs.remove(&program).is_some() {
+            self.queue_housekeeping(Action::FreeProgram { program });
+        }
+    }
+
+    /// Counts a notice with a kernel's output, and in time asks the daemon for more.
+    pub(super) fn note_output(&mut self) -> Result<(), ChannelError> {
+        self.output_notices = (self.output_notices + 1) % OUTPUT_BATCH;
+        if self.output_notices == 0 {
+            self.channel.send(&self.plain_request(Action::OutputTaken), 0..0)?;
+            self.channel.notify();
+        }
+        Ok(())
+    }
+
     pub(super) fn send_housekeeping(&mut self) -> Result<(), ChannelError> {
         while self.unanswered.len() < WINDOW
-            && let Some(action) = self.housekeeping.pop_front()
+            && let Some((action, record)) = self.housekeeping.pop_front()
         {
-            let (serial, priority) = (self.next_serial, Priority::default());
-            let request = Request { serial, after: None, priority, is_timed: false, action };
-            self.send(&request, Unanswered::default(), 0..0)?;
+            self.send(&self.plain_request(action), record, 0..0)?;
         }
         Ok(())
     }
@@ -166,6 +214,10 @@ impl Session {
                         format!("the daemon no longer offers {name}"),
                     ))
                 }
+            },
+            Work::Compiled(launch) => match self.lead_up_to(launch, buffers, reserve)? {
+                Some(action) => action,
+                None => return Ok(Sending::Blocked),
             },
             Work::Transfer(transfer) => {
                 let extent = transfer.extent();
@@ -210,7 +262,7 @@ impl Session {
         if request.is_timed {
             entry.progress.earliest_start.get_or_insert_with(Instant::now);
         }
-        self.send(&request, Unanswered { command: Some(id), payload }, outgoing)?;
+        self.send(&request, Unanswered { command: Some(id), payload, defines: None }, outgoing)?;
         Ok(if is_last { Sending::SentAll } else { Sending::SentPart })
     }
 
@@ -229,7 +281,16 @@ impl Session {
         entry: Option<&mut Entry>,
         result: Result<Option<[u64; 2]>, Fault>,
     ) {
-        let payload = self.unanswered.remove(&serial).and_then(|request| request.payload);
+        let Unanswered { payload, defines, .. } =
+            self.unanswered.remove(&serial).unwrap_or_default();
+        if let Some(KernelHandle { program, kernel }) = defines
+            && let Some(kernels) = self.programs.get_mut(&program)
+        {
+            kernels.insert(
+                kernel,
+                result.clone().map_or_else(Definition::Refused, |_| Definition::Accepted),
+            );
+        }
         if let Some(Entry { work, progress, .. }) = entry {
             progress.unanswered -= 1;
             match result {
@@ -254,6 +315,48 @@ impl Session {
         if let Some(payload) = payload {
             self.free_arena.give_back(payload.room);
         }
+    }
+
+    /// Sends all that must precede a compiled kernel's launch, and returns the launch's own action. It is
+    /// `None` if the launch has to wait. `reserve` is the part of the window that the launch may not use.
+    fn lead_up_to(
+        &mut self,
+        launch: &CompiledLaunch,
+        buffers: &BufferTable,
+        reserve: usize,
+    ) -> Result<Option<Result<Action, Fault>>, ChannelError> {
+        self.define(&launch.kernel);
+        self.send_housekeeping()?;
+        let KernelHandle { program, kernel } = launch.kernel.handle;
+        let kernels = self.programs.entry(program).or_default();
+        match kernels.get(&kernel) {
+            Some(Definition::Accepted) => {}
+            Some(Definition::Refused(fault)) => {
+                let fault = fault.clone();
+                // The next launch tries again, since the quota may have room by then.
+                kernels.remove(&kernel);
+                return Ok(Some(Err(fault)));
+            }
+            Some(Definition::Pending) | None => return Ok(None),
+        }
+        let (parts, last) = match encoding::compiled_launch(launch, buffers) {
+            Ok(action) => almacl_protocol::split(action),
+            Err(fault) => return Ok(Some(Err(fault))),
+        };
+        // If the window has room, no housekeeping is left, so these parts cannot come between another's.
+        if self.unanswered.len() + parts.len() + reserve >= WINDOW {
+            return Ok(None);
+        }
+        for part in parts {
+            self.send(&self.plain_request(part), Unanswered::default(), 0..0)?;
+        }
+        Ok(Some(Ok(last)))
+    }
+
+    /// The next request, for an action that belongs to no command.
+    fn plain_request(&self, action: Action) -> Request {
+        let (serial, priority) = (self.next_serial, Priority::default());
+        Request { serial, after: None, priority, is_timed: false, action }
     }
 
     fn send(

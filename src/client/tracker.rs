@@ -19,13 +19,16 @@ use serde_json::json;
 use super::buffers::{BufferTable, Readiness};
 use super::commands::{CommandTable, EndedCommand, Entry, Origin, Queue};
 use super::session::{Phase, Sending, Session};
-use super::work::Work;
+use super::work::{KernelDefinition, Work};
 use crate::trace::{self, Activity};
 
 pub(super) enum Message {
     Allocate(MemoryId, u64),
     Free(MemoryId),
     Prefetch(Arc<Kernel>),
+    /// A hint that a compiled kernel will be launched.
+    Define(Arc<KernelDefinition>),
+    FreeProgram(u64),
     Submit(Command<Work>),
     FailureReported(CommandId),
 }
@@ -96,6 +99,16 @@ impl RequestTracker {
             Message::Prefetch(kernel) => {
                 if let Some(session) = &mut self.session {
                     session.prefetch(&kernel);
+                }
+            }
+            Message::Define(kernel) => {
+                if let Some(session) = &mut self.session {
+                    session.define(&kernel);
+                }
+            }
+            Message::FreeProgram(program) => {
+                if let Some(session) = &mut self.session {
+                    session.free_program(program);
                 }
             }
             Message::Submit(Command { id, after, work, is_timed, priority, sink, .. }) => {
@@ -317,7 +330,7 @@ impl RequestTracker {
                 match &notice {
                     Notice::RanOn(place) => entry.progress.ran_on = *place,
                     Notice::Incident(sentence) => log::warn!("board {}: {sentence}", self.board),
-                    Notice::Printed(_) => {}
+                    Notice::Printed(_) => session.note_output()?,
                 }
                 if let Origin::Runtime(sink) = &entry.origin {
                     sink.notice(notice);
@@ -380,22 +393,18 @@ impl RequestTracker {
 
 fn record_in_trace(board: usize, entry: &Entry) {
     let Some(span) = entry.progress.ran.clone().filter(|_| trace::is_on()) else { return };
-    match &entry.work {
+    let (name, items) = match &entry.work {
         Work::Transfer(transfer) => {
             let (name, bytes) = transfer.describe();
-            trace::record(board, Activity::Transfer, name, span, || json!({ "bytes": bytes }));
+            let details = || json!({ "bytes": bytes });
+            return trace::record(board, Activity::Transfer, name, span, details);
         }
-        Work::Launch(launch) => {
-            let is_on_board = entry.progress.ran_on == RanOn::Board;
-            let ran_on = if is_on_board { "board" } else { "cpu" };
-            let activity = Activity::Kernel { region: 0, instance: 0 };
-            trace::record(
-                board,
-                activity,
-                &launch.kernel.description.name,
-                span,
-                || json!({ "ran_on": ran_on, "items": launch.plan.grid.items(), "ok": true }),
-            );
+        Work::Launch(launch) => (&launch.kernel.description.name, launch.plan.grid.items()),
+        Work::Compiled(launch) => {
+            (&launch.kernel.code.name, launch.range.group_count() * launch.range.group_size())
         }
-    }
+    };
+    let ran_on = if entry.progress.ran_on == RanOn::Board { "board" } else { "cpu" };
+    let details = || json!({ "ran_on": ran_on, "items": items, "ok": true });
+    trace::record(board, Activity::Kernel { region: 0, instance: 0 }, name, span, details);
 }

@@ -3,17 +3,38 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use almacl_device::{HostSpan, MemoryId, Transfer};
+use almacl_compiler::ir;
+use almacl_compiler::launch::NdRange;
+use almacl_device::{Argument, BufferAccess, Effect, HostSpan, MemoryId, Transfer};
 use almacl_kernels::{Access, Few, Kernel, Operand, Plan};
+use almacl_protocol::KernelHandle;
+use bitstream_db::Digest;
 
 pub(super) enum Work {
     Transfer(Arc<Transfer>),
     Launch(Arc<Launch>),
+    Compiled(Arc<CompiledLaunch>),
 }
 
 pub(super) struct Launch {
     pub kernel: Arc<Kernel>,
     pub plan: Plan<MemoryId>,
+}
+
+/// All that the daemon is told of a compiled kernel, once in each session.
+pub(super) struct KernelDefinition {
+    pub handle: KernelHandle,
+    pub code: Arc<ir::Kernel>,
+    pub binary: Vec<u8>,
+    pub pins: Option<Vec<Digest>>,
+}
+
+/// The terms are those of [`crate::board_compiler::RunnableKernel::admit`].
+pub(super) struct CompiledLaunch {
+    pub kernel: Arc<KernelDefinition>,
+    pub range: NdRange,
+    pub arguments: Vec<Argument>,
+    pub accesses: Few<BufferAccess>,
 }
 
 /// A device memory that some work names.
@@ -37,6 +58,13 @@ impl Work {
                     }
                 }
             }
+            Self::Compiled(launch) => {
+                for BufferAccess { argument, range, effect } in &launch.accesses {
+                    if let Some(memory) = launch.arguments[*argument].memory() {
+                        add(&memory, (*effect != Effect::Read).then(|| range.clone()));
+                    }
+                }
+            }
             Self::Transfer(transfer) => match &**transfer {
                 Transfer::Write { to, extent, .. } => add(&to.0, to.1.bounds(*extent)),
                 Transfer::Read { from, .. } => add(&from.0, None),
@@ -54,7 +82,7 @@ impl Work {
     pub(super) fn as_transfer(&self) -> Option<&Transfer> {
         match self {
             Self::Transfer(transfer) => Some(transfer),
-            Self::Launch(_) => None,
+            Self::Launch(_) | Self::Compiled(_) => None,
         }
     }
 

@@ -97,7 +97,7 @@ impl OpenBoards {
 
     fn add(&mut self, spec: &Spec, library: &Arc<Library>, vendors: &Path) -> Result<(), String> {
         let opened = match spec.kind.as_str() {
-            Client::KIND => Client::open(spec, self.count(), library.lock())
+            Client::KIND => Client::open(spec, self.count(), library.lock(), library.cache())
                 .map(|clients| self.shared.extend(clients)),
             Companion::KIND => {
                 Companion::open(spec, vendors).map(|devices| self.companions.extend(devices))

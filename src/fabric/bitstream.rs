@@ -49,6 +49,12 @@ impl Bitstream {
         self.digest.get_or_init(|| self.entry.digest())
     }
 
+    /// A bitstream that no database lists, and whose files stay in memory.
+    pub fn built_here(image: BitstreamEntry<Vec<u8>>) -> Arc<Self> {
+        let source = Source::in_memory("this machine's build", vec![image]);
+        Self::new(source.images()[0].clone(), Arc::new(source))
+    }
+
     pub fn set_source(&self, source: Arc<Source>) {
         *self.source.lock() = source;
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use almacl_device::Fault;
 use almaif::{Port, Window};
+use bitstream_db::{About, BitstreamEntry};
 
 use super::policy::{Policy, Synthesis};
 use crate::boards::Board;
@@ -17,6 +18,9 @@ pub const CACHED_PIECE: u64 = 256 << 10;
 /// A simulator's speed depends on the design and on the machine. This typical one turns a time limit
 /// into cycles, so that the limit means about as long a wait as on other boards.
 const SIMULATED_CYCLES_PER_MS: u64 = 20;
+
+/// A work-group cannot make way for other users, so on a shared board its default limit is shorter.
+const SHARED_TIMEOUT_DIVISOR: u32 = 6;
 
 /// How much work the thread that holds the engine's lock may do.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,10 +83,9 @@ impl BoardContext {
     }
 
     pub fn kernel_timeout(&self) -> Duration {
-        self.policy
-            .kernel_timeout
-            .unwrap_or(self.board.timeouts().kernel)
-            .max(Duration::from_millis(1))
+        let divisor = if self.is_shared() { SHARED_TIMEOUT_DIVISOR } else { 1 };
+        let default = self.board.timeouts().kernel / divisor;
+        self.policy.kernel_timeout.unwrap_or(default).max(Duration::from_millis(1))
     }
 
     /// The same limit in the cycles of an accelerator with this clock.
@@ -95,10 +98,21 @@ impl BoardContext {
         (self.kernel_timeout().as_millis() as u64).saturating_mul(cycles_per_ms)
     }
 
-    /// A vendor's tools take hours, so for a card they run only when the user asks for that.
+    /// A vendor's tools take hours, so for a card they run only when the user asks for that. On a
+    /// shared board no tool runs unless its operator asks.
     pub fn synthesis(&self) -> Synthesis {
-        let is_quick = self.board.is_simulated() || self.board.emulator().is_some();
+        let is_quick =
+            (self.board.is_simulated() && !self.is_shared()) || self.board.emulator().is_some();
         self.policy.synthesis.unwrap_or(if is_quick { Synthesis::Wait } else { Synthesis::Off })
+    }
+
+    /// Whether a region that has run one user's launch on this bitstream needs a load before another's.
+    pub fn reloads_between_users(&self, image: &BitstreamEntry) -> bool {
+        let may_keep_data = || {
+            let claim = image.about.properties.get(About::KEEPS_NO_DATA);
+            self.board.emulator().is_none() && claim.is_none_or(|claim| claim != "true")
+        };
+        self.is_shared() && self.policy.reloads_between_users.unwrap_or_else(may_keep_data)
     }
 
     pub fn load_keeps_memory(&self) -> bool {

@@ -22,10 +22,11 @@ use super::manager_queue::ManagerRequest;
 use super::message::Message;
 use super::policy::Policy;
 use super::prepared::prepare;
-use super::programs::ProgramHost;
+use super::programs::{ProgramHost, Tenant};
 use super::reconfig::loader;
 use super::sched::job::Work;
 use super::services::Services;
+use super::tenants::{TenantKernels, TenantProgram};
 use crate::board_compiler::BoardCompiler;
 use crate::boards::{self, Board, BoardInfo, CardLock, Sensors, Spec, SpecError};
 use crate::library::{Library, Selection};
@@ -39,6 +40,7 @@ pub struct Fabric {
     context: Arc<BoardContext>,
     services: Arc<Services>,
     compiler: BoardCompiler,
+    tenant_kernels: Arc<TenantKernels>,
     next_memory: AtomicU64,
 }
 
@@ -69,7 +71,15 @@ impl Fabric {
         let services = Arc::new(Services::new(context.clone(), library));
         let runner = Arc::new(ProgramHost(services.clone()));
         let compiler = BoardCompiler::new(runner, &info, services.library.cache());
-        Self { spec, info, context, services, compiler, next_memory: AtomicU64::new(0) }
+        Self {
+            spec,
+            info,
+            context,
+            services,
+            compiler,
+            tenant_kernels: Arc::default(),
+            next_memory: AtomicU64::new(0),
+        }
     }
 
     pub fn spec(&self) -> &Spec {
@@ -106,7 +116,15 @@ impl Fabric {
     /// Adopts what [`Self::select`] has given. From then on no slice starts on an image that is no longer
     /// selected. Returns the catalog that the board had before, if it had one.
     pub fn replace_selection(&self, selection: Selection) -> Option<Arc<Catalog>> {
-        self.services.replace_catalog(selection)
+        let previous = self.services.replace_catalog(selection);
+        self.tenant_kernels.follow_catalog();
+        self.services.send(Message::CatalogChanged);
+        previous
+    }
+
+    /// Begins a program whose kernels come from one of a shared board's users.
+    pub fn add_program(&self, tenant: Arc<Tenant>) -> TenantProgram {
+        self.tenant_kernels.add_program(self.services.clone(), tenant)
     }
 
     /// Like [`BuiltInKernels::admit`], but the launch may only ever run on the images with these digests,

@@ -154,7 +154,8 @@ impl Engine {
             Message::Free(memory) => self.memory.free(memory),
             Message::EndView(memory) => self.memory.end_view(memory),
             Message::Submit(command) => {
-                if let Work::Launch(_) = command.work {
+                // On a shared board, these sentences may be about another user's kernel.
+                if let (Work::Launch(_), None) = (&command.work, &command.share) {
                     self.incidents.deliver_to(&*command.sink);
                 }
                 self.jobs.submit(command);

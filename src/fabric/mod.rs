@@ -12,6 +12,7 @@
 //! `recovery`, `reconfig`. `engine` owns them all. docs/architecture.md has diagrams and a glossary.
 
 mod bitstream;
+mod build_queue;
 mod catalog;
 mod context;
 mod device;
@@ -34,8 +35,13 @@ mod status;
 mod stopwatch;
 mod supervisor;
 mod synthesis;
+mod tenants;
 #[cfg(test)]
 mod tests;
 
+pub use build_queue::BuildQueue;
 pub use catalog::Catalog;
 pub use device::Fabric;
+pub use programs::Tenant;
+pub use synthesis::BuildLimits;
+pub use tenants::TenantProgram;

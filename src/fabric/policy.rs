@@ -34,6 +34,8 @@ pub struct Policy {
     allows_inexact: bool,
     /// The default depends on the board.
     pub synthesis: Option<Synthesis>,
+    /// Whether a shared region is loaded afresh for each user. The default depends on the bitstream.
+    pub reloads_between_users: Option<bool>,
     /// How long to wait for another process to release the board.
     pub lock_timeout: Duration,
     /// The limits for a load, for a packet, for an accelerator to show progress, and for a work-group
@@ -68,6 +70,7 @@ impl Policy {
             allows_fallback: options.choice("fallback", &fallbacks)?.unwrap_or(true),
             allows_inexact: options.flag("allow-inexact")?.unwrap_or(false),
             synthesis: options.choice("synthesis", &modes)?,
+            reloads_between_users: options.flag("reload-between-users")?,
             load_timeout: options.milliseconds("load-timeout-ms")?,
             run_timeout: options.milliseconds("run-timeout-ms")?,
             stall_timeout: options.milliseconds("stall-timeout-ms")?,

@@ -1,16 +1,18 @@
 //! The compiled kernels of a board's programs, and where each gets its bitstream from: a database, an
 //! earlier build on this machine, or a new one.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use almacl_compiler::ir;
 use almacl_compiler::launch::NdRange;
 use almacl_compiler::verilog::Target;
 use almacl_device::{Argument, BufferAccess, Fault, FaultKind, Launch};
 use almacl_host::guest;
-use bitstream_db::{BitstreamEntry, Limits};
+use bitstream_db::{Digest, Limits};
+use parking_lot::Mutex;
 
 use super::bitstream::Bitstream;
+use super::build_queue::{BuildQueue, BuildRequest, BuildWaiter};
 use super::kernel::board_kernel::Candidate;
 use super::kernel::compiled::CompiledKernel;
 use super::kernel::plan::Repeatability;
@@ -19,38 +21,60 @@ use super::message::Message;
 use super::policy::{Protect, Synthesis};
 use super::prepared::prepare;
 use super::services::Services;
-use super::synthesis::BitstreamBuild;
+use super::synthesis::{BitstreamBuild, BuildLimits};
 use crate::board_compiler::{ProgramRunner, RunnableKernel, RunnableProgram};
 use crate::boards::regions;
 use crate::cpu::{CompiledFunction, FunctionTable};
-use crate::library::{PublishedPrograms, Source};
+use crate::library::PublishedPrograms;
 
 type Candidates = Result<Vec<Candidate>, Fault>;
 
 pub struct ProgramHost(pub Arc<Services>);
 
-struct HostedProgram {
+/// A user of a shared board.
+pub struct Tenant {
+    pub name: String,
+    pub build_limits: BuildLimits,
+    pub builds: Arc<BuildQueue>,
+}
+
+pub(super) struct HostedProgram {
     services: Arc<Services>,
+    /// `None` for a program of this process.
+    tenant: Option<Arc<Tenant>>,
     /// On a board that runs CPU code, all of a program's kernels share this table and one bitstream.
     functions: Arc<FunctionTable>,
     emulated: OnceLock<Candidates>,
 }
 
-struct HostedKernel {
+pub(super) struct HostedKernel {
+    this: Weak<Self>,
     program: Arc<HostedProgram>,
     kernel: Arc<CompiledKernel>,
+    /// The only published images that a tenant's lock file allows. Unless it is empty, one is needed.
+    pins: Option<Vec<Digest>>,
     /// Set once the search for a bitstream has been made, which the first launch does.
     has_searched: OnceLock<()>,
+    /// It is locked during a search.
+    origin: Mutex<Origin>,
+}
+
+/// Where a kernel's candidates come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    NotSearched,
+    Database,
+    ThisMachine,
 }
 
 impl ProgramRunner for ProgramHost {
     fn add_program(&self) -> Arc<dyn RunnableProgram> {
-        let services = self.0.clone();
-        Arc::new(HostedProgram { services, functions: Arc::default(), emulated: OnceLock::new() })
+        HostedProgram::new(self.0.clone(), None)
     }
 
     fn hardware_target(&self) -> Option<Target> {
-        regions::target_of(self.0.context.board.info())
+        let board = self.0.context.board.info();
+        regions::target_of(&board.shell, &board.shell_build)
     }
 
     fn published_programs(&self) -> Option<Arc<PublishedPrograms>> {
@@ -67,22 +91,17 @@ impl RunnableProgram for HostedProgram {
         self: Arc<Self>,
         code: Arc<ir::Kernel>,
     ) -> Result<Arc<dyn RunnableKernel>, Fault> {
-        let function =
-            CompiledFunction::new(code).map_err(|error| Fault::bug(error.to_string()))?;
-        let kernel =
-            Arc::new(CompiledKernel::new(function, self.services.context.kernel_timeout()));
-        Ok(Arc::new(HostedKernel { program: self, kernel, has_searched: OnceLock::new() }))
+        Ok(HostedKernel::new(self, code, None)?)
     }
 }
 
 impl RunnableKernel for HostedKernel {
     fn prefetch(&self) {
-        let services = &self.program.services;
         if self.has_searched.get().is_none()
-            && let Some(published @ Ok(_)) = self.find_published()
-            && let Ok(engine) = services.engine()
+            && let Some(Ok(_)) = self.find_published()
+            && let Ok(engine) = self.program.services.engine()
         {
-            self.has_searched.get_or_init(|| self.adopt(Some(published)));
+            self.search_once();
             engine.ask_manager(ManagerRequest::Prefetch(self.kernel.board_kernel.clone()));
         }
     }
@@ -93,37 +112,105 @@ impl RunnableKernel for HostedKernel {
         arguments: &[Argument],
         accesses: &[BufferAccess],
     ) -> Result<Arc<dyn Launch>, Fault> {
-        self.has_searched.get_or_init(|| {
-            self.adopt(self.find_published().or_else(|| self.find_or_start_build()))
-        });
+        self.search_once();
         let services = &self.program.services;
         let plan = self.kernel.plan_launch(range, arguments, accesses);
         prepare(services.engine()?, &services.context.policy, plan)
     }
 }
 
-impl HostedKernel {
-    /// Ends the search. `None` means that a build has started, which will bring the bitstream.
-    fn adopt(&self, candidates: Option<Candidates>) {
-        let board_kernel = &self.kernel.board_kernel;
-        if let Some(candidates) = candidates {
-            board_kernel.set_candidates(candidates);
+impl BuildWaiter for HostedKernel {
+    fn build_ended(&self, build: &BitstreamBuild, outcome: Result<(), String>) {
+        // A database may have gained an image of the kernel meanwhile.
+        if *self.origin.lock() == Origin::ThisMachine {
+            let services = &self.program.services;
+            let candidates = Box::new(result_of(services, build, outcome));
+            services.send(Message::Synthesized(self.kernel.board_kernel.clone(), candidates));
         }
-        if self.program.services.context.policy.protect == Protect::Verify
-            && self.kernel.repeatability == Repeatability::Never
-        {
-            log::warn!(
-                "protect=verify cannot compare runs of {}, whose atomic operations may take effect \
-                 in any order; it only takes checkpoints",
-                board_kernel.name
-            );
+    }
+}
+
+impl HostedKernel {
+    pub(super) fn new(
+        program: Arc<HostedProgram>,
+        code: Arc<ir::Kernel>,
+        pins: Option<Vec<Digest>>,
+    ) -> Result<Arc<Self>, Fault> {
+        let function =
+            CompiledFunction::new(code).map_err(|error| Fault::bug(error.to_string()))?;
+        let timeout = program.services.context.kernel_timeout();
+        Ok(Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            program,
+            kernel: Arc::new(CompiledKernel::new(function, timeout)),
+            pins,
+            has_searched: OnceLock::new(),
+            origin: Mutex::new(Origin::NotSearched),
+        }))
+    }
+
+    /// Takes up the images that the databases have gained, and gives up those that they have lost.
+    pub(super) fn follow_catalog(&self) {
+        let mut origin = self.origin.lock();
+        if *origin != Origin::NotSearched {
+            *origin = self.search(*origin);
         }
     }
 
-    /// What the databases say of the kernel, if anything. One that cannot be read has logged why.
+    fn search_once(&self) {
+        self.has_searched.get_or_init(|| {
+            let mut origin = self.origin.lock();
+            *origin = self.search(*origin);
+            if self.program.services.context.policy.protect == Protect::Verify
+                && self.kernel.repeatability == Repeatability::Never
+            {
+                log::warn!(
+                    "protect=verify cannot compare runs of {}, whose atomic operations may take \
+                     effect in any order; it only takes checkpoints",
+                    self.kernel.board_kernel.name
+                );
+            }
+        });
+    }
+
+    /// Gives the kernel its candidates, or starts the build that will bring one.
+    fn search(&self, before: Origin) -> Origin {
+        let board_kernel = &self.kernel.board_kernel;
+        if let Some(published) = self.find_published() {
+            board_kernel.set_candidates(published);
+            return Origin::Database;
+        }
+        if before != Origin::ThisMachine
+            && let Some(built) = self.find_or_start_build()
+        {
+            board_kernel.set_candidates(built);
+        }
+        Origin::ThisMachine
+    }
+
+    /// What the databases and the lock file say of the kernel, if anything.
     fn find_published(&self) -> Option<Candidates> {
+        let Some(pins) = &self.pins else { return self.find_in_catalog() };
+        if pins.is_empty() {
+            return None;
+        }
+        let mut candidates = self.find_in_catalog().and_then(Result::ok).unwrap_or_default();
+        candidates.retain(|candidate| pins.contains(candidate.bitstream.digest()));
+        if candidates.is_empty() {
+            let name = &self.kernel.board_kernel.name;
+            let why =
+                format!("the daemon no longer has the image of {name} that the lock file pins");
+            return Some(Err(Fault::new(FaultKind::NoBitstream, why)));
+        }
+        Some(Ok(candidates))
+    }
+
+    /// A database that cannot be read has logged why.
+    fn find_in_catalog(&self) -> Option<Candidates> {
         let services = &self.program.services;
-        if services.context.board.emulator().is_some() || !services.library.has_databases() {
+        // A daemon may have been given its first database since it started.
+        let may_have_databases = services.library.has_databases() || services.context.is_shared();
+        if services.context.board.emulator().is_some() || !may_have_databases {
             return None;
         }
         match services.catalog().ok()?.compiled_candidates(&self.kernel.function.key().name()) {
@@ -135,23 +222,41 @@ impl HostedKernel {
     /// Returns `None` if it has started a build.
     fn find_or_start_build(&self) -> Option<Candidates> {
         let program = self.program.clone();
-        let context = &self.program.services.context;
+        let services = self.program.services.clone();
         let function = &self.kernel.function;
-        if context.board.emulator().is_some() {
+        if services.context.board.emulator().is_some() {
             program.functions.insert(function.clone());
             let earlier = program.emulated.get().cloned();
             return earlier.or_else(|| self.start_build(move || program.emulate()));
         }
-        let cache = program.services.library.cache();
-        let build = match BitstreamBuild::new(context, cache, function.clone()) {
+        let is_off = services.context.synthesis() == Synthesis::Off;
+        let build = match BitstreamBuild::new(&services.context, services.library.cache(), function)
+        {
             Ok(build) => build,
-            Err(_) if context.synthesis() == Synthesis::Off => return Some(Err(self.not_built())),
+            Err(_) if is_off => return Some(Err(self.not_built())),
             Err(why) => return Some(Err(cannot_build(why))),
         };
-        match build.earlier_result() {
-            Some(image) => Some(Ok(candidates_of(image))),
-            None => self.start_build(move || build.run().map(candidates_of).map_err(cannot_build)),
+        if let Some(earlier) = services.built_bitstream(&build) {
+            return Some(Ok(candidates_of(earlier)));
         }
+        match &program.tenant {
+            Some(tenant) if !is_off => self.queue_build(tenant, build).err().map(Err),
+            _ => self.start_build(move || {
+                result_of(&services, &build, build.run().map_err(|failure| failure.to_string()))
+            }),
+        }
+    }
+
+    fn queue_build(&self, tenant: &Tenant, build: BitstreamBuild) -> Result<(), Fault> {
+        let board_kernel = &self.kernel.board_kernel;
+        board_kernel.expect_bitstream();
+        let request = BuildRequest {
+            user: tenant.name.clone(),
+            limits: tenant.build_limits,
+            kernel: board_kernel.name.clone(),
+            waiters: vec![self.this.clone()],
+        };
+        tenant.builds.add(build, request).map_err(cannot_build)
     }
 
     /// Runs `build` on a thread of its own, or returns the reason why it does not.
@@ -177,6 +282,11 @@ impl HostedKernel {
         let board = &self.program.services.context.board;
         let cure = match board.emulator() {
             Some(_) => "the board option synthesis is off".to_owned(),
+            None if self.program.tenant.is_some() => format!(
+                "the daemon's operator can publish one with `almacl build --shell {} --source \
+                 FILE`, or set the board option synthesis=background",
+                board.info().shell
+            ),
             None => format!(
                 "build one with `almacl build --shell {} --source FILE --db DB --key KEY`, or set \
                  the board option synthesis=background",
@@ -188,28 +298,37 @@ impl HostedKernel {
 }
 
 impl HostedProgram {
+    pub(super) fn new(services: Arc<Services>, tenant: Option<Arc<Tenant>>) -> Arc<Self> {
+        Arc::new(Self { services, tenant, functions: Arc::default(), emulated: OnceLock::new() })
+    }
+
     fn emulate(&self) -> Candidates {
         let build = || {
             let emulator = self.services.context.board.emulator();
             let emulator =
                 emulator.ok_or_else(|| Fault::bug("the board needs tools".to_owned()))?;
-            emulator.synthesize(&self.functions).map(candidates_of).map_err(cannot_build)
+            let image = emulator.synthesize(&self.functions).map_err(cannot_build)?;
+            Ok(candidates_of(Bitstream::built_here(image)))
         };
         self.emulated.get_or_init(build).clone()
     }
 }
 
-/// The candidate for an image that was built here. It has one entry, which is the kernel's.
-fn candidates_of(image: BitstreamEntry<Vec<u8>>) -> Vec<Candidate> {
-    let items_per_second = image.kernels.first().and_then(|entry| entry.items_per_second);
-    let source = Arc::new(Source::in_memory("this machine's build", vec![image]));
-    let candidate = |entry: &BitstreamEntry| Candidate {
-        bitstream: Bitstream::new(entry.clone(), source.clone()),
-        rank: 0,
-        limits: Limits::default(),
-        items_per_second,
-    };
-    source.images().iter().map(candidate).collect()
+/// The candidates that a build has brought.
+fn result_of(
+    services: &Services,
+    build: &BitstreamBuild,
+    outcome: Result<(), String>,
+) -> Candidates {
+    outcome.map_err(cannot_build)?;
+    let is_gone = || cannot_build(format!("{} has been emptied", build.folder().display()));
+    services.built_bitstream(build).map(candidates_of).ok_or_else(is_gone)
+}
+
+/// The candidate for a bitstream that was built here. It has one entry, which is the kernel's.
+fn candidates_of(bitstream: Arc<Bitstream>) -> Vec<Candidate> {
+    let items_per_second = bitstream.entry.kernels.first().and_then(|entry| entry.items_per_second);
+    vec![Candidate { bitstream, rank: 0, limits: Limits::default(), items_per_second }]
 }
 
 fn cannot_build(why: String) -> Fault {

@@ -1,26 +1,38 @@
 //! The parts of a board that both the device and its compiled programs use. Each is made when first needed.
 
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock, Weak};
 
 use almacl_device::{Caller, Fault};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
+use super::bitstream::Bitstream;
 use super::catalog::Catalog;
 use super::context::BoardContext;
 use super::engine_lock::EngineLock;
 use super::message::Message;
+use super::synthesis::BitstreamBuild;
 use crate::library::{Library, Selection};
 
 pub struct Services {
     pub context: Arc<BoardContext>,
     pub library: Arc<Library>,
     catalog: Mutex<Option<Arc<Catalog>>>,
+    /// The bitstreams in use that were built on this machine, by their folders.
+    built: Mutex<FxHashMap<PathBuf, Weak<Bitstream>>>,
     engine: OnceLock<Result<Arc<EngineLock>, Fault>>,
 }
 
 impl Services {
     pub fn new(context: Arc<BoardContext>, library: Arc<Library>) -> Self {
-        Self { context, library, catalog: Mutex::new(None), engine: OnceLock::new() }
+        Self {
+            context,
+            library,
+            catalog: Mutex::new(None),
+            built: Mutex::default(),
+            engine: OnceLock::new(),
+        }
     }
 
     pub fn start_engine(&self) -> Result<(), Fault> {
@@ -58,17 +70,26 @@ impl Services {
         Ok(read(catalog.insert(Arc::new(opened))))
     }
 
+    /// A build's result, if it has one. Equal kernels get one object, and so share the regions that hold it.
+    pub fn built_bitstream(&self, build: &BitstreamBuild) -> Option<Arc<Bitstream>> {
+        let mut built = self.built.lock();
+        if let Some(bitstream) = built.get(build.folder()).and_then(Weak::upgrade) {
+            return Some(bitstream);
+        }
+        let bitstream = Bitstream::built_here(build.result()?);
+        built.retain(|_, other| other.strong_count() > 0);
+        built.insert(build.folder().to_owned(), Arc::downgrade(&bitstream));
+        Some(bitstream)
+    }
+
     pub fn select(&self, library: &Library) -> Result<Selection, Fault> {
         library.select(&*self.context.board, self.context.policy.uses_inexact())
     }
 
-    /// Returns the previous catalog, if there was one.
+    /// Returns the previous catalog, if there was one. The caller sends `Message::CatalogChanged`.
     pub fn replace_catalog(&self, selection: Selection) -> Option<Arc<Catalog>> {
         let mut catalog = self.catalog.lock();
         let next = Catalog::new(&self.context, selection, catalog.as_deref());
-        let previous = catalog.replace(Arc::new(next));
-        drop(catalog);
-        self.send(Message::CatalogChanged);
-        previous
+        catalog.replace(Arc::new(next))
     }
 }

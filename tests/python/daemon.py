@@ -14,6 +14,7 @@ from servers import eventually
 
 MAGIC, RING, CONTROL = b"almacld\n", 1 << 20, 4096
 WRITE, READ, COPY, FILL, LAUNCH, PREFETCH, FREE, PING = range(8)
+DEFINE_KERNEL, LAUNCH_COMPILED, FREE_PROGRAM, PART, ASSEMBLED, OUTPUT_TAKEN = range(9, 15)
 
 
 @contextlib.contextmanager

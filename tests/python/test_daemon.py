@@ -70,6 +70,12 @@ def resize_a_buffer(session):
     session.ask(READ, 1, 128, 64, 0, 0, 0, 64, 1, 1)
 
 
+def launch_a_refused_kernel(session):
+    session.ask(daemon.DEFINE_KERNEL, 1, 1, 4, *b"\x7fELF", 0)
+    eventually("the refusal", lambda: session.memory.find(b"not made by almacl") > 0)
+    session.ask(daemon.LAUNCH_COMPILED, 1, 1, 1, 0, 0, 0, 1, 1, 1, 1, 1, 1, 0)
+
+
 BREACHES = [
     (shrink_then_babble, "cannot be read"),
     (lambda it: it.put(struct.pack("<3I", 1 << 30, 0, 0)), "past the limits"),
@@ -81,6 +87,9 @@ BREACHES = [
     (lambda it: it.ask(PREFETCH, 99), "not on offer"),
     (lambda it: launch(it, 65), "needs 65 bytes"),
     (lambda it: launch(it, 1, origin=1), "misplaced"),
+    (launch_a_refused_kernel, "has not defined"),
+    (lambda it: it.ask(daemon.ASSEMBLED), "cannot be read"),
+    (lambda it: it.ask(daemon.OUTPUT_TAKEN), "output that was not sent"),
     (resize_a_buffer, "another size"),
     (flood_the_window, "more than 256 requests"),
     (flood_the_socket, "floods the socket"),
@@ -91,10 +100,11 @@ def test_a_client_that_breaks_a_rule_is_cut_off_and_the_others_go_on(start, add,
     start(boards="virtual,kernel-rate=100000")
     with contextlib.closing(Session(tmp_path)) as bystander:
         for breach, words in BREACHES:
+            before = len(log_of(tmp_path))
             with contextlib.closing(Session(tmp_path)) as session:
                 breach(session)
                 session.await_end()
-            eventually(words, lambda words=words: words in log_of(tmp_path))
+            eventually(words, lambda it=words, start=before: it in log_of(tmp_path)[start:])
             assert add()
         bystander.ask(FILL, 1, 64, 0, 64, 1, 7)
         eventually("its fill", lambda: bystander.memory[384])

@@ -44,6 +44,7 @@ mod reconfiguration;
 mod recovery;
 mod restarts;
 mod scheduling;
+mod shared_programs;
 mod sharing;
 mod trust;
 mod upkeep;

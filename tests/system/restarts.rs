@@ -28,7 +28,8 @@ fn only_on_the_device(context: &Context, queue: &Queue, size: usize) -> (Buffer,
 /// Adds one to every byte of a buffer, again and again. A launch that is skipped or repeated shows.
 struct Counter {
     sum: Buffer,
-    add: Kernel,
+    /// A built-in kernel and a compiled one, which take turns.
+    kernels: [Kernel; 2],
     _ones: Buffer,
     expected: u8,
 }
@@ -40,13 +41,18 @@ impl Counter {
         let (sum, ones) = (context.zeros(Self::SIZE), context.zeros(Self::SIZE));
         queue.fill(&ones, 1, &[]);
         queue.fill(&sum, 100, &[]);
-        Self { add: context.kernel(ADD.0, &[&sum, &ones, &sum]), sum, _ones: ones, expected: 100 }
+        let source = "kernel void count(global uchar *sum) { sum[get_global_id(0)]++; }";
+        let kernels = [
+            context.kernel(ADD.0, &[&sum, &ones, &sum]),
+            context.compiled(source).kernel_with("count", &[&sum]),
+        ];
+        Self { kernels, sum, _ones: ones, expected: 100 }
     }
 
     /// Enqueues some launches and reads the sum. An error is returned, and a wrong sum is a failure.
     fn count(&mut self, queue: &Queue, launches: u8) -> Result<(), cl_int> {
-        for _ in 0..launches {
-            queue.launch(&self.add, &[Self::SIZE], &[]);
+        for kernel in self.kernels.iter().cycle().take(launches.into()) {
+            queue.launch(kernel, &[Self::SIZE], &[]);
         }
         self.expected = self.expected.wrapping_add(launches);
         let sum = queue.read(&self.sum)?;

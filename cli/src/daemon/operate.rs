@@ -8,7 +8,7 @@ use std::time::Duration;
 use almacl::Client;
 use almacl::config::Config;
 use almacl_protocol::greeting::Purpose;
-use almacl_protocol::status::{BoardStatus, ClientStatus, Status};
+use almacl_protocol::status::{BoardStatus, BuildStatus, ClientStatus, Status};
 use almacl_protocol::unix;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -113,6 +113,20 @@ fn draw(status: &Status, out: &mut impl Write) -> io::Result<()> {
             describe_launch(client),
         ]);
     }
+    text::table(&rows, out)?;
+    draw_builds(&status.builds, out)
+}
+
+fn draw_builds(builds: &[BuildStatus], out: &mut impl Write) -> io::Result<()> {
+    if builds.is_empty() {
+        return Ok(());
+    }
+    let mut rows = vec![["BUILD", "USER", "STATE"].map(str::to_owned)];
+    for build in builds {
+        let running = build.seconds.map(|seconds| format!("running for {seconds:.0} s"));
+        rows.push([build.kernel.clone(), build.user.clone(), running.unwrap_or("waiting".into())]);
+    }
+    writeln!(out)?;
     text::table(&rows, out)
 }
 

@@ -1,10 +1,11 @@
 //! The arguments of `almacl daemon`.
 
 use std::io::Write;
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use almacl_daemon::{CredentialFiles, Server, Settings, UserLimits};
+use almacl_daemon::{CredentialFiles, PerUser, Server, Settings, UserLimits};
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::Args;
@@ -21,10 +22,19 @@ pub struct Serve {
     group: Option<String>,
     /// A user's share of the boards' time, where the usual is 1
     #[arg(long, value_name = "USER=WEIGHT", value_parser = parse_weight)]
-    weight: Vec<(String, u32)>,
-    /// The most that a user's buffers may add up to on a board [default: twice its memory, or 1GiB]
-    #[arg(long, value_name = "[USER=]SIZE", value_parser = parse_quota)]
+    weight: Vec<(Option<String>, u32)>,
+    /// The most that a user's buffers and kernels may add up to on a board [default: twice its memory, or 1GiB]
+    #[arg(long, value_name = "[USER=]SIZE", value_parser = parse_user_size)]
     quota: Vec<(Option<String>, u64)>,
+    /// How many images of compiled kernels may be built at once, for boards whose option synthesis is on
+    #[arg(long, value_name = "N", default_value = "1")]
+    build_jobs: NonZero<usize>,
+    /// How long one of a user's builds may run [default: 12h]
+    #[arg(long, value_name = "[USER=]TIME", value_parser = parse_user_time)]
+    build_time: Vec<(Option<String>, Duration)>,
+    /// How much memory one of a user's builds may take [default: 32GiB]
+    #[arg(long, value_name = "[USER=]SIZE", value_parser = parse_user_size)]
+    build_memory: Vec<(Option<String>, u64)>,
     /// How often to read the databases again, for new images and yanks
     #[arg(long, value_name = "TIME", default_value = "1min", value_parser = parse_interval)]
     refresh: Duration,
@@ -67,18 +77,17 @@ impl Serve {
     }
 
     fn into_settings(self) -> Settings {
-        let mut limits = UserLimits::default();
-        limits.weights.extend(self.weight);
-        for (user, size) in self.quota {
-            match user {
-                Some(user) => _ = limits.quotas.insert(user, size),
-                None => limits.default_quota = Some(size),
-            }
-        }
+        let limits = UserLimits {
+            weights: PerUser(self.weight.into_iter().collect()),
+            quotas: PerUser(self.quota.into_iter().collect()),
+            build_times: PerUser(self.build_time.into_iter().collect()),
+            build_memories: PerUser(self.build_memory.into_iter().collect()),
+        };
         Settings {
             socket: self.socket,
             group: self.group,
             limits,
+            build_jobs: self.build_jobs.get(),
             tls_address: self.listen,
             http_address: self.http,
             credentials: CredentialFiles {
@@ -99,17 +108,27 @@ fn parse_interval(text: &str) -> Result<Duration> {
     Ok(interval)
 }
 
-fn parse_weight(text: &str) -> Result<(String, u32)> {
+fn parse_weight(text: &str) -> Result<(Option<String>, u32)> {
     let (user, weight) = text.split_once('=').context("it is not of the form USER=WEIGHT")?;
     let weight = weight.trim().parse().ok().filter(|weight| (1..=1000).contains(weight));
-    Ok((user.trim().to_owned(), weight.context("a weight is a whole number from 1 to 1000")?))
+    Ok((Some(user.trim().to_owned()), weight.context("a weight is a whole number from 1 to 1000")?))
 }
 
-fn parse_quota(text: &str) -> Result<(Option<String>, u64)> {
-    let (user, size) = match text.split_once('=') {
-        Some((user, size)) => (Some(user.trim().to_owned()), size),
-        None => (None, text),
-    };
-    let ByteSize(size) = size.trim().parse().ok().context("it is not a size, such as 4GiB")?;
+fn parse_user_size(text: &str) -> Result<(Option<String>, u64)> {
+    let (user, size) = split_user(text);
+    let ByteSize(size) = size.parse().ok().context("it is not a size, such as 4GiB")?;
     Ok((user, size))
+}
+
+fn parse_user_time(text: &str) -> Result<(Option<String>, Duration)> {
+    let (user, time) = split_user(text);
+    Ok((user, humantime::parse_duration(time)?))
+}
+
+/// Splits `[USER=]VALUE`.
+fn split_user(text: &str) -> (Option<String>, &str) {
+    match text.split_once('=') {
+        Some((user, value)) => (Some(user.trim().to_owned()), value.trim()),
+        None => (None, text.trim()),
+    }
 }

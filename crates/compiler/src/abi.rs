@@ -62,28 +62,7 @@ impl KernelKey {
     pub const NAME_PREFIX: &str = "compiled.";
 
     pub fn of(kernel: &Kernel) -> KernelKey {
-        let mut bare = Kernel {
-            function: kernel.function.clone(),
-            ignores_bad_writes: kernel.ignores_bad_writes,
-            ..Kernel::default()
-        };
-        for parameter in &kernel.parameters {
-            bare.parameters.push(Parameter {
-                name: String::new(),
-                type_name: String::new(),
-                qualifiers: Qualifiers::default(),
-                kind: parameter.kind,
-            });
-        }
-        for object in &kernel.objects {
-            bare.add_object("", object.kind.clone());
-        }
-        for instruction in &mut bare.function.values {
-            instruction.location = Location::default();
-        }
-        for block in &mut bare.function.blocks {
-            block.location = Location::default();
-        }
+        let bare = key_contents(kernel);
         let digest = container::digest(format!("{VERSION}\n{}", text::print(&bare)).as_bytes());
         KernelKey(u128::from_be_bytes(std::array::from_fn(|index| digest[index])))
     }
@@ -97,6 +76,33 @@ impl KernelKey {
     pub fn name(self) -> String {
         format!("{}{:032x}", Self::NAME_PREFIX, self.0)
     }
+}
+
+/// All of a kernel that its [`KernelKey`] covers. It has no text, and gives the same hardware.
+pub fn key_contents(kernel: &Kernel) -> Kernel {
+    let mut bare = Kernel {
+        function: kernel.function.clone(),
+        ignores_bad_writes: kernel.ignores_bad_writes,
+        ..Kernel::default()
+    };
+    for parameter in &kernel.parameters {
+        bare.parameters.push(Parameter {
+            name: String::new(),
+            type_name: String::new(),
+            qualifiers: Qualifiers::default(),
+            kind: parameter.kind,
+        });
+    }
+    for object in &kernel.objects {
+        bare.add_object("", object.kind.clone());
+    }
+    for instruction in &mut bare.function.values {
+        instruction.location = Location::default();
+    }
+    for block in &mut bare.function.blocks {
+        block.location = Location::default();
+    }
+    bare
 }
 
 /// Where each argument of a kernel is in its argument block.

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use almacl::Fabric;
 use almacl::library::{Library, Selection};
+use almacl::{Fabric, Tenant, TenantProgram};
 use almacl_device::{BoardState, BuiltInKernels, CommandId, Device, Fault, Launch, MemoryId};
 use almacl_kernels::{Kernel, Plan};
 use almacl_protocol::MAX_PIECE;
@@ -73,6 +73,10 @@ impl Board {
             Some(pins) => self.fabric.admit_pinned(kernel, plan, pins.clone()),
             None => self.fabric.admit(kernel, plan),
         }
+    }
+
+    pub(crate) fn add_program(&self, tenant: Arc<Tenant>) -> TenantProgram {
+        self.fabric.add_program(tenant)
     }
 
     /// The images that the board would get from `library`. It may wait for the databases.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use almacl::BuildQueue;
 use almacl_kernels::Kernel;
 use almacl_protocol::greeting::{Refusal, Welcome};
 use almacl_protocol::status::Status;
@@ -21,6 +22,7 @@ const MAX_SESSIONS_OF_A_USER: usize = 128;
 pub(crate) struct Daemon {
     boards: Vec<Arc<Board>>,
     limits: UserLimits,
+    pub builds: Arc<BuildQueue>,
     registry: Mutex<Registry>,
 }
 
@@ -44,8 +46,8 @@ pub(crate) struct Admission<'a> {
 }
 
 impl Daemon {
-    pub(crate) fn new(boards: Vec<Arc<Board>>, limits: UserLimits) -> Self {
-        Self { boards, limits, registry: Mutex::default() }
+    pub(crate) fn new(boards: Vec<Arc<Board>>, limits: UserLimits, build_jobs: usize) -> Self {
+        Self { boards, limits, builds: BuildQueue::new(build_jobs), registry: Mutex::default() }
     }
 
     pub(crate) fn boards(&self) -> &[Arc<Board>] {
@@ -86,8 +88,14 @@ impl Daemon {
                 "it takes {MAX_SESSIONS_OF_A_USER} clients of a user, and {MAX_SESSIONS} in all"
             )));
         }
-        let new_account =
-            || Arc::new(Account::new(self.boards[board].clone(), &peer.user, &self.limits));
+        let new_account = || {
+            Arc::new(Account::new(
+                self.boards[board].clone(),
+                &peer.user,
+                &self.limits,
+                self.builds.clone(),
+            ))
+        };
         let account =
             registry.accounts.entry((board, peer.user.clone())).or_insert_with(new_account).clone();
         registry.last_session_id += 1;
@@ -125,7 +133,7 @@ impl Daemon {
             boards.push(board.status(own.map(|(_, account)| account.status()).collect()));
         }
         let clients = self.sessions().iter().map(|session| session.status()).collect();
-        Status { boards, clients, clients_cut_off, reload_error }
+        Status { boards, clients, builds: self.builds.status(), clients_cut_off, reload_error }
     }
 
     pub(crate) fn status_for(&self, peer: &Peer) -> Status {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use almacl::Fabric;
-use almacl_device::{Caller, Extent, Fault, HostSpan, MemoryId, Placement, Transfer};
+use almacl::{BuildQueue, Fabric};
+use almacl_device::{Argument, Caller, Extent, Fault, HostSpan, MemoryId, Placement, Transfer};
 use almacl_kernels::{Kernel, Operand};
 use almacl_protocol::{ARENA_SIZE, Header, Request};
 
@@ -36,7 +36,12 @@ impl FuzzHarness {
         let board = Arc::new(Board::start(fabric)?);
         Ok(Self {
             kernels: board.describe(1).kernels,
-            account: Arc::new(Account::new(board, "fuzzer", &UserLimits::default())),
+            account: Arc::new(Account::new(
+                board,
+                "fuzzer",
+                &UserLimits::default(),
+                BuildQueue::new(1),
+            )),
             arena: HostSpan::zeroed(ARENA_SIZE)?,
         })
     }
@@ -75,6 +80,16 @@ fn list_accesses(validated: &Validated, accesses: &mut Vec<Access>) {
             for operand in &plan.operands {
                 if let Operand::Bytes { storage, range, .. } = operand {
                     accesses.push(Access { bytes: range.clone(), limit: size_of(*storage) });
+                }
+            }
+        }
+        Task::LaunchCompiled { kernel, range, arguments } => {
+            if kernel.prepare(range, arguments).is_ok() {
+                for argument in arguments {
+                    if let Argument::Buffer(buffer) = argument {
+                        let bytes = buffer.window.clone();
+                        accesses.push(Access { bytes, limit: size_of(buffer.memory) });
+                    }
                 }
             }
         }

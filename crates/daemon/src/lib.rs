@@ -4,7 +4,8 @@
 //! 2. A `listener` gives each connection a thread, finds out who is there, and answers the greeting.
 //! 3. The `daemon` has the boards, each user's `account` on each board, and the list of sessions.
 //! 4. A `session` serves one client. The `validator` checks each request against the client's own
-//!    buffers, and the session submits it to the `board`, whose scheduler shares the time fairly.
+//!    buffers and `programs`, and the session submits it to the `board`, whose scheduler shares the time
+//!    fairly. Replies leave through the session's `outbox`.
 //! 5. `reload` keeps the boards' images and the credentials up to date.
 
 mod account;
@@ -16,7 +17,9 @@ pub mod fuzzing;
 mod handshakes;
 mod listener;
 mod metrics;
+mod outbox;
 mod peer;
+mod programs;
 mod reload;
 mod server;
 mod session;
@@ -24,7 +27,7 @@ mod socket_file;
 mod validator;
 mod web;
 
-pub use account::UserLimits;
+pub use account::{PerUser, UserLimits};
 pub use board::summarize_board;
 pub use cdi::generate_cdi_spec;
 pub use credentials::CredentialFiles;

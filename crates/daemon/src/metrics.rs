@@ -42,6 +42,11 @@ pub(crate) fn render(status: &Status) -> String {
     let reload_failed: Gauges =
         add(&mut registry, "reload_failed", "Whether the settings or a database could not be read");
     reload_failed.get_or_create(&Vec::new()).set(status.reload_error.is_some().into());
+    let builds: Gauges = add(&mut registry, "builds", "Builds that users have asked for, by state");
+    for (state, is_running) in [("waiting", false), ("running", true)] {
+        let count = status.builds.iter().filter(|it| it.seconds.is_some() == is_running).count();
+        builds.get_or_create(&vec![("state", state.to_owned())]).set(count as f64);
+    }
 
     let mut page = String::new();
     text::encode(&mut page, &registry).expect("a string takes any text");

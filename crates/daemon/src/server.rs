@@ -34,6 +34,8 @@ pub struct Settings {
     /// The group that may use the socket.
     pub group: Option<String>,
     pub limits: UserLimits,
+    /// How many builds may run at once.
+    pub build_jobs: usize,
     /// Where to take remote clients.
     pub tls_address: Option<String>,
     /// Where to serve the status pages.
@@ -87,7 +89,7 @@ impl Server {
             boards.push(Arc::new(Board::start(fabric)?));
         }
         stored.config.start_trace();
-        let daemon = Arc::new(Daemon::new(boards, settings.limits));
+        let daemon = Arc::new(Daemon::new(boards, settings.limits, settings.build_jobs));
 
         let mut addresses = Vec::new();
         if let Some(remote) = remote {
@@ -133,7 +135,13 @@ impl Server {
         log::info!("stopping, once the clients have saved their buffers");
         self.daemon.announce_restart();
         let have_saved = || self.daemon.sessions().iter().all(|it| it.has_saved_buffers());
-        if self.wait_until(have_saved, self.drain_timeout) == Wait::TimedOut {
+        let mut wait = self.wait_until(have_saved, self.drain_timeout / 2);
+        // Launches that still wait for a build get the other half of the time to run on the CPU.
+        self.daemon.builds.stop();
+        if wait == Wait::TimedOut {
+            wait = self.wait_until(have_saved, self.drain_timeout / 2);
+        }
+        if wait == Wait::TimedOut {
             for session in self.daemon.sessions() {
                 session
                     .abort_launches(None, "the daemon is stopping, and cannot wait for the launch");
@@ -144,7 +152,9 @@ impl Server {
             session.end(Ending::DaemonStopped);
         }
         let is_at_rest = || {
-            self.daemon.sessions().is_empty() && self.daemon.boards().iter().all(|it| it.is_idle())
+            self.daemon.sessions().is_empty()
+                && self.daemon.builds.is_idle()
+                && self.daemon.boards().iter().all(|it| it.is_idle())
         };
         self.wait_until(is_at_rest, IDLE_TIMEOUT);
     }

@@ -21,18 +21,25 @@ use almacl_host::guest;
 use almacl_host::sync::spin_until;
 use almacl_kernels::{Few, Kernel};
 use almacl_protocol::status::{ClientStatus, LaunchStatus};
-use almacl_protocol::{Channel, ChannelError, MAX_BODY, Reply, Request, Serial, WINDOW, shorten};
+use almacl_protocol::{
+    Action, Channel, ChannelError, MAX_BODY, Reply, Request, Serial, WINDOW, shorten,
+};
 use bitstream_db::Digest;
 use parking_lot::Mutex;
 
 use crate::account::{Account, Allocation};
+use crate::outbox::Outbox;
 use crate::peer::Peer;
+use crate::programs::ClientKernel;
 use crate::validator::{Denial, Task, Validated, Validator};
 
 /// A correct client hears of a failure before it can have sent this many more requests.
 const REMEMBERED_FAILURES: usize = 4 * WINDOW;
 /// How many of a client's launches the status lists.
 const LISTED_LAUNCHES: usize = 8;
+/// A client names its compiled kernels, so only this many names are counted apart, and logged.
+const COUNTED_NAMES: usize = 256;
+const OTHER_NAMES: &str = "further kernels";
 
 pub(crate) struct Session {
     pub id: u64,
@@ -60,6 +67,7 @@ struct State {
     answered: u64,
     /// How many launches there have been, by kernel name.
     launched: BTreeMap<String, u64>,
+    outbox: Outbox,
     has_saved_buffers: bool,
     ending: Option<Ending>,
 }
@@ -67,8 +75,25 @@ struct State {
 struct PendingRequest {
     command: CommandId,
     /// `None` if it is no launch.
-    kernel: Option<Arc<Kernel>>,
+    kernel: Option<LaunchedKernel>,
     has_started: bool,
+    /// Why some of its kernel's output has been dropped.
+    output_fault: Option<Fault>,
+}
+
+#[derive(Clone)]
+enum LaunchedKernel {
+    BuiltIn(Arc<Kernel>),
+    Compiled(Arc<ClientKernel>),
+}
+
+impl LaunchedKernel {
+    fn name(&self) -> &str {
+        match self {
+            Self::BuiltIn(kernel) => &kernel.description.name,
+            Self::Compiled(kernel) => &kernel.name,
+        }
+    }
 }
 
 /// How a session has ended.
@@ -92,7 +117,7 @@ enum Work {
 /// A request that is ready for the board.
 struct Admitted {
     work: Work,
-    kernel: Option<Arc<Kernel>>,
+    kernel: Option<LaunchedKernel>,
     /// The part of the arena that a read fills.
     payload: Range<u64>,
 }
@@ -162,7 +187,7 @@ impl Session {
             if let Some(kernel) = &request.kernel
                 && launches.len() < LISTED_LAUNCHES
             {
-                let kernel = kernel.description.name.clone();
+                let kernel = kernel.name().to_owned();
                 launches.push(LaunchStatus { id, kernel, is_running: request.has_started });
             }
         }
@@ -225,6 +250,11 @@ impl Session {
         validator: &mut Validator,
     ) -> Result<(), ChannelError> {
         let Request { serial, after, priority, is_timed, action } = request;
+        if matches!(action, Action::OutputTaken) {
+            self.state.lock().outbox.note_output_taken(&self.channel)?;
+            self.channel.notify();
+            return Ok(());
+        }
         // `allocations` is declared before the lock's guard, so it is dropped after the guard.
         let (admitted, allocations) = match validator.validate(action) {
             Ok(Validated { task, allocations }) => (self.admit(task), allocations),
@@ -242,7 +272,8 @@ impl Session {
         }
 
         let id = CommandId::issue();
-        let record = PendingRequest { command: id, kernel: None, has_started: false };
+        let record =
+            PendingRequest { command: id, kernel: None, has_started: false, output_fault: None };
         let pending = state.requests.insert(serial, after, record);
         let (Ok(Some(Admitted { work, kernel, payload })), None) = (&admitted, pending.fault())
         else {
@@ -253,7 +284,7 @@ impl Session {
         pending.value.kernel.clone_from(kernel);
         let leader = pending.leader();
         if let Some(kernel) = kernel {
-            self.count_launch(&mut state, kernel);
+            self.count_launch(&mut state, kernel.name());
         }
         let payload = payload.clone();
         let sink = ReplySink { session: self.clone(), serial, is_timed, payload, allocations };
@@ -286,7 +317,18 @@ impl Session {
             }
             Task::Launch { kernel, plan } => {
                 let work = Work::Launch(board.admit(kernel.clone(), plan, self.pins.as_ref())?);
-                return Ok(Some(Admitted { work, kernel: Some(kernel), payload: 0..0 }));
+                let kernel = Some(LaunchedKernel::BuiltIn(kernel));
+                return Ok(Some(Admitted { work, kernel, payload: 0..0 }));
+            }
+            Task::LaunchCompiled { kernel, range, arguments } => {
+                if let Some(launch) = kernel.prepare(&range, &arguments)? {
+                    let kernel = Some(LaunchedKernel::Compiled(kernel));
+                    return Ok(Some(Admitted {
+                        work: Work::Launch(launch),
+                        kernel,
+                        payload: 0..0,
+                    }));
+                }
             }
             Task::Prefetch(kernel) => board.prefetch(&kernel),
             Task::BuffersSaved => self.state.lock().has_saved_buffers = true,
@@ -295,13 +337,15 @@ impl Session {
         Ok(None)
     }
 
-    fn count_launch(&self, state: &mut State, kernel: &Kernel) {
-        let name = &kernel.description.name;
+    fn count_launch(&self, state: &mut State, mut name: &str) {
+        if state.launched.len() >= COUNTED_NAMES && !state.launched.contains_key(name) {
+            name = OTHER_NAMES;
+        }
         if let Some(count) = state.launched.get_mut(name) {
             *count += 1;
         } else {
             log::info!("client {} ({}) runs {name}", self.id, self.peer.user);
-            state.launched.insert(name.clone(), 1);
+            state.launched.insert(name.to_owned(), 1);
         }
     }
 
@@ -349,9 +393,21 @@ impl Session {
     }
 
     fn send(&self, state: &mut State, reply: &Reply, payload: Range<u64>) {
-        if let Err(error) = self.channel.send(reply, payload) {
+        if let Err(error) = state.outbox.send(&self.channel, reply, payload) {
             self.end_locked(state, Ending::CutOff(error.to_string()));
         }
+    }
+
+    fn send_output(&self, state: &mut State, serial: Serial, text: Vec<u8>) {
+        let Some(request) = state.requests.get_mut(serial) else { return };
+        let charge = match state.outbox.charge_for(&text, &self.account) {
+            Ok(charge) => charge,
+            Err(fault) => return request.value.output_fault = Some(fault),
+        };
+        if let Err(error) = state.outbox.send_output(&self.channel, serial, text, charge) {
+            self.end_locked(state, Ending::CutOff(error.to_string()));
+        }
+        self.channel.notify();
     }
 
     fn end_locked(&self, state: &mut State, ending: Ending) -> Ending {
@@ -400,8 +456,11 @@ impl CompletionSink for ReplySink {
         let mut state = self.session.state.lock();
         let notice = match notice {
             // There can be any number of incidents, and they must not crowd out the replies.
-            Notice::Incident(_) if channel.is_half_full() => return,
+            Notice::Incident(_) if state.outbox.is_crowded(channel) => return,
             Notice::Incident(sentence) => Notice::Incident(shorten(sentence)),
+            Notice::Printed(text) => {
+                return self.session.send_output(&mut state, self.serial, text);
+            }
             other => other,
         };
         self.session.send(&mut state, &Reply::Notice(self.serial, notice), 0..0);
@@ -414,6 +473,11 @@ impl CompletionSink for ReplySink {
             Err(fault) => Err(self.translate(fault)),
         };
         let mut state = self.session.state.lock();
+        let request = state.requests.get_mut(self.serial);
+        let outcome = match request.and_then(|request| request.value.output_fault.take()) {
+            Some(fault) => outcome.and(Err(fault)),
+            None => outcome,
+        };
         self.session.answer(&mut state, self.serial, outcome, self.payload.clone());
     }
 }

@@ -4,11 +4,18 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use almacl_device::{ALIGNMENT, Extent, Fault, FaultKind, HostSpan, MemoryId, Placement, Transfer};
+use almacl_device::{
+    ALIGNMENT, BufferArgument, Extent, Fault, FaultKind, HostSpan, MemoryId, NdRange, Placement,
+    Transfer,
+};
 use almacl_kernels::{Binding, Few, Kernel, Plan, Shape};
-use almacl_protocol::{ARENA_SIZE, Action, Argument, Block, Buffer, MAX_PIECE, MAX_ROWS};
+use almacl_protocol::{
+    ARENA_SIZE, Action, Argument, Block, Buffer, CompiledArgument, IndexSpace, KernelHandle,
+    MAX_ACTION_SIZE, MAX_PIECE, MAX_ROWS,
+};
 
 use crate::account::{Account, Allocation};
+use crate::programs::{ClientKernel, ProgramTable};
 
 /// The longest pattern that OpenCL allows in a fill.
 const MAX_PATTERN: u64 = 128;
@@ -43,6 +50,12 @@ pub(crate) enum Task {
         kernel: Arc<Kernel>,
         plan: Plan<MemoryId>,
     },
+    /// Its buffers are the client's own. The kernel checks the rest when it prepares the launch.
+    LaunchCompiled {
+        kernel: Arc<ClientKernel>,
+        range: Box<NdRange>,
+        arguments: Vec<almacl_device::Argument>,
+    },
     Prefetch(Arc<Kernel>),
     BuffersSaved,
     Nothing,
@@ -58,6 +71,9 @@ pub(crate) struct Validator {
     /// The buffers that the request being checked has named so far.
     named: Few<Arc<Allocation>>,
     prefetched: HashSet<u32>,
+    programs: ProgramTable,
+    /// The parts of a long action that have come so far.
+    parts: Vec<u8>,
 }
 
 fn require(holds: bool, otherwise: &str) -> Result<(), Denial> {
@@ -67,6 +83,8 @@ fn require(holds: bool, otherwise: &str) -> Result<(), Denial> {
 impl Validator {
     pub(crate) fn new(account: Arc<Account>, kernels: Vec<Arc<Kernel>>, arena: HostSpan) -> Self {
         Self {
+            programs: ProgramTable::new(account.clone()),
+            parts: Vec::new(),
             account,
             kernels,
             arena,
@@ -76,7 +94,7 @@ impl Validator {
         }
     }
 
-    /// Checks a request. This may also make or free a buffer.
+    /// Checks a request. This may also make or free a buffer or a kernel.
     pub(crate) fn validate(&mut self, action: Action) -> Result<Validated, Denial> {
         let task = self.task_for(action);
         let allocations = std::mem::take(&mut self.named);
@@ -130,7 +148,29 @@ impl Validator {
                 self.buffers.remove(&handle);
                 Ok(Task::Nothing)
             }
-            Action::Ping => Ok(Task::Nothing),
+            Action::DefineKernel { kernel, binary, pins } => {
+                require(self.programs.get(kernel).is_none(), "the same kernel twice")?;
+                self.programs.define(kernel, &binary, pins)?;
+                Ok(Task::Nothing)
+            }
+            Action::LaunchCompiled { kernel, range, arguments } => {
+                self.compiled_launch(kernel, *range, arguments)
+            }
+            Action::FreeProgram { program } => {
+                self.programs.free(program);
+                Ok(Task::Nothing)
+            }
+            Action::Part(bytes) => {
+                require(self.parts.len() + bytes.len() <= MAX_ACTION_SIZE, "too long an action")?;
+                self.parts.extend(bytes);
+                Ok(Task::Nothing)
+            }
+            Action::Assembled => {
+                // The parts are gone afterwards, so this cannot recur more than once.
+                let action = almacl_protocol::decode(&std::mem::take(&mut self.parts));
+                self.task_for(action.map_err(|error| Denial::Violation(error.to_string()))?)
+            }
+            Action::Ping | Action::OutputTaken => Ok(Task::Nothing),
             Action::BuffersSaved => Ok(Task::BuffersSaved),
         }
     }
@@ -165,6 +205,43 @@ impl Validator {
                 Denial::Violation(format!("it launched {}, which {refusal}", description.name))
             },
         )
+    }
+
+    fn compiled_launch(
+        &mut self,
+        handle: KernelHandle,
+        IndexSpace { dimensions, offset, global, local }: IndexSpace,
+        given: Vec<CompiledArgument>,
+    ) -> Result<Task, Denial> {
+        use almacl_device::Argument as Checked;
+
+        let Some(kernel) = self.programs.get(handle).cloned() else {
+            return Err(Denial::Violation("it launched a kernel that it has not defined".into()));
+        };
+        let dimensions = dimensions as usize;
+        let is_unused = |axis: usize| (offset[axis], global[axis]) == (0, 1);
+        let has_its_shape = (1..=3).contains(&dimensions)
+            && (dimensions..3).all(is_unused)
+            && given.len() == kernel.parameter_count();
+        require(has_its_shape, "a launch of the wrong shape")?;
+        let mut arguments = Vec::with_capacity(given.len());
+        for argument in given {
+            arguments.push(match argument {
+                CompiledArgument::Buffer { buffer, window } => {
+                    let is_in_place = !window.is_empty()
+                        && window.end <= buffer.size
+                        && window.start.is_multiple_of(ALIGNMENT);
+                    require(is_in_place, "a misplaced sub-buffer")?;
+                    let memory = self.memory(buffer)?;
+                    Checked::Buffer(BufferArgument { memory, window, is_read_only: false })
+                }
+                CompiledArgument::NullBuffer => Checked::Null { size: size_of::<*const u8>() },
+                CompiledArgument::Local(size) => Checked::Null { size: size as usize },
+                CompiledArgument::Value(bytes) => Checked::Bytes(bytes.into()),
+            });
+        }
+        let range = Box::new(NdRange { dimensions, offset, global, local: Some(local) });
+        Ok(Task::LaunchCompiled { kernel, range, arguments })
     }
 
     fn kernel(&self, index: u32) -> Result<Arc<Kernel>, Denial> {

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use almacl::Fabric;
+use almacl_compiler::{Program, text};
 use almacl_daemon::fuzzing::{Access, FuzzHarness};
 use almacl_device::{Placement, Priority};
 use almacl_protocol::{
-    self as protocol, Action, Argument, Block, Buffer, Header, MAX_BODY, Request,
+    self as protocol, Action, Argument, Block, Buffer, CompiledArgument, Header, IndexSpace,
+    KernelHandle, MAX_BODY, Request,
 };
 use fastrand::Rng;
 
@@ -80,6 +82,15 @@ fn body_of(request: &Request) -> Vec<u8> {
     protocol::encode(request, &mut [0; MAX_BODY]).unwrap().to_vec()
 }
 
+fn frame_of(body: &[u8]) -> Vec<u8> {
+    [&Header { body_size: body.len(), payload: 0..0 }.encode(), body].concat()
+}
+
+fn harness() -> FuzzHarness {
+    let board = "virtual,synthesis=off".parse().unwrap();
+    FuzzHarness::new(Fabric::open(&board, 0, &Arc::default()).unwrap()).unwrap()
+}
+
 #[test]
 fn a_request_is_read_back_whole_and_no_shorter_or_longer_one_is() {
     let mut rng = Rng::with_seed(1);
@@ -94,16 +105,12 @@ fn a_request_is_read_back_whole_and_no_shorter_or_longer_one_is() {
 
 #[test]
 fn no_request_reaches_outside_its_own_buffers_however_damaged() {
-    let harness =
-        FuzzHarness::new(Fabric::open(&"virtual".parse().unwrap(), 0, &Arc::default()).unwrap())
-            .unwrap();
+    let harness = harness();
     let (mut rng, mut admitted) = (Rng::with_seed(2), 0);
     for _ in 0..200_000 {
         let mut frames = Vec::new();
         for body in [(); 2].map(|()| body_of(&request(&mut rng))) {
-            frames.extend(
-                Header { body_size: body.len(), payload: 0..0 }.encode().iter().chain(&body),
-            );
+            frames.extend(frame_of(&body));
         }
         for _ in 0..rng.u8(..4).saturating_sub(1) {
             let at = rng.usize(..frames.len());
@@ -114,4 +121,52 @@ fn no_request_reaches_outside_its_own_buffers_however_damaged() {
         admitted += usize::from(!accesses.is_empty());
     }
     assert!(admitted > 2000, "{admitted}");
+}
+
+#[test]
+fn no_launch_of_a_compiled_kernel_reaches_outside_its_own_buffers() {
+    const KERNEL: &str = r#"
+        kernel "store"
+        parameter global "data" "int*"
+        parameter value 4 "number" "int"
+        parameter local "room" "int*"
+        object m0 "data" buffer 0
+        object m1 "room" local_argument 2
+        b0:
+          v0: i64 = global_id 0
+          v1: i32 = argument 1, 0
+          v2: i32 = store m0[v0], v1
+          return"#;
+    let binary = Program::from_kernels(vec![text::parse(KERNEL).unwrap()]).unwrap().to_binary();
+    let kernel = KernelHandle { program: 1, kernel: 2 };
+    let (harness, mut rng, mut admitted) = (harness(), Rng::with_seed(3), 0);
+    for _ in 0..20_000 {
+        let mut usually = |usual| if rng.u8(..12) == 0 { number(&mut rng) } else { usual };
+        let range = Box::new(IndexSpace {
+            dimensions: usually(2) as u32,
+            offset: [5, 0, 0].map(&mut usually),
+            global: [64, 2, 1].map(&mut usually),
+            local: [16, 1, 1].map(&mut usually),
+        });
+        let buffer = Buffer { handle: 1, size: usually(1000) };
+        let mut arguments = vec![
+            CompiledArgument::Buffer { buffer, window: usually(128)..usually(1000) },
+            CompiledArgument::Value(vec![7; usually(4) as usize % 100]),
+            CompiledArgument::Local(usually(64) as u32),
+            CompiledArgument::NullBuffer,
+        ];
+        arguments.swap(0, usually(0) as usize % 4);
+        arguments.truncate(usually(3) as usize);
+        let mut frames = Vec::new();
+        for action in [
+            Action::DefineKernel { kernel, binary: binary.clone(), pins: None },
+            Action::LaunchCompiled { kernel, range, arguments },
+        ] {
+            frames.extend(frame_of(&body_of(&Request { action, ..request(&mut rng) })));
+        }
+        let accesses = harness.accesses_of(&frames);
+        assert!(accesses.iter().all(Access::is_in_bounds), "{frames:?}");
+        admitted += usize::from(!accesses.is_empty());
+    }
+    assert!((2000..18_000).contains(&admitted), "{admitted}");
 }

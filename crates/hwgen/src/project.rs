@@ -137,6 +137,11 @@ impl Project {
             ]),
             ..About::default()
         };
+        // Somebody else's datapath may have a memory that its reset does not clear.
+        if !matches!(&self.contents, Contents::Datapaths(design) if design.manifest.folder.is_some())
+        {
+            about.properties.insert(About::KEEPS_NO_DATA.to_owned(), true.to_string());
+        }
         let kernels = match &self.contents {
             Contents::Datapaths(design) => {
                 check_datapaths(&BitstreamUnderTest { design, built }, tools, &mut about, report)?

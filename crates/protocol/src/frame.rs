@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::messages::{ARENA_SIZE, MAX_BODY, MAX_PIECE};
+use crate::messages::{ARENA_SIZE, Action, MAX_BODY, MAX_PART, MAX_PIECE};
 
 /// Why a session cannot go on. The messages speak of the other side as "it".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -66,6 +66,18 @@ pub fn encode<'a>(
     match postcard::to_slice(message, room) {
         Ok(body) => Ok(body),
         Err(_) => Err(ChannelError::broken("a message is too long")),
+    }
+}
+
+/// Returns the parts to send first, and then what to send in the action's place. An action that fits in a
+/// frame has no parts.
+pub fn split(action: Action) -> (Vec<Action>, Action) {
+    match postcard::to_allocvec(&action) {
+        Ok(bytes) if bytes.len() > MAX_PART => {
+            let parts = bytes.chunks(MAX_PART).map(|part| Action::Part(part.to_vec()));
+            (parts.collect(), Action::Assembled)
+        }
+        _ => (Vec::new(), action),
     }
 }
 

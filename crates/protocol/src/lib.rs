@@ -19,9 +19,10 @@ pub mod unix;
 
 pub use channel::{Channel, Frame, Side, Wakeup};
 pub use deadline_socket::DeadlineSocket;
-pub use frame::{ChannelError, Header, decode, encode, shorten};
+pub use frame::{ChannelError, Header, decode, encode, shorten, split};
 pub use messages::{
-    ARENA_SIZE, Action, Argument, Block, Buffer, MAX_BODY, MAX_PIECE, MAX_ROWS, Reply, Request,
-    Serial, WINDOW,
+    ARENA_SIZE, Action, Argument, Block, Buffer, CompiledArgument, IndexSpace, KernelHandle,
+    MAX_ACTION_SIZE, MAX_BODY, MAX_KERNEL_SIZE, MAX_PART, MAX_PIECE, MAX_ROWS, OUTPUT_BATCH, Reply,
+    Request, Serial, WINDOW,
 };
 pub use relay::Relay;

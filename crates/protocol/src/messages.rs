@@ -3,7 +3,10 @@
 //! The encoding depends on the order of variants and fields. Any change here, or to a type that is used
 //! here, needs a new version in `greeting.rs`.
 
+use std::ops::Range;
+
 use almacl_device::{Extent, Fault, Notice, Placement, Priority};
+use bitstream_db::Digest;
 use serde::{Deserialize, Serialize};
 
 /// The most requests that may be unanswered.
@@ -17,6 +20,16 @@ pub const MAX_BODY: usize = 1024;
 pub const MAX_PIECE: u64 = 2 << 20;
 /// The most rows in one transfer.
 pub const MAX_ROWS: u64 = 4096;
+
+/// The most bytes in the program binary of one compiled kernel.
+pub const MAX_KERNEL_SIZE: usize = 4 << 20;
+/// The most bytes in an encoded action that is sent in parts.
+pub const MAX_ACTION_SIZE: usize = MAX_KERNEL_SIZE + (64 << 10);
+/// The most bytes in an [`Action::Part`], or in one notice with a kernel's output.
+pub const MAX_PART: usize = MAX_BODY - 64;
+/// A client sends [`Action::OutputTaken`] after each this many notices with a kernel's output. The daemon
+/// is never more than twice as many ahead of that.
+pub const OUTPUT_BATCH: usize = 64;
 
 /// A request's number. Each request of a session has a higher one than the last.
 pub type Serial = u64;
@@ -89,6 +102,58 @@ pub enum Action {
     Ping,
     /// The answer to [`Reply::Restarting`]: the client has copied its buffers, and the daemon may stop.
     BuffersSaved,
+    /// Makes a compiled kernel known. `binary` is an executable program binary with that kernel alone.
+    /// With `pins`, it uses no other image from a database, and unless they are empty it needs one.
+    DefineKernel {
+        kernel: KernelHandle,
+        binary: Vec<u8>,
+        pins: Option<Vec<Digest>>,
+    },
+    LaunchCompiled {
+        kernel: KernelHandle,
+        range: Box<IndexSpace>,
+        arguments: Vec<CompiledArgument>,
+    },
+    /// Frees all the kernels that have been defined for a program.
+    FreeProgram {
+        program: u64,
+    },
+    /// Some of the encoding of an action that is too long for a frame.
+    Part(Vec<u8>),
+    /// Stands for the action whose parts have come since the last of these.
+    Assembled,
+    /// Lets the daemon send more of the kernels' output. It alone gets no answer, so it needs no room in
+    /// the window.
+    OutputTaken,
+}
+
+/// The numbers that a client has chosen for a compiled kernel and its program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KernelHandle {
+    pub program: u64,
+    pub kernel: u64,
+}
+
+/// The ND-range of a compiled kernel's launch. Unused dimensions have the size 1 and the offset 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IndexSpace {
+    pub dimensions: u32,
+    pub offset: [u64; 3],
+    pub global: [u64; 3],
+    pub local: [u64; 3],
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CompiledArgument {
+    /// A buffer, or the sub-buffer that has these bytes of it.
+    Buffer {
+        buffer: Buffer,
+        window: Range<u64>,
+    },
+    NullBuffer,
+    /// This many bytes of local memory.
+    Local(u32),
+    Value(Vec<u8>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use crate::messages::Serial;
 pub struct Status {
     pub boards: Vec<BoardStatus>,
     pub clients: Vec<ClientStatus>,
+    pub builds: Vec<BuildStatus>,
     /// The number of sessions that were ended for breaking the protocol.
     pub clients_cut_off: u64,
     /// Why the daemon could not read its settings or its databases when it last tried.
@@ -56,10 +57,20 @@ pub struct LaunchStatus {
     pub is_running: bool,
 }
 
+/// The build of a compiled kernel's image, as one of the users who have asked for it sees it.
+#[derive(Serialize, Deserialize)]
+pub struct BuildStatus {
+    pub user: String,
+    pub kernel: String,
+    /// For how long it has been running, or `None` while it waits its turn.
+    pub seconds: Option<f64>,
+}
+
 impl Status {
     /// Removes all that tells who the other users are, or what they run.
     pub fn restrict_to(&mut self, user: &str) {
         self.clients.retain(|client| client.user == user);
+        self.builds.retain(|build| build.user == user);
         self.reload_error = None;
         for board in &mut self.boards {
             board.users.retain(|other| other.name == user);

@@ -121,8 +121,7 @@ fn pin(
             is_overwritten: may_skip_outputs && !buffer.is_needed_by(&slice.units),
         });
     }
-    let prints = slice.launch.code.feedback().is_some_and(|feedback| feedback.prints());
-    let print_buffer = prints.then(|| memory.allocate_scratch(PRINT_BUFFER_SIZE));
+    let print_buffer = slice.launch.prints().then(|| memory.allocate_scratch(PRINT_BUFFER_SIZE));
     if let Some(id) = print_buffer {
         needs.push(Need { id, range: 0..PRINT_BUFFER_SIZE, is_overwritten: false });
     }

@@ -6,7 +6,7 @@ use std::ops::Index;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use almacl_device::{Fault, FaultKind};
+use almacl_device::{Fault, FaultKind, Share};
 use almacl_host::guest;
 use almaif::{BoardError, Window, retry_transient};
 
@@ -41,6 +41,8 @@ pub struct Region {
     last_use: u64,
     /// What the card's lock file says of the region.
     is_marked_busy: bool,
+    /// The only user who may run in it until its next load, because it may hold their data.
+    owner: Option<Arc<Share>>,
 }
 
 #[derive(Default)]
@@ -124,6 +126,15 @@ impl Region {
 
     pub fn rings(&self) -> &[Ring] {
         self.logic().map_or(&[], |logic| &logic.rings)
+    }
+
+    pub fn has_owner(&self) -> bool {
+        self.owner.is_some()
+    }
+
+    /// Whether this user's launches may run in it without a load.
+    pub fn is_open_to(&self, user: Option<&Arc<Share>>) -> bool {
+        self.owner.as_ref().is_none_or(|owner| user.is_some_and(|user| Arc::ptr_eq(owner, user)))
     }
 
     pub fn is_loading(&self) -> bool {
@@ -221,6 +232,13 @@ impl Regions {
     /// Whether the driver has seen the board answer since it was opened or last lost.
     pub fn has_seen_board(&self) -> bool {
         self.iter().any(|region| region.stamp.is_some())
+    }
+
+    /// Records that a user's launch is going to a ring, whose region may then hold their data.
+    pub fn note_user(&mut self, ring: RingId, user: &Arc<Share>) {
+        if self.ring(ring).needs_reload_between_users() {
+            self.regions[ring.region].owner.get_or_insert_with(|| user.clone());
+        }
     }
 
     /// Takes the logic out of a drained region, to replace it or its firmware.

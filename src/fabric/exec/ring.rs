@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use almacl_compiler::ir::PRINT_BUFFER_SIZE;
 use almacl_device::{CommandId, Fault, FaultKind, FreeSpace, Notice};
 use almacl_kernels::Few;
 use almaif::{Accelerator, BoardError, Window};
@@ -20,7 +21,7 @@ use super::slice::Slice;
 use super::watchdog::{Watchdog, WatchdogLimits};
 use crate::fabric::bitstream::Bitstream;
 use crate::fabric::context::{BoardContext, Effort};
-use crate::fabric::kernel::plan::{LaunchShape, Packet, PacketTarget};
+use crate::fabric::kernel::plan::{LaunchPlan, LaunchShape, Packet, PacketTarget};
 use crate::fabric::memory::manager::{MemoryError, MemoryManager};
 use crate::fabric::stopwatch::TICK;
 
@@ -44,6 +45,7 @@ pub struct Ring {
     has_interrupts: bool,
     /// Whether the guard lets the accelerator reach only the buffers of the launch that it is running.
     is_confined: bool,
+    needs_reload_between_users: bool,
     dispatches: VecDeque<Dispatch>,
     /// The sum of the dispatches' estimates.
     queued_time: Duration,
@@ -103,6 +105,7 @@ impl Ring {
             is_confined: context.is_shared()
                 && accelerator.is_guarded()
                 && matches!(reach, Reach::Banks(_)),
+            needs_reload_between_users: context.reloads_between_users(&bitstream.entry),
             bitstream,
             context,
             accelerator,
@@ -126,6 +129,10 @@ impl Ring {
 
     pub fn accelerator(&self) -> &Accelerator {
         &self.accelerator
+    }
+
+    pub fn needs_reload_between_users(&self) -> bool {
+        self.needs_reload_between_users
     }
 
     pub fn len(&self) -> usize {
@@ -189,7 +196,7 @@ impl Ring {
         effort: Effort,
     ) -> Result<(), SubmitError> {
         let slice = &request.slice;
-        self.check_room(&slice.launch.shape)?;
+        self.check_room(&slice.launch)?;
         let board = &*self.context.board;
         let acquired = self.reach.acquire(slice, &self.accelerator, board, memory, effort);
         let (pointers, operands) = acquired.map_err(|error| match error {
@@ -219,7 +226,9 @@ impl Ring {
         let mut outcome = Ok(());
         if self.is_empty() {
             self.watchdog = Watchdog::default();
-            outcome = self.confine_to(&slice.launch.shape, &pointers).map_err(Fault::from);
+            let print_buffer = operands.print_address(memory);
+            outcome =
+                self.confine_to(&slice.launch.shape, &pointers, print_buffer).map_err(Fault::from);
         }
         let packet_items = self.context.policy.packet_items.filter(|_| self.takes_slices());
         let units_per_packet = packet_items.map(|items| slice.launch.shape.units_for(items));
@@ -406,12 +415,14 @@ impl Ring {
         self.accelerator.restart()
     }
 
-    fn check_room(&mut self, shape: &LaunchShape) -> Result<(), SubmitError> {
+    fn check_room(&mut self, launch: &LaunchPlan) -> Result<(), SubmitError> {
         // The guard cannot tell whose packet is running, so launches share a confined ring only if they
-        // use the same bytes.
+        // use the same bytes. Each slice that prints has a buffer of its own for that.
+        let uses_other_bytes = |last: &LaunchPlan| {
+            last.shape.buffers != launch.shape.buffers || last.prints() || launch.prints()
+        };
         let must_wait = self.dispatches.back().is_some_and(|last| {
-            last.has_more_packets()
-                || (self.is_confined && last.slice().launch.shape.buffers != shape.buffers)
+            last.has_more_packets() || (self.is_confined && uses_other_bytes(&last.slice().launch))
         });
         if self.is_failing || must_wait {
             return Err(SubmitError::Busy);
@@ -442,7 +453,12 @@ impl Ring {
         Ok(Some(block))
     }
 
-    fn confine_to(&self, shape: &LaunchShape, pointers: &[u64]) -> Result<(), BoardError> {
+    fn confine_to(
+        &self,
+        shape: &LaunchShape,
+        pointers: &[u64],
+        print_buffer: Option<u64>,
+    ) -> Result<(), BoardError> {
         if !self.is_confined {
             return Ok(());
         }
@@ -450,6 +466,7 @@ impl Ring {
         for (buffer, &pointer) in shape.buffers.iter().zip(pointers) {
             ranges.push((pointer..pointer + buffer.size(), buffer.is_output()));
         }
+        ranges.extend(print_buffer.map(|start| (start..start + PRINT_BUFFER_SIZE, true)));
         self.accelerator.allow_only(&ranges)
     }
 

@@ -161,6 +161,11 @@ impl LaunchPlan {
         &self.kernel.name
     }
 
+    /// Whether each slice needs a buffer for `printf`.
+    pub fn prints(&self) -> bool {
+        self.code.feedback().is_some_and(|feedback| feedback.prints())
+    }
+
     /// The bitstreams that can run the launch now.
     pub fn resolve(&self) -> Cow<'_, Resolution> {
         if self.kernel.is_current(&self.first_resolution) {

@@ -41,7 +41,8 @@ pub fn cheapest(
                 is_in_demand: view.is_in_demand(region),
                 holder: holder_of(view, index, now).map(|holder| Reverse(holder.rank)),
                 is_occupied: region.logic().is_some(),
-                needs_load: region.logic().is_none_or(|logic| logic.key.file != key.file),
+                needs_load: region.has_owner()
+                    || region.logic().is_none_or(|logic| logic.key.file != key.file),
                 is_busy: !region.is_idle(),
                 last_use: region.last_use(),
                 region_size: view.context.region_size(index),
@@ -73,8 +74,8 @@ pub fn may_take(
 /// A region that nothing needs, if another copy of a launch's bitstream there would save more time than
 /// its load takes. While that region is being loaded, it is still the answer.
 pub fn spare_copy(view: Availability, next: &NextLaunch, load_time: Duration) -> Option<Placement> {
-    let bitstreams = &view.jobs.queues()[next.queue].bitstreams;
-    let serving = || view.regions.rings().filter(|ring| bitstreams.contains(ring.bitstream()));
+    let queue = &view.jobs.queues()[next.queue];
+    let serving = || view.regions.rings().filter(|ring| queue.is_served_by(ring, view.regions));
     let first = serving().next()?;
     let time_alone = time_if_spreadable(view.jobs, next, first)?;
     if next.behind.is_some()
@@ -97,7 +98,7 @@ pub fn spare_copy(view: Availability, next: &NextLaunch, load_time: Duration) ->
 fn holder_of(view: Availability, region: usize, now: Instant) -> Option<Contender> {
     let rings = view.regions[region].rings();
     let uses_region = |queue: &&RunQueue| {
-        queue.is_active() && rings.iter().any(|ring| queue.bitstreams.contains(ring.bitstream()))
+        queue.is_active() && rings.iter().any(|ring| queue.is_served_by(ring, view.regions))
     };
     let users = view.jobs.queues().iter().map(|(_, queue)| queue).filter(uses_region);
     users.map(|queue| contender(queue, now)).min_by_key(|holder| holder.rank)

@@ -331,8 +331,9 @@ impl Reconfigurer {
         let State::Draining(swap) = &self.state else { return None };
         let region = swap.placement.region;
         let old = regions.take_logic(region);
-        // Other firmware for the same logic needs only a reset.
-        let is_same_logic = old.as_ref().is_some_and(|old| old.key.file == swap.placement.key.file);
+        // Other firmware for the same logic needs only a reset, unless the logic may hold a user's data.
+        let is_same_logic = !regions[region].has_owner()
+            && old.as_ref().is_some_and(|old| old.key.file == swap.placement.key.file);
         let spawned = match old {
             Some(old) if is_same_logic => {
                 return self.finish(regions, Ok(old.windows), old.rings, now);

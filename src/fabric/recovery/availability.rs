@@ -26,7 +26,7 @@ impl Availability<'_> {
     pub fn is_unserved(&self, queue: &RunQueue) -> bool {
         let mut rings = self.regions.rings();
         queue.pending() > 0
-            && (!rings.any(|ring| queue.bitstreams.contains(ring.bitstream()))
+            && (!rings.any(|ring| queue.is_served_by(ring, self.regions))
                 || self.regions.is_wiping_memory())
     }
 

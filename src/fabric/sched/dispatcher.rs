@@ -1,12 +1,14 @@
 //! Gives runnable launches to the rings whose bitstreams can run them.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use almacl_device::{Fault, FaultKind};
 use smallvec::SmallVec;
 
 use super::job_table::{JobTable, NextLaunch};
+use super::run_queue::RunQueue;
 use super::slicing::{self, FEWEST_MEASURED};
 use crate::fabric::context::{BoardContext, Effort};
 use crate::fabric::exec::dispatch::DispatchRequest;
@@ -106,14 +108,14 @@ impl<G: DispatchGate> Dispatcher<'_, G> {
     /// The rings that suit a launch best, the emptiest first. A slot in a busy ring comes free sooner
     /// than a buffer moves to another bank, so rings that would need more such moves are left out.
     fn rings_for(&self, next: &NextLaunch) -> Rings {
-        let bitstreams = &self.jobs.queues()[next.queue].bitstreams;
+        let queue = &self.jobs.queues()[next.queue];
         let mut rings = Rings::new();
         for ring in self.regions.rings() {
             // AFOCL's firmware, which takes no slices, may start a packet before the last has finished.
             let keeps_order =
                 next.behind.is_none_or(|(_, id)| id == ring.id() && ring.takes_slices());
             if keeps_order
-                && bitstreams.contains(ring.bitstream())
+                && queue.is_served_by(ring, self.regions)
                 && self.gate.is_open(ring.id().region)
             {
                 rings.push(ring.id());
@@ -278,6 +280,9 @@ impl<G: DispatchGate> Dispatcher<'_, G> {
             Err(SubmitError::Memory(error)) => return Ok(self.handle_memory_error(next, error)),
         };
 
+        if let Some(user) = &self.jobs.queues()[next.queue].share {
+            self.regions.note_user(ring, user);
+        }
         if is_split {
             self.jobs.start_slice(next.id, end, is_exclusive);
         } else {
@@ -324,8 +329,11 @@ impl<G: DispatchGate> Dispatcher<'_, G> {
     fn report_preemptions(&mut self, region: usize, urgent: &NextLaunch) {
         let queues = self.jobs.queues();
         let priority = queues[urgent.queue].priority;
+        let user_of = |queue: &RunQueue| queue.share.as_ref().map(Arc::as_ptr);
+        let user = user_of(&queues[urgent.queue]);
         let less_urgent = queues.iter().filter(|(_, queue)| queue.priority < priority);
-        for id in Vec::from_iter(less_urgent.filter_map(|(_, queue)| queue.first())) {
+        let first_of = |(_, queue): (_, &RunQueue)| Some((queue.first()?, user_of(queue) == user));
+        for (id, is_same_user) in Vec::from_iter(less_urgent.filter_map(first_of)) {
             let mut in_region = self.regions[region].rings().iter().flat_map(Ring::jobs);
             let Some(split) = self.jobs.split_mut(id) else { continue };
             let has_run_here = in_region.any(|job| job == id)
@@ -335,7 +343,11 @@ impl<G: DispatchGate> Dispatcher<'_, G> {
                 let sentence = format!(
                     "{} has made way in region {region} for {}, whose priority is higher",
                     self.jobs[id].launch().name(),
-                    self.jobs[urgent.id].launch().name(),
+                    if is_same_user {
+                        self.jobs[urgent.id].launch().name()
+                    } else {
+                        "another user's launch"
+                    },
                 );
                 self.incidents.report(self.jobs.sink(Some(id)), Incident::Preemption, sentence);
             }

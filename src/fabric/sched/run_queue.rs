@@ -12,6 +12,8 @@ use smallvec::SmallVec;
 use super::job::{JobActivity, QueueId};
 use super::slicing::ThroughputEstimate;
 use crate::fabric::exec::record::ExecutionRecord;
+use crate::fabric::exec::regions::Regions;
+use crate::fabric::exec::ring::Ring;
 use crate::fabric::kernel::board_kernel::{BitstreamSet, BoardKernel};
 
 /// How far one step of priority puts a user ahead of its fair share, in nanoseconds of recent use.
@@ -83,6 +85,12 @@ impl RunQueue {
             standing: recent_use - PRIORITY_CREDIT * self.priority as i64,
             priority: Reverse(self.priority),
         }
+    }
+
+    /// Whether a ring can take its launches without a load.
+    pub fn is_served_by(&self, ring: &Ring, regions: &Regions) -> bool {
+        self.bitstreams.contains(ring.bitstream())
+            && regions[ring.id().region].is_open_to(self.share.as_ref())
     }
 
     pub fn weight(&self) -> u32 {
