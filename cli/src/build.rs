@@ -136,7 +136,7 @@ impl Build {
             }
         }
         if let Some(prebuilt) = &prebuilt {
-            prebuilt.add_to(&mut passed, self.hardware.include_source)?;
+            prebuilt.add_to(&mut passed, self.hardware.include_source);
         }
         for image in &mut passed {
             image.version = self.version_for(image, &published, &publisher)?;

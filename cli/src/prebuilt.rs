@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use almacl::recording::{RecordedBuild, RecordedSource, Recording};
+use almacl_compiler::Program;
 use almacl_compiler::abi::KernelKey;
 use almacl_compiler::ir::Kernel;
 use almacl_compiler::verilog::{Design, Target};
-use almacl_compiler::{BinaryType, Program};
 use anyhow::{Result, anyhow, ensure};
 use bitstream_db::{BitstreamEntry, Digest, PublishedProgram};
 
@@ -60,11 +60,7 @@ impl Prebuilt {
 
     /// Gives each image the programs that have one of its kernels. A program needs to be found even if none of its
     /// kernels has an image, so the first image also gets all the others.
-    pub fn add_to(
-        &self,
-        images: &mut [BitstreamEntry<Vec<u8>>],
-        includes_source: bool,
-    ) -> Result<()> {
+    pub fn add_to(&self, images: &mut [BitstreamEntry<Vec<u8>>], includes_source: bool) {
         for RecordedBuild { program, source } in &self.builds {
             let Some(source) = source else { continue };
             let fingerprint = match &source.fingerprint {
@@ -79,7 +75,7 @@ impl Prebuilt {
             };
             let published = PublishedProgram {
                 fingerprint,
-                binary: without_folders(program)?.to_binary(),
+                binary: program.clone().without_folders().to_binary(),
                 source: includes_source.then(|| listing(source)),
             };
             let names: HashSet<_> =
@@ -94,7 +90,6 @@ impl Prebuilt {
             }
         }
         images.iter_mut().for_each(rename);
-        Ok(())
     }
 }
 
@@ -106,18 +101,6 @@ fn rename(image: &mut BitstreamEntry<Vec<u8>>) {
     }
     let sources = String::from_iter(image.programs.iter().map(|it| it.fingerprint.to_string()));
     image.name += &format!("-{:.16}", Digest::of(sources.as_bytes()));
-}
-
-/// Messages about a kernel name its files, and the publisher's folders mean nothing to users.
-fn without_folders(program: &Program) -> Result<Program> {
-    if program.binary_type() != BinaryType::Executable {
-        return Ok(program.clone());
-    }
-    let mut kernels = program.kernels().to_vec();
-    for file in kernels.iter_mut().flat_map(|kernel| &mut kernel.files) {
-        *file = file.rsplit('/').next().unwrap_or_default().to_owned();
-    }
-    Ok(Program::from_kernels(kernels)?)
 }
 
 /// The text that `--include-source` publishes.

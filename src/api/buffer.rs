@@ -95,15 +95,15 @@ fn answer(buffer: Raw, query: u32) -> Result<Answer> {
         cl::CL_MEM_FLAGS => ulong(buffer.flags),
         cl::CL_MEM_SIZE => size(buffer.size() as usize),
         cl::CL_MEM_HOST_PTR => pointer(buffer.application_pointer().unwrap_or_default().cast()),
-        cl::CL_MEM_MAP_COUNT => uint(buffer.map_count() as u32),
+        cl::CL_MEM_MAP_COUNT => uint(buffer.maps.count() as u32),
         cl::CL_MEM_REFERENCE_COUNT => uint(buffer.handle().references()),
         cl::CL_MEM_CONTEXT => info::object(&buffer.context),
         cl::CL_MEM_ASSOCIATED_MEMOBJECT => {
             pointer(buffer.parent.as_ref().map(handle::of).unwrap_or_default())
         }
         cl::CL_MEM_OFFSET if buffer.is_image() => size(0),
-        cl::CL_MEM_OFFSET => size(buffer.window.start as usize),
-        cl::CL_MEM_USES_SVM_POINTER => boolean(false),
+        cl::CL_MEM_OFFSET => size(buffer.origin() as usize),
+        cl::CL_MEM_USES_SVM_POINTER => boolean(buffer.allocation.is_some()),
         cl::CL_MEM_PROPERTIES => list(buffer.properties.iter().copied().map(ulong)),
         _ => return Err(info::unknown(query)),
     })

@@ -9,9 +9,9 @@ use super::enqueue::Submission;
 use super::entry::{self, create, status};
 use super::image_transfer::Pixels;
 use super::info::{self, Answer, list, uint, ulong};
-use super::launch;
 use super::pointers::{self, Out};
 use super::transfer::{Shape, fill_task, rectangle_copy};
+use super::{launch, svm};
 use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{CommandBuffer, Error, Queue, Result, ensure};
 
@@ -32,7 +32,8 @@ pub(super) fn address_of(name: &[u8]) -> Option<*mut c_void> {
         b"clCommandCopyImageKHR" => copy_image as _,
         b"clCommandCopyImageToBufferKHR" => copy_image_to_buffer as _,
         b"clCommandFillImageKHR" => fill_image as _,
-        b"clCommandSVMMemcpyKHR" | b"clCommandSVMMemFillKHR" => refuse as _,
+        b"clCommandSVMMemcpyKHR" => copy_shared as _,
+        b"clCommandSVMMemFillKHR" => fill_shared as _,
         _ => return None,
     })
 }
@@ -231,10 +232,16 @@ recorder!(
     |queue| launch::task(queue, kernel, dimensions, [offset, global, local])
 );
 
-/// Stands for entry points with more arguments, which in the C calling convention the caller removes.
-extern "C" fn refuse(command_buffer: Raw) -> cl::cl_int {
-    status("clCommand", command_buffer, || {
-        handle::find::<CommandBuffer>(command_buffer)?;
-        Err(Error::new(cl::CL_INVALID_OPERATION, "almacl does not support shared virtual memory"))
-    })
-}
+recorder!(
+    copy_shared,
+    "clCommandSVMMemcpyKHR",
+    (target: *mut c_void, source: *const c_void, size: usize),
+    |queue| svm::copy_task(queue, target, source, size)
+);
+
+recorder!(
+    fill_shared,
+    "clCommandSVMMemFillKHR",
+    (address: *mut c_void, pattern: *const c_void, pattern_size: usize, size: usize),
+    |queue| svm::fill_task(queue, address, (pattern, pattern_size), size)
+);

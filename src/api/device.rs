@@ -48,6 +48,9 @@ fn answer(device: Raw, query: u32) -> Result<Answer> {
             list(kernel_names().map(|name| named_version(&name, info::version(1, 0))))
         }
         cl::CL_DEVICE_TYPE => ulong(device.device_type),
+        cl::CL_DEVICE_SVM_CAPABILITIES => {
+            ulong(device.backend.svm_support().map_or(0, |_| cl::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER))
+        }
         cl::CL_DEVICE_PROFILE => identity::profile_of(&device),
         cl::CL_DEVICE_EXTENSIONS => extensions::names(std::slice::from_ref(&device)),
         cl::CL_DEVICE_EXTENSIONS_WITH_VERSION => {
@@ -163,7 +166,6 @@ fn absent(query: u32) -> Option<Answer> {
         | cl::CL_DEVICE_GLOBAL_MEM_CACHE_SIZE
         | cl::CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
         | cl::CL_DEVICE_PARTITION_AFFINITY_DOMAIN
-        | cl::CL_DEVICE_SVM_CAPABILITIES
         | cl::CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES => ulong(0),
         cl::CL_DEVICE_IMAGE2D_MAX_WIDTH
         | cl::CL_DEVICE_IMAGE2D_MAX_HEIGHT

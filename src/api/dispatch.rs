@@ -11,7 +11,7 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use super::unsupported::{Absent, refuse, refuse_outright, refuse_to_create};
 use super::{
     buffer, command_buffer, context, device, enqueue, entry, event, image, image_transfer, kernel,
-    kernel_info, launch, platform, pointers, program, program_info, queue, sampler, transfer,
+    kernel_info, launch, platform, pointers, program, program_info, queue, sampler, svm, transfer,
 };
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Buffer, Context, Device, Event, Kernel, Platform, Program, Queue, Sampler};
@@ -82,19 +82,6 @@ unsafe extern "C" fn extension_address_for_platform(
     unsafe { extension_address(name) }
 }
 
-extern "C" fn svm_alloc(
-    context: Raw,
-    _flags: u64,
-    _size: usize,
-    _alignment: cl::cl_uint,
-) -> *mut c_void {
-    entry::status("clSVMAlloc", context, || SVM.refuse::<Context, _>(context));
-    std::ptr::null_mut()
-}
-
-/// Does nothing, because `svm_alloc` only ever returns null.
-extern "C" fn svm_free(_context: Raw, _pointer: *mut c_void) {}
-
 macro_rules! counting {
     ($operation:ident, $kind:ty, $name:ident) => {{
         extern "C" fn entry(raw: Raw) -> cl::cl_int {
@@ -106,7 +93,6 @@ macro_rules! counting {
 
 const PIPES: Absent = Absent("pipes", cl::CL_INVALID_OPERATION);
 const NOT_A_PIPE: Absent = Absent("pipes", cl::CL_INVALID_MEM_OBJECT);
-const SVM: Absent = Absent("shared virtual memory", cl::CL_INVALID_OPERATION);
 const OPENGL: Absent = Absent("sharing with OpenGL", cl::CL_INVALID_CONTEXT);
 const NOT_FROM_GL: Absent = Absent("sharing with OpenGL", cl::CL_INVALID_GL_OBJECT);
 const SHARING: Absent = Absent("sharing with graphics APIs", cl::CL_INVALID_OPERATION);
@@ -193,8 +179,16 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clEnqueueBarrierWithWaitList: Some(enqueue::barrier_with_wait_list),
     clGetExtensionFunctionAddressForPlatform: Some(extension_address_for_platform),
     clCreateCommandQueueWithProperties: Some(queue::create_with_properties),
-    clSVMAlloc: Some(svm_alloc),
-    clSVMFree: Some(svm_free),
+    clSVMAlloc: Some(svm::allocate),
+    clSVMFree: Some(svm::free),
+    clEnqueueSVMFree: Some(svm::enqueue_free),
+    clEnqueueSVMMemcpy: Some(svm::copy),
+    clEnqueueSVMMemFill: Some(svm::fill),
+    clEnqueueSVMMap: Some(svm::map),
+    clEnqueueSVMUnmap: Some(svm::unmap),
+    clEnqueueSVMMigrateMem: Some(svm::migrate),
+    clSetKernelArgSVMPointer: Some(svm::set_argument),
+    clSetKernelExecInfo: Some(svm::set_exec_info),
     clCloneKernel: Some(kernel::clone),
     clGetDeviceAndHostTimer: Some(device::get_both_timers),
     clGetHostTimer: Some(device::get_host_timer),
@@ -260,15 +254,7 @@ static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
     clCreateEventFromEGLSyncKHR: refuse_to_create!(clCreateEventFromEGLSyncKHR(Context, A, B), SHARING),
     clCreatePipe: refuse_to_create!(clCreatePipe(Context, A, B, C, D), PIPES),
     clGetPipeInfo: refuse!(clGetPipeInfo(Buffer, A, B, C, D), NOT_A_PIPE),
-    clEnqueueSVMFree: refuse!(clEnqueueSVMFree(Queue, A, B, C, D, E, F, G), SVM),
-    clEnqueueSVMMemcpy: refuse!(clEnqueueSVMMemcpy(Queue, A, B, C, D, E, F, G), SVM),
-    clEnqueueSVMMemFill: refuse!(clEnqueueSVMMemFill(Queue, A, B, C, D, E, F, G), SVM),
-    clEnqueueSVMMap: refuse!(clEnqueueSVMMap(Queue, A, B, C, D, E, F, G), SVM),
-    clEnqueueSVMUnmap: refuse!(clEnqueueSVMUnmap(Queue, A, B, C, D), SVM),
-    clSetKernelArgSVMPointer: refuse!(clSetKernelArgSVMPointer(Kernel, A, B), SVM),
-    clSetKernelExecInfo: refuse!(clSetKernelExecInfo(Kernel, A, B, C), SVM),
     clGetKernelSubGroupInfoKHR: refuse!(clGetKernelSubGroupInfoKHR(Kernel, A, B, C, D, E, F, G), SUB_GROUPS),
-    clEnqueueSVMMigrateMem: refuse!(clEnqueueSVMMigrateMem(Queue, A, B, C, D, E, F, G), SVM),
     clSetDefaultDeviceCommandQueue: refuse!(clSetDefaultDeviceCommandQueue(Context, A, B), DEVICE_QUEUES),
     clSetProgramReleaseCallback: refuse!(clSetProgramReleaseCallback(Program, A, B), PROGRAM_DESTRUCTORS),
     clGetKernelSuggestedLocalWorkSize: refuse!(clGetKernelSuggestedLocalWorkSize(Queue, A, B, C, D, E), SUGGESTED_SIZES),

@@ -31,6 +31,7 @@ mod program;
 mod program_info;
 mod queue;
 mod sampler;
+mod svm;
 mod transfer;
 mod unsupported;
 

@@ -308,25 +308,30 @@ pub(super) unsafe extern "C" fn fill(
 }
 
 /// # Safety
-/// `pattern` is null or has `pattern_size` bytes.
+/// The pattern is null or has its size.
 pub(super) unsafe fn fill_task(
     queue: &Queue,
     buffer: Raw,
-    (pattern, pattern_size): (*const c_void, usize),
+    pattern: (*const c_void, usize),
     offset: usize,
     size: usize,
 ) -> Result<Arc<Task>> {
-    let (buffer, is_valid) =
-        (find_buffer(buffer)?, pattern_size.is_power_of_two() && pattern_size <= 128);
+    let buffer = find_buffer(buffer)?;
+    // SAFETY: the caller's promise.
+    let pattern = unsafe { pattern_of(pattern) }?;
+    TaskBuilder::new(queue).fill(buffer, offset as u64, size as u64, pattern)
+}
+
+/// # Safety
+/// `start` is null, or has `size` bytes that outlive `'a`.
+pub(super) unsafe fn pattern_of<'a>((start, size): (*const c_void, usize)) -> Result<&'a [u8]> {
     ensure!(
-        is_valid,
+        size.is_power_of_two() && size <= 128,
         cl::CL_INVALID_VALUE,
-        "a pattern's size is a power of two up to 128, not {pattern_size}"
+        "a pattern's size is a power of two up to 128, not {size}"
     );
     // SAFETY: the caller's promise.
-    let pattern =
-        required(unsafe { pointers::array(pattern.cast(), pattern_size) }, "the pattern")?;
-    TaskBuilder::new(queue).fill(buffer, offset as u64, size as u64, pattern)
+    required(unsafe { pointers::array(start.cast(), size) }, "the pattern")
 }
 
 pub(super) unsafe extern "C" fn map(
@@ -369,7 +374,7 @@ pub(super) fn submit_map(
     });
     if outcome.is_err() && !address.is_null() {
         // The application never gets this pointer, so it could not unmap it.
-        handle::find::<Buffer>(object)?.remove_map(address)?;
+        handle::find::<Buffer>(object)?.maps.remove(address)?;
     }
     outcome.map(|()| address.cast())
 }

@@ -327,7 +327,8 @@ impl Program for BoardProgram {
             let Some(code) = program.kernel(name) else {
                 return Err(Error::no_such_kernel(name, &self.kernel_names()?));
             };
-            let kernel = Arc::new(CompiledKernel::new(code.clone(), build.on_board.clone())?);
+            let form = program.form_with_heap(name).cloned();
+            let kernel = Arc::new(CompiledKernel::new(code.clone(), form, build.on_board.clone())?);
             kernels.push(kernel.clone());
             Ok(kernel)
         })

@@ -38,7 +38,8 @@ pub trait RunnableKernel: Send + Sync {
     ///
     /// A value is [`Argument::Bytes`], local memory is [`Argument::Null`] with its size, and a buffer is
     /// [`Argument::Buffer`], or `Null` for a null pointer. Each `Buffer` has one entry in `accesses`, whose
-    /// range is its window, or is empty if the kernel never touches it.
+    /// range is its window, or is empty if the kernel never touches it. The heap of shared virtual memory has
+    /// one for each part of its window that the kernel can reach.
     fn admit(
         &self,
         range: NdRange,

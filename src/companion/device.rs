@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use almacl_device::{
     BuildTime, Caller, Capabilities, Command, CommandId, Compiler, Device, DeviceInfo, Error,
-    Fault, HostSpan, ImageDescription, ImageFill, ImageFormat, Images, Linked, MemoryId, Transfer,
+    Fault, HostSpan, ImageDescription, ImageFill, ImageFormat, Images, Linked, MemoryId,
+    SvmSupport, Transfer,
 };
 use opencl_sys as cl;
 
@@ -15,7 +16,7 @@ use super::engine::{Engine, Work};
 use super::memories::Memories;
 use super::program::Program;
 use super::raw_device::RawDevice;
-use super::{images, info};
+use super::{images, info, svm};
 use crate::boards::{Spec, SpecError};
 
 /// Where loaders look for drivers.
@@ -27,6 +28,7 @@ pub struct Companion {
     capabilities: Capabilities,
     engine: OnceLock<Result<Arc<Engine>, Fault>>,
     has_images: bool,
+    has_svm: bool,
 }
 
 impl Companion {
@@ -80,6 +82,7 @@ impl Companion {
         Some(Self {
             info: info::device_info(&device)?,
             has_images: device.number(cl::CL_DEVICE_IMAGE_SUPPORT) != 0,
+            has_svm: svm::is_supported(&device),
             device,
             capabilities,
             engine: OnceLock::new(),
@@ -126,6 +129,10 @@ impl Device for Companion {
         if self.has_images { Some(self) } else { None }
     }
 
+    fn svm_support(&self) -> Option<SvmSupport> {
+        self.has_svm.then_some(SvmSupport::InPlace)
+    }
+
     fn start(&self) -> Result<(), Fault> {
         match self.engine.get_or_init(|| Ok(Engine::new(self.device.clone())?)) {
             Ok(_) => Ok(()),
@@ -139,6 +146,13 @@ impl Device for Companion {
 
     fn allocate_with(&self, on_host: &HostSpan) -> Option<MemoryId> {
         self.memories().add_buffer_with(on_host)
+    }
+
+    fn allocate_shared(&self, size: u64) -> Result<HostSpan, Fault> {
+        svm::allocate(
+            self.engine().expect("the runtime starts a device before it uses its memory"),
+            size,
+        )
     }
 
     fn free(&self, memory: MemoryId) {

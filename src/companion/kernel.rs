@@ -5,8 +5,8 @@ use std::ptr::null;
 use std::sync::Arc;
 
 use almacl_device::{
-    Argument, BufferAccess, Command, Declaration, Effect, NdRange, Parameter, ParameterKind,
-    PreparedLaunch, Result, WorkGroupInfo, WorkGroupLimits,
+    Argument, BufferAccess, Command, Declaration, Effect, HostSpan, NdRange, Parameter,
+    ParameterKind, PreparedLaunch, Result, SvmArguments, WorkGroupInfo, WorkGroupLimits,
 };
 use almaif::wire::bits;
 use opencl_sys as cl;
@@ -14,13 +14,14 @@ use parking_lot::Mutex;
 
 use super::driver::{self, OwnKernel, OwnProgram, check, create, query, text};
 use super::engine::{Engine, Work};
-use super::launch::{Launch, SharedKernel, set_argument};
+use super::launch::{Launch, SharedKernel, SvmLaunch, set_argument};
 
 pub(super) struct Kernel {
     engine: Arc<Engine>,
     own: SharedKernel,
     parameters: Vec<Parameter>,
     limits: WorkGroupLimits,
+    last_listed: Arc<Mutex<Vec<HostSpan>>>,
 }
 
 impl Kernel {
@@ -49,7 +50,38 @@ impl Kernel {
         };
         let count = bits(&query_kernel(&own, cl::CL_KERNEL_NUM_ARGS)?) as u32;
         let parameters = (0..count).map(|index| parameter_of(&own, index)).collect();
-        Ok(Self { engine, own: Arc::new(Mutex::new(own)), parameters, limits })
+        Ok(Self {
+            engine,
+            own: Arc::new(Mutex::new(own)),
+            parameters,
+            limits,
+            last_listed: Arc::default(),
+        })
+    }
+
+    /// The errors are those that the other driver would give, if the launch reached it at once.
+    fn prepare_launch(
+        &self,
+        range: &NdRange,
+        arguments: &[Argument],
+        svm: Option<SvmLaunch>,
+    ) -> Result<Option<PreparedLaunch>> {
+        if range.is_empty() {
+            return Ok(None);
+        }
+        range.check_local_size(&self.limits)?;
+        range.check_offset()?;
+        let accesses =
+            arguments.iter().enumerate().filter_map(|(index, it)| self.access_of(index, it));
+        let launch =
+            Launch { kernel: self.own.clone(), range: *range, arguments: arguments.to_vec(), svm };
+        Ok(Some(PreparedLaunch {
+            accesses: accesses.collect(),
+            launch: Arc::new(EngineLaunch {
+                engine: self.engine.clone(),
+                launch: Arc::new(launch),
+            }),
+        }))
     }
 
     /// Nothing says which bytes the kernel uses, so it counts as writing all that it is allowed to.
@@ -134,24 +166,18 @@ impl almacl_device::Kernel for Kernel {
         Ok(set_argument(&self.own.lock(), index, size, bytes)?)
     }
 
-    /// The errors are those that the other driver would give, if the launch reached it at once.
     fn prepare(&self, range: &NdRange, arguments: &[Argument]) -> Result<Option<PreparedLaunch>> {
-        if range.is_empty() {
-            return Ok(None);
-        }
-        range.check_local_size(&self.limits)?;
-        range.check_offset()?;
-        let accesses =
-            arguments.iter().enumerate().filter_map(|(index, it)| self.access_of(index, it));
-        let launch =
-            Launch { kernel: self.own.clone(), range: *range, arguments: arguments.to_vec() };
-        Ok(Some(PreparedLaunch {
-            accesses: accesses.collect(),
-            launch: Arc::new(EngineLaunch {
-                engine: self.engine.clone(),
-                launch: Arc::new(launch),
-            }),
-        }))
+        self.prepare_launch(range, arguments, None)
+    }
+
+    fn prepare_with_svm(
+        &self,
+        range: &NdRange,
+        arguments: &[Argument],
+        svm: &Arc<SvmArguments>,
+    ) -> Result<Option<PreparedLaunch>> {
+        let svm = SvmLaunch { arguments: svm.clone(), last_listed: self.last_listed.clone() };
+        self.prepare_launch(range, arguments, Some(svm))
     }
 }
 

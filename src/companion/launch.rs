@@ -3,7 +3,8 @@
 use std::ptr::null;
 use std::sync::Arc;
 
-use almacl_device::{Argument, Fault, NdRange};
+use almacl_device::{Argument, Fault, HostSpan, NdRange, SvmArguments};
+use opencl_sys as cl;
 use parking_lot::Mutex;
 
 use super::driver::{OwnEvent, OwnKernel, OwnMemory, OwnQueue, Raw, Result, check};
@@ -17,6 +18,14 @@ pub(super) struct Launch {
     pub kernel: SharedKernel,
     pub range: NdRange,
     pub arguments: Vec<Argument>,
+    pub svm: Option<SvmLaunch>,
+}
+
+pub(super) struct SvmLaunch {
+    pub arguments: Arc<SvmArguments>,
+    /// The allocations that the other driver's kernel was last told of. Not every driver can be told to forget
+    /// them, so they stay alive until the next list.
+    pub last_listed: Arc<Mutex<Vec<HostSpan>>>,
 }
 
 impl Launch {
@@ -44,6 +53,9 @@ impl Launch {
                 }
             }
         }
+        if let Some(svm) = &self.svm {
+            svm.set_on(&kernel)?;
+        }
         let narrow = |sizes: [u64; 3]| sizes.map(|size| size as usize);
         let (offset, global) = (narrow(self.range.offset), narrow(self.range.global));
         let local = self.range.local.map(narrow);
@@ -65,6 +77,30 @@ impl Launch {
             )
         })?;
         Ok(event)
+    }
+}
+
+impl SvmLaunch {
+    fn set_on(&self, OwnKernel(driver, kernel): &OwnKernel) -> Result<()> {
+        driver.require([2, 0], "clSetKernelArgSVMPointer")?;
+        for pointer in &self.arguments.pointers {
+            let address = std::ptr::with_exposed_provenance(pointer.address as usize);
+            // SAFETY: the table has the entry, the kernel is alive, and the pointer is into this driver's memory.
+            unsafe {
+                check!(driver, clSetKernelArgSVMPointer(*kernel, pointer.argument as u32, address))
+            }?;
+        }
+        let listed = &self.arguments.listed;
+        if !listed.is_empty() {
+            let starts = Vec::from_iter(listed.iter().map(|span| span.address(0)));
+            let (name, size) = (cl::CL_KERNEL_EXEC_INFO_SVM_PTRS, size_of_val(&starts[..]));
+            // SAFETY: as above, and the list has that size.
+            unsafe {
+                check!(driver, clSetKernelExecInfo(*kernel, name, size, starts.as_ptr().cast()))
+            }?;
+            self.last_listed.lock().clone_from(listed);
+        }
+        Ok(())
     }
 }
 

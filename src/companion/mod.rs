@@ -16,6 +16,7 @@ mod launch;
 mod memories;
 mod program;
 mod raw_device;
+mod svm;
 mod transfers;
 
 pub use device::{Companion, VENDORS};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use almacl_device::{
     ALIGNMENT, BoardState, BuiltInKernels, Caller, Capabilities, Command, CommandId, Compiler,
-    Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId, Transfer, View,
+    Device, DeviceInfo, Fault, FaultKind, HostSpan, Launch, MemoryId, SvmSupport, Transfer, View,
 };
 use almacl_host::guest;
 use almacl_kernels::{Kernel, Plan};
@@ -230,6 +230,11 @@ impl Device for Fabric {
 
     fn built_in_kernels(&self) -> Option<&dyn BuiltInKernels> {
         Some(self)
+    }
+
+    /// A kernel's pointers have 64 bits, and the host's must match them.
+    fn svm_support(&self) -> Option<SvmSupport> {
+        cfg!(target_pointer_width = "64").then_some(SvmSupport::Translated)
     }
 
     fn expect_priorities(&self) {

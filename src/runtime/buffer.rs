@@ -1,22 +1,24 @@
 //! Memory objects, which are buffers, sub-buffers and images: their flags, their place in a storage, and
 //! their maps.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use almacl_device::{
-    ALIGNMENT, DeviceImage, Error, Fault, HostSpan, MemoryId, Result, View, ensure,
+    ALIGNMENT, Argument, BufferAccess, BufferArgument, DeviceImage, Error, Fault, HostSpan, Result,
+    ensure,
 };
-use almacl_host::sync::Mutex;
 use opencl_sys as cl;
 
 use super::callbacks::Destructors;
-use super::commands::StorageOwner;
+use super::commands::{StorageOwner, Use};
 use super::context::Context;
 use super::handle::{self, Handle};
 use super::image::{HostPitches, Image, ImageRequest};
-use super::memory::{Region, Storage};
+use super::maps::Maps;
+use super::memory::{Holder, Region, Storage};
+use super::svm_allocations::SharedPointer;
+use super::svm_heap::Allocation;
 
 const DEVICE_ACCESS: cl::cl_mem_flags =
     cl::CL_MEM_READ_WRITE | cl::CL_MEM_WRITE_ONLY | cl::CL_MEM_READ_ONLY;
@@ -40,23 +42,9 @@ pub struct Buffer {
     /// The buffer of a sub-buffer or of a 1D buffer image.
     pub parent: Option<Arc<Buffer>>,
     pub(super) image: Option<Box<Image>>,
-    /// The maps that have not been unmapped, by their address.
-    maps: Mutex<HashMap<usize, Vec<Map>>>,
-}
-
-pub struct Map {
-    /// The bytes of the storage that the host may write, which may be none.
-    pub(super) writable: Region,
-    /// `None` for a map of the copy on the host.
-    pub(super) in_place: Option<MappedView>,
-}
-
-/// A device's own memory, which a map uses in place.
-pub(super) struct MappedView {
-    pub memory: MemoryId,
-    pub view: View,
-    /// The range that the host may write.
-    pub writable: Range<u64>,
+    /// The shared virtual memory that holds the buffer's bytes, if any does. The storage is then its heap's.
+    pub allocation: Option<Arc<Allocation>>,
+    pub maps: Maps,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,6 +75,11 @@ impl Buffer {
             "a buffer has 1 to {limit} bytes, not {size}"
         );
         check_host_pointer(flags, contents.is_some())?;
+        if let Some(given) = contents.as_ref().filter(|_| flags & cl::CL_MEM_USE_HOST_PTR != 0)
+            && let Some(pointer) = context.svm.try_find(given.address(0).addr())
+        {
+            return Self::over_shared_pointer(context, flags, pointer, size, properties);
+        }
         let host = match contents {
             Some(given) if flags & cl::CL_MEM_COPY_HOST_PTR != 0 => {
                 let copy = HostSpan::zeroed(size).map_err(Fault::from)?;
@@ -96,7 +89,38 @@ impl Buffer {
             contents => contents,
         };
         let storage = Storage::new(context.backends.clone(), size, host);
-        Ok(Arc::new(Self::with_storage(context, flags, storage, properties)))
+        Ok(Arc::new(Self::with_storage(context, flags, Arc::new(storage), properties)))
+    }
+
+    /// A buffer for all of an allocation, through which the commands for buffers serve shared memory too.
+    pub fn of_allocation(context: Arc<Context>, allocation: Arc<Allocation>) -> Self {
+        let access = if allocation.is_read_only { cl::CL_MEM_READ_ONLY } else { 0 };
+        let flags = cl::CL_MEM_USE_HOST_PTR | access;
+        let mut buffer = Self::with_storage(context, flags, allocation.heap_storage(), Vec::new());
+        buffer.window = allocation.window.clone();
+        buffer.allocation = Some(allocation);
+        buffer
+    }
+
+    fn over_shared_pointer(
+        context: Arc<Context>,
+        flags: cl::cl_mem_flags,
+        SharedPointer { allocation, offset }: SharedPointer,
+        size: u64,
+        properties: Vec<cl::cl_mem_properties>,
+    ) -> Result<Arc<Self>> {
+        ensure!(
+            offset.is_multiple_of(ALIGNMENT),
+            cl::CL_INVALID_HOST_PTR,
+            "the pointer is {offset} bytes into shared virtual memory, which is not a multiple of {ALIGNMENT}"
+        );
+        let mut buffer = Self::of_allocation(context, allocation);
+        buffer.window = buffer
+            .locate(offset, size)
+            .map_err(|error| Error { code: cl::CL_INVALID_BUFFER_SIZE, ..error })?;
+        buffer.flags = flags;
+        buffer.properties = properties;
+        Ok(Arc::new(buffer))
     }
 
     /// Any image but a 1D buffer image. `contents` gives so many bytes of the application's pixels, which
@@ -122,7 +146,7 @@ impl Buffer {
         }
         let storage = Storage::new(context.backends.clone(), image.byte_size(), host);
         let storage = storage.for_image(image.description);
-        let mut object = Self::with_storage(context, flags, storage, properties);
+        let mut object = Self::with_storage(context, flags, Arc::new(storage), properties);
         object.image = Some(Box::new(image));
         Ok(Arc::new(object))
     }
@@ -171,7 +195,7 @@ impl Buffer {
     fn with_storage(
         context: Arc<Context>,
         flags: cl::cl_mem_flags,
-        storage: Storage,
+        storage: Arc<Storage>,
         properties: Vec<cl::cl_mem_properties>,
     ) -> Self {
         Self {
@@ -181,10 +205,11 @@ impl Buffer {
             flags: if flags == 0 { cl::CL_MEM_READ_WRITE } else { flags },
             properties,
             window: 0..storage.size(),
-            storage: Arc::new(storage),
+            storage,
             parent: None,
             image: None,
-            maps: Mutex::default(),
+            allocation: None,
+            maps: Maps::default(),
         }
     }
 
@@ -198,9 +223,10 @@ impl Buffer {
             properties: Vec::new(),
             window,
             storage: self.storage.clone(),
+            allocation: self.allocation.clone(),
             parent: Some(self),
             image: None,
-            maps: Mutex::default(),
+            maps: Maps::default(),
         }
     }
 
@@ -266,11 +292,44 @@ impl Buffer {
         })
     }
 
-    /// The image on the device with this index in the context, if that device can use it.
-    pub(super) fn image_on(&self, device: usize) -> Result<DeviceImage> {
+    /// Where a sub-buffer starts in its buffer.
+    pub fn origin(&self) -> u64 {
+        self.parent.as_ref().map_or(0, |parent| self.window.start - parent.window.start)
+    }
+
+    /// The object as an argument on the device with this index in the context, in that device's `copy`.
+    pub(super) fn argument_on(&self, device: usize, copy: usize) -> Result<Argument> {
+        if self.is_image() {
+            return Ok(Argument::Image(Box::new(self.image_on(device, copy)?)));
+        }
+        Ok(Argument::Buffer(BufferArgument {
+            memory: self.storage.on_device_with_contents(copy),
+            window: self.window.clone(),
+            is_read_only: self.flags & cl::CL_MEM_READ_ONLY != 0,
+        }))
+    }
+
+    /// What a launch's access to that argument means for the object.
+    pub(super) fn use_as(
+        self: Arc<Self>,
+        argument: &Argument,
+        access: &BufferAccess,
+        copy: usize,
+    ) -> Use {
+        Use {
+            holder: Holder::Device(copy),
+            memory: argument.memory(),
+            region: if self.is_image() { self.contents() } else { access.range.clone().into() },
+            effect: Some(access.effect),
+            buffer: self,
+        }
+    }
+
+    /// The image in a copy on the device with this index in the context, if that device can use it.
+    pub(super) fn image_on(&self, device: usize, copy: usize) -> Result<DeviceImage> {
         let image = self.image()?;
         image.check_usable_on(device)?;
-        let memory = self.storage.on_device(device);
+        let memory = self.storage.on_device(copy);
         Ok(DeviceImage { memory, offset: self.window.start, description: image.description })
     }
 
@@ -288,10 +347,6 @@ impl Buffer {
             return None;
         }
         Some(self.storage.on_host().ok()?.address(self.window.start))
-    }
-
-    pub fn map_count(&self) -> usize {
-        self.maps.lock().values().map(Vec::len).sum()
     }
 
     pub(super) fn check_host_use(&self, host_use: HostUse) -> Result<()> {
@@ -318,25 +373,6 @@ impl Buffer {
             Error::new(cl::CL_INVALID_VALUE, message)
         })?;
         Ok(self.window.start + offset..self.window.start + end)
-    }
-
-    pub(super) fn add_map(&self, address: *mut u8, map: Map) {
-        self.maps.lock().entry(address.addr()).or_default().push(map);
-    }
-
-    pub fn remove_map(&self, address: *mut u8) -> Result<Map> {
-        let mut maps = self.maps.lock();
-        let mut here = maps.remove(&address.addr()).unwrap_or_default();
-        let map = here.pop();
-        if !here.is_empty() {
-            maps.insert(address.addr(), here);
-        }
-        map.ok_or_else(|| {
-            Error::new(
-                cl::CL_INVALID_VALUE,
-                format!("{address:?} is not a mapped pointer of this buffer"),
-            )
-        })
     }
 }
 

@@ -40,6 +40,12 @@ impl CallbackThread {
         Self::get_or_start(&SENDER, "callback")
     }
 
+    /// The thread for the few commands that the host carries out itself.
+    pub(super) fn for_commands() -> Result<Self> {
+        static SENDER: OnceLock<Result<Sender<Callback>>> = OnceLock::new();
+        Self::get_or_start(&SENDER, "host")
+    }
+
     fn for_errors_and_destructors() -> Result<Self> {
         static SENDER: OnceLock<Result<Sender<Callback>>> = OnceLock::new();
         Self::get_or_start(&SENDER, "notify")

@@ -9,6 +9,7 @@ use super::callbacks::{Destructors, ErrorCallback, Notifier};
 use super::commands::Scheduler;
 use super::handle::{self, Handle};
 use super::platform::Device;
+use super::svm_allocations::Allocations;
 
 pub struct Context {
     handle: Handle,
@@ -20,6 +21,7 @@ pub struct Context {
     pub properties: Vec<cl::cl_context_properties>,
     pub(super) notifier: Arc<Notifier>,
     pub(super) scheduler: Arc<Scheduler>,
+    pub svm: Allocations,
 }
 
 impl Context {
@@ -41,6 +43,7 @@ impl Context {
             handle: Handle::default(),
             destructors: Destructors::default(),
             scheduler: Scheduler::new(backends.clone(), notifier.clone()),
+            svm: Allocations::new(backends.clone()),
             devices,
             backends,
             properties,

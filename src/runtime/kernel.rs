@@ -3,8 +3,7 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use almacl_device::{
-    Argument, BufferArgument, Error, NdRange, Parameter, ParameterKind, Result, WorkGroupInfo,
-    ensure,
+    Argument, Error, NdRange, Parameter, ParameterKind, Result, WorkGroupInfo, ensure,
 };
 use almacl_host::sync::Mutex;
 use almaif::wire::bits;
@@ -12,12 +11,13 @@ use opencl_sys as cl;
 use smallvec::SmallVec;
 
 use super::buffer::Buffer;
-use super::commands::{KernelCall, Task, Use, Work};
+use super::commands::{KernelCall, Task, Work};
 use super::handle::{self, Handle};
-use super::memory::Holder;
 use super::program::Program;
 use super::queue::Queue;
 use super::sampler::Sampler;
+use super::svm_heap::Allocation;
+use super::svm_launch::{Given, ReachTable, SvmLaunch};
 use crate::summary;
 
 type DeviceKernel = Arc<dyn almacl_device::Kernel>;
@@ -35,6 +35,7 @@ pub struct Kernel {
     state: Mutex<State>,
 }
 
+#[derive(Default)]
 struct State {
     /// `None` for an argument that has not been set.
     settings: Vec<Option<Setting>>,
@@ -44,12 +45,17 @@ struct State {
     /// is not worth keeping.
     has_changed: bool,
     has_prefetched: bool,
+    /// The allocations that `clSetKernelExecInfo` has named. A launch passes over those that have been freed.
+    listed: Vec<Weak<Allocation>>,
+    reach_table: Option<ReachTable>,
 }
 
 #[derive(Clone)]
 enum Setting {
     /// A buffer. The reference is weak, because OpenCL forbids a kernel to keep its arguments alive.
     Buffer(Weak<Buffer>),
+    /// A pointer that is so many bytes into shared virtual memory.
+    Pointer(Weak<Allocation>, u64),
     Value(Argument),
 }
 
@@ -89,25 +95,23 @@ impl Kernel {
             name: name.to_owned(),
             first,
             on_devices,
-            state: Mutex::new(State {
-                settings,
-                last: None,
-                has_changed: false,
-                has_prefetched: false,
-            }),
+            state: Mutex::new(State { settings, ..State::default() }),
         }))
     }
 
     pub fn duplicate(&self) -> Result<Arc<Self>> {
         let copy = Self::new(self.program.clone(), &self.name)?;
-        let settings = self.state.lock().settings.clone();
+        let (settings, listed) = {
+            let state = self.state.lock();
+            (state.settings.clone(), state.listed.clone())
+        };
         for (index, setting) in settings.iter().enumerate() {
             // A device may count the local memory of the arguments that it has checked.
             if let Some(Setting::Value(Argument::Null { size })) = setting {
                 copy.check_value(index, *size, None)?;
             }
         }
-        copy.state.lock().settings = settings;
+        *copy.state.lock() = State { settings, listed, ..State::default() };
         Ok(copy)
     }
 
@@ -173,6 +177,42 @@ impl Kernel {
                 })
             }
         };
+        self.store(index, setting);
+        Ok(())
+    }
+
+    /// Sets an argument as `clSetKernelArgSVMPointer` does.
+    pub fn set_pointer(&self, index: u32, address: usize) -> Result<()> {
+        let svm = &self.program.context.svm;
+        svm.check_supported()?;
+        ensure!(
+            matches!(self.parameter(index)?.kind, ParameterKind::Buffer | ParameterKind::Unknown),
+            cl::CL_INVALID_ARG_VALUE,
+            "{} is no pointer to global or constant memory",
+            self.describe_argument(index as usize)
+        );
+        if address == 0 {
+            return self.set_argument(index, size_of::<handle::Raw>(), None);
+        }
+        let pointer =
+            svm.find(address).map_err(|error| Error { code: cl::CL_INVALID_ARG_VALUE, ..error })?;
+        self.store(index, Setting::Pointer(Arc::downgrade(&pointer.allocation), pointer.offset));
+        Ok(())
+    }
+
+    /// Lets the kernel reach the allocations of these pointers, instead of those that were listed before.
+    pub fn list_pointers(&self, addresses: impl Iterator<Item = usize>) -> Result<()> {
+        let mut listed = Vec::new();
+        for address in addresses.filter(|&address| address != 0) {
+            listed.push(Arc::downgrade(&self.program.context.svm.find(address)?.allocation));
+        }
+        let mut state = self.state.lock();
+        state.listed = listed;
+        state.last = None;
+        Ok(())
+    }
+
+    fn store(&self, index: u32, setting: Setting) {
         let mut state = self.state.lock();
         let place = &mut state.settings[index as usize];
         if !place.as_ref().is_some_and(|before| before.is_same_as(&setting)) {
@@ -186,7 +226,6 @@ impl Kernel {
                 kernel.prefetch();
             }
         }
-        Ok(())
     }
 
     /// The ND-range of `clEnqueueTask`.
@@ -217,13 +256,22 @@ impl Kernel {
 
         buffers = Buffers::new();
         self.upgrade_buffers(&state.settings, &mut buffers)?;
+        if !state.listed.is_empty() || buffers.iter().flatten().any(|it| it.allocation.is_some()) {
+            let tally = summary::tally(&self.name, &*queue.device().backend);
+            return svm_launch(queue, kernel, &state, &buffers).task(
+                range,
+                tally,
+                &mut state.reach_table,
+            );
+        }
         let call = match state.last.take() {
             Some(last) if !is_outdated(&last.call, &buffers, device_index) => last.call,
             _ => {
                 let mut arguments = SmallVec::new();
                 push_arguments(&mut arguments, &state.settings, &buffers, device_index)?;
                 let tally = summary::tally(&self.name, &*queue.device().backend);
-                let Some(call) = KernelCall::prepare(kernel.clone(), range, arguments, tally)?
+                let Some(call) =
+                    KernelCall::prepare(kernel.clone(), range, arguments, None, tally)?
                 else {
                     return Ok(Arc::default());
                 };
@@ -355,6 +403,12 @@ impl Kernel {
                         .upgrade()
                         .ok_or_else(|| missing("is a buffer that has been released"))?,
                 ),
+                Some(Setting::Pointer(allocation, _)) => {
+                    let allocation = allocation
+                        .upgrade()
+                        .ok_or_else(|| missing("points to memory that has been freed"))?;
+                    Some(Arc::new(Buffer::of_allocation(self.program.context.clone(), allocation)))
+                }
             });
         }
         Ok(())
@@ -372,6 +426,9 @@ impl Setting {
     fn is_same_as(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Buffer(ours), Self::Buffer(theirs)) => ours.ptr_eq(theirs),
+            (Self::Pointer(ours, offset), Self::Pointer(theirs, other)) => {
+                ours.ptr_eq(theirs) && offset == other
+            }
             (Self::Value(ours), Self::Value(theirs)) => ours == theirs,
             _ => false,
         }
@@ -394,14 +451,8 @@ fn push_arguments(
     device_index: usize,
 ) -> Result<()> {
     for (setting, buffer) in settings.iter().zip(buffers) {
-        if let Some(image) = buffer.as_ref().filter(|object| object.is_image()) {
-            arguments.push(Argument::Image(Box::new(image.image_on(device_index)?)));
-        } else if let Some(buffer) = buffer {
-            arguments.push(Argument::Buffer(BufferArgument {
-                memory: buffer.storage.on_device_with_contents(device_index),
-                window: buffer.window.clone(),
-                is_read_only: buffer.flags & cl::CL_MEM_READ_ONLY != 0,
-            }));
+        if let Some(buffer) = buffer {
+            arguments.push(buffer.argument_on(device_index, device_index)?);
         } else if let Some(Setting::Value(value)) = setting {
             arguments.push(value.clone());
         }
@@ -414,20 +465,35 @@ fn task_of(call: Arc<KernelCall>, buffers: &mut Buffers, device_index: usize) ->
     let mut uses = SmallVec::new();
     for access in &call.prepared.accesses {
         if let Some(buffer) = buffers[access.argument].take() {
-            uses.push(Use {
-                holder: Holder::Device(device_index),
-                memory: call.arguments[access.argument].memory(),
-                region: if buffer.is_image() {
-                    buffer.contents()
-                } else {
-                    access.range.clone().into()
-                },
-                effect: Some(access.effect),
-                buffer,
-            });
+            uses.push(buffer.use_as(&call.arguments[access.argument], access, device_index));
         }
     }
-    Arc::new(Task { work: Some(Work::Launch(call)), uses, is_mapping: false })
+    Arc::new(Task { work: Some(Work::Launch(call)), uses, is_mapping: false, uses_svm: false })
+}
+
+/// The terms are those of `push_arguments`.
+fn svm_launch<'a>(
+    queue: &'a Queue,
+    kernel: &'a DeviceKernel,
+    state: &State,
+    buffers: &Buffers,
+) -> SvmLaunch<'a> {
+    let mut given = Vec::new();
+    for (setting, buffer) in state.settings.iter().zip(buffers) {
+        given.extend(match setting {
+            Some(Setting::Value(value)) => Some(Given::Value(value.clone())),
+            Some(Setting::Pointer(_, offset)) => {
+                buffer.clone().map(|it| Given::Pointer(it, *offset))
+            }
+            Some(Setting::Buffer(_)) | None => buffer.clone().map(Given::Object),
+        });
+    }
+    SvmLaunch {
+        queue,
+        kernel,
+        given,
+        listed: state.listed.iter().filter_map(Weak::upgrade).collect(),
+    }
 }
 
 handle::object!(Kernel, "kernel", cl::CL_INVALID_KERNEL, |kernel| Some(

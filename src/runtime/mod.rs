@@ -6,7 +6,8 @@
 //! Locks are taken in this order:
 //! 1. a kernel's arguments, or a command buffer's steps;
 //! 2. a context's command graph;
-//! 3. a buffer's residency, and then its list of device copies; or a command's status;
+//! 3. a buffer's residency, and then its list of device copies; or a command's status; or one of the
+//!    tables of shared virtual memory;
 //! 4. a device's inbox, or the handle table.
 //!
 //! No lock is held while the application's code runs, or while the last reference to a buffer or a
@@ -25,11 +26,15 @@ mod image;
 #[cfg(feature = "shuttle")]
 mod interleavings;
 mod kernel;
+mod maps;
 mod memory;
 mod platform;
 mod program;
 mod queue;
 mod sampler;
+mod svm_allocations;
+mod svm_heap;
+mod svm_launch;
 mod tasks;
 
 pub(crate) use almacl_device::ensure;

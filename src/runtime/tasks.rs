@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use almacl_device::{
     ALIGNMENT, Effect, Error, Extent, HostSpan, ImageFill, MemoryId, PixelBox, Placement, Result,
-    Transfer, ensure,
+    SvmSupport, Transfer, ensure,
 };
 use opencl_sys as cl;
 
-use super::buffer::{Buffer, HostUse, Map, MappedView};
+use super::buffer::{Buffer, HostUse};
 use super::commands::{Task, Use, Work};
+use super::maps::{Map, MappedView};
 use super::memory::{Holder, Region};
 use super::queue::Queue;
+use super::svm_allocations::SharedPointer;
 
 /// One end of a transfer: a block within a buffer.
 pub struct Block {
@@ -32,6 +34,12 @@ impl Block {
         image.check_usable_on(queue.device_index)?;
         let (placement, extent) = image.locate(pixels)?;
         Ok((Self { buffer: object, placement }, extent))
+    }
+
+    /// The bytes from a pointer on.
+    pub fn of_shared(pointer: SharedPointer, queue: &Queue) -> Self {
+        let buffer = Arc::new(Buffer::of_allocation(queue.context.clone(), pointer.allocation));
+        Self { buffer, placement: Placement::at(pointer.offset) }
     }
 
     /// The block's placement within its buffer's storage.
@@ -111,8 +119,9 @@ impl<'a> TaskBuilder<'a> {
         color: [u32; 4],
     ) -> Result<Arc<Task>> {
         let (block, extent) = Block::of_pixels(object, &pixels, self.queue)?;
-        let image = block.buffer.image_on(self.queue.device_index)?;
-        self.use_block(block, extent, Effect::Overwrite)?;
+        let mut image =
+            block.buffer.image_on(self.queue.device_index, self.copy_of(&block.buffer))?;
+        (image.memory, _) = self.use_block(block, extent, Effect::Overwrite)?;
         self.task.work = Some(Work::FillImage(Arc::new(ImageFill { image, pixels, color })));
         Ok(Arc::new(self.task))
     }
@@ -141,7 +150,7 @@ impl<'a> TaskBuilder<'a> {
             None => buffer.storage.on_host()?.address(range.start),
         };
         let memory = in_place.as_ref().map(|in_place| in_place.memory);
-        buffer.add_map(address, Map { writable: writable.into(), in_place });
+        buffer.maps.add(address, Map { writable: writable.into(), in_place });
         Ok((self.finish_mapping(buffer, memory, range.into(), Some(effect)), address))
     }
 
@@ -157,13 +166,13 @@ impl<'a> TaskBuilder<'a> {
         let region = Region::of_block(block.locate(extent)?, extent);
         let address = block.buffer.storage.on_host()?.address(region.placement.offset);
         let writable = if effect == Effect::Read { Region::from(0..0) } else { region };
-        block.buffer.add_map(address, Map { writable, in_place: None });
+        block.buffer.maps.add(address, Map { writable, in_place: None });
         Ok((self.finish_mapping(block.buffer, None, region, Some(effect)), address))
     }
 
     pub fn unmap(mut self, buffer: Arc<Buffer>, address: *mut u8) -> Result<Arc<Task>> {
         self.check_context(&buffer)?;
-        let Map { writable, in_place } = buffer.remove_map(address)?;
+        let Map { writable, in_place } = buffer.maps.remove(address)?;
         let memory = in_place.as_ref().map(|in_place| in_place.memory);
         if let Some(MappedView { memory, view, writable: written }) = in_place {
             let unmap = Transfer::Unmap { memory, written, view };
@@ -172,9 +181,62 @@ impl<'a> TaskBuilder<'a> {
         Ok(self.finish_mapping(buffer, memory, writable, None))
     }
 
+    /// Shared memory is always mapped in its copy on the host, where its pointers are valid.
+    pub fn map_shared(
+        self,
+        pointer: &SharedPointer,
+        flags: cl::cl_map_flags,
+        size: u64,
+    ) -> Result<Arc<Task>> {
+        ensure!(size > 0, cl::CL_INVALID_VALUE, "a map cannot be empty");
+        let buffer = Block::of_shared(pointer.clone(), self.queue).buffer;
+        let range = buffer.locate(pointer.offset, size)?;
+        let effect = effect_of_map(&buffer, flags)?;
+        let writable = if effect == Effect::Read { 0..0 } else { range.clone() };
+        pointer
+            .allocation
+            .maps
+            .add(pointer.address(), Map { writable: writable.into(), in_place: None });
+        Ok(self.finish_mapping(buffer, None, range.into(), Some(effect)))
+    }
+
+    pub fn unmap_shared(self, pointer: SharedPointer) -> Result<Arc<Task>> {
+        let map = pointer.remove_map()?;
+        let buffer = Block::of_shared(pointer, self.queue).buffer;
+        Ok(self.finish_mapping(buffer, None, map.writable, None))
+    }
+
     pub fn migrate(
-        mut self,
+        self,
         buffers: Vec<Arc<Buffer>>,
+        flags: cl::cl_mem_migration_flags,
+    ) -> Result<Arc<Task>> {
+        let parts = buffers.into_iter().map(|buffer| (buffer.contents(), buffer));
+        self.migrate_parts(parts.collect(), flags)
+    }
+
+    /// Each pointer comes with a size, and a size of 0 stands for all of its allocation.
+    pub fn migrate_shared(
+        self,
+        ranges: Vec<(SharedPointer, u64)>,
+        flags: cl::cl_mem_migration_flags,
+    ) -> Result<Arc<Task>> {
+        let mut parts = Vec::new();
+        for (pointer, size) in ranges {
+            let Block { buffer, placement } = Block::of_shared(pointer, self.queue);
+            let range = if size == 0 {
+                buffer.window.clone()
+            } else {
+                buffer.locate(placement.offset, size)?
+            };
+            parts.push((range.into(), buffer));
+        }
+        self.migrate_parts(parts, flags)
+    }
+
+    fn migrate_parts(
+        mut self,
+        parts: Vec<(Region, Arc<Buffer>)>,
         flags: cl::cl_mem_migration_flags,
     ) -> Result<Arc<Task>> {
         const TO_HOST: u64 = cl::CL_MIGRATE_MEM_OBJECT_HOST;
@@ -184,9 +246,16 @@ impl<'a> TaskBuilder<'a> {
             cl::CL_INVALID_VALUE,
             "{flags:#x} is not a set of migration flags"
         );
-        let holder = if flags & TO_HOST != 0 { Holder::Host } else { self.device() };
-        for buffer in buffers {
+        let svm_support = self.queue.context.svm.support_on(self.queue.device_index);
+        for (region, buffer) in parts {
             self.check_context(&buffer)?;
+            let is_used_on_host =
+                buffer.allocation.is_some() && svm_support == Some(SvmSupport::InPlace);
+            let holder = if flags & TO_HOST != 0 || is_used_on_host {
+                Holder::Host
+            } else {
+                Holder::Device(self.copy_of(&buffer))
+            };
             // A migration is only a hint, so an image stays away from a device that cannot use it.
             let can_go = holder == Holder::Host
                 || buffer
@@ -194,15 +263,16 @@ impl<'a> TaskBuilder<'a> {
                     .as_ref()
                     .is_none_or(|image| image.check_usable_on(self.queue.device_index).is_ok());
             if can_go && flags & UNDEFINED == 0 {
-                let (region, effect) = (buffer.contents(), Some(Effect::Read));
+                let effect = Some(Effect::Read);
                 self.task.uses.push(Use { buffer, holder, memory: None, region, effect });
             }
         }
         Ok(Arc::new(self.task))
     }
 
-    fn device(&self) -> Holder {
-        Holder::Device(self.queue.device_index)
+    /// The index of a buffer's copy on the queue's device.
+    fn copy_of(&self, buffer: &Buffer) -> usize {
+        buffer.storage.copy_on(self.queue.device_index)
     }
 
     fn check_context(&self, buffer: &Buffer) -> Result<()> {
@@ -234,12 +304,14 @@ impl<'a> TaskBuilder<'a> {
         effect: Effect,
     ) -> Result<MemoryId> {
         self.check_context(&buffer)?;
+        let copy = self.copy_of(&buffer);
         let memory = match effect {
-            Effect::Overwrite => buffer.storage.on_device(self.queue.device_index),
-            _ => buffer.storage.on_device_with_contents(self.queue.device_index),
+            Effect::Overwrite => buffer.storage.on_device(copy),
+            _ => buffer.storage.on_device_with_contents(copy),
         };
+        self.task.uses_svm |= buffer.allocation.is_some();
         if !region.is_empty() {
-            let (holder, effect) = (self.device(), Some(effect));
+            let (holder, effect) = (Holder::Device(copy), Some(effect));
             self.task.uses.push(Use { buffer, holder, memory: Some(memory), region, effect });
         }
         Ok(memory)
@@ -274,7 +346,8 @@ impl<'a> TaskBuilder<'a> {
         region: Region,
         effect: Option<Effect>,
     ) -> Arc<Task> {
-        let holder = if memory.is_some() { self.device() } else { Holder::Host };
+        let holder =
+            if memory.is_some() { Holder::Device(self.queue.device_index) } else { Holder::Host };
         self.task.uses.push(Use { buffer, holder, memory, region, effect });
         self.task.is_mapping = true;
         Arc::new(self.task)

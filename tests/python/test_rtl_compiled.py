@@ -152,3 +152,73 @@ finish(*start(64))
     assert "`scratch`, used at program.cl:6" in output and output.endswith("right\n")
     assert "step runs on the CPU" in log and "bytes on the chip" in log
     assert host("virtual", code) == ("\nright\n", "")
+
+
+LISTS = """
+typedef struct Node { global struct Node *next, *previous; long value; } Node;
+
+kernel void step(global Node *middle, global long *sums, global ulong *counter) {
+  long sum = 0;
+  global Node *previous = 0;
+  for (global Node *node = middle + get_global_id(0) - 4; node; node = node->next) {
+    sum += node->value;
+    node->previous = previous;
+    previous = node;
+    atomic_inc((global int *)*counter);
+  }
+  sums[get_global_id(0)] = sum;
+}
+"""
+FOLLOW_LISTS = """
+def shared(shape):
+    return cl.csvm_empty(context, shape, np.int64)
+
+def address(array):
+    return array.__array_interface__["data"][0]
+
+def store(array, values):
+    cl.enqueue_copy(queue, cl.SVM(array), np.array(values, np.int64))
+
+def load(array):
+    with cl.SVM(array).map_ro(queue) as mapped:
+        return mapped.tolist()
+
+# Eight lists, whose nodes lie in the same row of three allocations.
+first, hidden, second, third = (shared((8, 3)) for _ in range(4))
+sums, counter, count = shared(8), shared(1), shared(1)
+chain = [None, first, second, third, None]
+rows = [[0 if part is None else address(part[row]) for row in range(8)] for part in chain]
+linked = [[[rows[at + 1][i], rows[at - 1][i], at * i] for i in range(8)] for at in (1, 2, 3)]
+for part, nodes in zip(chain[1:], linked):
+    store(part, [[following, 0, value] for following, _, value in nodes])
+store(hidden, [[0, 0, 100]] * 8)
+store(counter, [address(count)])
+listed = np.array([address(part) for part in (second, third, count)])
+set_exec_info = ctypes.CDLL("libOpenCL.so.1").clSetKernelExecInfo
+arguments = ctypes.c_void_p(step.int_ptr), 0x11B6, ctypes.c_size_t(listed.nbytes)
+assert set_exec_info(*arguments, listed.ctypes.data_as(ctypes.c_void_p)) == 0
+
+step(queue, (8,), (8,), cl.SVM(first[4:]), cl.SVM(sums), cl.SVM(counter))
+assert (load(sums), load(count)) == ([6 * row for row in range(8)], [24])
+assert [load(part) for part in chain[1:4]] == linked
+
+store(third[7], [address(hidden), 0, 0])
+finish(None, None, step(queue, (8,), (8,), cl.SVM(first[4:]), cl.SVM(sums), cl.SVM(counter)))
+assert load(hidden) == [[0, 0, 100]] * 8
+print(hex(address(hidden) + 8))
+"""
+
+
+def test_hardware_follows_the_hosts_pointers_only_where_it_may(host, almacl, tmp_path):
+    def check(board, **variables):
+        output, log = host(board, "import ctypes" + FOLLOW_LISTS, **variables)
+        outcome, address = output.split()
+        assert outcome == "failed" and f"wrote to the address {address} " in log, log
+
+    (tmp_path / "step.cl").write_text(LISTS)
+    check("virtual", ALMACL_RECORD="recording")
+    check("rtl,synthesis=off")
+    check("rtl,fallback=never")
+    almacl("db init db --key secret")
+    almacl("build --shell rtl --recorded recording --db db --key secret")
+    check("rtl,synthesis=off,fallback=never", ALMACL_DB="db", ALMACL_CACHE=str(tmp_path / "empty"))

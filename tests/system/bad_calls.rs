@@ -273,7 +273,7 @@ fn without_clang_the_log_and_doctor_name_the_packages_and_built_in_kernels_work(
 #[test]
 fn absent_features_are_refused_as_the_specification_says() {
     Lab::with_program(|_| {
-        let (context, queue) = Context::with_queue();
+        let context = Context::new();
         let (c, device, buffer) = (context.0, devices()[0], context.zeros(4));
         refused(
             create!(clCreateImage(c, 0, null(), null(), null_mut())),
@@ -287,12 +287,6 @@ fn absent_features_are_refused_as_the_specification_says() {
         );
         refused(create!(clCreatePipe(c, 0, 4, 4, null())), CL_INVALID_OPERATION, "pipes");
         refused(query!(clGetImageInfo(buffer.0, CL_IMAGE_WIDTH)), CL_INVALID_MEM_OBJECT, "images");
-        refused(
-            enqueue!(&[], clEnqueueSVMUnmap(queue.0, c)),
-            CL_INVALID_OPERATION,
-            "virtual memory",
-        );
-        assert!(cl!(clSVMAlloc(c, 0, 4, 0)).is_null());
         assert_eq!(
             cl!(clCreateSubDevices(device, [0x1086, 1, 0].as_ptr(), 0, null_mut(), &mut 0)),
             CL_INVALID_VALUE

@@ -46,14 +46,11 @@ fn it_comes_first_under_its_own_type_and_what_is_not_forwarded_is_absent() {
         let ask = |query| query!(clGetDeviceInfo(companion, query));
         assert_eq!(number(ask(CL_DEVICE_COMPILER_AVAILABLE)), 1);
         assert_eq!(number(ask(CL_DEVICE_PLATFORM)), platform() as u64);
-        assert_eq!(number(ask(CL_DEVICE_SVM_CAPABILITIES)), 0);
         let extensions = text(ask(CL_DEVICE_EXTENSIONS));
         assert!(
             extensions.contains("cl_khr_fp64") && !extensions.contains("cl_khr_spir "),
             "{extensions}"
         );
-        let context = Context::new();
-        assert!(cl!(clSVMAlloc(context.0, CL_MEM_READ_WRITE, 64, 0)).is_null());
     }));
 }
 

@@ -46,5 +46,7 @@ mod restarts;
 mod scheduling;
 mod shared_programs;
 mod sharing;
+mod svm;
+mod svm_model;
 mod trust;
 mod upkeep;

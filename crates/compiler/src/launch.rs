@@ -3,6 +3,7 @@
 use crate::ir::{
     Kernel, Object, ObjectKind, Op, ParameterKind, Query, Space, Type, static_address,
 };
+use crate::svm::HEAP_NAME;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
@@ -303,6 +304,12 @@ impl BadAccess {
         let Some(object) = kernel.objects.get(self.object.index()) else {
             return format!("offset {offset} of an unknown object");
         };
+        if object.name == HEAP_NAME {
+            return format!(
+                "the address {:#x} in shared virtual memory (see clSetKernelExecInfo)",
+                offset & i64::MAX
+            );
+        }
         let what = match object.kind {
             ObjectKind::Buffer { parameter } | ObjectKind::LocalArgument { parameter } => {
                 format!("argument {parameter}")

@@ -15,6 +15,7 @@
 //! | `CL_KERNEL_LOCAL_MEM_SIZE`, `CL_KERNEL_PRIVATE_MEM_SIZE` | [`ir::Kernel::static_memory`] |
 //! | the device's extensions, features and versions | [`options`] |
 //! | `clEnqueueNDRangeKernel` | a [`launch::Launch`], for [`cpu`] or [`interpreter`] |
+//! | `clSetKernelArgSVMPointer`, `clSetKernelExecInfo` | [`svm`] |
 //!
 //! A failure is a [`BuildError`], which holds the build log. [`limits`] has the limits on size and time.
 //!
@@ -42,6 +43,7 @@ pub mod limits;
 pub mod options;
 pub mod passes;
 pub mod printf;
+pub mod svm;
 pub mod text;
 pub mod verifier;
 pub mod verilog;

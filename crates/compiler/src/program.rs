@@ -6,9 +6,10 @@ use crate::ir::Kernel;
 use crate::limits::MAX_BINARY_BYTES;
 use crate::options::{CodeOptions, Options};
 use crate::spirv::{self, Linker, Module};
+use crate::svm;
 use crate::verifier::verify;
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Instant;
 
 /// Any change to the types of the IR, or to what they mean, needs a new version.
@@ -109,7 +110,11 @@ pub enum BinaryType {
 enum Contents {
     CompiledObject(Il),
     Library(Vec<Il>),
-    Executable(Vec<Kernel>),
+    Executable {
+        kernels: Vec<Kernel>,
+        /// Each has the name of its kernel.
+        forms_with_heap: Vec<Kernel>,
+    },
 }
 
 /// The result of a compilation or a link. The kernels of an executable are finished and verified.
@@ -127,8 +132,8 @@ impl Program {
         let modules = match &mut self.0 {
             Contents::CompiledObject(il) => std::slice::from_mut(il),
             Contents::Library(modules) => modules,
-            Contents::Executable(kernels) => {
-                for kernel in kernels {
+            Contents::Executable { kernels, forms_with_heap } => {
+                for kernel in kernels.iter_mut().chain(forms_with_heap) {
                     kernel.ignores_bad_writes |= options.code.ignores_bad_writes;
                 }
                 return self;
@@ -141,22 +146,46 @@ impl Program {
         self
     }
 
-    /// An executable of finished kernels with distinct names. It verifies them.
-    pub fn from_kernels(kernels: Vec<Kernel>) -> Result<Program, BuildError> {
-        let mut names = HashSet::new();
-        for kernel in &kernels {
-            let invalid = |problem: &dyn std::fmt::Display| {
-                BuildError::new(
-                    ErrorKind::InvalidInput,
-                    format!("kernel {:?} is not valid: {problem}", kernel.name),
-                )
-            };
-            verify(kernel).map_err(|error| invalid(&error))?;
-            if !names.insert(&kernel.name) {
-                return Err(invalid(&"another has the same name"));
+    /// Messages about a kernel name its files, and a publisher's folders mean nothing to users.
+    pub fn without_folders(mut self) -> Program {
+        if let Contents::Executable { kernels, forms_with_heap } = &mut self.0 {
+            for file in kernels.iter_mut().chain(forms_with_heap).flat_map(|it| &mut it.files) {
+                *file = file.rsplit('/').next().unwrap_or_default().to_owned();
             }
         }
-        Ok(Program(Contents::Executable(kernels)))
+        self
+    }
+
+    /// An executable of finished kernels with distinct names. It verifies them.
+    pub fn from_kernels(kernels: Vec<Kernel>) -> Result<Program, BuildError> {
+        Program::executable(kernels, Vec::new())
+    }
+
+    fn executable(
+        kernels: Vec<Kernel>,
+        forms_with_heap: Vec<Kernel>,
+    ) -> Result<Program, BuildError> {
+        let invalid = |kernel: &Kernel, problem: &dyn std::fmt::Display| {
+            BuildError::new(
+                ErrorKind::InvalidInput,
+                format!("kernel {:?} is not valid: {problem}", kernel.name),
+            )
+        };
+        for kernel in kernels.iter().chain(&forms_with_heap) {
+            verify(kernel).map_err(|error| invalid(kernel, &error))?;
+        }
+        let mut by_name = HashMap::new();
+        for kernel in &kernels {
+            if by_name.insert(&kernel.name, kernel).is_some() {
+                return Err(invalid(kernel, &"another has the same name"));
+            }
+        }
+        for form in &forms_with_heap {
+            if !by_name.remove(&form.name).is_some_and(|it| svm::is_form_with_heap(form, it)) {
+                return Err(invalid(form, &"its form for shared virtual memory does not match it"));
+            }
+        }
+        Ok(Program(Contents::Executable { kernels, forms_with_heap }))
     }
 
     /// Whether some bytes start like a program binary.
@@ -179,7 +208,9 @@ impl Program {
             )));
         }
         match FORMAT.open(bytes).map_err(invalid)? {
-            Contents::Executable(kernels) => Program::from_kernels(kernels),
+            Contents::Executable { kernels, forms_with_heap } => {
+                Program::executable(kernels, forms_with_heap)
+            }
             contents => Ok(Program(contents)),
         }
     }
@@ -194,13 +225,13 @@ impl Program {
         match self.0 {
             Contents::CompiledObject(_) => BinaryType::CompiledObject,
             Contents::Library(_) => BinaryType::Library,
-            Contents::Executable(_) => BinaryType::Executable,
+            Contents::Executable { .. } => BinaryType::Executable,
         }
     }
 
     /// The kernels of an executable, in the order of the source. Other programs have none.
     pub fn kernels(&self) -> &[Kernel] {
-        if let Contents::Executable(kernels) = &self.0 { kernels } else { &[] }
+        if let Contents::Executable { kernels, .. } = &self.0 { kernels } else { &[] }
     }
 
     /// The SPIR-V of a compiled object or a library. An executable has none.
@@ -208,16 +239,22 @@ impl Program {
         match &self.0 {
             Contents::CompiledObject(il) => std::slice::from_ref(il),
             Contents::Library(modules) => modules,
-            Contents::Executable(_) => &[],
+            Contents::Executable { .. } => &[],
         }
     }
 
     pub fn into_kernels(self) -> Vec<Kernel> {
-        if let Contents::Executable(kernels) = self.0 { kernels } else { Vec::new() }
+        if let Contents::Executable { kernels, .. } = self.0 { kernels } else { Vec::new() }
     }
 
     pub fn kernel(&self, name: &str) -> Option<&Kernel> {
         self.kernels().iter().find(|kernel| kernel.name == name)
+    }
+
+    /// A kernel's SVM form, if that has a heap. [`crate::passes::svm_form`] makes any other.
+    pub fn form_with_heap(&self, name: &str) -> Option<&Kernel> {
+        let Contents::Executable { forms_with_heap, .. } = &self.0 else { return None };
+        forms_with_heap.iter().find(|form| form.name == name)
     }
 
     pub(crate) fn link(
@@ -240,6 +277,11 @@ impl Program {
         if create_library {
             return Ok(Program(Contents::Library(units.iter().map(|&il| il.clone()).collect())));
         }
-        Ok(Program(Contents::Executable(spirv::translate(&linker, deadline).map_err(failed)?)))
+        let (mut kernels, mut forms_with_heap) = (Vec::new(), Vec::new());
+        for finished in spirv::translate(&linker, deadline).map_err(failed)? {
+            kernels.push(finished.kernel);
+            forms_with_heap.extend(finished.form_with_heap);
+        }
+        Ok(Program(Contents::Executable { kernels, forms_with_heap }))
     }
 }

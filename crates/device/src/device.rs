@@ -13,6 +13,7 @@ use crate::fault::Fault;
 use crate::image::Images;
 use crate::memory_id::MemoryId;
 use crate::program::Compiler;
+use crate::svm::SvmSupport;
 use crate::transfer::{Transfer, View};
 
 /// A device owns memory, accepts commands, and completes them asynchronously.
@@ -41,6 +42,10 @@ pub trait Device: Send + Sync {
         None
     }
 
+    fn svm_support(&self) -> Option<SvmSupport> {
+        None
+    }
+
     /// Says that commands may differ in priority from now on, so none should hold the device for long.
     fn expect_priorities(&self) {}
 
@@ -55,6 +60,12 @@ pub trait Device: Send + Sync {
     /// at once and at little cost. The first command on it then waits for no upload.
     fn allocate_with(&self, _on_host: &HostSpan) -> Option<MemoryId> {
         None
+    }
+
+    /// Host memory that the device's kernels can use in place, with any contents. The host may use it at
+    /// any time. Only a device with [`SvmSupport::InPlace`] is asked.
+    fn allocate_shared(&self, _size: u64) -> Result<HostSpan, Fault> {
+        Err(Fault::bug("the device has no shared memory of its own".to_owned()))
     }
 
     /// Frees memory that no pending command names.

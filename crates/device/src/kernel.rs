@@ -3,14 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use almacl_host::ALIGNMENT;
 use opencl_sys as cl;
 use smallvec::SmallVec;
 
 use crate::command::Launch;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::image::{DeviceImage, SamplerSettings};
 use crate::memory_id::MemoryId;
 use crate::nd_range::{NdRange, WorkGroupLimits};
+use crate::svm::SvmArguments;
 
 /// The runtime keeps a kernel's arguments, and passes them all with each launch.
 pub trait Kernel: Send + Sync {
@@ -43,6 +45,46 @@ pub trait Kernel: Send + Sync {
 
     /// Checks a launch, which has an argument for each parameter. Returns `None` for an empty range.
     fn prepare(&self, range: &NdRange, arguments: &[Argument]) -> Result<Option<PreparedLaunch>>;
+
+    /// Whether the kernel needs a [`Kernel::reach_table`], as one does that translates pointers which it loads.
+    fn needs_reach_table(&self) -> bool {
+        false
+    }
+
+    /// The bytes from which the kernel learns which shared memory it may use. They depend only on `svm.reach`.
+    fn reach_table(&self, _svm: &SvmArguments) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// Like `prepare`, for a launch with shared virtual memory. Its `arguments` depend on the device's support:
+    ///
+    /// - `Translated`: each pointer is a buffer, whose window is its allocation. If the kernel needs a reach
+    ///   table, two more buffers follow: the launch's [`SvmArguments::span`], and the table. The first of them
+    ///   gets one access for each part that can be reached, in their order.
+    /// - `InPlace`: each pointer is [`Argument::Null`], and gets no access.
+    ///
+    /// A kernel that never sees a pointer's value needs no more than this default.
+    fn prepare_with_svm(
+        &self,
+        range: &NdRange,
+        arguments: &[Argument],
+        svm: &Arc<SvmArguments>,
+    ) -> Result<Option<PreparedLaunch>> {
+        let mut arguments = arguments.to_vec();
+        for pointer in &svm.pointers {
+            ensure!(
+                pointer.offset.is_multiple_of(ALIGNMENT),
+                cl::CL_INVALID_KERNEL_ARGS,
+                "argument {} is {} bytes into its allocation, and a built-in kernel takes only multiples of {ALIGNMENT}",
+                pointer.argument,
+                pointer.offset
+            );
+            if let Argument::Buffer(buffer) = &mut arguments[pointer.argument] {
+                buffer.window.start += pointer.offset;
+            }
+        }
+        self.prepare(range, &arguments)
+    }
 }
 
 #[derive(Clone, Debug)]

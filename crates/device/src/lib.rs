@@ -20,6 +20,7 @@ mod notice;
 mod pending;
 mod program;
 mod share;
+mod svm;
 mod transfer;
 
 pub use almacl_host::{ALIGNMENT, HostSpan};
@@ -48,4 +49,5 @@ pub use notice::{Notice, RanOn};
 pub use pending::{Ended, Pending, PendingCommands};
 pub use program::{BuildState, BuildTime, Compiler, Header, Linked, Program, downcast_all};
 pub use share::{Priority, Share};
+pub use svm::{SvmArguments, SvmPart, SvmPointer, SvmSupport};
 pub use transfer::{Transfer, View};

@@ -56,6 +56,14 @@ impl HostSpan {
         Self { start, length, backing: None }
     }
 
+    /// Memory that `owner` frees when it is dropped.
+    ///
+    /// # Safety
+    /// The `length` bytes at `start` are valid for reads and writes on any thread while `owner` lives.
+    pub unsafe fn owned(start: *mut u8, length: usize, owner: Arc<dyn Send + Sync>) -> Self {
+        Self { start, length, backing: Some(owner) }
+    }
+
     /// All of a mapping, which must be writable.
     pub(crate) fn of_mapping(mapping: Arc<MmapRaw>) -> Self {
         Self { start: mapping.as_mut_ptr(), length: mapping.len(), backing: Some(mapping) }

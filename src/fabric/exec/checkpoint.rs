@@ -1,6 +1,5 @@
 //! Brings the results of a slice that has run on the board to the host's copies of its buffers.
 
-use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
 use almacl_device::{Fault, HostSpan, Notice};
@@ -178,9 +177,8 @@ impl Checkpoint {
     /// For each output: its index among the buffers, and the host's copy of the bytes that were written.
     fn outputs(&self) -> impl Iterator<Item = (usize, VolatileSliceMut<'_>)> {
         let buffers = self.slice.launch.shape.buffers.iter().zip(&self.copies).enumerate();
-        buffers.filter_map(|(index, (buffer, copy))| {
-            let written: Range<u64> = buffer.written_by(&self.slice.units)?;
-            Some((index, copy.view_mut(written)))
+        buffers.flat_map(|(index, (buffer, copy))| {
+            buffer.written_by(&self.slice.units).map(move |written| (index, copy.view_mut(written)))
         })
     }
 

@@ -77,7 +77,7 @@ fn is_suspect(buffer: &BufferUse, suspects: &[SuspectBytes]) -> bool {
 fn repair(suspects: &mut Vec<SuspectBytes>, index: usize, slice: &InterruptedSlice) {
     suspects.retain(|suspect| suspect.writer != index);
     for buffer in slice.shape.buffers.iter().filter(|buffer| buffer.writes != Writes::Scattered) {
-        let Some(range) = buffer.written_by(&slice.units).filter(|it| !it.is_empty()) else {
+        let Some(range) = buffer.written_by(&slice.units).find(|it| !it.is_empty()) else {
             continue;
         };
         for suspect in suspects.iter_mut().filter(|suspect| suspect.memory == buffer.memory) {
@@ -99,11 +99,8 @@ mod tests {
             b'+' => Writes::State,
             _ => Writes::Scattered,
         };
-        let buffer = |name: u8, is_input, writes| BufferUse {
-            memory: MemoryId(name.into()),
-            range: 0..10,
-            is_input,
-            writes,
+        let buffer = |name: u8, is_input, writes| {
+            BufferUse::new(MemoryId(name.into()), 0..10, is_input, writes)
         };
         let buffers = [buffer(input, true, Writes::Nothing), buffer(output, false, writes)];
         LaunchShape {

@@ -42,7 +42,7 @@ pub fn plan_launch(
             (Access::Write, _) => Writes::State,
         };
         let is_input = *access == Access::Read;
-        buffers.push(BufferUse { memory: *storage, range: range.clone(), is_input, writes });
+        buffers.push(BufferUse::new(*storage, range.clone(), is_input, writes));
     }
     let shape = LaunchShape {
         unit_count: plan.grid.items() as u32,

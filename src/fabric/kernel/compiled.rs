@@ -142,15 +142,19 @@ fn buffers_of(arguments: &[Argument], accesses: &[BufferAccess]) -> Few<BufferUs
     let mut buffers = Few::<BufferUse>::new();
     for access in accesses.iter().filter(|access| !access.range.is_empty()) {
         let Argument::Buffer(given) = &arguments[access.argument] else { continue };
-        let is_same = |it: &BufferUse| it.memory == given.memory && it.range == access.range;
+        let is_same = |it: &BufferUse| it.memory == given.memory && it.range == given.window;
         let index = buffers.iter().position(is_same).unwrap_or(buffers.len());
         if index == buffers.len() {
-            let (memory, range) = (given.memory, access.range.clone());
-            buffers.push(BufferUse { memory, range, is_input: false, writes: Writes::Nothing });
+            buffers.push(BufferUse::new(
+                given.memory,
+                given.window.clone(),
+                false,
+                Writes::Nothing,
+            ));
         }
         buffers[index].is_input |= matches!(access.effect, Effect::Read | Effect::Modify);
         if access.effect != Effect::Read {
-            buffers[index].writes = Writes::Scattered;
+            buffers[index].scatter_into(&access.range);
         }
     }
     buffers

@@ -45,6 +45,9 @@ pub struct BufferUse {
     /// Whether the results depend on what the range held before the launch.
     pub is_input: bool,
     pub writes: Writes,
+    /// If there are any, scattered writes stay within these parts of the range. Other commands may write the
+    /// bytes between them meanwhile.
+    written_parts: Option<Arc<Vec<Range<u64>>>>,
 }
 
 /// Which bytes of a buffer argument a slice writes.
@@ -193,7 +196,9 @@ impl LaunchShape {
 
     /// The bytes of each output that a slice may write.
     pub fn written_by(&self, units: &Range<u32>) -> impl Iterator<Item = (MemoryId, Range<u64>)> {
-        self.buffers.iter().filter_map(|buffer| Some((buffer.memory, buffer.written_by(units)?)))
+        self.buffers
+            .iter()
+            .flat_map(|buffer| buffer.written_by(units).map(|it| (buffer.memory, it)))
     }
 
     /// The inputs that the launch itself writes to.
@@ -223,6 +228,21 @@ impl LaunchShape {
 }
 
 impl BufferUse {
+    pub fn new(memory: MemoryId, range: Range<u64>, is_input: bool, writes: Writes) -> Self {
+        Self { memory, range, is_input, writes, written_parts: None }
+    }
+
+    /// Notes that a slice may write any bytes of this part of the range.
+    pub fn scatter_into(&mut self, part: &Range<u64>) {
+        let was_whole = self.writes == Writes::Scattered && self.written_parts.is_none();
+        self.writes = Writes::Scattered;
+        if *part == self.range {
+            self.written_parts = None;
+        } else if !was_whole {
+            Arc::make_mut(self.written_parts.get_or_insert_default()).push(part.clone());
+        }
+    }
+
     pub fn is_output(&self) -> bool {
         self.writes != Writes::Nothing
     }
@@ -238,15 +258,17 @@ impl BufferUse {
     }
 
     /// The bytes that a slice may write, as offsets in the memory.
-    pub fn written_by(&self, units: &Range<u32>) -> Option<Range<u64>> {
-        match self.writes {
+    pub fn written_by(&self, units: &Range<u32>) -> impl Iterator<Item = Range<u64>> {
+        let single = match self.writes {
             Writes::Nothing => None,
             Writes::PerUnit { bytes } => {
                 let offset_of = |unit: u32| self.range.start + u64::from(unit) * u64::from(bytes);
                 Some(offset_of(units.start)..offset_of(units.end))
             }
+            Writes::Scattered if self.written_parts.is_some() => None,
             Writes::State | Writes::Scattered => Some(self.range.clone()),
-        }
+        };
+        single.into_iter().chain(self.written_parts.iter().flat_map(|parts| parts.iter().cloned()))
     }
 
     /// Whether a slice needs the range's present bytes, to read them or to leave some unchanged.

@@ -10,6 +10,7 @@ use almacl_device::{
     Caller, Command, CommandId, CompletionSink, Device, Error, Fault, FaultKind, MemoryId, Notice,
     Outcome, Priority, Result, Transfer,
 };
+use almacl_host::guest;
 use almacl_host::sync::{Mutex, MutexGuard, spin_until};
 use opencl_sys as cl;
 use smallvec::SmallVec;
@@ -20,9 +21,9 @@ use super::kernel_output::KernelOutput;
 use super::move_waiters::{MoveWaiters, StorageKey};
 use super::queue_order::Scope;
 use super::status::CommandStatus;
-use super::task::{Progress, StorageOwner, Task, Use, Work};
+use super::task::{HostWork, Progress, StorageOwner, Task, Use, Work};
 use crate::runtime::callbacks::{Notifier, defer_destructors};
-use crate::runtime::memory::{Move, Storage};
+use crate::runtime::memory::{Move, Residency, Storage};
 
 /// How often a command may find the memory of each of its buffers lost. A launch that brings its board
 /// down every time would otherwise be submitted for ever.
@@ -300,7 +301,10 @@ impl Scheduler {
             }
             // The leader may be about to write the bytes that are missing, so nothing is moved yet.
             Readiness::MayFollow(leader) => {
-                if task.work.is_none() || task.is_outdated() || !task.uses.iter().all(Use::is_ready)
+                if task.work.is_none()
+                    || task.uses_svm
+                    || task.is_outdated()
+                    || !task.uses.iter().all(Use::is_ready)
                 {
                     return None;
                 }
@@ -328,6 +332,10 @@ impl Scheduler {
             followup.endings.push_back(Ending { id, task: Some(task), result });
             return None;
         };
+        if let Some(Work::Host(work)) = &task.work {
+            self.run_on_host(id, work.clone(), task, node.status.clone());
+            return None;
+        }
         // A device remembers a failed command's id for a while, so a second attempt needs another.
         let device_id = if node.failed_attempts == 0 { id } else { CommandId::issue() };
         node.state = State::Submitted(device_id);
@@ -373,8 +381,30 @@ impl Scheduler {
                 let images = images.expect("a fill is made only for a device that has images");
                 images.fill_image(command.map_work(|()| fill));
             }
-            None => unreachable!("a task without work goes to no device"),
+            Some(Work::Host(_)) | None => {
+                unreachable!("a task without work for a device goes to none")
+            }
         }
+    }
+
+    fn run_on_host(
+        self: &Arc<Self>,
+        id: CommandId,
+        work: Arc<HostWork>,
+        task: Arc<Task>,
+        status: Arc<CommandStatus>,
+    ) {
+        let scheduler = self.clone();
+        work.thread.send(move || {
+            status.mark_running();
+            let start = Instant::now();
+            let result = match guest::contain(&work.run) {
+                Ok(()) => Ok(Some(start..Instant::now())),
+                Err(bug) => Err((Fault::bug(bug).into(), Progress::Started)),
+            };
+            drop(work);
+            scheduler.end_all(Ending { id, task: Some(task), result });
+        });
     }
 
     /// Starts to bring a task's bytes to where it needs them. Returns a storage whose moves it must
@@ -391,15 +421,16 @@ impl Scheduler {
         for usage in task.uses.iter().filter(|usage| !usage.is_ready()) {
             let storage = usage.buffer.storage();
             let is_moving = storage.update_residency(|residency| {
-                if let Some(region) = usage.needed().filter(|_| !residency.is_moving()) {
-                    for step in residency.moves_towards(usage.holder, region)? {
-                        let transfer = transfer_for(storage, &step)?;
-                        residency.begin_move(&step);
-                        self.submit_move(usage.buffer.clone(), step, transfer);
-                        followup.has_submitted = true;
-                    }
+                if residency.is_moving() {
+                    return Ok(true);
                 }
-                Ok::<_, Fault>(residency.is_moving())
+                // One round serves all uses of the storage, since a launch may have thousands in one heap.
+                let outcome = (task.uses.iter())
+                    .filter(|other| std::ptr::eq(other.buffer.storage(), storage))
+                    .try_for_each(|other| self.begin_moves(other, residency));
+                followup.has_submitted |= residency.is_moving();
+                // After the moves that did begin, the next round meets the error again.
+                if residency.is_moving() { Ok(true) } else { outcome.map(|()| false) }
             })?;
             if is_moving {
                 return Ok(Some(StorageKey::of(storage)));
@@ -408,20 +439,37 @@ impl Scheduler {
         Ok(None)
     }
 
+    /// Begins the moves that one use needs, unless some of its bytes are moving for another.
+    fn begin_moves(
+        self: &Arc<Self>,
+        usage: &Use,
+        residency: &mut Residency,
+    ) -> std::result::Result<(), Fault> {
+        let Some(region) = usage.needed().filter(|it| !residency.is_moving_any_of(it)) else {
+            return Ok(());
+        };
+        for step in residency.moves_towards(usage.holder, region)? {
+            let transfer = transfer_for(usage.buffer.storage(), &step)?;
+            residency.begin_move(&step);
+            self.submit_move(&usage.buffer, step, transfer);
+        }
+        Ok(())
+    }
+
     fn submit_move(
         self: &Arc<Self>,
-        buffer: Arc<dyn StorageOwner>,
+        buffer: &Arc<dyn StorageOwner>,
         step: Move,
         transfer: Transfer,
     ) {
-        self.devices[step.device].transfer(Command {
+        buffer.storage().device_of(step.device).transfer(Command {
             id: CommandId::issue(),
             after: None,
             work: Arc::new(transfer),
             is_timed: false,
             priority: Priority::default(),
             share: None,
-            sink: Box::new(MoveSink { scheduler: self.clone(), buffer, step }),
+            sink: Box::new(MoveSink { scheduler: self.clone(), buffer: buffer.clone(), step }),
         });
     }
 
@@ -546,7 +594,7 @@ fn memory_lost_by(fault: &Fault) -> Option<MemoryId> {
 }
 
 fn may_try_again(task: &Task, failed_attempts: u32) -> bool {
-    failed_attempts as usize <= MAX_LOSSES_PER_BUFFER * task.uses.len().max(1)
+    failed_attempts as usize <= MAX_LOSSES_PER_BUFFER * task.buffer_count().max(1)
 }
 
 fn transfer_for(storage: &Storage, step: &Move) -> std::result::Result<Transfer, Fault> {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use almacl_device::{
-    Argument, Effect, Error, ImageFill, Kernel, MemoryId, NdRange, PreparedLaunch, Result, Transfer,
+    Argument, Effect, Error, ImageFill, Kernel, MemoryId, NdRange, PreparedLaunch, Result,
+    SvmArguments, Transfer,
 };
 use opencl_sys as cl;
 use smallvec::SmallVec;
 
+use crate::runtime::callbacks::CallbackThread;
 use crate::runtime::memory::{Holder, Region, Storage};
 use crate::summary::Tally;
 
@@ -23,6 +25,9 @@ pub struct Task {
     pub uses: SmallVec<[Use; 3]>,
     /// Whether it is a map or an unmap, after which the host, not the command, writes the bytes.
     pub is_mapping: bool,
+    /// A command on shared virtual memory waits for its leader's end. The leader may be writing the same
+    /// bytes at another holder, though on the same device.
+    pub uses_svm: bool,
 }
 
 #[derive(Clone)]
@@ -30,6 +35,13 @@ pub enum Work {
     Transfer(Arc<Transfer>),
     FillImage(Arc<ImageFill>),
     Launch(Arc<KernelCall>),
+    Host(Arc<HostWork>),
+}
+
+/// Work that needs no device. It may take long or call the application, so it has a thread.
+pub struct HostWork {
+    pub(super) thread: CallbackThread,
+    pub(super) run: Box<dyn Fn() + Send + Sync>,
 }
 
 /// A prepared launch, and what it was prepared from.
@@ -37,6 +49,7 @@ pub struct KernelCall {
     pub kernel: Arc<dyn Kernel>,
     pub range: NdRange,
     pub arguments: SmallVec<[Argument; 4]>,
+    svm: Option<Arc<SvmArguments>>,
     pub prepared: PreparedLaunch,
     /// Where its launches are counted, if there is to be a summary.
     pub tally: Option<Arc<Tally>>,
@@ -89,6 +102,24 @@ impl Task {
         }
     }
 
+    pub fn on_host(run: impl Fn() + Send + Sync + 'static) -> Result<Arc<Self>> {
+        let work = HostWork { thread: CallbackThread::for_commands()?, run: Box::new(run) };
+        Ok(Arc::new(Self {
+            work: Some(Work::Host(Arc::new(work))),
+            uses_svm: true,
+            ..Self::default()
+        }))
+    }
+
+    /// The number of buffers that the task uses. All of its shared memory counts as one.
+    pub(super) fn buffer_count(&self) -> usize {
+        if self.uses_svm {
+            self.uses.chunk_by(|one, next| one.memory == next.memory).count()
+        } else {
+            self.uses.len()
+        }
+    }
+
     /// Whether the task names memory that has been replaced since it was made.
     pub fn is_outdated(&self) -> bool {
         self.uses.iter().any(|usage| usage.replaced_memory().is_some())
@@ -110,7 +141,7 @@ impl Task {
             replacement.map_or(memory, |&(_, new)| new)
         };
         task.work = match &self.work {
-            None => None,
+            None | Some(Work::Host(_)) => self.work.clone(),
             Some(Work::Launch(call)) => call.with_memories(replace)?.map(Work::Launch),
             Some(Work::FillImage(fill)) => {
                 let mut fill = ImageFill::clone(fill);
@@ -190,7 +221,7 @@ impl Task {
         let is_computed = match &self.work {
             Some(Work::Launch(_)) => true,
             Some(Work::Transfer(transfer)) => matches!(**transfer, Transfer::Copy { .. }),
-            Some(Work::FillImage(_)) | None => false,
+            Some(Work::FillImage(_) | Work::Host(_)) | None => false,
         };
         let reads_output = |other: &Use| {
             matches!(other.effect, Some(Effect::Read | Effect::Modify))
@@ -218,10 +249,15 @@ impl KernelCall {
         kernel: Arc<dyn Kernel>,
         range: NdRange,
         arguments: SmallVec<[Argument; 4]>,
+        svm: Option<Arc<SvmArguments>>,
         tally: Option<Arc<Tally>>,
     ) -> Result<Option<Arc<Self>>> {
-        let Some(prepared) = kernel.prepare(&range, &arguments)? else { return Ok(None) };
-        Ok(Some(Arc::new(Self { kernel, range, arguments, prepared, tally })))
+        let prepared = match &svm {
+            None => kernel.prepare(&range, &arguments)?,
+            Some(svm) => kernel.prepare_with_svm(&range, &arguments, svm)?,
+        };
+        let Some(prepared) = prepared else { return Ok(None) };
+        Ok(Some(Arc::new(Self { kernel, range, arguments, svm, prepared, tally })))
     }
 
     fn with_memories(&self, replace: impl Fn(MemoryId) -> MemoryId) -> Result<Option<Arc<Self>>> {
@@ -233,6 +269,12 @@ impl KernelCall {
                 _ => {}
             }
         }
-        Self::prepare(self.kernel.clone(), self.range, arguments, self.tally.clone())
+        Self::prepare(
+            self.kernel.clone(),
+            self.range,
+            arguments,
+            self.svm.clone(),
+            self.tally.clone(),
+        )
     }
 }

@@ -6,5 +6,5 @@ mod residency;
 mod storage;
 
 pub use region::Region;
-pub use residency::{Holder, Move};
+pub use residency::{Holder, Move, Residency};
 pub use storage::Storage;

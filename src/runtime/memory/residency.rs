@@ -12,7 +12,7 @@ use super::region::Region;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holder {
     Host,
-    /// A device, by its index in the context.
+    /// A device, by the index of its copy. That is the device's index in the context, unless the storage has grown.
     Device(usize),
 }
 
@@ -71,6 +71,10 @@ impl Residency {
 
     pub fn is_moving(&self) -> bool {
         self.moves_in_flight > 0
+    }
+
+    pub fn is_moving_any_of(&self, region: &Region) -> bool {
+        self.is_moving() && region.rows().any(|row| self.moving.overlaps(&row))
     }
 
     pub fn is_current(&self, holder: Holder, region: &Region) -> bool {

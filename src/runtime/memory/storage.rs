@@ -1,7 +1,7 @@
 //! The copies behind a buffer and its sub-buffers, or behind an image.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use almacl_device::{Device, Fault, HostSpan, ImageDescription, MemoryId};
@@ -14,7 +14,16 @@ use super::residency::{Holder, Residency};
 /// In a summary: no holder but those in it has any byte.
 const NO_OTHER_HOLDER: u64 = 1 << 63;
 
+/// The holders that a residency can tell apart, beside the host.
+const MAX_DEVICE_COPIES: usize = 62;
+/// The first copies of a growing storage have at least this size.
+const MIN_GROWING_COPY: u64 = 1 << 20;
+
 /// A copy on the host and one on each device of a context, each made when it is first needed.
+///
+/// A *growing* storage is mostly unused, so devices hold only its first bytes. When those no longer suffice,
+/// later commands use a new *generation* of copies, of twice the size or more. Each copy is a holder of its
+/// own, so pending commands keep theirs, and bytes reach the new ones by ordinary moves.
 pub struct Storage {
     devices: Arc<[Arc<dyn Device>]>,
     size: u64,
@@ -25,11 +34,15 @@ pub struct Storage {
     /// The holders that have every byte, or none while bytes are moving. It answers the usual questions
     /// without the lock.
     summary: AtomicU64,
-    /// By the device's index. They change only while `replaced` is locked.
+    /// By the copy's index, which counts the devices of each generation in turn. They change only while
+    /// `replaced` is locked.
     copies: SmallVec<[DeviceCopy; 2]>,
-    /// Memories whose contents their device has lost, each with that device's index. A pending command
+    /// Memories whose contents their device has lost, each with its copy's index. A pending command
     /// may still name one, so they are freed with the rest.
     replaced: Mutex<Vec<(usize, MemoryId)>>,
+    /// The number of generations, which is 1 unless the storage grows. The last has all of its bytes.
+    generation_count: usize,
+    generation: AtomicUsize,
 }
 
 /// An `Option<MemoryId>` that a launch can read without a lock.
@@ -50,8 +63,25 @@ impl DeviceCopy {
 impl Storage {
     /// `contents` becomes the copy on the host. Without it, the bytes are zeros.
     pub fn new(devices: Arc<[Arc<dyn Device>]>, size: u64, contents: Option<HostSpan>) -> Self {
-        let residency = Residency::new(size, devices.len(), contents.is_some());
-        let copies = devices.iter().map(|_| DeviceCopy(DeviceCopy::NONE.into())).collect();
+        Self::with_generations(devices, size, contents, 1)
+    }
+
+    pub fn growing(devices: Arc<[Arc<dyn Device>]>, contents: HostSpan) -> Self {
+        let size = contents.size();
+        let halvings = (size / MIN_GROWING_COPY).max(1).ilog2() as usize;
+        let count = (1 + halvings).min(MAX_DEVICE_COPIES / devices.len()).max(1);
+        Self::with_generations(devices, size, Some(contents), count)
+    }
+
+    fn with_generations(
+        devices: Arc<[Arc<dyn Device>]>,
+        size: u64,
+        contents: Option<HostSpan>,
+        generation_count: usize,
+    ) -> Self {
+        let copy_count = generation_count * devices.len();
+        let residency = Residency::new(size, copy_count, contents.is_some());
+        let copies = (0..copy_count).map(|_| DeviceCopy(DeviceCopy::NONE.into())).collect();
         Self {
             devices,
             size,
@@ -61,6 +91,8 @@ impl Storage {
             residency: Mutex::new(residency),
             copies,
             replaced: Mutex::default(),
+            generation_count,
+            generation: AtomicUsize::new(0),
         }
     }
 
@@ -82,60 +114,82 @@ impl Storage {
         Ok(self.host.get_or_init(|| zeros).clone())
     }
 
-    /// The memory that holds the copy on a device, by the device's index in the context.
-    pub fn on_device(&self, device: usize) -> MemoryId {
-        let backend = &self.devices[device];
+    /// Makes later commands use copies that have the bytes up to `end`.
+    pub fn grow_to(&self, end: u64) {
+        let too_small = (0..self.generation_count - 1).filter(|&it| self.copy_size(it) < end);
+        self.generation.fetch_max(too_small.count(), Release);
+    }
+
+    /// The index of the copy for a new command, by its device's index in the context. The two are the same
+    /// unless the storage has grown.
+    pub fn copy_on(&self, device: usize) -> usize {
+        self.generation.load(Acquire) * self.devices.len() + device
+    }
+
+    pub fn device_of(&self, copy: usize) -> &dyn Device {
+        &*self.devices[copy % self.devices.len()]
+    }
+
+    fn copy_size(&self, generation: usize) -> u64 {
+        self.size >> (self.generation_count - 1 - generation)
+    }
+
+    /// The memory that holds a copy on a device.
+    pub fn on_device(&self, copy: usize) -> MemoryId {
+        let backend = self.device_of(copy);
         let _changing = self.replaced.lock();
-        if let Some(memory) = self.copies[device].get() {
+        if let Some(memory) = self.copies[copy].get() {
             return memory;
         }
+        let size = self.copy_size(copy / self.devices.len());
         let memory = match (&self.image, backend.images()) {
             (Some(description), Some(images)) => images.allocate_image(description),
-            _ => backend.allocate(self.size, &|| self.on_host()),
+            _ => backend.allocate(size, &|| Ok(self.on_host()?.part(0..size))),
         };
-        self.copies[device].set(Some(memory));
+        self.copies[copy].set(Some(memory));
         memory
     }
 
     /// Like [`Self::on_device`], for a command that needs the bytes there. If only the host has them, the
     /// device may make its copy from the host's at once. The command can then follow the one before it
     /// onto the device, instead of waiting for that one's end and for an upload.
-    pub fn on_device_with_contents(&self, device: usize) -> MemoryId {
-        if let Some(memory) = self.copies[device].get() {
+    pub fn on_device_with_contents(&self, copy: usize) -> MemoryId {
+        if let Some(memory) = self.copies[copy].get() {
             return memory;
         }
         if self.image.is_none()
+            && self.generation_count == 1
             && self.is_only_at(Holder::Host)
             && let Some(host) = self.host.get()
         {
             self.update_residency(|residency| {
                 let _changing = self.replaced.lock();
-                if self.copies[device].get().is_none()
+                if self.copies[copy].get().is_none()
                     && !residency.is_moving()
                     && residency.is_current(Holder::Host, &(0..self.size).into())
-                    && let Some(memory) = self.devices[device].allocate_with(host)
+                    && let Some(memory) = self.device_of(copy).allocate_with(host)
                 {
-                    self.copies[device].set(Some(memory));
-                    residency.mark_copied_from_host(device);
+                    self.copies[copy].set(Some(memory));
+                    residency.mark_copied_from_host(copy);
                 }
             });
         }
-        self.on_device(device)
+        self.on_device(copy)
     }
 
     /// Whether a memory that [`Self::on_device`] gave has been given up since.
-    pub fn is_replaced(&self, device: usize, memory: MemoryId) -> bool {
-        self.copies[device].get() != Some(memory)
+    pub fn is_replaced(&self, copy: usize, memory: MemoryId) -> bool {
+        self.copies[copy].get() != Some(memory)
     }
 
     /// Gives up a memory whose contents its device has lost. The next command there gets a new one.
-    pub fn replace_copy(&self, device: usize, memory: MemoryId, cause: &str) {
+    pub fn replace_copy(&self, copy: usize, memory: MemoryId, cause: &str) {
         self.update_residency(|residency| {
             let mut replaced = self.replaced.lock();
-            if !self.is_replaced(device, memory) {
-                self.copies[device].set(None);
-                replaced.push((device, memory));
-                residency.mark_replaced(device, cause);
+            if !self.is_replaced(copy, memory) {
+                self.copies[copy].set(None);
+                replaced.push((copy, memory));
+                residency.mark_replaced(copy, cause);
             }
         });
     }
@@ -167,13 +221,13 @@ impl Storage {
 impl Drop for Storage {
     fn drop(&mut self) {
         let replaced = std::mem::take(&mut *self.replaced.lock());
-        for (device, copy) in self.devices.iter().zip(&self.copies) {
+        for (device, copy) in self.devices.iter().cycle().zip(&self.copies) {
             if let Some(memory) = copy.get() {
                 device.free(memory);
             }
         }
-        for (device, memory) in replaced {
-            self.devices[device].free(memory);
+        for (copy, memory) in replaced {
+            self.device_of(copy).free(memory);
         }
     }
 }

@@ -5,6 +5,7 @@ pub mod database;
 pub mod images;
 pub mod lab;
 pub mod server;
+pub mod svm;
 pub mod twins;
 pub mod vendor_files;
 mod xclbin;

@@ -12,7 +12,8 @@ mod pointers;
 mod promote;
 mod reducible;
 mod simplify;
+mod svm;
 mod unroll;
 
-pub use pipeline::{finish, finish_with_pointers};
+pub use pipeline::{Finished, finish, finish_with_pointers, svm_form};
 pub use pointers::Pointers;

@@ -2,10 +2,12 @@
 //!
 //! The SPIR-V reader gives such an access a placeholder as its object, and the pointer as its offset. `trace` follows
 //! pointers back to the address of an object. `expand` deals with the rest, such as pointers that were loaded from
-//! memory: it makes one conditional access for each object that they could point into.
+//! memory: it makes one conditional access for each object that they could point into. In an SVM form, the
+//! heap is one more of those.
 
 use super::cleanup::incoming_arguments;
 use super::edit::{Substitution, keep, take_instructions, with_builder};
+use super::svm::Heap;
 use crate::ir::{
     ADDRESS_SHIFT, Access, BinaryOp, Builder, CompareOp, Function, Instruction, Kernel, Object,
     ObjectKind, Op, ParameterKind, Space, Type, Value,
@@ -24,6 +26,17 @@ pub struct Pointers {
 }
 
 impl Pointers {
+    /// For a kernel that has no placeholder, and all of whose objects keep their numbers.
+    pub fn of_finished(kernel: &Kernel) -> Pointers {
+        Pointers { placeholders: Vec::new(), fixed_objects: kernel.objects.len() }
+    }
+
+    /// Whether `trace` has left an access that could go to shared virtual memory.
+    pub fn may_reach_heap(&self, kernel: &Kernel) -> bool {
+        let mut untraced = kernel.function.values.iter().filter_map(|it| self.untraced(&it.op));
+        untraced.any(|(_, space)| may_be_shared(space))
+    }
+
     /// The object for accesses through pointers of an address space.
     pub fn placeholder(&mut self, kernel: &mut Kernel, space: Option<Space>) -> Object {
         if let Some(&(object, _)) = self.placeholders.iter().find(|(_, known)| *known == space) {
@@ -42,6 +55,10 @@ impl Pointers {
             .find(|(object, _)| *object == access.object)
             .map(|&(_, space)| (*access, space))
     }
+}
+
+fn may_be_shared(space: Option<Space>) -> bool {
+    !matches!(space, Some(Space::Local | Space::Private))
 }
 
 /// What a value is known to derive from.
@@ -221,7 +238,7 @@ fn with_access(mut op: Op, new: Access) -> Op {
 
 /// Replaces each access that `trace` left. The kernel must have no dead code. Once the kernel has more than `limit`
 /// instructions, it stops early, and the caller must refuse the kernel.
-pub fn expand(kernel: &mut Kernel, pointers: &Pointers, limit: usize) {
+pub fn expand(kernel: &mut Kernel, pointers: &Pointers, heap: Option<Heap>, limit: usize) {
     let addresses = kernel
         .function
         .values
@@ -256,7 +273,11 @@ pub fn expand(kernel: &mut Kernel, pointers: &Pointers, limit: usize) {
                 let candidates: Vec<Object> =
                     escaped.iter().copied().filter(is_candidate).collect();
                 builder.location = location;
-                substitution.insert(value, expand_access(builder, op, ty, access, &candidates));
+                let result = match heap.filter(|_| may_be_shared(space)) {
+                    Some(heap) => expand_with_heap(builder, op, ty, access, &candidates, heap),
+                    None => expand_access(builder, op, ty, access, &candidates),
+                };
+                substitution.insert(value, result);
             }
         }
         substitution.apply(&mut builder.kernel.function);
@@ -292,9 +313,7 @@ fn expand_access(
         // The last candidate also takes the pointers that match none, for which it is out of bounds.
         let mut condition = unmatched;
         if index + 1 < candidates.len() {
-            // A pointer that is just before an object counts as that object's, so that the message names it.
-            let centred = builder.binary_constant(BinaryOp::Add, offset, 1 << (ADDRESS_SHIFT - 1));
-            let matches = builder.compare_constant(CompareOp::ULt, centred, 1 << ADDRESS_SHIFT);
+            let matches = is_near(builder, offset);
             condition = builder.binary(BinaryOp::And, unmatched, matches);
             unmatched = builder.binary(BinaryOp::Xor, unmatched, condition);
         }
@@ -307,4 +326,46 @@ fn expand_access(
         }
     }
     result
+}
+
+/// Like `expand_access`, but the heap takes the pointers that match no candidate.
+fn expand_with_heap(
+    builder: &mut Builder,
+    op: Op,
+    ty: Type,
+    access: Access,
+    candidates: &[Object],
+    heap: Heap,
+) -> Value {
+    let mut unmatched = access.condition.unwrap_or_else(|| builder.constant(Type::I1, 1));
+    // On a host with 48-bit addresses, a pointer into the heap can be near the first object.
+    let is_in_heap = heap.spans(builder, access.offset);
+    let is_outside = builder.not(is_in_heap);
+    let mut results = Vec::new();
+    for &object in candidates {
+        let address = builder.push(Op::Address(object), Type::I64);
+        let offset = builder.binary(BinaryOp::Sub, access.offset, address);
+        let matches = is_near(builder, offset);
+        let matches = builder.binary(BinaryOp::And, matches, is_outside);
+        let condition = builder.binary(BinaryOp::And, unmatched, matches);
+        unmatched = builder.binary(BinaryOp::Xor, unmatched, condition);
+        let place = Access { object, offset, condition: Some(condition), ..access };
+        results.push((condition, builder.push(with_access(op, place), ty)));
+    }
+    let rest = Access { condition: Some(unmatched), ..access };
+    let place = heap.place_of(builder, rest, ty, op.writes_memory());
+    let mut result = builder.push(with_access(op, place), ty);
+    if op.has_result() {
+        for (condition, value) in results {
+            result = builder.select(condition, value, result);
+        }
+    }
+    result
+}
+
+/// Whether a pointer at this offset from an object belongs to it. One that is just before it does, so that the message
+/// names the object.
+fn is_near(builder: &mut Builder, offset: Value) -> Value {
+    let centred = builder.binary_constant(BinaryOp::Add, offset, 1 << (ADDRESS_SHIFT - 1));
+    builder.compare_constant(CompareOp::ULt, centred, 1 << ADDRESS_SHIFT)
 }

@@ -10,12 +10,12 @@ use super::module::{EntryPoint, Module};
 use super::types::{Layout, Part, Shape};
 use crate::ir::{Attributes, Kernel, Object, Op, ParameterKind, Qualifiers, Space, Value};
 use crate::limits::{MAX_ARGUMENT_BYTES, MAX_OBJECTS};
-use crate::passes;
+use crate::passes::{self, Finished};
 use spirv::{Decoration, ExecutionMode, FunctionParameterAttribute};
 use std::time::Instant;
 
 /// Translates and finishes all kernels of some linked modules.
-pub fn translate(linker: &Linker, deadline: Instant) -> Result<Vec<Kernel>> {
+pub fn translate(linker: &Linker, deadline: Instant) -> Result<Vec<Finished>> {
     let mut kernels = Vec::new();
     for (index, module) in linker.modules.iter().enumerate() {
         for entry in &module.entry_points {
@@ -38,7 +38,7 @@ fn translate_kernel(
     module: usize,
     entry: &EntryPoint,
     deadline: Instant,
-) -> Result<Kernel> {
+) -> Result<Finished> {
     let mut emitter = Emitter::new(&entry.name, deadline);
     if let Err(error) = emit(&mut emitter, linker, Symbol { module, id: entry.function }) {
         let place = emitter.builder.kernel.describe_location(emitter.builder.location);
