@@ -37,6 +37,7 @@ pub enum EnvelopeError {
 }
 
 impl Envelope {
+    #[cfg(feature = "publish")]
     pub(crate) fn parse(file: &[u8]) -> Result<Self, EnvelopeError> {
         serde_json::from_slice(file).map_err(|error| EnvelopeError::Malformed(error.to_string()))
     }
