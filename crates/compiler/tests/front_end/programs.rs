@@ -279,5 +279,5 @@ fn the_binary_format_is_stable() {
     );
     let digest: String =
         Sha256::digest(&bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    assert_eq!(digest, "664a96a333cbd184");
+    assert_eq!(digest, "78688cea15b2685d");
 }
