@@ -39,7 +39,10 @@ def test_the_examples_outline_the_disc_that_they_draw(beside, run):
 
 def test_a_library_that_consults_every_device_is_not_tripped_by_a_board(beside, run):
     # pyopencl's cache is on, and holds binaries for some of the devices of each later run.
-    program = [sys.executable, "-W", "error::UserWarning", ROOT / "tests/python/mixed_context.py"]
+    python = [sys.executable, "-W", "error::UserWarning"]
+    program = ROOT / "tests/python/mixed_context.py"
     for devices, board in [("1", "virtual"), ("2", "virtual"), ("2", "virtual"), ("2", "rtl")]:
         run.variables["ALMACL_BOARDS"] = board
-        assert beside(*program, devices) == "right\n"
+        # The log of a build for rtl alone rightly says that one of pyopencl's scans does not fit.
+        allowed = ["-W", "ignore:Non-empty compiler output"] if board == "rtl" else []
+        assert beside(*python, *allowed, program, devices) == "right\n"
