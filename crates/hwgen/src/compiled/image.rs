@@ -120,3 +120,31 @@ fn shrink(designs: &mut [Design], target: Target) -> Result<()> {
     ensure!(!designs.is_empty(), "the program has no kernels");
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use almacl_compiler::Compiler;
+
+    use super::*;
+
+    #[test]
+    fn small_kernels_share_an_image_though_a_large_one_comes_between_them() {
+        let source = almacl_compiler::Source::new(
+            "kernel void first(global int *n) { *n += 1; }
+             kernel void large(global float *x) { *x = pow(x[1], x[2]) / tan(x[3]); }
+             kernel void last(global int *n) { *n += 2; }",
+        );
+        let kernels = Compiler::default().build(source, "").unwrap().program.into_kernels();
+        let narrow = Target { lanes: Some(1), ..Target::default() };
+        let names_with = |luts| -> Vec<Vec<String>> {
+            let target = Target { luts, ..narrow };
+            let images = CompiledBitstream::plan(&kernels, target, Packing::FullSpeed).unwrap();
+            let names =
+                |image: CompiledBitstream| image.kernels.into_iter().map(|it| it.kernel.name);
+            images.into_iter().map(|image| names(image).collect()).collect()
+        };
+        assert_eq!(names_with(narrow.luts), [["first", "large", "last"]]);
+        let large = design(&kernels[1], narrow).unwrap().luts();
+        assert_eq!(names_with(large), [vec!["first", "last"], vec!["large"]]);
+    }
+}
