@@ -11,18 +11,17 @@ use almacl_device::{
     HostSpan, MemoryId, Transfer,
 };
 use almacl_kernels::{Kernel, Plan};
-use bitstream_db::Cache;
 use parking_lot::Mutex;
 
 use super::address::{Address, Endpoint};
 use super::link::Link;
-use super::offers::Offers;
+use super::offers::{Offers, target_of};
 use super::programs::RemoteRunner;
 use super::tracker::Message;
 use super::work::{Launch, Work};
 use crate::board_compiler::BoardCompiler;
 use crate::boards::{Spec, SpecError, regions};
-use crate::library::Lock;
+use crate::library::Library;
 
 const MAX_BOARDS: usize = 32;
 const DEFAULT_RESTART_TIMEOUT: Duration = Duration::from_mins(1);
@@ -51,8 +50,7 @@ impl Client {
     pub fn open(
         spec: &Spec,
         first_number: usize,
-        lock: Option<&Lock>,
-        cache: Option<&Cache>,
+        library: &Arc<Library>,
     ) -> Result<Vec<Self>, SpecError> {
         let mut options = spec.options();
         let address = Arc::new(Address::take_from(&mut options)?);
@@ -70,11 +68,17 @@ impl Client {
             let welcome = address
                 .describe(board)
                 .map_err(|error| SpecError::Unavailable(error.to_string()))?;
-            let offers = Arc::new(Offers::new(&welcome, address.name(), lock));
+            let offers = Arc::new(Offers::new(&welcome, address.name(), library.lock()));
             let link = Arc::new(OnceLock::new());
             let target = regions::target_of(&welcome.shell, &welcome.shell_build);
-            let runner =
-                Arc::new(RemoteRunner { link: link.clone(), offers: offers.clone(), target });
+            let runner = Arc::new(RemoteRunner {
+                link: link.clone(),
+                offers: offers.clone(),
+                target,
+                library: library.clone(),
+                board: target_of(&welcome),
+                programs: OnceLock::new(),
+            });
             let endpoint = Endpoint {
                 address: address.clone(),
                 board,
@@ -86,7 +90,7 @@ impl Client {
             clients.push(Self {
                 number: first_number + clients.len(),
                 endpoint: Arc::new(endpoint),
-                compiler: BoardCompiler::new(runner, &welcome.info, cache),
+                compiler: BoardCompiler::new(runner, &welcome.info, library.cache()),
                 info: welcome.info,
                 offers,
                 link,

@@ -30,6 +30,16 @@ pub(super) struct Offers {
     pins_by_kernel: HashMap<String, Result<Vec<Digest>, String>>,
 }
 
+/// The daemon's board, for a choice among images.
+pub(super) fn target_of(welcome: &Welcome) -> Target {
+    Target {
+        shell: welcome.shell.clone(),
+        shell_build: welcome.shell_build.clone(),
+        regions: welcome.info.compute_units as usize,
+        allow_inexact: false,
+    }
+}
+
 impl Offers {
     pub(super) fn new(welcome: &Welcome, daemon: String, lock: Option<&Lock>) -> Self {
         let kernels = welcome.kernels.clone();
@@ -88,12 +98,7 @@ impl Offers {
     }
 
     fn apply(&mut self, lock: &Lock, welcome: &Welcome) {
-        let target = Target {
-            shell: welcome.shell.clone(),
-            shell_build: welcome.shell_build.clone(),
-            regions: welcome.info.compute_units as usize,
-            allow_inexact: false,
-        };
+        let target = target_of(welcome);
         let mut held = Vec::new();
         let mut broken = Vec::new();
         for pin in lock.pins.iter().filter(|pin| pin.is_for(&target)) {

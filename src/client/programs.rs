@@ -15,7 +15,7 @@ use super::offers::Offers;
 use super::tracker::Message;
 use super::work::{CompiledLaunch, KernelDefinition, Work};
 use crate::board_compiler::{ProgramRunner, RunnableKernel, RunnableProgram};
-use crate::library::PublishedPrograms;
+use crate::library::{self, Library, PublishedPrograms};
 
 static NEXT_HANDLE: AtomicU64 = AtomicU64::new(0);
 
@@ -24,6 +24,10 @@ pub(super) struct RemoteRunner {
     pub link: Arc<OnceLock<Arc<Link>>>,
     pub offers: Arc<Offers>,
     pub target: Option<Target>,
+    /// This process's own databases, and the daemon's board as they see it.
+    pub library: Arc<Library>,
+    pub board: library::Target,
+    pub programs: OnceLock<Option<Arc<PublishedPrograms>>>,
 }
 
 /// The daemon keeps the program's kernels until this is dropped.
@@ -58,9 +62,11 @@ impl ProgramRunner for RemoteRunner {
         self.target
     }
 
-    /// No request returns code, so a client compiles even the programs that the daemon's databases have.
+    /// No request returns code, so these come from the client's own databases. A board without a target needs no
+    /// tools for its images, and none are published for it.
     fn published_programs(&self) -> Option<Arc<PublishedPrograms>> {
-        None
+        self.target?;
+        self.programs.get_or_init(|| self.library.programs_for(&self.board)).clone()
     }
 }
 

@@ -97,8 +97,9 @@ impl OpenBoards {
 
     fn add(&mut self, spec: &Spec, library: &Arc<Library>, vendors: &Path) -> Result<(), String> {
         let opened = match spec.kind.as_str() {
-            Client::KIND => Client::open(spec, self.count(), library.lock(), library.cache())
-                .map(|clients| self.shared.extend(clients)),
+            Client::KIND => {
+                Client::open(spec, self.count(), library).map(|clients| self.shared.extend(clients))
+            }
             Companion::KIND => {
                 Companion::open(spec, vendors).map(|devices| self.companions.extend(devices))
             }

@@ -10,6 +10,7 @@ use bitstream_db::{Access, Cache, Error};
 use parking_lot::Mutex;
 
 use super::lock::Lock;
+use super::programs::PublishedPrograms;
 use super::selection::Selection;
 use super::source::{Freshness, Source};
 use super::target::Target;
@@ -70,10 +71,24 @@ impl Library {
         } else {
             self.open_once(&target.shell)?
         };
-        Ok(match &self.lock {
-            Some(lock) => Selection::pinned(sources, &target, lock),
-            None => Selection::newest(sources, &target),
-        })
+        Ok(self.choose(sources, &target))
+    }
+
+    /// The prebuilt programs for a board that another process drives. It may wait for the network.
+    pub(crate) fn programs_for(&self, target: &Target) -> Option<Arc<PublishedPrograms>> {
+        if self.databases.is_empty() {
+            return None;
+        }
+        let no_programs = |fault: &Fault| log::info!("there are no prebuilt programs: {fault}");
+        let sources = self.open(&target.shell).inspect_err(no_programs).ok()?;
+        Some(self.choose(sources, target).programs().clone()).filter(|it| !it.is_empty())
+    }
+
+    fn choose(&self, sources: Vec<Arc<Source>>, target: &Target) -> Selection {
+        match &self.lock {
+            Some(lock) => Selection::pinned(sources, target, lock),
+            None => Selection::newest(sources, target),
+        }
     }
 
     fn open_once(&self, shell: &str) -> Result<Vec<Arc<Source>>, Fault> {

@@ -11,7 +11,9 @@ from pathlib import Path
 import pyopencl
 import pytest
 
+import daemon
 import rtl
+from conftest import BUILD
 from servers import ROOT
 from test_rtl_board import traced
 
@@ -106,12 +108,20 @@ def test_a_recorded_program_runs_from_a_database_without_tools(machine, almacl, 
         assert [it["ran_on"] for it in traced(tmp_path, "kernel")] == ["board"] * 3
         assert len(traced(tmp_path, "load")) == 1
 
+    # A daemon's client finds the programs too.
+    settings = board | database | {"ALMACL_CACHE": "daemon-cache", "ALMACL_TRACE": ""}
+    with daemon.running(BUILD / "almacl", tmp_path, **settings):
+        client = machine("client", LINKS="", ALMACL_BOARDS="daemon,socket=almacl.sock", **database)
+        done = client("--no-companion")
+    assert done.stdout == f"{SUM + 256}\n", done.stderr
+    assert done.stderr.endswith("simulated RTL board): axpbyz, scale, step\n")
+
     # Another source must not get this program.
     (tmp_path / "user/factor.h").write_text(HEADER.replace("3", "4"))
     refusal = user("--no-companion", XDG_CACHE_HOME=str(tmp_path / "elsewhere")).stderr
     assert "COMPILER_NOT_AVAILABLE" in refusal and "no database has this source" in refusal
 
-    # What has been fetched ahead works without the server.
+    # The files to fetch ahead are the image and the programs of four sources.
     cache = {"ALMACL_CACHE": str(tmp_path / "prefetched")}
     assert "Downloaded 5 files" in almacl("cache prefetch", **board, **database, **cache)
 
