@@ -5,7 +5,7 @@ BUILD := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 TOOLS := $(TARGET)/venv/bin
 
 .PHONY: build demo test test-long test-arm bench lint format install uninstall deb
-.PHONY: setup-build setup-demo setup-test setup-bench
+.PHONY: setup-deb setup-build setup-demo setup-test setup-bench
 .NOTPARALLEL:
 
 build: setup-build
@@ -56,8 +56,9 @@ install: $(if $(SUDO_USER),,build)
 uninstall:
 	@icd/install.sh uninstall
 
-deb: build
-	@icd/deb.sh "$(BUILD)" "$(TARGET)"
+deb: setup-deb
+	icd/portable.sh $(PROFILE)
+	@icd/deb.sh "$(TARGET)/portable" "$(TARGET)"
 
-setup-build setup-demo setup-test setup-bench:
+setup-deb setup-build setup-demo setup-test setup-bench:
 	@scripts/setup.sh $(@:setup-%=%)

@@ -22,7 +22,7 @@ install -D -m 644 "$here/almacl.default" "$root/etc/default/almacl"
 install -D -m 644 -t "$root/etc/almacl" "$here/daemon.toml"
 install -D -m 644 "$here/almacl-db.default" "$root/etc/default/almacl-db"
 install -D -m 644 -t "$root/usr/share/doc/almacl" "$here"/../{README,CHANGELOG}.md
-cp -R "$here/../docs" "$root/usr/share/doc/almacl"
+cp -R "$here/../docs" "$here/kubernetes" "$root/usr/share/doc/almacl"
 
 mkdir "$root/DEBIAN"
 install -m 755 /dev/stdin "$root/DEBIAN/postinst" <<'SCRIPT'

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a make target needs and this machine lacks. Usage: setup.sh build|demo|test|bench|ffmpeg
+# Installs what a make target needs and this machine lacks. Usage: setup.sh build|deb|demo|test|bench|ffmpeg
 set -euo pipefail
 
 packages=()
@@ -35,7 +35,9 @@ if ! command -v cargo >/dev/null; then
   exit 1
 fi
 need build-essential command -v c++
-if [[ $1 != build ]]; then
+if [[ $1 == deb ]]; then
+  need python3-venv /usr/bin/python3 -c 'import ensurepip'
+elif [[ $1 != build ]]; then
   need ocl-icd-libopencl1 has_library libOpenCL.so.1
 fi
 if [[ $1 == test || $1 == bench ]]; then
@@ -57,6 +59,7 @@ if [[ $1 == test || $1 == bench ]]; then
 fi
 if [[ $1 == test ]]; then
   need device-tree-compiler command -v dtc
+  need python3-grpcio /usr/bin/python3 -c 'import grpc'
   need libegl1 has_library libEGL.so.1
   need libxrt-dev test -e /usr/include/xrt/xclbin.h
   need oclgrind test -e /usr/lib/oclgrind/liboclgrind-rt-icd.so

@@ -27,6 +27,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser};
 
+const SERVICE_LOG: &str = "warn,almacl=info";
 const VARIABLES: &str = "Settings come from almacl/config.toml in ~/.config or /etc, and over that from the variables \
     ALMACL_BOARDS, ALMACL_DB, ALMACL_DB_KEY, ALMACL_DB_TOKEN, ALMACL_CACHE, ALMACL_CACHE_SIZE, ALMACL_LOCK, \
     ALMACL_BUILD_OPTIONS, ALMACL_COMPANION, ALMACL_CONFIG, ALMACL_DAEMON_TOKEN, ALMACL_DEVICE_TYPE, ALMACL_LLVM, \
@@ -63,6 +64,9 @@ enum Command {
     /// Describe the daemon's boards to container runtimes
     #[command(subcommand)]
     Cdi(daemon::Cdi),
+    /// Offer shares of the daemon's boards to Kubernetes
+    #[cfg(feature = "kubernetes")]
+    DevicePlugin(daemon::DevicePlugin),
     /// Report the lanes, memory accesses, speed and area of the hardware for each kernel in a file
     Compile(compile::Compile),
     /// Build the images for a shell and publish them
@@ -105,13 +109,16 @@ struct Format {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    // The daemon's log says who loaded and ran what, and a database server's who uploaded what.
-    almacl::logger(match command {
-        Command::Daemon(_) => "warn,almacl=info",
+    let log = match command {
+        // A service's log says who was given what, and who loaded and ran what.
+        Command::Daemon(_) => SERVICE_LOG,
+        #[cfg(feature = "kubernetes")]
+        Command::DevicePlugin(_) => SERVICE_LOG,
+        // A database server's says who uploaded what.
         Command::Db(db::Db::Serve(_)) => "warn,bitstream_db::server=info",
         _ => almacl::USUAL_LOG,
-    })
-    .init();
+    };
+    almacl::logger(log).init();
     execute(command, &mut io::stdout()).unwrap_or_else(|error| {
         // A reader such as `head` may close the pipe early, which is not an error.
         if error
@@ -138,6 +145,8 @@ fn execute(command: Command, out: &mut impl Write) -> Result<ExitCode> {
         Command::Top(top) => top.run(out)?,
         Command::Abort(abort) => abort.run()?,
         Command::Cdi(cdi) => cdi.run(out)?,
+        #[cfg(feature = "kubernetes")]
+        Command::DevicePlugin(plugin) => plugin.run()?,
         Command::Compile(compile) => return compile.run(out),
         Command::Synthesize(synthesize) => synthesize.run()?,
         Command::Build(build) => build.run(out)?,

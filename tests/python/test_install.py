@@ -2,8 +2,11 @@
 
 import shutil
 
+import pytest
+
+import daemon
 from conftest import BUILD
-from servers import ROOT
+from servers import ROOT, TARGET
 
 
 def check_installed(run, prefix, library):
@@ -53,3 +56,33 @@ def test_the_command_alone_runs_the_demo(run, tmp_path):
     assert "the one inside this command" in run(command, "demo")
     assert (tmp_path / "edges.png").read_bytes() == (tmp_path / "expected.png").read_bytes()
     assert "there is no driver" in run(command, "run", "true", fails=True)
+
+
+@pytest.mark.long
+def test_the_packaged_files_run_under_glibc_2_28(run, tmp_path):
+    """tests/long/old-glibc.sh builds them, and fetches that glibc and a loader that suits it."""
+    portable, old = TARGET / "portable", TARGET / "tools/old-glibc"
+    [libraries] = old.glob("*-conda-linux-gnu/sysroot/lib64")
+    (tmp_path / "loader").mkdir()
+    shutil.copy(old / "lib/libOpenCL.so.1", tmp_path / "loader")
+    [interpreter] = libraries.glob("ld-linux-*")
+    under_old = [interpreter, "--inhibit-cache", "--library-path", f"{libraries}:loader"]
+    assert "version 2.28" in run(*under_old, libraries / "libc.so.6")
+    assert "virtual" in run(*under_old, portable / "almacl", "boards", ALMACL_BOARDS="virtual")
+
+    (tmp_path / "headers").mkdir()
+    (tmp_path / "headers/CL").symlink_to("/usr/include/CL")
+    zig = [TARGET / "tools/zig/bin/python", "-m", "ziglang", "cc", "-Iheaders"]
+    sources = [ROOT / "examples/c/add.c", "loader/libOpenCL.so.1"]
+    cache = str(TARGET / "tools/zig/cache")
+    run(*zig, "-target", "x86_64-linux-gnu.2.28", *sources, "-o", "add", XDG_CACHE_HOME=cache)
+
+    def add(build, board, **settings):
+        library = str(build / "libalmacl.so")
+        return run(*under_old, "./add", OCL_ICD_VENDORS=library, ALMACL_BOARDS=board, **settings)
+
+    assert add(portable, "virtual") == "11 22 33 44\n"
+    with daemon.running(BUILD / "almacl", tmp_path, **run.variables | {"ALMACL_BOARDS": "virtual"}):
+        assert add(portable, "daemon,socket=almacl.sock") == "11 22 33 44\n"
+    # The usual build shows that this glibc really is too old for some drivers.
+    add(BUILD, "virtual", fails=True)

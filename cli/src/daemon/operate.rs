@@ -13,6 +13,7 @@ use almacl_protocol::unix;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use clap::Args;
+use rustix::fs::{Access, access};
 
 use crate::text;
 
@@ -21,7 +22,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
 #[derive(Args)]
 struct Socket {
-    /// The daemon's socket [default: the configured one, or /run/almacl/almacl.sock]
+    /// The daemon's socket [default: the configured one, or the system's, and for an operator the operators']
     #[arg(long, value_name = "PATH")]
     socket: Option<PathBuf>,
 }
@@ -49,7 +50,13 @@ pub struct Abort {
 
 impl Socket {
     fn path(self) -> PathBuf {
-        self.socket.or_else(configured_socket).unwrap_or_else(almacl::system_socket)
+        let system = almacl::system_socket();
+        if let Some(path) = self.socket.or_else(|| configured_socket().filter(|it| *it != system)) {
+            return path;
+        }
+        // Connecting takes the right to write.
+        let operators = almacl_daemon::system_operator_socket();
+        if access(&operators, Access::WRITE_OK).is_ok() { operators } else { system }
     }
 }
 

@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use almacl_daemon::{CredentialFiles, PerUser, Server, Settings, UserLimits};
+use almacl_daemon::{CredentialFiles, PerUser, Server, Settings, UserLimits, WEIGHTS};
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::Args;
@@ -20,6 +20,10 @@ pub struct Serve {
     /// The group whose members may use the socket [default: this user's]
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
+    /// A socket for operators, who then have no special rights on the other [default: none with --socket or
+    /// systemd's socket, and else /run/almacl-operator/operator.sock]
+    #[arg(long, value_name = "PATH")]
+    operator_socket: Option<PathBuf>,
     /// A user's share of the boards' time, where the usual is 1
     #[arg(long, value_name = "USER=WEIGHT", value_parser = parse_weight)]
     weight: Vec<(Option<String>, u32)>,
@@ -86,6 +90,7 @@ impl Serve {
         Settings {
             socket: self.socket,
             group: self.group,
+            operator_socket: self.operator_socket,
             limits,
             build_jobs: self.build_jobs.get(),
             tls_address: self.listen,
@@ -110,7 +115,7 @@ fn parse_interval(text: &str) -> Result<Duration> {
 
 fn parse_weight(text: &str) -> Result<(Option<String>, u32)> {
     let (user, weight) = text.split_once('=').context("it is not of the form USER=WEIGHT")?;
-    let weight = weight.trim().parse().ok().filter(|weight| (1..=1000).contains(weight));
+    let weight = weight.trim().parse().ok().filter(|weight| WEIGHTS.contains(weight));
     Ok((Some(user.trim().to_owned()), weight.context("a weight is a whole number from 1 to 1000")?))
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,10 +10,12 @@ use std::time::Duration;
 
 use almacl::{BuildLimits, BuildQueue, Tenant};
 use almacl_device::{Fault, FaultKind, MemoryId, Share};
+use almacl_protocol::grant::GrantedBoard;
 use almacl_protocol::status::UserStatus;
 
 use crate::board::Board;
 
+pub const WEIGHTS: RangeInclusive<u32> = 1..=1000;
 /// What even the smallest buffer counts for, since the daemon keeps records of it.
 const MIN_CHARGE: u64 = 4096;
 const MIN_DEFAULT_QUOTA: u64 = 1 << 30;
@@ -64,20 +67,23 @@ impl<T: Copy> PerUser<T> {
 }
 
 impl Account {
+    /// A grant's terms take the place of the user's weight and quota.
     pub(crate) fn new(
         board: Arc<Board>,
         user: &str,
         limits: &UserLimits,
+        granted: Option<GrantedBoard>,
         builds: Arc<BuildQueue>,
     ) -> Self {
+        let weight = granted.map(|it| it.weight).or(limits.weights.of(user)).unwrap_or(1);
         let default_quota = (2 * board.device().info().memory_size).max(MIN_DEFAULT_QUOTA);
         let build_limits = BuildLimits {
             time: limits.build_times.of(user).unwrap_or(DEFAULT_BUILD_TIME),
             memory: limits.build_memories.of(user).unwrap_or(DEFAULT_BUILD_MEMORY),
         };
         Self {
-            quota: limits.quotas.of(user).unwrap_or(default_quota),
-            share: Arc::new(Share::new(user.to_owned(), limits.weights.of(user).unwrap_or(1))),
+            quota: granted.map(|it| it.quota).or(limits.quotas.of(user)).unwrap_or(default_quota),
+            share: Arc::new(Share::new(user.to_owned(), weight)),
             tenant: Arc::new(Tenant { name: user.to_owned(), build_limits, builds }),
             charged: AtomicU64::new(0),
             board,

@@ -111,6 +111,8 @@ impl Board {
         let sensors = self.fabric.sensors();
         BoardStatus {
             name: self.fabric.info().name.clone(),
+            shell: self.fabric.board().shell.clone(),
+            memory_size: self.fabric.info().memory_size,
             celsius: sensors.celsius,
             watts: sensors.watts,
             state: self.state(),

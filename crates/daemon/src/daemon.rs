@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use almacl::BuildQueue;
 use almacl_kernels::Kernel;
@@ -13,11 +14,12 @@ use parking_lot::Mutex;
 
 use crate::account::{Account, UserLimits};
 use crate::board::{Board, Description};
-use crate::peer::Peer;
+use crate::peer::{Grantee, Peer};
 use crate::session::{Ending, Session};
 
 const MAX_SESSIONS: usize = 1024;
 const MAX_SESSIONS_OF_A_USER: usize = 128;
+const REVOKED: &str = "this socket's shares have been given to another";
 
 pub(crate) struct Daemon {
     boards: Vec<Arc<Board>>,
@@ -58,27 +60,32 @@ impl Daemon {
         self.registry.lock().sessions.values().cloned().collect()
     }
 
-    pub(crate) fn describe(&self, board: usize) -> Result<Description, Refusal> {
-        let count = self.boards.len();
-        match self.boards.get(board) {
-            Some(board) => Ok(board.describe(count)),
-            None => Err(Refusal::permanent(format!(
-                "the daemon's boards are numbered 0 to {}",
-                count - 1
-            ))),
+    /// Describes the board that a peer knows by this number.
+    pub(crate) fn describe(&self, peer: &Peer, number: usize) -> Result<Description, Refusal> {
+        let granted = peer.grantee.as_ref().map(|grantee| &grantee.grant.boards);
+        let count = granted.map_or(self.boards.len(), Vec::len);
+        if number >= count {
+            let why = format!("the daemon's boards are numbered 0 to {}", count - 1);
+            return Err(Refusal::permanent(why));
         }
+        Ok(self.boards[granted.map_or(number, |boards| boards[number].board)].describe(count))
     }
 
     /// Begins a session, which the caller goes on to serve.
     pub(crate) fn admit(
         &self,
         peer: Peer,
-        board: usize,
+        number: usize,
         pins: Option<Vec<Digest>>,
         channel: Channel,
     ) -> Result<Admission<'_>, Refusal> {
-        let Description { welcome, kernels } = self.describe(board)?;
+        let Description { welcome, kernels } = self.describe(&peer, number)?;
+        let granted = peer.grantee.as_ref().map(|grantee| grantee.grant.boards[number]);
+        let board = granted.map_or(number, |granted| granted.board);
         let mut registry = self.registry.lock();
+        if peer.grantee.as_ref().is_some_and(|grantee| grantee.is_revoked.load(Relaxed)) {
+            return Err(Refusal::permanent(REVOKED));
+        }
         if registry.is_stopping {
             return Err(Refusal::temporary("it is stopping"));
         }
@@ -93,6 +100,7 @@ impl Daemon {
                 self.boards[board].clone(),
                 &peer.user,
                 &self.limits,
+                granted,
                 self.builds.clone(),
             ))
         };
@@ -104,6 +112,17 @@ impl Daemon {
             Arc::new(Session::new(id, peer, board, account, pins.map(Arc::from), channel));
         registry.sessions.insert(id, session.clone());
         Ok(Admission { daemon: self, session, welcome, kernels })
+    }
+
+    /// Ends a grant's sessions, and forgets its accounts, since the next grant may have the same name.
+    pub(crate) fn revoke(&self, grantee: &Grantee) {
+        let mut registry = self.registry.lock();
+        grantee.is_revoked.store(true, Relaxed);
+        registry.accounts.retain(|(_, user), _| *user != grantee.user);
+        drop(registry);
+        for session in self.sessions().iter().filter(|session| session.peer.user == grantee.user) {
+            session.end(Ending::Dismissed(REVOKED.to_owned()));
+        }
     }
 
     /// Refuses new sessions from now on, and asks every client to save its buffers.
@@ -161,8 +180,7 @@ impl Daemon {
             // The same words whether or not another user has such a client.
             _ => {
                 return Err(Refusal::permanent(format!(
-                    "{user} has no client {client}, and only root and the daemon's own user may abort \
-                     another user's"
+                    "{user} has no client {client}, and only an operator may abort another user's"
                 )));
             }
         };

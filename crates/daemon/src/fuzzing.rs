@@ -40,6 +40,7 @@ impl FuzzHarness {
                 board,
                 "fuzzer",
                 &UserLimits::default(),
+                None,
                 BuildQueue::new(1),
             )),
             arena: HostSpan::zeroed(ARENA_SIZE)?,

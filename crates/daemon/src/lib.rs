@@ -7,14 +7,19 @@
 //!    buffers and `programs`, and the session submits it to the `board`, whose scheduler shares the time
 //!    fairly. Replies leave through the session's `outbox`.
 //! 5. `reload` keeps the boards' images and the credentials up to date.
+//! 6. Containers get the driver and a socket through `cdi`, or through `kubernetes` and its `grants`.
 
 mod account;
 mod board;
 mod cdi;
+mod container;
 mod credentials;
 mod daemon;
 pub mod fuzzing;
+mod grants;
 mod handshakes;
+#[cfg(feature = "kubernetes")]
+pub mod kubernetes;
 mod listener;
 mod metrics;
 mod outbox;
@@ -27,8 +32,9 @@ mod socket_file;
 mod validator;
 mod web;
 
-pub use account::{PerUser, UserLimits};
+pub use account::{PerUser, UserLimits, WEIGHTS};
 pub use board::summarize_board;
 pub use cdi::generate_cdi_spec;
 pub use credentials::CredentialFiles;
 pub use server::{Server, Settings};
+pub use socket_file::system_operator_socket;

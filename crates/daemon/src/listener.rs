@@ -10,6 +10,7 @@ use std::time::Duration;
 use almacl_host::guest;
 use almacl_protocol::greeting::{self, ANSWER_TIMEOUT, Hello, Purpose, Refusal};
 use almacl_protocol::{Channel, ChannelError, DeadlineSocket, Relay, Side, unix};
+use anyhow::Context;
 use bitstream_db::Digest;
 use nix::sys::socket::getsockopt;
 use nix::sys::socket::sockopt::PeerCredentials;
@@ -17,31 +18,55 @@ use rustls::{ServerConnection, Stream};
 
 use crate::credentials::CurrentCredentials;
 use crate::daemon::{Admission, Daemon};
+use crate::grants::Grants;
 use crate::handshakes::{HandshakeLimiter, Permit};
-use crate::peer::Peer;
+use crate::peer::{Entrance, Grantee, Peer};
 
 /// How long a client may take over its greeting.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
-pub(crate) fn serve_locally(listener: &UnixListener, daemon: &Arc<Daemon>) -> ! {
+/// Starts a thread that takes a Unix socket's connections, until the socket is shut down. Only the
+/// operators' socket has `grants`.
+pub(crate) fn serve_locally(
+    listener: UnixListener,
+    entrance: Entrance,
+    daemon: Arc<Daemon>,
+    grants: Option<Arc<Grants>>,
+) -> io::Result<()> {
     let limiter = Arc::new(HandshakeLimiter::default());
-    accept_forever(|| {
+    let accept = move || {
         let (socket, _) = listener.accept()?;
-        let origin = format!("uid {}", getsockopt(&socket, PeerCredentials)?.uid());
-        let daemon = daemon.clone();
-        limiter.submit(origin, Box::new(move |permit| greet_locally(socket, permit, &daemon)));
+        let origin = match &entrance {
+            Entrance::Grant(grantee) => grantee.user.clone(),
+            _ => format!("uid {}", getsockopt(&socket, PeerCredentials)?.uid()),
+        };
+        let (entrance, daemon, grants) = (entrance.clone(), daemon.clone(), grants.clone());
+        let handler = move |permit| {
+            let peer = Peer::local(&socket, &entrance)?;
+            greet_locally(socket, peer, permit, &daemon, grants.as_deref())
+        };
+        limiter.submit(origin, Box::new(handler));
         Ok(())
-    })
+    };
+    guest::spawn("listener", move || accept_all(accept)).map(drop)
+}
+
+pub(crate) fn serve_grant(
+    listener: UnixListener,
+    grantee: Arc<Grantee>,
+    daemon: Arc<Daemon>,
+) -> io::Result<()> {
+    serve_locally(listener, Entrance::Grant(grantee), daemon, None)
 }
 
 pub(crate) fn serve_remotely(
     listener: &TcpListener,
     daemon: &Arc<Daemon>,
     credentials: &Arc<CurrentCredentials>,
-) -> ! {
+) {
     let limiter = Arc::new(HandshakeLimiter::default());
-    accept_forever(|| {
+    accept_all(|| {
         let (socket, address) = listener.accept()?;
         let daemon = daemon.clone();
         let credentials = credentials.clone();
@@ -51,27 +76,45 @@ pub(crate) fn serve_remotely(
     })
 }
 
-fn accept_forever(accept: impl Fn() -> io::Result<()>) -> ! {
+fn accept_all(accept: impl Fn() -> io::Result<()>) {
     loop {
-        // Most likely the daemon is out of file descriptors, until some client leaves.
-        if let Err(error) = accept() {
-            log::warn!("cannot take a connection: {error}");
-            thread::sleep(PAUSE_AFTER_ERROR);
+        match accept() {
+            Ok(()) => {}
+            // The socket has been shut down.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => return,
+            // Most likely the daemon is out of file descriptors, until some client leaves.
+            Err(error) => {
+                log::warn!("cannot take a connection: {error}");
+                thread::sleep(PAUSE_AFTER_ERROR);
+            }
         }
     }
 }
 
-fn greet_locally(socket: UnixStream, permit: Permit, daemon: &Daemon) -> io::Result<()> {
-    let peer = Peer::local(&socket)?;
+fn greet_locally(
+    socket: UnixStream,
+    peer: Peer,
+    permit: Permit,
+    daemon: &Daemon,
+    grants: Option<&Grants>,
+) -> io::Result<()> {
     let mut stream = DeadlineSocket::new(socket, HELLO_TIMEOUT);
     let hello = greeting::receive_hello(&mut stream)?;
     stream.time_left = ANSWER_TIMEOUT;
     let (board, pins) = match hello.purpose {
         Purpose::Attach { board, pins } => (board, pins),
-        Purpose::Describe { board } => return describe(&mut stream, daemon, board),
+        Purpose::Describe { board } => return describe(&mut stream, daemon, &peer, board),
         Purpose::Status => return greeting::answer(&mut stream, Ok(&daemon.status_for(&peer))),
         Purpose::Abort { client, launch } => {
             return greeting::answer(&mut stream, daemon.abort(&peer, client, launch).as_ref());
+        }
+        Purpose::Grant(grant) => {
+            let grants =
+                grants.context("the daemon takes that request only on the operators' socket");
+            return match grants.and_then(|grants| grants.add(grant)) {
+                Ok(()) => greeting::answer(&mut stream, Ok(&())),
+                Err(error) => refuse(&mut stream, Refusal::permanent(format!("{error:#}"))),
+            };
         }
     };
     let memory = match Channel::new_memory() {
@@ -114,16 +157,17 @@ fn greet_remotely(
     let Some(user) = credentials.get().users.get(&token).cloned() else {
         return refuse(&mut stream, unknown_token());
     };
+    let peer = Peer::remote(&user, address, token);
     let (board, pins) = match purpose {
         Purpose::Attach { board, pins } => (board, pins),
-        Purpose::Describe { board } => return describe(&mut stream, daemon, board),
-        Purpose::Status | Purpose::Abort { .. } => {
+        Purpose::Describe { board } => return describe(&mut stream, daemon, &peer, board),
+        Purpose::Status | Purpose::Abort { .. } | Purpose::Grant(_) => {
             let why = "the daemon takes that request only on its own machine";
             return refuse(&mut stream, Refusal::permanent(why));
         }
     };
     let (relays, sessions) = Channel::pair()?;
-    let admission = match daemon.admit(Peer::remote(&user, address, token), board, pins, sessions) {
+    let admission = match daemon.admit(peer, board, pins, sessions) {
         Ok(admission) => admission,
         Err(refusal) => return refuse(&mut stream, refusal),
     };
@@ -148,8 +192,8 @@ fn serve_through(relay: Relay, admission: Admission) -> io::Result<()> {
     Ok(())
 }
 
-fn describe(stream: &mut impl Write, daemon: &Daemon, board: usize) -> io::Result<()> {
-    let description = daemon.describe(board);
+fn describe(stream: &mut impl Write, daemon: &Daemon, peer: &Peer, board: usize) -> io::Result<()> {
+    let description = daemon.describe(peer, board);
     greeting::answer(stream, description.as_ref().map(|description| &description.welcome))
 }
 

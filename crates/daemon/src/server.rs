@@ -17,6 +17,8 @@ use crate::account::UserLimits;
 use crate::board::Board;
 use crate::credentials::{CredentialFiles, CurrentCredentials};
 use crate::daemon::Daemon;
+use crate::grants::Grants;
+use crate::peer::Entrance;
 use crate::reload::{self, CatalogReloader, CredentialReloader, StoredSettings};
 use crate::session::Ending;
 use crate::socket_file::{self, SocketFile};
@@ -33,6 +35,8 @@ pub struct Settings {
     pub socket: Option<PathBuf>,
     /// The group that may use the socket.
     pub group: Option<String>,
+    /// With this, nobody is an operator on the other socket. The system's daemon has one by default.
+    pub operator_socket: Option<PathBuf>,
     pub limits: UserLimits,
     /// How many builds may run at once.
     pub build_jobs: usize,
@@ -53,7 +57,7 @@ pub struct Server {
     drain_timeout: Duration,
     /// Gets a message for each SIGTERM and SIGINT.
     stop_requests: Receiver<()>,
-    _socket_file: Option<SocketFile>,
+    _socket_files: Vec<SocketFile>,
 }
 
 impl Server {
@@ -70,8 +74,11 @@ impl Server {
         let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files);
 
-        let (local, socket_file) =
-            socket_file::listen(settings.socket.as_deref(), settings.group.as_deref())?;
+        let sockets = socket_file::listen(
+            settings.socket.as_deref(),
+            settings.group.as_deref(),
+            settings.operator_socket.as_deref(),
+        )?;
         let credentials = Arc::new(CurrentCredentials::new(settings.credentials.read()?));
         let remote = settings.tls_address.as_deref().map(bind).transpose()?;
         let http = settings.http_address.as_deref().map(bind).transpose()?;
@@ -101,13 +108,18 @@ impl Server {
             addresses.push(format!("http://{}/", http.local_addr()?));
             web::start(http, &daemon, &credentials)?;
         }
-        let local_address = local.local_addr()?;
+        let local_address = sockets.users.local_addr()?;
         addresses.push(match local_address.as_pathname() {
             Some(path) => path.display().to_string(),
             None => format!("{local_address:?}"),
         });
-        let served = daemon.clone();
-        thread::spawn(move || listener::serve_locally(&local, &served));
+        let mut entrance = Entrance::Everybody;
+        if let Some((operators, path)) = sockets.operators {
+            let grants = Arc::new(Grants::restore(&path, daemon.clone(), listener::serve_grant)?);
+            listener::serve_locally(operators, Entrance::Operators, daemon.clone(), Some(grants))?;
+            entrance = Entrance::Users;
+        }
+        listener::serve_locally(sockets.users, entrance, daemon.clone(), None)?;
 
         let reload = reload::start(
             CredentialReloader { daemon: daemon.clone(), files: settings.credentials, credentials },
@@ -119,7 +131,7 @@ impl Server {
             daemon,
             addresses,
             drain_timeout: settings.drain_timeout,
-            _socket_file: socket_file,
+            _socket_files: sockets.files,
         })
     }
 

@@ -1,4 +1,4 @@
-//! The daemon's Unix socket: the one that systemd passes, or one of its own.
+//! The daemon's Unix sockets: one for users, which systemd may pass, and one for operators.
 
 use std::fs::{self, Permissions};
 use std::io::ErrorKind;
@@ -6,6 +6,7 @@ use std::os::unix::fs::{FileTypeExt, PermissionsExt, chown};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
+use almacl::boards::machine_path;
 use anyhow::{Context, Result, bail};
 use listenfd::ListenFd;
 use nix::sys::stat::{Mode, umask};
@@ -20,40 +21,73 @@ impl Drop for SocketFile {
     }
 }
 
-/// Listens at `path`, or at the system's place, unless systemd has passed a socket. No other thread may be
-/// running, because this changes the process's umask for a moment.
+/// The daemon's Unix sockets, and the files that it has made for them.
+pub(crate) struct Sockets {
+    pub users: UnixListener,
+    pub operators: Option<(UnixListener, PathBuf)>,
+    pub files: Vec<SocketFile>,
+}
+
+/// Where the system's daemon listens for operators. It is outside the folder that containers mount.
+pub fn system_operator_socket() -> PathBuf {
+    machine_path("/run/almacl-operator/operator.sock")
+}
+
+/// Listens at `path`, unless systemd has passed a socket, and at `operator_path`. With neither a path nor
+/// systemd, both sockets are at the system's places. No other thread may be running, because this changes
+/// the process's umask for a moment.
 pub(crate) fn listen(
     path: Option<&Path>,
     group: Option<&str>,
-) -> Result<(UnixListener, Option<SocketFile>)> {
+    operator_path: Option<&Path>,
+) -> Result<Sockets> {
+    let mut files = Vec::new();
+    let mut operator_path = operator_path.map(Path::to_owned);
     let passed = ListenFd::from_env().take_unix_listener(0);
-    if let Some(listener) = passed.context("cannot take systemd's socket")? {
+    let users = if let Some(listener) = passed.context("cannot take systemd's socket")? {
         listener.set_nonblocking(false)?;
-        return Ok((listener, None));
-    }
-    let group = group.map(find_group).transpose()?;
-    let path = match path {
-        Some(path) => path.to_owned(),
-        None => prepare_system_socket()?,
+        listener
+    } else {
+        let group = group.map(find_group).transpose()?;
+        let path = match path {
+            Some(path) => path.to_owned(),
+            None => {
+                let path = with_folder(almacl::system_socket(), "--socket")?;
+                if operator_path.is_none() {
+                    operator_path =
+                        Some(with_folder(system_operator_socket(), "--operator-socket")?);
+                }
+                path
+            }
+        };
+        let listener = bind_privately(&path, &mut files)?;
+        chown(&path, None, group).context("cannot give the socket to that group")?;
+        fs::set_permissions(&path, Permissions::from_mode(0o660))?;
+        listener
     };
-    remove_if_stale(&path)?;
-    // Nobody else may connect until the socket has its group.
-    let bound = with_umask(0o177, || UnixListener::bind(&path));
-    let listener = bound.with_context(|| format!("cannot listen on {}", path.display()))?;
-    let file = SocketFile(path);
-    chown(&file.0, None, group).context("cannot give the socket to that group")?;
-    fs::set_permissions(&file.0, Permissions::from_mode(0o660))?;
-    Ok((listener, Some(file)))
+    let operators = match operator_path {
+        Some(path) => Some((bind_privately(&path, &mut files)?, path)),
+        None => None,
+    };
+    Ok(Sockets { users, operators, files })
 }
 
-/// Makes the folder of the system's socket, which every user must be able to enter.
-fn prepare_system_socket() -> Result<PathBuf> {
-    let path = almacl::system_socket();
-    if let Some(folder) = path.parent() {
+/// Makes a socket to which only this user and root can connect.
+fn bind_privately(path: &Path, files: &mut Vec<SocketFile>) -> Result<UnixListener> {
+    remove_if_stale(path)?;
+    let bound = with_umask(0o177, || UnixListener::bind(path));
+    let listener = bound.with_context(|| format!("cannot listen on {}", path.display()))?;
+    files.push(SocketFile(path.to_owned()));
+    Ok(listener)
+}
+
+/// Makes the folder of one of the system's sockets, which every user can enter. `option` would move it.
+fn with_folder(socket: PathBuf, option: &str) -> Result<PathBuf> {
+    if let Some(folder) = socket.parent() {
         with_umask(0o022, || fs::create_dir_all(folder))
-            .with_context(|| format!("cannot make {}; give --socket", folder.display()))?;
+            .with_context(|| format!("cannot make {}; give {option}", folder.display()))?;
     }
-    Ok(path)
+    Ok(socket)
 }
 
 fn find_group(name: &str) -> Result<u32> {
@@ -64,7 +98,7 @@ fn find_group(name: &str) -> Result<u32> {
 }
 
 /// Removes the socket of a daemon that has died. Any other kind of file is left alone.
-fn remove_if_stale(path: &Path) -> Result<()> {
+pub(crate) fn remove_if_stale(path: &Path) -> Result<()> {
     if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket()) {
         match UnixStream::connect(path) {
             Ok(_) => bail!("a daemon is listening on {} already", path.display()),

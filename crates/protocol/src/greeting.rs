@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::grant::Grant;
 use crate::messages::Serial;
 
 pub const VERSION: u32 = 2;
@@ -39,6 +40,8 @@ pub enum Purpose {
     Status,
     /// Fails one launch of a client, or ends the client's session.
     Abort { client: u64, launch: Option<Serial> },
+    /// Makes a socket with these terms. Only the operators' socket takes it.
+    Grant(Grant),
 }
 
 /// The daemon's description of one of its boards.

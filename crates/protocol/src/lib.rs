@@ -11,6 +11,7 @@
 mod channel;
 mod deadline_socket;
 mod frame;
+pub mod grant;
 pub mod greeting;
 mod messages;
 mod relay;

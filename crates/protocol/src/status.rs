@@ -19,6 +19,8 @@ pub struct Status {
 #[derive(Serialize, Deserialize)]
 pub struct BoardStatus {
     pub name: String,
+    pub shell: String,
+    pub memory_size: u64,
     pub celsius: Option<f64>,
     pub watts: Option<f64>,
     /// `None` if the board's thread is too busy to say.
