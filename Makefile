@@ -17,7 +17,7 @@ demo: setup-demo
 
 test: lint
 	cargo build --locked
-	cargo test --locked
+	cargo test --locked --no-fail-fast
 	cargo test --locked -p almacl --lib --no-default-features --features shuttle interleavings
 	cargo test --locked -p almacl-device --features shuttle --test interleavings
 	$(TOOLS)/python -m pytest -q
