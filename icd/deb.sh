@@ -47,14 +47,14 @@ Maintainer: The almacl project
 Installed-Size: $(du -sk "$root" | cut -f1)
 Depends: ${libraries#shlibs:Depends=}, ocl-icd-libopencl1 | libopencl1, passwd
 Recommends: ca-certificates
-Suggests: verilator, g++
+Suggests: clang-19 | clang-18 | clang-15, llvm-spirv-19 | llvm-spirv-18 | llvm-spirv-15, verilator, g++
 Provides: opencl-icd
 Section: libs
 Priority: optional
 Description: OpenCL driver that makes an FPGA as easy to use as a GPU
- Programs call built-in kernels by name. The driver fetches their images from
- a signed database and reconfigures the board. The almacl command publishes
- and serves such databases.
+ Programs run their own OpenCL C, or call built-in kernels by name. The driver
+ fetches their images from a signed database and reconfigures the board. The
+ almacl command builds such images, and publishes and serves the databases.
 CONTROL
 package=$2/almacl_${version}_$architecture.deb
 dpkg-deb --root-owner-group -Zzstd -z9 --build "$root" "$package" >/dev/null
