@@ -71,7 +71,9 @@ impl TryFrom<String> for Digest {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        hex::FromHex::from_hex(text).map(Self).map_err(|_| "a SHA-256 is 64 hexadecimal digits")
+        // The decoder would also take a prefix of `0x`.
+        let bytes = hex::FromHex::from_hex(&text).ok().filter(|_| text.len() == 64);
+        bytes.map(Self).ok_or("a SHA-256 is 64 hexadecimal digits")
     }
 }
 
