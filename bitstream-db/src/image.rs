@@ -97,6 +97,9 @@ pub struct Limits {
     /// The largest value of a scalar argument, by the argument's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub max_arguments: BTreeMap<String, u64>,
+    /// Conditions that a launch must meet, as expressions like those of the kernel's description.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<String>,
 }
 
 /// What people and back ends may want to know of an image. None of it changes what the image does.

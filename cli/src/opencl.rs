@@ -159,7 +159,7 @@ impl<'a> Session<'a> {
     }
 
     /// Enqueues a built-in kernel by its name.
-    pub fn launch(&self, name: &str, size: [usize; 2], arguments: &[Argument]) -> Result<()> {
+    pub fn launch(&self, name: &str, size: [usize; 3], arguments: &[Argument]) -> Result<()> {
         let name = CString::new(name)?;
         let program = create!(self.loader, clCreateProgramWithBuiltInKernels: clCreateProgramWithBuiltInKernels_t(
             self.context, 1, &self.device, name.as_ptr()
@@ -175,7 +175,7 @@ impl<'a> Session<'a> {
             run!(self.loader, clSetKernelArg: clSetKernelArg_t(kernel, index, size, value));
         }
         run!(self.loader, clEnqueueNDRangeKernel: clEnqueueNDRangeKernel_t(
-            self.queue, kernel, 2, null(), size.as_ptr(), null(), 0, null(), null_mut()
+            self.queue, kernel, 3, null(), size.as_ptr(), null(), 0, null(), null_mut()
         ));
         run!(self.loader, clReleaseKernel: clReleaseKernel_t(kernel));
         run!(self.loader, clReleaseProgram: clReleaseProgram_t(program));

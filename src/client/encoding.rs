@@ -55,7 +55,7 @@ pub(super) fn launch(launch: &Launch, index: u32, buffers: &BufferTable) -> Resu
             }
         });
     }
-    let grid = [plan.grid.width, plan.grid.height];
+    let grid = plan.geometry.grid.sides();
     Ok(Action::Launch { kernel: index, grid, first: plan.first, arguments })
 }
 

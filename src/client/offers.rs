@@ -9,7 +9,7 @@ use std::sync::Arc;
 use almacl_compiler::abi::KernelKey;
 use almacl_compiler::ir;
 use almacl_device::{Fault, FaultKind};
-use almacl_kernels::Kernel;
+use almacl_kernels::{Description, Kernel};
 use almacl_protocol::greeting::{BitstreamInfo, Welcome};
 use bitstream_db::{Digest, Served};
 use serde_json::Value;
@@ -159,7 +159,7 @@ impl Offers {
 pub(super) fn kernel_from(description: Value) -> Option<Arc<Kernel>> {
     let mut served = Served::new(description["name"].as_str()?);
     if let Some(known) = almacl_kernels::by_name(&served.name)
-        && let Ok(description) = serde_json::from_value(description.clone())
+        && let Ok(description) = Description::parse_entry(&description)
         && known.is_same_as(&Kernel { description, cpu: None })
     {
         return Some(known.clone());

@@ -399,7 +399,7 @@ fn record_in_trace(board: usize, entry: &Entry) {
             let details = || json!({ "bytes": bytes });
             return trace::record(board, Activity::Transfer, name, span, details);
         }
-        Work::Launch(launch) => (&launch.kernel.description.name, launch.plan.grid.items()),
+        Work::Launch(launch) => (&launch.kernel.description.name, launch.plan.geometry.work),
         Work::Compiled(launch) => {
             (&launch.kernel.code.name, launch.range.group_count() * launch.range.group_size())
         }

@@ -5,28 +5,27 @@
 use std::ops::Range;
 
 use almacl_host::{VolatileSlice, VolatileSliceMut, pool};
-use almacl_kernels::{Access, CpuFunction, Description, Few, Grid, Kernel, Shape, Slice};
+use almacl_kernels::{CpuFunction, Description, Few, Geometry, Grid, Kernel, Shape, Slice, Span};
 use smallvec::SmallVec;
 
-/// The work-items in a piece. They are few enough for a stop to be felt at once, and for a copy of the
-/// output to stay in the cache.
-const PIECE_ITEMS: usize = 16 << 10;
+/// The work in a piece. It is little enough for a stop to be felt at once, and for a copy of the output to
+/// stay in the cache.
+const PIECE_WORK: u64 = 16 << 10;
 /// A piece of a picture has this many rows, since it reads two more than it writes, up to this size.
-const PIECE_ROWS: usize = 32;
-const LARGEST_PIECE: usize = 1 << 20;
-/// Fewer work-items are done before another thread has woken.
-const PARALLEL_ITEMS: usize = 256 << 10;
+const PIECE_ROWS: u64 = 32;
+const LARGEST_PIECE: u64 = 1 << 20;
+/// Less work is done before another thread has woken.
+const PARALLEL_WORK: u64 = 256 << 10;
 
-/// Some of a launch's work-items, with their arguments.
+/// A slice of a launch, with its arguments.
 pub struct Run<'a> {
     description: &'a Description,
     function: CpuFunction,
-    grid: Grid,
-    items: Range<usize>,
+    geometry: &'a Geometry,
+    indices: Range<usize>,
     /// All that the launch reads of each input, and all that it writes of each output.
-    inputs: Few<VolatileSlice<'a>>,
+    inputs: Few<(VolatileSlice<'a>, &'a Span)>,
     outputs: Few<VolatileSliceMut<'a>>,
-    scalars: Few<u64>,
 }
 
 impl<'a> Run<'a> {
@@ -34,53 +33,56 @@ impl<'a> Run<'a> {
     /// the kernel has no CPU function.
     pub fn new(
         kernel: &'a Kernel,
-        grid: Grid,
-        items: Range<u32>,
+        geometry: &'a Geometry,
+        indices: Range<u32>,
         buffers: &[VolatileSliceMut<'a>],
-        scalars: Few<u64>,
     ) -> Option<Self> {
         let description = &kernel.description;
         let mut inputs = Few::new();
         let mut outputs = Few::new();
-        let accesses = description.arguments.iter().filter_map(|argument| argument.access());
-        for (access, &buffer) in accesses.zip(buffers) {
-            match access {
-                Access::Read => inputs.push(buffer.read_only()),
-                Access::Write => outputs.push(buffer),
+        let arguments = description.buffer_arguments().zip(&geometry.buffers);
+        for ((argument, span), &buffer) in arguments.zip(buffers) {
+            if argument.is_written() {
+                outputs.push(buffer);
+            } else {
+                inputs.push((buffer.read_only(), span));
             }
         }
-        let items = items.start as usize..items.end as usize;
-        Some(Self { description, function: kernel.cpu?, grid, items, inputs, outputs, scalars })
+        let indices = indices.start as usize..indices.end as usize;
+        Some(Self { description, function: kernel.cpu?, geometry, indices, inputs, outputs })
     }
 
-    /// Cuts the items into pieces for `visit`, which is to `compute` each. They come on several threads
+    /// Cuts the indices into pieces for `visit`, which is to `compute` each. They come on several threads
     /// where that pays, unless they must be `in_order`.
     pub fn try_for_each_piece<E: Send>(
         &self,
         in_order: bool,
         visit: impl Fn(Range<usize>) -> Result<(), E> + Sync,
     ) -> Result<(), E> {
-        let step = if self.description.shape == Shape::Picture && !in_order {
-            PIECE_ROWS.saturating_mul(self.grid.width as usize).clamp(PIECE_ITEMS, LARGEST_PIECE)
+        let Self { geometry, indices, .. } = self;
+        let piece_work = if self.description.shape == Shape::Picture && !in_order {
+            (PIECE_ROWS * u64::from(geometry.grid.width)).clamp(PIECE_WORK, LARGEST_PIECE)
         } else {
-            PIECE_ITEMS
+            PIECE_WORK
         };
-        let count = self.items.len().div_ceil(step);
-        let visit_piece = |index: usize| {
-            let first = self.items.start + index * step;
-            visit(first..self.items.end.min(first.saturating_add(step)))
+        let steps = (piece_work / geometry.work_of(geometry.step.into()).max(1)).max(1);
+        let length = (steps as usize).saturating_mul(geometry.step as usize);
+        let count = indices.len().div_ceil(length);
+        let visit_piece = |piece: usize| {
+            let first = indices.start + piece * length;
+            visit(first..indices.end.min(first.saturating_add(length)))
         };
-        if self.items.len() >= PARALLEL_ITEMS && !in_order && self.description.splits_freely() {
+        let is_long = geometry.work_of(indices.len() as u64) >= PARALLEL_WORK;
+        if is_long && !in_order && self.description.splits_freely() {
             pool::try_for_each(count, visit_piece)
         } else {
             (0..count).try_for_each(visit_piece)
         }
     }
 
-    /// The bytes of each output that some items write.
-    pub fn outputs_of(&self, items: &Range<usize>) -> impl Iterator<Item = VolatileSliceMut<'a>> {
-        let sizes = self.outputs.iter().map(|output| output.len());
-        let ranges = self.description.slice_outputs(items.clone(), sizes);
+    /// The bytes of each output that some indices write.
+    pub fn outputs_of(&self, indices: &Range<usize>) -> impl Iterator<Item = VolatileSliceMut<'a>> {
+        let ranges = self.description.slice_outputs(self.geometry, indices.clone());
         ranges.zip(&self.outputs).map(|(it, output)| output.part(it.start as u64..it.end as u64))
     }
 
@@ -90,14 +92,11 @@ impl<'a> Run<'a> {
     pub unsafe fn compute(&self, items: Range<usize>) {
         // An element-wise piece is a launch of its own, and sees nothing that another piece writes.
         let is_element_wise = self.description.shape == Shape::ElementWise;
-        let arguments = self.description.arguments.iter();
-        let input_arguments = arguments.filter(|argument| argument.access() == Some(Access::Read));
         let mut copies = Few::<(usize, SmallVec<[u8; 16]>)>::new();
         let mut inputs = Few::<&[u8]>::new();
-        for (&whole, argument) in self.inputs.iter().zip(input_arguments) {
-            let offset_of = |item: usize| (item * argument.element.size()) as u64;
+        for &(whole, span) in &self.inputs {
             let input = if is_element_wise {
-                whole.part(offset_of(items.start)..offset_of(items.end))
+                whole.part(span.part(items.start as u64..items.end as u64))
             } else {
                 whole
             };
@@ -119,11 +118,11 @@ impl<'a> Run<'a> {
             outputs.push(unsafe { output.as_mut_slice() });
         }
         let (grid, items) = if is_element_wise {
-            (Grid { width: items.len() as u32, height: 1 }, 0..items.len())
+            (Grid::new(items.len() as u32, 1, 1), 0..items.len())
         } else {
-            (self.grid, items)
+            (self.geometry.grid, items)
         };
-        let slice = Slice { grid, items, inputs: &inputs, scalars: &self.scalars };
+        let slice = Slice { grid, items, inputs: &inputs, scalars: &self.geometry.scalars };
         (self.function)(&slice, &mut outputs);
     }
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use almacl_compiler::abi::KernelKey;
 use almacl_kernels::{Description, Kernel};
 use bitstream_db::Served;
-use serde::Deserialize;
 
 pub struct Offer {
     pub kernel: Arc<Kernel>,
@@ -66,5 +65,5 @@ pub fn kernel_of(served: &Served) -> Result<Option<Arc<Kernel>>, String> {
 }
 
 fn describes(entry: &serde_json::Value, kernel: &Kernel) -> bool {
-    Description::deserialize(entry).is_ok_and(|it| it.has_same_interface(&kernel.description))
+    Description::parse_entry(entry).is_ok_and(|it| it.has_same_interface(&kernel.description))
 }

@@ -140,6 +140,8 @@ impl BuiltInKernel {
         let code = match refusal {
             Refusal::Dimensions(_) => cl::CL_INVALID_WORK_DIMENSION,
             Refusal::TooManyItems(_) | Refusal::PastEnd { .. } => cl::CL_INVALID_GLOBAL_WORK_SIZE,
+            Refusal::Rule { names_the_size: true, .. } => cl::CL_INVALID_GLOBAL_WORK_SIZE,
+            Refusal::Rule { names_the_size: false, .. } => cl::CL_INVALID_KERNEL_ARGS,
             Refusal::Offset(_) => cl::CL_INVALID_GLOBAL_OFFSET,
             Refusal::Overlap { .. } => cl::CL_MEM_COPY_OVERLAP,
             Refusal::Value { .. } | Refusal::Kind(_) => cl::CL_INVALID_ARG_VALUE,
@@ -213,7 +215,11 @@ impl Kernel for BuiltInKernel {
             description.plan(global, offset, &bindings).map_err(|refusal| self.refuse(refusal))?;
         let accesses = plan.operands.iter().enumerate().filter_map(|(argument, operand)| {
             let Operand::Bytes { range, access, .. } = operand else { return None };
-            let effect = if *access == Access::Read { Effect::Read } else { Effect::Overwrite };
+            let effect = match access {
+                Access::Read => Effect::Read,
+                Access::Write => Effect::Overwrite,
+                Access::ReadWrite => Effect::Modify,
+            };
             Some(BufferAccess { argument, range: range.clone(), effect })
         });
         let accesses = accesses.collect();

@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use almacl_kernels::{Argument, Description, Element, Extent, Kind, Shape};
+use almacl_hwgen::cases;
+use almacl_kernels::{Argument, Description, Extent, Kind, Shape};
 use bitstream_db::Limits;
 
 const PREFERRED_WIDTH: u64 = 12;
@@ -12,9 +13,10 @@ const WORD_COUNT: &str = "almacl.wordcount.u8";
 
 pub struct Example<'a> {
     pub kernel: &'a Description,
-    /// For a kernel that does not work on a picture, this is the number of items.
-    pub width: u64,
-    pub height: u64,
+    /// The global size. For a kernel of one dimension, the first side is the number of items.
+    pub size: [u64; 3],
+    /// The elements in each argument that is a buffer, unless it has one for each item.
+    pub lengths: Vec<Option<u64>>,
     /// The bits of each argument that is a scalar, and 0 for each buffer.
     pub scalars: Vec<u64>,
     /// Whether the launch is within all the limits that it was chosen for. They may contradict each other.
@@ -31,6 +33,9 @@ pub enum Fill {
 
 impl<'a> Example<'a> {
     pub fn within(kernel: &'a Description, all_limits: &[&Limits]) -> Self {
+        if let Some(example) = Self::from_description(kernel, all_limits) {
+            return example;
+        }
         // Each image's limits are added to the others' unless that would leave no valid width.
         let mut fits_all = true;
         let mut widest = u64::from(u32::MAX);
@@ -50,7 +55,8 @@ impl<'a> Example<'a> {
             Shape::Picture => {
                 all_limits.iter().filter_map(|it| it.min_height).fold(PREFERRED_HEIGHT, u64::max)
             }
-            _ => 1,
+            Shape::Volume => PREFERRED_HEIGHT,
+            Shape::ElementWise | Shape::Sequence => 1,
         };
 
         let mut scalars = Vec::new();
@@ -67,15 +73,46 @@ impl<'a> Example<'a> {
             scalars
                 .push(preferred_value(argument, range, scalar_count).min(most).max(*range.start()));
         }
-        Self { kernel, width, height, scalars, fits_all }
+        let length = |argument: &Argument| match argument.kind {
+            Kind::Buffer { extent: Extent::Fixed(count), .. } => Some(count),
+            Kind::Buffer { extent: Extent::CountedBy(index), .. } => Some(scalars[index]),
+            _ => None,
+        };
+        let lengths = kernel.arguments.iter().map(length).collect();
+        Self { kernel, size: [width, height, 1], lengths, scalars, fits_all }
     }
 
-    /// The number of elements in a buffer, or `None` if it has one for each item.
-    pub fn length(&self, extent: Extent) -> Option<u64> {
-        match extent {
-            Extent::PerItem => None,
-            Extent::Fixed(count) => Some(count),
-            Extent::CountedBy(index) => Some(self.scalars[index]),
+    /// The first of the kernel's own examples that is within the limits, or else its first.
+    fn from_description(kernel: &'a Description, all_limits: &[&Limits]) -> Option<Self> {
+        let mut examples =
+            kernel.rules.examples.iter().filter_map(|it| kernel.geometry_of(it).ok());
+        let fitting = examples.clone().find(|geometry| {
+            all_limits.iter().all(|limits| cases::is_within(kernel, geometry, limits, u64::MAX))
+        });
+        let fits_all = fitting.is_some();
+        let geometry = fitting.or_else(|| examples.next())?;
+        let (mut values, mut spans) = (geometry.scalars.iter(), geometry.buffers.iter());
+        let (mut scalars, mut lengths) = (Vec::new(), Vec::new());
+        for argument in &kernel.arguments {
+            let (scalar, length) = match &argument.kind {
+                Kind::Scalar { .. } => (*values.next()?, None),
+                Kind::Buffer { extent, .. } => {
+                    let length = spans.next()?.size / argument.element.size() as u64;
+                    (0, (*extent != Extent::PerItem).then_some(length))
+                }
+            };
+            scalars.push(scalar);
+            lengths.push(length);
+        }
+        let size = geometry.grid.sides().map(u64::from);
+        Some(Self { kernel, size, lengths, scalars, fits_all })
+    }
+
+    /// The name and the length of each side of the global size that the kernel tells apart.
+    pub fn sides(&self) -> Vec<(&'static str, u64)> {
+        match self.kernel.shape.dimensions() {
+            1 => vec![("items", self.size[0])],
+            count => ["width", "height", "depth"].into_iter().zip(self.size).take(count).collect(),
         }
     }
 
@@ -86,10 +123,7 @@ impl<'a> Example<'a> {
             let length = self.scalars.iter().sum::<u64>() as usize;
             return Fill::Text("cat".chars().cycle().take(length).chain([' ']).collect());
         }
-        let offset = match self.kernel.arguments[index].element {
-            Element::U8 | Element::U16 | Element::U32 | Element::U64 => 1,
-            Element::I8 | Element::I16 | Element::I32 | Element::F32 => -60,
-        };
+        let offset = if self.kernel.arguments[index].element.is_unsigned() { 1 } else { -60 };
         Fill::Noise { factor: 37 + 2 * index, offset }
     }
 }
@@ -97,8 +131,6 @@ impl<'a> Example<'a> {
 /// The bits of a scalar that neither switches the kernel's effect off nor swamps its input. `place`
 /// counts the scalars from 1. Later ones are larger, which suits a lower and an upper threshold.
 fn preferred_value(argument: &Argument, range: &RangeInclusive<u64>, place: u64) -> u64 {
-    if argument.element == Element::F32 {
-        return (0.5 + place as f32).to_bits().into();
-    }
-    (range.end() / 16).clamp(3, 40) * place
+    let float = argument.element.bits_of_float(0.5 + place as f64);
+    float.unwrap_or((range.end() / 16).clamp(3, 40) * place)
 }

@@ -93,6 +93,7 @@ pub fn limits(limits: &Limits, description: Option<&Description>) -> Option<Stri
             None => format!("{name} at most {most}"),
         });
     }
+    rules.extend(limits.requires.iter().cloned());
     joined(rules)
 }
 

@@ -40,11 +40,20 @@ fn arguments(description: &Description) -> Markup {
         Shape::Picture => {
             "The global size is the width by the height of a row-major picture with no padding."
         }
+        Shape::Volume => {
+            "The global size is the width by the height by the depth. A side that is left out is 1."
+        }
     };
     html! {
         section #arguments {
             h2 { "Arguments" }
             p { (launch) }
+            @for derived in &description.rules.derived {
+                p { code { (derived.name) } " stands for " code { (derived.value) } "." }
+            }
+            @for condition in &description.rules.requires {
+                p { "A launch must have " code { (condition) } "." }
+            }
             ol .rows {
                 @for argument in &description.arguments {
                     li {
@@ -68,11 +77,19 @@ fn usage(argument: &Argument, description: &Description) -> String {
         }
         Kind::Buffer { access: Access::Read, extent } => ("Input", extent),
         Kind::Buffer { access: Access::Write, extent } => ("Output", extent),
+        Kind::Buffer { access: Access::ReadWrite, extent } => ("Input and output", extent),
     };
     match extent {
         Extent::PerItem => format!("{access}: one element for each item"),
         Extent::Fixed(1) => format!("{access}: one element"),
         Extent::Fixed(count) => format!("{access}: {count} elements"),
+        Extent::Sized(count) => format!("{access}: {count} elements"),
+        Extent::PerIndex { length, pitch } => {
+            let split = description.rules.split.as_ref();
+            let count = split.map_or("items".to_owned(), |split| split.along.to_string());
+            let pitch = pitch.iter().map(|pitch| format!(", which start {pitch} elements apart"));
+            format!("{access}: {count} runs of {length} elements{}", String::from_iter(pitch))
+        }
         Extent::CountedBy(index) => {
             format!("{access}: as many elements as {}", description.arguments[*index].name)
         }

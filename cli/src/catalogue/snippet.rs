@@ -3,23 +3,23 @@
 //! Every variable for an argument has a suffix, since the argument's own name may be a keyword or one of
 //! the program's other variables.
 
-use almacl_kernels::{Access, Argument, Element, Kind, Shape, alias};
+use almacl_kernels::{Access, Argument, Element, Extent, Kind, Shape, alias};
 
 use super::example::{Example, Fill};
 
 pub fn python(example: &Example) -> String {
-    let Example { kernel, width, height, .. } = example;
-    let (sizes, global_size, items) = if kernel.shape == Shape::Picture {
-        (format!("width, height = {width}, {height}"), "(width, height)", "width * height")
-    } else {
-        (format!("items = {width}"), "(items,)", "items")
-    };
+    let kernel = example.kernel;
+    let (sides, values): (Vec<_>, Vec<_>) =
+        example.sides().into_iter().map(|(side, value)| (side, value.to_string())).unzip();
+    let sizes = format!("{} = {}", sides.join(", "), values.join(", "));
+    let global_size = format!("({}{})", sides.join(", "), if sides.len() == 1 { "," } else { "" });
+    let items = sides.join(" * ");
     let mut setup = String::new();
     let mut output = String::new();
     for (index, argument) in kernel.arguments.iter().enumerate() {
         let name = &argument.name;
         let dtype = numpy_type(argument.element);
-        let Kind::Buffer { access, extent } = argument.kind else {
+        let Some(access) = argument.access() else {
             let value = argument.element.format_value(example.scalars[index]);
             setup += &format!(
                 "{name}_value = np.{dtype}({})\n",
@@ -27,8 +27,8 @@ pub fn python(example: &Example) -> String {
             );
             continue;
         };
-        let length = example.length(extent).map_or(items.to_owned(), |length| length.to_string());
-        if access == Access::Read {
+        let length = example.lengths[index].map_or(items.clone(), |length| length.to_string());
+        if is_filled(argument) {
             let data = match example.fill(index) {
                 Fill::Noise { factor, offset } => format!(
                     "((np.arange({length}) ** 2 + 1) * {factor} % 127 {}).astype(np.{dtype})",
@@ -43,12 +43,14 @@ pub fn python(example: &Example) -> String {
                 "{name}_buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf={name}_data)\n"
             );
         } else {
-            let is_picture = kernel.shape == Shape::Picture && example.length(extent).is_none();
+            let is_picture = kernel.shape == Shape::Picture && example.lengths[index].is_none();
             let shape = if is_picture { "(height, width)" } else { &length };
             setup += &format!("{name}_data = np.empty({shape}, np.{dtype})\n");
             setup += &format!(
                 "{name}_buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, {name}_data.nbytes)\n"
             );
+        }
+        if access.writes() {
             output += &format!("cl.enqueue_copy(queue, {name}_data, {name}_buffer)\n");
             output += &format!("print(\"{name}:\", {name}_data, sep=\"\\n\")\n");
         }
@@ -74,31 +76,37 @@ kernel(queue, {global_size}, None, {arguments})
 }
 
 pub fn c(example: &Example) -> String {
-    let Example { kernel, width, height, .. } = example;
-    let (sizes, global_size, dimensions, items) = if kernel.shape == Shape::Picture {
-        (format!("width = {width}, height = {height}"), "width, height", 2, "width * height")
-    } else {
-        (format!("items = {width}"), "items", 1, "items")
-    };
+    let kernel = example.kernel;
+    let (sides, sizes): (Vec<_>, Vec<_>) = example
+        .sides()
+        .into_iter()
+        .map(|(side, value)| (side, format!("{side} = {value}")))
+        .unzip();
+    let (sizes, global_size, dimensions) = (sizes.join(", "), sides.join(", "), sides.len());
+    let items = sides.join(" * ");
+    let has_halves = kernel.arguments.iter().any(|argument| argument.element == Element::F16);
+    let half_header = if has_halves { "#include <CL/cl_half.h>\n" } else { "" };
     let mut setup = String::new();
     let mut output = String::new();
     for (index, argument) in kernel.arguments.iter().enumerate() {
         let name = &argument.name;
         let c_type = format!("cl_{}", argument.element.c_name());
-        if let Kind::Buffer { access, extent } = argument.kind {
-            let length = example.length(extent).map_or(items.to_owned(), |it| it.to_string());
+        if let Some(access) = argument.access() {
+            let length = example.lengths[index].map_or(items.clone(), |it| it.to_string());
             setup += &format!("    static {c_type} {name}_data[{length}];\n");
-            if access == Access::Read {
+            if is_filled(argument) {
                 let value = match example.fill(index) {
                     Fill::Noise { factor, offset } => {
                         format!("(int)((i * i + 1) * {factor} % 127) {}", signed(offset))
                     }
                     Fill::Text(text) => format!("\"{text}\"[i % {}]", text.len()),
                 };
+                let value = c_value(argument.element, value);
                 setup += &format!(
                     "    for (size_t i = 0; i < {length}; i++) {name}_data[i] = {value};\n"
                 );
-            } else {
+            }
+            if access.writes() {
                 output += &c_output(argument, &length);
             }
             setup += &format!(
@@ -106,7 +114,7 @@ pub fn c(example: &Example) -> String {
             );
         } else {
             let value = argument.element.format_value(example.scalars[index]);
-            let value = spell_special(value, "CL_INFINITY", "CL_NAN");
+            let value = c_value(argument.element, spell_special(value, "CL_INFINITY", "CL_NAN"));
             let suffix = if argument.element == Element::U64 { "u" } else { "" };
             setup += &format!("    {c_type} {name}_value = {value}{suffix};\n");
         }
@@ -119,7 +127,7 @@ pub fn c(example: &Example) -> String {
     format!(
         r#"#define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
-#include <stdio.h>
+{half_header}#include <stdio.h>
 #include <stdlib.h>
 
 static void check(cl_int status) {{
@@ -158,18 +166,38 @@ int main(void) {{
 fn c_output(argument: &Argument, length: &str) -> String {
     let name = &argument.name;
     let (format, cast) = match argument.element {
-        Element::F32 => ("%g", "double"),
-        Element::U64 => ("%llu", "unsigned long long"),
-        _ => ("%lld", "long long"),
+        Element::F16 => ("%g", "cl_half_to_float"),
+        Element::F32 | Element::F64 => ("%g", "(double)"),
+        Element::U64 => ("%llu", "(unsigned long long)"),
+        _ => ("%lld", "(long long)"),
     };
     format!(
         r#"
     check(clEnqueueReadBuffer(queue, {name}_buffer, CL_TRUE, 0, sizeof {name}_data, {name}_data, 0, NULL, NULL));
     printf("{name}:");
-    for (size_t i = 0; i < {length}; i++) printf(" {format}", ({cast}){name}_data[i]);
+    for (size_t i = 0; i < {length}; i++) printf(" {format}", {cast}({name}_data[i]));
     printf("\n");
 "#
     )
+}
+
+/// Whether a buffer gets data before the launch. An output with a pitch does, since the launch may leave
+/// some of it unwritten.
+fn is_filled(argument: &Argument) -> bool {
+    argument.access() != Some(Access::Write)
+        || matches!(
+            argument.kind,
+            Kind::Buffer { extent: Extent::PerIndex { pitch: Some(_), .. }, .. }
+        )
+}
+
+/// Converts a number to the element's type, if C does not do that by itself.
+fn c_value(element: Element, number: String) -> String {
+    if element == Element::F16 {
+        format!("cl_half_from_float({number}, CL_HALF_RTE)")
+    } else {
+        number
+    }
 }
 
 /// The variable that is passed to the kernel for this argument.
@@ -196,6 +224,9 @@ fn numpy_type(element: Element) -> &'static str {
         Element::I32 => "int32",
         Element::U32 => "uint32",
         Element::U64 => "uint64",
+        Element::I64 => "int64",
+        Element::F16 => "float16",
         Element::F32 => "float32",
+        Element::F64 => "float64",
     }
 }

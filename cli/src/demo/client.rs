@@ -39,7 +39,7 @@ impl Job {
         let (picture, x, y, phase, magnitude, edges) =
             (plane(1)?, plane(2)?, plane(2)?, plane(1)?, plane(2)?, plane(1)?);
 
-        let size = [self.width, self.height];
+        let size = [self.width, self.height, 1];
         let thresholds = [LOWER_THRESHOLD, UPPER_THRESHOLD]
             .map(|value| Argument::Scalar(value.to_ne_bytes().into()));
         session.write(&picture, 0, &pixels)?;

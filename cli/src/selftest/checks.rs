@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use almacl::Catalog;
 use almacl_hwgen::cases::{self, Case};
-use almacl_kernels::{Kernel, Shape};
+use almacl_kernels::Kernel;
 use anyhow::{Context, Result};
 use bitstream_db::{BitstreamEntry, Served};
 use bytesize::ByteSize;
@@ -172,12 +172,8 @@ impl Tester<'_> {
         for ((argument, found), expected) in
             kernel.description.arguments.iter().zip(found).zip(expected)
         {
-            let [width, height] = case.size();
-            let size = if kernel.description.shape == Shape::Picture {
-                format!("{width}x{height}")
-            } else {
-                width.to_string()
-            };
+            let sides = case.size().map(|side| side.to_string());
+            let size = sides[..kernel.description.shape.dimensions()].join("x");
             compare(&expected, &found)
                 .with_context(|| format!("in `{}`, at the size {size}", argument.name))?;
         }

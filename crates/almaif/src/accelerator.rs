@@ -44,9 +44,13 @@ pub struct IndexSpace {
 }
 
 impl From<Grid> for IndexSpace {
-    fn from(Grid { width, height }: Grid) -> Self {
-        let dimensions = if height > 1 { 2 } else { 1 };
-        Self { dimensions, work_group: [1; 3], grid: [width, height, 1] }
+    fn from(grid: Grid) -> Self {
+        let dimensions = match grid {
+            Grid { depth: 2.., .. } => 3,
+            Grid { height: 2.., .. } => 2,
+            _ => 1,
+        };
+        Self { dimensions, work_group: [1; 3], grid: grid.sides() }
     }
 }
 

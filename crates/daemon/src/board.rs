@@ -44,7 +44,7 @@ impl Board {
                 let (name, version) = (image.name.clone(), image.version.to_string());
                 images.push(BitstreamInfo { name, version, sha256: image.digest() });
             }
-            kernels.iter().map(|kernel| json!(kernel.description)).collect()
+            kernels.iter().map(|kernel| kernel.description.to_entry()).collect()
         });
         let welcome = Welcome {
             boards,

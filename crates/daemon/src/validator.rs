@@ -40,6 +40,7 @@ pub(crate) struct Validated {
     pub allocations: Few<Arc<Allocation>>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost each launch an allocation")]
 pub(crate) enum Task {
     /// `payload` is the part of the arena that a read fills.
     Transfer {
@@ -178,13 +179,12 @@ impl Validator {
     fn plan(
         &mut self,
         kernel: &Kernel,
-        [width, height]: [u32; 2],
+        grid: [u32; 3],
         first: u64,
         arguments: &[Argument],
     ) -> Result<Plan<MemoryId>, Denial> {
         let description = &kernel.description;
-        let has_its_shape =
-            width > 0 && height > 0 && arguments.len() == description.arguments.len();
+        let has_its_shape = !grid.contains(&0) && arguments.len() == description.arguments.len();
         require(has_its_shape, "a launch of the wrong shape")?;
         let mut bindings = Few::new();
         for argument in arguments {
@@ -197,9 +197,10 @@ impl Validator {
                 }
             });
         }
-        let dimensions = if description.shape == Shape::Picture || height > 1 { 2 } else { 1 };
-        let global = [width, height].map(u64::from);
-        let offset = [first, 0];
+        let is_one_row = description.shape != Shape::Picture && grid[1..] == [1, 1];
+        let dimensions = if is_one_row { 1 } else { 3 };
+        let global = grid.map(u64::from);
+        let offset = [first, 0, 0];
         description.plan(&global[..dimensions], &offset[..dimensions], &bindings).map_err(
             |refusal| {
                 Denial::Violation(format!("it launched {}, which {refusal}", description.name))

@@ -62,8 +62,8 @@ fn request(rng: &mut Rng) -> Request {
             };
             let arguments = (0..rng.u8(2..6)).map(|_| argument(rng)).collect();
             Action::Launch {
-                kernel: rng.u32(..20),
-                grid: [number(rng) as u32, number(rng) as u32],
+                kernel: rng.u32(..=almacl_kernels::all().count() as u32),
+                grid: [number(rng) as u32, number(rng) as u32, 1 + u32::from(rng.u8(..8) == 0)],
                 first: number(rng),
                 arguments,
             }

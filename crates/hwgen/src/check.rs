@@ -47,8 +47,9 @@ impl BitstreamUnderTest<'_> {
         let mut rng = fastrand::Rng::with_seed(description.id);
         for case in cases::varied(description, &datapath.limits(), most_items(&bench, datapath)) {
             let after = reference::expected(datapath, &model_folder, &case, report)?;
-            let items = case.grid.items() as u32;
-            let mut cuts = vec![0, rng.u32(..items), rng.u32(..items), items];
+            let geometry = &case.geometry;
+            let mut cut = || rng.u32(..geometry.step_count()) * geometry.step;
+            let mut cuts = vec![0, cut(), cut(), geometry.index_count];
             cuts.sort();
             cuts.dedup();
             for cuts in [&[][..], &cuts] {
@@ -74,13 +75,17 @@ impl BitstreamUnderTest<'_> {
         let mut bench = self.built.start_for_timing()?;
         let most_items = most_items(&bench, datapath).min(TIMED_ITEMS);
         let mut time = |items| -> Result<(f64, f64)> {
-            let case = cases::timed(&datapath.kernel.description, &datapath.limits(), items);
+            let case = cases::timed(&datapath.kernel.description, &datapath.limits(), items)?;
             let layout = MemoryLayout::new(datapath, &case.arguments, 0);
             let result = run(&mut bench, datapath, &case, &layout, &[])?;
-            Ok((case.grid.items() as f64, result.cycles as f64))
+            Ok((case.geometry.work as f64, result.cycles as f64))
         };
         let (small_items, small_cycles) = time(most_items / 4)?;
         let (large_items, large_cycles) = time(most_items)?;
+        // A kernel with examples is timed on its last, whatever size is asked for.
+        if small_items == large_items {
+            return Ok(large_cycles / large_items);
+        }
         let slope = (large_cycles - small_cycles) / (large_items - small_items);
         Ok(slope.max(1.0 / datapath.lanes as f64))
     }
@@ -125,6 +130,9 @@ fn run(
             },
         });
     }
+    for &value in &case.geometry.scalars[description.scalar_arguments().count()..] {
+        arguments.push(almaif::Argument::Scalar { value, size: 4 });
+    }
     let arguments = bench.accelerator.encode(arguments)?;
     let slices = if cuts.is_empty() {
         vec![None]
@@ -135,7 +143,7 @@ fn run(
     for slice in slices {
         ensure!(bench.accelerator.has_room()?, "it did not free its ring");
         bench.accelerator.dispatch(description.id, case.grid.into(), slice, &arguments)?;
-        cycles += await_completion(bench, 200_000 + 1000 * case.grid.items())?;
+        cycles += await_completion(bench, 200_000 + 1000 * case.geometry.work)?;
     }
 
     if local.is_some() {

@@ -110,7 +110,9 @@ impl Design {
 
 impl Datapath {
     pub fn limits(&self) -> Limits {
-        Limits { max_width: self.entry.max_width.map(u64::from), ..Limits::default() }
+        let requires = self.entry.requires.iter();
+        let requires = requires.map(|it| it.with_value("lanes", self.lanes as u64)).collect();
+        Limits { max_width: self.entry.max_width.map(u64::from), requires, ..Limits::default() }
     }
 
     fn new(entry: KernelEntry, bus_bytes: usize) -> Result<Self> {
@@ -138,6 +140,11 @@ impl Datapath {
             }
             datapath.routes.push(route);
         }
+        for condition in datapath.limits().requires {
+            let checked =
+                condition.parse().and_then(|it| kernel.description.check_image_condition(&it));
+            checked.map_err(anyhow::Error::msg).context("`requires`")?;
+        }
         Ok(datapath)
     }
 
@@ -162,7 +169,13 @@ impl Datapath {
             _ if self.entry.random_access.contains(&argument.name) => {
                 Route::Value { word, bytes: 8 }
             }
-            Kind::Buffer { access, extent } => match (access, *extent) {
+            Kind::Buffer { extent: Extent::PerItem, .. } if self.is_split() => {
+                bail!("a stream of a kernel with a `split` needs `random-access`")
+            }
+            Kind::Buffer { access, extent } => match (access, extent.clone()) {
+                (Access::ReadWrite, _) | (_, Extent::Sized(_) | Extent::PerIndex { .. }) => {
+                    bail!("a buffer of this kind needs `random-access`")
+                }
                 (Access::Read, Extent::PerItem) => Route::Reader(self.readers),
                 (Access::Write, Extent::PerItem) => Route::Writer(self.writers),
                 (Access::Read, Extent::Fixed(count)) => Route::Table { word, bytes: bytes(count) },
@@ -194,6 +207,10 @@ impl Datapath {
             4 * (MAX_WORDS - CONTEXT.len())
         );
         Ok(route)
+    }
+
+    fn is_split(&self) -> bool {
+        self.kernel.description.rules.split.is_some()
     }
 
     /// The largest value of the scalar argument with this index.

@@ -28,6 +28,7 @@ mod flow;
 pub mod image_file;
 mod isa;
 mod manifest;
+mod new_kernel;
 #[cfg(test)]
 mod packages;
 mod progress;

@@ -5,10 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use almacl::config::stored;
-use almacl_kernels::{Argument, Description, Element, Extent, Shape};
-use anyhow::{Context, Result, bail, ensure};
+use almacl_kernels::Expression;
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use crate::new_kernel::NewKernel;
 use crate::sources::{self, Source};
 
 pub const FILE: &str = "image.toml";
@@ -49,6 +50,9 @@ pub struct KernelEntry {
     #[serde(default)]
     pub parameters: BTreeMap<String, i32>,
     pub max_width: Option<u32>,
+    /// Conditions on the launches that this datapath can take. They may name `lanes`.
+    #[serde(default)]
+    pub requires: Vec<Expression>,
     #[serde(default)]
     pub before: Halo,
     #[serde(default)]
@@ -65,40 +69,6 @@ pub struct KernelEntry {
 pub struct Halo {
     pub rows: u8,
     pub items: u16,
-}
-
-/// The `[kernel.new]` table, which describes a kernel that is not in the registry.
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NewKernel {
-    id: u64,
-    summary: String,
-    #[serde(default)]
-    keywords: Vec<String>,
-    shape: Shape,
-    arguments: Vec<ArgumentEntry>,
-    pub reference: Vec<String>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ArgumentEntry {
-    name: String,
-    #[serde(default)]
-    description: String,
-    #[serde(rename = "type")]
-    element: Element,
-    read: Option<Count>,
-    write: Option<Count>,
-    min: Option<u64>,
-    max: Option<u64>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(untagged, expecting = "expected \"each\", a number, or a scalar's name")]
-enum Count {
-    Fixed(u64),
-    Named(String),
 }
 
 impl Manifest {
@@ -143,60 +113,4 @@ fn read_source(path: &Path) -> Result<Source> {
     );
     // The tools do not accept a byte order mark.
     Ok(Source::new(name, text.trim_start_matches('\u{FEFF}')))
-}
-
-impl NewKernel {
-    /// Makes and checks the description of the kernel `name`.
-    pub fn describe(&self, name: &str) -> Result<Description> {
-        let mut arguments = Vec::new();
-        for entry in &self.arguments {
-            let argument =
-                self.argument(entry).with_context(|| format!("the argument `{}`", entry.name))?;
-            arguments.push(argument.described(&entry.description));
-        }
-        let description = Description {
-            name: name.to_owned(),
-            id: self.id,
-            summary: self.summary.clone(),
-            keywords: self.keywords.clone(),
-            shape: self.shape,
-            arguments,
-        };
-        description.check().map_err(anyhow::Error::msg)?;
-        ensure!(!self.reference.is_empty(), "`reference` is a program and its arguments");
-        Ok(description)
-    }
-
-    fn argument(&self, entry: &ArgumentEntry) -> Result<Argument> {
-        let ArgumentEntry { name, element, min, max, .. } = entry;
-        let has_bounds = min.is_some() || max.is_some();
-        Ok(match (&entry.read, &entry.write) {
-            (None, None) => {
-                let range = min.unwrap_or(0)..=max.unwrap_or(element.all_bits());
-                Argument::scalar(name, *element, range)
-            }
-            (Some(count), None) if !has_bounds => {
-                Argument::input(name, *element, self.extent(count)?)
-            }
-            (None, Some(count)) if !has_bounds => {
-                Argument::output(name, *element, self.extent(count)?)
-            }
-            _ => bail!(
-                "a buffer has either `read` or `write`, and only a scalar has `min` and `max`"
-            ),
-        })
-    }
-
-    fn extent(&self, count: &Count) -> Result<Extent> {
-        match count {
-            Count::Fixed(count) => Ok(Extent::Fixed(*count)),
-            Count::Named(word) if word == "each" => Ok(Extent::PerItem),
-            Count::Named(scalar) => {
-                match self.arguments.iter().position(|other| other.name == *scalar) {
-                    Some(index) => Ok(Extent::CountedBy(index)),
-                    None => bail!("{scalar:?} is neither \"each\" nor an argument"),
-                }
-            }
-        }
-    }
 }

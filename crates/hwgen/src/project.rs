@@ -255,7 +255,7 @@ fn database_entry(datapath: &Datapath, cycles_per_item: f64) -> Served {
     Served {
         limits: datapath.limits(),
         items_per_second: Some(items_per_second(cycles_per_item)),
-        description: datapath.kernel.cpu.is_none().then(|| serde_json::json!(description)),
+        description: datapath.kernel.cpu.is_none().then(|| description.to_entry()),
         ..Served::new(&description.name)
     }
 }

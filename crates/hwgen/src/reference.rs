@@ -5,7 +5,7 @@ use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
 
-use almacl_kernels::{Access, Argument, Element};
+use almacl_kernels::{Argument, Element, Span};
 use almaif::wire::bits;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -26,15 +26,25 @@ pub fn expected(
         return Ok(after);
     }
     let arguments = &datapath.kernel.description.arguments;
-    let mut inputs = json!({ "width": case.grid.width, "height": case.grid.height });
+    let [width, height, depth] = case.grid.sides();
+    let mut inputs = json!({ "width": width, "height": height, "depth": depth });
+    let derived = datapath.kernel.description.rules.derived.iter().rev();
+    for (derived, value) in derived.zip(case.geometry.scalars.iter().rev()) {
+        inputs[&derived.name] = json!(value);
+    }
+    let mut spans = case.geometry.buffers.iter();
     for (argument, bytes) in arguments.iter().zip(&case.arguments) {
         let element = argument.element;
         inputs[&argument.name] = match argument.access() {
             None => number(element, bytes),
-            Some(Access::Read) => {
+            Some(access) => {
+                // The model must give back what lies between the rows of an output.
+                let has_gaps = spans.next().is_some_and(Span::has_gaps);
+                if !access.reads() && !has_gaps {
+                    continue;
+                }
                 bytes.chunks(element.size()).map(|bytes| number(element, bytes)).collect()
             }
-            Some(Access::Write) => continue,
         };
     }
 
@@ -43,7 +53,7 @@ pub fn expected(
         run_model(&new.reference, folder, &inputs, report).context("its reference model failed")?;
     let mut after = case.arguments.clone();
     for (argument, bytes) in arguments.iter().zip(&mut after) {
-        if argument.access() == Some(Access::Write) {
+        if argument.is_written() {
             store_output(argument, &outputs[&argument.name], bytes).with_context(|| {
                 format!("its reference model's `{}` is not usable", argument.name)
             })?;
@@ -55,12 +65,9 @@ pub fn expected(
 /// Converts one element's little-endian bytes to a JSON number.
 pub fn number(element: Element, bytes: &[u8]) -> Value {
     let bits = bits(bytes);
-    match element {
-        Element::F32 => f64::from(f32::from_bits(bits as u32)).into(),
-        Element::I8 => (bits as i8).into(),
-        Element::I16 => (bits as i16).into(),
-        Element::I32 => (bits as i32).into(),
-        Element::U8 | Element::U16 | Element::U32 | Element::U64 => bits.into(),
+    match element.integer(bits) {
+        Some(integer) => json!(integer),
+        None => json!(element.float(bits)),
     }
 }
 
@@ -98,8 +105,8 @@ fn store_output(argument: &Argument, list: &Value, bytes: &mut [u8]) -> Result<(
     let count = bytes.len() / size;
     ensure!(values.len() == count, "expected {count} numbers but found {}", values.len());
     for (value, bytes) in values.iter().zip(bytes.chunks_mut(size)) {
-        let bits = match argument.element {
-            Element::F32 => value.as_f64().map(|value| (value as f32).to_bits().into()),
+        let bits = match value.as_number() {
+            Some(number) if argument.element.is_float() => argument.element.bits_of(number),
             _ => value.as_u64().or(value.as_i64().map(|value| value as u64)),
         };
         let bits = bits.with_context(|| format!("{value} is not a number of its type"))?;

@@ -1,14 +1,19 @@
 //! The kernel registry: for each built-in kernel, the bytes that a launch touches and what it computes.
 //!
-//! A [`Description`] is plain data, so a database can describe further kernels. From it come the bounds
-//! checks of a launch ([`Plan`]), and the rules for splitting a launch into slices ([`Slice`]).
+//! A [`Description`] is plain data, so a database can describe further kernels. From it come the sizes
+//! ([`Geometry`]) and the bounds checks of a launch ([`Plan`]), and the rules for splitting a launch into slices ([`Slice`]).
 
 mod builtin;
 mod description;
 mod element;
+mod entry;
+mod expression;
+mod geometry;
 mod kernel;
 mod plan;
+mod refusal;
 mod registry;
+mod rules;
 mod slice;
 mod stencil;
 #[cfg(test)]
@@ -17,7 +22,11 @@ mod validate;
 
 pub use description::{Access, Argument, Description, Extent, Kind, Shape, alias};
 pub use element::Element;
+pub use expression::{Expression, Operator, Term};
+pub use geometry::{Few, Geometry, Grid, Rows, Span};
 pub use kernel::{Family, Kernel};
-pub use plan::{Binding, Few, Grid, Operand, Plan, Refusal};
+pub use plan::{Binding, Operand, Plan};
+pub use refusal::Refusal;
 pub use registry::{all, by_id, by_name, families};
+pub use rules::{Derived, Example, Rules, SIZE_NAMES, Split};
 pub use slice::{CpuFunction, Slice};

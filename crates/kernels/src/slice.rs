@@ -1,59 +1,48 @@
-//! Slices. A slice is a range of a launch's work-items that is computed at one time. It can read all of
-//! the launch's inputs, but writes only its own part of the outputs.
+//! Slices. A slice is a part of a launch that is computed at one time: a range of the indices of the axis
+//! along which the kernel is split. It can read all of the launch's inputs, but writes only its own part of
+//! the outputs.
 
 use std::ops::Range;
 
-use super::description::{Access, Argument, Description, Extent, Kind};
-use super::plan::Grid;
+use crate::description::{Description, Kind};
+use crate::geometry::{Geometry, Grid};
 
-/// Computes one slice. `outputs` has, in argument order, the bytes that
-/// [`Description::slice_outputs`] names. A launch's slices run in order, and its fixed-size outputs
-/// carry the state from each to the next.
+/// Computes one slice. `outputs` has, for each buffer that is written, the bytes that
+/// [`Description::slice_outputs`] names. If there is an output that the slices share, they run in order,
+/// and it carries the state from each to the next.
 pub type CpuFunction = fn(slice: &Slice, outputs: &mut [&mut [u8]]);
 
 pub struct Slice<'a> {
     pub grid: Grid,
-    /// The slice's work-items, numbered in row-major order. The range is never empty.
+    /// The slice's indices. Unless the kernel has a split, those are its work-items, numbered in row-major
+    /// order. The range is never empty.
     pub items: Range<usize>,
-    /// All that the launch reads of each input, in argument order.
+    /// All that the launch reads of each buffer that it does not write, in argument order.
     pub inputs: &'a [&'a [u8]],
+    /// The bits of each scalar argument, and then each derived value.
     pub scalars: &'a [u64],
-}
-
-impl Argument {
-    /// The bytes of this output that `items` write, given that the whole launch writes `whole`.
-    pub fn written_by(&self, items: &Range<u32>, whole: Range<u64>) -> Range<u64> {
-        let at = |item: u32| whole.start + u64::from(item) * self.element.size() as u64;
-        match self.kind {
-            Kind::Buffer { extent: Extent::PerItem, .. } => at(items.start)..at(items.end),
-            _ => whole,
-        }
-    }
 }
 
 impl Description {
     /// Whether a launch's slices can run in parallel, because no output carries state between them.
     pub fn splits_freely(&self) -> bool {
-        self.arguments.iter().all(|argument| match argument.kind {
-            Kind::Buffer { access: Access::Write, extent } => extent == Extent::PerItem,
-            _ => true,
+        self.arguments.iter().all(|argument| match &argument.kind {
+            Kind::Buffer { access, extent } => !access.writes() || extent.follows_slices(),
+            Kind::Scalar { .. } => true,
         })
     }
 
-    /// For each output, the bytes that the slice `items` writes, counted from the first byte that the
-    /// launch writes. `launch_sizes` has the number of bytes that the launch writes to each output.
+    /// For each buffer that is written, the bytes that the slice `indices` may write, counted from the
+    /// first byte that the launch does.
     pub fn slice_outputs(
         &self,
-        items: Range<usize>,
-        launch_sizes: impl IntoIterator<Item = usize>,
+        geometry: &Geometry,
+        indices: Range<usize>,
     ) -> impl Iterator<Item = Range<usize>> {
-        let outputs =
-            self.arguments.iter().filter(|argument| argument.access() == Some(Access::Write));
-        outputs.zip(launch_sizes).map(move |(output, whole)| match output.kind {
-            Kind::Buffer { extent: Extent::PerItem, .. } => {
-                items.start * output.element.size()..items.end * output.element.size()
-            }
-            _ => 0..whole,
+        let buffers = self.buffer_arguments().zip(&geometry.buffers);
+        buffers.filter(|(argument, _)| argument.is_written()).map(move |(_, span)| {
+            let part = span.part(indices.start as u64..indices.end as u64);
+            part.start as usize..part.end as usize
         })
     }
 }

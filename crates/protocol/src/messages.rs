@@ -87,7 +87,7 @@ pub enum Action {
     /// `kernel` is an index into the kernels of the daemon's welcome, and `first` is the global offset.
     Launch {
         kernel: u32,
-        grid: [u32; 2],
+        grid: [u32; 3],
         first: u64,
         arguments: Vec<Argument>,
     },

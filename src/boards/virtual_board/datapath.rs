@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use almacl_kernels::{Binding, Few, Kernel, Operand, Plan};
+use almacl_kernels::{Binding, Few, Geometry, Kernel, Operand, Plan};
 use almaif::wire::Dispatch;
 
 use super::bus::{Bus, Stop, load};
@@ -25,9 +25,11 @@ pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<
         description.plan(&dispatch.grid.map(u64::from), &[], &bindings).map_err(|refusal| {
             Stop::violation(format!("a packet for {}, which {refusal}", description.name))
         })?;
-    let mut asked = dispatch.slice.clone().unwrap_or(0..plan.grid.items() as u32);
-    if asked.is_empty() || u64::from(asked.end) > plan.grid.items() {
-        return Err(Stop::violation(format!("the slice {asked:?} of {} items", plan.grid.items())));
+    let geometry = &plan.geometry;
+    let (count, step) = (geometry.index_count, geometry.step);
+    let mut asked = dispatch.slice.clone().unwrap_or(0..count);
+    if asked.is_empty() || asked.end > count || !asked.start.is_multiple_of(step) {
+        return Err(Stop::violation(format!("the slice {asked:?} of {count} items")));
     }
     if bus.card.settings.has_coarse_dma {
         asked.end = asked.end.min(items_within_coarse_lengths(&plan));
@@ -36,24 +38,23 @@ pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<
         }
     }
     let mut buffers = Few::new();
-    let mut scalars = Few::new();
     for operand in &plan.operands {
-        match operand {
-            Operand::Value(value) => scalars.push(*value),
-            Operand::Bytes { range, .. } => buffers.push(bus.bytes(range.clone())?),
+        if let Operand::Bytes { range, .. } = operand {
+            buffers.push(bus.bytes(range.clone())?);
         }
     }
-    let run = Run::new(kernel, plan.grid, asked.clone(), &buffers, scalars).ok_or(Stop::Failed)?;
+    let run = Run::new(kernel, geometry, asked.clone(), &buffers).ok_or(Stop::Failed)?;
     // An injected fault or a limited rate counts items in order.
     let settings = &bus.card.settings;
     let pace = settings.kernel_rate.map(|rate| (Instant::now(), rate));
     run.try_for_each_piece(settings.fault.is_some() || pace.is_some(), |items| {
         let done = items.end - asked.start as usize;
-        run_piece(bus, &run, items)?;
+        run_piece(bus, &run, geometry, items)?;
         match pace {
-            Some((start, rate)) => {
-                bus.work_until(start + time_for(done as u64, rate), done == asked.len())
-            }
+            Some((start, rate)) => bus.work_until(
+                start + time_for(geometry.work_of(done as u64), rate),
+                done == asked.len(),
+            ),
             None => Ok(()),
         }
     })
@@ -61,20 +62,21 @@ pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<
 
 /// How many of a launch's items are left when each buffer's length has lost its low and its high bits.
 fn items_within_coarse_lengths(plan: &Plan<()>) -> u32 {
-    let mut items = plan.grid.items();
+    let all = u64::from(plan.geometry.index_count);
+    let mut items = all;
     for operand in &plan.operands {
         if let Operand::Bytes { range, .. } = operand {
             let length = range.end - range.start;
-            items = items.min(plan.grid.items() * (length & COARSE_LENGTH) / length.max(1));
+            items = items.min(all * (length & COARSE_LENGTH) / length.max(1));
         }
     }
     items as u32
 }
 
 #[expect(unsafe_code)]
-fn run_piece(bus: &Bus, run: &Run, items: Range<usize>) -> Result<(), Stop> {
+fn run_piece(bus: &Bus, run: &Run, geometry: &Geometry, items: Range<usize>) -> Result<(), Stop> {
     bus.checkpoint()?;
-    let fault = bus.card.begin(items.len() as u64);
+    let fault = bus.card.begin(geometry.work_of(items.len() as u64));
     match fault {
         Some((Fault::Fail, _)) => return Err(Stop::Failed),
         Some((Fault::Hang | Fault::Vanish, _)) => return Err(Stop::Hung),
@@ -83,7 +85,7 @@ fn run_piece(bus: &Bus, run: &Run, items: Range<usize>) -> Result<(), Stop> {
         _ => unsafe { run.compute(items.clone()) },
     }
     if let Some((Fault::Corrupt, place)) = fault
-        && let item = items.start + place as usize
+        && let item = (items.start + (place / geometry.work_of(1)) as usize).min(items.end - 1)
         && let Some(output) = run.outputs_of(&(item..item + 1)).next()
     {
         flip_lowest_bit(output);

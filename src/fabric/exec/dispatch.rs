@@ -123,7 +123,7 @@ impl Dispatch {
             self.next_unit = units.end;
             self.packets_submitted += 1;
             let is_sliced = self.units_per_packet.is_some() || !self.slice().is_whole();
-            let slice = is_sliced.then_some(units);
+            let slice = is_sliced.then(|| packet.slice_scale.apply(units));
             accelerator.dispatch(packet.kernel_id, packet.space, slice, &packet.arguments)?;
         }
         self.packet = self.has_more_packets().then(|| Box::new(packet.clone()));

@@ -7,13 +7,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use almacl_device::{Fault, FaultKind, MemoryId, Notice};
 use almacl_host::VolatileSliceMut;
-use almacl_kernels::{Access, Element, Extent, Few, Kernel, Kind, Operand, Plan, Shape};
+use almacl_kernels::{Element, Few, Kernel, Operand, Plan, Refusal, Shape};
 use almaif::Argument;
 use bitstream_db::Digest;
 
 use super::board_kernel::{BoardKernel, Candidate};
 use super::plan::{
-    BufferUse, KernelCode, LaunchPlan, LaunchShape, Packet, PacketTarget, Repeatability, Writes,
+    BufferUse, KernelCode, LaunchPlan, LaunchShape, Packet, PacketTarget, Repeatability,
+    SliceScale, Writes,
 };
 use crate::cpu::Run;
 
@@ -31,32 +32,27 @@ pub fn plan_launch(
     plan: Plan<MemoryId>,
     allowed: Option<Arc<[Digest]>>,
 ) -> Arc<LaunchPlan> {
+    let geometry = &plan.geometry;
     let mut buffers = Few::new();
-    for (argument, operand) in kernel.description.arguments.iter().zip(&plan.operands) {
+    for operand in &plan.operands {
         let Operand::Bytes { storage, range, access } = operand else { continue };
-        let writes = match (access, &argument.kind) {
-            (Access::Read, _) => Writes::Nothing,
-            (Access::Write, Kind::Buffer { extent: Extent::PerItem, .. }) => {
-                Writes::PerUnit { bytes: argument.element.size() as u16 }
+        let writes = match geometry.buffers[buffers.len()].rows {
+            _ if !access.writes() => Writes::Nothing,
+            Some(rows) => {
+                Writes::PerUnit { bytes: rows.pitch.saturating_mul(geometry.step.into()) }
             }
-            (Access::Write, _) => Writes::State,
+            None => Writes::State,
         };
-        let is_input = *access == Access::Read;
-        buffers.push(BufferUse::new(*storage, range.clone(), is_input, writes));
+        buffers.push(BufferUse::new(*storage, range.clone(), access.reads(), writes));
     }
+    let unit_work = geometry.work_of(geometry.step.min(geometry.index_count).into());
     let shape = LaunchShape {
-        unit_count: plan.grid.items() as u32,
-        items_per_unit: 1,
+        unit_count: geometry.step_count(),
+        items_per_unit: u32::try_from(unit_work).unwrap_or(u32::MAX),
         is_sequential: !kernel.description.splits_freely(),
         buffers,
     };
     LaunchPlan::new(board_kernel, shape, BuiltInCode { kernel, plan, allowed })
-}
-
-impl BuiltInCode {
-    fn buffer_arguments(&self) -> impl Iterator<Item = &almacl_kernels::Argument> {
-        self.kernel.description.arguments.iter().filter(|argument| argument.access().is_some())
-    }
 }
 
 impl KernelCode for BuiltInCode {
@@ -69,8 +65,8 @@ impl KernelCode for BuiltInCode {
         }
         let limits = &candidate.limits;
         let description = &self.kernel.description;
-        let width = u64::from(self.plan.grid.width);
-        let height = u64::from(self.plan.grid.height);
+        let width = u64::from(self.plan.geometry.grid.width);
+        let height = u64::from(self.plan.geometry.grid.height);
         let bad_size = |message| Err(Fault::new(FaultKind::SizeLimit, message));
         if let Some(most) = limits.max_width
             && width > most
@@ -110,6 +106,15 @@ impl KernelCode for BuiltInCode {
                 return Err(Fault::new(FaultKind::ArgumentLimit, message));
             }
         }
+        for condition in &limits.requires {
+            description.check_condition(condition, &self.plan.geometry).map_err(|refusal| {
+                let kind = match refusal {
+                    Refusal::Rule { names_the_size: true, .. } => FaultKind::SizeLimit,
+                    _ => FaultKind::ArgumentLimit,
+                };
+                Fault::new(kind, format!("the image {refusal}"))
+            })?;
+        }
         Ok(())
     }
 
@@ -123,10 +128,14 @@ impl KernelCode for BuiltInCode {
             }
             Operand::Bytes { .. } => pointers.next().map(Argument::Pointer),
         });
+        let geometry = &self.plan.geometry;
+        let derived = &geometry.scalars[geometry.scalars.len() - description.rules.derived.len()..];
+        let derived = derived.iter().map(|&value| Argument::Scalar { value, size: 4 });
         Ok(Packet {
             kernel_id: description.id,
-            space: self.plan.grid.into(),
-            arguments: target.accelerator.encode(arguments)?,
+            space: geometry.grid.into(),
+            slice_scale: SliceScale { per_unit: geometry.step, end: geometry.index_count },
+            arguments: target.accelerator.encode(arguments.chain(derived))?,
             block: None,
         })
     }
@@ -139,11 +148,8 @@ impl KernelCode for BuiltInCode {
         stop: &AtomicBool,
         _: &mut Vec<Notice>,
     ) -> Result<(), Fault> {
-        let scalars = self.plan.operands.iter().filter_map(|operand| match operand {
-            Operand::Value(value) => Some(*value),
-            Operand::Bytes { .. } => None,
-        });
-        let Some(run) = Run::new(&self.kernel, self.plan.grid, units, buffers, scalars.collect())
+        let geometry = &self.plan.geometry;
+        let Some(run) = Run::new(&self.kernel, geometry, geometry.indices_of(units), buffers)
         else {
             return Err(Fault::bug("the kernel has no CPU function".to_owned()));
         };
@@ -170,7 +176,7 @@ impl KernelCode for BuiltInCode {
     ) -> bool {
         /// Below this, a sum can change if one of its terms was flushed to zero.
         const TINY: f32 = f32::MIN_POSITIVE * (1 << 28) as f32;
-        let argument = self.buffer_arguments().nth(buffer);
+        let argument = self.kernel.description.buffer_arguments().nth(buffer);
         if argument.is_none_or(|argument| argument.element != Element::F32) {
             return false;
         }

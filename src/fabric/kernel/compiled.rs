@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 use super::board_kernel::{BoardKernel, Candidate};
 use super::plan::{
     BufferUse, KernelCode, KernelFeedback, LaunchPlan, LaunchShape, Packet, PacketTarget,
-    Repeatability, Writes,
+    Repeatability, SliceScale, Writes,
 };
 use crate::cpu::CompiledFunction;
 
@@ -197,6 +197,7 @@ impl KernelCode for CompiledCode {
         Ok(Packet {
             kernel_id: function.key().id(),
             space: IndexSpace { dimensions, work_group, grid },
+            slice_scale: SliceScale::UNITS,
             arguments: target.accelerator.encode([])?,
             block: Some(launch.encode(function.kernel()).map_err(refusal)?),
         })

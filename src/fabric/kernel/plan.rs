@@ -1,7 +1,8 @@
 //! A launch as the scheduler sees it: a number of units of work, and the bytes that they touch.
 //!
-//! A *unit* is the smallest part of a launch that can run alone: a work-item of a built-in kernel, or a
-//! work-group of a compiled one. A *slice* is a range of units. Spreading, preemption, checkpoints and
+//! A *unit* is the smallest part of a launch that can run alone: a step along a built-in kernel's split
+//! axis, which for most is one work-item, or a work-group of a compiled kernel.
+//! A *slice* is a range of units. Spreading, preemption, checkpoints and
 //! retries all follow from what a [`LaunchPlan`] says about slices, whatever the kind of kernel.
 
 use std::borrow::Cow;
@@ -30,6 +31,7 @@ pub struct LaunchPlan<Code: ?Sized = dyn KernelCode> {
 pub struct LaunchShape {
     /// At least 1.
     pub unit_count: u32,
+    /// The work-items in a unit, or the work in it if a built-in kernel states another measure.
     pub items_per_unit: u32,
     /// Whether slices must run one after another, as those of a reduction do.
     pub is_sequential: bool,
@@ -54,9 +56,10 @@ pub struct BufferUse {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writes {
     Nothing,
-    /// Each unit writes all of its own `bytes` bytes, which follow those of the unit before it.
+    /// Each unit writes all of its own `bytes` bytes, which follow those of the unit before it. The last
+    /// may have fewer. In a buffer that is also an input, a unit may leave some of its bytes as they are.
     PerUnit {
-        bytes: u16,
+        bytes: u64,
     },
     /// Each slice writes the whole range, starting from what the slice before it left there.
     State,
@@ -142,11 +145,28 @@ pub struct PacketTarget<'a> {
 pub struct Packet {
     pub kernel_id: u64,
     pub space: IndexSpace,
+    pub slice_scale: SliceScale,
     /// The arguments that lie beside the packet's record.
     pub arguments: Arguments,
     /// A compiled kernel's argument block, which starts with room for its [`Report`]. The ring writes it
     /// to data memory, and makes `arguments` point there.
     pub block: Option<Vec<u8>>,
+}
+
+/// Turns units into what a packet's slice counts.
+#[derive(Clone, Copy)]
+pub struct SliceScale {
+    pub per_unit: u32,
+    /// Where the last unit ends.
+    pub end: u32,
+}
+
+impl SliceScale {
+    pub const UNITS: Self = Self { per_unit: 1, end: u32::MAX };
+
+    pub fn apply(self, units: Range<u32>) -> Range<u32> {
+        units.start * self.per_unit..units.end.saturating_mul(self.per_unit).min(self.end)
+    }
 }
 
 impl LaunchPlan {
@@ -262,7 +282,9 @@ impl BufferUse {
         let single = match self.writes {
             Writes::Nothing => None,
             Writes::PerUnit { bytes } => {
-                let offset_of = |unit: u32| self.range.start + u64::from(unit) * u64::from(bytes);
+                let offset_of = |unit: u32| {
+                    self.range.start + u64::from(unit).saturating_mul(bytes).min(self.size())
+                };
                 Some(offset_of(units.start)..offset_of(units.end))
             }
             Writes::Scattered if self.written_parts.is_some() => None,
@@ -275,7 +297,7 @@ impl BufferUse {
     pub fn is_needed_by(&self, units: &Range<u32>) -> bool {
         match self.writes {
             Writes::Nothing | Writes::PerUnit { .. } => self.is_input,
-            Writes::State => units.start > 0,
+            Writes::State => self.is_input || units.start > 0,
             Writes::Scattered => true,
         }
     }

@@ -88,12 +88,7 @@ fn start(words: &Arc<Words>) -> Result<Accelerator, AlmaifError> {
 fn dispatch(accelerator: &mut Accelerator, pointer: u64) -> Result<(), AlmaifError> {
     assert!(accelerator.has_room()?);
     let arguments = [Argument::Pointer(pointer), Argument::Scalar { value: 120, size: 4 }];
-    accelerator.dispatch(
-        29,
-        Grid { width: 64, height: 2 }.into(),
-        None,
-        &accelerator.encode(arguments)?,
-    )
+    accelerator.dispatch(29, Grid::new(64, 2, 1).into(), None, &accelerator.encode(arguments)?)
 }
 
 #[test]

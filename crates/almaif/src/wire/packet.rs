@@ -57,7 +57,8 @@ pub struct Dispatch {
     pub work_group: [u16; 3],
     /// In work-items.
     pub grid: [u32; 3],
-    /// The work-groups to compute, if not all.
+    /// What to compute, if not all: work-groups, or the indices of the axis along which a built-in kernel
+    /// is split.
     pub slice: Option<Range<u32>>,
     pub kernel: u64,
     pub arguments: u64,

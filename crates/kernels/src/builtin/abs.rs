@@ -2,7 +2,7 @@
 
 use super::definition::{Definition, vectorised};
 use crate::slice::elements;
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
@@ -18,6 +18,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         keywords: &["absolute value", "magnitude", "fabs", "floating point"],
         shape: Shape::ElementWise,
         arguments,
+        rules: Rules::default(),
         cpu: vectorised!(run),
     }]
 }

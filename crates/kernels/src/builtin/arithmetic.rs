@@ -1,7 +1,7 @@
 //! Sums and products of integers, which wrap. They form the families `add` and `mul`.
 
 use super::definition::{Definition, vectorised};
-use crate::{Argument, CpuFunction, Element, Extent, Shape, Slice};
+use crate::{Argument, CpuFunction, Element, Extent, Rules, Shape, Slice};
 
 /// Makes the CPU function for `out = a.operation(b)` on one integer type.
 macro_rules! binary {
@@ -24,6 +24,7 @@ pub(super) fn add_kernels() -> Vec<Definition> {
         keywords: &["addition", "sum", "plus", "vector", "integer", "arithmetic"],
         shape: Shape::ElementWise,
         arguments: arguments(element, "a + b for each item; a sum that overflows wraps around"),
+        rules: Rules::default(),
         cpu,
     };
     vec![
@@ -41,6 +42,7 @@ pub(super) fn mul_kernels() -> Vec<Definition> {
         keywords: &["multiply", "multiplication", "product", "vector", "integer", "arithmetic"],
         shape: Shape::ElementWise,
         arguments: arguments(element, "a * b for each item; a product that overflows wraps around"),
+        rules: Rules::default(),
         cpu,
     };
     vec![

@@ -9,7 +9,7 @@ use super::phase::phase;
 use super::sobel::gradient;
 use super::suppression::{grade, thresholds};
 use crate::stencil::{NO_EXTRA, Row, sweep};
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 /// The largest component of a Sobel gradient.
 const MAX_GRADIENT: i16 = 4 * 255;
@@ -49,6 +49,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         ],
         shape: Shape::Picture,
         arguments,
+        rules: Rules::default(),
         cpu: vectorised!(run),
     }]
 }

@@ -1,7 +1,7 @@
 //! Byte copy.
 
 use super::definition::Definition;
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
@@ -16,6 +16,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         keywords: &["memcpy", "move", "identity", "bandwidth"],
         shape: Shape::ElementWise,
         arguments,
+        rules: Rules::default(),
         cpu: run,
     }]
 }

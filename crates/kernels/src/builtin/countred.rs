@@ -2,7 +2,7 @@
 
 use super::definition::{Definition, vectorised};
 use crate::slice::elements;
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
@@ -19,6 +19,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         keywords: &["reduction", "count", "red", "colour", "color", "threshold", "image"],
         shape: Shape::Sequence,
         arguments,
+        rules: Rules::default(),
         cpu: vectorised!(run),
     }]
 }

@@ -1,7 +1,11 @@
 //! What a built-in kernel's file uses to define it.
 
+use serde_json::Number;
+
 use crate::description::{Argument, Description, Shape};
+use crate::expression::Expression;
 use crate::kernel::Kernel;
+use crate::rules::{Derived, Example, Rules, Split};
 use crate::slice::CpuFunction;
 
 /// A built-in kernel. The fields are those of [`Description`], and the CPU implementation.
@@ -12,11 +16,18 @@ pub(super) struct Definition {
     pub keywords: &'static [&'static str],
     pub shape: Shape,
     pub arguments: Vec<Argument>,
+    pub rules: Rules,
     pub cpu: CpuFunction,
 }
 
 impl Definition {
-    pub fn into_kernel(self) -> Kernel {
+    pub fn into_kernel(mut self) -> Kernel {
+        for example in &mut self.rules.examples {
+            let scalars = self.arguments.iter().filter(|argument| argument.access().is_none());
+            let names = scalars.map(|argument| argument.name.clone());
+            example.scalars =
+                names.zip(std::mem::take(&mut example.scalars).into_values()).collect();
+        }
         let description = Description {
             name: self.name.to_owned(),
             id: self.id,
@@ -24,8 +35,44 @@ impl Definition {
             keywords: self.keywords.iter().map(|&keyword| keyword.to_owned()).collect(),
             shape: self.shape,
             arguments: self.arguments,
+            rules: self.rules,
         };
         Kernel { description, cpu: Some(self.cpu) }
+    }
+}
+
+/// These methods take expressions that are written in almacl's own source, and panic if one is wrong.
+impl Rules {
+    pub fn split(self, along: &str, step: u32) -> Self {
+        Self { split: Some(Split { along: Expression::literal(along), step }), ..self }
+    }
+
+    pub fn require(mut self, condition: &str) -> Self {
+        self.requires.push(Expression::literal(condition));
+        self
+    }
+
+    pub fn derive(mut self, name: &str, value: &str) -> Self {
+        self.derived.push(Derived { name: name.to_owned(), value: Expression::literal(value) });
+        self
+    }
+
+    pub fn work(self, work: &str) -> Self {
+        Self { work: Some(Expression::literal(work)), ..self }
+    }
+
+    /// Adds an example, with the value of each scalar argument in order. They are listed by their places
+    /// until [`Definition::into_kernel`] gives them their names.
+    pub fn example(mut self, size: [u32; 3], scalars: &[f64]) -> Self {
+        let mut example = Example { size, scalars: Default::default() };
+        for (place, &value) in scalars.iter().enumerate() {
+            let fraction = Number::from_f64(value).filter(|_| value.fract() != 0.0);
+            example
+                .scalars
+                .insert(format!("{place:02}"), fraction.unwrap_or((value as i64).into()));
+        }
+        self.examples.push(example);
+        self
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::definition::{Definition, vectorised};
 use crate::slice::elements;
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 /// The number of outputs that are computed together. Their sums stay in registers for all the taps.
 const BLOCK: usize = 64;
@@ -33,6 +33,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         ],
         shape: Shape::Sequence,
         arguments,
+        rules: Rules::default(),
         cpu: vectorised!(run),
     }]
 }

@@ -2,7 +2,7 @@
 
 use super::definition::{Definition, vectorised};
 use crate::stencil::{NO_EXTRA, Row, Window, sweep};
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
@@ -19,6 +19,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         keywords: &["blur", "smooth", "low-pass", "denoise", "convolution", "filter", "image"],
         shape: Shape::Picture,
         arguments,
+        rules: Rules::default(),
         cpu: vectorised!(run),
     }]
 }

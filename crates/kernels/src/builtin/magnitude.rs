@@ -1,7 +1,7 @@
 //! A gradient's strength.
 
 use super::definition::{Definition, vectorised};
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
@@ -26,6 +26,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         ],
         shape: Shape::ElementWise,
         arguments,
+        rules: Rules::default(),
         cpu: vectorised!(run),
     }]
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::definition::{Definition, vectorised};
 use crate::slice::elements;
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
@@ -27,6 +27,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         keywords: &["minimum", "maximum", "argmin", "argmax", "extremes", "reduction", "image"],
         shape: Shape::Picture,
         arguments,
+        rules: Rules::default(),
         cpu: vectorised!(run),
     }]
 }

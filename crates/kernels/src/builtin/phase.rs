@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 use std::sync::LazyLock;
 
 use super::definition::{Definition, vectorised};
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 /// The cosines and the sines of 0 to 127 times 2 pi / 255, which are the angles at which the
 /// result changes. They are called steps here.
@@ -35,6 +35,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         keywords: &["angle", "orientation", "direction", "arctangent", "edge detection", "image"],
         shape: Shape::ElementWise,
         arguments,
+        rules: Rules::default(),
         cpu: vectorised!(run),
     }]
 }

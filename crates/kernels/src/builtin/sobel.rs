@@ -3,7 +3,7 @@
 use super::definition::{Definition, vectorised};
 use crate::slice::elements;
 use crate::stencil::{NO_EXTRA, Row, Window, sweep};
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
@@ -34,6 +34,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         ],
         shape: Shape::Picture,
         arguments,
+        rules: Rules::default(),
         cpu: vectorised!(run),
     }]
 }

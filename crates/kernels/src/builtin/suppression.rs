@@ -2,7 +2,7 @@
 
 use super::definition::{Definition, vectorised};
 use crate::stencil::{Row, Window, sweep};
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 pub(super) fn kernels() -> Vec<Definition> {
     let arguments = vec![
@@ -36,6 +36,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         ],
         shape: Shape::Picture,
         arguments,
+        rules: Rules::default(),
         cpu: vectorised!(run),
     }]
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::definition::{Definition, vectorised};
 use crate::slice::elements;
-use crate::{Argument, Element, Extent, Shape, Slice};
+use crate::{Argument, Element, Extent, Rules, Shape, Slice};
 
 /// The number of starting positions that are tested together. A count of them must fit in a byte.
 const BLOCK: usize = 128;
@@ -28,6 +28,7 @@ pub(super) fn kernels() -> Vec<Definition> {
         keywords: &["word count", "text", "string", "search", "match", "grep", "reduction"],
         shape: Shape::Sequence,
         arguments,
+        rules: Rules::default(),
         cpu: vectorised!(run),
     }]
 }
