@@ -4,7 +4,7 @@
 //   region_* (from each region) -> almaif_decoupler -> almaif_guard -> multiplexers -> memory_*
 //
 // The regions share the memory channels round-robin. Channels is a power of two; with more than one, an
-// almaif_interleaver spreads each region's accesses over all of them.
+// almaif_interleaver spreads each region's accesses over all of them, in stripes of 2^stripe_i beats.
 //
 // Ports, each with one bit for each region:
 //   decouple_i          High while the region is being loaded.
@@ -22,6 +22,7 @@ module almaif_shell #(
 ) (
     input  logic               clk_i,
     input  logic               rst_i,
+    input  logic [        3:0] stripe_i,
     input  logic [Regions-1:0] decouple_i,
     `ALMAIF_LITE_PORTS(host, input, output, 1, almaif_pkg::WindowBits + $clog2(Regions)),
     output logic [Regions-1:0] interrupt_o,
@@ -35,7 +36,7 @@ module almaif_shell #(
 );
   localparam int AddressWidth = almaif_pkg::AddressWidth;
   localparam int Bytes = DataWidth / 8;
-  // A compiled kernel's scattered accesses are bursts of a single beat, as are all with several channels.
+  // A compiled kernel's scattered accesses are bursts of a single beat, as are all with the finest stripes.
   // So a channel needs as many outstanding bursts as it has cycles of latency.
   localparam int Outstanding = 256;
 
@@ -73,6 +74,8 @@ module almaif_shell #(
   end
 
   if (Channels == 1) begin : g_one_channel
+    logic unused;
+    assign unused = ^stripe_i;
     almaif_read_mux #(.Ports(Regions), .DataWidth(DataWidth), .Outstanding(Outstanding)) read_mux (
         .clk_i, .rst_i, `ALMAIF_READ(s, bus), `ALMAIF_READ(m, memory)
     );
@@ -90,7 +93,8 @@ module almaif_shell #(
           bvalid, bready;
 
       almaif_interleaver #(.DataWidth(DataWidth), .Channels(Channels)) interleaver (
-          .clk_i, .rst_i, `ALMAIF_READ_AT(s, bus, r, r, DataWidth), `ALMAIF_WRITE_AT(s, bus, r, r, DataWidth),
+          .clk_i, .rst_i, .stripe_i,
+          `ALMAIF_READ_AT(s, bus, r, r, DataWidth), `ALMAIF_WRITE_AT(s, bus, r, r, DataWidth),
           .m_arvalid(arvalid), .m_arready(arready), .m_araddr(pair_araddr[r*AddressWidth+:AddressWidth]),
           .m_arlen(pair_arlen[r*8+:8]), .m_rvalid(rvalid), .m_rready(rready), .m_rdata(pair_rdata),
           .m_rresp(pair_rresp), .m_rlast(pair_rlast),

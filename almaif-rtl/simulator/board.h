@@ -2,6 +2,7 @@
 // All run on one clock, and an AXI protocol checker watches every port.
 #pragma once
 
+#include <bit>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -15,8 +16,7 @@ class Board {
  public:
   static constexpr unsigned kWindowBits = 20;
 
-  Board(MemorySystem& memory, uint64_t first_window, uint64_t period)
-      : shell_(configure(context_)), memory_(memory), period_(period) {
+  Board(MemorySystem& memory, uint64_t first_window) : shell_(configure(context_)), memory_(memory) {
     for (unsigned index = 0; index < REGIONS; index++) {
       slots_.push_back({{}, {}, {"region " + std::to_string(index), kBusBytes}});
       slots_.back().pins.base = first_window + (uint64_t(index) << kWindowBits);
@@ -24,6 +24,7 @@ class Board {
     for (unsigned index = 0; index < CHANNELS; index++) {
       channels_.push_back({{memory, index}, {}, {"memory channel " + std::to_string(index), kBusBytes}});
     }
+    shell_.stripe_i = std::countr_zero(memory.stripe_bytes / kBusBytes);
     shell_.decouple_i = (1 << REGIONS) - 1;
     shell_.rst_i = 1;
     run(4);
@@ -124,7 +125,7 @@ class Board {
   // Simulates one clock cycle. The shell's outputs to the regions depend only on its registers, so one
   // evaluation of each region and then of the shell settles every signal.
   void tick() {
-    const uint64_t now = cycle_ * period_;
+    const uint64_t now = cycle_ * memory_.period;
     for (unsigned index = 0; index < REGIONS; index++) settle(index, now);
     for (unsigned index = 0; index < CHANNELS; index++) {
       MOVE_RESPONSES(put, shell_.memory, index, channels_[index].bus);
@@ -136,7 +137,7 @@ class Board {
     shell_.clk_i = 1;
     shell_.eval();
     for (RegionSlot& slot : slots_) {
-      if (slot.region) slot.region->rise(now + period_ / 2);
+      if (slot.region) slot.region->rise(now + memory_.period / 2);
     }
     cycle_++;
   }
@@ -207,6 +208,6 @@ class Board {
   std::vector<MemoryPort> channels_;
   Lite host_{};
   std::minstd_rand noise_;
-  uint64_t period_, cycle_ = 0, idle_cycles_ = 0;
+  uint64_t cycle_ = 0, idle_cycles_ = 0;
   bool has_interrupt_ = false;
 };

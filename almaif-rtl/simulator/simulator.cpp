@@ -14,8 +14,11 @@
 
 namespace {
 
-enum class Operation : uint32_t { kRead, kWrite, kLoad, kBlank };
+enum class Operation : uint32_t { kRead, kWrite, kLoad, kBlank, kRevision };
 enum class Message : uint32_t { kReply, kInterrupt, kFailure };
+
+// Raise this with each new setting, so that the driver can tell a simulator that would ignore it.
+constexpr uint8_t kRevision = 1;
 
 struct Request {
   Operation operation;
@@ -60,6 +63,7 @@ void serve(Board& board, const std::string& waves) {
   static unsigned loads = 0;
   Request request;
   receive(&request, sizeof request);
+  if (request.operation == Operation::kRevision) return send(Message::kReply, std::string(1, kRevision));
   std::string bytes(request.length, 0);
   if (request.operation != Operation::kRead) receive(bytes.data(), bytes.size());
   if (request.operation == Operation::kBlank) board.blank(request.region);
@@ -82,6 +86,8 @@ void serve(Board& board, const std::string& waves) {
 
 void simulate(const std::map<std::string, std::string>& settings) {
   const auto number = [&](const char* name) { return std::stoull(settings.at(name)); };
+  // A driver of an earlier release does not pass the newer settings.
+  const auto number_or = [&](const char* name, uint64_t usual) { return settings.contains(name) ? number(name) : usual; };
   void* bytes = mmap(nullptr, number("size"), PROT_READ | PROT_WRITE, MAP_SHARED, STDOUT_FILENO, 0);
   if (bytes == MAP_FAILED) throw std::runtime_error("cannot map the board's memory");
   // Standard output was the board's memory. Send what a datapath prints to standard error instead.
@@ -93,13 +99,16 @@ void simulate(const std::map<std::string, std::string>& settings) {
       .size = number("size"),
       .bus_bytes = kBusBytes,
       .channels = CHANNELS,
+      .stripe_bytes = unsigned(number_or("stripe", kBusBytes)),
+      .period = number("period"),
       .latency = number("latency"),
+      .is_ddr4 = number_or("ddr4", 0) != 0,
       .stall_percent = unsigned(number("stall")),
       .is_one_bus = number("one-bus") != 0,
       .fault = MemorySystem::Fault(number("fault")),
       .random = std::minstd_rand(number("seed")),
   };
-  Board board(memory, number("window"), number("period"));
+  Board board(memory, number("window"));
   while (true) {
     // Flush the waveforms first, so that they are complete when the host sees the completion.
     if (board.take_interrupt()) {

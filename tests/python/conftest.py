@@ -22,7 +22,7 @@ BOARDS = [
     "virtual,addressing=relative,regions=2",
     "virtual,slots=3,slice-items=61",
     "rtl,regions=2,stall=40,latency=7",
-    "rtl,width=64,channels=4,stall=20,slice-items=251",
+    "rtl,width=64,channels=4,stripe=64,stall=20,slice-items=251",
 ]
 DATABASE = tempfile.TemporaryDirectory()
 

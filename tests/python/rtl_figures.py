@@ -36,9 +36,9 @@ def rate(
     grid: Sequence[int],
     buffers: int,
     scalars: Sequence[int] = (),
-    one_bus: bool = False,
+    **memory: int,
 ) -> float:
-    with rtl.Board(rtl.build(command, name), one_bus=one_bus * 1) as board:
+    with rtl.Board(rtl.build(command, name), **memory) as board:
         region = board.load()
         record = region.dispatch(kernel, grid, range(0, 8 * MB * buffers, 8 * MB), scalars)
         return math.prod(grid) / region.cycles(record)
@@ -98,7 +98,7 @@ def area(command: Path, width: int) -> float:
 # How each is measured, and the least and the most that it may be. The bus bounds a rate.
 TARGETS: dict[str, tuple[Callable[[Path], float], float, float]] = {
     "add.i32 on one bus, items a cycle": (
-        lambda it: rate(it, "pocl.add.i32", ADD, [MB], 3, one_bus=True),
+        lambda it: rate(it, "pocl.add.i32", ADD, [MB], 3, one_bus=1),
         4.8,
         16 / 3,
     ),

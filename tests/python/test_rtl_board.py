@@ -101,6 +101,9 @@ def test_profiling_gives_cycles_at_the_devices_clock(host, tmp_path):
     assert 10_000 < kernel["cycles"] < 10_500
     host("rtl,latency=1000", code)
     assert traced(tmp_path, "kernel")[0]["cycles"] > kernel["cycles"] + 1800
+    # DDR4-2400 moves 76.8 bytes a cycle at most, and each item takes 12.
+    host("rtl,dram=ddr4-2400", code)
+    assert traced(tmp_path, "kernel")[0]["cycles"] > 80000 * 12 / 76.8
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ module almaif_xdma_top #(
   );
   almaif_shell #(.Regions(Regions), .Channels(1), .DataWidth(Width)) shell (
       .clk_i(clk), .rst_i(reset_q), .decouple_i(decouple), .interrupt_o(interrupt), .is_fenced_o(unused_fenced),
-      .region_interrupt_i(region_interrupt), `ALMAIF_LITE(host, host, 0, WindowBits + 1),
+      .stripe_i(4'd0), .region_interrupt_i(region_interrupt), `ALMAIF_LITE(host, host, 0, WindowBits + 1),
       `ALMAIF_WRITE(memory, shared), .*
   );
   almaif_memory_clear #(.DataWidth(Width), .AddressBits(MemoryBits)) clear (

@@ -3,6 +3,7 @@
 //! Its images are native code. They are verified like any bitstream, and no other board runs them.
 
 pub mod image;
+mod settings;
 mod simulator;
 
 use std::fs::{self, File};
@@ -15,6 +16,7 @@ use almacl_host::{VolatileSlice, VolatileSliceMut};
 use almaif::wire;
 use image::{Bundle, Geometry};
 use parking_lot::{Mutex, MutexGuard};
+use settings::MemorySettings;
 use simulator::{Request, Simulator};
 
 use super::{
@@ -33,6 +35,8 @@ pub(crate) struct RtlBoard {
     info: BoardInfo,
     /// The names and values on the simulator's command line.
     settings: Vec<(&'static str, u64)>,
+    /// The first revision of the simulator that knows all those settings.
+    least_revision: u8,
     waves: Option<PathBuf>,
     memory_file: File,
     memory: SharedMemory,
@@ -59,20 +63,14 @@ impl RtlBoard {
         let size =
             options.size("memory", 4096..=256 << 30)?.unwrap_or(1 << 30).next_multiple_of(4096);
         let base = options.address("memory-base")?.unwrap_or(USUAL_MEMORY_BASE);
-        let settings = vec![
+        let MemorySettings { values: mut settings, revision: least_revision } =
+            MemorySettings::take_from(options, geometry.width)?;
+        settings.extend([
             ("base", base),
             ("size", size),
             ("window", FIRST_WINDOW),
             ("period", (1000 / CLOCK_MHZ).into()),
-            ("latency", options.number("latency", 1..=10_000)?.unwrap_or(64)),
-            ("stall", options.number("stall", 0..=95)?.unwrap_or(0)),
-            ("seed", options.number("seed", 1..=u32::MAX.into())?.unwrap_or(1)),
-            ("one-bus", options.flag("one-bus")?.unwrap_or(false).into()),
-            (
-                "fault",
-                options.choice("fault", &[("read-error", 1), ("write-error", 2)])?.unwrap_or(0),
-            ),
-        ];
+        ]);
         let reserve = || {
             let file = simulator::memory_file("almacl-rtl-memory")?;
             almacl_host::without_write_signals(|| file.set_len(size))?;
@@ -92,6 +90,7 @@ impl RtlBoard {
         Ok(Self {
             info,
             settings,
+            least_revision,
             waves: options.path("waves")?,
             memory_file,
             memory,
@@ -124,9 +123,16 @@ impl RtlBoard {
             );
             command.arg("waves").arg(self.waves.clone().unwrap_or_default());
         };
-        Simulator::start(program, configure, &self.memory_file, self.interrupt.clone()).map_err(
-            |error| BoardError::Refused(format!("the image: cannot start its simulator: {error}")),
-        )
+        let started =
+            Simulator::start(program, configure, &self.memory_file, self.interrupt.clone());
+        let mut simulator = started.map_err(|error| {
+            BoardError::Refused(format!("the image: cannot start its simulator: {error}"))
+        })?;
+        if self.least_revision > 0 && simulator.revision()? < self.least_revision {
+            let why = "its simulator is too old for the options dram and stripe; build it again";
+            return Err(BoardError::Refused(format!("the image: {why}")));
+        }
+        Ok(simulator)
     }
 
     fn access_window(

@@ -38,6 +38,7 @@ pub(super) enum Request<'a> {
     Write { offset: u32, bytes: &'a [u8] },
     Load(&'a [u8]),
     Blank,
+    Revision,
 }
 
 pub(super) struct Simulator {
@@ -94,12 +95,19 @@ impl Simulator {
         self.has_ended.load(SeqCst)
     }
 
+    /// The simulator's revision, which rises with each new setting.
+    pub(super) fn revision(&mut self) -> Result<u8, BoardError> {
+        // Revision 0 does not know this request, and gives an empty reply.
+        Ok(self.ask(0, Request::Revision)?.first().copied().unwrap_or(0))
+    }
+
     pub(super) fn ask(&mut self, region: usize, request: Request) -> Result<Vec<u8>, BoardError> {
         let (operation, offset, bytes, reply_length) = match request {
             Request::Read { offset, length } => (0, offset, &[][..], length),
             Request::Write { offset, bytes } => (1, offset, bytes, 0),
             Request::Load(library) => (2, 0, library, 0),
             Request::Blank => (3, 0, &[][..], 0),
+            Request::Revision => (4, 0, &[][..], 0),
         };
         let head = [operation, region as u32, offset, bytes.len() as u32 + reply_length]
             .map(u32::to_le_bytes);
@@ -122,7 +130,10 @@ impl Simulator {
         let reply = waits
             .find(|outcome| *outcome != Err(mpsc::RecvTimeoutError::Timeout))
             .and_then(Result::ok);
-        reply.filter(|reply| reply.len() == reply_length as usize).ok_or(BoardError::Lost)
+        let is_whole = |reply: &Vec<u8>| {
+            matches!(request, Request::Revision) || reply.len() == reply_length as usize
+        };
+        reply.filter(is_whole).ok_or(BoardError::Lost)
     }
 }
 
