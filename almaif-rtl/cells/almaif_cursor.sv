@@ -25,39 +25,47 @@ module almaif_cursor #(
 );
   localparam int Bits = $clog2(Lanes + 1);
 
-  // The lanes that start a row if lane 0 does, which are the multiples of the width.
-  logic [Lanes:0] row_pattern, row_pattern_q;
-  logic [31:0] to_next_row;
-  logic [Bits-1:0] rows_crossed, last_start;
+  // A step moves on by `rows` whole rows and then by `columns` pixels, from 1 to the width. row_pattern has
+  // the lanes that start a row if lane 0 does, which are the multiples of the width.
+  logic [Bits-1:0] rows, rows_q, columns, columns_q;
+  logic [Lanes-1:0] row_pattern, row_pattern_q;
+  // The pixels that follow lane 0 in its row: now, and after a step that stays in the row.
+  logic [31:0] rest_q, next_rest;
+  logic wraps, is_row_start_q;
 
   always_comb begin
+    rows = '0;
+    columns = Bits'(Lanes);
     row_pattern = 1;
-    for (int width = 1; width <= Lanes; width++) begin
-      for (int lane = width; lane <= Lanes; lane += width) if (width_i == width) row_pattern[lane] = 1'b1;
+    for (int width = 1; width < Lanes; width++) begin
+      if (width_i == width) begin
+        rows = Bits'((Lanes - 1) / width);
+        columns = Bits'((Lanes - 1) % width + 1);
+        for (int lane = width; lane < Lanes; lane += width) row_pattern[lane] = 1'b1;
+      end
     end
   end
 
-  assign to_next_row = width_i - column_o;
-  assign starts_o = (to_next_row <= Lanes ? row_pattern_q << to_next_row[Bits-1:0] : '0)
-      | (Lanes + 1)'(column_o == '0);
+  assign next_rest = rest_q - 32'(columns_q);
+  assign wraps = rest_q[31:Bits] == '0 && rest_q[Bits-1:0] < columns_q;
+  assign starts_o = {rest_q[31:Bits] == '0 ? row_pattern_q << rest_q[Bits-1:0] : '0, is_row_start_q};
 
-  always_comb begin
-    rows_crossed = '0;
-    last_start = '0;
-    for (int lane = 1; lane <= Lanes; lane++) begin
-      rows_crossed = rows_crossed + Bits'(starts_o[lane]);
-      if (starts_o[lane]) last_start = Bits'(lane);
-    end
-  end
-
+  // After a wrap, next_rest is a small negative number, whose complement is the new column. Only its low bits
+  // are used then, so that no path leads through two whole adders.
   always_ff @(posedge clk_i) begin
     if (step_i) begin
-      column_o <= rows_crossed == '0 ? column_o + Lanes : Lanes - 32'(last_start);
-      row_o <= row_o + 32'(rows_crossed);
+      column_o <= wraps ? 32'({~next_rest[Bits-1:0]}) : column_o + 32'(columns_q);
+      rest_q <= wraps ? width_i + {{(32 - Bits) {1'b1}}, next_rest[Bits-1:0]} : next_rest;
+      row_o <= wraps ? row_o + 32'({rows_q + 1'b1}) : row_o + 32'(rows_q);
+      is_row_start_q <= starts_o[Lanes];
     end
     if (rst_i) begin
       column_o <= column_i;
+      rest_q <= width_i + ~column_i;
       row_o <= row_i;
+      is_row_start_q <= column_i == '0;
+      rows_q <= rows;
+      columns_q <= columns;
       row_pattern_q <= row_pattern;
     end
   end

@@ -21,15 +21,20 @@ module almaif_lookahead #(
     output logic            step_o
 );
   logic [Bits-1:0] remaining_q;
-  logic is_primed;
+  logic is_primed_q;
 
-  assign is_primed = remaining_q == '0;
-  assign out_valid_o = in_valid_i && is_primed;
-  assign in_ready_o = out_ready_i || !is_primed;
+  assign out_valid_o = in_valid_i && is_primed_q;
+  assign in_ready_o = out_ready_i || !is_primed_q;
   assign step_o = in_valid_i && in_ready_o;
 
   always_ff @(posedge clk_i) begin
-    if (step_o && !is_primed) remaining_q <= remaining_q - 1'b1;
-    if (rst_i) remaining_q <= groups_i;
+    if (in_valid_i && !is_primed_q) begin
+      remaining_q <= remaining_q - 1'b1;
+      is_primed_q <= remaining_q == Bits'(1);
+    end
+    if (rst_i) begin
+      remaining_q <= groups_i;
+      is_primed_q <= groups_i == '0;
+    end
   end
 endmodule

@@ -42,13 +42,18 @@ module almaif_window #(
   // neighbour, and the last two pixels of the group before it.
   logic [Width-1:0] lower, middle, upper, lower_q, lower_aligned_q, middle_aligned_q;
   logic [Width+2*Bits-1:0] lower_taps_q, middle_taps_q, upper_taps_q;
-  logic [31:0] row, rows_below, unused_column;
-  logic [Lanes:0] starts;
-  logic step;
+  logic [31:0] row, rows_below_q, unused_column;
+  logic [Lanes:0] early_starts, early_starts_q, starts_q;
+  logic step, cursor_valid, cursor_ready, cursor_step, is_first_row_q;
 
-  // The lower right neighbour is width / Lanes + 1 groups ahead, and then passes through four registers.
-  almaif_lookahead #(.Bits(CountBits)) lookahead (
-      .groups_i(CountBits'(width_i / Lanes + 5)), .step_o(step), .*
+  // The lower right neighbour is width / Lanes + 1 groups ahead, and then passes through four registers. The
+  // cursor starts two groups before the output, since its results pass through two registers.
+  almaif_lookahead #(.Bits(CountBits)) until_cursor (
+      .groups_i(CountBits'(width_i / Lanes + 3)), .step_o(step), .out_valid_o(cursor_valid),
+      .out_ready_i(cursor_ready), .*
+  );
+  almaif_lookahead #(.Bits(2)) until_output (
+      .groups_i(2'd2), .step_o(cursor_step), .in_valid_i(cursor_valid), .in_ready_o(cursor_ready), .*
   );
   almaif_item_delay #(.Lanes(Lanes), .Bits(Bits), .Most(Lanes - 1)) to_lower (
       .clk_i, .rst_i, .items_i(~width_i % Lanes), .step_i(step), .data_i(pixels_i), .data_o(lower)
@@ -60,7 +65,7 @@ module almaif_window #(
       .clk_i, .rst_i, .items_i(width_i), .step_i(step), .data_i(middle), .data_o(upper)
   );
   almaif_cursor #(.Lanes(Lanes)) cursor (
-      .step_i(out_valid_o && out_ready_i), .column_o(unused_column), .row_o(row), .starts_o(starts), .*
+      .step_i(cursor_step), .column_o(unused_column), .row_o(row), .starts_o(early_starts), .*
   );
 
   always_ff @(posedge clk_i) begin
@@ -71,6 +76,9 @@ module almaif_window #(
       lower_taps_q <= {lower_aligned_q, lower_taps_q[Width+:2*Bits]};
       middle_taps_q <= {middle_aligned_q, middle_taps_q[Width+:2*Bits]};
       upper_taps_q <= {upper, upper_taps_q[Width+:2*Bits]};
+      rows_below_q <= height_i + ~row;
+      is_first_row_q <= row == '0;
+      {starts_q, early_starts_q} <= {early_starts_q, early_starts};
     end
   end
 
@@ -82,24 +90,27 @@ module almaif_window #(
     if (is_right) clamp[2*Bits+:Bits] = taps[Bits+:Bits];
   endfunction
 
-  assign rows_below = height_i - row - 1;
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
     logic [LaneBits-1:0] rows_down;
     logic [3*Bits-1:0] centre;
-    logic is_top, is_bottom;
+    logic is_top_q, is_bottom_q;
 
     always_comb begin
       rows_down = '0;
-      for (int i = 1; i <= lane; i++) rows_down = rows_down + LaneBits'(starts[i]);
+      for (int i = 1; i <= lane; i++) rows_down = rows_down + LaneBits'(early_starts_q[i]);
     end
-    assign is_top = row == '0 && rows_down == '0;
-    assign is_bottom = rows_below == 32'(rows_down);
+    always_ff @(posedge clk_i) begin
+      if (step) begin
+        is_top_q <= is_first_row_q && rows_down == '0;
+        is_bottom_q <= rows_below_q == 32'(rows_down);
+      end
+    end
     assign centre = middle_taps_q[lane*Bits+:3*Bits];
     assign windows_o[lane*9*Bits+:9*Bits] = {
-      clamp(is_bottom ? centre : lower_taps_q[lane*Bits+:3*Bits], starts[lane], starts[lane+1]),
-      clamp(centre, starts[lane], starts[lane+1]),
-      clamp(is_top ? centre : upper_taps_q[lane*Bits+:3*Bits], starts[lane], starts[lane+1])
+      clamp(is_bottom_q ? centre : lower_taps_q[lane*Bits+:3*Bits], starts_q[lane], starts_q[lane+1]),
+      clamp(centre, starts_q[lane], starts_q[lane+1]),
+      clamp(is_top_q ? centre : upper_taps_q[lane*Bits+:3*Bits], starts_q[lane], starts_q[lane+1])
     };
-    assign is_outermost_o[lane] = is_top || is_bottom || starts[lane] || starts[lane+1];
+    assign is_outermost_o[lane] = is_top_q || is_bottom_q || starts_q[lane] || starts_q[lane+1];
   end
 endmodule

@@ -1,7 +1,7 @@
 // Convolves the picture in_i with the nine weights in weights_i, in single precision. The pixels on the
 // picture's border become zero.
 //
-// Timing: one group a cycle, with the latency of almaif_window and 28 more cycles.
+// Timing: one group a cycle, with the latency of almaif_window and of conv2d_sum, and one more cycle.
 // docs/new-kernel.md describes the ports that all datapaths have.
 module conv2d_datapath #(
     parameter int Lanes = 4,
@@ -21,7 +21,7 @@ module conv2d_datapath #(
     input  logic [9*32-1:0] weights_i,
     output logic [Lanes*32-1:0] out_o
 );
-  localparam int Stages = 1 + 27;
+  localparam int Stages = 1 + almaif_float_pkg::MultiplierStages + 8 * almaif_float_pkg::AdderStages;
 
   logic [Lanes-1:0] is_zero;
   logic [Lanes*9*32-1:0] windows;

@@ -1,7 +1,7 @@
 // Blurs the picture in_i with the 3x3 Gaussian weights 1 2 1, 2 4 2, 1 2 1. The sum is divided by 16 and
 // rounded down.
 //
-// Timing: one group a cycle, with the latency of almaif_window and 2 more cycles.
+// Timing: one group a cycle, with the latency of almaif_window and 3 more cycles.
 // docs/new-kernel.md describes the ports that all datapaths have.
 module gaussian_datapath #(
     parameter int Lanes = 4,
@@ -28,7 +28,7 @@ module gaussian_datapath #(
       .pixels_i(in_i), .out_valid_o(windows_valid), .out_ready_i(windows_ready), .windows_o(windows),
       .is_outermost_o(unused_outermost), .*
   );
-  almaif_pipeline #(.Stages(2)) pipeline (
+  almaif_pipeline #(.Stages(3)) pipeline (
       .in_valid_i(windows_valid), .in_ready_o(windows_ready), .step_o(step), .*
   );
 
@@ -37,11 +37,13 @@ module gaussian_datapath #(
   endfunction
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
+    logic [71:0] window_q;
     logic [29:0] rows_q;
 
     always_ff @(posedge clk_i) begin
       if (step) begin
-        for (int row = 0; row < 3; row++) rows_q[row*10+:10] <= weighted_sum(windows[lane*72+row*24+:24]);
+        window_q <= windows[lane*72+:72];
+        for (int row = 0; row < 3; row++) rows_q[row*10+:10] <= weighted_sum(window_q[row*24+:24]);
         out_o[lane*8+:8] <= 8'((12'(rows_q[9:0]) + 12'({rows_q[19:10], 1'b0}) + 12'(rows_q[29:20])) >> 4);
       end
     end

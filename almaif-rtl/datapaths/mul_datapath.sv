@@ -1,6 +1,6 @@
 // Writes a_i * b_i to out_o, for integers of Bits bits. The product wraps.
 //
-// Timing: one group a cycle, with a latency of one cycle.
+// Timing: one group a cycle, with a latency of three cycles.
 // docs/new-kernel.md describes the ports that all datapaths have.
 module mul_datapath #(
     parameter int Lanes = 4,
@@ -18,11 +18,12 @@ module mul_datapath #(
 );
   logic step;
 
-  almaif_pipeline #(.Stages(1)) pipeline (.step_o(step), .*);
+  almaif_pipeline #(.Stages(3)) pipeline (.step_o(step), .*);
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
-    always_ff @(posedge clk_i) begin
-      if (step) out_o[lane*Bits+:Bits] <= a_i[lane*Bits+:Bits] * b_i[lane*Bits+:Bits];
-    end
+    almaif_multiplier #(.Bits(Bits)) multiplier (
+        .clk_i, .step_i(step), .a_i(a_i[lane*Bits+:Bits]), .b_i(b_i[lane*Bits+:Bits]),
+        .product_o(out_o[lane*Bits+:Bits])
+    );
   end
 endmodule

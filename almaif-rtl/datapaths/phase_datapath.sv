@@ -1,6 +1,6 @@
 // Writes the direction of each gradient (x_i, y_i) to out_o, as a byte. phase_search finds it exactly.
 //
-// Timing: one group a cycle, with a latency of eight cycles.
+// Timing: one group a cycle, with a latency of 22 cycles.
 // docs/new-kernel.md describes the ports that all datapaths have.
 module phase_datapath #(
     parameter int Lanes = 4
@@ -17,7 +17,7 @@ module phase_datapath #(
 );
   logic step;
 
-  almaif_pipeline #(.Stages(8)) pipeline (.step_o(step), .*);
+  almaif_pipeline #(.Stages(22)) pipeline (.step_o(step), .*);
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
     phase_search search (

@@ -2,7 +2,7 @@
 // letters and digits, and is counted in the lane in which it starts. out_i is the count that the previous
 // slice left, and out_o is the count so far.
 //
-// Timing: one group a cycle. It reads at least 32 characters ahead, and then has a latency of one cycle.
+// Timing: one group a cycle. It reads at least 32 characters ahead, and then has a latency of two cycles.
 // docs/new-kernel.md describes the ports that all datapaths have.
 module wordcount_datapath #(
     parameter int Lanes = 4
@@ -28,13 +28,13 @@ module wordcount_datapath #(
   logic [Characters*8-1:0] text_q;
   logic [Characters-1:0] is_letter_q;
   logic [Lanes-1:0] is_letter, is_match_q;
-  logic [32:0] word_mask;
+  logic [32:0] word_mask_q;
   logic shift, step, text_valid, compare_ready, unused;
 
   almaif_lookahead lookahead (
       .groups_i(8'(Groups)), .out_valid_o(text_valid), .out_ready_i(compare_ready), .step_o(shift), .*
   );
-  almaif_pipeline #(.Stages(1)) pipeline (
+  almaif_pipeline #(.Stages(2)) pipeline (
       .in_valid_i(text_valid), .in_ready_o(compare_ready), .step_o(step), .*
   );
   almaif_tally #(.Lanes(Lanes), .Bits(64)) tally (
@@ -43,8 +43,8 @@ module wordcount_datapath #(
   );
 
   assign unused = ^{text_q, length_i};
-  assign word_mask = ~({33{1'b1}} << length_i[5:0]);
   always_ff @(posedge clk_i) begin
+    word_mask_q <= ~({33{1'b1}} << length_i[5:0]);
     if (shift) begin
       text_q <= {text_i, text_q[Characters*8-1:Lanes*8]};
       is_letter_q <= {is_letter, is_letter_q[Characters-1:Lanes]};
@@ -54,18 +54,20 @@ module wordcount_datapath #(
 
   for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
     logic [7:0] character, folded;
-    logic [31:0] differs;
+    logic [31:0] differs_q;
+    logic is_whole_word_q;
 
     assign character = text_i[lane*8+:8];
     assign folded = character | 8'h20;
     assign is_letter[lane] = inside_i[lane]
         && ((character >= "0" && character <= "9") || (folded >= "a" && folded <= "z"));
-    always_comb for (int i = 0; i < 32; i++) differs[i] = text_q[(1+lane+i)*8+:8] != word_i[i*8+:8];
     always_ff @(posedge clk_i) begin
       if (step) begin
-        // The bytes match, they are all letters, and the characters just before and after them are not.
-        is_match_q[lane] <= (differs & word_mask[31:0]) == '0 && !is_letter_q[lane]
-            && (is_letter_q[1+lane+:33] & {word_mask[31:0], 1'b1}) == word_mask;
+        for (int i = 0; i < 32; i++) differs_q[i] <= text_q[(1+lane+i)*8+:8] != word_i[i*8+:8];
+        // The characters are all letters, and those just before and after them are not.
+        is_whole_word_q <= !is_letter_q[lane]
+            && (is_letter_q[1+lane+:33] & {word_mask_q[31:0], 1'b1}) == word_mask_q;
+        is_match_q[lane] <= is_whole_word_q && (differs_q & word_mask_q[31:0]) == '0;
       end
     end
   end

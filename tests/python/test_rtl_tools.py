@@ -134,7 +134,7 @@ PROOFS = [
         "in_ready_o = step_o",
         "in_ready_o = out_ready_i",
     ),
-    ("stream", "Cell 3", "cells/almaif_lookahead", "out_ready_i || !is_primed", "1'b1"),
+    ("stream", "Cell 3", "cells/almaif_lookahead", "out_ready_i || !is_primed_q", "1'b1"),
     ("arbiter", "Ports 3", "cells/almaif_arbiter", "> last_q", ">= last_q"),
     ("arbiter", "Ports 8", "cells/almaif_arbiter", "valid_o && !done_i", "1'b0"),
     ("ring", "Slots 1", "template/almaif_ring", "Index: if (access_done)", "Index: if (1'b1)"),
