@@ -8,6 +8,8 @@ module almaif_access_port #(
     parameter int Lanes = 4,
     parameter int Bytes = 4,
     parameter logic IsContiguous = 1'b1,
+    // base_i is the same for all tokens.
+    parameter logic IsBaseFixed = 1'b1,
     parameter int OffsetBits = 32,
     parameter logic [1:0] Kind = almaif_memory_pkg::Load,
     parameter logic [3:0] Atomic = almaif_memory_pkg::AtomicAdd,
@@ -30,15 +32,15 @@ module almaif_access_port #(
     input  logic [                              Lanes-1:0] mask_i,
     input  logic [           almaif_pkg::AddressWidth-1:0] base_i,
     input  logic [(IsContiguous ? 1 : Lanes)*OffsetBits-1:0] origins_i,
-    // Each kind of access uses only some of the data, the tag and the response.
-    // verilator lint_off UNUSEDSIGNAL
     input  logic [                      Lanes*Bytes*8-1:0] data_i,
     input  logic [                      Lanes*Bytes*8-1:0] expected_i,
-    output logic                                           is_issued_o,
+    output logic                                           has_room_o,
     output logic                                           request_valid_o,
     input  logic                                           request_ready_i,
     output logic [     almaif_memory_pkg::RequestBits-1:0] request_o,
     output logic [                           DataBits-1:0] request_data_o,
+    // Each kind of access uses only some of the tag and the response.
+    // verilator lint_off UNUSEDSIGNAL
     input  logic                                           response_valid_i,
     input  logic [         almaif_memory_pkg::TagBits-1:0] response_tag_i,
     input  logic [                           DataBits-1:0] response_data_i,
@@ -46,142 +48,43 @@ module almaif_access_port #(
     input  logic [                      $clog2(Depth)-1:0] head_slot_i,
     output logic                                           is_answered_o,
     input  logic                                           fetch_i,
+    input  logic                                           deliver_i,
     output logic [                      Lanes*Bytes*8-1:0] result_o
 );
-  localparam int AddressWidth = almaif_pkg::AddressWidth;
   localparam int SlotBits = $clog2(Depth);
   localparam int Width = Bytes * 8;
-  localparam int Elements = LineBytes / Bytes;
-  // The lanes that fit in a line. Lane j has position j % Positions in the data of a request or response.
-  localparam int Positions = Lanes < Elements ? Lanes : Elements;
-  localparam logic IsAtomic = Kind == almaif_memory_pkg::Atomic;
+  // The lanes that fit in a line. Lane j has position j % Positions in the data of a response.
+  localparam int Positions = Lanes < LineBytes / Bytes ? Lanes : LineBytes / Bytes;
+  // A store has no results, so it only needs to know whether its mask was empty.
+  localparam int KeptBits = Kind == almaif_memory_pkg::Store ? 1 : Lanes + 1;
 
-  almaif_memory_pkg::request_t request;
-  almaif_memory_pkg::tag_t tag, response_tag;
+  almaif_memory_pkg::tag_t response_tag;
   // verilator lint_on UNUSEDSIGNAL
-  logic [Lanes-1:0] sent_q, pending, first, starts, later_starts, served;
-  logic [OffsetBits-1:0] origin, distance, offset;
-  logic [Positions-1:0] positions;
-  logic [Elements-1:0] elements;
-  logic [LineBytes-1:0] strobe;
-  logic [5:0] shift, amount;
-  logic is_flushing_q, needs_flush, is_last, is_sent, is_mine;
+  logic [KeptBits-1:0] head;
+  logic [SlotBits:0] unused_count;
+  logic issues, is_mine, has_head, head_has_requests, has_no_answer, unused_ready, unused_full;
 
-  // A request serves the first pending lane, and those after it up to the next that starts a request.
-  for (genvar lane = 0; lane < Lanes; lane++) begin : g_starts
-    if (IsAtomic || lane == 0) begin : g_always
-      assign starts[lane] = 1'b1;
-    end else begin : g_compared
-      localparam int Own = IsContiguous ? 0 : lane * OffsetBits;
-      localparam int Previous = IsContiguous ? 0 : Own - OffsetBits;
-      logic [5:0] start;
-
-      assign start = base_i[5:0] + origins_i[Own+:6];
-      assign starts[lane] = origins_i[Own+:OffsetBits] != origins_i[Previous+:OffsetBits]
-          || ((start ^ 6'(-lane * Bytes)) & 6'(LineBytes - Bytes)) == '0;
-    end
-  end
-  assign pending = mask_i & ~sent_q;
-  assign first = pending & -pending;
-  assign later_starts = starts & (pending ^ -pending);
-  assign served = pending & ~(later_starts | -later_starts);
-
-  always_comb begin
-    origin   = IsContiguous ? origins_i[OffsetBits-1:0] : '0;
-    distance = '0;
-    for (int lane = 0; lane < Lanes; lane++) begin
-      if (first[lane]) distance = distance | OffsetBits'(lane * Bytes);
-      if (first[lane] && !IsContiguous) origin = origin | origins_i[(IsContiguous ? 0 : lane)*OffsetBits+:OffsetBits];
-    end
-  end
-  assign offset = origin + distance;
-  assign shift = (base_i[5:0] + (IsAtomic ? offset[5:0] : origin[5:0])) & 6'(LineBytes - Bytes);
-
-  always_comb begin
-    positions = Positions'(IsAtomic);
-    for (int lane = 0; lane < Lanes; lane += Positions) begin
-      if (!IsAtomic) positions = positions | served[lane+:Positions];
-    end
-  end
-  assign amount = -(shift >> $clog2(Bytes));
-  almaif_rotate #(.Width(1), .Count(Elements)) place (
-      .amount_i(amount), .data_i(Elements'(positions)), .data_o(elements)
-  );
-  for (genvar element = 0; element < Elements; element++) begin : g_strobe
-    assign strobe[element*Bytes+:Bytes] = {Bytes{elements[element]}};
-  end
-
-  if (IsAtomic) begin : g_operands
-    logic [Width-1:0] operand, expected;
-
-    always_comb begin
-      operand  = '0;
-      expected = '0;
-      for (int lane = 0; lane < Lanes; lane++) begin
-        if (first[lane]) begin
-          operand  = operand | data_i[lane*Width+:Width];
-          expected = expected | expected_i[lane*Width+:Width];
-        end
-      end
-    end
-    assign request_data_o = DataBits'({64'(expected), 64'(operand)});
-  end else if (Kind == almaif_memory_pkg::Store) begin : g_data
-    logic [Positions*Width-1:0] data;
-
-    always_comb begin
-      data = data_i[Positions*Width-1:0];
-      for (int lane = Positions; lane < Lanes; lane++) begin
-        if (served[lane]) data[lane%Positions*Width+:Width] = data_i[lane*Width+:Width];
-      end
-    end
-    assign request_data_o = {(DataBits / (Positions * Width)) {data}};
-  end else begin : g_no_data
-    assign request_data_o = '0;
-  end
-
-  // With must_flush_i, each request is followed by one that flushes its line.
-  assign needs_flush = must_flush_i && !is_flushing_q;
-  assign is_last = served == pending && !needs_flush;
-  assign request_valid_o = valid_i && pending != '0;
-  assign is_sent = request_valid_o && request_ready_i;
-  assign is_issued_o = pending == '0 || (request_ready_i && is_last);
-
-  assign tag.port = almaif_memory_pkg::PortBits'(Number);
-  assign tag.slot = almaif_memory_pkg::SlotBits'(slot_i);
-  assign tag.lanes = is_flushing_q ? '0 : almaif_memory_pkg::MaxLanes'(served);
-  assign tag.is_last = is_last;
-  assign request.address = base_i + AddressWidth'(offset);
-  assign request.shift = shift;
-  assign request.strobe = almaif_memory_pkg::MaxLineBytes'(strobe);
-  assign request.kind = is_flushing_q ? almaif_memory_pkg::Flush : Kind;
-  assign request.atomic = Atomic;
-  assign request.is_wide = Bytes == 8;
-  assign request.must_fetch = must_fetch_i;
-  assign request.tag = tag;
-  assign request_o = request;
+  assign issues = valid_i && advance_i;
+  almaif_request_builder #(
+      .Lanes(Lanes), .Bytes(Bytes), .IsContiguous(IsContiguous), .IsBaseFixed(IsBaseFixed),
+      .OffsetBits(OffsetBits), .Kind(Kind), .Atomic(Atomic), .SlotBits(SlotBits), .Number(Number),
+      .LineBytes(LineBytes), .DataBits(DataBits)
+  ) builder (.push_i(issues && mask_i != '0), .*);
 
   // A token with an empty mask makes no request, so only the others are counted as answered.
-  logic [Lanes-1:0] masks[Depth];
-  logic [Lanes-1:0] head_mask;
-  logic [SlotBits:0] answered_q;
+  almaif_buffered_fifo #(.Width(KeptBits), .Depth(Depth)) masks (
+      .clk_i, .rst_i, .in_valid_i(issues), .in_ready_o(unused_ready), .in_data_i(KeptBits'({mask_i, mask_i != '0})),
+      .out_valid_o(has_head), .out_ready_i(fetch_i), .out_data_o(head)
+  );
+  almaif_occupancy #(.Capacity(Depth)) answered (
+      .clk_i, .rst_i, .enters_i(is_mine && response_tag.is_last), .leaves_i(fetch_i && head_has_requests),
+      .count_o(unused_count), .is_empty_o(has_no_answer), .is_full_o(unused_full)
+  );
 
   assign response_tag = response_tag_i;
   assign is_mine = response_valid_i && response_tag.port == almaif_memory_pkg::PortBits'(Number);
-  assign head_mask = masks[head_slot_i];
-  assign is_answered_o = head_mask == '0 || answered_q != '0;
-
-  always_ff @(posedge clk_i) begin
-    if (valid_i) masks[slot_i] <= Kind == almaif_memory_pkg::Store ? Lanes'(mask_i != '0) : mask_i;
-    if (is_sent) is_flushing_q <= needs_flush;
-    if (is_sent && !needs_flush) sent_q <= sent_q | served;
-    if (advance_i || rst_i) sent_q <= '0;
-    answered_q <= answered_q + (SlotBits + 1)'(is_mine && response_tag.is_last)
-        - (SlotBits + 1)'(fetch_i && head_mask != '0);
-    if (rst_i) begin
-      is_flushing_q <= 1'b0;
-      answered_q <= '0;
-    end
-  end
+  assign head_has_requests = head[0];
+  assign is_answered_o = has_head && (!head_has_requests || !has_no_answer);
 
   if (Kind == almaif_memory_pkg::Store) begin : g_no_results
     assign result_o = '0;
@@ -192,13 +95,17 @@ module almaif_access_port #(
     assign lanes = is_mine ? response_tag.lanes : '0;
     assign slot  = SlotBits'(response_tag.slot);
     for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
-      localparam int Position = IsAtomic ? 0 : lane % Positions;
+      localparam int Position = Kind == almaif_memory_pkg::Atomic ? 0 : lane % Positions;
       // A slot is fetched only after its last response.
       (* no_rw_check *) logic [Width-1:0] results[Depth];
+      logic [Width-1:0] fetched_q;
+      logic is_in_mask_q;
 
       always_ff @(posedge clk_i) begin
         if (lanes[lane]) results[slot] <= response_data_i[Position*Width+:Width];
-        if (fetch_i) result_o[lane*Width+:Width] <= head_mask[lane] ? results[head_slot_i] : '0;
+        if (fetch_i) fetched_q <= results[head_slot_i];
+        if (fetch_i) is_in_mask_q <= head[1+lane];
+        if (deliver_i) result_o[lane*Width+:Width] <= is_in_mask_q ? fetched_q : '0;
       end
     end
     if (Lanes < almaif_memory_pkg::MaxLanes) begin : g_fewer

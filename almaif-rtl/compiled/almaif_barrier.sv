@@ -19,7 +19,8 @@ module almaif_barrier #(
     input  logic [ $clog2(Depth)-1:0] head_slot_i,
     output logic                      is_answered_o,
     input  logic                      fetch_i,
-    // Whether any token of the fetched token's work-group had vote_i set.
+    input  logic                      deliver_i,
+    // Whether any token of the delivered token's work-group had vote_i set.
     output logic                      result_o
 );
   localparam int GroupBits = $clog2(Groups);
@@ -30,7 +31,7 @@ module almaif_barrier #(
   logic [Groups-1:0] phase_q, is_started_q, votes_q, results_q;
   logic [GroupBits-1:0] head_group;
   logic [8:0] count;
-  logic head_phase, vote, is_complete;
+  logic head_phase, vote, is_complete, fetched_q;
 
   assign {head_phase, head_group} = arrivals[head_slot_i];
   assign is_answered_o = phase_q[head_group] != head_phase;
@@ -49,7 +50,8 @@ module almaif_barrier #(
         results_q[group_i] <= vote;
       end
     end
-    if (fetch_i) result_o <= results_q[head_group];
+    if (fetch_i) fetched_q <= results_q[head_group];
+    if (deliver_i) result_o <= fetched_q;
     if (rst_i) begin
       phase_q <= '0;
       is_started_q <= '0;

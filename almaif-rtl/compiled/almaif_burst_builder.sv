@@ -19,23 +19,24 @@ module almaif_burst_builder #(
   localparam int IdleBits = $clog2(Patience + 1);
 
   logic [LineAddressBits-1:0] first_q;
-  logic [3:0] last_q;
+  // The place in the block of the line that would continue the burst.
+  logic [4:0] next_q;
   logic [IdleBits-1:0] idle_q;
   logic is_open_q, continues, closes;
 
   assign in_ready_o = !out_valid_o || out_ready_i;
   assign continues = is_open_q && line_i[LineAddressBits-1:4] == first_q[LineAddressBits-1:4]
-      && 5'(line_i[3:0]) == 5'(last_q) + 5'd1;
-  assign closes = is_open_q && (in_valid_i ? !continues : idle_q == IdleBits'(Patience) || last_q == 4'd15);
+      && 5'(line_i[3:0]) == next_q;
+  assign closes = is_open_q && (in_valid_i ? !continues : idle_q == IdleBits'(Patience) || next_q[4]);
 
   always_ff @(posedge clk_i) begin
     if (in_ready_o) begin
       out_valid_o <= closes;
       first_line_o <= first_q;
-      length_o <= last_q - first_q[3:0];
+      length_o <= next_q[3:0] + ~first_q[3:0];
       is_open_q <= in_valid_i || (is_open_q && !closes);
       idle_q <= in_valid_i ? '0 : idle_q + 1'b1;
-      if (in_valid_i) last_q <= line_i[3:0];
+      if (in_valid_i) next_q <= 5'(line_i[3:0]) + 5'd1;
       if (in_valid_i && !continues) first_q <= line_i;
     end
     if (rst_i) begin

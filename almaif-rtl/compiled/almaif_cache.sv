@@ -41,6 +41,7 @@ module almaif_cache #(
   localparam int LineAddressBits = almaif_pkg::AddressWidth - $clog2(LineBytes);
   localparam int Granules = LineBytes / Granule;
   localparam int SetBits = $clog2(Sets);
+  localparam int CommandBits = SetBits + LineAddressBits + Granules + 2;
   localparam logic HasReads = HasLoads || HasAtomics;
   localparam logic HasWrites = HasStores || HasAtomics;
 
@@ -57,10 +58,13 @@ module almaif_cache #(
   logic [LineAddressBits-1:0] lookup_line, old_line, new_line;
   logic [Granules-1:0] lookup_strobe, dirty;
   logic [SetBits-1:0] set;
-  logic [9:0] acknowledged;
+  logic [9:0] looked_up_since_eviction, since_eviction;
+  logic [LineAddressBits-1:0] looked_up_line;
+  logic [CommandBits-1:0] command;
   logic [1:0] lookup_kind;
   logic lookup_valid, lookup_ready, lookup_must_fetch, tags_are_idle;
-  logic command_valid, commands_have_room, fetch_has_room, has_request, evicts, fetches;
+  logic is_looked_up, looked_up_has_room, has_request, evicts, looked_up_fetches, fetches;
+  logic has_command, command_ready, command_valid, commands_have_room, fetch_has_room, must_wait;
   // The command and the request at the head of the queue.
   almaif_memory_pkg::request_t head;
   logic [RequestBits-1:0] head_bits, access;
@@ -71,9 +75,10 @@ module almaif_cache #(
   logic head_valid, head_has_request, head_evicts, head_fetches, is_head_done;
   // The data.
   logic [DataWidth-1:0] fetched_data, line_data;
-  logic [9:0] commands_q;
+  logic [9:0] commands;
+  logic has_no_commands;
   logic has_fetched, fills, access_valid, access_ready, memory_is_idle, is_drained, read_error, write_error;
-  logic [3:0] unused;
+  logic [4:0] unused;
   // verilator lint_on UNUSEDSIGNAL
 
   almaif_port_arbiter #(.Ports(Ports), .DataBits(DataBits)) arbiter (
@@ -101,19 +106,28 @@ module almaif_cache #(
   ) tags (
       .clk_i, .rst_i, .run_i, .is_idle_o(tags_are_idle), .in_valid_i(lookup_valid), .in_ready_o(lookup_ready),
       .line_i(lookup_line), .strobe_i(lookup_strobe), .kind_i(lookup_kind), .must_fetch_i(lookup_must_fetch),
-      .acknowledged_i(acknowledged), .out_valid_o(command_valid),
-      .out_ready_i(commands_have_room && fetch_has_room), .set_o(set), .has_request_o(has_request),
-      .evicts_o(evicts), .old_line_o(old_line), .fetches_o(fetches), .new_line_o(new_line), .dirty_o(dirty)
+      .out_valid_o(is_looked_up), .out_ready_i(looked_up_has_room), .set_o(set), .has_request_o(has_request),
+      .evicts_o(evicts), .old_line_o(old_line), .fetches_o(looked_up_fetches), .new_line_o(looked_up_line),
+      .dirty_o(dirty), .since_eviction_o(looked_up_since_eviction)
   );
+  almaif_skid #(.Width(10 + LineAddressBits + 1 + CommandBits)) looked_up (
+      .clk_i, .rst_i, .in_valid_i(is_looked_up), .in_ready_o(looked_up_has_room),
+      .in_data_i({looked_up_since_eviction, looked_up_line, looked_up_fetches,
+                  set, old_line, dirty, has_request, evicts}),
+      .out_valid_o(has_command), .out_ready_i(command_ready),
+      .out_data_o({since_eviction, new_line, fetches, command})
+  );
+  assign command_ready = commands_have_room && fetch_has_room && !must_wait;
+  assign command_valid = has_command && command_ready;
 
   // A request goes straight to its queue, and so reaches the head no later than its command.
-  almaif_fifo #(.Width(RequestBits), .Depth(Depth)) requests (
+  almaif_buffered_fifo #(.Width(RequestBits), .Depth(Depth)) requests (
       .clk_i, .rst_i, .in_valid_i(is_accepted), .in_ready_o(queue_has_room), .in_data_i(chosen_bits),
       .out_valid_o(unused[0]), .out_ready_i(is_head_done && head_has_request), .out_data_o(head_bits)
   );
-  almaif_fifo #(.Width(SetBits + LineAddressBits + Granules + 3), .Depth(Depth)) commands (
+  almaif_buffered_fifo #(.Width(CommandBits + 1), .Depth(Depth)) command_queue (
       .clk_i, .rst_i, .in_valid_i(command_valid), .in_ready_o(commands_have_room),
-      .in_data_i({set, old_line, dirty, has_request, evicts, fetches}), .out_valid_o(head_valid),
+      .in_data_i({command, fetches}), .out_valid_o(head_valid),
       .out_ready_i(is_head_done),
       .out_data_o({head_set, head_old_line, head_dirty, head_has_request, head_evicts, head_fetches})
   );
@@ -130,18 +144,29 @@ module almaif_cache #(
   );
 
   if (HasReads) begin : g_reads
-    logic [LineAddressBits-1:0] first_line;
-    logic [3:0] length;
+    logic [LineAddressBits-1:0] built_line, first_line;
+    logic [DataWidth-1:0] arrived_q;
+    logic [3:0] built_length, length;
+    logic is_built, bursts_have_room, has_arrived_q, unused_ready;
 
     almaif_burst_builder #(.LineAddressBits(LineAddressBits)) builder (
         .clk_i, .rst_i, .in_valid_i(command_valid && fetches), .in_ready_o(fetch_has_room), .line_i(new_line),
-        .out_valid_o(m_arvalid), .out_ready_i(m_arready), .first_line_o(first_line), .length_o(length)
+        .out_valid_o(is_built), .out_ready_i(bursts_have_room), .first_line_o(built_line), .length_o(built_length)
+    );
+    almaif_skid #(.Width(LineAddressBits + 4)) bursts (
+        .clk_i, .rst_i, .in_valid_i(is_built), .in_ready_o(bursts_have_room), .in_data_i({built_line, built_length}),
+        .out_valid_o(m_arvalid), .out_ready_i(m_arready), .out_data_o({first_line, length})
     );
     // Each line that is asked for has a command in a queue of the same depth, so this one has room.
-    almaif_fifo #(.Width(DataWidth), .Depth(Depth)) fetched (
-        .clk_i, .rst_i, .in_valid_i(m_rvalid), .in_ready_o(m_rready), .in_data_i(m_rdata),
+    almaif_buffered_fifo #(.Width(DataWidth), .Depth(Depth)) fetched (
+        .clk_i, .rst_i, .in_valid_i(has_arrived_q), .in_ready_o(unused_ready), .in_data_i(arrived_q),
         .out_valid_o(has_fetched), .out_ready_i(fills), .out_data_o(fetched_data)
     );
+    always_ff @(posedge clk_i) begin
+      has_arrived_q <= m_rvalid && !rst_i;
+      arrived_q <= m_rdata;
+    end
+    assign m_rready = 1'b1;
     assign m_araddr = {first_line, {$clog2(LineBytes) {1'b0}}};
     assign m_arlen = 8'(length);
     assign read_error = m_rvalid && m_rresp != '0;
@@ -155,9 +180,10 @@ module almaif_cache #(
   if (HasWrites) begin : g_writes
     logic [LineAddressBits-1:0] evicted_line_q;
     logic [Granules-1:0] evicted_dirty_q;
+    logic [9:0] evictions_q, next_evictions, acknowledged, unacknowledged_q;
     logic is_flush, must_prepare, is_prepared_q, prepares, must_evict, can_evict, has_evicted_q, has_room;
 
-    almaif_fifo #(.Width(DataBits), .Depth(Depth)) data (
+    almaif_buffered_fifo #(.Width(DataBits), .Depth(Depth)) data (
         .clk_i, .rst_i, .in_valid_i(is_accepted), .in_ready_o(unused[2]), .in_data_i(chosen_data),
         .out_valid_o(unused[3]), .out_ready_i(is_head_done && head_has_request), .out_data_o(head_data)
     );
@@ -166,6 +192,20 @@ module almaif_cache #(
         .data_i(line_data), .strobe_i(evicted_dirty_q), .acknowledged_o(acknowledged),
         .is_drained_o(is_drained), .error_o(write_error), `ALMAIF_WRITE(m, m)
     );
+
+    // Reads may overtake writes on the bus, so a fetch waits until the set's last eviction is acknowledged.
+    assign must_wait = HasReads && fetches && since_eviction < unacknowledged_q;
+    assign next_evictions = evictions_q + 1'b1;
+    always_ff @(posedge clk_i) begin
+      // The lowest bit of a command says that it evicts.
+      if (command_valid && command[0]) begin
+        evictions_q <= next_evictions;
+        unacknowledged_q <= next_evictions - acknowledged;
+      end else begin
+        unacknowledged_q <= evictions_q - acknowledged;
+      end
+      if (rst_i) evictions_q <= '0;
+    end
 
     // A fill or a flush takes a cycle of its own before the request's. An eviction is part of the
     // command's first cycle, since the RAM gives the old line while it takes the new data.
@@ -198,12 +238,17 @@ module almaif_cache #(
       access_set <= head_set;
     end
     assign {m_awvalid, m_awaddr, m_awlen, m_wvalid, m_wdata, m_wstrb, m_wlast, m_bready} = '0;
-    assign {head_data, acknowledged, write_error} = '0;
+    assign {head_data, must_wait, write_error} = '0;
     assign is_drained = 1'b1;
     assign unused[3:2] = {2{^{m_awready, m_wready, m_bvalid, m_bresp}}};
   end
 
-  assign is_quiet_o = !lookup_valid && tags_are_idle && commands_q == '0 && is_drained;
-  assign error_o = read_error || write_error;
-  always_ff @(posedge clk_i) commands_q <= rst_i ? '0 : commands_q + 10'(command_valid) - 10'(is_head_done);
+  almaif_occupancy #(.Capacity(1023)) unfinished (
+      .clk_i, .rst_i, .enters_i(is_looked_up), .leaves_i(is_head_done), .count_o(commands),
+      .is_empty_o(has_no_commands), .is_full_o(unused[4])
+  );
+  always_ff @(posedge clk_i) begin
+    is_quiet_o <= !run_i && !lookup_valid && tags_are_idle && has_no_commands && is_drained && !rst_i;
+    error_o <= read_error || write_error;
+  end
 endmodule

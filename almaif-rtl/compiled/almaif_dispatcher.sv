@@ -59,7 +59,7 @@ module almaif_dispatcher #(
   logic [63:0] offset, offset_q;
   logic [15:0] object, object_q;
   logic [1:0] report_q;
-  logic is_dispatch, is_valid, packet_arrives_q, argument_arrives_q, has_failed_q, has_error_q, times_out;
+  logic is_dispatch, is_valid, packet_arrives_q, argument_arrives_q, has_failed_q, has_error_q, times_out_q;
 
   assign is_dispatch = packet_q[7:0] == 8'(2 ** DispatchBit);
   assign launch_is_sliced = packet_q[SlicedBit];
@@ -90,7 +90,6 @@ module almaif_dispatcher #(
 
   assign difference = {remainder_q, quotient_q[31]}
       - {1'b0, state_q == DivideByX ? launch_group_counts[31:0] : launch_group_counts[63:32]};
-  assign times_out = waited_q == cycle_limit;
 
   assign address_o = (state_q == ReadPacket ? packet_i[Bits-1:2] : packet_q[10*32+2+:Bits-2])
       + (Bits - 2)'(count_q);
@@ -126,6 +125,7 @@ module almaif_dispatcher #(
   always_ff @(posedge clk_i) begin
     progress_o <= status_moves != '0;
     run_o <= state_q == Run && !rst_i ? kernel_q : '0;
+    times_out_q <= state_q == Run && waited_q == cycle_limit;
     // The count starts at 1, so a limit of 0 is not reached for 2^48 cycles.
     waited_q <= state_q != Run || status_retires != '0 ? 48'd1 : waited_q + 1'b1;
     case (state_q)
@@ -184,9 +184,9 @@ module almaif_dispatcher #(
           object_q <= object;
           offset_q <= offset;
         end
-        if (times_out) report_q <= TimedOut;
-        if (times_out || status_bad_write != '0) has_failed_q <= 1'b1;
-        if (times_out || status_bad_write != '0 || has_error_q || status_is_finished != '0) state_q <= Drain;
+        if (times_out_q) report_q <= TimedOut;
+        if (times_out_q || status_bad_write != '0) has_failed_q <= 1'b1;
+        if (times_out_q || status_bad_write != '0 || has_error_q || status_is_finished != '0) state_q <= Drain;
       end
       Drain: begin
         count_q <= '0;

@@ -24,28 +24,30 @@ module almaif_line_writer #(
   localparam int Depth = 256;
   localparam int Granules = DataWidth / 8 / Granule;
 
-  logic [LineAddressBits-1:0] built_line, burst_line;
+  logic [LineAddressBits-1:0] line_q, built_line, burst_line;
+  logic [DataWidth+Granules-1:0] beat_in_q;
   logic [Granules-1:0] strobe;
-  logic [9:0] given_q, outstanding;
+  logic [9:0] given_q;
   logic [3:0] built_length, burst_length, answered_length, beat_q;
   logic is_built, has_burst, has_data, address_sent_q, data_sent_q, address_sent, data_sent;
+  logic valid_q, was_drained_q;
   // Fewer than Depth lines are outstanding, so no queue can be full.
   logic [3:0] unused_ready;
 
-  almaif_fifo #(.Width(DataWidth + Granules), .Depth(Depth)) beats (
-      .clk_i, .rst_i, .in_valid_i(valid_i), .in_ready_o(unused_ready[0]), .in_data_i({strobe_i, data_i}),
+  almaif_buffered_fifo #(.Width(DataWidth + Granules), .Depth(Depth)) beats (
+      .clk_i, .rst_i, .in_valid_i(valid_q), .in_ready_o(unused_ready[0]), .in_data_i(beat_in_q),
       .out_valid_o(has_data), .out_ready_i(m_wvalid && m_wready), .out_data_o({strobe, m_wdata})
   );
   almaif_burst_builder #(.LineAddressBits(LineAddressBits), .Patience(15)) builder (
-      .clk_i, .rst_i, .in_valid_i(valid_i), .in_ready_o(unused_ready[1]), .line_i, .out_valid_o(is_built),
-      .out_ready_i(1'b1), .first_line_o(built_line), .length_o(built_length)
+      .clk_i, .rst_i, .in_valid_i(valid_q), .in_ready_o(unused_ready[1]), .line_i(line_q),
+      .out_valid_o(is_built), .out_ready_i(1'b1), .first_line_o(built_line), .length_o(built_length)
   );
-  almaif_fifo #(.Width(LineAddressBits + 4), .Depth(Depth)) bursts (
+  almaif_buffered_fifo #(.Width(LineAddressBits + 4), .Depth(Depth)) bursts (
       .clk_i, .rst_i, .in_valid_i(is_built), .in_ready_o(unused_ready[2]),
       .in_data_i({built_line, built_length}), .out_valid_o(has_burst),
       .out_ready_i(address_sent && data_sent), .out_data_o({burst_line, burst_length})
   );
-  almaif_fifo #(.Width(4), .Depth(Depth)) unanswered (
+  almaif_buffered_fifo #(.Width(4), .Depth(Depth)) unanswered (
       .clk_i, .rst_i, .in_valid_i(m_awvalid && m_awready), .in_ready_o(unused_ready[3]),
       .in_data_i(burst_length), .out_valid_o(m_bready), .out_ready_i(m_bvalid), .out_data_o(answered_length)
   );
@@ -61,12 +63,15 @@ module almaif_line_writer #(
   assign address_sent = address_sent_q || (m_awvalid && m_awready);
   assign data_sent = data_sent_q || (m_wvalid && m_wready && m_wlast);
 
-  assign outstanding = given_q - acknowledged_o;
-  assign has_room_o = outstanding < 10'(Depth - 2);
-  assign is_drained_o = outstanding == '0 && !valid_i;
+  assign is_drained_o = was_drained_q && !valid_i;
   assign error_o = m_bvalid && m_bresp != '0;
 
   always_ff @(posedge clk_i) begin
+    valid_q <= valid_i && !rst_i;
+    line_q <= line_i;
+    beat_in_q <= {strobe_i, data_i};
+    has_room_o <= given_q - acknowledged_o < 10'(Depth - 3);
+    was_drained_q <= given_q == acknowledged_o && !valid_i;
     if (valid_i) given_q <= given_q + 1'b1;
     if (m_bvalid && m_bready) acknowledged_o <= acknowledged_o + 10'(answered_length) + 1'b1;
     if (m_wvalid && m_wready) beat_q <= m_wlast ? '0 : beat_q + 1'b1;

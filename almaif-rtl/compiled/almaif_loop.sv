@@ -20,20 +20,17 @@ module almaif_loop #(
     output logic out_valid_o,
     input  logic out_ready_i
 );
-  localparam int Bits = $clog2(Capacity + 1);
+  logic [$clog2(Capacity + 1)-1:0] unused_count;
+  logic is_full, unused_empty;
 
-  logic [Bits-1:0] tokens_q;
-  logic has_room;
+  almaif_occupancy #(.Capacity(Capacity)) tokens (
+      .clk_i, .rst_i, .enters_i(in_valid_i && in_ready_o), .leaves_i(out_valid_o && out_ready_i),
+      .count_o(unused_count), .is_empty_o(unused_empty), .is_full_o(is_full)
+  );
 
-  assign has_room = tokens_q != Bits'(Capacity);
   assign is_repeat_o = last_valid_i && repeats_i;
-  assign first_valid_o = is_repeat_o || (in_valid_i && has_room);
-  assign in_ready_o = first_ready_i && !is_repeat_o && has_room;
+  assign first_valid_o = is_repeat_o || (in_valid_i && !is_full);
+  assign in_ready_o = first_ready_i && !is_repeat_o && !is_full;
   assign out_valid_o = last_valid_i && !repeats_i;
   assign last_ready_o = repeats_i ? first_ready_i : out_ready_i;
-
-  always_ff @(posedge clk_i) begin
-    tokens_q <= tokens_q + Bits'(in_valid_i && in_ready_o) - Bits'(out_valid_o && out_ready_i);
-    if (rst_i) tokens_q <= '0;
-  end
 endmodule

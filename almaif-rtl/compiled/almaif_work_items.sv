@@ -47,15 +47,21 @@ module almaif_work_items #(
   state_e state_q;
   logic [SettleBits-1:0] settled_q;
   logic [31:0] groups_left_q;
-  logic [23:0] in_flight_q;
+  // verilator lint_off UNUSEDSIGNAL
+  logic [23:0] in_flight;
+  // verilator lint_on UNUSEDSIGNAL
   logic [3*8-1:0] last_local_q;
   logic [2:0] is_last_local, is_last_group;
-  logic is_taken, ends_group, ends_launch, can_start;
+  logic is_taken, ends_group, ends_launch, can_start, has_none_in_flight, unused_full;
+
+  almaif_occupancy #(.Capacity(2 ** 24 - 1)) tokens (
+      .clk_i, .rst_i, .enters_i(is_taken), .leaves_i(retire_i), .count_o(in_flight),
+      .is_empty_o(has_none_in_flight), .is_full_o(unused_full)
+  );
 
   assign valid_o = state_q == Issue;
   assign is_taken = valid_o && ready_i;
-  assign is_finished_o = state_q == Drain && in_flight_q == '0;
-  assign error_o = state_q == Drain && is_sliced_i && groups_left_q != '0;
+  assign is_finished_o = state_q == Drain && has_none_in_flight;
   assign ends_group = is_last_local == '1;
   assign ends_launch = is_last_group == '1 || (is_sliced_i && groups_left_q == 32'd1);
   assign clear_o = state_q == Allocate && can_start;
@@ -69,18 +75,18 @@ module almaif_work_items #(
     localparam int Stride = side == 0 ? Lanes : 1;
     // The dimensions before this one.
     localparam logic [2:0] Before = 3'(2 ** side - 1);
-    logic [31:0] next_group;
+    logic [31:0] last_group_q;
 
-    assign next_group = group_id_o[side*32+:32] + 1'b1;
-    assign is_last_group[side] = next_group == group_counts_i[side*32+:32];
+    assign is_last_group[side] = group_id_o[side*32+:32] == last_group_q;
     assign is_last_local[side] = local_id_o[side*8+:8] == (last_local_q[side*8+:8] & ~8'(Stride - 1));
 
     always_ff @(posedge clk_i) begin
+      last_group_q <= group_counts_i[side*32+:32] - 1'b1;
       last_local_q[side*8+:8] <= 8'(local_size_i[side*9+:9] - 1'b1);
       if (is_taken && (is_last_local & Before) == Before)
         local_id_o[side*8+:8] <= is_last_local[side] ? '0 : local_id_o[side*8+:8] + 8'(Stride);
       if (is_taken && ends_group && (is_last_group & Before) == Before)
-        group_id_o[side*32+:32] <= is_last_group[side] ? '0 : next_group;
+        group_id_o[side*32+:32] <= is_last_group[side] ? '0 : group_id_o[side*32+:32] + 1'b1;
       if (state_q == Settle) begin
         local_id_o[side*8+:8] <= '0;
         group_id_o[side*32+:32] <= first_group_i[side*32+:32];
@@ -89,7 +95,7 @@ module almaif_work_items #(
   end
 
   always_ff @(posedge clk_i) begin
-    in_flight_q <= in_flight_q + 24'(is_taken) - 24'(retire_i);
+    error_o <= state_q == Drain && is_sliced_i && groups_left_q != '0 && !rst_i;
     case (state_q)
       Settle: begin
         settled_q <= settled_q + 1'b1;
@@ -109,16 +115,15 @@ module almaif_work_items #(
     if (rst_i) begin
       state_q <= Settle;
       settled_q <= '0;
-      in_flight_q <= '0;
     end
   end
 
   if (HasGroups) begin : g_groups
     // The tokens of each work-group that have not retired.
     logic [9*Groups-1:0] unretired_q;
-    logic [GroupBits-1:0] free_group, group_q;
-    logic [8:0] rows_q;
-    logic has_free_group;
+    logic [GroupBits-1:0] free_group;
+    logic [8:0] rows_q, tokens_per_row_q;
+    logic has_free_group, can_start_q;
 
     always_comb begin
       has_free_group = 1'b0;
@@ -130,17 +135,20 @@ module almaif_work_items #(
         end
       end
     end
-    assign can_start = has_free_group && in_flight_q + 24'(tokens_per_group_o) <= 24'(MaxTokens);
-    assign group_o = state_q == Allocate ? free_group : group_q;
+    assign can_start = can_start_q;
 
     always_ff @(posedge clk_i) begin
       rows_q <= local_size_i[9+:9] * local_size_i[18+:9];
-      tokens_per_group_o <= rows_q * ((9'(last_local_q[7:0]) >> $clog2(Lanes)) + 1'b1);
-      if (clear_o) group_q <= free_group;
+      tokens_per_row_q <= (9'(last_local_q[7:0]) >> $clog2(Lanes)) + 1'b1;
+      tokens_per_group_o <= rows_q * tokens_per_row_q;
+      // While a work-group waits for its number, tokens only retire, so what was free a cycle ago still is.
+      can_start_q <= state_q == Allocate && has_free_group
+          && in_flight + 24'(tokens_per_group_o) <= 24'(MaxTokens);
+      if (state_q == Allocate && !can_start_q) group_o <= free_group;
       for (int group = 0; group < Groups; group++) begin
         if (retire_i && retired_group_i == GroupBits'(group))
           unretired_q[group*9+:9] <= unretired_q[group*9+:9] - 1'b1;
-        if (clear_o && free_group == GroupBits'(group)) unretired_q[group*9+:9] <= tokens_per_group_o;
+        if (clear_o && group_o == GroupBits'(group)) unretired_q[group*9+:9] <= tokens_per_group_o;
       end
       if (rst_i) unretired_q <= '0;
     end

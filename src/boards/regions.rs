@@ -11,6 +11,8 @@ pub struct RegionSpec {
     /// The width of the memory bus, in bits.
     pub width: usize,
     pub clock_mhz: u32,
+    /// An estimate of the part's speed, where an ECP5 at speed grade 8 has 100.
+    pub speed_percent: u32,
     pub luts: u64,
     pub dsps: u64,
     pub block_rams: u64,
@@ -21,6 +23,7 @@ pub const U280: RegionSpec = RegionSpec {
     shell: "xilinx_u280_gen3x16_xdma_1",
     width: 512,
     clock_mhz: 250,
+    speed_percent: 250,
     luts: 200_000,
     dsps: 2000,
     block_rams: 400,
@@ -33,20 +36,30 @@ pub const PYNQ_Z1: RegionSpec = RegionSpec {
     shell: "pynq-z1",
     width: 64,
     clock_mhz: 100,
+    speed_percent: 100,
     luts: 35_000,
     dsps: 220,
     block_rams: 140,
 };
-pub const A10GX: RegionSpec =
-    RegionSpec { shell: "a10gx", clock_mhz: 240, dsps: 1200, block_rams: 900, ..U280 };
+pub const A10GX: RegionSpec = RegionSpec {
+    shell: "a10gx",
+    clock_mhz: 200,
+    speed_percent: 200,
+    dsps: 1200,
+    block_rams: 900,
+    ..U280
+};
 
 const CARDS: [RegionSpec; 6] = [U280, U280_EMULATED, XDMA_U200, AWS_F2, PYNQ_Z1, A10GX];
 
 /// What compiled kernels are planned for: a card's regions, or the rtl board's if there is no card.
 pub fn target(geometry: Geometry, card: Option<&RegionSpec>) -> Target {
-    let rtl =
-        Target { bus_bits: geometry.width as u32, clock_mhz: rtl::CLOCK_MHZ, ..Target::default() };
-    card.map_or(rtl, |card| Target { clock_mhz: card.clock_mhz, luts: card.luts, ..rtl })
+    let rtl = Target { bus_bits: geometry.width as u32, ..Target::default() };
+    card.map_or(rtl, |card| Target {
+        clock_mhz: card.clock_mhz * 100 / card.speed_percent,
+        luts: card.luts,
+        ..rtl
+    })
 }
 
 /// The target of a board's compiled kernels, if almacl can build hardware for its shell.

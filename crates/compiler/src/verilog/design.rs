@@ -28,7 +28,8 @@ const MAX_ACCESSES: usize = 1024;
 pub struct Target {
     /// The width of the memory bus: 64, 128, 256 or 512.
     pub bus_bits: u32,
-    /// From 10 to 500.
+    /// The clock to reach on an ECP5 at speed grade 8, from 10 to 200. For another part, divide its clock by its
+    /// speed relative to that one.
     pub clock_mhz: u32,
     /// The LUTs that the kernel may take, with the accelerator around it.
     pub luts: u64,
@@ -41,7 +42,7 @@ pub struct Target {
 impl Default for Target {
     /// A region of the `rtl` board.
     fn default() -> Target {
-        Target { bus_bits: 512, clock_mhz: 250, luts: 200_000, lanes: None, unroll: None }
+        Target { bus_bits: 512, clock_mhz: 100, luts: 200_000, lanes: None, unroll: None }
     }
 }
 
@@ -51,8 +52,8 @@ impl Target {
         if ![64, 128, 256, 512].contains(&self.bus_bits) {
             return refuse("width", "64, 128, 256 or 512");
         }
-        if !(10..=500).contains(&self.clock_mhz) {
-            return refuse("clock", "from 10 to 500 MHz");
+        if !(10..=200).contains(&self.clock_mhz) {
+            return refuse("clock", "from 10 to 200 MHz");
         }
         if self.lanes.is_some_and(|lanes| !lanes.is_power_of_two() || lanes > MAX_LANES) {
             return refuse("lanes", "1, 2, 4, 8 or 16");

@@ -115,16 +115,24 @@ impl LinearForm {
                 form.constant = form.constant.wrapping_add(factor.wrapping_mul(value as u32));
                 continue;
             }
-            let can_split = budget > 0 && data.width >= 32;
-            let multiple = graph.with_constant(node, Operation::Mul).or_else(|| {
-                graph.with_constant(node, Operation::Shl).map(|(inner, count)| (inner, 1 << count))
-            });
-            if can_split && (data.operation == Operation::Add || graph.is_concatenation(node)) {
+            let factors = graph.factors(node);
+            let multiple = match factors {
+                Some((inner, other)) => graph.as_constant(other).map(|multiple| (inner, multiple)),
+                None => graph
+                    .with_constant(node, Operation::Shl)
+                    .map(|(inner, count)| (inner, 1 << count)),
+            };
+            // The partial products of two variables say nothing, and would use the budget up.
+            let can_split =
+                budget > 0 && data.width >= 32 && (factors.is_none() || multiple.is_some());
+            if can_split && let Some((inner, multiple)) = multiple {
+                pending.push((inner, factor.wrapping_mul(multiple as u32)));
+            } else if can_split
+                && (data.operation == Operation::Add || graph.is_concatenation(node))
+            {
                 pending.extend([(operands[0], factor), (operands[1], factor)]);
             } else if can_split && data.operation == Operation::Sub {
                 pending.extend([(operands[0], factor), (operands[1], factor.wrapping_neg())]);
-            } else if can_split && let Some((inner, multiple)) = multiple {
-                pending.push((inner, factor.wrapping_mul(multiple as u32)));
             } else if can_split
                 && matches!(data.operation, Operation::Resize | Operation::SignExtend)
                 && graph[operands[0]].width >= 32

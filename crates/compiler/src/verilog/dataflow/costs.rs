@@ -1,23 +1,30 @@
-//! The delay and the area of each operation, for an FPGA with 6-input LUTs and 27 x 18 multipliers.
+//! The delay and the area of each operation.
 //!
-//! The delays include routing. They are estimates for a mid-range speed grade of AMD's UltraScale+, and have not been
-//! checked with a vendor's timing analysis.
+//! The delays are those of a Lattice ECP5 at speed grade 8, which has 4-input LUTs. They are taken from the slowest
+//! paths of nextpnr's routes, and so include long wires. A faster part is planned for as an ECP5 with a slower clock.
+//! The areas are for an FPGA with 6-input LUTs.
 
 use super::graph::{Graph, Node, Operation, low_bits};
 use super::widths::Widths;
 
-/// Delays are in picoseconds.
-pub const REGISTER_DELAY: u32 = 600;
-/// What the output of a block RAM, and a loop's multiplexer after it, take longer than a register.
-pub const QUEUE_DELAY: u32 = 1400;
-const LUT_DELAY: u32 = 450;
+/// Delays are in picoseconds. This one has a register's output and setup time, and the wire to it.
+pub const REGISTER_DELAY: u32 = 1500;
+/// The wire from the step before.
+pub const ENTRY_DELAY: u32 = 1000;
+/// The same with a loop's multiplexer, or with the logic that makes a token's mask.
+pub const ENTRY_LOGIC_DELAY: u32 = 3500;
+/// The wire from a value of the launch, which is used all over the kernel.
+pub const LAUNCH_VALUE_DELAY: u32 = 1500;
+/// The wire to a block RAM.
+pub const MEMORY_INPUT_DELAY: u32 = 2500;
+const LUT_DELAY: u32 = 900;
 /// A two-input gate. Several of them merge into one LUT.
-const GATE_DELAY: u32 = 150;
-const CARRY_DELAY: u32 = 300;
-const CARRY_DELAY_PER_BIT: u32 = 8;
-const MULTIPLIER_DELAY: u32 = 2900;
-/// For each further multiplier of a wide product.
-const CASCADE_DELAY: u32 = 1100;
+const GATE_DELAY: u32 = 400;
+/// Into a carry chain and out of it.
+const CARRY_DELAY: u32 = 1500;
+const CARRY_DELAY_PER_BIT: u32 = 30;
+/// 3,100 in the multiplier itself, and the wires to and from its row of the chip.
+const MULTIPLIER_DELAY: u32 = 7000;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
@@ -43,7 +50,7 @@ pub fn cost(graph: &Graph, widths: &Widths, node: Node, lanes: u32) -> Cost {
         delay,
         luts: f64::from(bits) * luts_per_bit,
     };
-    let carry_chain = |bits: u32| LUT_DELAY + CARRY_DELAY + bits * CARRY_DELAY_PER_BIT;
+    let carry_chain = |bits: u32| CARRY_DELAY + bits * CARRY_DELAY_PER_BIT;
     match data.operation {
         Const(_) | LaneConst { .. } | Input { .. } | Resize | SignExtend => Cost::default(),
         Access(_) | Barrier | Fence => Cost::default(),
@@ -51,32 +58,26 @@ pub fn cost(graph: &Graph, widths: &Widths, node: Node, lanes: u32) -> Cost {
         Shl | LShr | AShr if graph.as_constant(data.operands[1]).is_some() => Cost::default(),
         And | Or | Xor => logic(GATE_DELAY, (operand(0) & operand(1)).count_ones().min(bits), 0.6),
         Add | Sub => logic(carry_chain(bits), bits, if has_constant { 0.3 } else { 1.0 }),
-        // Two of these in a row fit in one LUT.
-        Select => logic(LUT_DELAY / 2, bits, if has_constant { 0.4 } else { 0.7 }),
+        Select if has_constant || bits == 1 => logic(GATE_DELAY, bits, 0.4),
+        Select => logic(LUT_DELAY, bits, 0.7),
         Phi { .. } => logic(0, bits, 1.0),
         Shl | LShr | AShr => {
-            let stages = operand(1).count_ones().div_ceil(2);
-            logic(stages * LUT_DELAY, bits * stages, 1.0)
+            let stages = operand(1).count_ones();
+            logic(stages * LUT_DELAY, bits * stages.div_ceil(2), 1.0)
         }
         Equal | Below => {
             let bits = (operand(0) | operand(1)).count_ones();
             let inputs = if has_constant { bits } else { 2 * bits };
             if data.operation == Equal || inputs <= 6 {
-                logic(levels(inputs, 6) * LUT_DELAY, inputs.div_ceil(5), 1.0)
+                logic(levels(inputs, 4) * LUT_DELAY, inputs.div_ceil(5), 1.0)
             } else {
                 logic(carry_chain(bits), inputs, 0.4)
             }
         }
-        Mul | MulHigh => {
-            let limit = if data.operation == Mul { widths[node] } else { 64 };
-            let (a, b) = (widths[data.operands[0]].min(limit), widths[data.operands[1]].min(limit));
-            let multipliers = (a.max(b).div_ceil(26) * a.min(b).div_ceil(17)).max(1);
-            let delay = MULTIPLIER_DELAY + (multipliers - 1) * CASCADE_DELAY;
-            logic(delay, (multipliers - 1) * bits, 0.3)
-        }
-        Any => logic(levels(lanes, 6) * LUT_DELAY, lanes - 1, 0.2),
+        Mul => logic(MULTIPLIER_DELAY, 0, 0.0),
+        Any => logic(levels(lanes, 4) * LUT_DELAY, lanes - 1, 0.2),
         First if is_constant(data.operands[1]) => logic(2 * LUT_DELAY, bits, 3.0),
-        First => logic((1 + levels(lanes, 4)) * LUT_DELAY, bits * (lanes - 1), 0.4),
+        First => logic((1 + levels(lanes, 2)) * LUT_DELAY, bits * (lanes - 1), 0.4),
         Operator { luts, .. } => logic(0, luts, 1.0),
     }
 }

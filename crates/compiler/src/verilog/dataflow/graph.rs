@@ -2,7 +2,11 @@
 
 use crate::ir::Location;
 use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
 use std::ops::Index;
+
+/// The bits of an unsigned operand that fit one hardware multiplier, on every part.
+pub const MULTIPLIER_BITS: u32 = 17;
 
 /// An operation and the value that it gives. Its operands have lower numbers, unless it is a phi.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -58,8 +62,8 @@ pub enum Operation {
     },
     Add,
     Sub,
+    /// Neither operand has more than [`MULTIPLIER_BITS`].
     Mul,
-    MulHigh,
     And,
     Or,
     Xor,
@@ -136,6 +140,8 @@ pub fn low_bits(bits: u32) -> u64 {
 pub struct Graph {
     nodes: Vec<NodeData>,
     known: FxHashMap<(Operation, Vec<Node>, u32, Variance), Node>,
+    /// The two factors of each node that is known to be a product.
+    factors: FxHashMap<Node, (Node, Node)>,
     /// What new nodes get.
     pub location: Location,
     pub segment: usize,
@@ -337,17 +343,69 @@ impl Graph {
         }
         let high = x.checked_mul(y).map_or(u64::MAX, |most| low_bits(bit_length(most)));
         let low = low_bits(x.trailing_zeros() + y.trailing_zeros());
-        self.pure(Operation::Mul, &[a, b], width, high & !low)
+        let terms = self.partial_products(a, b);
+        let sum = self.sum(terms, width);
+        let product = self.and_constant(sum, high & !low);
+        if product > a.max(b) {
+            self.factors.insert(product, (a, b));
+        }
+        product
     }
 
-    pub fn mul_high(&mut self, a: Node, b: Node) -> Node {
-        let (a, b) = self.commute(a, b);
+    /// The factors of a node that `mul` has built. A constant is the second.
+    pub fn factors(&self, node: Node) -> Option<(Node, Node)> {
+        self.factors.get(&node).copied()
+    }
+
+    /// Terms whose sum is the product. Each takes at most one hardware multiplier, so that registers can be placed
+    /// between the multipliers and the adders.
+    fn partial_products(&mut self, a: Node, b: Node) -> Vec<Node> {
         let width = self[a].width;
-        let most = (u128::from(self[a].possible) * u128::from(self[b].possible)) >> width;
-        if self.as_constant(a).is_some() {
-            return self.constant(width, most as u64);
+        if let Some(factor) = self.as_constant(b).filter(|factor| factor.count_ones() <= 2) {
+            let bits = (0..width).filter(|bit| factor >> bit & 1 == 1);
+            return bits.map(|bit| self.shift_left(a, bit)).collect();
         }
-        self.pure(Operation::MulHigh, &[a, b], width, low_bits(bit_length(most as u64)))
+        let mut terms = Vec::new();
+        let b_digits = self.digits(b);
+        for (a_position, x) in self.digits(a) {
+            for &(b_position, y) in &b_digits {
+                let position = a_position + b_position;
+                if position < width {
+                    let most = self[x].possible * self[y].possible;
+                    let term =
+                        self.pure(Operation::Mul, &[x, y], width, low_bits(bit_length(most)));
+                    terms.push(self.shift_left(term, position));
+                }
+            }
+        }
+        terms
+    }
+
+    /// Cuts a value into fields of [`MULTIPLIER_BITS`], and gives each with its position.
+    fn digits(&mut self, a: Node) -> Vec<(u32, Node)> {
+        let bits = self[a].possible.trailing_zeros()..self[a].significant_bits();
+        let mut digits = Vec::new();
+        for position in bits.step_by(MULTIPLIER_BITS as usize) {
+            let shifted = self.shift_right(a, position);
+            digits.push((position, self.and_constant(shifted, low_bits(MULTIPLIER_BITS))));
+        }
+        digits
+    }
+
+    /// Adds terms in a tree. Those that have no bit in common are joined first, which needs no adder.
+    fn sum(&mut self, terms: Vec<Node>, width: u32) -> Node {
+        let mut joined: VecDeque<Node> = VecDeque::new();
+        for term in terms {
+            match joined.iter().position(|&it| self[it].possible & self[term].possible == 0) {
+                Some(index) => joined[index] = self.or(joined[index], term),
+                None => joined.push_back(term),
+            }
+        }
+        while let Some(first) = joined.pop_back() {
+            let Some(second) = joined.pop_back() else { return first };
+            joined.push_front(self.add(first, second));
+        }
+        self.constant(width, 0)
     }
 
     pub fn and(&mut self, a: Node, b: Node) -> Node {

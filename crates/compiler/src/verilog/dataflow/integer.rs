@@ -30,7 +30,7 @@ fn binary(graph: &mut Graph, op: BinaryOp, a: Node, b: Node) -> Option<Node> {
         BinaryOp::Add => graph.add(a, b),
         BinaryOp::Sub => graph.sub(a, b),
         BinaryOp::Mul => graph.mul(a, b),
-        BinaryOp::UMulHigh => graph.mul_high(a, b),
+        BinaryOp::UMulHigh => high_product(graph, a, b),
         BinaryOp::And => graph.and(a, b),
         BinaryOp::Or => graph.or(a, b),
         BinaryOp::Xor => graph.xor(a, b),
@@ -39,6 +39,32 @@ fn binary(graph: &mut Graph, op: BinaryOp, a: Node, b: Node) -> Option<Node> {
         BinaryOp::AShr => shift(graph, Operation::AShr),
         _ => return None,
     })
+}
+
+/// The upper half of the unsigned product.
+fn high_product(graph: &mut Graph, a: Node, b: Node) -> Node {
+    let width = graph[a].width;
+    if width <= 32 {
+        let (a, b) = (graph.resize(a, 2 * width), graph.resize(b, 2 * width));
+        let product = graph.mul(a, b);
+        return graph.field(product, width, width);
+    }
+    let halves =
+        |graph: &mut Graph, x| (graph.and_constant(x, low_bits(32)), graph.shift_right(x, 32));
+    let multiply_add = |graph: &mut Graph, x, y, addend| {
+        let product = graph.mul(x, y);
+        graph.add(product, addend)
+    };
+    // No sum overflows, since each is a product of two halves plus at most two more.
+    let ((a_low, a_high), (b_low, b_high)) = (halves(graph, a), halves(graph, b));
+    let lowest = graph.mul(a_low, b_low);
+    let carry = graph.shift_right(lowest, 32);
+    let first_middle = multiply_add(graph, a_high, b_low, carry);
+    let (middle_low, first_carry) = halves(graph, first_middle);
+    let second_middle = multiply_add(graph, a_low, b_high, middle_low);
+    let second_carry = graph.shift_right(second_middle, 32);
+    let carries = graph.add(first_carry, second_carry);
+    multiply_add(graph, a_high, b_high, carries)
 }
 
 fn compare(graph: &mut Graph, op: CompareOp, mut a: Node, mut b: Node) -> Option<Node> {

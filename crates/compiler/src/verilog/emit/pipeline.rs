@@ -11,7 +11,7 @@ use crate::verilog::dataflow::widths::Widths;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A longer delay is a memory, where the pipeline has a counter for one.
-const MAX_REGISTER_CHAIN: u32 = 2;
+const MAX_REGISTER_CHAIN: u32 = 3;
 
 /// A node that is computed elsewhere.
 pub struct Foreign {
@@ -250,7 +250,6 @@ impl<'a> PipelineWriter<'a> {
             Xor => binary("^", bits),
             Equal => binary("==", own_width(0).max(own_width(1))),
             Below => binary("<", own_width(0).max(own_width(1))),
-            MulHigh => format!("{bits}'(({}) >> {})", binary("*", 2 * data.width), data.width),
             Shl => format!("{} << {}", operand(0, bits), operand(1, own_width(1))),
             LShr => {
                 let from = own_width(0).max(bits);

@@ -109,6 +109,7 @@ impl PortWriter<'_> {
             Lanes = port.elements(),
             Bytes = site.bytes,
             IsContiguous = flag(port.is_contiguous(&circuit.flow)),
+            IsBaseFixed = flag(circuit.steps.home(site.base).is_none()),
             OffsetBits = offset_bits,
             Kind = format!("almaif_memory_pkg::{kind}"),
             Depth = depth,
@@ -131,7 +132,7 @@ impl PortWriter<'_> {
             origins_i = origins,
             data_i = data,
             expected_i = expected,
-            is_issued_o = format!("p{index}_is_issued"),
+            has_room_o = format!("p{index}_has_room"),
             request_valid_o = format!("m{m}_request_valid[{number}]"),
             request_ready_i = format!("m{m}_request_ready[{number}]"),
             request_o = format!("m{m}_requests[{number}*RequestBits+:RequestBits]"),
@@ -143,9 +144,10 @@ impl PortWriter<'_> {
             head_slot_i = format!("s{step}_head_slot"),
             is_answered_o = format!("p{index}_is_answered"),
             fetch_i = format!("s{step}_fetch"),
+            deliver_i = format!("s{step}_deliver"),
             result_o = format!("p{index}_result"),
         ));
-        lines.push(format!("logic p{index}_is_issued, p{index}_is_answered;"));
+        lines.push(format!("logic p{index}_has_room, p{index}_is_answered;"));
         lines.instance("almaif_access_port", &parameters, &format!("p{index}"), &ports);
         self.write_results(pipeline, lines);
     }
@@ -211,6 +213,7 @@ pub fn value_queue(
         data_i = source,
         fetch_i = format!("s{step}_fetch"),
         head_slot_i = format!("s{step}_head_slot"),
+        deliver_i = format!("s{step}_deliver"),
         data_o = output,
     ));
     let parameters = by_name!(Width = bits, Depth = circuit.pipelines[step].depth);

@@ -56,11 +56,11 @@ impl StepWriter<'_> {
         }
 
         let mut end = Lines::default();
-        let (mut issued, mut answered) = (Vec::new(), Vec::new());
+        let (mut has_room, mut answered) = (Vec::new(), Vec::new());
         for index in circuit.ports_of(step) {
             let writer = PortWriter { kernel: self.kernel, layout: self.layout, circuit, index };
             writer.write(&mut pipeline, &mut end);
-            issued.push(format!("p{index}_is_issued"));
+            has_room.push(format!("p{index}_has_room"));
             answered.push(format!("p{index}_is_answered"));
         }
         if let Some(barrier) = circuit.barrier_of(step) {
@@ -79,11 +79,11 @@ impl StepWriter<'_> {
         let mut ports = vec![".clk_i".to_owned()];
         ports.extend(by_name!(
             rst_i = "!run_i",
-            is_issued_i = all(issued),
+            has_room_i = all(has_room),
             is_answered_i = all(answered)
         ));
         let pins = "in_valid_i in_ready_o enters_o entry_slot_o advance_o tick_o issue_valid_o \
-                    issue_slot_o head_slot_o fetch_o out_valid_o out_ready_i";
+                    issue_slot_o head_slot_o fetch_o deliver_o out_valid_o out_ready_i";
         for pin in pins.split_whitespace() {
             ports.push(format!(".{pin}(s{step}_{})", &pin[..pin.len() - 2]));
         }
@@ -100,7 +100,7 @@ impl StepWriter<'_> {
         lines.push("");
         lines.push(format!("// Step {step}."));
         lines.push(format!(
-            "logic s{step}_enters, s{step}_advance, s{step}_issue_valid, s{step}_fetch;"
+            "logic s{step}_enters, s{step}_advance, s{step}_issue_valid, s{step}_fetch, s{step}_deliver;"
         ));
         let slots = format!("s{step}_entry_slot, s{step}_issue_slot, s{step}_head_slot");
         lines.declare(plan.depth.ilog2(), &slots);
@@ -164,6 +164,7 @@ impl StepWriter<'_> {
             head_slot_i = format!("s{step}_head_slot"),
             is_answered_o = format!("s{step}_is_released"),
             fetch_i = format!("s{step}_fetch"),
+            deliver_i = format!("s{step}_deliver"),
             result_o = format!("s{step}_has_votes"),
         ));
         let parameters = by_name!(Groups = GROUPS, Depth = plan.depth);
@@ -181,7 +182,7 @@ impl StepWriter<'_> {
             if circuit.steps.steps[step].effects.contains(&node) {
                 continue;
             }
-            let is_there = plan.timing.get(node).is_none_or(|stages| stages.ready == 0);
+            let is_there = plan.timing.stored(node) == 0;
             let stage = if is_there { Stage::Entry } else { Stage::Last };
             let source = pipeline.whole(node, if is_there { 0 } else { plan.stages });
             let (bits, output) = (signals::vector_bits(circuit, node), signals::output(step, node));

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 pub const ACCELERATOR_LUTS: u64 = 900;
 const WORK_ITEMS_LUTS: f64 = 450.0;
 const GROUPS_LUTS: f64 = 250.0;
-const STEP_LUTS: f64 = 40.0;
+const STEP_LUTS: f64 = 50.0;
 const BARRIER_LUTS: f64 = 120.0;
 /// For one bit of a small queue or a delay line, in LUT RAM.
 const LUT_RAM_LUTS: f64 = 0.7;
@@ -91,7 +91,7 @@ fn count_step(circuit: &Circuit, step: usize, tally: &mut Tally) {
         let start = pipeline.timing.get(node).map_or(0, |stages| stages.start);
         for &operand in &graph[node].operands {
             let ready = pipeline.timing.get(operand).map_or(0, |stages| stages.ready);
-            if circuit.steps.home(operand).is_some() && start >= ready + 3 {
+            if circuit.steps.home(operand).is_some() && start >= ready + 4 {
                 let lines = (start - ready).div_ceil(LUT_RAM_DEPTH).min(4);
                 tally.add(graph[node].location, f64::from(bits(operand) * lines) * LUT_RAM_LUTS);
             }
@@ -119,9 +119,12 @@ fn count_port(circuit: &Circuit, index: usize, tally: &mut Tally) {
     let site = port.leader(&circuit.flow);
     let depth = circuit.pipelines[port.step].depth;
     let data_bits = port.extent() * 8 * site.bytes;
-    let mut luts = 130.0 + 14.0 * f64::from(port.elements());
+    let mut luts = 200.0 + 16.0 * f64::from(port.elements());
+    if site.kind.writes() {
+        luts += f64::from(data_bits) * LUT_RAM_LUTS;
+    }
     if site.pattern == Pattern::Scattered {
-        luts += 25.0 * f64::from(port.lanes);
+        luts += 45.0 * f64::from(port.lanes);
     }
     if site.kind.is_atomic() {
         luts += 0.4 * f64::from(data_bits);
@@ -158,7 +161,7 @@ fn count_memory(memory: &Memory, tally: &mut Tally) {
     }
     match memory.kind {
         MemoryKind::Cache { sets } => {
-            luts += 350.0;
+            luts += 550.0;
             let mut queues = u64::from(memory.reads());
             if memory.writes() {
                 luts += 250.0 + if memory.reads() { f64::from(line_bits) } else { 0.0 };

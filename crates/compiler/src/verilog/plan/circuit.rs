@@ -5,7 +5,7 @@ use super::ports::{self, Port};
 use super::steps::{SOURCE, Steps};
 use crate::ir::Kernel;
 use crate::verilog::dataflow::Dataflow;
-use crate::verilog::dataflow::costs::QUEUE_DELAY;
+use crate::verilog::dataflow::costs::{ENTRY_DELAY, ENTRY_LOGIC_DELAY};
 use crate::verilog::dataflow::graph::{Node, Operation};
 use crate::verilog::dataflow::timing::{Clock, Timing};
 use crate::verilog::dataflow::widths::Widths;
@@ -18,9 +18,9 @@ const FETCH_DEPTH: u32 = 256;
 /// It is limited by `SlotBits` in `almaif_memory_pkg`.
 const MAX_DEPTH: u32 = 512;
 /// The cycles from a step's last register to its output: without accesses, with a scratchpad, and with a cache hit.
-const QUEUE_LATENCY: u32 = 3;
-const SCRATCHPAD_LATENCY: u32 = 8;
-const CACHE_LATENCY: u32 = 14;
+const QUEUE_LATENCY: u32 = 4;
+const SCRATCHPAD_LATENCY: u32 = 13;
+const CACHE_LATENCY: u32 = 23;
 
 /// The pipeline and the queue of a step.
 #[derive(Clone, Debug, Default)]
@@ -116,17 +116,19 @@ impl Circuit {
                 self.pipelines[step].outputs.push(node);
             }
         }
-        for (step, pipeline) in self.steps.steps.iter().zip(&mut self.pipelines).skip(SOURCE + 1) {
-            let timing = Timing::new(graph, &self.widths, &step.nodes, self.clock, QUEUE_DELAY);
+        for (index, pipeline) in self.pipelines.iter_mut().enumerate().skip(SOURCE + 1) {
+            let step = &self.steps.steps[index];
+            let follows_logic = index == SOURCE + 1 || self.steps.loop_starting_at(index).is_some();
+            let entry_delay = if follows_logic { ENTRY_LOGIC_DELAY } else { ENTRY_DELAY };
+            let timing = Timing::new(graph, &self.widths, &step.nodes, self.clock, entry_delay);
             pipeline.stages = 1;
             for &effect in &step.effects {
                 for &operand in &graph[effect].operands {
                     pipeline.stages = pipeline.stages.max(timing.registered(operand));
                 }
             }
-            // The queue's memories are a register too, so a value can be written there in the stage that makes it.
-            for stages in pipeline.outputs.iter().filter_map(|&node| timing.get(node)) {
-                pipeline.stages = pipeline.stages.max(stages.ready);
+            for &node in &pipeline.outputs {
+                pipeline.stages = pipeline.stages.max(timing.stored(node));
             }
             pipeline.timing = timing;
         }

@@ -22,6 +22,13 @@ fn likely_stride(flow: &Dataflow, strides: &[Option<u64>], node: Node) -> Option
     use Operation::*;
     let graph = &flow.graph;
     let data = &graph[node];
+    if let Some((a, b)) = graph.factors(node) {
+        let (first, second) = (strides[a.index()]?, strides[b.index()]?);
+        return match graph.as_constant(b) {
+            Some(factor) => Some(first.wrapping_mul(factor)),
+            None => (first == 0 && second == 0).then_some(0),
+        };
+    }
     let of = |position: usize| strides[data.operands[position].index()];
     let constant = data.operands.get(1).and_then(|&operand| graph.as_constant(operand));
     match (data.operation, constant) {
@@ -30,10 +37,9 @@ fn likely_stride(flow: &Dataflow, strides: &[Option<u64>], node: Node) -> Option
         (Resize | SignExtend | Phi { .. }, _) => of(0),
         (Add | Or, _) => Some(of(0)?.wrapping_add(of(1)?)),
         (Sub, _) => Some(of(0)?.wrapping_sub(of(1)?)),
-        (Mul, Some(factor)) => Some(of(0)?.wrapping_mul(factor)),
         (Shl, Some(count)) => Some(of(0)? << count),
         (LShr, Some(count)) if count >= MANY_BITS => of(0).map(|_| 0),
-        (MulHigh | Equal | Below, _) => of(0).and(of(1)).map(|_| 0),
+        (Equal | Below, _) => of(0).and(of(1)).map(|_| 0),
         (And, Some(mask)) if u64::from(mask.trailing_ones()) < MANY_BITS => of(0).map(|_| 0),
         (And, _) if of(1)? == 0 => of(0),
         (Select, _) => of(0).and(Some(of(1)?.max(of(2)?))),
