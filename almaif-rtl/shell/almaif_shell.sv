@@ -1,7 +1,8 @@
 // The static part of a board, which connects two or more reconfigurable regions to the host and to memory.
 //
 //   host_* -> almaif_control_bridge -> control_*  (to each region)
-//   region_* (from each region) -> almaif_decoupler -> almaif_guard -> multiplexers -> memory_*
+//   region_* (from each region) -> almaif_decoupler -> almaif_guard -> multiplexers
+//       -> almaif_register_slice -> memory_*
 //
 // The regions share the memory channels round-robin. Channels is a power of two; with more than one, an
 // almaif_interleaver spreads each region's accesses over all of them, in stripes of 2^stripe_i beats.
@@ -12,7 +13,8 @@
 //   interrupt_o         High for one cycle when a packet completes, or when the guard stops the region.
 //   is_fenced_o         The region is cut off from the host and from memory.
 //
-// Timing: no signal to a region depends on a signal from that region within the same cycle.
+// Timing: no signal to a region depends on a signal from that region within the same cycle, and every
+// signal to memory comes straight from a register.
 `include "almaif_axi.svh"
 
 module almaif_shell #(
@@ -48,6 +50,8 @@ module almaif_shell #(
   logic [31:0] guard_data;
   `ALMAIF_READ_WIRES(bus, Regions, Regions, ResponseSets, DataWidth)
   `ALMAIF_WRITE_WIRES(bus, Regions, Regions, ResponseSets, DataWidth)
+  `ALMAIF_READ_WIRES(channel, Channels, Channels, Channels, DataWidth)
+  `ALMAIF_WRITE_WIRES(channel, Channels, Channels, Channels, DataWidth)
 
   almaif_control_bridge #(.Regions(Regions)) bridge (
       .is_fenced_i(is_fenced_o), .is_idle_i(is_idle), .causes_i(causes), .guard_write_o(guard_write),
@@ -73,14 +77,21 @@ module almaif_shell #(
     );
   end
 
+  for (genvar c = 0; c < Channels; c++) begin : g_memory
+    almaif_register_slice #(.DataWidth(DataWidth)) slice (
+        .clk_i, .rst_i, `ALMAIF_READ_AT(s, channel, c, c, DataWidth), `ALMAIF_WRITE_AT(s, channel, c, c, DataWidth),
+        `ALMAIF_READ_AT(m, memory, c, c, DataWidth), `ALMAIF_WRITE_AT(m, memory, c, c, DataWidth)
+    );
+  end
+
   if (Channels == 1) begin : g_one_channel
     logic unused;
     assign unused = ^stripe_i;
     almaif_read_mux #(.Ports(Regions), .DataWidth(DataWidth), .Outstanding(Outstanding)) read_mux (
-        .clk_i, .rst_i, `ALMAIF_READ(s, bus), `ALMAIF_READ(m, memory)
+        .clk_i, .rst_i, `ALMAIF_READ(s, bus), `ALMAIF_READ(m, channel)
     );
     almaif_write_mux #(.Ports(Regions), .DataWidth(DataWidth), .Outstanding(Outstanding)) write_mux (
-        .clk_i, .rst_i, `ALMAIF_WRITE(s, bus), `ALMAIF_WRITE(m, memory)
+        .clk_i, .rst_i, `ALMAIF_WRITE(s, bus), `ALMAIF_WRITE(m, channel)
     );
   end else begin : g_crossbar
     // There is a request payload for each region, a response payload for each channel, and a handshake
@@ -116,7 +127,7 @@ module almaif_shell #(
     for (genvar c = 0; c < Channels; c++) begin : g_channel
       localparam int P = c * Regions;
       almaif_read_mux #(.Ports(Regions), .DataWidth(DataWidth), .Outstanding(Outstanding)) read_mux (
-          .clk_i, .rst_i, `ALMAIF_READ_AT(m, memory, c, c, DataWidth),
+          .clk_i, .rst_i, `ALMAIF_READ_AT(m, channel, c, c, DataWidth),
           .s_arvalid(pair_arvalid[P+:Regions]), .s_arready(pair_arready[P+:Regions]),
           .s_araddr(pair_araddr),
           .s_arlen(pair_arlen), .s_rvalid(pair_rvalid[P+:Regions]), .s_rready(pair_rready[P+:Regions]),
@@ -124,7 +135,7 @@ module almaif_shell #(
           .s_rlast(pair_rlast[c])
       );
       almaif_write_mux #(.Ports(Regions), .DataWidth(DataWidth), .Outstanding(Outstanding)) write_mux (
-          .clk_i, .rst_i, `ALMAIF_WRITE_AT(m, memory, c, c, DataWidth),
+          .clk_i, .rst_i, `ALMAIF_WRITE_AT(m, channel, c, c, DataWidth),
           .s_awvalid(pair_awvalid[P+:Regions]), .s_awready(pair_awready[P+:Regions]),
           .s_awaddr(pair_awaddr),
           .s_awlen(pair_awlen), .s_wvalid(pair_wvalid[P+:Regions]), .s_wready(pair_wready[P+:Regions]),

@@ -119,7 +119,7 @@ TARGETS: dict[str, tuple[Callable[[Path], float], float, float]] = {
         64,
     ),
     "8 regions on 16 channels, times one": (scaling, 7.2, 8),
-    "a tiny launch, cycles": (latency, 128, 250),
+    "a tiny launch, cycles": (latency, 128, 300),
     "add.i32 image, 512 bits, LUTs": (lambda it: area(it, 512), 512, 6599),
     "add.i32 image, 64 bits, LUTs": (lambda it: area(it, 64), 64, 2499),
 }

@@ -6,7 +6,9 @@
 `include "almaif_platform.svh"
 
 module almaif_guarded_region #(
-    parameter int DataWidth = 512
+    parameter int DataWidth = 512,
+    // As for almaif_guard.
+    parameter int RangeBits = almaif_pkg::AddressWidth
 ) (
     input logic decouple_i,
     `ALMAIF_REGION_PORTS(DataWidth)
@@ -19,6 +21,8 @@ module almaif_guarded_region #(
   `ALMAIF_WRITE_WIRES(region, 1, 1, 1, DataWidth)
   `ALMAIF_READ_WIRES(decoupled, 1, 1, 1, DataWidth)
   `ALMAIF_WRITE_WIRES(decoupled, 1, 1, 1, DataWidth)
+  `ALMAIF_READ_WIRES(allowed, 1, 1, 1, DataWidth)
+  `ALMAIF_WRITE_WIRES(allowed, 1, 1, 1, DataWidth)
 
   // The bridge answers for a fenced region with DECERR. A processor takes that for a bus fault, and a
   // card's firewall trips on it, so the host gets OKAY and sees only the data of all ones.
@@ -45,11 +49,15 @@ module almaif_guarded_region #(
       .clk_i, .rst_i, .decouple_i(is_fenced), `ALMAIF_READ(s, region), `ALMAIF_WRITE(s, region),
       `ALMAIF_READ(m, decoupled), `ALMAIF_WRITE(m, decoupled)
   );
-  almaif_guard #(.DataWidth(DataWidth)) guard (
+  almaif_guard #(.DataWidth(DataWidth), .RangeBits(RangeBits)) guard (
       .clk_i, .rst_i, .decouple_i, .write_i(guard_write), .address_i(inner_awaddr[7:0]),
       .data_i(guard_data), .timeout_i(timeout), .cause_o(cause), .is_fenced_o(is_fenced),
       .is_idle_o(is_idle), .interrupt_o(guard_interrupt),
-      `ALMAIF_READ(s, decoupled), `ALMAIF_WRITE(s, decoupled), `ALMAIF_READ(m, memory), `ALMAIF_WRITE(m, memory)
+      `ALMAIF_READ(s, decoupled), `ALMAIF_WRITE(s, decoupled), `ALMAIF_READ(m, allowed), `ALMAIF_WRITE(m, allowed)
+  );
+  almaif_register_slice #(.DataWidth(DataWidth)) slice (
+      .clk_i, .rst_i, `ALMAIF_READ(s, allowed), `ALMAIF_WRITE(s, allowed), `ALMAIF_READ(m, memory),
+      `ALMAIF_WRITE(m, memory)
   );
 
   always_ff @(posedge clk_i) interrupt_o <= !rst_i && ((region_interrupt && !is_fenced) || guard_interrupt);

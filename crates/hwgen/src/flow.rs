@@ -120,7 +120,13 @@ impl Flow {
 
 /// The modules that put a guard around the region, for a flow without a static shell of its own.
 pub(crate) fn guard_modules() -> Vec<Source> {
-    let names = ["almaif_control_bridge.sv", "almaif_decoupler.sv", "almaif_guard.sv"];
+    let names = [
+        "almaif_burst_check.sv",
+        "almaif_control_bridge.sv",
+        "almaif_decoupler.sv",
+        "almaif_guard.sv",
+        "almaif_register_slice.sv",
+    ];
     let shell = names.into_iter().filter_map(|name| sources::file("shell", name));
     shell.chain(sources::folder("flows/guard")).collect()
 }
