@@ -204,10 +204,21 @@ def test_only_on_a_zynq_may_the_daemon_apply_overlays(run, tmp_path, machine, ma
     assert settings == ["[Service]\nAmbientCapabilities=CAP_DAC_OVERRIDE\n"] * may
 
 
-@pytest.mark.parametrize("shell", ["xdma-u200", "pynq-z1", "aws-f2"])
+@pytest.mark.parametrize("shell", TOPS)
 def test_a_design_that_misses_its_clock_is_not_published(almacl, vendor, shell):
     said = almacl(f"build --shell {shell} --db db --key key pocl.copy.i8", fails=True, SLACK="-0.1")
     assert "misses its clock" in said and "build.log" in said and published(almacl) == []
+
+
+@pytest.mark.parametrize("shell", [U280, "a10gx"])
+def test_a_design_without_a_timing_report_is_not_published(almacl, vendor, shell):
+    line = f"build --shell {shell} --db db --key key pocl.copy.i8"
+    assert "was not timed" in almacl(line, fails=True, NO_REPORT="1") and published(almacl) == []
+
+
+def test_an_arria_image_states_the_clock_that_its_tools_chose(almacl, vendor):
+    almacl("build --shell a10gx --db db --key key pocl.copy.i8")
+    assert published(almacl)[0]["about"]["properties"]["clock-mhz"] == "231"
 
 
 def test_a_missing_tool_or_a_stray_option_is_named(almacl, key):

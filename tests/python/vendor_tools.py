@@ -47,6 +47,12 @@ def xclbin(is_emulated, count):
     return header + table + b"".join(sections.values())
 
 
+def write_report(name, if_met, if_missed):
+    if "NO_REPORT" not in os.environ:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(f"{if_missed if 'SLACK' in os.environ else if_met}\n")
+
+
 def main(tool, *arguments):
     calls = Path(os.environ["CALLS"])
     calls.write_text(calls.read_text() + " ".join([tool, *arguments]) + "\n")
@@ -63,6 +69,14 @@ def main(tool, *arguments):
         assert Path(arguments[-1]).exists()
         count = int(after("--connectivity.nk").removeprefix("almaif:"))
         Path(after("--output")).write_bytes(xclbin(after("--target") == "hw_emu", count))
+        if after("--target") == "hw":
+            met, missed = (
+                "All user specified timing constraints are met.",
+                "Timing constraints are not met.",
+            )
+            write_report(
+                "_x/reports/link/imp/impl_1_hw_bb_locked_timing_summary_routed.rpt", met, missed
+            )
     elif tool == "aws_build_dcp_from_cl.py":
         home = Path(os.environ["CL_DIR"])
         assert home.name == after("--cl") and (home / "design/cl_id_defines.vh").exists()
@@ -87,6 +101,9 @@ def main(tool, *arguments):
         lines = Path("image/kernel_system.qip").read_text().splitlines()
         assert all(Path("image", line.split()[-1]).exists() for line in lines)
         assert lines[-1].endswith("kernel_system.sv")
+        write_report(
+            "image/acl_quartus_report.txt", "Actual clock freq: 231.25", "Actual clock freq: 199"
+        )
         source = '.section .acl.board\n.ascii "a10gx"\n.section .acl.fpga.bin\n.byte 1\n'
         subprocess.run(["as", "-o", after("-o")], input=source, text=True, check=True)
 

@@ -26,6 +26,8 @@ const LOG: &str = "build.log";
 const LOG_TAIL_LINES: usize = 10;
 /// The file that holds the hash of the sources from which a folder's products were built.
 const STAMP: &str = "built-from.txt";
+/// The file in which a flow gives the clock in MHz, if its tools choose that.
+const CHOSEN_CLOCK: &str = "clock-mhz.txt";
 
 /// A flow, and the folder in which its tools work. Each image gets a subfolder there.
 pub struct VendorBuild {
@@ -118,7 +120,17 @@ impl VendorBuild {
             self.check_product(&file).with_context(|| file.name.clone())?;
             products.push(file);
         }
-        Ok(self.card_image(simulated, products))
+        Ok(self.card_image(simulated, products, self.clock_mhz(&folder)?))
+    }
+
+    /// The clock at which an image runs: its shell's, unless the tools have chosen a faster one.
+    fn clock_mhz(&self, folder: &Path) -> Result<u32> {
+        let path = folder.join(CHOSEN_CLOCK);
+        if !path.exists() {
+            return Ok(self.flow.region.clock_mhz);
+        }
+        let text = fs::read_to_string(&path)?;
+        text.trim().parse().with_context(|| format!("{} holds no number", path.display()))
     }
 
     /// Replaces the simulated image's file by the products, and scales its speeds to the card's clock.
@@ -126,8 +138,8 @@ impl VendorBuild {
         &self,
         mut image: BitstreamEntry<Vec<u8>>,
         products: Vec<BitstreamFile>,
+        clock_mhz: u32,
     ) -> BitstreamEntry<Vec<u8>> {
-        let clock_mhz = self.flow.region.clock_mhz;
         let header = &products[0].header;
         let shell_build = self.shell_build().or(header.shell_build.clone());
         image.shell_build = shell_build.unwrap_or(ANY_SHELL_BUILD.to_owned());
