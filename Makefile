@@ -34,6 +34,7 @@ bench: setup-bench build
 	PYTHONPATH=tests/python $(TOOLS)/python benches/compiled.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/database.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/hardware.py $(BUILD)
+	PYTHONPATH=tests/python $(TOOLS)/python benches/route.py $(BUILD) add
 
 lint: setup-test
 	cargo fmt --all --check
