@@ -125,6 +125,7 @@ int main(int, char** arguments) {
   memory.size = status.st_size;
   memory.bus_bytes = kBusBytes;
   memory.channels = 1;
+  memory.stripe_bytes = kBusBytes;
   memory.latency = std::stoull(arguments[3]);
   memory.stall_percent = std::stoul(arguments[4]);
   memory.random.seed(std::stoul(arguments[5]));
