@@ -24,7 +24,7 @@ module almaif_dispatcher #(
     // verilator lint_on UNUSEDSIGNAL
     output logic               finish_o,
     output logic [        1:0] completion_o,
-    // Local memory. A read's data comes in the cycle after its grant.
+    // Local memory. A read's data comes three cycles after its grant.
     input  logic               grant_i,
     output logic               write_o,
     output logic [   Bits-1:2] address_o,
@@ -106,11 +106,10 @@ module almaif_dispatcher #(
   assign finish_o = state_q == Finish;
   assign completion_o = has_failed_q || has_error_q ? 2'd2 : 2'd1;
 
-  always_ff @(posedge clk_i) begin
-    arriving_q <= count_q;
-    packet_arrives_q <= state_q == ReadPacket && grant_i;
-    argument_arrives_q <= state_q == ReadArguments && grant_i;
-  end
+  almaif_delay #(.Width(CountBits + 2), .Stages(3)) arrivals (
+      .clk_i, .step_i(1'b1), .data_i({count_q, state_q == ReadPacket && grant_i, state_q == ReadArguments && grant_i}),
+      .data_o({arriving_q, packet_arrives_q, argument_arrives_q})
+  );
   for (genvar word = 0; word < PacketWords; word++) begin : g_packet
     always_ff @(posedge clk_i) begin
       if (packet_arrives_q && arriving_q == CountBits'(word)) packet_q[word*32+:32] <= data_i;
@@ -145,11 +144,11 @@ module almaif_dispatcher #(
           state_q <= is_dispatch ? ReadArguments : Finish;
         end
       end
-      // It reads one word too many, so that the last has arrived when it goes on.
+      // It reads three words too many, so that the last has arrived when it goes on.
       ReadArguments:
       if (grant_i) begin
         count_q <= count_q + 1'b1;
-        if (count_q == CountBits'(Words)) state_q <= Check;
+        if (count_q == CountBits'(Words + 2)) state_q <= Check;
       end
       Check: begin
         count_q <= '0;

@@ -1,6 +1,6 @@
-// The properties of almaif_ring, for any contents of memory and any pattern of grants:
-//   - it passes its slots to the processor in order, each only after reading a valid header there;
-//   - after the processor has finished, it frees the slot, advances the read index, writes the processor's
+// The properties of almaif_ring, for any contents of memory and any pattern of grants and delays:
+//   - it passes its slots to the executor in order, each only after reading a valid header there;
+//   - after the executor has finished, it frees the slot, advances the read index, writes the executor's
 //     completion word and raises the interrupt, in that order;
 //   - its only other writes are to the record's timestamps.
 //
@@ -15,6 +15,7 @@ module ring_proof #(
     input logic        finish_i,
     input logic [ 1:0] completion_i,
     input logic        grant_i,
+    input logic        answers_i,
     input logic [31:0] data_i
 );
   localparam int Bits = 13;
@@ -26,7 +27,7 @@ module ring_proof #(
   logic [1:0] completion_q;
   logic [3:0] count_q, idle_q;
   logic is_busy_o, interrupt_o, packet_valid_o, request_o, write_o;
-  logic reads, writes, has_header_q, has_pointer_q, has_record_q, is_timestamp;
+  logic reads, writes, awaits_header_q, awaits_pointer_q, data_valid_i, has_record_q, is_timestamp;
   logic is_reset_q = 1'b0;
   phase_e phase_q;
 
@@ -34,13 +35,14 @@ module ring_proof #(
 
   assign reads = request_o && grant_i && !write_o;
   assign writes = request_o && grant_i && write_o;
+  assign data_valid_i = answers_i && (awaits_header_q || awaits_pointer_q);
   assign is_timestamp = has_record_q && address_o - record_q >= Bits'(8) && address_o - record_q < Bits'(24);
 
   always_ff @(posedge clk_i) begin
-    has_header_q <= reads && address_o[5:0] == 0;
-    has_pointer_q <= reads && address_o[5:0] == 56;
-    if (has_header_q && data_i[15:0] != 16'd1 && !pause_i) phase_q <= Valid;
-    if (has_pointer_q) begin
+    awaits_header_q <= (reads && address_o[5:0] == 0) || (awaits_header_q && !answers_i);
+    awaits_pointer_q <= (reads && address_o[5:0] == 56) || (awaits_pointer_q && !answers_i);
+    if (awaits_header_q && answers_i && data_i[15:0] != 16'd1 && !pause_i) phase_q <= Valid;
+    if (awaits_pointer_q && answers_i) begin
       has_record_q <= data_i != '0;
       record_q <= data_i[Bits-1:0];
     end
@@ -56,10 +58,10 @@ module ring_proof #(
       phase_q <= Empty;
       slot_q  <= slot_q == Bits'(QueueStart + 64 * Slots) ? Bits'(QueueStart + 64) : slot_q + Bits'(64);
     end
-    idle_q <= phase_q == Empty || packet_valid_o ? '0 : idle_q + 4'(grant_i);
+    idle_q <= phase_q == Empty || packet_valid_o ? '0 : idle_q + 4'(grant_i && answers_i);
     if (rst_i) begin
       is_reset_q <= 1'b1;
-      {has_header_q, has_pointer_q, has_record_q, count_q, idle_q} <= '0;
+      {awaits_header_q, awaits_pointer_q, has_record_q, count_q, idle_q} <= '0;
       phase_q <= Empty;
       slot_q <= Bits'(QueueStart + 64);
     end
@@ -68,7 +70,7 @@ module ring_proof #(
   always_comb begin
     if (is_reset_q && !rst_i) begin
       // Records are aligned, and in data memory.
-      if (has_pointer_q) assume (data_i[4:0] == '0 && !data_i[Bits-1]);
+      if (awaits_pointer_q) assume (data_i[4:0] == '0 && !data_i[Bits-1]);
       if (packet_valid_o) assert (phase_q == Valid && packet_o == slot_q && !request_o && is_busy_o);
       if (reads && !interrupt_o) assert (address_o == slot_q + (phase_q == Valid ? Bits'(56) : '0));
       if (writes && !is_timestamp) begin
@@ -81,7 +83,7 @@ module ring_proof #(
       end
       if (writes && is_timestamp) assert (phase_q == Valid || phase_q == Finished);
       if (interrupt_o) assert (phase_q == (has_record_q ? Completed : Counted));
-      // The ring makes progress as long as its accesses are granted.
+      // The ring makes progress as long as its accesses are granted and answered.
       assert (idle_q < 4'd8);
     end
   end

@@ -1,60 +1,64 @@
-// Divides a range of a buffer into AXI bursts. Each burst stays within an aligned block of 64 beats. That
-// is at most 4 KiB, so no burst crosses the boundary that AXI forbids.
+// Divides ranges of memory into AXI bursts. Each burst stays within an aligned block of 64 beats. That is at
+// most 4 KiB, so no burst crosses the boundary that AXI forbids.
 //
 // Ports:
-//   run_i            While it is low, the generator returns to the start of the range.
-//   pending_i        The current burst is waiting on the bus, so it must not change even if run_i falls.
-//   base_i           The buffer's address, which is aligned to a beat.
-//   first_i, last_i  The first and the last beat of the range, counted from base_i.
-//   valid_o          address_o and length_o describe a burst. As in AXI, length_o is its beats less one.
-//   accepted_i       The bus has accepted that burst.
-//   done_o           The last burst has been accepted.
+//   valid_i, ready_o  The handshake for a range: the beats that hold the bytes first_i to last_i.
+//   valid_o           address_o and length_o describe a burst. As in AXI, length_o is its beats less one.
+//   step_i            Advances the pipeline, and so replaces that burst.
+//   idle_o            No range is inside.
 //
-// Timing: first_i must be stable from the cycle before run_i rises. A burst is valid one cycle after
-// that, and valid_o is low for one cycle between bursts.
+// Timing: a range's first burst appears after three steps. A range within one block takes one step, and each
+// further block takes two.
 module almaif_burst_generator #(
     parameter int DataWidth = 64
 ) (
     input  logic                                clk_i,
-    input  logic                                run_i,
-    input  logic                                pending_i,
-    input  logic [almaif_pkg::AddressWidth-1:0] base_i,
-    input  logic [                        31:0] first_i,
-    input  logic [                        31:0] last_i,
+    input  logic                                rst_i,
+    input  logic                                valid_i,
+    output logic                                ready_o,
+    input  logic [almaif_pkg::AddressWidth-1:0] first_i,
+    input  logic [almaif_pkg::AddressWidth-1:0] last_i,
     output logic                                valid_o,
-    input  logic                                accepted_i,
+    input  logic                                step_i,
     output logic [almaif_pkg::AddressWidth-1:0] address_o,
-    output logic [                         7:0] length_o,
-    output logic                                done_o
+    output logic [                         5:0] length_o,
+    output logic                                idle_o
 );
   localparam int ByteBits = $clog2(DataWidth / 8);
   localparam int BeatBits = almaif_pkg::AddressWidth - ByteBits;
 
-  // The first beat of the next burst, and the number of beats in the range after that one.
-  logic [31:0] next_q, remaining;
-  logic [BeatBits-1:0] beat;
-  logic [5:0] to_boundary;
-  logic is_last, is_last_q;
+  // The range that waits, and what remains of the range that is being divided, in beats.
+  logic [BeatBits-1:0] next_first_q, next_last_q, first_q, last_q;
+  logic has_next_q, has_range_q;
+  // first_q has just moved to another block, so it is not yet known whether that is the last one.
+  logic has_moved_q, is_last_block_q, is_free;
 
-  assign beat = BeatBits'(base_i >> ByteBits) + BeatBits'(next_q);
-  assign to_boundary = ~beat[5:0];
-  assign remaining = last_i - next_q;
-  assign is_last = remaining[31:6] == '0 && remaining[5:0] <= to_boundary;
+  assign is_free = !has_range_q || is_last_block_q;
+  assign ready_o = !has_next_q || (step_i && is_free);
+  assign idle_o = !has_next_q && !has_range_q && !valid_o;
 
   always_ff @(posedge clk_i) begin
-    if (!run_i && !pending_i) begin
-      next_q <= first_i;
-      valid_o <= 1'b0;
-      done_o <= 1'b0;
-    end else if (accepted_i) begin
-      next_q <= next_q + 32'(length_o) + 32'd1;
-      valid_o <= 1'b0;
-      done_o <= is_last_q;
-    end else if (!valid_o && !done_o) begin
-      address_o <= {beat, ByteBits'(0)};
-      length_o <= {2'b00, is_last ? remaining[5:0] : to_boundary};
-      is_last_q <= is_last;
-      valid_o <= 1'b1;
+    if (ready_o) begin
+      has_next_q <= valid_i;
+      next_first_q <= BeatBits'(first_i >> ByteBits);
+      next_last_q <= BeatBits'(last_i >> ByteBits);
     end
+    if (step_i) begin
+      valid_o <= has_range_q && !has_moved_q;
+      address_o <= {first_q, ByteBits'(0)};
+      length_o <= (is_last_block_q ? last_q[5:0] : 6'd63) - first_q[5:0];
+      has_moved_q <= !is_free && !has_moved_q;
+      if (is_free) begin
+        has_range_q <= has_next_q;
+        first_q <= next_first_q;
+        last_q <= next_last_q;
+        is_last_block_q <= next_first_q[BeatBits-1:6] == next_last_q[BeatBits-1:6];
+      end else if (has_moved_q) begin
+        is_last_block_q <= first_q[BeatBits-1:6] == last_q[BeatBits-1:6];
+      end else begin
+        first_q <= {first_q[BeatBits-1:6] + 1'b1, 6'b0};
+      end
+    end
+    if (rst_i) {has_next_q, has_range_q, valid_o} <= '0;
   end
 endmodule

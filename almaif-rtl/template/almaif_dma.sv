@@ -1,165 +1,125 @@
-// Moves a launch's data between memory and the datapaths. It has a reader for each input stream, a writer
-// for each output stream and a word port for random access, which all share one AXI4 port (m_*). All the
-// kernels share those engines, but each has its own sequencer.
+// The DMA engines, which all the kernels of an image share: Readers readers, Writers writers and a word port,
+// behind one AXI4 port (m_*).
 //
 // Parameters:
-//   DataWidth         The width of the bus in bits.
-//   Readers, Writers  The largest number of input streams, and of output streams, that any kernel has.
-//   Lanes             Eight bits for each kernel: the number of items in its groups.
-//   Sizes             For each kernel, the Sizes parameter of its almaif_sequencer.
+//   HasWordWrites  Some kernel writes through the word port.
+//   Outstanding    The most bursts that may be in flight in each direction, a power of two.
 //
 // Ports:
-//   kernel_i  One bit for each kernel, of which one is set.
-//   run_i     High for the duration of the launch. Lowering it early aborts the launch.
-//   bases_i   The address of each stream's buffer: first the readers', then the writers'.
-//   done_o    The datapath has produced the launch's last group.
-//   idle_o    No transaction is outstanding and, while run_i is high, all the output has been written.
-//   error_o   High in each cycle in which the bus gives an error response.
-//   word_*, reply_*  See almaif_word_port.
-//   The item numbers, hold_i and the datapaths' streams are those of almaif_sequencer. The streams are
-//   packed by kernel, with each kernel's lane masks in the low bits of 64.
+//   run_i    High for the duration of a launch. Lowering it early aborts the launch.
+//   idle_o   run_i is low, and no transaction is outstanding.
+//   error_o  The bus has given an error response. It comes before idle_o rises.
+//   read_*, write_*, word_*, reply_*  See almaif_reader, almaif_writer and almaif_word_port.
 //
-// Timing: the inputs that describe the launch must be stable from one cycle before run_i rises. The launch
-// is complete when done_o and idle_o are both high.
+// Timing: every channel of the AXI4 port has a register, and responses are always accepted.
 `include "almaif_axi.svh"
+`include "almaif_engine.svh"
 
 module almaif_dma #(
     parameter int DataWidth = 64,
-    parameter int Kernels = 1,
     parameter int Readers = 1,
     parameter int Writers = 1,
-    parameter logic [Kernels*8-1:0] Lanes = 8'd2,
-    parameter logic [Kernels*(Readers+Writers)*4-1:0] Sizes = 8'h11
+    parameter logic HasWordWrites = 1'b0,
+    parameter int Outstanding = 32
 ) (
-    input  logic                                                  clk_i,
-    input  logic                                                  rst_i,
-    input  logic [                                           1:0] hold_i,
-    // The launch.
-    input  logic [                                   Kernels-1:0] kernel_i,
-    input  logic                                                  run_i,
-    input  logic [(Readers+Writers)*almaif_pkg::AddressWidth-1:0] bases_i,
-    input  logic [                                          31:0] start_i,
-    input  logic [                                          31:0] first_i,
-    input  logic [                                          31:0] last_i,
-    input  logic [                                          31:0] read_last_i,
-    output logic                                                  done_o,
-    output logic                                                  idle_o,
-    output logic                                                  error_o,
-    // The word port.
-    input  logic                                                  word_valid_i,
-    output logic                                                  word_ready_o,
-    input  logic [                  almaif_pkg::AddressWidth-1:0] word_address_i,
-    input  logic [                                           3:0] word_strobe_i,
-    input  logic [                                          31:0] word_data_i,
-    output logic                                                  reply_valid_o,
-    output logic [                                          31:0] reply_data_o,
-    // The datapaths.
-    output logic [                                   Kernels-1:0] in_valid_o,
-    input  logic [                                   Kernels-1:0] in_ready_i,
-    output logic [                 Kernels*Readers*DataWidth-1:0] in_data_o,
-    output logic [                                Kernels*64-1:0] inside_o,
-    input  logic [                                   Kernels-1:0] out_valid_i,
-    output logic [                                   Kernels-1:0] out_ready_o,
-    input  logic [                 Kernels*Writers*DataWidth-1:0] out_data_i,
-    output logic [                                Kernels*64-1:0] own_o,
+    input  logic                                clk_i,
+    input  logic                                rst_i,
+    input  logic                                run_i,
+    output logic                                idle_o,
+    output logic                                error_o,
+    `ALMAIF_READER_PORTS(input, output, Readers, DataWidth),
+    `ALMAIF_WRITER_PORTS(input, output, Writers, DataWidth),
+    input  logic                                word_valid_i,
+    output logic                                word_ready_o,
+    input  logic [almaif_pkg::AddressWidth-1:0] word_address_i,
+    input  logic [                         3:0] word_strobe_i,
+    input  logic [                        31:0] word_data_i,
+    output logic                                reply_valid_o,
+    output logic [                        31:0] reply_data_o,
     `ALMAIF_MANAGER(m, DataWidth)
 );
-  localparam int Streams = Readers + Writers;
   localparam int AddressWidth = almaif_pkg::AddressWidth;
   localparam int Bytes = DataWidth / 8;
-  // The size of all the signals from a sequencer to the engines. They are packed into one vector, so
-  // that one multiplexer can select the running kernel's.
-  localparam int ControlBits = Writers * (DataWidth + Bytes + 1) + Streams * 65 + Readers + 1;
+  localparam int WritePorts = Writers + 32'(HasWordWrites);
 
-  logic [Kernels*ControlBits-1:0] kernel_controls;
-  logic [ControlBits-1:0] selected_controls;
-  logic [Streams-1:0] is_used, engine_idle;
-  logic [Streams:0] errors;
-  logic [Streams*32-1:0] first_beat, last_beat;
-  logic [Readers-1:0] read_valid, read_ready;
-  logic [Readers*DataWidth-1:0] read_data;
-  logic [Writers-1:0] write_valid, write_ready;
-  logic [Writers*DataWidth-1:0] write_data;
-  logic [Writers*Bytes-1:0] write_strobe;
+  logic [Readers-1:0] read_idle;
+  // The engines' ports, with the word port last, and the port that they share. The engines accept every
+  // response, so the shared port's ready signals are always high when they matter.
   `ALMAIF_READ_WIRES(reads, Readers + 1, Readers + 1, 1, DataWidth)
+  // verilator lint_off UNUSEDSIGNAL
   `ALMAIF_WRITE_WIRES(writes, Writers + 1, Writers + 1, 1, DataWidth)
-
-  for (genvar k = 0; k < Kernels; k++) begin : g_kernel
-    localparam int KernelLanes = 32'(Lanes[k*8+:8]);
-    logic [KernelLanes-1:0] is_inside, is_own;
-    logic [Streams-1:0] stream_used;
-    logic [Streams*32-1:0] first_beats, last_beats;
-    logic [Readers-1:0] reader_ready;
-    logic [Writers-1:0] writer_valid;
-    logic [Writers*DataWidth-1:0] writer_data;
-    logic [Writers*Bytes-1:0] writer_strobes;
-    logic done;
-
-    almaif_sequencer #(
-        .DataWidth(DataWidth), .Lanes(KernelLanes), .Readers(Readers), .Writers(Writers),
-        .Sizes(Sizes[k*Streams*4+:Streams*4])
-    ) sequencer (
-        .clk_i, .run_i(run_i && kernel_i[k]), .hold_i, .start_i, .first_i, .last_i, .read_last_i,
-        .done_o(done), .is_used_o(stream_used), .first_beat_o(first_beats), .last_beat_o(last_beats),
-        .read_valid_i(read_valid), .read_ready_o(reader_ready), .read_data_i(read_data),
-        .write_valid_o(writer_valid), .write_ready_i(write_ready),
-        .write_data_o(writer_data), .write_strobe_o(writer_strobes),
-        .in_valid_o(in_valid_o[k]), .in_ready_i(in_ready_i[k]),
-        .in_data_o(in_data_o[k*Readers*DataWidth+:Readers*DataWidth]), .inside_o(is_inside),
-        .out_valid_i(out_valid_i[k]), .out_ready_o(out_ready_o[k]),
-        .out_data_i(out_data_i[k*Writers*DataWidth+:Writers*DataWidth]), .own_o(is_own)
-    );
-    assign inside_o[k*64+:64] = 64'(is_inside);
-    assign own_o[k*64+:64] = 64'(is_own);
-    assign kernel_controls[k*ControlBits+:ControlBits] = {
-      done, stream_used, reader_ready, writer_valid, writer_strobes, first_beats, last_beats, writer_data
-    };
-  end
-
-  always_comb begin
-    selected_controls = kernel_controls[ControlBits-1:0];
-    for (int k = 1; k < Kernels; k++) begin
-      if (kernel_i[k]) selected_controls = kernel_controls[k*ControlBits+:ControlBits];
-    end
-  end
-  assign {
-    done_o, is_used, read_ready, write_valid, write_strobe, first_beat, last_beat, write_data
-  } = selected_controls;
-  assign idle_o = engine_idle == '1 && word_ready_o;
-  assign error_o = errors != '0;
+  `ALMAIF_READ_WIRES(bus, 1, 1, 1, DataWidth)
+  // verilator lint_on UNUSEDSIGNAL
+  logic bvalid_q;
+  logic [1:0] bresp_q;
 
   for (genvar i = 0; i < Readers; i++) begin : g_reader
     almaif_reader #(.DataWidth(DataWidth)) reader (
-        .clk_i, .rst_i, .run_i(run_i && is_used[i] && !done_o),
-        .base_i(bases_i[i*AddressWidth+:AddressWidth]),
-        .first_i(first_beat[i*32+:32]), .last_i(last_beat[i*32+:32]),
-        .valid_o(read_valid[i]), .ready_i(read_ready[i]), .data_o(read_data[i*DataWidth+:DataWidth]),
-        .idle_o(engine_idle[i]), .error_o(errors[i]), `ALMAIF_READ_AT(m, reads, i, 0, DataWidth)
+        .clk_i, .rst_i, .run_i, .idle_o(read_idle[i]), `ALMAIF_READER_AT(i, DataWidth),
+        `ALMAIF_READ_AT(m, reads, i, 0, DataWidth)
     );
   end
-
   for (genvar i = 0; i < Writers; i++) begin : g_writer
-    localparam int Stream = Readers + i;
     almaif_writer #(.DataWidth(DataWidth)) writer (
-        .clk_i, .rst_i, .run_i(run_i && is_used[Stream]),
-        .base_i(bases_i[Stream*AddressWidth+:AddressWidth]),
-        .first_i(first_beat[Stream*32+:32]), .last_i(last_beat[Stream*32+:32]),
-        .valid_i(write_valid[i]), .ready_o(write_ready[i]), .data_i(write_data[i*DataWidth+:DataWidth]),
-        .strobe_i(write_strobe[i*Bytes+:Bytes]), .idle_o(engine_idle[Stream]), .error_o(errors[Stream]),
-        `ALMAIF_WRITE_AT(m, writes, i, 0, DataWidth)
+        .clk_i, .rst_i, .run_i, `ALMAIF_WRITER_AT(i, DataWidth), `ALMAIF_WRITE_AT(m, writes, i, 0, DataWidth)
     );
   end
-
   almaif_word_port #(.DataWidth(DataWidth)) word_port (
       .clk_i, .rst_i, .valid_i(word_valid_i), .ready_o(word_ready_o), .address_i(word_address_i),
       .strobe_i(word_strobe_i), .data_i(word_data_i), .reply_valid_o, .reply_data_o,
-      .error_o(errors[Streams]),
       `ALMAIF_READ_AT(m, reads, Readers, 0, DataWidth), `ALMAIF_WRITE_AT(m, writes, Writers, 0, DataWidth)
   );
-  almaif_read_mux #(.Ports(Readers + 1), .DataWidth(DataWidth)) read_mux (
-      .clk_i, .rst_i, `ALMAIF_READ(s, reads), `ALMAIF_READ(m, m)
+
+  almaif_read_mux #(.Ports(Readers + 1), .DataWidth(DataWidth), .Outstanding(Outstanding)) read_mux (
+      .clk_i, .rst_i, `ALMAIF_READ(s, reads), `ALMAIF_READ(m, bus)
   );
-  almaif_write_mux #(.Ports(Writers + 1), .DataWidth(DataWidth)) write_mux (
-      .clk_i, .rst_i, `ALMAIF_WRITE(s, writes), `ALMAIF_WRITE(m, m)
+  almaif_skid #(.Width(AddressWidth + 8)) ar (
+      .clk_i, .rst_i, .in_valid_i(bus_arvalid), .in_ready_o(bus_arready), .in_data_i({bus_arlen, bus_araddr}),
+      .out_valid_o(m_arvalid), .out_ready_i(m_arready), .out_data_o({m_arlen, m_araddr})
   );
+
+  if (!HasWordWrites) begin : g_no_word_writes
+    assign {writes_awready[Writers], writes_wready[Writers], writes_bvalid[Writers]} = '0;
+  end
+  if (WritePorts == 1) begin : g_one_writer
+    assign {m_awvalid, m_awaddr, m_awlen} = {writes_awvalid[0], writes_awaddr[0+:AddressWidth], writes_awlen[7:0]};
+    assign {m_wvalid, m_wlast, m_wstrb, m_wdata} =
+        {writes_wvalid[0], writes_wlast[0], writes_wstrb[0+:Bytes], writes_wdata[0+:DataWidth]};
+    assign {writes_awready[0], writes_wready[0], writes_bvalid[0], writes_bresp} =
+        {m_awready, m_wready, bvalid_q, bresp_q};
+  end else begin : g_write_mux
+    // verilator lint_off UNUSEDSIGNAL
+    `ALMAIF_WRITE_WIRES(shared, 1, 1, 1, DataWidth)
+    // verilator lint_on UNUSEDSIGNAL
+
+    almaif_write_mux #(.Ports(WritePorts), .DataWidth(DataWidth), .Outstanding(Outstanding)) write_mux (
+        .clk_i, .rst_i, `ALMAIF_WRITE(m, shared),
+        .s_awvalid(writes_awvalid[0+:WritePorts]), .s_awready(writes_awready[0+:WritePorts]),
+        .s_awaddr(writes_awaddr[0+:WritePorts*AddressWidth]), .s_awlen(writes_awlen[0+:WritePorts*8]),
+        .s_wvalid(writes_wvalid[0+:WritePorts]), .s_wready(writes_wready[0+:WritePorts]),
+        .s_wdata(writes_wdata[0+:WritePorts*DataWidth]), .s_wstrb(writes_wstrb[0+:WritePorts*Bytes]),
+        .s_wlast(writes_wlast[0+:WritePorts]), .s_bvalid(writes_bvalid[0+:WritePorts]),
+        .s_bready(writes_bready[0+:WritePorts]), .s_bresp(writes_bresp)
+    );
+    almaif_skid #(.Width(AddressWidth + 8)) aw (
+        .clk_i, .rst_i, .in_valid_i(shared_awvalid), .in_ready_o(shared_awready),
+        .in_data_i({shared_awlen, shared_awaddr}),
+        .out_valid_o(m_awvalid), .out_ready_i(m_awready), .out_data_o({m_awlen, m_awaddr})
+    );
+    almaif_skid #(.Width(Bytes * 9 + 1)) w (
+        .clk_i, .rst_i, .in_valid_i(shared_wvalid), .in_ready_o(shared_wready),
+        .in_data_i({shared_wlast, shared_wstrb, shared_wdata}),
+        .out_valid_o(m_wvalid), .out_ready_i(m_wready), .out_data_o({m_wlast, m_wstrb, m_wdata})
+    );
+    assign {shared_bvalid, shared_bresp} = {bvalid_q, bresp_q};
+  end
+
+  assign {m_rready, m_bready} = '1;
+  always_ff @(posedge clk_i) begin
+    {bus_rvalid, bus_rlast, bus_rresp, bus_rdata} <= {m_rvalid, m_rlast, m_rresp, m_rdata};
+    {bvalid_q, bresp_q} <= {m_bvalid, m_bresp};
+    error_o <= (bus_rvalid && bus_rresp != '0) || (bvalid_q && bresp_q != '0);
+    idle_o <= read_idle == '1 && write_idle == '1 && word_ready_o && !word_valid_i;
+    if (rst_i) {bus_rvalid, bvalid_q} <= '0;
+  end
 endmodule

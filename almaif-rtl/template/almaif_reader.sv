@@ -1,62 +1,69 @@
-// The DMA engine for one input stream. It reads a range of a buffer through the AXI4 port m_* into a FIFO.
-// It requests a burst only when the FIFO has room for all of it, so it never stalls the bus.
+// A DMA engine that reads ranges of memory through the AXI4 port m_* into a FIFO. It requests a burst only
+// when the FIFO has room for all of it, so it never stalls the bus.
 //
 // Ports:
-//   run_i                     High while the launch runs. When it falls, the reader requests no more bursts
-//                             and discards the data that is still to arrive.
-//   base_i, first_i, last_i   The range of beats; see almaif_burst_generator.
-//   valid_o, ready_i, data_o  The beats, in order.
-//   idle_o                    No burst is outstanding.
-//   error_o                   High in each cycle in which a beat arrives with an error response.
+//   run_i            High while a launch runs. When it falls, the reader requests no more bursts, and discards
+//                    its ranges and the data that is still to arrive.
+//   read_request_*   The handshake for a range: the beats that hold the bytes read_first to read_last.
+//   read_valid, read_ready, read_data  The beats of all the ranges, in order.
+//   idle_o           run_i is low, and no burst is outstanding.
 //
-// Timing: it can deliver one beat a cycle, and keeps up to 256 beats in flight to hide the memory's latency.
+// Timing: it takes one range and delivers one beat a cycle, and keeps 256 beats or more in flight to hide the
+// memory's latency.
 `include "almaif_axi.svh"
+`include "almaif_engine.svh"
 
 module almaif_reader #(
     parameter int DataWidth = 64
 ) (
-    input  logic                                clk_i,
-    input  logic                                rst_i,
-    input  logic                                run_i,
-    input  logic [almaif_pkg::AddressWidth-1:0] base_i,
-    input  logic [                        31:0] first_i,
-    input  logic [                        31:0] last_i,
-    output logic                                valid_o,
-    input  logic                                ready_i,
-    output logic [               DataWidth-1:0] data_o,
-    output logic                                idle_o,
-    output logic                                error_o,
+    input  logic clk_i,
+    input  logic rst_i,
+    input  logic run_i,
+    output logic idle_o,
+    `ALMAIF_READER_PORTS(input, output, 1, DataWidth),
     `ALMAIF_READ_PORTS(m, output, input, 1, 1, 1, DataWidth)
 );
-  localparam int Depth = 256;
+  localparam int AddressWidth = almaif_pkg::AddressWidth;
 
-  // The FIFO entries that are reserved: beats that have been requested and have not yet left the FIFO.
+  // The beats that have been requested and have not left the FIFO. The count is two cycles late, so it can
+  // pass 256 by two bursts.
   logic [8:0] reserved_q;
+  logic [5:0] length, requested_length_q;
   // The bursts that have been requested and have not arrived in full.
-  logic [3:0] outstanding_q;
-  logic burst_valid, ar_handshake, ar_pending_q, unused_done, unused_ready;
+  logic [8:0] outstanding_q;
+  logic [AddressWidth-1:0] address;
+  logic burst_valid, skid_ready, may_request, requested_q, delivered_q, arrived_q;
+  logic unused_idle, unused_ready, unused_response;
 
   almaif_burst_generator #(.DataWidth(DataWidth)) bursts (
-      .clk_i, .run_i, .pending_i(ar_pending_q), .base_i, .first_i, .last_i, .valid_o(burst_valid),
-      .accepted_i(ar_handshake), .address_o(m_araddr), .length_o(m_arlen), .done_o(unused_done)
+      .clk_i, .rst_i(!run_i), .valid_i(read_request_valid), .ready_o(read_request_ready), .first_i(read_first),
+      .last_i(read_last), .valid_o(burst_valid), .step_i(skid_ready && !reserved_q[8]), .address_o(address),
+      .length_o(length), .idle_o(unused_idle)
   );
-  almaif_fifo #(.Width(DataWidth), .Depth(Depth)) fifo (
+  // AXI does not allow a request to be withdrawn, so those in this buffer stay even if run_i falls.
+  almaif_skid #(.Width(AddressWidth + 6)) requests (
+      .clk_i, .rst_i, .in_valid_i(may_request), .in_ready_o(skid_ready), .in_data_i({length, address}),
+      .out_valid_o(m_arvalid), .out_ready_i(m_arready), .out_data_o({m_arlen[5:0], m_araddr})
+  );
+  almaif_block_fifo #(.Width(DataWidth), .Depth(512)) fifo (
       .clk_i, .rst_i(!run_i), .in_valid_i(m_rvalid), .in_ready_o(unused_ready), .in_data_i(m_rdata),
-      .out_valid_o(valid_o), .out_ready_i(ready_i), .out_data_o(data_o)
+      .out_valid_o(read_valid), .out_ready_i(read_ready), .out_data_o(read_data)
   );
 
-  // AXI does not allow a request to be withdrawn, so a pending one stays even if run_i falls.
-  assign m_arvalid = ar_pending_q || (run_i && burst_valid && reserved_q <= 9'(Depth - 64));
-  assign ar_handshake = m_arvalid && m_arready;
+  assign may_request = run_i && burst_valid && !reserved_q[8];
+  assign m_arlen[7:6] = '0;
   assign m_rready = 1'b1;
-  assign idle_o = !m_arvalid && outstanding_q == '0;
-  assign error_o = m_rvalid && m_rresp != '0;
+  assign unused_response = ^m_rresp;
 
   always_ff @(posedge clk_i) begin
-    ar_pending_q <= m_arvalid && !m_arready && !rst_i;
-    reserved_q <= reserved_q + (ar_handshake ? 9'(m_arlen) + 9'd1 : '0) - 9'(valid_o && ready_i);
-    outstanding_q <= outstanding_q + 4'(ar_handshake) - 4'(m_rvalid && m_rlast);
+    requested_q <= may_request && skid_ready;
+    requested_length_q <= may_request && skid_ready ? length : '0;
+    delivered_q <= read_valid && read_ready;
+    arrived_q <= m_rvalid && m_rlast;
+    reserved_q <= reserved_q + 9'(requested_length_q) + 9'(requested_q) - 9'(delivered_q);
+    if (requested_q != arrived_q) outstanding_q <= outstanding_q + {{8{arrived_q}}, 1'b1};
+    idle_o <= !run_i && !requested_q && outstanding_q == '0;
     if (!run_i) reserved_q <= '0;
-    if (rst_i) outstanding_q <= '0;
+    if (rst_i) {outstanding_q, requested_q, arrived_q} <= '0;
   end
 endmodule

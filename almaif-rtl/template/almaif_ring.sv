@@ -1,7 +1,7 @@
 // The consumer of the AlmaIF command queue, which is a ring of packets in local memory.
 //
 // It polls the next slot until that has a valid header, writes the start time to the packet's record, and
-// passes the packet to the processor. When the processor has finished, it writes the finish time, frees the
+// passes the packet to its executor. When the executor has finished, it writes the finish time, frees the
 // slot, advances the read index and writes the completion word. The completion word comes last, so a host
 // that sees it also finds the timestamps and a free slot. A packet may have no record, and then gets
 // neither timestamps nor a completion word.
@@ -9,18 +9,19 @@
 // Parameters:
 //   Slots       The number of packets in the ring.
 //   Bits        The width of a byte address in local memory.
-//   QueueStart  The address of the queue's header, which the slots follow.
+//   QueueStart  The address of the queue's header, which the slots follow. It is a multiple of 64.
 //
 // Ports:
 //   pause_i         No further packet is started while it is high.
-//   packet_valid_o  The processor must execute the packet at the address packet_o. The ring leaves local
-//                   memory to the processor meanwhile.
-//   finish_i        The processor has finished, and completion_i is the completion word.
-//   request_o to data_i  The port of local memory. An access waits for grant_i, and a read's data comes in
-//                   the cycle after its grant.
+//   packet_valid_o  The executor must run the packet at the address packet_o. The ring leaves local
+//                   memory to the executor meanwhile.
+//   finish_i        The executor has finished, and completion_i is the completion word.
+//   request_o to data_i  The port of local memory. An access waits for grant_i, and a read's data comes
+//                   later, with data_valid_i.
 //   interrupt_o     High for one cycle after each packet.
 //
-// Timing: while its accesses are granted at once, each state but Execute takes one cycle.
+// Timing: while its accesses are granted at once, each state takes one cycle, unless it waits for data or for
+// the executor.
 module almaif_ring #(
     parameter int Slots = 31,
     parameter int Bits = 14,
@@ -32,7 +33,7 @@ module almaif_ring #(
     input  logic [    63:0] cycles_i,
     output logic            is_busy_o,
     output logic            interrupt_o,
-    // The processor.
+    // The executor.
     output logic            packet_valid_o,
     output logic [Bits-1:0] packet_o,
     input  logic            finish_i,
@@ -43,13 +44,16 @@ module almaif_ring #(
     output logic            write_o,
     output logic [Bits-1:0] address_o,
     output logic [    31:0] data_o,
+    input  logic            data_valid_i,
     input  logic [    31:0] data_i
 );
   typedef enum logic [3:0] {
     ReadHeader, CheckHeader, ReadRecord, LatchRecord, StartLow, StartHigh,
     Execute, FinishLow, FinishHigh, FreeSlot, WriteReadIndex, WriteCompletion
   } state_e;
-  localparam int SlotBits = $clog2(Slots + 1);
+  // The slots' addresses, counted in packets. The first follows the queue's header.
+  localparam int SlotBits = Bits - 6;
+  localparam int FirstSlot = QueueStart / almaif_pkg::PacketSize + 1;
 
   state_e state_q;
   logic [SlotBits-1:0] slot_q;
@@ -59,8 +63,7 @@ module almaif_ring #(
   logic [1:0] completion_q;
   logic has_record_q, is_in_record, access_done;
 
-  // The first packet follows the queue's header.
-  assign packet_o = Bits'(QueueStart) + (Bits'(slot_q) + Bits'(1)) * Bits'(almaif_pkg::PacketSize);
+  assign packet_o = {slot_q, 6'b0};
   assign packet_valid_o = state_q == Execute;
   assign is_busy_o = state_q != ReadHeader && state_q != CheckHeader;
 
@@ -103,7 +106,7 @@ module almaif_ring #(
     endcase
   end
   assign address_o = state_q == WriteReadIndex ? Bits'(QueueStart + almaif_pkg::QueueReadIndex)
-      : (is_in_record ? record_q : packet_o) + field;
+      : is_in_record ? record_q + field : packet_o | field;
   assign request_o = !rst_i
       && (is_in_record ? has_record_q : write_o || state_q == ReadHeader || state_q == ReadRecord);
   assign access_done = grant_i || !request_o;
@@ -114,15 +117,18 @@ module almaif_ring #(
       ReadHeader: if (access_done) state_q <= CheckHeader;
       CheckHeader: begin
         timestamp_q <= cycles_i;
-        if (pause_i || data_i[15:0] == 16'(almaif_pkg::HeaderInvalid)) state_q <= ReadHeader;
-        else state_q <= ReadRecord;
+        if (data_valid_i) begin
+          state_q <= pause_i || data_i[15:0] == 16'(almaif_pkg::HeaderInvalid) ? ReadHeader : ReadRecord;
+        end
       end
       ReadRecord: if (access_done) state_q <= LatchRecord;
       LatchRecord: begin
         has_record_q <= data_i != '0;
         record_q <= data_i[Bits-1:0];
-        read_index_q <= read_index_q + 1'b1;
-        state_q <= StartLow;
+        if (data_valid_i) begin
+          read_index_q <= read_index_q + 1'b1;
+          state_q <= StartLow;
+        end
       end
       StartLow: if (access_done) state_q <= StartHigh;
       StartHigh: if (access_done) state_q <= Execute;
@@ -137,14 +143,15 @@ module almaif_ring #(
       WriteReadIndex: if (access_done) state_q <= WriteCompletion;
       default:  // WriteCompletion
       if (access_done) begin
-        slot_q <= slot_q == SlotBits'(Slots - 1) ? '0 : slot_q + 1'b1;
+        slot_q <= slot_q == SlotBits'(FirstSlot + Slots - 1) ? SlotBits'(FirstSlot) : slot_q + 1'b1;
         interrupt_o <= 1'b1;
         state_q <= ReadHeader;
       end
     endcase
     if (rst_i) begin
       state_q <= ReadHeader;
-      {slot_q, read_index_q, interrupt_o} <= '0;
+      slot_q <= SlotBits'(FirstSlot);
+      {read_index_q, interrupt_o} <= '0;
     end
   end
 endmodule

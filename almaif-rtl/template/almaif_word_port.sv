@@ -5,7 +5,6 @@
 //                     write, and an access without strobes is a read.
 //   reply_valid_o     High for one cycle when an access has ended, whether a read or a write.
 //   reply_data_o      The word that was read last. It stays until the next read ends.
-//   error_o           High in a cycle in which the bus gives an error response.
 //
 // Timing: ready_o is low from the acceptance of an access until its response, so each access costs the full
 // latency of the memory.
@@ -23,7 +22,6 @@ module almaif_word_port #(
     input  logic [                        31:0] data_i,
     output logic                                reply_valid_o,
     output logic [                        31:0] reply_data_o,
-    output logic                                error_o,
     `ALMAIF_MANAGER(m, DataWidth)
 );
   localparam int ByteBits = $clog2(DataWidth / 8);
@@ -31,15 +29,14 @@ module almaif_word_port #(
   logic [ByteBits-3:0] word_q;
   logic [3:0] strobe_q;
   logic [31:0] data_q;
-  logic [2:0] unused;
+  logic unused;
 
-  assign unused = {address_i[1:0], m_rlast};
+  assign unused = ^{address_i[1:0], m_rlast, m_rresp, m_bresp};
   assign m_awaddr = m_araddr;
   assign m_wdata = {(DataWidth / 32) {data_q}};
   assign m_wstrb = (DataWidth / 8)'(strobe_q) << {word_q, 2'b00};
   assign {m_arlen, m_awlen} = '0;
   assign {m_wlast, m_rready, m_bready} = '1;
-  assign error_o = (m_rvalid && m_rresp != '0) || (m_bvalid && m_bresp != '0);
 
   always_ff @(posedge clk_i) begin
     if (m_arready) m_arvalid <= 1'b0;
@@ -48,15 +45,15 @@ module almaif_word_port #(
     if (m_rvalid) reply_data_o <= m_rdata[word_q*32+:32];
     if (m_rvalid || m_bvalid) ready_o <= 1'b1;
     reply_valid_o <= m_rvalid || m_bvalid;
-    if (valid_i && ready_o) begin
+    if (ready_o) begin
       m_araddr <= {address_i[almaif_pkg::AddressWidth-1:ByteBits], ByteBits'(0)};
       word_q <= address_i[ByteBits-1:2];
       strobe_q <= strobe_i;
       data_q <= data_i;
-      m_arvalid <= strobe_i == '0;
-      m_awvalid <= strobe_i != '0;
-      m_wvalid <= strobe_i != '0;
-      ready_o <= 1'b0;
+      m_arvalid <= valid_i && strobe_i == '0;
+      m_awvalid <= valid_i && strobe_i != '0;
+      m_wvalid <= valid_i && strobe_i != '0;
+      ready_o <= !valid_i;
     end
     if (rst_i) begin
       ready_o <= 1'b1;

@@ -1,75 +1,96 @@
-// The DMA engine for one output stream. It collects beats in a FIFO and writes them to a range of a buffer
-// through the AXI4 port m_*. It starts a burst only when all of the burst's data is in the FIFO, so it never
-// stalls the bus, and can finish that burst even if the launch is aborted.
+// A DMA engine that collects beats in a FIFO and writes them to ranges of memory through the AXI4 port m_*. It
+// starts a burst only when all of the burst's data is in the FIFO, so it never stalls the bus, and can finish
+// that burst even if the launch is aborted.
 //
 // Ports:
-//   run_i                    High while the launch runs. When it falls, the writer starts no more bursts.
-//   base_i, first_i, last_i  The range of beats; see almaif_burst_generator.
-//   valid_i, ready_o         The handshake for data_i and its byte strobes, strobe_i.
-//   idle_o                   Memory has acknowledged every burst that was started and, while run_i is high,
-//                            the whole range.
-//   error_o                  High in each cycle in which a burst gets an error response.
+//   run_i            High while a launch runs. When it falls, the writer starts no more bursts, and discards
+//                    its ranges and the rest of their data.
+//   write_request_*  The handshake for a range: the beats that hold the bytes write_first to write_last.
+//   write_valid      Takes write_data, with its byte strobes, as the next beat. It needs no handshake.
+//   write_has_room   At least 128 more beats fit.
+//   write_idle       Memory has acknowledged every range. It is low from the cycle after a range is offered.
 //
-// Timing: it accepts one beat a cycle, and allows 16 bursts to await their responses.
+// Timing: it accepts one beat a cycle, and sends bursts back to back. It starts a burst every two cycles at
+// most, and allows 64 to await their responses.
 `include "almaif_axi.svh"
+`include "almaif_engine.svh"
 
 module almaif_writer #(
     parameter int DataWidth = 64
 ) (
-    input  logic                                clk_i,
-    input  logic                                rst_i,
-    input  logic                                run_i,
-    input  logic [almaif_pkg::AddressWidth-1:0] base_i,
-    input  logic [                        31:0] first_i,
-    input  logic [                        31:0] last_i,
-    input  logic                                valid_i,
-    output logic                                ready_o,
-    input  logic [               DataWidth-1:0] data_i,
-    input  logic [             DataWidth/8-1:0] strobe_i,
-    output logic                                idle_o,
-    output logic                                error_o,
+    input logic clk_i,
+    input logic rst_i,
+    input logic run_i,
+    `ALMAIF_WRITER_PORTS(input, output, 1, DataWidth),
     `ALMAIF_WRITE_PORTS(m, output, input, 1, 1, 1, DataWidth)
 );
-  // The beats in the FIFO that do not belong to a burst yet.
-  logic [8:0] unassigned_q;
-  // The beats of the current burst that follow the one being sent.
-  logic [7:0] remaining_q;
+  localparam int BeatWidth = DataWidth / 8 * 9;
+
+  logic [BeatWidth-1:0] pushed_beat_q, beat;
+  logic [almaif_pkg::AddressWidth-1:0] address;
+  // The beats in the FIFO, and those of them that do not belong to a burst yet.
+  logic [8:0] level_q, unassigned_q;
   // The bursts that have been started and not acknowledged.
-  logic [4:0] outstanding_q;
-  logic burst_valid, fifo_valid, all_issued, burst_start, aw_pending_q, is_sending_q;
+  logic [6:0] outstanding_q;
+  // The beats of the current burst that follow the one being sent.
+  logic [5:0] remaining_q, length;
+  logic burst_valid, bursts_idle, starts_q, is_queued_q, is_sending_q, is_last_q, beat_valid, skid_ready, sends;
+  logic pushed_q, sent_q, is_cleared_q, unused_ready, unused_response;
 
   almaif_burst_generator #(.DataWidth(DataWidth)) bursts (
-      .clk_i, .run_i, .pending_i(aw_pending_q), .base_i, .first_i, .last_i, .valid_o(burst_valid),
-      .accepted_i(m_awvalid && m_awready), .address_o(m_awaddr), .length_o(m_awlen), .done_o(all_issued)
+      .clk_i, .rst_i(!run_i), .valid_i(write_request_valid), .ready_o(write_request_ready),
+      .first_i(write_first), .last_i(write_last), .valid_o(burst_valid), .step_i(!burst_valid || starts_q),
+      .address_o(address), .length_o(length), .idle_o(bursts_idle)
   );
-  almaif_fifo #(.Width(DataWidth / 8 * 9), .Depth(256)) fifo (
-      .clk_i, .rst_i(!run_i && !is_sending_q),
-      .in_valid_i(valid_i), .in_ready_o(ready_o), .in_data_i({strobe_i, data_i}),
-      .out_valid_o(fifo_valid), .out_ready_i(is_sending_q && m_wready), .out_data_o({m_wstrb, m_wdata})
+  almaif_block_fifo #(.Width(BeatWidth), .Depth(512)) fifo (
+      .clk_i, .rst_i(is_cleared_q), .in_valid_i(pushed_q), .in_ready_o(unused_ready), .in_data_i(pushed_beat_q),
+      .out_valid_o(beat_valid), .out_ready_i(is_sending_q && skid_ready), .out_data_o(beat)
+  );
+  almaif_skid #(.Width(BeatWidth + 1)) beats (
+      .clk_i, .rst_i, .in_valid_i(is_sending_q && beat_valid), .in_ready_o(skid_ready),
+      .in_data_i({is_last_q, beat}), .out_valid_o(m_wvalid), .out_ready_i(m_wready),
+      .out_data_o({m_wlast, m_wstrb, m_wdata})
   );
 
-  assign burst_start = run_i && burst_valid && unassigned_q > 9'(m_awlen) && !aw_pending_q
-      && !is_sending_q && !outstanding_q[4];
-  assign m_awvalid = burst_start || aw_pending_q;
-  assign m_wvalid = is_sending_q && fifo_valid;
-  assign m_wlast = remaining_q == '0;
+  assign sends = is_sending_q && beat_valid && skid_ready;
   assign m_bready = 1'b1;
-  assign idle_o = outstanding_q == '0 && (all_issued || !run_i);
-  assign error_o = m_bvalid && m_bresp != '0;
+  assign unused_response = ^m_bresp;
 
+  // The FIFO's counts.
   always_ff @(posedge clk_i) begin
-    aw_pending_q <= m_awvalid && !m_awready;
-    // A burst takes m_awlen + 1 beats, and ~m_awlen is the negative of that.
-    unassigned_q <= unassigned_q + 9'(valid_i && ready_o) + (burst_start ? ~(9'(m_awlen)) : '0);
-    outstanding_q <= outstanding_q + 5'(burst_start) - 5'(m_bvalid);
-    if (burst_start) begin
-      is_sending_q <= 1'b1;
-      remaining_q <= m_awlen;
-    end else if (m_wvalid && m_wready) begin
-      is_sending_q <= !m_wlast;
+    pushed_q <= write_valid;
+    if (write_valid) pushed_beat_q <= {write_strobe, write_data};
+    sent_q <= sends;
+    if (pushed_q != sent_q) level_q <= level_q + {{8{sent_q}}, 1'b1};
+    // A burst takes length + 1 beats, and ~length is the negative of that.
+    unassigned_q <= unassigned_q + (starts_q ? ~(9'(length)) : '0) + 9'(pushed_q);
+    write_has_room <= !level_q[8];
+    is_cleared_q <= !run_i && !starts_q && !is_queued_q && !is_sending_q;
+    if (is_cleared_q) {level_q, unassigned_q} <= '0;
+  end
+
+  // A burst that starts gets its address sent at once. Its data is queued behind that of the current burst.
+  always_ff @(posedge clk_i) begin
+    starts_q <= run_i && burst_valid && !starts_q && unassigned_q > 9'(length) && !outstanding_q[6]
+        && (!m_awvalid || m_awready) && (!is_queued_q || !is_sending_q || (sends && is_last_q));
+    if (m_awready) m_awvalid <= 1'b0;
+    if (!is_sending_q || (sends && is_last_q)) begin
+      is_sending_q <= is_queued_q;
+      is_queued_q <= 1'b0;
+      remaining_q <= m_awlen[5:0];
+      is_last_q <= m_awlen == '0;
+    end else if (sends) begin
       remaining_q <= remaining_q - 1'b1;
+      is_last_q <= remaining_q == 6'd1;
     end
-    if (!run_i) unassigned_q <= '0;
-    if (rst_i) {aw_pending_q, is_sending_q, outstanding_q} <= '0;
+    if (starts_q) begin
+      m_awvalid <= 1'b1;
+      m_awaddr <= address;
+      m_awlen <= 8'(length);
+      is_queued_q <= 1'b1;
+    end
+    if (starts_q != m_bvalid) outstanding_q <= outstanding_q + {{6{m_bvalid}}, 1'b1};
+    write_idle <= !write_request_valid && bursts_idle && !starts_q && outstanding_q == '0;
+    if (rst_i) {starts_q, m_awvalid, is_queued_q, is_sending_q, outstanding_q} <= '0;
   end
 endmodule

@@ -28,7 +28,6 @@ DISPATCH, BARRIER, SLICED = 0x0104, 0x0108, 0x4000
 class Image:
     simulator: bytes
     region: bytes
-    firmware: bytes
 
 
 def build(command: Path, *arguments: str | Path) -> Image:
@@ -42,14 +41,13 @@ def build(command: Path, *arguments: str | Path) -> Image:
         run(command, "db", "init", "db", "--key", "key")
         run(command, "build", "--shell", "rtl", "--db", "db", "--key", "key", *arguments)
         entry = json.loads(run(command, "db", "list", "db", "--json"))[0]
-        blobs = entry["bitstream"]["relocatable"], entry["firmware"]
-        file, firmware = (run("zstd", "-dc", f"db/blobs/{blob['sha256']}.zst") for blob in blobs)
+        file = run("zstd", "-dc", f"db/blobs/{entry['bitstream']['relocatable']['sha256']}.zst")
     parts, rest = [], file.split(b"\n", 1)[1]
     while rest:
         end = 8 + int.from_bytes(rest[:8], "little")
         parts.append(rest[8:end])
         rest = rest[end:]
-    return Image(parts[1], parts[2], firmware)
+    return Image(parts[1], parts[2])
 
 
 class Board:
@@ -123,11 +121,8 @@ class Accelerator:
         if board.read(region, GUARD) == int.from_bytes(b"GRD1", "little"):
             board.write(region, GUARD + 12, 1 << 31)
         board.write(region, 0x200, RESET)
-        code, self.queue, self.data = (
-            board.read(region, at, 8) - self.base for at in (0x318, 0x328, 0x338)
-        )
+        self.queue, self.data = (board.read(region, at, 8) - self.base for at in (0x328, 0x338))
         self.slots, self.count = board.read(region, 0x320, 8) // 64 - 1, itertools.count()
-        board.write(region, code, board.image.firmware)
         board.write(region, self.queue, bytes(64))
         for slot in range(self.slots):
             board.write(region, self.queue + 64 * (slot + 1), 1)
@@ -179,7 +174,7 @@ class Accelerator:
         return self.board.read(self.region, record)
 
     def cycles(self, record: int) -> int:
-        """From its header being seen to the processor's last word on it."""
+        """From its header being seen to the end of its work."""
         assert self.outcome(record) == SUCCESS
         start, finish = (self.board.read(self.region, record + at, 8) for at in (8, 16))
         return finish - start

@@ -3,7 +3,9 @@
 Rates are of whole launches, start-up included, with a 512-bit bus and 64 cycles of latency.
 """
 
+import functools
 import math
+import random
 import re
 import subprocess
 import tempfile
@@ -11,11 +13,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import rtl
+from servers import ROOT
 
 MB = 1 << 20
 ADD, CANNY, FIR, CONV2D = 1, 29, 0x100, 0x101
+MEMORY_PATHS = ROOT / "tests/rtl/memory_paths"
+CROP, GATHER, BINS = 0x7100, 0x7102, 0x7103
 # The ring takes this long, in all, to notice a header and to report after its second timestamp.
-REPORTING_CYCLES = 8
+REPORTING_CYCLES = 14
 # How many LUTs each of Yosys's cells for a 7-series part takes.
 LUTS = {
     "INV": 1,
@@ -73,6 +78,22 @@ def latency(command: Path) -> float:
         return region.cycles(region.dispatch(ADD, [1], [0, 128, 256])) + REPORTING_CYCLES
 
 
+def path_cycles(
+    command: Path, kernel: int, grid: Sequence[int], buffers: int, scalars: Sequence[int] = ()
+) -> int:
+    """The cycles of a launch of one of the kernels in MEMORY_PATHS, on random data."""
+    with rtl.Board(memory_paths_image(command)) as board:
+        board.memory[:MB] = random.Random(0).randbytes(MB)
+        region = board.load()
+        record = region.dispatch(kernel, grid, range(0, 8 * MB * buffers, 8 * MB), scalars)
+        return region.cycles(record)
+
+
+@functools.cache
+def memory_paths_image(command: Path) -> rtl.Image:
+    return rtl.build(command, "--manifest", MEMORY_PATHS)
+
+
 def synthesize(folder: Path, top: str = "almaif_region", options: str = "") -> dict[str, int]:
     """The cells that Yosys's `synth_xilinx` makes of an emitted folder."""
     files = " ".join((folder / "files.txt").read_text().split())
@@ -107,6 +128,23 @@ TARGETS: dict[str, tuple[Callable[[Path], float], float, float]] = {
         lambda it: rate(it, "almacl.fir.i32", FIR, [MB], 3, [11]),
         15,
         16,
+    ),
+    "the same FIR on 100,000 samples": (
+        lambda it: rate(it, "almacl.fir.i32", FIR, [100_000], 3, [11]),
+        15,
+        16,
+    ),
+    "a 256-bin histogram of 8 pixels, cycles": (
+        lambda it: path_cycles(it, BINS, [8], 2) + REPORTING_CYCLES,
+        128,
+        599,
+    ),
+    "random reads a cycle": (lambda it: 20_000 / path_cycles(it, GATHER, [20_000], 3), 0.4, 1),
+    # The kernel copies its rows twice.
+    "misaligned rows of 1000 bytes, bytes a cycle": (
+        lambda it: 2_000_000 / path_cycles(it, CROP, [1000, 1000], 2, [1003, 1001, 1]),
+        50,
+        64,
     ),
     "3x3 convolution, pixels a cycle": (
         lambda it: rate(it, "almacl.conv2d3x3.f32", CONV2D, [640, 480], 3),

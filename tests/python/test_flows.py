@@ -34,8 +34,8 @@ TOPS = {
 class Bench:
     """The part of `rtl.Board` that `rtl.Accelerator` uses, on a simulated platform."""
 
-    def __init__(self, process, window, firmware):
-        self.process, self.window, self.image = process, window, rtl.Image(b"", b"", firmware)
+    def __init__(self, process, window):
+        self.process, self.window = process, window
 
     def ask(self, space, address, word=None):
         print(space, int(word is not None), address, word or 0, file=self.process.stdin, flush=True)
@@ -99,7 +99,7 @@ def test_top_level_is_lint_clean_adds_and_is_guarded(almacl, tmp_path, stack, sh
         subprocess.Popen([folder / "obj_dir/Vbench", "+verilator+rand+reset+2"], **pipes)
     )
     stack.callback(process.kill)
-    bench = Bench(process, window, (folder / "firmware.bin").read_bytes())
+    bench = Bench(process, window)
     if platform == "xdma":
         assert [bench.read(region, 0x308) for region in (0, 1)] == [0xFFFF_FFFF] * 2
         bench.ask(FENCES, 0x11_0000, 0)

@@ -182,14 +182,11 @@ def test_only_the_right_image_is_run(host, run, almacl, database, tmp_path):
     [entry] = [
         each for each in entries if each["name"] == "add" and each["shell_build"].endswith("512x1")
     ]
-    for name, blob in [
-        ("add.img", entry["bitstream"]["relocatable"]),
-        ("add.bin", entry["firmware"]),
-    ]:
-        run("zstd", "-d", database / f"blobs/{blob['sha256']}.zst", "-o", name)
+    blob = entry["bitstream"]["relocatable"]
+    run("zstd", "-d", database / f"blobs/{blob['sha256']}.zst", "-o", "add.img")
     (tmp_path / "cut.img").write_bytes((tmp_path / "add.img").read_bytes()[:-1])
     almacl("db init db --key secret")
-    publish = "db publish db --key secret --kernel pocl.add.i32 --firmware add.bin"
+    publish = "db publish db --key secret --kernel pocl.add.i32"
     publish += " --relocatable --shell-build any"
     for options, words in [
         ("cut.img --shell rtl", "not a whole rtl image"),

@@ -65,10 +65,9 @@ def test_a_rogue_is_stopped_while_its_neighbour_goes_on(rogue, run, almacl, stac
     parts = [build.encode(), rogue.simulator, rogue.region]
     packed = b"".join(struct.pack("<Q", len(part)) + part for part in parts)
     (tmp_path / "rogue.img").write_bytes(b"almacl-rtl-image-1\n" + packed)
-    (tmp_path / "rogue.bin").write_bytes(rogue.firmware)
     almacl(
         "db publish db rogue.img --key key --shell rtl --kernel pocl.add.i32 --relocatable"
-        f" --firmware rogue.bin --shell-build {build} --version 1.0.0"
+        f" --shell-build {build} --version 1.0.0"
     )
     boards = "rtl,regions=2,protect=none,fallback=never,stall-timeout-ms=3000"
     variables = run.variables | {"ALMACL_BOARDS": boards, "ALMACL_DB": "db"}

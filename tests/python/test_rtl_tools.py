@@ -40,10 +40,11 @@ def lint(folder, top="almaif_region", *options):
 def emit(almacl, tmp_path, options=""):
     """almacl's own images, the tests' and the starter."""
     almacl("new fresh")
-    for manifests in ["", f"--manifest {EXTRAS} --manifest fresh --manifest {RTL}/ecp5"]:
+    extras = [EXTRAS, EXTRAS / "memory_paths", "fresh", RTL / "ecp5"]
+    for manifests in ["", " ".join(f"--manifest {path}" for path in extras)]:
         almacl(f"build --shell rtl --emit out {manifests} {options}")
     images = sorted(set((tmp_path / "out").iterdir()) - {tmp_path / "out/almaif_shell"})
-    assert len(images) == 18
+    assert len(images) == 19
     return images
 
 
@@ -138,7 +139,7 @@ PROOFS = [
     ("arbiter", "Ports 3", "cells/almaif_arbiter", "> last_q", ">= last_q"),
     ("arbiter", "Ports 8", "cells/almaif_arbiter", "valid_o && !done_i", "1'b0"),
     ("ring", "Slots 1", "template/almaif_ring", "Index: if (access_done)", "Index: if (1'b1)"),
-    ("ring", "Slots 3", "template/almaif_ring", "(Slots - 1)", "(Slots)"),
+    ("ring", "Slots 3", "template/almaif_ring", "+ Slots - 1)", "+ Slots)"),
     ("ring", "Slots 31", "template/almaif_ring", "if (finish_i)", "if (1'b1)"),
 ]
 

@@ -23,7 +23,7 @@ use crate::vendor::VendorBuild;
 use crate::verilator::Toolchain;
 use crate::{registry, sources};
 
-/// The images to build, each with its sources and firmware already generated.
+/// The images to build, each with its sources already generated.
 pub struct Batch {
     projects: Vec<Project>,
     geometry: Geometry,
@@ -94,7 +94,7 @@ impl Batch {
         self.projects.len()
     }
 
-    /// Writes each image's sources and firmware, and the shell's sources, to subfolders of `folder`.
+    /// Writes each image's sources, and the shell's sources, to subfolders of `folder`.
     pub fn emit(&self, folder: &Path) -> Result<()> {
         for project in &self.projects {
             project.emit(&folder.join(project.name()), &[])?;

@@ -3,30 +3,24 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use almacl_kernels::{Access, Argument, Extent, Kernel, Kind, Shape};
+use almacl_kernels::{Access, Argument, Description, Extent, Kernel, Kind, Shape, Term};
 use almaif::ARGUMENTS_SIZE;
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::Limits;
 use bytesize::ByteSize;
 
-use crate::isa::MAX_WORDS;
 use crate::manifest::{Halo, KernelEntry, Manifest};
 use crate::registry;
 
 pub const ADDRESS_BITS: usize = 40;
-/// The offset of the firmware in a region's window.
-#[cfg(test)]
-pub const FIRMWARE_START: u64 = 0x4000;
 /// The offset of local memory in a region's window. A larger local memory starts at its own size.
 pub const LOCAL_START: u64 = 0x8000;
-/// The inputs that tell a datapath where its slice lies. They are the first parameters, one word each.
-/// An element-wise kernel does not get them.
-pub const CONTEXT: [&str; 7] = ["width", "height", "items", "start", "column", "row", "is_fresh"];
-/// The other names that the template uses, with `_i` or `_o`, and that an argument therefore cannot have.
-const OTHER_PORTS: &str = "clk rst in_valid in_ready out_valid out_ready inside own parameters results in_data out_data \
-    access_valid access_ready access_address access_strobe access_data reply_valid reply_data";
 const MAX_KERNELS: usize = 32;
 const MAX_LANES: usize = 64;
+/// The most bytes in one item of a stream.
+const MAX_ITEM_BYTES: u64 = 64;
+/// The most bytes in all of a kernel's small buffers.
+const MAX_SMALL_BYTES: usize = 4096;
 const MAX_ROW: u32 = 1 << 20;
 const MIN_ON_CHIP: u64 = 32 << 10;
 const MAX_ON_CHIP: u64 = 512 << 10;
@@ -49,26 +43,36 @@ pub struct Datapath {
     pub lanes: usize,
     /// One route for each argument.
     pub routes: Vec<Route>,
-    pub readers: usize,
-    pub writers: usize,
-    pub parameter_words: usize,
-    pub result_words: usize,
 }
 
-/// How an argument reaches a datapath. `word` is the index of its first parameter word.
-#[derive(Clone, Copy)]
+/// How an argument reaches a datapath.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
-    /// An input stream, through the DMA reader with this index.
-    Reader(usize),
-    /// An output stream, through the DMA writer with this index.
-    Writer(usize),
-    /// A scalar, or the address of a buffer with random access.
-    Value { word: usize, bytes: usize },
-    /// A small input of at most `bytes` bytes, which the firmware copies into the parameters.
-    Table { word: usize, bytes: usize },
-    /// A small output. The previous slice's value is passed in the parameters, and the new value is read
-    /// from the results, starting at the word `result`.
-    State { word: usize, bytes: usize, result: usize },
+    Scalar,
+    /// A buffer that arrives, leaves or does both in groups of items of this many bytes.
+    Stream {
+        item_bytes: usize,
+    },
+    /// A buffer of at most this many bytes, which the datapath has in registers. If it is an output, the
+    /// datapath also gets the value that the previous slice left.
+    Small {
+        bytes: usize,
+    },
+    /// A buffer of which the datapath requests rows.
+    Bursts {
+        reads: bool,
+        writes: bool,
+    },
+    /// A buffer that the datapath addresses one word at a time.
+    RandomAccess,
+}
+
+/// An argument, with its route and its offset among a packet's arguments.
+#[derive(Clone, Copy)]
+pub struct RoutedArgument<'a> {
+    pub argument: &'a Argument,
+    pub route: Route,
+    pub offset: usize,
 }
 
 impl Design {
@@ -121,25 +125,21 @@ impl Datapath {
             None => registry::kernel(&entry.name).context("it has no [kernel.new] table")?.clone(),
         };
         check(&entry, &kernel)?;
-        let mut datapath = Self {
-            lanes: entry.lanes,
-            entry,
-            kernel: kernel.clone(),
-            routes: Vec::new(),
-            readers: 0,
-            writers: 0,
-            parameter_words: CONTEXT.len(),
-            result_words: 0,
-        };
+        let mut routes = Vec::new();
         for argument in &kernel.description.arguments {
-            let route = datapath
-                .route(argument)
-                .with_context(|| format!("the argument `{}`", argument.name))?;
-            if let Route::Reader(_) | Route::Writer(_) = route {
-                datapath.lanes = datapath.lanes.min(bus_bytes / argument.element.size());
-            }
-            datapath.routes.push(route);
+            let context = || format!("the argument `{}`", argument.name);
+            routes.push(route(&entry, &kernel.description, argument).with_context(context)?);
         }
+        let mut datapath = Self { lanes: entry.lanes, entry, kernel: kernel.clone(), routes };
+        datapath.lanes = datapath.lanes.min(bus_bytes / datapath.widest_lane(bus_bytes));
+        let small_bytes = datapath.routes.iter().map(|route| match route {
+            Route::Small { bytes } => *bytes,
+            _ => 0,
+        });
+        ensure!(
+            small_bytes.fold(0, usize::saturating_add) <= MAX_SMALL_BYTES,
+            "small buffers can take {MAX_SMALL_BYTES} bytes in all; a larger buffer needs `burst-reads` or `burst-writes`"
+        );
         for condition in datapath.limits().requires {
             let checked =
                 condition.parse().and_then(|it| kernel.description.check_image_condition(&it));
@@ -148,78 +148,110 @@ impl Datapath {
         Ok(datapath)
     }
 
-    /// Each argument, with its route and its offset among a packet's arguments.
-    pub fn arguments(&self) -> impl Iterator<Item = (&Argument, Route, usize)> + Clone {
-        let mut placed = Vec::new();
+    /// The most bytes that a lane takes in a word that must fit the bus.
+    fn widest_lane(&self, bus_bytes: usize) -> usize {
+        let mut of_streams = 1;
+        let mut of_bursts = Vec::new();
+        for RoutedArgument { argument, route, .. } in self.arguments() {
+            match route {
+                Route::Stream { item_bytes } => {
+                    of_streams = of_streams.max(lane_bytes(item_bytes, bus_bytes));
+                }
+                Route::Bursts { .. } => of_bursts.push(argument.element.size()),
+                _ => {}
+            }
+        }
+        // The words of the larger elements just have fewer lanes.
+        of_streams.max(of_bursts.into_iter().min().unwrap_or(1))
+    }
+
+    pub fn arguments(&self) -> Vec<RoutedArgument<'_>> {
+        let mut routed = Vec::new();
         let mut offset = 0;
         for (argument, &route) in self.kernel.description.arguments.iter().zip(&self.routes) {
-            placed.push((argument, route, offset));
+            routed.push(RoutedArgument { argument, route, offset });
             offset += packed_size(argument);
         }
-        placed.into_iter()
+        routed
     }
 
-    /// Chooses the next argument's route, and reserves the DMA engine or the words that it needs.
-    fn route(&mut self, argument: &Argument) -> Result<Route> {
-        let size = argument.element.size();
-        let word = self.parameter_words;
-        let bytes = |count: u64| usize::try_from(count).unwrap_or(usize::MAX).saturating_mul(size);
-        let route = match &argument.kind {
-            Kind::Scalar { .. } => Route::Value { word, bytes: size },
-            _ if self.entry.random_access.contains(&argument.name) => {
-                Route::Value { word, bytes: 8 }
-            }
-            Kind::Buffer { extent: Extent::PerItem, .. } if self.is_split() => {
-                bail!("a stream of a kernel with a `split` needs `random-access`")
-            }
-            Kind::Buffer { access, extent } => match (access, extent.clone()) {
-                (Access::ReadWrite, _) | (_, Extent::Sized(_) | Extent::PerIndex { .. }) => {
-                    bail!("a buffer of this kind needs `random-access`")
-                }
-                (Access::Read, Extent::PerItem) => Route::Reader(self.readers),
-                (Access::Write, Extent::PerItem) => Route::Writer(self.writers),
-                (Access::Read, Extent::Fixed(count)) => Route::Table { word, bytes: bytes(count) },
-                (Access::Read, Extent::CountedBy(index)) => {
-                    Route::Table { word, bytes: bytes(self.largest(index)) }
-                }
-                (Access::Write, Extent::Fixed(count)) => {
-                    Route::State { word, bytes: bytes(count), result: self.result_words }
-                }
-                (Access::Write, Extent::CountedBy(_)) => {
-                    bail!("an output of a varying size needs `random-access`")
-                }
-            },
-        };
-        match route {
-            Route::Reader(_) => self.readers += 1,
-            Route::Writer(_) => self.writers += 1,
-            Route::Value { bytes, .. } | Route::Table { bytes, .. } => {
-                self.parameter_words += bytes.div_ceil(4);
-            }
-            Route::State { bytes, .. } => {
-                self.parameter_words += bytes.div_ceil(4);
-                self.result_words += bytes.div_ceil(4);
-            }
+    /// The 32-bit words of a packet's arguments: the kernel's own, and then its derived values.
+    pub fn argument_words(&self) -> usize {
+        let description = &self.kernel.description;
+        let own_bytes: usize = description.arguments.iter().map(packed_size).sum();
+        own_bytes / 4 + description.rules.derived.len()
+    }
+
+    pub fn has_bursts(&self) -> bool {
+        self.routes.iter().any(|route| matches!(route, Route::Bursts { .. }))
+    }
+
+    /// Whether the datapath has handshakes for groups. Only one that uses bursts can do without.
+    pub fn has_groups(&self) -> bool {
+        !self.has_bursts() || self.routes.iter().any(|route| matches!(route, Route::Stream { .. }))
+    }
+}
+
+/// A stream's group moves as one or more words, whose size is a power of two. This is a lane's share of
+/// such a word: the largest power of two that divides an item's size and fits the bus.
+pub fn lane_bytes(item_bytes: usize, bus_bytes: usize) -> usize {
+    (1 << item_bytes.trailing_zeros()).min(bus_bytes)
+}
+
+/// The largest value of a scalar argument.
+pub fn largest(argument: &Argument) -> u64 {
+    match &argument.kind {
+        Kind::Scalar { range } => *range.end(),
+        Kind::Buffer { .. } => 0,
+    }
+}
+
+fn route(entry: &KernelEntry, description: &Description, argument: &Argument) -> Result<Route> {
+    let Kind::Buffer { access, extent } = &argument.kind else { return Ok(Route::Scalar) };
+    let reads = entry.burst_reads.contains(&argument.name);
+    let writes = entry.burst_writes.contains(&argument.name);
+    if entry.random_access.contains(&argument.name) {
+        ensure!(!reads && !writes, "it cannot have both `random-access` and bursts");
+        return Ok(Route::RandomAccess);
+    }
+    if reads || writes {
+        ensure!(access.writes() || !writes, "an input cannot be in `burst-writes`");
+        ensure!(writes || !access.writes(), "an output in `burst-reads` needs `burst-writes` too");
+        return Ok(Route::Bursts { reads, writes });
+    }
+
+    let size = argument.element.size() as u64;
+    let bytes = |count: u64| usize::try_from(count.saturating_mul(size)).unwrap_or(usize::MAX);
+    let needed_key = if access.writes() { "burst-writes" } else { "burst-reads" };
+    Ok(match extent {
+        Extent::PerItem => {
+            ensure!(
+                is_split_by_items(description),
+                "since the kernel is not split along its items, it needs `{needed_key}`"
+            );
+            Route::Stream { item_bytes: bytes(1) }
         }
-        ensure!(
-            self.parameter_words <= MAX_WORDS,
-            "scalars and small buffers can take {} bytes in all; a larger buffer needs `random-access`",
-            4 * (MAX_WORDS - CONTEXT.len())
-        );
-        Ok(route)
-    }
-
-    fn is_split(&self) -> bool {
-        self.kernel.description.rules.split.is_some()
-    }
-
-    /// The largest value of the scalar argument with this index.
-    pub fn largest(&self, index: usize) -> u64 {
-        match &self.kernel.description.arguments[index].kind {
-            Kind::Scalar { range } => *range.end(),
-            Kind::Buffer { .. } => 0,
+        Extent::PerIndex { length, pitch } => match (length.term(), pitch) {
+            (&Term::Number(count), None) if (1..=MAX_ITEM_BYTES / size).contains(&count) => {
+                Route::Stream { item_bytes: bytes(count) }
+            }
+            _ => bail!(
+                "a stream has no pitch, and a fixed size of up to {MAX_ITEM_BYTES} bytes for each item, so it needs `{needed_key}`"
+            ),
+        },
+        Extent::Fixed(count) => Route::Small { bytes: bytes(*count) },
+        Extent::CountedBy(index) if *access == Access::Read => {
+            Route::Small { bytes: bytes(largest(&description.arguments[*index])) }
         }
-    }
+        Extent::CountedBy(_) | Extent::Sized(_) => {
+            bail!("since its size varies, it needs `{needed_key}`")
+        }
+    })
+}
+
+fn is_split_by_items(description: &Description) -> bool {
+    let split = description.rules.split.as_ref();
+    split.is_none_or(|split| *split.along.term() == Term::Name("items".to_owned()))
 }
 
 /// The bytes that an argument takes among a packet's arguments.
@@ -257,22 +289,28 @@ fn check(entry: &KernelEntry, kernel: &Kernel) -> Result<()> {
         entry.max_width.is_none_or(|width| (1..=MAX_ROW).contains(&width)),
         "`max-width` is from 1 to {MAX_ROW}"
     );
+    let has_halo = halos != [Halo::default(); 2];
+    let addressed = [
+        ("random-access", &entry.random_access),
+        ("burst-reads", &entry.burst_reads),
+        ("burst-writes", &entry.burst_writes),
+    ];
     ensure!(
         shape != Shape::ElementWise
-            || (halos == [Halo::default(); 2] && entry.random_access.is_empty()),
-        "an element-wise kernel has no `before`, `after` or `random-access`; make it a sequence"
+            || (!has_halo && addressed.iter().all(|(_, names)| names.is_empty())),
+        "an element-wise kernel has no `before`, `after`, `random-access` or bursts; make it a sequence"
     );
-    for name in &entry.random_access {
-        ensure!(
-            arguments.iter().any(|argument| argument.name == *name && argument.access().is_some()),
-            "`random-access` names {name:?}, which is not one of its buffers"
-        );
-    }
-    for Argument { name, .. } in arguments {
-        ensure!(
-            !CONTEXT.into_iter().chain(OTHER_PORTS.split(' ')).any(|port| port == name),
-            "`{name}` cannot name an argument, since it names one of the template's signals"
-        );
+    ensure!(
+        !has_halo || is_split_by_items(&kernel.description),
+        "`before` and `after` count items, but the kernel is split along something else"
+    );
+    for (key, names) in addressed {
+        for name in names {
+            ensure!(
+                kernel.description.buffer_arguments().any(|argument| argument.name == *name),
+                "`{key}` names {name:?}, which is not one of its buffers"
+            );
+        }
     }
     ensure!(
         arguments.iter().map(packed_size).sum::<usize>() as u64 <= ARGUMENTS_SIZE,

@@ -6,8 +6,8 @@
 //! 1. `manifest` reads the author's `image.toml`.
 //! 2. `design` fits it to a bus width, and decides how each argument reaches its datapath. For a card,
 //!    `area` lowers its lanes until it fits the region.
-//! 3. `top` generates the modules that connect the datapaths to the template, and `firmware` the
-//!    program that sets up each launch. `project` holds those with the rest of the sources.
+//! 3. `wrapper` generates the module that connects each datapath to the template, and `top` the
+//!    image's top level. `project` holds those with the rest of the sources.
 //! 4. `verilator` compiles the project for the simulated board, where `check` compares each kernel
 //!    with its `reference`.
 //! 5. For a real card, `vendor` then runs the tool `flow` of the card's shell.
@@ -23,10 +23,8 @@ pub mod cases;
 mod check;
 mod compiled;
 mod design;
-mod firmware;
 mod flow;
 pub mod image_file;
-mod isa;
 mod manifest;
 mod new_kernel;
 #[cfg(test)]
@@ -41,6 +39,7 @@ mod testbench;
 mod top;
 mod vendor;
 mod verilator;
+mod wrapper;
 
 pub use batch::Batch;
 pub use compiled::Packing;

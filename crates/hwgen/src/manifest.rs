@@ -59,6 +59,10 @@ pub struct KernelEntry {
     pub after: Halo,
     #[serde(default)]
     pub random_access: Vec<String>,
+    #[serde(default)]
+    pub burst_reads: Vec<String>,
+    #[serde(default)]
+    pub burst_writes: Vec<String>,
     pub new: Option<NewKernel>,
 }
 

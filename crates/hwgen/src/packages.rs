@@ -9,8 +9,7 @@ use almacl::boards::rtl::WINDOW_BITS;
 use almaif::wire::register::{self, at};
 use almaif::wire::{Record, guard, header, queue};
 
-use crate::design::{ADDRESS_BITS, FIRMWARE_START, LOCAL_START};
-use crate::isa::{FIRMWARE_SIZE, MAX_WORDS, Op, Port};
+use crate::design::{ADDRESS_BITS, LOCAL_START};
 
 const NOTICE: &str = "// Written by crates/hwgen/src/packages.rs. Do not edit.";
 
@@ -18,20 +17,15 @@ fn almaif() -> String {
     let numbers = [
         ("AddressWidth", ADDRESS_BITS as u64),
         ("WindowBits", WINDOW_BITS.into()),
-        ("FirmwareStart", FIRMWARE_START),
-        ("FirmwareSize", FIRMWARE_SIZE as u64),
         ("LocalStart", LOCAL_START),
         ("ControlSize", register::SPACE),
         ("Version", register::VERSION.into()),
         ("RegStatus", register::STATUS),
-        ("RegCounter", register::PROGRAM_COUNTER),
         ("RegCycles", register::CYCLES),
         ("RegCommand", register::COMMAND),
         ("RegVersion", at::VERSION),
         ("RegCores", at::CORES),
         ("RegControlSize", at::CONTROL_SIZE),
-        ("RegConfigurationSize", at::CONFIGURATION_SIZE),
-        ("RegConfigurationStart", at::CONFIGURATION_START),
         ("RegQueueSize", at::QUEUE_SIZE),
         ("RegQueueStart", at::QUEUE_START),
         ("RegDataSize", at::DATA_SIZE),
@@ -56,33 +50,26 @@ fn almaif() -> String {
                 >> 32,
         ),
         ("PacketSize", queue::PACKET_SIZE),
+        ("PacketSignals", 4 * queue::SIGNAL_WORDS.start as u64),
+        ("PacketSignalsEnd", 4 * queue::SIGNAL_WORDS.end as u64),
+        ("PacketGrid", 4 * queue::GRID_WORD as u64),
+        ("PacketKernel", 4 * queue::KERNEL_WORD as u64),
+        ("PacketArguments", 4 * queue::ARGUMENTS_WORD as u64),
+        ("PacketSlice", 4 * queue::SLICE_WORD as u64),
         ("PacketRecord", 4 * queue::RECORD_WORD as u64),
         ("QueueReadIndex", queue::READ_INDEX),
         ("HeaderInvalid", header::INVALID.into()),
+        ("HeaderDispatch", header::DISPATCH.into()),
+        ("HeaderBarrier", header::BARRIER_AND.into()),
+        ("HeaderSliced", header::SLICED.into()),
         ("RecordStart", 4 * Record::START_WORD as u64),
         ("RecordFinish", 4 * Record::FINISH_WORD as u64),
-        ("PortBits", (2 * MAX_WORDS).ilog2().into()),
+        ("RecordSuccess", Record::SUCCESS.into()),
+        ("RecordFailure", Record::FAILURE.into()),
     ];
-    let ports = {
-        use Port::*;
-        [
-            Packet, Outcome, WindowLow, WindowHigh, Finish, Kernel, Run, Start, First, Last,
-            ReadLast, Word, Access, Address, Bases, Words,
-        ]
-    };
-    let ops = {
-        use Op::*;
-        [Add, Subtract, And, Halve, Upper, Load, In, Out, IfEqual, IfUnequal, IfBelow, IfNotBelow]
-    };
     let mut lines = String::new();
     for (name, value) in numbers {
         lines += &format!("  localparam int {name} = 'h{value:X};\n");
-    }
-    for port in ports {
-        lines += &format!("  localparam int Port{port:?} = {};\n", port as u32);
-    }
-    for op in ops {
-        lines += &format!("  localparam logic [3:0] Op{op:?} = 4'd{};\n", op as u32);
     }
     format!(
         "{NOTICE}\npackage almaif_pkg;\n  // Not every design uses them all.\n  // verilator lint_off UNUSEDPARAM\n{lines}  // verilator lint_on UNUSEDPARAM\nendpackage\n"

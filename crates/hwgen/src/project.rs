@@ -1,4 +1,4 @@
-//! One image's complete sources and firmware, and its build for the rtl board.
+//! One image's complete sources, and its build for the rtl board.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -16,8 +16,8 @@ use crate::design::{Datapath, Design, LOCAL_START};
 use crate::progress::Progress;
 use crate::sources::{self, Source};
 use crate::testbench::BuiltBitstream;
+use crate::top;
 use crate::verilator::{self, Toolchain, Tracing};
-use crate::{firmware, top};
 
 /// An index takes 1000 bytes of text, and a character has up to four.
 const MAX_SIGNATURE_CHARACTERS: usize = 250;
@@ -28,8 +28,6 @@ pub struct Project {
     contents: Contents,
     /// The RTL, in the order for a tool to read it.
     sources: Vec<Source>,
-    /// Compiled kernels have none.
-    firmware: Vec<u8>,
     /// A hash of the RTL. The accelerator shows it in its registers, so that a load can be verified.
     image_id: String,
 }
@@ -46,9 +44,9 @@ impl Project {
                 .concat(),
         );
         // The generated modules contain the id, so they are hashed with 0 in its place.
-        let digest = verilator::digest(&(&sources, top::modules(&design, "0")));
+        let digest = verilator::digest(&(&sources, top::modules(&design, "0")?));
         let image_id = format!("{digest:.32}");
-        sources.extend(top::modules(&design, &image_id));
+        sources.extend(top::modules(&design, &image_id)?);
 
         let mut names = HashSet::new();
         for Source { name, .. } in &sources {
@@ -56,7 +54,6 @@ impl Project {
         }
         Ok(Self {
             name: design.manifest.name.clone(),
-            firmware: firmware::build(&design)?,
             contents: Contents::Datapaths(Box::new(design)),
             sources,
             image_id,
@@ -65,13 +62,7 @@ impl Project {
 
     pub fn compiled(image: CompiledBitstream) -> Self {
         let CompiledBitstream { name, kernels, sources, image_id } = image;
-        Self {
-            name,
-            contents: Contents::Compiled(kernels),
-            sources,
-            firmware: Vec::new(),
-            image_id,
-        }
+        Self { name, contents: Contents::Compiled(kernels), sources, image_id }
     }
 
     pub fn name(&self) -> &str {
@@ -94,9 +85,6 @@ impl Project {
     /// Writes the project to `folder`. `wrappers` are further modules, which go around the region.
     pub fn emit(&self, folder: &Path, wrappers: &[Source]) -> Result<()> {
         sources::write_with_list(folder, &[&self.sources, wrappers].concat())?;
-        if !self.firmware.is_empty() {
-            files::replace(&folder.join("firmware.bin"), &self.firmware)?;
-        }
         files::replace(&folder.join("image-id.txt"), self.image_id.as_bytes())?;
         Ok(())
     }
@@ -119,13 +107,7 @@ impl Project {
         let file =
             Bundle { shell_build: shell_build.as_bytes(), simulator: &simulator, region: &region }
                 .pack();
-        let built = BuiltBitstream {
-            geometry,
-            file: &file,
-            firmware: &self.firmware,
-            image_id: &self.image_id,
-            waves,
-        };
+        let built = BuiltBitstream { geometry, file: &file, image_id: &self.image_id, waves };
 
         let notes =
             format!("Simulated. Its speed is counted in cycles, at a nominal {CLOCK_MHZ} MHz.");
@@ -155,7 +137,7 @@ impl Project {
             version: Version::new(1, 0, 0),
             shell_build,
             bitstream: RegionFiles::Relocatable(file),
-            firmware: (!self.firmware.is_empty()).then(|| self.firmware.clone()),
+            firmware: None,
             kernels,
             about,
             programs: Vec::new(),
@@ -174,10 +156,10 @@ fn check_datapaths(
     let BitstreamUnderTest { design, built } = under_test;
     about.licence = design.manifest.licence.clone();
     let mut kernels = Vec::new();
-    let digests = [Digest::of(built.file), Digest::of(built.firmware)];
+    let digest = Digest::of(built.file);
     for datapath in &design.datapaths {
         let description = &datapath.kernel.description;
-        let cache_key = (digests, description, env!("CARGO_PKG_VERSION"));
+        let cache_key = (digest, description, env!("CARGO_PKG_VERSION"));
         let check = || {
             report(Progress::Checking { kernel: &description.name });
             let outcome = under_test.check(datapath, report);

@@ -16,7 +16,6 @@ use anyhow::Result;
 pub struct BuiltBitstream<'a> {
     pub geometry: Geometry,
     pub file: &'a [u8],
-    pub firmware: &'a [u8],
     pub image_id: &'a str,
     /// A folder for waveforms.
     pub waves: Option<&'a Path>,
@@ -49,8 +48,7 @@ impl BuiltBitstream<'_> {
 
     fn start(&self, spec: &Spec) -> Result<Testbench> {
         let board = boards::open(&spec.kind, &mut spec.options())?;
-        let accelerator =
-            Accelerator::start(board.clone(), 0, &board.load(0, self.file)?[0], self.firmware)?;
+        let accelerator = Accelerator::start(board.clone(), 0, &board.load(0, self.file)?[0], &[])?;
         accelerator.check_image(self.image_id)?;
         accelerator.allow_all_memory()?;
         Ok(Testbench { board, accelerator })

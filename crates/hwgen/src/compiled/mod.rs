@@ -1,5 +1,5 @@
 //! Images of kernels that were compiled from OpenCL C or SPIR-V. The compiler writes their
-//! SystemVerilog, and they need no manifest and no firmware.
+//! SystemVerilog, and they need no manifest.
 
 mod check;
 mod image;
