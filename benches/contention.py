@@ -57,7 +57,8 @@ def checkpoint() -> None:
 def kernels() -> None:
     command = [str(BUILD / "almacl"), "kernels", "--json"]
     listing = subprocess.check_output(command, env=SETTINGS | {"ALMACL_BOARDS": CARD})
-    for kernel in json.loads(listing):
+    # A kernel with examples has rules that a launch of any size would break.
+    for kernel in (it for it in json.loads(listing) if "examples" not in it):
         cost(kernel["name"], "single", json.dumps(kernel), rounds=1)
 
 

@@ -58,6 +58,9 @@ if [[ $1 == test || $1 == bench ]]; then
   done
 fi
 if [[ $1 == test ]]; then
+  for module in opencv:cv2 scipy:scipy sklearn:sklearn; do
+    need "python3-${module%:*}" /usr/bin/python3 -c "import ${module#*:}"
+  done
   need device-tree-compiler command -v dtc
   need python3-grpcio /usr/bin/python3 -c 'import grpc'
   need libegl1 has_library libEGL.so.1

@@ -12,7 +12,7 @@ pub mod boards;
 mod client;
 mod companion;
 pub mod config;
-mod cpu;
+pub mod cpu;
 mod fabric;
 pub mod library;
 mod logging;

@@ -76,6 +76,10 @@ pub struct Served {
     /// For a compiled kernel, whose `name` is a hash: its name and its parameters in the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
+    /// For a built-in kernel whose hardware was generated from its OpenCL C: the name that this code would
+    /// have as a compiled kernel. The image then takes the packets of one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiled_as: Option<String>,
 }
 
 /// The launches that an image can take. An absent limit does not apply.
@@ -157,6 +161,9 @@ fn least_common_multiple(a: u64, b: u64) -> u64 {
 }
 
 impl Served {
+    /// The `compiled_as` of an image for the virtual board, which runs the code that the driver has.
+    pub const ANY_CODE: &str = "any";
+
     /// An exact kernel with no limits.
     pub fn new(name: &str) -> Self {
         Self {
@@ -166,6 +173,7 @@ impl Served {
             items_per_second: None,
             description: None,
             signature: None,
+            compiled_as: None,
         }
     }
 }

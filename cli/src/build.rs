@@ -7,7 +7,7 @@ use almacl::boards::regions;
 use almacl::boards::rtl::image::{self as rtl, Geometry};
 use almacl::boards::virtual_board::image as virtual_board;
 use almacl::config::Config;
-use almacl_hwgen::{Batch, FLOWS, Flow, Packing, Progress, VendorBuild, registry, starter};
+use almacl_hwgen::{Batch, Choice, FLOWS, Flow, Packing, Progress, VendorBuild, starter};
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::publish::Publisher;
 use bitstream_db::{About, BitstreamEntry, Served};
@@ -38,6 +38,12 @@ pub struct Build {
     /// Build an image for each of these kernels, rather than one for each family
     #[arg(value_name = "KERNEL")]
     kernels: Vec<String>,
+    /// Build only the images of these families of kernels
+    #[arg(long = "family", value_name = "NAME", value_delimiter = ',', conflicts_with_all = ["manifests", "programs"])]
+    families: Vec<String>,
+    /// Build this manifest, or the image.toml in this folder, rather than almacl's own
+    #[arg(long = "manifest", value_name = "PATH")]
+    manifests: Vec<PathBuf>,
     #[command(flatten)]
     dropping: Dropping,
     // This must be last, since its heading in the help applies to every later option.
@@ -48,9 +54,6 @@ pub struct Build {
 #[derive(Args)]
 #[command(next_help_heading = "For every shell but virtual")]
 struct Hardware {
-    /// Build this manifest, or the image.toml in this folder, rather than almacl's own
-    #[arg(long = "manifest", value_name = "PATH")]
-    manifests: Vec<PathBuf>,
     /// Build the kernels in this file of OpenCL C or SPIR-V, or those of them that are named
     #[arg(long, value_name = "FILE", conflicts_with = "manifests", group = "programs")]
     source: Option<PathBuf>,
@@ -91,17 +94,14 @@ impl Build {
         let vendor = flow.map(|flow| self.hardware.vendor_build(flow));
         let prebuilt = self.hardware.prebuilt(&self.kernels, flow)?;
         let geometry = self.hardware.geometry(flow);
+        let choice =
+            Choice { manifests: &self.manifests, kernels: &self.kernels, families: &self.families };
         let batch = match &prebuilt {
             Some(prebuilt) => {
                 Some(Batch::compiled(&prebuilt.kernels, Packing::FullSpeed, geometry, flow)?)
             }
             None if shell == virtual_board::SHELL => None,
-            None => Some(Batch::new(
-                &self.hardware.manifests,
-                &self.kernels,
-                geometry,
-                vendor.as_ref(),
-            )?),
+            None => Some(Batch::new(choice, geometry, vendor.as_ref())?),
         };
         for note in batch.iter().flat_map(Batch::notes) {
             writeln!(out, "{note}")?;
@@ -121,7 +121,7 @@ impl Build {
         let published = publisher.images(shell)?;
         let outcomes = match &batch {
             Some(batch) => self.hardware.build(batch, vendor.as_ref())?,
-            None => registry::virtual_images(&self.kernels)?.into_iter().map(Ok).collect(),
+            None => choice.virtual_images()?.into_iter().map(Ok).collect(),
         };
 
         let mut passed = Vec::new();
@@ -231,7 +231,6 @@ impl Hardware {
         );
         let is_hardware = shell != virtual_board::SHELL;
         for (option, is_given, applies) in [
-            ("manifest", !self.manifests.is_empty(), is_hardware),
             ("source", self.source.is_some(), is_hardware),
             ("recorded", self.recorded.is_some(), is_hardware),
             ("waves", self.waves.is_some(), is_hardware),

@@ -49,7 +49,7 @@ impl<'a> Run<'a> {
             }
         }
         let indices = indices.start as usize..indices.end as usize;
-        Some(Self { description, function: kernel.cpu?, geometry, indices, inputs, outputs })
+        Some(Self { description, function: kernel.function()?, geometry, indices, inputs, outputs })
     }
 
     /// Cuts the indices into pieces for `visit`, which is to `compute` each. They come on several threads

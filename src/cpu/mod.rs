@@ -2,6 +2,7 @@
 
 mod built_in;
 mod compiled;
+pub mod program;
 
-pub use built_in::Run;
+pub(crate) use built_in::Run;
 pub use compiled::{CompiledFunction, FunctionTable};

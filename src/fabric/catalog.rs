@@ -180,6 +180,7 @@ fn ranked(
             rank: listed.partition_point(|it| it.preference < candidate.preference),
             limits: served.limits.clone(),
             items_per_second: served.items_per_second,
+            compiled_as: served.compiled_as.clone(),
         });
     }
     candidates

@@ -192,7 +192,8 @@ impl Fabric {
         allowed: Option<Arc<[Digest]>>,
     ) -> Result<Arc<dyn Launch>, Fault> {
         let board_kernel = self.services.with_catalog(|it| it.board_kernel(&kernel).cloned())??;
-        let plan = built_in::plan_launch(board_kernel, kernel, plan, allowed);
+        let timeout = self.context.kernel_timeout();
+        let plan = built_in::plan_launch(timeout, board_kernel, kernel, plan, allowed)?;
         prepare(self.engine()?, &self.context.policy, plan)
     }
 

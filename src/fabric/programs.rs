@@ -328,7 +328,13 @@ fn result_of(
 /// The candidate for a bitstream that was built here. It has one entry, which is the kernel's.
 fn candidates_of(bitstream: Arc<Bitstream>) -> Vec<Candidate> {
     let items_per_second = bitstream.entry.kernels.first().and_then(|entry| entry.items_per_second);
-    vec![Candidate { bitstream, rank: 0, limits: Limits::default(), items_per_second }]
+    vec![Candidate {
+        bitstream,
+        rank: 0,
+        limits: Limits::default(),
+        items_per_second,
+        compiled_as: None,
+    }]
 }
 
 fn cannot_build(why: String) -> Fault {

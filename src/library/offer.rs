@@ -6,6 +6,8 @@ use almacl_compiler::abi::KernelKey;
 use almacl_kernels::{Description, Kernel};
 use bitstream_db::Served;
 
+use crate::cpu::program;
+
 pub struct Offer {
     pub kernel: Arc<Kernel>,
     /// The images that may run it, best first. It is empty if every image of the kernel is inexact
@@ -56,8 +58,14 @@ pub fn is_compiled(served: &Served) -> bool {
 pub fn kernel_of(served: &Served) -> Result<Option<Arc<Kernel>>, String> {
     let known = almacl_kernels::by_name(&served.name);
     let Some(entry) = &served.description else { return Ok(known.cloned()) };
-    match (Description::from_entry(&served.name, entry), known) {
-        (Ok(description), _) => Ok(Some(Arc::new(Kernel { description, cpu: None }))),
+    match (Kernel::from_entry(&served.name, entry), known) {
+        (Ok(kernel), _) => {
+            if let Some(program) = kernel.program() {
+                program::check(&kernel.description, program)
+                    .map_err(|why| format!("its reference is wrong: {why}"))?;
+            }
+            Ok(Some(Arc::new(kernel)))
+        }
         // The kernel has been added to the registry since the image was published.
         (Err(_), Some(known)) if describes(entry, known) => Ok(Some(known.clone())),
         (Err(why), _) => Err(why),

@@ -44,14 +44,24 @@ os.environ.update(
 )
 
 
+def in_database(line: str) -> None:
+    command = [BUILD / "almacl", *line.split(), "--key", "secret"]
+    variables = os.environ | {"ALMACL_CACHE": str(rtl.CACHE)}
+    subprocess.run(command, cwd=DATABASE.name, env=variables, check=True)
+
+
+def publish(shell: str) -> None:
+    """Builds images into this process's database. Options may follow the shell's name."""
+    in_database(f"build --db db --shell {shell}")
+
+
 @pytest.fixture(scope="session")
 def database():
-    """Fills this process's database with every kernel for each of its boards."""
-    shells = ["virtual", "rtl", "rtl --width 64 --channels 4"]
-    for line in ["db init db", *(f"build --db db --shell {shell}" for shell in shells)]:
-        command = [BUILD / "almacl", *line.split(), "--key", "secret"]
-        variables = os.environ | {"ALMACL_CACHE": str(rtl.CACHE)}
-        subprocess.run(command, cwd=DATABASE.name, env=variables, check=True)
+    """Fills this process's database: every kernel for `virtual`, and the quick ones for `rtl`."""
+    in_database("db init db")
+    publish("virtual")
+    for geometry in ["", "--width 64 --channels 4"]:
+        publish(f"rtl {geometry} --family {rtl.QUICK_FAMILIES}")
     with DATABASE as folder:
         yield Path(folder) / "db"
 

@@ -17,6 +17,11 @@ from servers import TARGET, eventually
 
 # Builds are kept between runs, under the hashes of their sources.
 CACHE = TARGET / "rtl-cache"
+# The streaming kernels. The hardware of the others takes too long to build for `make test`.
+QUICK_FAMILIES = (
+    "copy,add,mul,countred,abs,minmaxloc,sobel,phase,magnitude,suppression,canny,fir,conv2d,"
+    "gaussian,wordcount"
+)
 MEMORY, WINDOW = 4 << 30, 0x4000_0000
 GUARD = 0x1000
 RESET, RUN, PAUSE = 1, 2, 4

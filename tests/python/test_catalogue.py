@@ -96,10 +96,10 @@ def search(browser, words):
     return texts(browser, "#matrix th a")
 
 
-def test_search_the_matrix_and_a_kernels_page(stocked, serve, browser):
+def test_search_the_matrix_and_a_kernels_page(stocked, almacl, serve, browser):
     browser.get(serve()[0])
     assert texts(browser, "#matrix thead th") == ["Kernel", "arria10", "virtual", ALVEO, "zynq"]
-    assert len(texts(browser, "#matrix th a")) == 19
+    assert len(texts(browser, "#matrix th a")) == len(json.loads(almacl("kernels --json")))
     assert search(browser, "MUL i16") == ["pocl.mul.i16"]
     assert search(browser, "arria") == ["pocl.phase.u8"]
     assert texts(browser, "#matrix td") == ["0.3.0 inexact", "1.0.0", "–", "–"]
@@ -223,6 +223,7 @@ def matrix(browser):
 def test_a_search_finds_kernels_by_their_purpose(key, serve, browser):
     browser.get(serve()[0])
     assert search(browser, "edge detector") == ["pocl.canny.u8", "pocl.sobel3x3.u8"]
+    assert search(browser, "hysteresis") == ["almacl.canny.trace.u8"]
     assert {"almacl.conv2d3x3.f32", "almacl.fir.i32"} <= set(search(browser, "convolution"))
     assert search(browser, "multiply") == ["pocl.mul.i16", "pocl.mul.i32", "pocl.mul.i8"]
 
@@ -351,7 +352,8 @@ def test_every_snippet_runs_within_its_limits_and_prints_results(edit, run, alma
             images[name]["kernels"][0]["limits"] = limits
     almacl("db catalogue db --out db")
     pages = sorted((tmp_path / "db").glob("kernel-*.html"))
-    assert len(pages) == 19
+    kernels = json.loads(almacl("kernels --json"))
+    assert len(pages) == len(kernels)
     # As on a user's machine, a companion comes before the board. The CPU may not step in.
     run.variables |= {"OCL_ICD_VENDORS": "/etc/OpenCL/vendors", "ALMACL_DB": "db"}
     run.variables["ALMACL_BOARDS"] = "virtual,fallback=never"
@@ -370,7 +372,8 @@ def test_every_snippet_runs_within_its_limits_and_prints_results(edit, run, alma
         return [[float(word) for word in re.findall(r"[-+.\de]+", block)] for block in blocks]
 
     from_python = outputs(sys.executable, "-W", "error::RuntimeWarning", "-c", "\n".join(python))
-    assert from_python == outputs("./a.out")
-    # Sobel has two outputs, and minmaxloc has four.
-    assert len(from_python) == 19 + 1 + 3
+    # C prints six digits of a float, and NumPy eight.
+    assert outputs("./a.out") == [pytest.approx(it, 1e-5, 1e-7) for it in from_python]
+    accesses = [argument.get("access") for it in kernels for argument in it["arguments"]]
+    assert len(from_python) == accesses.count("write") + accesses.count("read_write")
     assert all(any(numbers) for numbers in from_python), from_python

@@ -1,4 +1,6 @@
-"""pyopencl runs every kernel, on each kind of board, against the NumPy reference."""
+"""pyopencl runs every streaming kernel, on each kind of board, against the NumPy reference."""
+
+import json
 
 import numpy as np
 import pyopencl as cl
@@ -118,8 +120,10 @@ def queue(request, database):
     return cl.CommandQueue(cl.Context([platform.get_devices()[BOARDS.index(request.param)]]))
 
 
-def test_every_kernel_on_offer_has_a_case(queue):
-    assert sorted(queue.device.built_in_kernels.split(";")) == sorted(CASES)
+def test_every_streaming_kernel_has_a_case(almacl):
+    """The others have examples, and files of tests of their own."""
+    kernels = json.loads(almacl("kernels --json"))
+    assert sorted(it["name"] for it in kernels if "examples" not in it) == sorted(CASES)
 
 
 def check_launch(queue, kernel, shape, arguments):

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from rtl import QUICK_FAMILIES
 from servers import ROOT
 
 RTL = ROOT / "almaif-rtl"
@@ -38,10 +39,11 @@ def lint(folder, top="almaif_region", *options):
 
 
 def emit(almacl, tmp_path, options=""):
-    """almacl's own images, the tests' and the starter."""
+    """almacl's streaming images, the tests' and the starter."""
     almacl("new fresh")
     extras = [EXTRAS, EXTRAS / "memory_paths", "fresh", RTL / "ecp5"]
-    for manifests in ["", " ".join(f"--manifest {path}" for path in extras)]:
+    own = f"--family {QUICK_FAMILIES}"
+    for manifests in [own, " ".join(f"--manifest {path}" for path in extras)]:
         almacl(f"build --shell rtl --emit out {manifests} {options}")
     images = sorted(set((tmp_path / "out").iterdir()) - {tmp_path / "out/almaif_shell"})
     assert len(images) == 19

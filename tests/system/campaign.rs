@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ptr::from_ref;
 use std::{env, fs, thread};
 
+use almacl_kernels::Geometry;
 use fastrand::Rng;
 use serde_json::Value;
 
@@ -172,13 +173,19 @@ impl<'a> Graph<'a> {
 
     fn launch(&mut self, queue: usize) {
         let described = &self.kernels[self.rng.usize(..self.kernels.len())];
-        let kernel = self.program.kernel(described["name"].as_str().unwrap()).unwrap();
+        let name = described["name"].as_str().unwrap();
+        let kernel = self.program.kernel(name).unwrap();
+        let example = self.example_of(name);
+        let mut scalars = example.iter().flat_map(|example| &example.scalars);
         let (mut reads, mut writes, mut unused) =
             (Vec::new(), Vec::new(), Vec::from_iter(0..BUFFERS));
         self.rng.shuffle(&mut unused);
         for (argument, index) in described["arguments"].as_array().unwrap().iter().zip(0..) {
             if argument["kind"] == "scalar" {
-                assert_eq!(kernel.set(index, self.rng.u32(1..12)), 0);
+                assert_eq!(
+                    kernel.set(index, scalars.next().map_or(self.rng.u32(1..12), |&it| it as u32)),
+                    0
+                );
                 continue;
             }
             let is_read = argument["access"] == "read";
@@ -191,18 +198,32 @@ impl<'a> Graph<'a> {
                 }
                 _ => unused.pop().unwrap(),
             };
-            if is_read {
-                reads.push(buffer)
-            } else {
-                writes.push(buffer)
+            if argument["access"] != "write" {
+                reads.push(buffer);
+            }
+            if !is_read {
+                writes.push(buffer);
             }
             assert_eq!(kernel.set(index, self.buffers[buffer].0), 0);
         }
-        let size = [self.rng.usize(1..=200), self.rng.usize(1..=200)];
-        if queue < 3 {
+        let size = match &example {
+            Some(example) => example.grid.sides().map(|side| side as usize),
+            None => [self.rng.usize(1..=200), self.rng.usize(1..=200), 1],
+        };
+        if queue < 3 && example.is_none() {
             self.items_on_first_board += size[0] * size[1];
         }
         self.submit(queue, (reads, writes), |queue, after| queue.launch(&kernel, &size, after));
+    }
+
+    /// One of the kernel's small examples, if it has rules that a random launch would break.
+    fn example_of(&mut self, name: &str) -> Option<Geometry> {
+        let description = &almacl_kernels::by_name(name).unwrap().description;
+        let all = description.rules.examples.iter().map(|it| description.geometry_of(it).unwrap());
+        let small = all.filter(|geometry| {
+            geometry.work <= 1 << 18 && geometry.buffers.iter().all(|it| it.size <= SIZE as u64)
+        });
+        self.rng.choice(Vec::from_iter(small))
     }
 }
 
@@ -215,7 +236,14 @@ fn is_alike(kernel: &Value) -> bool {
 
 fn run_round(step: &str) {
     let (protect, round) = step.split_once(' ').unwrap();
-    let kernels: Vec<Value> = serde_json::from_slice(&fs::read("kernels.json").unwrap()).unwrap();
+    let mut kernels: Vec<Value> =
+        serde_json::from_slice(&fs::read("kernels.json").unwrap()).unwrap();
+    // The virtual board corrupts a compiled kernel's output wherever it guesses that a work-item writes.
+    // That may be in a slice that has been verified already.
+    kernels.retain(|kernel| {
+        let known = almacl_kernels::by_name(kernel["name"].as_str().unwrap()).unwrap();
+        protect != "verify" || known.program().is_none()
+    });
     let seed = |board: u64| 1000 * round.parse::<u64>().unwrap() + board;
     thread::scope(|scope| {
         let runs = Vec::from_iter((1..=BOARDS).map(|board| {

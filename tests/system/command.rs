@@ -44,9 +44,19 @@ fn a_database_is_made_built_served_and_used() {
     lab.set("ALMACL_DB", &url).set("ALMACL_DB_KEY", key);
     assert_eq!(listed(&lab, "kernels", "name"), ["pocl.mul.i8"]);
 
-    assert_mentions(&lab.almacl(&BUILD).succeeds().stdout, &["15 new, 0 unchanged"]);
-    assert_mentions(&lab.almacl(&BUILD).succeeds().stdout, &["0 new, 15 unchanged"]);
-    assert_mentions(&lab.almacl(&["doctor"]).succeeds().stdout, &["19 kernels"]);
+    let images = almacl_kernels::families().len();
+    assert_mentions(
+        &lab.almacl(&BUILD).succeeds().stdout,
+        &[&format!("{images} new, 0 unchanged")],
+    );
+    assert_mentions(
+        &lab.almacl(&BUILD).succeeds().stdout,
+        &[&format!("0 new, {images} unchanged")],
+    );
+    assert_mentions(
+        &lab.almacl(&["doctor"]).succeeds().stdout,
+        &[&format!("{} kernels", almacl_kernels::all().count())],
+    );
     for board in ["virtual,regions=8", "virtual,dialect=afocl"] {
         lab.boards(board).run_quietly("works");
     }
@@ -186,7 +196,14 @@ fn the_demo_goes_the_whole_way_and_honours_the_trace_and_the_boards() {
         lab.boards("virtual,regions=4").set("http_proxy", proxy.url()).almacl(&["demo"]).succeeds();
     assert_mentions(
         &report.stdout,
-        &["http://127.0.0.1:", "19 images", "virtual board", "fetch", "region 3", "edges.png"],
+        &[
+            "http://127.0.0.1:",
+            &format!("{} images", almacl_kernels::all().count()),
+            "virtual board",
+            "fetch",
+            "region 3",
+            "edges.png",
+        ],
     );
     assert_eq!(report.stderr, "");
     let stages = [

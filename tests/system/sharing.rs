@@ -100,7 +100,7 @@ fn a_remote_board_does_as_a_local_one_does_and_takes_a_token_and_a_certificate()
     assert_mentions(&daemon.process.stderr_so_far(), &["(ada) is 127.0.0.1:"]);
     assert_mentions(
         &lab.typed("doctor").succeeds().stdout,
-        &["of the daemon at 127.0.0.1", "19 kernels"],
+        &["of the daemon at 127.0.0.1", &format!("{} kernels", almacl_kernels::all().count())],
     );
     for (options, token, words) in [
         ("ca=tls.pem", "", "needs a token"),

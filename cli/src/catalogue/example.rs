@@ -10,6 +10,9 @@ const PREFERRED_WIDTH: u64 = 12;
 const PREFERRED_HEIGHT: u64 = 6;
 /// The kernel whose inputs must be a text and a word, since it would find nothing in numbers.
 const WORD_COUNT: &str = "almacl.wordcount.u8";
+/// These two would find no strong edge in noise, and no matrix that is positive definite.
+const EDGE_TRACING: &str = "almacl.canny.trace.u8";
+const CHOLESKY: &str = "almacl.cholesky.f32";
 
 pub struct Example<'a> {
     pub kernel: &'a Description,
@@ -29,6 +32,8 @@ pub enum Fill {
     Noise { factor: usize, offset: i32 },
     /// This text, repeated.
     Text(String),
+    /// These numbers, repeated.
+    Cycle(Vec<u64>),
 }
 
 impl<'a> Example<'a> {
@@ -122,6 +127,14 @@ impl<'a> Example<'a> {
             // The word is the start of the text, and its length is the only scalar.
             let length = self.scalars.iter().sum::<u64>() as usize;
             return Fill::Text("cat".chars().cycle().take(length).chain([' ']).collect());
+        }
+        if self.kernel.name == EDGE_TRACING {
+            return Fill::Cycle(vec![255, 127, 127, 0, 0, 0, 0, 0, 0, 127, 0, 0, 0, 0, 0, 0, 0]);
+        }
+        if self.kernel.name == CHOLESKY {
+            // A cycle that is one longer than a row puts its first number on the diagonal.
+            let order = self.size[0];
+            return Fill::Cycle([order].into_iter().chain((0..order).map(|_| 1)).collect());
         }
         let offset = if self.kernel.arguments[index].element.is_unsigned() { 1 } else { -60 };
         Fill::Noise { factor: 37 + 2 * index, offset }

@@ -34,6 +34,9 @@ pub fn python(example: &Example) -> String {
                     "((np.arange({length}) ** 2 + 1) * {factor} % 127 {}).astype(np.{dtype})",
                     signed(offset)
                 ),
+                Fill::Cycle(numbers) => {
+                    format!("np.resize(np.array({numbers:?}, np.{dtype}), {length})")
+                }
                 Fill::Text(text) => {
                     format!("np.resize(np.frombuffer(b\"{text}\", np.uint8), {length})")
                 }
@@ -100,6 +103,10 @@ pub fn c(example: &Example) -> String {
                         format!("(int)((i * i + 1) * {factor} % 127) {}", signed(offset))
                     }
                     Fill::Text(text) => format!("\"{text}\"[i % {}]", text.len()),
+                    Fill::Cycle(numbers) => {
+                        let list = Vec::from_iter(numbers.iter().map(u64::to_string)).join(", ");
+                        format!("(int[]){{{list}}}[i % {}]", numbers.len())
+                    }
                 };
                 let value = c_value(argument.element, value);
                 setup += &format!(

@@ -1,16 +1,30 @@
 //! The arguments that say which kernels an image serves, within what limits and how fast.
 
-use almacl_hwgen::registry;
-use almacl_kernels::{Description, Shape};
-use anyhow::{Context, Result, bail, ensure};
+use std::path::PathBuf;
+
+use almacl::cpu::program;
+use almacl_hwgen::{described, registry};
+use almacl_kernels::{Description, Kernel, Shape};
+use anyhow::{Context, Error, Result, bail, ensure};
 use bitstream_db::Served;
 use clap::Args;
 
 #[derive(Args)]
 pub struct Offer {
-    /// The kernels that the image runs
-    #[arg(long = "kernel", value_name = "KERNEL", required = true, value_delimiter = ',')]
+    /// The registry's kernels that the image runs
+    #[arg(
+        long = "kernel",
+        value_name = "KERNEL",
+        required_unless_present = "manifest",
+        value_delimiter = ','
+    )]
     kernels: Vec<String>,
+    /// A manifest, or a folder with an image.toml, that lists the image's kernels and describes the new ones
+    #[arg(long, value_name = "PATH")]
+    manifest: Option<PathBuf>,
+    /// The image is the hardware that `almacl build --emit` generates from its kernels' OpenCL C
+    #[arg(long)]
+    compiled: bool,
     /// A limit on launches: max-width, width-multiple, min-height, buffer-alignment, max-buffer-bytes, or
     /// max-ARGUMENT for a scalar
     #[arg(long = "limit", value_name = "[KERNEL:]NAME=N")]
@@ -23,15 +37,23 @@ pub struct Offer {
     inexact: Vec<String>,
 }
 
-type Kernels = Vec<(&'static Description, Served)>;
+type Kernels = Vec<(Description, Served)>;
 
 impl Offer {
     pub fn served(&self) -> Result<Vec<Served>> {
         let mut kernels = Kernels::new();
+        if let Some(path) = &self.manifest {
+            for described in described::read(path)?.kernels {
+                let served = self.add(&mut kernels, &described.kernel)?;
+                served.limits = described.limits()?;
+                served.description =
+                    described.is_new.then(|| described.kernel.to_entry(self.compiled));
+            }
+        }
         for name in &self.kernels {
-            let description = &registry::kernel(name)?.description;
-            if kernels.iter().all(|(known, _)| known.id != description.id) {
-                kernels.push((description, Served::new(&description.name)));
+            if kernels.iter().all(|(known, _)| !known.answers_to(name.trim())) {
+                let kernel = registry::kernel(name).context("a new kernel needs --manifest")?;
+                self.add(&mut kernels, kernel)?;
             }
         }
         for name in &self.inexact {
@@ -46,6 +68,21 @@ impl Offer {
             set_limit(&mut kernels, text).with_context(|| format!("--limit {text}"))?;
         }
         Ok(kernels.into_iter().map(|(_, served)| served).collect())
+    }
+
+    fn add<'a>(&self, kernels: &'a mut Kernels, kernel: &Kernel) -> Result<&'a mut Served> {
+        let Description { name, id, .. } = &kernel.description;
+        let is_unique = kernels.iter().all(|(known, _)| known.id != *id && known.name != *name);
+        ensure!(is_unique, "the name or the id of {name} is there twice");
+        let mut served = Served::new(name);
+        if self.compiled {
+            let program = kernel
+                .program()
+                .with_context(|| format!("--compiled: {name} is not written in OpenCL C"))?;
+            served.compiled_as =
+                Some(program::load(&program.code).map_err(Error::msg)?.key().name());
+        }
+        Ok(&mut kernels.push_mut((kernel.description.clone(), served)).1)
     }
 }
 
@@ -113,7 +150,7 @@ fn split_kernel(text: &str) -> (Option<&str>, &str) {
 fn chosen<'a>(
     kernels: &'a mut Kernels,
     name: Option<&'a str>,
-) -> Result<impl Iterator<Item = &'a mut (&'static Description, Served)>> {
+) -> Result<impl Iterator<Item = &'a mut (Description, Served)>> {
     let is_chosen = move |description: &Description| {
         name.is_none_or(|name| description.answers_to(name.trim()))
     };

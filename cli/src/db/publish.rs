@@ -391,10 +391,15 @@ fn image_id(text: &str) -> Result<String> {
 /// A virtual board's descriptor lists its kernels, and must have all that are to be published.
 fn check_kernels(file: &BitstreamFile, served: &[Served]) -> Result<()> {
     let Some(descriptor) = &file.descriptor else { return Ok(()) };
-    for Served { name, .. } in served {
-        let is_inside = kernels::by_name(name)
-            .is_some_and(|kernel| descriptor.kernels.contains(&kernel.description.id));
-        ensure!(is_inside, "{} does not hold the kernel {name}", file.name);
+    for Served { name, compiled_as, .. } in served {
+        let inside =
+            kernels::by_name(name).filter(|it| descriptor.kernels.contains(&it.description.id));
+        let kernel =
+            inside.with_context(|| format!("{} does not hold the kernel {name}", file.name))?;
+        ensure!(
+            kernel.program().is_none() || compiled_as.is_some(),
+            "the virtual board runs {name} from its OpenCL C; give --compiled"
+        );
     }
     Ok(())
 }

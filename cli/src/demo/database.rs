@@ -10,7 +10,7 @@ use almacl::boards::rtl::image::Geometry;
 use almacl::boards::virtual_board;
 use almacl::config::{Config, NO_LOCK};
 use almacl_device::BuiltInKernels;
-use almacl_hwgen::{Batch, registry};
+use almacl_hwgen::{Batch, Choice};
 use almacl_kernels as kernels;
 use anyhow::{Context, Result, ensure};
 use bitstream_db::publish::{Publisher, SigningKey};
@@ -32,10 +32,11 @@ pub fn provide(
     let board = fabric.board();
     let images = if board.shell == virtual_board::image::SHELL {
         let names: Vec<_> = kernels::all().map(|kernel| kernel.description.name.clone()).collect();
-        registry::virtual_images(&names)?
+        Choice { kernels: &names, ..Choice::default() }.virtual_images()?
     } else if let Some(geometry) = Geometry::of_build(&board.shell_build) {
         // RTL takes a while to compile, so only the kernels that the demo runs are built.
-        let batch = Batch::new(&[], &STAGES.map(str::to_owned), geometry, None)?;
+        let choice = Choice { kernels: &STAGES.map(str::to_owned), ..Choice::default() };
+        let batch = Batch::new(choice, geometry, None)?;
         let display = BuildProgress::new(batch.image_count());
         let built =
             batch.build(config.cache.as_ref(), None, &|image, step| display.show(image, step))?;

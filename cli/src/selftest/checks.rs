@@ -168,7 +168,7 @@ impl Tester<'_> {
     fn compare_with_cpu(&self, offered: &OfferedKernel, case: &Case) -> Result<()> {
         let kernel = &offered.kernel;
         let (found, expected) =
-            (self.launch(kernel, case)?, case.on_cpu(kernel).unwrap_or_default());
+            (self.launch(kernel, case)?, case.on_cpu(kernel)?.unwrap_or_default());
         for ((argument, found), expected) in
             kernel.description.arguments.iter().zip(found).zip(expected)
         {

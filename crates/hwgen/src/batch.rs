@@ -1,7 +1,7 @@
 //! A set of images that are built together.
 
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -14,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use bitstream_db::{BitstreamEntry, Cache};
 
 use crate::area::{self, Fitted};
+use crate::choice::{Choice, Group};
 use crate::compiled::{CompiledBitstream, Packing};
 use crate::flow::Flow;
 use crate::manifest::Manifest;
@@ -31,26 +32,9 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Prepares an image for each manifest in `paths`, or for each of almacl's own manifests if there
-    /// are no paths. If `kernels` names any, it prepares one image for each of those instead. With
-    /// `vendor`, each gets no more lanes than fit its card.
-    pub fn new(
-        paths: &[PathBuf],
-        kernels: &[String],
-        geometry: Geometry,
-        vendor: Option<&VendorBuild>,
-    ) -> Result<Self> {
-        let mut manifests = if paths.is_empty() {
-            Manifest::built_in()?
-        } else {
-            paths.iter().map(|path| Manifest::read(path)).collect::<Result<_>>()?
-        };
-        if !kernels.is_empty() {
-            manifests = kernels
-                .iter()
-                .map(|name| single_kernel_manifest(&manifests, name))
-                .collect::<Result<_>>()?;
-        }
+    /// Prepares the chosen images. With `vendor`, each gets no more lanes than fit its card.
+    pub fn new(choice: Choice, geometry: Geometry, vendor: Option<&VendorBuild>) -> Result<Self> {
+        let (manifests, compiled) = manifests_and_programs(choice)?;
         let mut projects = Vec::new();
         let mut notes = Vec::new();
         for manifest in manifests {
@@ -64,6 +48,11 @@ impl Batch {
                 notes.push(format!("{name}: its lanes are lowered to {lanes}, to fit the region"));
             }
             projects.push(Project::new(design).with_context(context)?);
+        }
+        let target = regions::target(geometry, vendor.map(|vendor| &vendor.flow().region));
+        for (name, kernels) in compiled {
+            let image = CompiledBitstream::of_built_in(&name, &kernels, target);
+            projects.push(Project::compiled(image.with_context(|| format!("the image {name}"))?));
         }
         Ok(Self { projects, geometry, notes })
     }
@@ -160,6 +149,35 @@ impl Batch {
         }
         results
     }
+}
+
+/// The chosen images that have datapaths, and those whose hardware comes from OpenCL C.
+fn manifests_and_programs(choice: Choice) -> Result<(Vec<Manifest>, Vec<Group>)> {
+    if !choice.manifests.is_empty() {
+        let read: Vec<_> =
+            choice.manifests.iter().map(|path| Manifest::read(path)).collect::<Result<_>>()?;
+        if choice.kernels.is_empty() {
+            return Ok((read, Vec::new()));
+        }
+        let singles = choice.kernels.iter().map(|name| single_kernel_manifest(&read, name));
+        return Ok((singles.collect::<Result<_>>()?, Vec::new()));
+    }
+    let own = Manifest::built_in()?;
+    let (mut manifests, mut programs) = (Vec::new(), Vec::new());
+    for (name, kernels) in choice.of_registry()? {
+        let first = &kernels[0].description.name;
+        if kernels[0].program().is_some() {
+            // Like the other images, one with a single kernel is named after that.
+            programs.push((if kernels.len() == 1 { first.clone() } else { name }, kernels));
+        } else if name == *first {
+            manifests.push(single_kernel_manifest(&own, first)?);
+        } else {
+            let is_member = |name: &str| kernels.iter().any(|it| it.description.name == name);
+            let of_family = own.iter().filter(|it| it.kernels.iter().any(|it| is_member(&it.name)));
+            manifests.extend(of_family.cloned());
+        }
+    }
+    Ok((manifests, programs))
 }
 
 /// Finds the kernel `name` in `manifests`, and returns the manifest of an image with only that kernel.

@@ -7,6 +7,8 @@ use anyhow::{Context, Result};
 use bitstream_db::Limits;
 use fastrand::Rng;
 
+use crate::program;
+
 /// The widths and heights to try. They lie around every number of lanes and every burst length, and
 /// include rows both shorter and longer than a group.
 const SIZES: [(u64, u64); 14] = [
@@ -60,8 +62,14 @@ impl Case {
 
     /// Runs the case on the CPU, and returns each argument's bytes afterwards. Returns `None` if the
     /// kernel has no CPU implementation.
-    pub fn on_cpu(&self, kernel: &Kernel) -> Option<Vec<Vec<u8>>> {
+    pub fn on_cpu(&self, kernel: &Kernel) -> Result<Option<Vec<Vec<u8>>>> {
         let mut after = self.arguments.clone();
+        if let Some(code) = kernel.program() {
+            let launch = program::prepare(&kernel.description, code, &self.geometry)?;
+            program::run(&launch, 0..launch.range.group_count() as u32, &mut after)?;
+            return Ok(Some(after));
+        }
+        let Some(function) = kernel.function() else { return Ok(None) };
         let mut inputs: Vec<&[u8]> = Vec::new();
         let mut outputs: Vec<&mut [u8]> = Vec::new();
         for (argument, bytes) in kernel.description.arguments.iter().zip(&mut after) {
@@ -74,8 +82,8 @@ impl Case {
         let items = 0..self.geometry.index_count as usize;
         let slice =
             Slice { grid: self.grid, items, inputs: &inputs, scalars: &self.geometry.scalars };
-        kernel.cpu?(&slice, &mut outputs);
-        Some(after)
+        function(&slice, &mut outputs);
+        Ok(Some(after))
     }
 }
 

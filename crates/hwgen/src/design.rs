@@ -121,7 +121,10 @@ impl Datapath {
 
     fn new(entry: KernelEntry, bus_bytes: usize) -> Result<Self> {
         let kernel = match &entry.new {
-            Some(new) => Arc::new(Kernel { description: new.describe(&entry.name)?, cpu: None }),
+            Some(new) => {
+                ensure!(new.has_reference(), "[kernel.new] needs a `reference`");
+                Arc::new(new.kernel(&entry.name)?)
+            }
             None => registry::kernel(&entry.name).context("it has no [kernel.new] table")?.clone(),
         };
         check(&entry, &kernel)?;

@@ -21,7 +21,9 @@ mod area;
 mod batch;
 pub mod cases;
 mod check;
+mod choice;
 mod compiled;
+pub mod described;
 mod design;
 mod flow;
 pub mod image_file;
@@ -29,6 +31,8 @@ mod manifest;
 mod new_kernel;
 #[cfg(test)]
 mod packages;
+mod program;
+mod program_check;
 mod progress;
 mod project;
 mod reference;
@@ -42,6 +46,7 @@ mod verilator;
 mod wrapper;
 
 pub use batch::Batch;
+pub use choice::Choice;
 pub use compiled::Packing;
 pub use flow::{FLOWS, Flow};
 pub use progress::{OnProgress, Progress};

@@ -78,9 +78,15 @@ pub struct Halo {
 impl Manifest {
     /// Reads a manifest. `path` is the file itself, or a folder with an `image.toml`.
     pub fn read(path: &Path) -> Result<Self> {
-        let path =
-            std::path::absolute(if path.is_dir() { path.join(FILE) } else { path.to_owned() })?;
-        Ok(Self { folder: path.parent().map(Path::to_owned), ..stored::read(&path)? })
+        let path = locate(path)?;
+        let mut manifest =
+            Self { folder: path.parent().map(Path::to_owned), ..stored::read(&path)? };
+        for entry in &mut manifest.kernels {
+            if let Some(new) = &mut entry.new {
+                new.compile_reference(&entry.name, &path)?;
+            }
+        }
+        Ok(manifest)
     }
 
     /// The manifests of the registry's kernels, from almaif-rtl/datapaths.
@@ -102,6 +108,11 @@ impl Manifest {
         };
         self.sources.iter().map(read).collect()
     }
+}
+
+/// The absolute path of a manifest that is given as the file itself, or as a folder with an `image.toml`.
+pub fn locate(path: &Path) -> Result<PathBuf> {
+    Ok(std::path::absolute(if path.is_dir() { path.join(FILE) } else { path.to_owned() })?)
 }
 
 fn read_source(path: &Path) -> Result<Source> {

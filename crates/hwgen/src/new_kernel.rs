@@ -2,14 +2,17 @@
 //! `docs/kernel-descriptions.md` explains the keys.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use almacl_kernels::{
-    Access, Argument, Derived, Description, Element, Example, Expression, Extent, Kind, Rules,
-    Shape, Split, Term,
+    Access, Argument, Derived, Description, Element, Example, Expression, Extent, Kernel, Kind,
+    Program, Rules, Shape, Split, Term,
 };
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Number;
+
+use crate::{program, program_check};
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,7 +31,17 @@ pub struct NewKernel {
     work: Option<Formula>,
     #[serde(default)]
     examples: Vec<ExampleEntry>,
-    pub reference: Vec<String>,
+    reference: Option<Reference>,
+    /// The reference once it has been compiled, if it is in OpenCL C.
+    #[serde(skip)]
+    program: Option<Program>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "expected a file of OpenCL C, or a command as a list of words")]
+enum Reference {
+    OpenCl(String),
+    Command(Vec<String>),
 }
 
 #[derive(Clone, Deserialize)]
@@ -93,8 +106,40 @@ struct ExampleEntry {
 }
 
 impl NewKernel {
+    pub fn has_reference(&self) -> bool {
+        self.reference.is_some()
+    }
+
+    /// The command that runs the reference model, unless that is in OpenCL C.
+    pub fn model(&self) -> Option<&[String]> {
+        match &self.reference {
+            Some(Reference::Command(command)) => Some(command),
+            _ => None,
+        }
+    }
+
+    /// Compiles the reference of the kernel `name` if it is in OpenCL C, and checks it against the
+    /// description. `manifest` is the file that has this table.
+    pub fn compile_reference(&mut self, name: &str, manifest: &Path) -> Result<()> {
+        let Some(Reference::OpenCl(file)) = self.reference.clone() else { return Ok(()) };
+        self.describe(name).with_context(|| format!("the kernel {name}"))?;
+        let mut compile = || {
+            ensure!(file.ends_with(".cl"), "give a .cl file, or a command as a list of words");
+            let folder = manifest.parent().unwrap_or(Path::new("."));
+            self.program = Some(program::compile(&folder.join(&file), name)?);
+            // The driver refuses an entry that is too large, so it is read here as it will be there.
+            let kernel = Kernel::from_entry(name, &self.kernel(name)?.to_entry(false));
+            program_check::check(&kernel.map_err(anyhow::Error::msg)?)
+        };
+        compile().with_context(|| format!("the reference {file} of {name}"))
+    }
+
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        Ok(Kernel { description: self.describe(name)?, cpu: self.program.clone().map(Into::into) })
+    }
+
     /// Makes and checks the description of the kernel `name`.
-    pub fn describe(&self, name: &str) -> Result<Description> {
+    fn describe(&self, name: &str) -> Result<Description> {
         let mut arguments = Vec::new();
         for entry in &self.arguments {
             let kind =
@@ -112,7 +157,10 @@ impl NewKernel {
             rules: self.rules()?,
         };
         description.check().map_err(anyhow::Error::msg)?;
-        ensure!(!self.reference.is_empty(), "`reference` is a program and its arguments");
+        ensure!(
+            self.model().is_none_or(|command| !command.is_empty()),
+            "`reference` is a program and its arguments"
+        );
         Ok(description)
     }
 

@@ -167,7 +167,7 @@ fn check_datapaths(
         };
         // A reference model can change in ways that the cache key does not show, and waveforms
         // come only from a real run.
-        if datapath.kernel.cpu.is_none() || built.waves.is_some() {
+        if datapath.entry.new.is_some() || built.waves.is_some() {
             check()?;
         } else {
             tools.cached(&("check", cache_key), || check().map(|()| Vec::new()))?;
@@ -192,7 +192,12 @@ fn check_compiled(
 ) -> Result<Vec<Served>> {
     let mut entries = Vec::new();
     let digest = Digest::of(built.file);
-    for CompiledKernel { kernel, key, report: estimate } in kernels {
+    for CompiledKernel { kernel, key, report: estimate, built_in } in kernels {
+        if let Some(built_in) = built_in {
+            let served = check_built_in(built_in, built, tools, about, report)?;
+            entries.push(Served { compiled_as: Some(key.name()), ..served });
+            continue;
+        }
         let (name, source_name) = (key.name(), kernel.name.escape_debug().to_string());
         let check = || {
             report(Progress::Checking { kernel: &source_name });
@@ -220,6 +225,31 @@ fn check_compiled(
     Ok(entries)
 }
 
+/// Checks and times the generated hardware of a registry kernel, and gives its database entry.
+fn check_built_in(
+    kernel: &almacl_kernels::Kernel,
+    built: BuiltBitstream,
+    tools: &Toolchain,
+    about: &mut About,
+    report: &dyn Fn(Progress),
+) -> Result<Served> {
+    let name = &kernel.description.name;
+    let check = || {
+        report(Progress::Checking { kernel: name });
+        let outcome = compiled::built_in::check(&mut built.start_for_check(name)?, kernel);
+        outcome.with_context(|| format!("{name} failed its check"))?;
+        let cycles = compiled::built_in::cycles_per_item(&mut built.start_for_timing()?, kernel)?;
+        Ok(format!("{cycles:.4}").into_bytes())
+    };
+    let cache_key =
+        ("check", Digest::of(built.file), &kernel.description, env!("CARGO_PKG_VERSION"));
+    let cycles = if built.waves.is_some() { check()? } else { tools.cached(&cache_key, check)? };
+    let cycles = String::from_utf8(cycles)?;
+    let speed = items_per_second(cycles.parse()?);
+    about.properties.insert(About::cycles_per_item(name), cycles);
+    Ok(Served { items_per_second: Some(speed), ..Served::new(name) })
+}
+
 /// A kernel's name and parameters, cut to what an index takes.
 fn signature(kernel: &Kernel) -> String {
     let parameters = kernel.parameters.iter().map(|it| format!("{} {}", it.type_name, it.name));
@@ -237,7 +267,7 @@ fn database_entry(datapath: &Datapath, cycles_per_item: f64) -> Served {
     Served {
         limits: datapath.limits(),
         items_per_second: Some(items_per_second(cycles_per_item)),
-        description: datapath.kernel.cpu.is_none().then(|| description.to_entry()),
+        description: datapath.entry.new.is_some().then(|| datapath.kernel.to_entry(false)),
         ..Served::new(&description.name)
     }
 }

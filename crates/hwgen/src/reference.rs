@@ -1,5 +1,5 @@
-//! Computes the expected results of a test case: with the registry's CPU implementation or, for a new
-//! kernel, with the reference model that its manifest names.
+//! Computes the expected results of a test case: with the kernel's CPU implementation or, for a new
+//! kernel that has none, with the reference model that its manifest names.
 
 use std::io::{Seek, Write};
 use std::path::Path;
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::cases::Case;
 use crate::design::Datapath;
+use crate::new_kernel::NewKernel;
 use crate::progress::Progress;
 
 /// Returns the bytes that each of the case's arguments must have after the launch. A reference model
@@ -22,7 +23,7 @@ pub fn expected(
     case: &Case,
     report: &dyn Fn(Progress),
 ) -> Result<Vec<Vec<u8>>> {
-    if let Some(after) = case.on_cpu(&datapath.kernel) {
+    if let Some(after) = case.on_cpu(&datapath.kernel)? {
         return Ok(after);
     }
     let arguments = &datapath.kernel.description.arguments;
@@ -48,9 +49,10 @@ pub fn expected(
         };
     }
 
-    let new = datapath.entry.new.as_ref().context("it has no reference model")?;
+    let new = datapath.entry.new.as_ref();
+    let command = new.and_then(NewKernel::model).context("it has no reference model")?;
     let outputs =
-        run_model(&new.reference, folder, &inputs, report).context("its reference model failed")?;
+        run_model(command, folder, &inputs, report).context("its reference model failed")?;
     let mut after = case.arguments.clone();
     for (argument, bytes) in arguments.iter().zip(&mut after) {
         if argument.is_written() {

@@ -1,24 +1,16 @@
-//! Looks up the registry's kernels by name, and makes their images for the virtual board.
+//! Looks up the registry's kernels and families by name.
 
-use std::slice;
 use std::sync::Arc;
 
-use almacl::boards::virtual_board::{MAX_REGIONS, image};
-use almacl_kernels::{self as kernels, Kernel};
+use almacl_kernels::{self as kernels, Family, Kernel};
 use anyhow::{Context, Result};
-use bitstream_db::BitstreamEntry;
-use semver::Version;
 
-/// Makes one image for each kernel in `names` or, if there are none, one for each family of kernels.
-pub fn virtual_images(names: &[String]) -> Result<Vec<BitstreamEntry<Vec<u8>>>> {
-    let version = &Version::new(1, 0, 0);
-    if names.is_empty() {
-        return Ok(image::starters(version, MAX_REGIONS));
-    }
-    names
-        .iter()
-        .map(|name| Ok(image::build(name, slice::from_ref(kernel(name)?), version, MAX_REGIONS)))
-        .collect()
+/// Finds a family of the registry. The error lists all of them.
+pub fn family(name: &str) -> Result<&'static Family> {
+    kernels::families().iter().find(|family| family.name == name.trim()).with_context(|| {
+        let known: Vec<_> = kernels::families().iter().map(|family| family.name).collect();
+        format!("no family is named {name:?}; the families are {}", known.join(", "))
+    })
 }
 
 /// Finds a kernel of the registry. The error lists all of them.

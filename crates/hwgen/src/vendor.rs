@@ -43,6 +43,10 @@ impl VendorBuild {
     }
 
     /// What each accelerator may take.
+    pub(crate) fn flow(&self) -> &Flow {
+        self.flow
+    }
+
     pub(crate) fn region(&self) -> Area {
         self.flow.area_for(self.instances)
     }

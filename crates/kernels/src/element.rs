@@ -63,6 +63,14 @@ impl Element {
         }
     }
 
+    /// The type with this name in OpenCL C.
+    pub fn from_c_name(name: &str) -> Option<Self> {
+        use Element::*;
+        [I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64]
+            .into_iter()
+            .find(|it| it.c_name() == name)
+    }
+
     pub fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }

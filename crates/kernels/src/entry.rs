@@ -10,16 +10,46 @@ use serde_json::{Value, json};
 
 use crate::description::{Access, Description, Shape};
 use crate::element::Element;
+use crate::kernel::Kernel;
+use crate::program::Program;
 
 const VERSION: u64 = 2;
+/// The version of a program's code, which is the compiler's IR as text.
+const PROGRAM_VERSION: u64 = 1;
+const MAX_PROGRAM_SIZE: usize = 1 << 20;
+
+impl Kernel {
+    /// The entry of a kernel that is not in the registry, with its program if it has one. `is_compiled` says
+    /// that the image takes a compiled kernel's packets, which no reader of version 1 can make.
+    pub fn to_entry(&self, is_compiled: bool) -> Value {
+        let description = &self.description;
+        let mut entry = if is_compiled { description.version_2() } else { description.to_entry() };
+        if let Some(program) = self.program() {
+            entry["program"] = json!({ "version": PROGRAM_VERSION, "code": program.code });
+        }
+        entry
+    }
+
+    /// Reads the kernel `name` from an image's entry. A program in a later format is left out. The caller
+    /// checks any other against the description.
+    pub fn from_entry(name: &str, entry: &Value) -> Result<Self, String> {
+        let description = Description::from_entry(name, entry)?;
+        let program = &entry["program"];
+        let code = program["code"].as_str().filter(|_| program["version"] == PROGRAM_VERSION);
+        if code.is_some_and(|code| code.len() > MAX_PROGRAM_SIZE) {
+            return Err(format!("its compiled reference has more than {MAX_PROGRAM_SIZE} bytes"));
+        }
+        Ok(Self { description, cpu: code.map(|code| Program::new(code.to_owned()).into()) })
+    }
+}
 
 impl Description {
     pub fn to_entry(&self) -> Value {
-        if self.fits_version_1() {
-            json!(self)
-        } else {
-            json!({ "version": VERSION, "name": self.name, "kernel": self })
-        }
+        if self.fits_version_1() { json!(self) } else { self.version_2() }
+    }
+
+    fn version_2(&self) -> Value {
+        json!({ "version": VERSION, "name": self.name, "kernel": self })
     }
 
     /// Reads an entry of any version. The description has yet to be checked.

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::builtin;
 use crate::kernel::{Family, Kernel};
+use crate::{builtin, opencl};
 
-static FAMILIES: LazyLock<Vec<Family>> = LazyLock::new(builtin::families);
+static FAMILIES: LazyLock<Vec<Family>> =
+    LazyLock::new(|| builtin::families().into_iter().chain(opencl::families()).collect());
 
 pub fn families() -> &'static [Family] {
     &FAMILIES

@@ -60,7 +60,7 @@ impl Case {
                 outputs.iter_mut().zip(ranges).map(|(output, range)| &mut output[range]).collect();
             let slice =
                 Slice { grid: geometry.grid, items, inputs: &inputs, scalars: &geometry.scalars };
-            self.kernel.cpu.unwrap()(&slice, &mut parts);
+            self.kernel.function().unwrap()(&slice, &mut parts);
         }
         outputs
     }
@@ -86,7 +86,7 @@ fn random_geometry(description: &Description, rng: &mut fastrand::Rng) -> Geomet
 #[test]
 fn slices_equal_the_whole_launch_at_any_cut() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for kernel in all() {
+    for kernel in all().filter(|kernel| kernel.function().is_some()) {
         for case in Case::all_of(kernel, &mut rng) {
             let (steps, name) = (case.geometry.step_count(), &kernel.description.name);
             let whole = case.run(&[0, steps], 0x00);

@@ -8,7 +8,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::boards::BoardError;
-use crate::cpu::FunctionTable;
+use crate::cpu::{FunctionTable, program};
 
 pub const SHELL: &str = "virtual";
 pub const SHELL_BUILD: &str = "1";
@@ -22,7 +22,11 @@ pub struct Descriptor {
     pub shell_build: String,
     /// The region that the image is for, or `None` if it fits every region.
     pub region: Option<usize>,
+    /// The ids of kernels of the registry.
     pub kernels: Vec<u64>,
+    /// The IR of each kernel that is not in the registry.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    code: Vec<String>,
     /// Only in an image that the board has made itself: the number of a compiled program.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     program: Option<u64>,
@@ -30,7 +34,9 @@ pub struct Descriptor {
 
 /// The kernels in a loaded region.
 pub(super) struct Contents {
+    /// Those that have a function in Rust.
     pub built_in: Vec<Arc<Kernel>>,
+    /// Those of a compiled program, or else the built-in ones that are written in OpenCL C.
     pub compiled: Option<Arc<FunctionTable>>,
 }
 
@@ -57,12 +63,23 @@ pub(super) fn contents_of(
             found.escape_debug()
         )));
     }
-    let kernel =
-        |id| kernels::by_id(id).cloned().ok_or_else(|| refuse(format!("no kernel has id {id}")));
-    Ok(Contents {
-        built_in: descriptor.kernels.into_iter().map(kernel).collect::<Result<_, _>>()?,
-        compiled: descriptor.program.and_then(find_program),
-    })
+    if let Some(number) = descriptor.program {
+        return Ok(Contents { built_in: Vec::new(), compiled: find_program(number) });
+    }
+    let mut built_in = Vec::new();
+    let mut texts = Vec::from_iter(descriptor.code.iter().map(String::as_str));
+    for id in descriptor.kernels {
+        let kernel = kernels::by_id(id).ok_or_else(|| refuse(format!("no kernel has id {id}")))?;
+        match kernel.program() {
+            Some(program) => texts.push(&program.code),
+            None => built_in.push(kernel.clone()),
+        }
+    }
+    let mut compiled = None::<Arc<FunctionTable>>;
+    for text in texts {
+        compiled.get_or_insert_default().insert(program::load(text).map_err(refuse)?);
+    }
+    Ok(Contents { built_in, compiled })
 }
 
 /// Whether the firmware in a configuration memory knows a kernel. `word` reads that memory.
@@ -73,15 +90,29 @@ pub(super) fn firmware_knows(id: u64, word: impl Fn(usize) -> Option<u32>) -> bo
 }
 
 /// An image of `kernels` with a file for each of `regions`. It is named after its one kernel, or
-/// else after `family`.
+/// else after `family`. A kernel that is not in the registry must have a program.
 pub fn build(
     family: &str,
     kernels: &[Arc<Kernel>],
     version: &Version,
     regions: usize,
 ) -> BitstreamEntry<Vec<u8>> {
-    let ids: Vec<_> = kernels.iter().map(|kernel| kernel.description.id).collect();
-    let file = |region| (region, descriptor_file(Some(region), ids.clone(), None));
+    let (mut ids, mut code, mut entries) = (Vec::new(), Vec::new(), Vec::new());
+    for kernel in kernels {
+        let mut served = Served::new(&kernel.description.name);
+        served.compiled_as = kernel.program().map(|_| Served::ANY_CODE.to_owned());
+        match kernel.program().filter(|_| kernels::by_name(&served.name).is_none()) {
+            Some(program) => {
+                code.push(program.code.to_string());
+                served.description = Some(kernel.to_entry(true));
+                // Another image may describe the same kernel with other code, and the driver takes one.
+                served.compiled_as = program::load(&program.code).ok().map(|it| it.key().name());
+            }
+            None => ids.push(kernel.description.id),
+        }
+        entries.push(served);
+    }
+    let file = |region| (region, descriptor_file(Some(region), ids.clone(), code.clone(), None));
     let firmware =
         [FIRMWARE_MAGIC, ids.len() as u32].into_iter().chain(ids.iter().map(|&id| id as u32));
 
@@ -94,7 +125,7 @@ pub fn build(
         shell_build: SHELL_BUILD.to_owned(),
         bitstream: RegionFiles::Regions((0..regions).map(file).collect()),
         firmware: Some(firmware.flat_map(u32::to_le_bytes).collect()),
-        kernels: kernels.iter().map(|kernel| Served::new(&kernel.description.name)).collect(),
+        kernels: entries,
         about: About::default(),
         programs: Vec::new(),
         yanked: None,
@@ -109,7 +140,12 @@ pub(super) fn of_program(number: u64, items_per_second: Option<u64>) -> Bitstrea
         name,
         version: Version::new(1, 0, 0),
         shell_build: SHELL_BUILD.to_owned(),
-        bitstream: RegionFiles::Relocatable(descriptor_file(None, Vec::new(), Some(number))),
+        bitstream: RegionFiles::Relocatable(descriptor_file(
+            None,
+            Vec::new(),
+            Vec::new(),
+            Some(number),
+        )),
         firmware: None,
         about: About::default(),
         programs: Vec::new(),
@@ -117,9 +153,15 @@ pub(super) fn of_program(number: u64, items_per_second: Option<u64>) -> Bitstrea
     }
 }
 
-fn descriptor_file(region: Option<usize>, kernels: Vec<u64>, program: Option<u64>) -> Vec<u8> {
+fn descriptor_file(
+    region: Option<usize>,
+    kernels: Vec<u64>,
+    code: Vec<String>,
+    program: Option<u64>,
+) -> Vec<u8> {
     let (shell, shell_build) = (SHELL.to_owned(), SHELL_BUILD.to_owned());
-    let descriptor = Descriptor { format: FORMAT, shell, shell_build, region, kernels, program };
+    let descriptor =
+        Descriptor { format: FORMAT, shell, shell_build, region, kernels, code, program };
     serde_json::json!(descriptor).to_string().into_bytes()
 }
 

@@ -111,8 +111,9 @@ impl Processor {
             return Err(Stop::violation(format!("a packet with header {:#x}", packet[0])));
         }
         let mut dispatch = Dispatch::decode(packet);
-        if let Some(table) = &self.contents.compiled {
-            let function = table.get(dispatch.kernel).ok_or(Stop::Failed)?;
+        if let Some(table) = &self.contents.compiled
+            && let Some(function) = table.get(dispatch.kernel)
+        {
             return compiled::launch(&self.bus, &function, &dispatch);
         }
         let kernel =

@@ -207,6 +207,7 @@ impl Ring {
         })?;
         let mut packet = slice.launch.code.packet(&PacketTarget {
             accelerator: &self.accelerator,
+            bitstream: &self.bitstream,
             pointers: &pointers,
             print_buffer: operands.print_address(memory),
             cycle_limit: self.cycle_limit,

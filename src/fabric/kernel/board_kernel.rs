@@ -36,6 +36,8 @@ pub struct Candidate {
     pub rank: usize,
     pub limits: Limits,
     pub items_per_second: Option<u64>,
+    /// For a built-in kernel, as in its entry: the code that the bitstream was generated from, if any.
+    pub compiled_as: Option<String>,
 }
 
 /// The bitstreams that can run a launch, all equally preferred. An empty set leaves only the CPU.

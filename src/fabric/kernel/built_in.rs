@@ -4,34 +4,55 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use almacl_device::{Fault, FaultKind, MemoryId, Notice};
 use almacl_host::VolatileSliceMut;
-use almacl_kernels::{Element, Few, Kernel, Operand, Plan, Refusal, Shape};
+use almacl_kernels::{
+    Description, Element, Few, Geometry, Kernel, Operand, Plan, Program, Refusal, Shape,
+};
 use almaif::Argument;
-use bitstream_db::Digest;
+use bitstream_db::{Digest, Served};
 
 use super::board_kernel::{BoardKernel, Candidate};
+use super::compiled::CompiledCode;
 use super::plan::{
-    BufferUse, KernelCode, LaunchPlan, LaunchShape, Packet, PacketTarget, Repeatability,
-    SliceScale, Writes,
+    BufferUse, KernelCode, KernelFeedback, LaunchPlan, LaunchShape, Packet, PacketTarget,
+    Repeatability, SliceScale, Writes,
 };
 use crate::cpu::Run;
+use crate::cpu::program::ProgramLaunch;
 
 struct BuiltInCode {
     kernel: Arc<Kernel>,
     plan: Plan<MemoryId>,
     /// The digests of the only images that may run the launch, if a lock file has pinned them.
     allowed: Option<Arc<[Digest]>>,
+    program: Option<Box<ProgramCode>>,
 }
 
+/// What only a kernel with a program has. The CPU runs that, and so do the bitstreams that were generated
+/// from it. The kernel's other bitstreams take the usual packets.
+struct ProgramCode {
+    launch: ProgramLaunch,
+    code: CompiledCode,
+}
+
+/// `group_timeout` is for how long a work-group of a kernel in OpenCL C may run.
 #[inline(always)]
 pub fn plan_launch(
+    group_timeout: Duration,
     board_kernel: Arc<BoardKernel>,
     kernel: Arc<Kernel>,
-    plan: Plan<MemoryId>,
+    mut plan: Plan<MemoryId>,
     allowed: Option<Arc<[Digest]>>,
-) -> Arc<LaunchPlan> {
+) -> Result<Arc<LaunchPlan>, Fault> {
+    let mut program = None;
+    if let Some(source) = kernel.program() {
+        let code = ProgramCode::new(group_timeout, &kernel.description, source, &plan.geometry)?;
+        plan.geometry.step = code.launch.step;
+        program = Some(Box::new(code));
+    }
     let geometry = &plan.geometry;
     let mut buffers = Few::new();
     for operand in &plan.operands {
@@ -52,7 +73,36 @@ pub fn plan_launch(
         is_sequential: !kernel.description.splits_freely(),
         buffers,
     };
-    LaunchPlan::new(board_kernel, shape, BuiltInCode { kernel, plan, allowed })
+    Ok(LaunchPlan::new(board_kernel, shape, BuiltInCode { kernel, plan, allowed, program }))
+}
+
+impl ProgramCode {
+    fn new(
+        group_timeout: Duration,
+        description: &Description,
+        program: &Program,
+        geometry: &Geometry,
+    ) -> Result<Self, Fault> {
+        let launch = ProgramLaunch::new(description, program, geometry).map_err(|why| {
+            Fault::new(FaultKind::SizeLimit, format!("{} {why}", description.name))
+        })?;
+        let sizes = geometry.buffers.iter().map(|span| span.size).collect();
+        let code = CompiledCode::of_built_in(&launch, sizes, group_timeout);
+        Ok(Self { launch, code })
+    }
+
+    /// Whether a bitstream that was generated from the code with this name runs the same program.
+    fn is_named(&self, name: &str) -> bool {
+        name == Served::ANY_CODE || name == self.launch.function.key().name()
+    }
+
+    fn packet(&self, target: &PacketTarget) -> Result<Packet, Fault> {
+        let slice_scale = SliceScale {
+            per_unit: self.launch.groups_per_step,
+            end: self.launch.range.group_count() as u32,
+        };
+        Ok(Packet { slice_scale, ..self.code.packet(target)? })
+    }
 }
 
 impl KernelCode for BuiltInCode {
@@ -62,6 +112,13 @@ impl KernelCode for BuiltInCode {
         {
             let why = "the lock file pins none of the images that the board has";
             return Err(Fault::new(FaultKind::NoBitstream, why));
+        }
+        if let Some(name) = &candidate.compiled_as
+            && !self.program.as_ref().is_some_and(|program| program.is_named(name))
+        {
+            let why =
+                "the image was generated from other code than this release has; build it again";
+            return Err(Fault::new(FaultKind::Refused, why));
         }
         let limits = &candidate.limits;
         let description = &self.kernel.description;
@@ -120,6 +177,12 @@ impl KernelCode for BuiltInCode {
 
     fn packet(&self, target: &PacketTarget) -> Result<Packet, Fault> {
         let description = &self.kernel.description;
+        if let Some(program) = &self.program {
+            let mut entries = target.bitstream.entry.kernels.iter();
+            if entries.any(|it| description.answers_to(&it.name) && it.compiled_as.is_some()) {
+                return program.packet(target);
+            }
+        }
         let mut pointers = target.pointers.iter().copied();
         let operands = description.arguments.iter().zip(&self.plan.operands);
         let arguments = operands.filter_map(|(argument, operand)| match *operand {
@@ -140,14 +203,22 @@ impl KernelCode for BuiltInCode {
         })
     }
 
+    fn feedback(&self) -> Option<&dyn KernelFeedback> {
+        self.program.as_ref()?.code.feedback()
+    }
+
     #[expect(unsafe_code)]
     unsafe fn run_on_cpu(
         &self,
         units: Range<u32>,
         buffers: &[VolatileSliceMut],
         stop: &AtomicBool,
-        _: &mut Vec<Notice>,
+        notices: &mut Vec<Notice>,
     ) -> Result<(), Fault> {
+        if let Some(ProgramCode { launch, code }) = self.program.as_deref() {
+            // SAFETY: the caller's promise holds for these work-groups, since they are the same slice.
+            return unsafe { code.run_on_cpu(launch.groups_of(units), buffers, stop, notices) };
+        }
         let geometry = &self.plan.geometry;
         let Some(run) = Run::new(&self.kernel, geometry, geometry.indices_of(units), buffers)
         else {

@@ -23,6 +23,7 @@ use super::plan::{
     Repeatability, SliceScale, Writes,
 };
 use crate::cpu::CompiledFunction;
+use crate::cpu::program::{ProgramInput, ProgramLaunch};
 
 /// What all launches of one compiled kernel on one board share.
 pub struct CompiledKernel {
@@ -35,7 +36,7 @@ pub struct CompiledKernel {
     has_warned_of_read: AtomicBool,
 }
 
-struct CompiledCode {
+pub(super) struct CompiledCode {
     kernel: Arc<CompiledKernel>,
     range: NdRange,
     bindings: SmallVec<[Binding; 6]>,
@@ -54,7 +55,8 @@ enum Binding {
 }
 
 impl CompiledKernel {
-    pub fn new(function: CompiledFunction, group_timeout: Duration) -> Self {
+    pub fn new(function: impl Into<Arc<CompiledFunction>>, group_timeout: Duration) -> Self {
+        let function = function.into();
         let code = function.kernel();
         let (mut has_atomics, mut has_global_atomics) = (false, false);
         for object in code.object_ids().filter(|&it| code.accesses(it).any(Op::is_atomic)) {
@@ -71,7 +73,7 @@ impl CompiledKernel {
             has_global_atomics,
             group_timeout,
             has_warned_of_read: AtomicBool::new(false),
-            function: Arc::new(function),
+            function,
         }
     }
 
@@ -133,6 +135,27 @@ impl CompiledKernel {
             );
             log::warn!("{sentence}");
             notices.push(Notice::Incident(sentence));
+        }
+    }
+}
+
+impl CompiledCode {
+    /// The code for the launch of a built-in kernel that is written in OpenCL C. `sizes` has the size of
+    /// each of its buffers.
+    pub(super) fn of_built_in(
+        launch: &ProgramLaunch,
+        sizes: Few<u64>,
+        group_timeout: Duration,
+    ) -> Self {
+        let binding_of = |input: &ProgramInput| match input {
+            ProgramInput::Buffer(index) => Binding::Buffer(*index),
+            ProgramInput::Value(bytes) => Binding::Value(SmallVec::from_slice(bytes)),
+        };
+        Self {
+            kernel: Arc::new(CompiledKernel::new(launch.function.clone(), group_timeout)),
+            range: launch.range,
+            bindings: launch.inputs.iter().map(binding_of).collect(),
+            sizes,
         }
     }
 }

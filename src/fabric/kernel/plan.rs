@@ -17,6 +17,7 @@ use almacl_kernels::Few;
 use almaif::{Accelerator, Arguments, IndexSpace};
 
 use super::board_kernel::{BoardKernel, Candidate, Resolution};
+use crate::fabric::bitstream::Bitstream;
 
 /// The code is part of the plan and not in a box of its own, which saves each launch an allocation.
 pub struct LaunchPlan<Code: ?Sized = dyn KernelCode> {
@@ -133,6 +134,7 @@ pub enum Repeatability {
 /// The accelerator for which a packet is made, and where that finds the launch's memory.
 pub struct PacketTarget<'a> {
     pub accelerator: &'a Accelerator,
+    pub bitstream: &'a Bitstream,
     /// The start of each [`BufferUse`]'s range.
     pub pointers: &'a [u64],
     pub print_buffer: Option<u64>,

@@ -201,7 +201,7 @@ fn the_selftest_runs_on_the_virtual_board_if_none_is_configured() {
     let mut lab = Lab::new();
     assert_mentions(
         &lab.unset("ALMACL_BOARDS").typed("selftest").succeeds().stdout,
-        &["virtual board", "23 passed"],
+        &["virtual board", &format!("{} passed", almacl_kernels::all().count() + 4)],
     );
     assert_mentions(&lab.typed("selftest 1").fails(), &["go up to 0"]);
 }

@@ -48,11 +48,12 @@ impl Logic {
         }
     }
 
-    /// As the virtual board's built-in database groups the kernels.
+    /// As the virtual board's built-in database groups the kernels. The twins' tests are about cards, so
+    /// they leave out the kernels that have examples, which are the larger ones.
     pub fn every_family() -> Vec<Self> {
         let (kernels, mut families) =
             (Lab::new().json("kernels --json"), BTreeMap::<_, Vec<_>>::new());
-        for kernel in kernels.as_array().unwrap() {
+        for kernel in kernels.as_array().unwrap().iter().filter(|it| it.get("examples").is_none()) {
             let family = families.entry(kernel["images"][0]["name"].as_str().unwrap()).or_default();
             family.push((kernel["name"].as_str().unwrap(), kernel["id"].as_u64().unwrap() as u32));
         }

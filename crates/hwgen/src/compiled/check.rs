@@ -1,5 +1,9 @@
 //! Runs a compiled kernel on the rtl board, and compares it with the interpreter.
 
+use std::ops::Range;
+use std::sync::Arc;
+
+use almacl::boards::Board;
 use almacl_compiler::abi::{self, BoardArgument, BoardBuffer, BoardLaunch, KernelKey, Report};
 use almacl_compiler::ir::{Kernel, PRINT_BUFFER_SIZE, ParameterKind};
 use almacl_compiler::launch::Status;
@@ -16,6 +20,39 @@ const CYCLE_LIMIT: u64 = 50_000;
 /// Even with that limit, a launch that takes longer than this has hung.
 const MOST_CYCLES: u64 = 50 * CYCLE_LIMIT;
 
+/// Puts buffers in board memory, one after another.
+pub(super) struct Placer {
+    board: Arc<dyn Board>,
+    free: u64,
+}
+
+/// How a packet has ended.
+pub(super) struct Ended {
+    pub succeeded: bool,
+    pub report: Report,
+    pub cycles: u64,
+}
+
+impl Placer {
+    pub fn new(bench: &Testbench) -> Self {
+        Self { board: bench.board.clone(), free: bench.board.info().memory.start }
+    }
+
+    pub fn place(&mut self, bytes: &[u8]) -> Result<BoardBuffer> {
+        let address = self.free.next_multiple_of(ALIGNMENT);
+        let buffer = BoardBuffer { address, size: bytes.len() as u64 };
+        self.board.write_memory(address, bytes[..].into())?;
+        self.free = buffer.range().end;
+        Ok(buffer)
+    }
+
+    pub fn read(&self, buffer: BoardBuffer) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; buffer.size as usize];
+        self.board.read_memory(buffer.address, bytes.as_mut_slice().into())?;
+        Ok(bytes)
+    }
+}
+
 /// Gives the number of launches that it compared.
 pub fn check(bench: &mut Testbench, kernel: &Kernel) -> Result<usize> {
     let mut compared = 0;
@@ -30,31 +67,23 @@ pub fn check(bench: &mut Testbench, kernel: &Kernel) -> Result<usize> {
 
 /// Says whether the trial ended in time to be compared.
 fn run(bench: &mut Testbench, kernel: &Kernel, trial: &Trial) -> Result<bool> {
-    let board = bench.board.clone();
-    let mut free = board.info().memory.start;
-    let mut place = |bytes: &[u8]| -> Result<BoardBuffer> {
-        let buffer =
-            BoardBuffer { address: free.next_multiple_of(ALIGNMENT), size: bytes.len() as u64 };
-        board.write_memory(buffer.address, bytes[..].into())?;
-        free = buffer.range().end;
-        Ok(buffer)
-    };
+    let mut placer = Placer::new(bench);
     let mut arguments = Vec::new();
     for (parameter, bytes) in kernel.parameters.iter().zip(&trial.before) {
         arguments.push(match parameter.kind {
             ParameterKind::Value { .. } => BoardArgument::Value(bytes.clone()),
             ParameterKind::Local => BoardArgument::Local(bytes.len() as u64),
-            _ => BoardArgument::Buffer(place(bytes)?),
+            _ => BoardArgument::Buffer(placer.place(bytes)?),
         });
     }
     let mut print_buffer = None;
     if abi::print_object(kernel).is_some() {
-        print_buffer = Some(place(&vec![0; PRINT_BUFFER_SIZE as usize])?);
+        print_buffer = Some(placer.place(&vec![0; PRINT_BUFFER_SIZE as usize])?);
     }
     let launch =
         BoardLaunch { range: trial.range, arguments, print_buffer, cycle_limit: CYCLE_LIMIT };
 
-    let (succeeded, report) = dispatch(bench, kernel, &launch)?;
+    let Ended { succeeded, report, .. } = dispatch(bench, kernel, &launch, None, MOST_CYCLES)?;
     let expected = &trial.outcome;
     let agrees = match (report, expected.status) {
         (Report::TimedOut, _) => return Ok(false),
@@ -65,14 +94,9 @@ fn run(bench: &mut Testbench, kernel: &Kernel, trial: &Trial) -> Result<bool> {
     };
     ensure!(succeeded && agrees, "it reported {report:?}, and the interpreter {expected:?}");
 
-    let read = |buffer: BoardBuffer| -> Result<Vec<u8>> {
-        let mut bytes = vec![0; buffer.size as usize];
-        board.read_memory(buffer.address, bytes.as_mut_slice().into())?;
-        Ok(bytes)
-    };
     for (index, argument) in launch.arguments.iter().enumerate() {
         if let BoardArgument::Buffer(buffer) = argument {
-            let found = read(*buffer)?;
+            let found = placer.read(*buffer)?;
             let wrong = found.iter().zip(&trial.after[index]).position(|(a, b)| a != b);
             ensure!(wrong.is_none(), "byte {} of argument {index} is wrong", wrong.unwrap_or(0));
         }
@@ -80,7 +104,7 @@ fn run(bench: &mut Testbench, kernel: &Kernel, trial: &Trial) -> Result<bool> {
     if let Some(buffer) = print_buffer {
         // Work-items print in any order, and a line may come from several calls.
         let (mut found, mut expected) =
-            (printf::format(kernel, &read(buffer)?), expected.printed.clone());
+            (printf::format(kernel, &placer.read(buffer)?), expected.printed.clone());
         found.sort();
         expected.sort();
         ensure!(found == expected, "it printed other text than the interpreter");
@@ -88,12 +112,14 @@ fn run(bench: &mut Testbench, kernel: &Kernel, trial: &Trial) -> Result<bool> {
     Ok(true)
 }
 
-/// Restarts the accelerator, and runs a launch from the first slot of its ring.
-fn dispatch(
+/// Restarts the accelerator, and runs a launch, or a slice of one, from the first slot of its ring.
+pub(super) fn dispatch(
     bench: &mut Testbench,
     kernel: &Kernel,
     launch: &BoardLaunch,
-) -> Result<(bool, Report)> {
+    slice: Option<Range<u32>>,
+    most_cycles: u64,
+) -> Result<Ended> {
     bench.accelerator.reset()?;
     bench.accelerator.restart()?;
     let mut identity = [0; register::Identity::WORDS];
@@ -106,7 +132,7 @@ fn dispatch(
         dimensions: range.dimensions,
         work_group: range.work_group,
         grid: range.grid,
-        slice: None,
+        slice,
         kernel: KernelKey::of(kernel).id(),
         arguments: block,
         record,
@@ -120,17 +146,24 @@ fn dispatch(
     board.write_window(0, in_window(block), &wire::words_of(&launch.encode(kernel)?))?;
     board.write_window(0, slot + 4, &packet[1..])?;
     board.write_window(0, slot, &packet[..1])?;
-    let completion = bench.wait(MOST_CYCLES, |_| {
+    let completion = bench.wait(most_cycles, |_| {
         let mut word = [0];
         board.read_window(0, in_window(record), &mut word)?;
         Ok((word[0] != 0).then_some(word[0]))
     })?;
     let completion =
-        completion.with_context(|| format!("it did not end in {MOST_CYCLES} cycles"))?;
+        completion.with_context(|| format!("it did not end in {most_cycles} cycles"))?;
 
     let mut words = [0; Report::SIZE / 4];
     board.read_window(0, in_window(block), &mut words)?;
     let bytes = words.map(u32::to_le_bytes);
     let report = bytes.as_flattened().first_chunk().and_then(Report::decode);
-    Ok((completion == Record::SUCCESS, report.context("its report is not valid")?))
+    let mut record_words = [0; Record::WORDS];
+    board.read_window(0, in_window(record), &mut record_words)?;
+    let Record { start, finish, .. } = Record::decode(&record_words);
+    Ok(Ended {
+        succeeded: completion == Record::SUCCESS,
+        report: report.context("its report is not valid")?,
+        cycles: finish.saturating_sub(start),
+    })
 }

@@ -1,5 +1,8 @@
 //! Groups compiled kernels into images, and generates each image's SystemVerilog.
 
+use std::sync::Arc;
+
+use almacl::cpu::program;
 use almacl_compiler::abi::KernelKey;
 use almacl_compiler::ir::Kernel;
 use almacl_compiler::verilog::{self, ACCELERATOR_LUTS, Design, MAX_KERNELS, Report, Target};
@@ -22,10 +25,12 @@ pub struct CompiledKernel {
     pub kernel: Kernel,
     pub key: KernelKey,
     pub report: Report,
+    /// The registry's kernel whose code this is, if any.
+    pub built_in: Option<Arc<almacl_kernels::Kernel>>,
 }
 
 pub struct CompiledBitstream {
-    /// It depends only on the kernels' code.
+    /// It depends only on the kernels' code, unless they are the registry's.
     pub name: String,
     pub kernels: Vec<CompiledKernel>,
     /// All the RTL, in the order for a tool to read it.
@@ -63,6 +68,33 @@ impl CompiledBitstream {
         groups.iter().map(|group| Self::new(group)).collect()
     }
 
+    /// One image of some of the registry's kernels that are written in OpenCL C.
+    pub fn of_built_in(
+        name: &str,
+        kernels: &[Arc<almacl_kernels::Kernel>],
+        target: Target,
+    ) -> Result<Self> {
+        let mut functions = Vec::new();
+        for kernel in kernels {
+            let code = kernel.program().context("it is not written in OpenCL C")?;
+            functions.push((program::load(&code.code).map_err(anyhow::Error::msg)?, code.lanes));
+        }
+        let mut designs = Vec::new();
+        for (function, lanes) in &functions {
+            let halves = std::iter::successors(*lanes, |lanes| (*lanes > 2).then_some(lanes / 2));
+            let mut fitting = halves.filter_map(|lanes| {
+                Design::new(function.kernel(), Target { lanes: Some(lanes), ..target }).ok()
+            });
+            designs.push(fitting.next().map_or_else(|| design(function.kernel(), target), Ok)?);
+        }
+        shrink(&mut designs, target)?;
+        let mut image = Self { name: name.to_owned(), ..Self::new(&designs)? };
+        for (compiled, kernel) in image.kernels.iter_mut().zip(kernels) {
+            compiled.built_in = Some(kernel.clone());
+        }
+        Ok(image)
+    }
+
     fn new(designs: &[Design]) -> Result<Self> {
         let mut kernels = Vec::new();
         let mut numbered = Vec::new();
@@ -73,6 +105,7 @@ impl CompiledBitstream {
                 kernel: design.kernel().clone(),
                 key,
                 report: design.report(),
+                built_in: None,
             });
         }
         let generate = |identity: u128| -> Result<Vec<Source>> {

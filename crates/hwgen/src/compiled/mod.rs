@@ -1,6 +1,7 @@
 //! Images of kernels that were compiled from OpenCL C or SPIR-V. The compiler writes their
 //! SystemVerilog, and they need no manifest.
 
+pub mod built_in;
 mod check;
 mod image;
 mod trials;

@@ -1,15 +1,20 @@
 //! What a built-in kernel's file uses to define it.
 
+use std::sync::Arc;
+
 use serde_json::Number;
 
 use crate::description::{Argument, Description, Shape};
 use crate::expression::Expression;
-use crate::kernel::Kernel;
+use crate::kernel::{Family, Implementation, Kernel};
 use crate::rules::{Derived, Example, Rules, Split};
 use crate::slice::CpuFunction;
 
+/// A built-in kernel whose CPU implementation is written in Rust.
+pub(super) type Definition = DefinitionOf<CpuFunction>;
+
 /// A built-in kernel. The fields are those of [`Description`], and the CPU implementation.
-pub(super) struct Definition {
+pub(crate) struct DefinitionOf<Code> {
     pub id: u64,
     pub name: &'static str,
     pub summary: &'static str,
@@ -17,11 +22,19 @@ pub(super) struct Definition {
     pub shape: Shape,
     pub arguments: Vec<Argument>,
     pub rules: Rules,
-    pub cpu: CpuFunction,
+    pub cpu: Code,
 }
 
-impl Definition {
-    pub fn into_kernel(mut self) -> Kernel {
+pub(crate) fn family<Code: Into<Implementation>>(
+    name: &'static str,
+    definitions: impl IntoIterator<Item = DefinitionOf<Code>>,
+) -> Family {
+    let kernels = definitions.into_iter().map(|definition| Arc::new(definition.into_kernel()));
+    Family { name, kernels: kernels.collect() }
+}
+
+impl<Code: Into<Implementation>> DefinitionOf<Code> {
+    fn into_kernel(mut self) -> Kernel {
         for example in &mut self.rules.examples {
             let scalars = self.arguments.iter().filter(|argument| argument.access().is_none());
             let names = scalars.map(|argument| argument.name.clone());
@@ -37,7 +50,7 @@ impl Definition {
             arguments: self.arguments,
             rules: self.rules,
         };
-        Kernel { description, cpu: Some(self.cpu) }
+        Kernel { description, cpu: Some(self.cpu.into()) }
     }
 }
 
@@ -62,7 +75,7 @@ impl Rules {
     }
 
     /// Adds an example, with the value of each scalar argument in order. They are listed by their places
-    /// until [`Definition::into_kernel`] gives them their names.
+    /// until [`family`] gives them their names.
     pub fn example(mut self, size: [u32; 3], scalars: &[f64]) -> Self {
         let mut example = Example { size, scalars: Default::default() };
         for (place, &value) in scalars.iter().enumerate() {

@@ -1,4 +1,6 @@
-//! The built-in kernels. Each family is one file with a `kernels` function, and one line in [`families`].
+//! The built-in kernels that have a CPU function in Rust, and a datapath in SystemVerilog.
+//!
+//! Each family is one file with a `kernels` function, and one line in [`families`].
 
 mod abs;
 mod arithmetic;
@@ -16,9 +18,7 @@ mod sobel;
 mod suppression;
 mod wordcount;
 
-use std::sync::Arc;
-
-use definition::Definition;
+pub(crate) use definition::{DefinitionOf, family};
 
 use crate::kernel::Family;
 
@@ -40,9 +40,4 @@ pub(crate) fn families() -> Vec<Family> {
         family("gaussian", gaussian::kernels()),
         family("wordcount", wordcount::kernels()),
     ]
-}
-
-fn family(name: &'static str, definitions: Vec<Definition>) -> Family {
-    let kernels = definitions.into_iter().map(|definition| Arc::new(definition.into_kernel()));
-    Family { name, kernels: kernels.collect() }
 }

@@ -1,0 +1,21 @@
+// Scales a picture by taking the nearest pixel. A pixel's planes lie next to each other.
+
+#pragma OPENCL FP_CONTRACT OFF
+
+static uint nearest(uint position, float scale, int length) {
+    float source = (position + 0.5f) * scale - 0.5f;
+    source = clamp(source, 0.0f, (float)(length - 1));
+    int below = (int)source;
+    return below + (source - below >= 0.5f);
+}
+
+__attribute__((reqd_work_group_size(64, 1, 1)))
+kernel void scale_nearest(global const uchar *input, global uchar *output, float width_scale, float height_scale,
+                          int input_width, int input_height, uint columns, uint planes) {
+    uint x = get_global_id(0), y = get_global_id(1);
+    if (x >= columns) return;
+    uint source = nearest(y, height_scale, input_height) * input_width + nearest(x, width_scale, input_width);
+    for (uint plane = 0; plane < planes; plane++) {
+        output[(y * columns + x) * planes + plane] = input[source * planes + plane];
+    }
+}

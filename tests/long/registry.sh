@@ -1,0 +1,4 @@
+#!/usr/bin/env bash
+# The hardware of the registry's kernels in OpenCL C, on the rtl board.
+
+"$PYTHON" -m pytest -q -m long tests/python/test_opencl_kernels.py
