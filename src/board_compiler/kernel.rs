@@ -14,6 +14,7 @@ use opencl_sys as cl;
 use smallvec::SmallVec;
 
 use super::local_size::{self, PREFERRED_MULTIPLE};
+use super::reach::Offsets;
 use super::runner::{RunnableKernel, RunnableProgram};
 use crate::recording::{RecordedBuild, recorder};
 
@@ -31,6 +32,8 @@ pub(super) struct CompiledKernel {
     /// What the code does to each parameter's buffer, or `None` if it never touches it. It comes from the
     /// code, because a kernel can cast `const` away.
     effects: Vec<Option<Effect>>,
+    /// They are gathered for the first launch that has a large buffer.
+    offsets: OnceLock<Offsets>,
     first_launch: Once,
     /// `None` for a kernel from another process, which is never given shared virtual memory.
     program: Option<Arc<dyn RunnableProgram>>,
@@ -86,6 +89,7 @@ impl CompiledKernel {
             parameters: code.parameters.iter().map(parameter_of).collect(),
             effects: (0..code.parameters.len()).map(|index| effect_on(&code, index)).collect(),
             code,
+            offsets: OnceLock::new(),
             first_launch: Once::new(),
             program: None,
             form_with_heap: None,
@@ -294,7 +298,13 @@ impl Kernel for CompiledKernel {
     }
 
     fn prepare(&self, range: &NdRange, given: &[Argument]) -> Result<Option<PreparedLaunch>> {
-        self.prepare_with(range, given, |_| ())
+        if range.is_empty() || !Offsets::may_pay(given) {
+            return self.prepare_with(range, given, |_| ());
+        }
+        let mut narrowed = SmallVec::<[Argument; 8]>::from(given);
+        let offsets = self.offsets.get_or_init(|| Offsets::of(&self.code));
+        offsets.narrow(&self.complete_range(range)?, &mut narrowed);
+        self.prepare_with(range, &narrowed, |_| ())
     }
 
     fn needs_reach_table(&self) -> bool {

@@ -7,6 +7,7 @@ mod compiler;
 mod kernel;
 mod local_size;
 mod program;
+mod reach;
 mod recipe;
 mod runner;
 mod tools;

@@ -27,6 +27,8 @@ struct Buffer {
 enum Location {
     /// A buffer that has never been written is always here, since any daemon can make it.
     Daemon,
+    /// It is small, and the daemon is given these first bytes when a command needs it.
+    Unmade(HostSpan),
     /// It is being read into this copy, because the daemon is about to stop.
     Saving(HostSpan),
     Saved {
@@ -43,6 +45,7 @@ enum Location {
 /// Whether a command can be sent, as far as its buffers go.
 pub(super) enum Readiness {
     Ready,
+    MustMake(MemoryId, HostSpan),
     MustRestore(MemoryId),
     /// One of its buffers is on its way to or from the daemon.
     MustWait,
@@ -50,8 +53,24 @@ pub(super) enum Readiness {
 }
 
 impl BufferTable {
-    pub(super) fn add(&mut self, id: MemoryId, size: u64) {
-        self.buffers.insert(id, Buffer { size, written: 0..0, location: Location::Daemon });
+    pub(super) fn add(&mut self, id: MemoryId, size: u64, contents: Option<HostSpan>) {
+        let written = 0..contents.as_ref().map_or(0, HostSpan::size);
+        let location = contents.map_or(Location::Daemon, Location::Unmade);
+        self.buffers.insert(id, Buffer { size, written, location });
+    }
+
+    /// Records that a buffer's first bytes have been sent.
+    pub(super) fn mark_made(&mut self, id: MemoryId) {
+        if let Some(buffer) = self.buffers.get_mut(&id) {
+            buffer.location = Location::Daemon;
+        }
+    }
+
+    /// Takes those bytes back after the daemon has refused them, so that a later command can try again.
+    pub(super) fn mark_unmade(&mut self, id: MemoryId, contents: HostSpan) {
+        if let Some(buffer) = self.buffers.get_mut(&id) {
+            buffer.location = Location::Unmade(contents);
+        }
     }
 
     pub(super) fn remove(&mut self, id: MemoryId) {
@@ -67,6 +86,9 @@ impl BufferTable {
         for &MemoryUse { memory, .. } in uses {
             match self.buffers.get_mut(&memory).map(|buffer| &mut buffer.location) {
                 None | Some(Location::Daemon) => {}
+                Some(Location::Unmade(bytes)) => {
+                    readiness = Readiness::MustMake(memory, bytes.clone());
+                }
                 Some(Location::Saving(_) | Location::Restoring(_)) => {
                     if matches!(readiness, Readiness::Ready) {
                         readiness = Readiness::MustWait;
@@ -177,7 +199,7 @@ impl BufferTable {
                 Location::Saved { copy, .. } | Location::Restoring(copy) => {
                     buffer.location = Location::Saved { copy: copy.clone(), restore_fault: None };
                 }
-                Location::Lost(_) => {}
+                Location::Unmade(_) | Location::Lost(_) => {}
             }
         }
         lost

@@ -53,6 +53,7 @@ pub(super) struct Entry {
     pub origin: Origin,
     pub priority: Priority,
     pub is_timed: bool,
+    pub is_strict: bool,
     pub progress: Progress,
     stage: Stage,
     /// The size of a read or a write that was let go behind a command that may take long. It holds its
@@ -96,7 +97,8 @@ enum Stage {
 impl Entry {
     pub(super) fn new(work: Work, origin: Origin, priority: Priority, is_timed: bool) -> Self {
         let progress = Progress::default();
-        Self { work, origin, priority, is_timed, progress, stage: Stage::Held, early_bytes: 0 }
+        let (stage, is_strict) = (Stage::Held, false);
+        Self { work, origin, priority, is_timed, is_strict, progress, stage, early_bytes: 0 }
     }
 
     fn queue(&self) -> Queue {

@@ -118,6 +118,12 @@ impl Client {
         &self.offers.broken_pins
     }
 
+    fn add_memory(&self, size: u64, contents: Option<HostSpan>) -> MemoryId {
+        let id = MemoryId(self.next_memory.fetch_add(1, Relaxed));
+        self.post(Message::Allocate(id, size, contents));
+        id
+    }
+
     fn post(&self, message: Message) {
         if let Some(link) = self.link.get() {
             link.post(message);
@@ -150,6 +156,10 @@ impl Device for Client {
         Some(self)
     }
 
+    fn is_distant(&self) -> bool {
+        true
+    }
+
     fn start(&self) -> Result<(), Fault> {
         let _starting = self.starting.lock();
         if self.link.get().is_some() {
@@ -171,9 +181,12 @@ impl Device for Client {
     }
 
     fn allocate(&self, size: u64, _: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId {
-        let id = MemoryId(self.next_memory.fetch_add(1, Relaxed));
-        self.post(Message::Allocate(id, size));
-        id
+        self.add_memory(size, None)
+    }
+
+    fn allocate_with(&self, on_host: &HostSpan) -> Option<MemoryId> {
+        let copy = almacl_device::copy_if_small(on_host)?;
+        Some(self.add_memory(copy.size(), Some(copy)))
     }
 
     fn free(&self, memory: MemoryId) {

@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use almacl_device::{CommandId, Fault, FaultKind, FreeSpace, Priority, Transfer};
+use almacl_device::{
+    CommandId, Fault, FaultKind, FreeSpace, HostSpan, MemoryId, Priority, Transfer,
+};
 use almacl_host::guest;
 use almacl_kernels::Kernel;
 use almacl_protocol::greeting::Welcome;
 use almacl_protocol::{
-    ARENA_SIZE, Action, Channel, ChannelError, KernelHandle, MAX_PIECE, OUTPUT_BATCH, Request,
-    Serial, WINDOW,
+    ARENA_SIZE, Action, Buffer, Channel, ChannelError, KernelHandle, MAX_PIECE, OUTPUT_BATCH,
+    Request, Serial, WINDOW,
 };
 use rustc_hash::FxHashMap;
 
@@ -75,6 +77,8 @@ struct Unanswered {
     payload: Option<Payload>,
     /// The kernel that it defines.
     defines: Option<KernelHandle>,
+    /// The buffer that it makes, with its bytes.
+    makes: Option<(MemoryId, HostSpan)>,
 }
 
 /// A piece of a read or a write, and the room that it has in the arena.
@@ -190,6 +194,31 @@ impl Session {
         Ok(())
     }
 
+    /// Gives the daemon a small buffer for a command of this priority. Returns false if that must wait.
+    pub(super) fn make(
+        &mut self,
+        memory: MemoryId,
+        contents: HostSpan,
+        priority: Priority,
+    ) -> Result<bool, ChannelError> {
+        let size = contents.size();
+        if self.unanswered.len() + reserve_beside(priority) >= WINDOW {
+            return Ok(false);
+        }
+        let Some(room) = self.free_arena.take(size) else { return Ok(false) };
+        let payload = Payload { piece: Piece::after(0, [size, 1, 1], size), room };
+        let bytes = payload.bytes();
+        self.channel.arena().view_mut(bytes.clone()).copy_from(contents.view(0..size));
+        let action = Action::Make { buffer: Buffer { handle: memory.0, size }, at: bytes.start };
+        let record = Unanswered {
+            payload: Some(payload),
+            makes: Some((memory, contents)),
+            ..Unanswered::default()
+        };
+        self.send(&self.plain_request(action), record, bytes)?;
+        Ok(true)
+    }
+
     /// Sends a command's next request, and records that in the command's progress.
     pub(super) fn send_command(
         &mut self,
@@ -197,7 +226,7 @@ impl Session {
         entry: &mut Entry,
         buffers: &BufferTable,
     ) -> Result<Sending, ChannelError> {
-        let reserve = if entry.priority == Priority::High { 1 } else { RESERVED_REQUESTS };
+        let reserve = reserve_beside(entry.priority);
         if self.unanswered.len() + reserve >= WINDOW {
             return Ok(Sending::Blocked);
         }
@@ -254,6 +283,7 @@ impl Session {
         let request = Request {
             serial: self.next_serial,
             after: entry.progress.last_request.replace(self.next_serial),
+            is_strict: entry.is_strict,
             priority: entry.priority,
             is_timed: entry.is_timed || is_traced,
             action,
@@ -262,7 +292,8 @@ impl Session {
         if request.is_timed {
             entry.progress.earliest_start.get_or_insert_with(Instant::now);
         }
-        self.send(&request, Unanswered { command: Some(id), payload, defines: None }, outgoing)?;
+        let record = Unanswered { command: Some(id), payload, ..Unanswered::default() };
+        self.send(&request, record, outgoing)?;
         Ok(if is_last { Sending::SentAll } else { Sending::SentPart })
     }
 
@@ -275,14 +306,16 @@ impl Session {
     }
 
     /// Takes the daemon's answer to a request, and records it in the progress of the request's command.
+    /// Returns the buffer that the request has failed to make, if it has, with its bytes.
     pub(super) fn finish_request(
         &mut self,
         serial: Serial,
         entry: Option<&mut Entry>,
         result: Result<Option<[u64; 2]>, Fault>,
-    ) {
-        let Unanswered { payload, defines, .. } =
+    ) -> Option<(MemoryId, HostSpan)> {
+        let Unanswered { payload, defines, makes, .. } =
             self.unanswered.remove(&serial).unwrap_or_default();
+        let unmade = makes.filter(|_| result.is_err());
         if let Some(KernelHandle { program, kernel }) = defines
             && let Some(kernels) = self.programs.get_mut(&program)
         {
@@ -315,6 +348,7 @@ impl Session {
         if let Some(payload) = payload {
             self.free_arena.give_back(payload.room);
         }
+        unmade
     }
 
     /// Sends all that must precede a compiled kernel's launch, and returns the launch's own action. It is
@@ -356,7 +390,7 @@ impl Session {
     /// The next request, for an action that belongs to no command.
     fn plain_request(&self, action: Action) -> Request {
         let (serial, priority) = (self.next_serial, Priority::default());
-        Request { serial, after: None, priority, is_timed: false, action }
+        Request { serial, after: None, is_strict: false, priority, is_timed: false, action }
     }
 
     fn send(
@@ -376,4 +410,9 @@ impl Session {
         let is_it = |known: &KnownKernel| known.kernel.is_same_as(kernel);
         self.kernels.iter().position(|known| known.as_ref().is_some_and(is_it))
     }
+}
+
+/// The part of the window that a command of this priority may not use.
+fn reserve_beside(priority: Priority) -> usize {
+    if priority == Priority::High { 1 } else { RESERVED_REQUESTS }
 }

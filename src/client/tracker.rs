@@ -8,8 +8,8 @@
 use std::sync::Arc;
 
 use almacl_device::{
-    Command, CommandId, Completion, FailureReported, Fault, FaultKind, MemoryId, Notice, Outcome,
-    Priority, RanOn, Transfer,
+    Command, CommandId, Completion, FailureReported, Fault, FaultKind, HostSpan, MemoryId, Notice,
+    Outcome, Priority, RanOn, Transfer,
 };
 use almacl_kernels::Kernel;
 use almacl_protocol::greeting::Welcome;
@@ -23,7 +23,8 @@ use super::work::{KernelDefinition, Work};
 use crate::trace::{self, Activity};
 
 pub(super) enum Message {
-    Allocate(MemoryId, u64),
+    /// A buffer of this size, with its first bytes if they are not zeros.
+    Allocate(MemoryId, u64, Option<HostSpan>),
     Free(MemoryId),
     Prefetch(Arc<Kernel>),
     /// A hint that a compiled kernel will be launched.
@@ -91,7 +92,7 @@ impl RequestTracker {
 
     pub(super) fn handle(&mut self, message: Message) {
         match message {
-            Message::Allocate(id, size) => self.buffers.add(id, size),
+            Message::Allocate(id, size, contents) => self.buffers.add(id, size, contents),
             Message::Free(id) => {
                 self.buffers.remove(id);
                 self.queue_housekeeping(Action::Free { handle: id.0 });
@@ -111,11 +112,21 @@ impl RequestTracker {
                     session.free_program(program);
                 }
             }
-            Message::Submit(Command { id, after, work, is_timed, priority, sink, .. }) => {
+            Message::Submit(Command {
+                id,
+                after,
+                is_strict,
+                work,
+                is_timed,
+                priority,
+                sink,
+                ..
+            }) => {
                 if let Some(fault) = &self.final_fault {
                     self.completions.push(Completion { id, sink, outcome: Err(fault.clone()) });
                 } else {
-                    let entry = Entry::new(work, Origin::Runtime(sink), priority, is_timed);
+                    let mut entry = Entry::new(work, Origin::Runtime(sink), priority, is_timed);
+                    entry.is_strict = is_strict;
                     self.commands.add(id, after, entry);
                     self.end_if_finished(id);
                 }
@@ -266,6 +277,14 @@ impl RequestTracker {
                 }
                 _ if phase != Some(Phase::Running) => return Ok(false),
                 Readiness::MustWait => return Ok(false),
+                Readiness::MustMake(memory, contents) => {
+                    let Some(session) = &mut self.session else { return Ok(false) };
+                    let is_sent = session.make(memory, contents, self.commands[id].priority)?;
+                    if is_sent {
+                        self.buffers.mark_made(memory);
+                    }
+                    return Ok(is_sent);
+                }
                 Readiness::MustRestore(memory) => {
                     if let Some(write) = self.buffers.begin_restoring(memory) {
                         self.add_internal(write, Origin::Restore(memory));
@@ -339,7 +358,10 @@ impl RequestTracker {
             Reply::Ended(serial, result) => {
                 let command = session.command_of(serial)?;
                 let entry = command.and_then(|id| self.commands.get_mut(id));
-                session.finish_request(serial, entry, result);
+                if let Some((memory, contents)) = session.finish_request(serial, entry, result) {
+                    session.queue_housekeeping(Action::Free { handle: memory.0 });
+                    self.buffers.mark_unmade(memory, contents);
+                }
                 if let Some(id) = command {
                     self.end_if_finished(id);
                 }

@@ -260,6 +260,12 @@ owned! {
 }
 
 impl OwnQueue {
+    /// If this fails, the events of the queue's commands will say so.
+    pub(super) fn flush(&self) {
+        // SAFETY: the queue is alive.
+        let _ = unsafe { check!(self.0, clFlush(self.1)) };
+    }
+
     /// Makes a call that enqueues one command, and returns the event that the call has stored.
     pub(super) fn enqueue(
         &self,

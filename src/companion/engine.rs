@@ -3,14 +3,15 @@
 //! A command goes to the same in-order queue as the one that it follows, or else to the emptiest. A thread
 //! that waits for a command does so in the other driver, as it would without us. Each queue has a watcher
 //! thread for the commands that nobody waits for. While the application keeps calling, the watcher only
-//! looks once in a millisecond, so that it does not compete for a core.
+//! looks once in a millisecond, so that it does not compete for a core. A queue is flushed when it was
+//! empty, and otherwise when any thread looks, since a flush for each command would slow a batch.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::null_mut;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use almacl_device::{
@@ -27,7 +28,9 @@ use super::memories::Memories;
 use super::raw_device::RawDevice;
 use super::transfers;
 
-const QUEUES: usize = 4;
+/// Timing a command can double its cost, so timed commands have as many queues again, which come last.
+const UNTIMED_QUEUES: usize = 4;
+const QUEUES: usize = 2 * UNTIMED_QUEUES;
 const WATCHER_PERIOD: Duration = Duration::from_millis(1);
 
 pub(super) enum Work {
@@ -39,12 +42,14 @@ pub(super) enum Work {
 pub(super) struct Engine {
     pub device: RawDevice,
     pub memories: Memories,
-    queues: Vec<Queue>,
+    queues: [Queue; QUEUES],
     state: Combiner<State, Message, Completion>,
 }
 
+#[derive(Default)]
 struct Queue {
-    own: OwnQueue,
+    /// It is made, and its watcher is started, when a command first goes there.
+    own: OnceLock<OwnQueue>,
     /// Wakes the queue's watcher. It is armed while the watcher sleeps with no timer.
     wakeup: Bell,
     /// An application thread has used the queue since the watcher last looked.
@@ -68,7 +73,7 @@ struct State {
     commands: PendingCommands<Issued>,
     /// The commands of each queue, oldest first.
     order: [VecDeque<CommandId>; QUEUES],
-    has_watcher: [bool; QUEUES],
+    needs_flush: [bool; QUEUES],
 }
 
 /// A command that has been given to the other driver, or that could not be.
@@ -103,25 +108,9 @@ impl Engine {
             )
         }?;
         let context = OwnContext(driver.clone(), raw);
-        let mut queues = Vec::new();
-        for _ in 0..if driver.is_serial() { 1 } else { QUEUES } {
-            // SAFETY: the device is the context's.
-            let raw = unsafe {
-                create!(
-                    driver,
-                    clCreateCommandQueue(context.1, device.raw(), cl::CL_QUEUE_PROFILING_ENABLE)
-                )
-            }?;
-            queues.push(Queue {
-                own: OwnQueue(driver.clone(), raw),
-                wakeup: Bell::default(),
-                has_caller: AtomicBool::new(false),
-                has_commands: AtomicBool::new(false),
-            });
-        }
         let state = Combiner::new(State::default());
         let memories = Memories::new(context, &device);
-        Ok(Arc::new(Self { device, memories, queues, state }))
+        Ok(Arc::new(Self { device, memories, queues: Default::default(), state }))
     }
 
     pub(super) fn submit(&self, command: Command<Work>) {
@@ -182,8 +171,11 @@ impl Engine {
             }
         }
         if poll == Poll::Yes {
-            for index in 0..self.queues.len() {
-                self.retire(state, index, outbox);
+            for index in 0..QUEUES {
+                if !state.order[index].is_empty() {
+                    self.flush(state, index);
+                    self.retire(state, index, outbox);
+                }
             }
         }
         !outbox.is_empty()
@@ -201,9 +193,9 @@ impl Engine {
         let is_leader_failing = leader.is_some_and(|leader| leader.fault().is_some());
         let index = match leader {
             Some(leader) => leader.value.queue,
-            None => (0..self.queues.len()).min_by_key(|&it| state.order[it].len()).unwrap_or(0),
+            None => self.emptiest_queue(state, command.is_timed),
         };
-        let has_watcher = self.start_watcher(state, index);
+        let own_queue = self.open_queue(index);
         let issued_at = Instant::now();
         let issued =
             Issued { command, queue: index, issued_at, event: None, temporaries: Vec::new() };
@@ -212,7 +204,7 @@ impl Engine {
             pending.fail(Fault::cancelled());
         }
         if pending.fault().is_none()
-            && let Err(fault) = has_watcher.and_then(|()| self.enqueue(&mut pending.value))
+            && let Err(fault) = own_queue.and_then(|queue| self.enqueue(queue, &mut pending.value))
         {
             pending.fail(fault);
         }
@@ -221,6 +213,10 @@ impl Engine {
             pending.value.command.sink.started();
         }
         state.order[index].push_back(id);
+        state.needs_flush[index] = !self.device.driver.is_serial();
+        if state.order[index].len() == 1 {
+            self.flush(state, index);
+        }
 
         let queue = &self.queues[index];
         queue.has_commands.store(true, SeqCst);
@@ -235,8 +231,16 @@ impl Engine {
         }
     }
 
-    fn enqueue(&self, issued: &mut Issued) -> std::result::Result<(), Fault> {
-        let queue = &self.queues[issued.queue].own;
+    fn emptiest_queue(&self, state: &State, is_timed: bool) -> usize {
+        let indices = match (self.device.driver.is_serial(), is_timed) {
+            (true, _) => QUEUES - 1..QUEUES,
+            (false, true) => UNTIMED_QUEUES..QUEUES,
+            (false, false) => 0..UNTIMED_QUEUES,
+        };
+        indices.min_by_key(|&index| state.order[index].len()).unwrap_or(0)
+    }
+
+    fn enqueue(&self, queue: &OwnQueue, issued: &mut Issued) -> std::result::Result<(), Fault> {
         let event = match &issued.command.work {
             Work::Transfer(transfer) => transfers::enqueue(&self.memories, queue, transfer),
             Work::FillImage(fill) => {
@@ -244,12 +248,16 @@ impl Engine {
             }
             Work::Launch(launch) => launch.enqueue(&self.memories, queue, &mut issued.temporaries),
         };
-        if !self.device.driver.is_serial() {
-            // SAFETY: the queue is alive. If the flush fails, the event's status will say so.
-            let _ = unsafe { check!(queue.0, clFlush(queue.1)) };
-        }
         issued.event = Some(Arc::new(event?));
         Ok(())
+    }
+
+    fn flush(&self, state: &mut State, index: usize) {
+        if std::mem::take(&mut state.needs_flush[index])
+            && let Some(queue) = self.queues[index].own.get()
+        {
+            queue.flush();
+        }
     }
 
     /// Ends the commands at the front of a queue that are over.
@@ -271,17 +279,21 @@ impl Engine {
         self.queues[index].has_commands.store(!order.is_empty(), SeqCst);
     }
 
-    fn start_watcher(
-        self: &Arc<Self>,
-        state: &mut State,
-        index: usize,
-    ) -> std::result::Result<(), Fault> {
-        if !state.has_watcher[index] {
-            let engine = self.clone();
-            guest::spawn("companion", move || engine.watch(index)).map_err(Fault::no_thread)?;
-            state.has_watcher[index] = true;
+    /// The caller holds the lock.
+    fn open_queue(self: &Arc<Self>, index: usize) -> std::result::Result<&OwnQueue, Fault> {
+        if let Some(queue) = self.queues[index].own.get() {
+            return Ok(queue);
         }
-        Ok(())
+        let OwnContext(driver, context) = &self.memories.context;
+        let properties = if index < UNTIMED_QUEUES { 0 } else { cl::CL_QUEUE_PROFILING_ENABLE };
+        // SAFETY: the device is the context's.
+        let raw = unsafe {
+            create!(driver, clCreateCommandQueue(*context, self.device.raw(), properties))
+        }?;
+        let queue = OwnQueue(driver.clone(), raw);
+        let engine = self.clone();
+        guest::spawn("companion", move || engine.watch(index)).map_err(Fault::no_thread)?;
+        Ok(self.queues[index].own.get_or_init(|| queue))
     }
 
     /// The loop of a queue's watcher thread.

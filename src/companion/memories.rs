@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use almacl_device::{DeviceImage, Fault, HostSpan, ImageDescription, MemoryId, SamplerSettings};
+use almacl_device::{
+    DeviceImage, Fault, HostSpan, ImageDescription, MAX_COPIED_AT_ONCE, MemoryId, SamplerSettings,
+};
 use opencl_sys as cl;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -19,10 +21,6 @@ use super::driver::{
 };
 use super::images::{self, ImageBox};
 use super::raw_device::RawDevice;
-
-/// The largest buffer that is copied to a device's own memory as it is made. A larger one is uploaded by
-/// commands, which block no caller and move only the bytes that are needed.
-const MAX_COPIED_AT_ONCE: u64 = 64 << 10;
 
 pub(super) struct Memories {
     pub context: OwnContext,
@@ -227,6 +225,10 @@ impl Memory {
             Clearing::Needed if is_overwritten => *clearing = Clearing::Done,
             Clearing::Needed => {
                 *clearing = Clearing::Enqueued { event: self.clear(queue)?, queue: queue.1.addr() };
+                // Another queue may wait for the event.
+                if !queue.0.is_serial() {
+                    queue.flush();
+                }
             }
             Clearing::Enqueued { queue: first, .. } if *first == queue.1.addr() => {}
             Clearing::Enqueued { event, .. } if event.status()? == cl::CL_COMPLETE => {

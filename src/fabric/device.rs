@@ -156,9 +156,7 @@ impl Fabric {
     }
 
     pub fn new_memory(&self, size: u64) -> MemoryId {
-        let memory = MemoryId(self.next_memory.fetch_add(1, Relaxed));
-        self.post(Message::Allocate { memory, size });
-        memory
+        self.add_memory(size, None)
     }
 
     /// Readies the board for users who do not trust each other. It must precede `start`.
@@ -195,6 +193,12 @@ impl Fabric {
         let timeout = self.context.kernel_timeout();
         let plan = built_in::plan_launch(timeout, board_kernel, kernel, plan, allowed)?;
         prepare(self.engine()?, &self.context.policy, plan)
+    }
+
+    fn add_memory(&self, size: u64, contents: Option<HostSpan>) -> MemoryId {
+        let memory = MemoryId(self.next_memory.fetch_add(1, Relaxed));
+        self.post(Message::Allocate { memory, size, contents });
+        memory
     }
 
     fn engine(&self) -> Result<&Arc<EngineLock>, Fault> {
@@ -248,6 +252,11 @@ impl Device for Fabric {
 
     fn allocate(&self, size: u64, _: &dyn Fn() -> Result<HostSpan, Fault>) -> MemoryId {
         self.new_memory(size)
+    }
+
+    fn allocate_with(&self, on_host: &HostSpan) -> Option<MemoryId> {
+        let copy = almacl_device::copy_if_small(on_host)?;
+        Some(self.add_memory(copy.size(), Some(copy)))
     }
 
     fn free(&self, memory: MemoryId) {

@@ -150,7 +150,9 @@ impl Engine {
 impl Engine {
     pub fn handle_message(&mut self, message: Message) {
         match message {
-            Message::Allocate { memory, size } => self.memory.allocate(memory, size),
+            Message::Allocate { memory, size, contents } => {
+                self.memory.allocate(memory, size, contents);
+            }
             Message::Free(memory) => self.memory.free(memory),
             Message::EndView(memory) => self.memory.end_view(memory),
             Message::Submit(command) => {
@@ -185,6 +187,7 @@ impl Engine {
                 if self.map_for_host(id).is_some_and(|span| answer.send(span).is_err()) {
                     self.memory.end_view(id);
                 }
+                self.spawn_move();
             }
             ManagerRequest::State(answer) => drop(answer.send(self.state())),
             ManagerRequest::Prefetch(kernel) => reconfigurer.prefetch(view, &kernel, now),
@@ -197,6 +200,10 @@ impl Engine {
             ManagerRequest::Loaded { region, outcome } => {
                 let outcome = self.reconfigurer.loaded(&mut self.regions, region, outcome, now);
                 self.finish_load(outcome);
+                let (view, reconfigurer) = self.view_and_reconfigurer();
+                if let Some(advice) = reconfigurer.advise(view, region, now) {
+                    self.incidents.advise(advice);
+                }
             }
             ManagerRequest::Claimed(outcome) => {
                 reconfigurer.claimed(outcome.is_ok());
@@ -263,8 +270,18 @@ impl Engine {
             effort,
             needs_manager: &mut self.needs_manager,
         };
-        if let Err(error) = dispatcher.run() {
+        let outcome = dispatcher.run();
+        self.spawn_move();
+        if let Err(error) = outcome {
             self.handle_error(error);
+        }
+    }
+
+    /// Gives a worker the move that the memory manager has just planned, if it has.
+    fn spawn_move(&mut self) {
+        if let Some(step) = self.memory.take_unstarted_move() {
+            let epoch = self.memory.epoch();
+            self.tasks.spawn(BackgroundTask { kind: TaskKind::Move(step), epoch });
         }
     }
 
@@ -298,6 +315,7 @@ impl Engine {
                     let fault = self.explain_transfer_error(id, fault);
                     self.jobs.fail(id, fault);
                 }
+                Err(MemoryError::Moving) => return self.spawn_move(),
                 Err(MemoryError::NeedsManager | MemoryError::InUse) => break,
             }
         }
@@ -387,6 +405,7 @@ impl Engine {
             TaskKind::Checkpoint(checkpoint) => {
                 self.recover(|recovery| recovery.finish_checkpoint(checkpoint, outcome))
             }
+            TaskKind::Move(step) => return self.memory.finish_move(&step, outcome.ok()),
         };
         self.retire(completion);
     }

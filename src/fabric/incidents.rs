@@ -58,6 +58,12 @@ impl Incidents {
         }
     }
 
+    /// Logs a sentence that is about no fault, and gives it to the program with its next launch.
+    pub fn advise(&mut self, sentence: String) {
+        log::warn!("board {}: {sentence}", self.board);
+        self.undelivered.push(sentence);
+    }
+
     /// Only counts and traces an incident. That is enough for one that ends a command, whose error
     /// reaches the log and the program anyway.
     pub fn count(&mut self, incident: Incident, sentence: &str) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use almacl_device::{Command, CommandId, FailureReported, Fault, MemoryId};
+use almacl_device::{Command, CommandId, FailureReported, Fault, HostSpan, MemoryId};
 
 use super::exec::background::FinishedTask;
 use super::kernel::board_kernel::{BoardKernel, Candidate};
@@ -12,6 +12,8 @@ pub enum Message {
     Allocate {
         memory: MemoryId,
         size: u64,
+        /// Its first bytes, if they are not zeros. Nothing else uses the span.
+        contents: Option<HostSpan>,
     },
     Free(MemoryId),
     /// A view of this memory has been dropped.

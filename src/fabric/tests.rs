@@ -173,6 +173,7 @@ impl Rig {
             id,
             after: self.last.replace(id),
             work,
+            is_strict: false,
             is_timed: false,
             priority: Default::default(),
             share: None,

@@ -270,7 +270,8 @@ impl Selection {
             place.unwrap_or(usize::MAX)
         });
         for (index, offer) in offers.iter_mut().enumerate() {
-            offer.candidates.sort_by_key(|candidate| candidate.preference);
+            // A bundle is listed after the kernel's own image.
+            offer.candidates.sort_by_key(|it| (it.preference, self.images[it.image].kernels.len()));
             self.offer_indexes.insert(offer.kernel.description.name.clone(), index);
         }
         self.offers = offers;

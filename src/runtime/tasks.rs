@@ -263,6 +263,9 @@ impl<'a> TaskBuilder<'a> {
                     .as_ref()
                     .is_none_or(|image| image.check_usable_on(self.queue.device_index).is_ok());
             if can_go && flags & UNDEFINED == 0 {
+                if let Holder::Device(copy) = holder {
+                    buffer.storage.on_device_with_contents(copy);
+                }
                 let effect = Some(Effect::Read);
                 self.task.uses.push(Use { buffer, holder, memory: None, region, effect });
             }

@@ -95,7 +95,7 @@ class Session:
     def ask(self, *action: int, rings: bool = True) -> None:
         """An action is its variant's number and then its fields."""
         self.serial += 1
-        body = varints(self.serial, 0, 1, 0, *action)
+        body = varints(self.serial, 0, 0, 1, 0, *action)
         self.put(struct.pack("<3I", len(body), 0, 0) + body, rings)
 
     def put(self, frame: bytes, rings: bool = True) -> None:

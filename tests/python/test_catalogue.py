@@ -112,10 +112,10 @@ def test_search_the_matrix_and_a_kernels_page(stocked, almacl, serve, browser):
     assert [upper[0], upper[-1]] == ["ushort upper", "Value: 0 to 65535"]
     assert "lower threshold" in lower[1] and "upper threshold" in upper[1]
     assert "255 for a strong edge, 127 for a weak edge" in out[1]
-    assert texts(browser, ".release .status") == ["in use", "not in use"] * 2
-    assert texts(browser, ".release .badge") == ["1.0.0", "2.0.0", "1.10.0", "1.9.0"]
+    assert texts(browser, ".release .status") == ["in use", *["in use", "not in use"] * 2]
+    assert texts(browser, ".release .badge") == ["1.0.0", "1.0.0", "2.0.0", "1.10.0", "1.9.0"]
     facts = ["2.4 billion items/s", "12 brams, 16,396 luts", "width at most 4480", "MIT"]
-    assert texts(find(browser, ".release")[2], "dd")[:4] == facts
+    assert texts(find(browser, ".release")[3], "dd")[:4] == facts
 
 
 def test_publishers_text_is_shown_as_text(stocked, serve, browser):
@@ -234,6 +234,7 @@ def test_the_matrix_shows_what_a_board_gets(edit, almacl, serve, browser):
         images["newer add"] = add | {"version": "2.0.0", "kernels": add["kernels"][:1]}
         inexact = [canny["kernels"][0] | {"inexact": True}]
         images["newer canny"] = canny | {"version": "2.0.0", "kernels": inexact}
+        del images["blur-canny"]
         images["trial fir"] = fir | {"version": "2.0.0-rc1"}
         images["pocl.abs.f32"]["yanked"] = "it is wrong"
     url, _ = serve()

@@ -45,7 +45,7 @@ def log_of(tmp_path):
 def launch(session, items, size=64, origin=0, rings=True):
     buffer = [0, 1, size, origin]
     kernel = session.kernels.index("pocl.add.i8")
-    session.ask(LAUNCH, kernel, items, 1, 0, 3, *buffer * 3, rings=rings)
+    session.ask(LAUNCH, kernel, items, 1, 1, 0, 3, *buffer * 3, rings=rings)
 
 
 def flood_the_window(session):
@@ -157,7 +157,7 @@ def test_a_lost_buffer_is_named_by_its_handle_and_stops_counting(start, almacl, 
         eventually("its fill", lambda: session.memory[384])
         assert charged() == size
         kernel = session.kernels.index("pocl.add.i8")
-        session.ask(LAUNCH, kernel, size, 1, 0, 3, *[0, handle, size, 0] * 3)
+        session.ask(LAUNCH, kernel, size, 1, 1, 0, 3, *[0, handle, size, 0] * 3)
         # The variants Ended, Err and MemoryLost, with the request's number and the handle.
         lost = daemon.varints(2, session.serial, 1, 6, handle)
         eventually("the loss", lambda: lost in session.memory[replies])

@@ -44,7 +44,7 @@ fn a_database_is_made_built_served_and_used() {
     lab.set("ALMACL_DB", &url).set("ALMACL_DB_KEY", key);
     assert_eq!(listed(&lab, "kernels", "name"), ["pocl.mul.i8"]);
 
-    let images = almacl_kernels::families().len();
+    let images = almacl_kernels::families().len() + almacl_kernels::bundles().len();
     assert_mentions(
         &lab.almacl(&BUILD).succeeds().stdout,
         &[&format!("{images} new, 0 unchanged")],

@@ -1,101 +1,15 @@
-//! cl_khr_command_buffer, called through opencl-sys's copy of the prototypes in Khronos's current header.
-//! Distributions' headers are older than the extension's present version.
+//! Command buffers are recorded once and replayed.
 
 use std::path::Path;
-use std::ptr::{from_ref, null, null_mut};
+use std::ptr::{null, null_mut};
 use std::thread;
 
 use opencl_sys as ext;
 
+use crate::support::command_buffer::CommandBuffer;
 use crate::support::host::*;
 use crate::support::lab::{Lab, names};
 use crate::support::{COMPANIONS, KINDS_OF_BOARD, assert_mentions, eventually};
-
-/// Looks up one of the extension's functions, and calls it.
-macro_rules! call {
-    ($name:ident: $prototype:ident($($argument:expr),*)) => {{
-        let name = concat!(stringify!($name), "\0").as_ptr().cast();
-        let address = cl!(clGetExtensionFunctionAddressForPlatform(platform(), name));
-        let function = cl!(std::mem::transmute::<*mut std::ffi::c_void, ext::$prototype>(address));
-        cl!(function.unwrap()($($argument),*))
-    }};
-}
-
-struct CommandBuffer(ext::cl_command_buffer_khr);
-
-// SAFETY: OpenCL objects may be used from any thread.
-unsafe impl Sync for CommandBuffer {}
-
-impl Drop for CommandBuffer {
-    fn drop(&mut self) {
-        assert_eq!(call!(clReleaseCommandBufferKHR: clReleaseCommandBufferKHR_t(self.0)), 0);
-    }
-}
-
-impl CommandBuffer {
-    fn new(queue: &Queue) -> Self {
-        let mut status = 1;
-        let raw = call!(clCreateCommandBufferKHR: clCreateCommandBufferKHR_t(1, &queue.0, null(), &mut status));
-        assert_eq!(status, 0);
-        Self(raw)
-    }
-
-    /// Returns the command's sync point.
-    fn fill(&self, buffer: &Buffer, byte: u8) -> u32 {
-        let (pattern, mut point) = (from_ref(&byte).cast(), 0);
-        let status = call!(clCommandFillBufferKHR: clCommandFillBufferKHR_t(
-            self.0, null_mut(), null(), buffer.0, pattern, 1, 0, buffer.size(), 0, null(), &mut point, null_mut()
-        ));
-        assert_eq!(status, 0);
-        point
-    }
-
-    fn barrier(&self, after: u32) -> cl_int {
-        call!(clCommandBarrierWithWaitListKHR: clCommandBarrierWithWaitListKHR_t(
-            self.0, null_mut(), null(), 1, &after, null_mut(), null_mut()
-        ))
-    }
-
-    fn copy(&self, from: &Buffer, to: &Buffer, to_offset: usize, size: usize) -> cl_int {
-        call!(clCommandCopyBufferKHR: clCommandCopyBufferKHR_t(
-            self.0, null_mut(), null(), from.0, to.0, 0, to_offset, size, 0, null(), null_mut(), null_mut()
-        ))
-    }
-
-    /// Copies bytes 2 and 3, as two rows of a rectangle.
-    fn copy_last_rows(&self, from: &Buffer, to: &Buffer) -> cl_int {
-        let (origin, region) = ([0, 2, 0], [1, 2, 1]);
-        call!(clCommandCopyBufferRectKHR: clCommandCopyBufferRectKHR_t(
-            self.0, null_mut(), null(), from.0, to.0, origin.as_ptr(), origin.as_ptr(), region.as_ptr(),
-            1, 0, 1, 0, 0, null(), null_mut(), null_mut()
-        ))
-    }
-
-    /// The kernel is released at once, since the command buffer does not need it.
-    fn launch(&self, kernel: Kernel) -> cl_int {
-        call!(clCommandNDRangeKernelKHR: clCommandNDRangeKernelKHR_t(
-            self.0, null_mut(), null(), kernel.0, 1, null(), &4, null(), 0, null(), null_mut(), null_mut()
-        ))
-    }
-
-    fn finalize(&self) -> cl_int {
-        call!(clFinalizeCommandBufferKHR: clFinalizeCommandBufferKHR_t(self.0))
-    }
-
-    fn enqueue(&self, queue: &Queue, after: &[&Event]) -> Result<Event, cl_int> {
-        let mut queue = queue.0;
-        enqueue(
-            after,
-            |count, list, event| call!(clEnqueueCommandBufferKHR: clEnqueueCommandBufferKHR_t(1, &mut queue, self.0, count, list, event)),
-        )
-    }
-
-    fn ask(&self, query: u32) -> u64 {
-        number(size_then_value(
-            |room, value, size| call!(clGetCommandBufferInfoKHR: clGetCommandBufferInfoKHR_t(self.0, query, room, value, size)),
-        ))
-    }
-}
 
 /// Records commands that turn each of the four bytes of `x` into 3 * (x + 1).
 fn record_pipeline(context: &Context, queue: &Queue, x: &Buffer) -> CommandBuffer {
@@ -104,8 +18,8 @@ fn record_pipeline(context: &Context, queue: &Queue, x: &Buffer) -> CommandBuffe
     let filled = recorded.fill(&ones, 1);
     let statuses = [
         recorded.barrier(filled),
-        recorded.launch(context.kernel("pocl.add.i8", &[x, &ones, &work])),
-        recorded.launch(context.kernel("pocl.mul.i8", &[&work, &threes, &work])),
+        recorded.launch(&context.kernel("pocl.add.i8", &[x, &ones, &work]), 4),
+        recorded.launch(&context.kernel("pocl.mul.i8", &[&work, &threes, &work]), 4),
         recorded.copy(&work, x, 0, 2),
         recorded.copy_last_rows(&work, x),
         recorded.finalize(),
@@ -155,7 +69,7 @@ fn misuse_gets_the_extensions_errors_and_does_no_harm() {
         assert_eq!(recorded.copy(&x, &x, 1, 2), CL_MEM_COPY_OVERLAP);
         let not_one = std::mem::ManuallyDrop::new(CommandBuffer(x.0));
         assert_eq!(not_one.finalize(), ext::CL_INVALID_COMMAND_BUFFER_KHR);
-        let record_doubling = || recorded.launch(context.kernel("pocl.add.i8", &[&x; 3]));
+        let record_doubling = || recorded.launch(&context.kernel("pocl.add.i8", &[&x; 3]), 4);
         assert_eq!([record_doubling(), recorded.finalize()], [0, 0]);
         assert_eq!([record_doubling(), recorded.finalize()], [CL_INVALID_OPERATION; 2]);
         assert_eq!(recorded.enqueue(&context.queue(1, 0), &[]).err(), Some(CL_INVALID_DEVICE));
@@ -219,7 +133,7 @@ fn a_companion_replays_them_too_and_the_platform_lists_what_all_devices_share() 
             context.compiled("kernel void up(global uchar *x) { x[get_global_id(0)]++; }");
         let (x, recorded) = (context.buffer(&[1, 2, 3, 4]), CommandBuffer::new(&queue));
         assert_eq!(
-            [recorded.launch(program.kernel_with("up", &[&x])), recorded.finalize()],
+            [recorded.launch(&program.kernel_with("up", &[&x]), 4), recorded.finalize()],
             [0, 0]
         );
         for _ in 0..3 {

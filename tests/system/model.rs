@@ -7,7 +7,7 @@ use std::slice;
 use fastrand::Rng;
 
 use crate::support::host::*;
-use crate::support::lab::Lab;
+use crate::support::lab::{Lab, without_advice};
 use crate::support::{COMPANIONS, KINDS_OF_BOARD};
 
 const BUFFER_SIZE: usize = 2048;
@@ -464,7 +464,7 @@ pub fn run_seeds(seeds: &str) {
 /// Only the overlaps that the model provokes on purpose may be logged.
 #[track_caller]
 pub fn check_log(log: &str) {
-    assert_eq!(log.lines().find(|line| !line.contains("overlap")), None);
+    assert_eq!(without_advice(log).lines().find(|line| !line.contains("overlap")), None);
 }
 
 #[test]

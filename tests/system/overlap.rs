@@ -69,11 +69,8 @@ fn bytes_that_a_kernel_wholly_overwrites_are_neither_uploaded_nor_cleared() {
             assert_eq!(queue.read(output), Ok([vec![2; items], vec![rest; 900 - items]].concat()));
         }
     });
-    lab.run_quietly("900");
-    assert_eq!(names(&lab.traced("transfer")), ["clear", "write", "read", "read"]);
-    lab.run_quietly("800");
-    assert_eq!(
-        names(&lab.traced("transfer")),
-        ["clear", "write", "clear", "write", "read", "clear", "read"]
-    );
+    for items in ["900", "800"] {
+        lab.run_quietly(items);
+        assert_eq!(names(&lab.traced("transfer")), ["write", "read", "read"]);
+    }
 }

@@ -9,7 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use almacl::{BuildLimits, BuildQueue, Tenant};
-use almacl_device::{Fault, FaultKind, MemoryId, Share};
+use almacl_device::{Fault, FaultKind, HostSpan, MemoryId, Share};
+use almacl_host::OutOfHostMemory;
+use almacl_protocol::Buffer;
 use almacl_protocol::grant::GrantedBoard;
 use almacl_protocol::status::UserStatus;
 
@@ -107,10 +109,19 @@ impl Account {
         Ok(Charge { account: self.clone(), bytes: bytes.into() })
     }
 
-    pub(crate) fn allocate(self: &Arc<Self>, handle: u64, size: u64) -> Result<Allocation, Fault> {
+    /// Makes a buffer of zeros, or a small one with a copy of `contents`.
+    pub(crate) fn allocate(
+        self: &Arc<Self>,
+        Buffer { handle, size }: Buffer,
+        contents: Option<&HostSpan>,
+    ) -> Result<Allocation, Fault> {
         let charge = self.charge(size.max(MIN_CHARGE), format_args!("a buffer of {size} bytes"))?;
         let no_host_copy = || Err(Fault::bug("a client's buffer has no copy here".to_owned()));
-        let memory = self.board.device().allocate(size, &no_host_copy);
+        let device = self.board.device();
+        let memory = match contents {
+            Some(contents) => device.allocate_with(contents).ok_or(OutOfHostMemory(size))?,
+            None => device.allocate(size, &no_host_copy),
+        };
         Ok(Allocation { memory, handle, size, charge })
     }
 

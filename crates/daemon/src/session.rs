@@ -249,7 +249,7 @@ impl Session {
         request: Request,
         validator: &mut Validator,
     ) -> Result<(), ChannelError> {
-        let Request { serial, after, priority, is_timed, action } = request;
+        let Request { serial, after, is_strict, priority, is_timed, action } = request;
         if matches!(action, Action::OutputTaken) {
             self.state.lock().outbox.note_output_taken(&self.channel)?;
             self.channel.notify();
@@ -291,6 +291,7 @@ impl Session {
         let command = Command {
             id,
             after: leader.map(|leader| state.requests[leader].value.command),
+            is_strict,
             work: (),
             is_timed,
             priority,

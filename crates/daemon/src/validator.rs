@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use almacl_device::{
-    ALIGNMENT, BufferArgument, Extent, Fault, FaultKind, HostSpan, MemoryId, NdRange, Placement,
-    Transfer,
+    ALIGNMENT, BufferArgument, Extent, Fault, FaultKind, HostSpan, MAX_COPIED_AT_ONCE, MemoryId,
+    NdRange, Placement, Transfer,
 };
 use almacl_kernels::{Binding, Few, Kernel, Plan, Shape};
 use almacl_protocol::{
     ARENA_SIZE, Action, Argument, Block, Buffer, CompiledArgument, IndexSpace, KernelHandle,
-    MAX_ACTION_SIZE, MAX_PIECE, MAX_ROWS,
+    MAX_ACTION_SIZE, MAX_PIECE, MAX_ROWS, WINDOW,
 };
 
 use crate::account::{Account, Allocation};
@@ -19,6 +19,8 @@ use crate::programs::{ClientKernel, ProgramTable};
 
 /// The longest pattern that OpenCL allows in a fill.
 const MAX_PATTERN: u64 = 128;
+/// A correct client frees a buffer that could not be made before it can have asked for this many more.
+const MAX_UNMADE_BUFFERS: usize = 2 * WINDOW;
 
 pub(crate) enum Denial {
     /// No correct client asks for this, so the session ends.
@@ -69,6 +71,8 @@ pub(crate) struct Validator {
     arena: HostSpan,
     /// By handle. The client picks those, so this map has a hash that it cannot foresee.
     buffers: HashMap<u64, Arc<Allocation>>,
+    /// Why the buffers with these handles could not be made. They must not pass for zeros.
+    unmade: HashMap<u64, Fault>,
     /// The buffers that the request being checked has named so far.
     named: Few<Arc<Allocation>>,
     prefetched: HashSet<u32>,
@@ -90,6 +94,7 @@ impl Validator {
             kernels,
             arena,
             buffers: HashMap::new(),
+            unmade: HashMap::new(),
             named: Few::new(),
             prefetched: HashSet::new(),
         }
@@ -145,8 +150,10 @@ impl Validator {
                 require(self.prefetched.insert(index), "the same image twice")?;
                 Ok(Task::Prefetch(kernel))
             }
+            Action::Make { buffer, at } => self.make(buffer, at).map(|()| Task::Nothing),
             Action::Free { handle } => {
                 self.buffers.remove(&handle);
+                self.unmade.remove(&handle);
                 Ok(Task::Nothing)
             }
             Action::DefineKernel { kernel, binary, pins } => {
@@ -251,11 +258,12 @@ impl Validator {
     }
 
     /// Finds a buffer, or makes it if its handle is new.
-    fn memory(&mut self, Buffer { handle, size }: Buffer) -> Result<MemoryId, Denial> {
+    fn memory(&mut self, buffer: Buffer) -> Result<MemoryId, Denial> {
+        let Buffer { handle, size } = buffer;
         require(size > 0, "an empty buffer")?;
         let allocation = match self.buffers.get(&handle) {
             Some(allocation) => allocation.clone(),
-            None => self.allocate(handle, size)?,
+            None => self.allocate(buffer, None)?,
         };
         require(allocation.size == size, "a buffer by another size than its own")?;
         let memory = allocation.memory;
@@ -263,14 +271,35 @@ impl Validator {
         Ok(memory)
     }
 
-    fn allocate(&mut self, handle: u64, size: u64) -> Result<Arc<Allocation>, Fault> {
+    fn make(&mut self, buffer: Buffer, at: u64) -> Result<(), Denial> {
+        let Buffer { handle, size } = buffer;
+        require((1..=MAX_COPIED_AT_ONCE).contains(&size), "contents that are empty or too large")?;
+        require(!self.buffers.contains_key(&handle), "the same buffer twice")?;
+        require(self.unmade.len() < MAX_UNMADE_BUFFERS, "too many buffers that cannot be made")?;
+        packed(at, [size, 1, 1])?;
+        if let Err(fault) = self.allocate(buffer, Some(&self.arena.part(at..at + size))) {
+            self.unmade.insert(handle, fault.clone());
+            return Err(fault.into());
+        }
+        Ok(())
+    }
+
+    fn allocate(
+        &mut self,
+        buffer: Buffer,
+        contents: Option<&HostSpan>,
+    ) -> Result<Arc<Allocation>, Fault> {
+        let Buffer { handle, size } = buffer;
+        if let Some(fault) = self.unmade.get(&handle) {
+            return Err(fault.clone());
+        }
         // A context's other devices may take larger buffers, so a correct client can ask for this.
         let limit = self.account.board.device().info().max_allocation;
         if size > limit {
             let why = format!("a buffer has at most {limit} bytes here, not {size}");
             return Err(Fault::new(FaultKind::DeviceMemory, why));
         }
-        let allocation = Arc::new(self.account.allocate(handle, size)?);
+        let allocation = Arc::new(self.account.allocate(buffer, contents)?);
         self.buffers.insert(handle, allocation.clone());
         Ok(allocation)
     }

@@ -73,6 +73,7 @@ fn request(rng: &mut Rng) -> Request {
         serial: number(rng),
         after: rng.bool().then(|| number(rng)),
         priority: Priority::Low,
+        is_strict: rng.bool(),
         is_timed: rng.bool(),
         action,
     }

@@ -16,6 +16,9 @@ pub struct Command<W> {
     /// `ended`. This command takes effect after its leader and ends after it. If the leader fails, this
     /// one ends with [`Fault::cancelled`], though it may have run.
     pub after: Option<CommandId>,
+    /// Whether it must not even start before its leader has succeeded. That is asked only of a device that
+    /// [is distant](crate::Device::is_distant), and by a daemon of its boards.
+    pub is_strict: bool,
     pub work: W,
     /// Whether the sink needs to know when the command ran.
     pub is_timed: bool,
@@ -28,8 +31,8 @@ pub struct Command<W> {
 impl<W> Command<W> {
     /// The same command with its work in another form, such as a device's own.
     pub fn map_work<V>(self, convert: impl FnOnce(W) -> V) -> Command<V> {
-        let Self { id, after, work, is_timed, priority, share, sink } = self;
-        Command { id, after, work: convert(work), is_timed, priority, share, sink }
+        let Self { id, after, is_strict, work, is_timed, priority, share, sink } = self;
+        Command { id, after, is_strict, work: convert(work), is_timed, priority, share, sink }
     }
 }
 

@@ -16,6 +16,18 @@ use crate::program::Compiler;
 use crate::svm::SvmSupport;
 use crate::transfer::{Transfer, View};
 
+/// The largest buffer whose bytes are copied as [`Device::allocate_with`] makes its memory. A larger one is
+/// uploaded by commands, which block no caller and move only the bytes that are needed.
+pub const MAX_COPIED_AT_ONCE: u64 = 64 << 10;
+
+/// A copy of a buffer's bytes for [`Device::allocate_with`], unless they are too many.
+pub fn copy_if_small(bytes: &HostSpan) -> Option<HostSpan> {
+    let size = Some(bytes.size()).filter(|&size| size <= MAX_COPIED_AT_ONCE)?;
+    let copy = HostSpan::zeroed(size).ok()?;
+    copy.view_mut(0..size).copy_from(bytes.view(0..size));
+    Some(copy)
+}
+
 /// A device owns memory, accepts commands, and completes them asynchronously.
 pub trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
@@ -44,6 +56,12 @@ pub trait Device: Send + Sync {
 
     fn svm_support(&self) -> Option<SvmSupport> {
         None
+    }
+
+    /// Whether hearing of a command's end takes a round trip to another process. The device is then also
+    /// given commands that wait for events, and keeps their order itself.
+    fn is_distant(&self) -> bool {
+        false
     }
 
     /// Says that commands may differ in priority from now on, so none should hold the device for long.

@@ -46,6 +46,14 @@ impl From<OutOfHostMemory> for Fault {
 }
 
 impl Fault {
+    /// The memory whose loss is the cause, if that is so.
+    pub fn lost_memory(&self) -> Option<MemoryId> {
+        match self.kind {
+            FaultKind::MemoryLost(memory) => Some(memory),
+            _ => None,
+        }
+    }
+
     pub fn new(kind: FaultKind, message: impl ToString) -> Self {
         Self { kind, message: message.to_string() }
     }

@@ -32,7 +32,7 @@ pub use command::{Command, CompletionSink, Launch, Outcome};
 pub use command_id::CommandId;
 pub use command_map::CommandMap;
 pub use completion::{Completion, FailureReported};
-pub use device::{Caller, Device, DeviceInfo};
+pub use device::{Caller, Device, DeviceInfo, MAX_COPIED_AT_ONCE, copy_if_small};
 pub use error::{Error, Result, ensure};
 pub use fault::{Fault, FaultKind};
 pub use free_space::FreeSpace;

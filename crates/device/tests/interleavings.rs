@@ -81,6 +81,7 @@ impl Rig {
             id,
             after,
             work: fails,
+            is_strict: false,
             is_timed: false,
             priority: Priority::default(),
             share: None,

@@ -53,7 +53,7 @@ impl Kernel {
     }
 }
 
-/// The kernels of one source file. By default, `almacl build` makes one image for each family.
+/// The kernels of one source file, or of one bundle. By default, `almacl build` makes an image of each.
 pub struct Family {
     pub name: &'static str,
     pub kernels: Vec<Arc<Kernel>>,

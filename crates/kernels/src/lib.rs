@@ -4,6 +4,7 @@
 //! ([`Geometry`]) and the bounds checks of a launch ([`Plan`]), and the rules for splitting a launch into slices ([`Slice`]).
 
 mod builtin;
+mod bundles;
 mod description;
 mod element;
 mod entry;
@@ -22,6 +23,7 @@ mod stencil;
 mod tests;
 mod validate;
 
+pub use bundles::bundles;
 pub use description::{Access, Argument, Description, Extent, Kind, Shape, alias};
 pub use element::Element;
 pub use expression::{Expression, Operator, Term};

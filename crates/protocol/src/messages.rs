@@ -39,6 +39,8 @@ pub struct Request {
     pub serial: Serial,
     /// An earlier request. This one takes effect after it, and fails if it does.
     pub after: Option<Serial>,
+    /// Whether it must not even start before that one has succeeded.
+    pub is_strict: bool,
     pub priority: Priority,
     pub is_timed: bool,
     pub action: Action,
@@ -125,6 +127,12 @@ pub enum Action {
     /// Lets the daemon send more of the kernels' output. It alone gets no answer, so it needs no room in
     /// the window.
     OutputTaken,
+    /// Makes a small buffer with the bytes at this offset of the arena. It takes effect at once, so the
+    /// next request can use the buffer. If it fails, so does each that names the buffer before a `Free`.
+    Make {
+        buffer: Buffer,
+        at: u64,
+    },
 }
 
 /// The numbers that a client has chosen for a compiled kernel and its program.

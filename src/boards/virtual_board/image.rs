@@ -165,8 +165,8 @@ fn descriptor_file(
     serde_json::json!(descriptor).to_string().into_bytes()
 }
 
-/// An image for each family in the registry.
+/// An image for each family and each bundle in the registry.
 pub fn starters(version: &Version, regions: usize) -> Vec<BitstreamEntry<Vec<u8>>> {
-    let families = kernels::families().iter();
+    let families = kernels::families().iter().chain(kernels::bundles());
     families.map(|family| build(family.name, &family.kernels, version, regions)).collect()
 }

@@ -13,6 +13,7 @@ use super::transfer::TransferTask;
 use super::workers::THREADS;
 use crate::boards::Board;
 use crate::fabric::memory::manager::Epoch;
+use crate::fabric::memory::moves::Move;
 
 /// The most finished slices that may wait for their checkpoints before dispatching pauses.
 const MAX_CHECKPOINTS: usize = 8;
@@ -21,6 +22,7 @@ pub enum TaskKind {
     Transfer(TransferTask),
     Cpu(CpuTask),
     Checkpoint(Box<Checkpoint>),
+    Move(Move),
 }
 
 pub struct BackgroundTask {
@@ -42,6 +44,7 @@ pub struct TaskTracker {
     transfers: usize,
     cpu_slices: usize,
     checkpoints: usize,
+    moves: usize,
     /// How many of all those use board memory.
     on_board: usize,
 }
@@ -52,13 +55,14 @@ impl BackgroundTask {
             TaskKind::Transfer(transfer) => transfer.touches_board(),
             TaskKind::Cpu(task) => task.touches_board(),
             TaskKind::Checkpoint(checkpoint) => checkpoint.touches_board(),
+            TaskKind::Move(_) => true,
         }
     }
 
     /// Whether it runs a kernel. Such tasks have threads of their own, so that they delay no transfer.
     pub fn computes(&self) -> bool {
         match &self.kind {
-            TaskKind::Transfer(_) => false,
+            TaskKind::Transfer(_) | TaskKind::Move(_) => false,
             TaskKind::Cpu(_) => true,
             TaskKind::Checkpoint(checkpoint) => checkpoint.verification == Verification::Cpu,
         }
@@ -70,6 +74,7 @@ impl BackgroundTask {
             TaskKind::Transfer(transfer) => transfer.run(board),
             TaskKind::Cpu(task) => task.run(board),
             TaskKind::Checkpoint(checkpoint) => checkpoint.run(board),
+            TaskKind::Move(step) => Ok(step.run(board)?),
         });
         let outcome = outcome.map_err(Fault::bug).flatten().map(|()| start..Instant::now());
         FinishedTask { task: self, outcome }
@@ -115,6 +120,7 @@ impl TaskTracker {
             TaskKind::Transfer(_) => &mut self.transfers,
             TaskKind::Cpu(_) => &mut self.cpu_slices,
             TaskKind::Checkpoint(_) => &mut self.checkpoints,
+            TaskKind::Move(_) => &mut self.moves,
         }
     }
 }

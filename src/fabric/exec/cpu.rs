@@ -49,8 +49,12 @@ impl CpuTask {
                 continue;
             }
             let is_written = buffers.iter().any(|it| it.memory == id && it.is_output());
-            let lease =
-                if is_written { memory.lease_to_write(id) } else { Ok(memory.lease_to_read(id)) };
+            let range = range_of(buffers, id);
+            let lease = if is_written {
+                memory.lease_to_write(id, &range)
+            } else {
+                Ok(memory.lease_to_read(id, &range))
+            };
             match lease {
                 Ok(lease) => leases.push(lease),
                 Err(fault) => {
@@ -146,13 +150,12 @@ impl CpuTask {
         if let Endpoint::Host(span) = &lease.endpoint {
             return Ok(HostView { memory, start: 0, span: span.clone() });
         }
-        let buffers = self.slice.launch.shape.buffers.iter();
-        let uses: Few<&BufferUse> = buffers.filter(|buffer| buffer.memory == memory).collect();
-        let first = uses.iter().map(|buffer| buffer.range.start).min().unwrap_or(0);
-        let start = first - first % ALIGNMENT;
-        let end = uses.iter().map(|buffer| buffer.range.end).max().unwrap_or(start);
-        let span = HostSpan::zeroed(end - start)?;
-        for buffer in uses.iter().filter(|buffer| buffer.is_needed_by(&self.slice.units)) {
+        let buffers = &self.slice.launch.shape.buffers;
+        let range = range_of(buffers, memory);
+        let start = range.start - range.start % ALIGNMENT;
+        let span = HostSpan::zeroed(range.end - start)?;
+        let is_needed = |it: &&BufferUse| it.memory == memory && it.is_needed_by(&self.slice.units);
+        for buffer in buffers.iter().filter(is_needed) {
             let target = span.view_mut(buffer.range.start - start..buffer.range.end - start);
             lease.endpoint.read(board, buffer.range.start, target)?;
         }
@@ -160,8 +163,14 @@ impl CpuTask {
     }
 }
 
+/// From the first byte of a memory that any of `buffers` has, to the last.
+fn range_of(buffers: &[BufferUse], memory: MemoryId) -> Range<u64> {
+    let ranges = buffers.iter().filter(|it| it.memory == memory).map(|it| it.range.clone());
+    ranges.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or_default()
+}
+
 fn release(leases: &[Lease], memory: &mut MemoryManager) {
     for lease in leases {
-        memory.release(lease);
+        memory.release(lease, true);
     }
 }

@@ -135,7 +135,7 @@ fn pin(
         *pointer += buffer.range.start;
     }
     let has_unfilled_output =
-        needs.iter().any(|need| need.is_overwritten && !memory.is_on_board(need.id));
+        needs.iter().any(|need| need.is_overwritten && !memory.is_on_board(need.id, &need.range));
     Ok((pointers, Operands::Pinned { has_unfilled_output, print_buffer }))
 }
 
@@ -163,14 +163,14 @@ fn stage(
         if !buffer.is_needed_by(&slice.units) {
             continue;
         }
-        let lease = memory.lease_to_read(buffer.memory);
+        let lease = memory.lease_to_read(buffer.memory, &buffer.range);
         let copied = chunks(0..buffer.size()).try_for_each(|chunk| {
             bounce.resize((chunk.end - chunk.start) as usize, 0);
             let offset = buffer.range.start + chunk.start;
             lease.endpoint.read(board, offset, bounce.as_mut_slice().into())?;
             accelerator.write_local(pointer + chunk.start, &bounce)
         });
-        memory.release(&lease);
+        memory.release(&lease, copied.is_ok());
         copied?;
     }
     Ok(())
@@ -204,13 +204,13 @@ pub fn store_staged(
     memory: &mut MemoryManager,
 ) -> Result<(), Fault> {
     for ((id, range), result) in slice.written().zip(results) {
-        let lease = match memory.lease_to_transfer(id, result.len() as u64, Effort::Full) {
+        let lease = match memory.lease_to_overwrite(id, &range, Effort::Full) {
             Ok(lease) => lease,
             Err(MemoryError::Failed(fault)) => return Err(fault),
             Err(_) => return Err(Fault::new(FaultKind::Failed, "a buffer cannot be written")),
         };
         let written = lease.endpoint.write(board, range.start, result.as_slice().into());
-        memory.release(&lease);
+        memory.release(&lease, written.is_ok());
         written?;
     }
     Ok(())

@@ -28,6 +28,8 @@ pub struct Regions {
     regions: Vec<Region>,
     /// Counts the polls that found finished work, to order the regions by their last use.
     use_count: u64,
+    /// The least that a load has taken. Any more may be the machine's doing.
+    shortest_load: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -204,7 +206,7 @@ impl Index<usize> for Regions {
 impl Regions {
     pub fn new(context: Arc<BoardContext>) -> Self {
         let regions = (0..context.board.info().regions).map(|_| Region::default()).collect();
-        Self { context, regions, use_count: 0 }
+        Self { context, regions, use_count: 0, shortest_load: None }
     }
 
     pub fn count(&self) -> usize {
@@ -222,6 +224,14 @@ impl Regions {
     pub fn ring(&self, id: RingId) -> &Ring {
         let mut rings = self.regions[id.region].rings().iter();
         rings.find(|ring| ring.id() == id).expect("the ring's region is loaded")
+    }
+
+    pub fn shortest_load(&self) -> Duration {
+        self.shortest_load.unwrap_or_default()
+    }
+
+    pub fn note_load_time(&mut self, took: Duration) {
+        self.shortest_load = Some(self.shortest_load.map_or(took, |before| before.min(took)));
     }
 
     /// Whether a load is under way that destroys the contents of board memory.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use almacl_device::{CommandId, Extent, Fault, Placement, Transfer};
+use almacl_device::{CommandId, Extent, Fault, MemoryId, Placement, Transfer};
 use almacl_host::guest;
 use almaif::{BoardError, retry_transient};
 
@@ -63,28 +63,38 @@ impl TransferTask {
     ) -> Result<Self, MemoryError> {
         let (name, bytes) = transfer.describe();
         let extent = transfer.extent();
-        // The target is leased first, because that may move a buffer which is the source too.
-        let mut lease_target = |(id, placement)| {
-            memory.lease_to_transfer(id, bytes, effort).map(|lease| Side::Buffer(lease, placement))
+        let lease_source = |memory: &mut MemoryManager, (id, placement): (MemoryId, Placement)| {
+            let bounds = placement.bounds(extent).unwrap_or_default();
+            Side::Buffer(memory.lease_to_read(id, &bounds), placement)
+        };
+        let mut lease_target = |(id, placement): (MemoryId, Placement)| {
+            let bounds = placement.bounds(extent).unwrap_or_default();
+            let lease = if bounds.end - bounds.start == bytes {
+                memory.lease_to_overwrite(id, &bounds, effort)?
+            } else {
+                memory.lease_to_write(id, &bounds)?
+            };
+            Ok::<_, MemoryError>(Side::Buffer(lease, placement))
         };
         let action = match transfer {
             Transfer::Write { from: (span, placement), to, .. } => {
                 let from = Side::Other(Endpoint::Host(span.clone()), *placement);
                 Action::Copy { from, to: lease_target(*to)?, extent }
             }
-            Transfer::Read { from: (id, at), to: (span, placement), .. } => {
+            Transfer::Read { from, to: (span, placement), .. } => {
                 let to = Side::Other(Endpoint::Host(span.clone()), *placement);
-                Action::Copy { from: Side::Buffer(memory.lease_to_read(*id), *at), to, extent }
+                Action::Copy { from: lease_source(memory, *from), to, extent }
             }
-            Transfer::Copy { from: (id, at), to, .. } => {
+            Transfer::Copy { from, to, .. } => {
                 let to = lease_target(*to)?;
-                Action::Copy { from: Side::Buffer(memory.lease_to_read(*id), *at), to, extent }
+                Action::Copy { from: lease_source(memory, *from), to, extent }
             }
             Transfer::Fill { memory: id, range, pattern } => {
                 let from = Side::Other(Endpoint::Pattern(pattern.clone()), Placement::at(0));
                 Action::Copy { from, to: lease_target((*id, Placement::at(range.start)))?, extent }
             }
             Transfer::Map { memory: id, range, .. } => {
+                memory.prepare_map(*id, range, effort)?;
                 Action::Map(memory.viewed_addresses(*id, range))
             }
             Transfer::Unmap { memory: id, written, .. } => {
@@ -139,7 +149,7 @@ impl TransferTask {
             }
             for side in [from, to] {
                 if let Side::Buffer(lease, _) = side {
-                    memory.release(lease);
+                    memory.release(lease, outcome.is_ok());
                 }
             }
         }

@@ -6,6 +6,7 @@ use almacl_device::{Fault, HostSpan};
 use almacl_host::{OutOfHostMemory, VolatileSlice, VolatileSliceMut};
 use almaif::{BoardError, retry_transient};
 
+use super::byte_set::{ByteSet, Ranges};
 use crate::boards::Board;
 
 /// The most bytes that pass through a temporary buffer at once. Every fill pattern's size divides it.
@@ -17,11 +18,50 @@ pub enum Endpoint {
     Host(HostSpan),
     /// These bytes, repeated without end. It can only be read.
     Pattern(Vec<u8>),
+    Split(Box<Split>),
+}
+
+/// A buffer of which some bytes are on the board.
+pub struct Split {
+    address: u64,
+    on_board: ByteSet,
+    /// Where the other bytes are.
+    rest: Endpoint,
+}
+
+impl Split {
+    /// Calls `access` for each part of the `length` bytes at `offset`, with the place of that part.
+    fn try_for_each_part(
+        &self,
+        offset: u64,
+        length: usize,
+        access: impl Fn(&Endpoint, Range<u64>) -> Result<(), BoardError>,
+    ) -> Result<(), BoardError> {
+        let range = offset..offset + length as u64;
+        for part in self.on_board.parts_in(&range) {
+            access(&Endpoint::Board(self.address), part)?;
+        }
+        self.on_board.gaps_in(&range).into_iter().try_for_each(|gap| access(&self.rest, gap))
+    }
 }
 
 impl Endpoint {
+    pub fn split(address: u64, on_board: Ranges, rest: Self) -> Self {
+        Self::Split(Box::new(Split { address, on_board: on_board.into_iter().collect(), rest }))
+    }
+
+    /// Whether any of its bytes are in board memory.
     pub fn is_on_board(&self) -> bool {
-        matches!(self, Self::Board(_))
+        matches!(self, Self::Board(_) | Self::Split(_))
+    }
+
+    /// Whether any of its bytes are in host memory.
+    pub fn is_on_host(&self) -> bool {
+        match self {
+            Self::Host(_) => true,
+            Self::Split(split) => split.rest.is_on_host(),
+            Self::Board(_) | Self::Pattern(_) => false,
+        }
     }
 
     /// Fills `target` from `offset` on. A pattern always starts with its first byte.
@@ -38,6 +78,15 @@ impl Endpoint {
             }
             Self::Host(span) => target.copy_from(span.view(offset..offset + length)),
             Self::Pattern(pattern) => repeat(pattern, target),
+            Self::Split(split) => {
+                split.try_for_each_part(offset, target.len(), |place, part| {
+                    place.read(
+                        board,
+                        part.start,
+                        target.part(part.start - offset..part.end - offset),
+                    )
+                })?
+            }
         }
         Ok(())
     }
@@ -56,6 +105,15 @@ impl Endpoint {
                 span.view_mut(offset..offset + source.len() as u64).copy_from(source)
             }
             Self::Pattern(_) => unreachable!("a pattern is never a target"),
+            Self::Split(split) => {
+                split.try_for_each_part(offset, source.len(), |place, part| {
+                    place.write(
+                        board,
+                        part.start,
+                        source.part(part.start - offset..part.end - offset),
+                    )
+                })?
+            }
         }
         Ok(())
     }

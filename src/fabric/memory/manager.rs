@@ -1,39 +1,50 @@
-//! Moves buffers between the host and the board, as launches, transfers and maps need them.
+//! Moves bytes between the host and the board, as launches, transfers and maps need them.
 //!
-//! Normally a buffer's current bytes are wherever it was last written. Under `protect=checkpoint` the
-//! host's copy is always the current one, and a slot on the board is only a cache of it.
+//! A buffer's slot has its full size, but only the bytes that a command uses are ever put there.
+//! Normally each byte is current wherever it was last written. Under `protect=checkpoint` the host's copy
+//! is always current, and a slot is only a cache of it.
 
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use almacl_device::{Fault, FaultKind, HostSpan, MemoryId};
+use almacl_device::{ALIGNMENT, Fault, FaultKind, HostSpan, MAX_COPIED_AT_ONCE, MemoryId};
 use almacl_kernels::Few;
-use almaif::BoardError;
 use serde_json::json;
 
+use super::contents::{BLOCK, Contents};
 use super::endpoint::Endpoint;
-use super::table::BufferTable;
+use super::moves::{Direction, Move};
+use super::table::{Buffer, BufferTable};
 use crate::boards::Board;
 use crate::fabric::context::{BoardContext, Effort};
 use crate::trace::{self, Activity};
 
 /// A buffer that has a view cannot be evicted, so views may take only one part in this many of memory.
 const VIEW_SHARE: u64 = 4;
+/// The largest moves that are made under the engine's lock, by any thread and by the manager.
+const LIGHT_MOVE: u64 = MAX_COPIED_AT_ONCE;
+const INLINE_MOVE: u64 = 256 << 10;
+/// A larger move is made in parts of this size, between which another launch's may have a turn.
+const BACKGROUND_MOVE: u64 = 16 << 20;
 
 pub struct MemoryManager {
     board: Arc<dyn Board>,
     board_number: usize,
     table: BufferTable,
     keeps_copies: bool,
-    /// On a shared board, a slot is cleared even for a command that should write all of it, since a
-    /// command that did not would leave another user's bytes readable.
+    /// On a shared board, bytes are cleared even for a launch that should write them all, since one that
+    /// did not would leave another user's bytes readable.
     is_shared: bool,
-    /// The banks in which a transfer may place a buffer. With none, new buffers stay on the host.
+    /// The banks in which a transfer may place a buffer. With none, new bytes stay on the host.
     open_banks: Vec<usize>,
     epoch: Epoch,
     /// Scratch buffers take their names from the top of the range, which the device's never reach.
     next_scratch: u64,
+    /// Whether a move has been planned for the background and has not come back. There is one at a time.
+    is_moving: bool,
+    unstarted_move: Option<Move>,
 }
 
 /// Counts the times that the board's contents have been lost. Bytes that were copied from or to the
@@ -47,6 +58,8 @@ pub enum MemoryError {
     InUse,
     /// Bytes must be moved first, which takes [`Effort::Full`].
     NeedsManager,
+    /// Another thread is moving bytes. Other commands may go ahead until it has finished.
+    Moving,
     Failed(Fault),
 }
 
@@ -64,6 +77,8 @@ pub struct Lease {
     pub endpoint: Endpoint,
     id: MemoryId,
     is_host_writer: bool,
+    /// The bytes that count as on the board only if the holder succeeds in writing them.
+    overwritten: Range<u64>,
 }
 
 impl From<Fault> for MemoryError {
@@ -73,6 +88,10 @@ impl From<Fault> for MemoryError {
 }
 
 impl Lease {
+    fn new(id: MemoryId, endpoint: Endpoint) -> Self {
+        Self { endpoint, id, is_host_writer: false, overwritten: 0..0 }
+    }
+
     pub fn memory(&self) -> MemoryId {
         self.id
     }
@@ -90,18 +109,22 @@ impl MemoryManager {
             open_banks: Vec::new(),
             epoch: Epoch::default(),
             next_scratch: u64::MAX,
+            is_moving: false,
+            unstarted_move: None,
         }
     }
 
-    pub fn allocate(&mut self, id: MemoryId, size: u64) {
-        self.table.insert(id, size);
+    /// Makes a buffer of zeros, or one whose copy on the host is `contents`.
+    pub fn allocate(&mut self, id: MemoryId, size: u64, contents: Option<HostSpan>) {
+        self.table.insert(id, size, contents);
     }
 
     /// Makes a buffer for the fabric's own use.
     pub fn allocate_scratch(&mut self, size: u64) -> MemoryId {
         let id = MemoryId(self.next_scratch);
         self.next_scratch -= 1;
-        self.allocate(id, size);
+        self.allocate(id, size, None);
+        self.table.get_mut(id).moves_at_once = true;
         id
     }
 
@@ -155,6 +178,7 @@ impl MemoryManager {
     /// Drops all pins and leases, for when the work that held them has been abandoned.
     pub fn release_all_holds(&mut self) {
         self.table.release_all_holds();
+        (self.is_moving, self.unstarted_move) = (false, None);
         if self.keeps_copies {
             // The board may have results that no checkpoint has copied.
             for id in self.table.evictable() {
@@ -182,35 +206,17 @@ impl MemoryManager {
         if let Some(addresses) = self.pin_if_ready(needs, banks) {
             return Ok(addresses);
         }
-        if effort == Effort::Light {
+        if effort == Effort::Light && self.board.mappable().is_none() {
             return Err(MemoryError::NeedsManager);
         }
-        for need in needs {
-            let must_move = self.is_outside(need.id, banks);
-            let buffer = &self.table[need.id];
-            if buffer.host_writers > 0 || (must_move && buffer.is_pinned()) {
-                return Err(MemoryError::InUse);
-            }
-            if must_move {
-                self.evict(need.id)?;
+        if self.keeps_copies {
+            for need in needs {
+                self.host_copy(need.id)?;
             }
         }
-        if !self.place_together(needs, banks)? {
-            if self.table.has_pins() {
-                return Err(MemoryError::InUse);
-            }
-            // Only these buffers are left in the banks, and they may be what splits the free space.
-            self.evict_all()?;
-            if !self.place_together(needs, banks)? {
-                return Err(self.no_room_for(needs).into());
-            }
-        }
+        self.place_all(needs, banks, effort)?;
         for need in needs {
-            if self.keeps_copies {
-                self.upload_stale(need)?;
-            } else if !self.is_replaced_whole(need) {
-                self.fill_slot(need.id)?;
-            }
+            self.fill(need, effort)?;
         }
         self.pin_if_ready(needs, banks).ok_or_else(|| self.no_room_for(needs).into())
     }
@@ -221,12 +227,16 @@ impl MemoryManager {
 
     /// The address of a pinned buffer.
     pub fn address_of(&self, id: MemoryId) -> u64 {
-        self.table[id].slot().expect("a pinned buffer has a slot").start
+        self.table[id].address().expect("a pinned buffer has a slot")
     }
 
-    /// Whether a buffer's bytes are on the board.
-    pub fn is_on_board(&self, id: MemoryId) -> bool {
-        self.table[id].filled_address().is_some()
+    /// Whether all of a buffer's `range` is on the board.
+    pub fn is_on_board(&self, id: MemoryId, range: &Range<u64>) -> bool {
+        self.table[id].contents.is_on_board(range)
+    }
+
+    pub fn has_any_on_board(&self, id: MemoryId) -> bool {
+        self.table[id].contents.has_any_on_board()
     }
 
     /// Whether a buffer has a slot, but in none of `banks`.
@@ -236,18 +246,18 @@ impl MemoryManager {
 
     /// Records that an accelerator is about to write `range` of a pinned buffer.
     pub fn begin_board_write(&mut self, id: MemoryId, range: Range<u64>) {
-        if !self.keeps_copies {
-            self.make_slot_current(id);
-        } else if !range.is_empty() {
+        if self.keeps_copies {
             // An upload would overwrite the results before their checkpoint.
-            self.table.get_mut(id).stale.remove(range);
+            self.contents(id).mark_on_board(range);
+        } else {
+            self.contents(id).mark_dirty(range);
         }
     }
 
     /// Where copies are kept, records that the board's bytes in `range` differ from the host's.
     pub fn mark_stale(&mut self, id: MemoryId, range: Range<u64>) {
-        if self.keeps_copies && !range.is_empty() {
-            self.table.get_mut(id).stale.insert(range);
+        if self.keeps_copies {
+            self.contents(id).mark_stale(range);
         }
     }
 
@@ -269,17 +279,10 @@ impl MemoryManager {
         let mut addresses = Few::new();
         for need in needs {
             let buffer = &self.table[need.id];
-            let is_filled = buffer.filled_address().is_some();
-            let is_ready = if self.keeps_copies {
-                let wanted = self.bytes_to_upload(need);
-                is_filled && (wanted.is_empty() || !buffer.stale.overlaps(&wanted))
-            } else {
-                is_filled || (self.is_replaced_whole(need) && buffer.host_writers == 0)
-            };
-            if !is_ready || !banks.contains(&buffer.bank()?) {
+            if !self.is_ready(&buffer.contents, need) || !banks.contains(&buffer.bank()?) {
                 return None;
             }
-            addresses.push(buffer.slot()?.start);
+            addresses.push(buffer.address()?);
         }
         for need in needs {
             self.table.pin(need.id);
@@ -287,44 +290,23 @@ impl MemoryManager {
         Some(addresses)
     }
 
-    fn is_replaced_whole(&self, need: &Need) -> bool {
-        need.is_overwritten && !self.is_shared && need.range == (0..self.table[need.id].size)
+    /// Whether a buffer that has a slot needs no move for a launch.
+    #[inline]
+    fn is_ready(&self, contents: &Contents, need: &Need) -> bool {
+        let reach = self.reach_of(contents, need);
+        let may_skip =
+            || need.is_overwritten && !self.is_shared && !contents.blocks_filling(&reach);
+        !contents.is_being_saved() && (contents.is_on_board(&reach) || may_skip())
     }
 
-    /// Where copies are kept: the bytes that must be current on the board before a launch starts.
-    fn bytes_to_upload(&self, need: &Need) -> Range<u64> {
-        if self.is_shared {
-            0..self.table[need.id].size
-        } else if need.is_overwritten {
-            0..0
-        } else {
-            need.range.clone()
-        }
-    }
-
-    fn upload_stale(&mut self, need: &Need) -> Result<(), Fault> {
-        let copy = self.host_copy(need.id)?;
-        let wanted = self.bytes_to_upload(need);
-        let slot = Endpoint::Board(self.address_of(need.id));
-        let buffer = self.table.get_mut(need.id);
-        if buffer.filled_address().is_none() {
-            buffer.set_filled();
-            buffer.stale.insert(0..buffer.size);
-        }
-        for stale in Vec::from_iter(buffer.stale.overlapping(&wanted).cloned()) {
-            let part = stale.start.max(wanted.start)..stale.end.min(wanted.end);
-            if !part.is_empty() {
-                let start = Instant::now();
-                slot.write(&*self.board, part.start, copy.view(part.clone()))?;
-                self.trace("restore", start..Instant::now(), part.end - part.start);
-                self.table.get_mut(need.id).stale.remove(part);
-            }
-        }
-        Ok(())
+    /// The bytes that a launch can see. A shared board's guard lets whole words of the bus through.
+    #[inline]
+    fn reach_of(&self, contents: &Contents, need: &Need) -> Range<u64> {
+        if self.is_shared { contents.round_out(&need.range, ALIGNMENT) } else { need.range.clone() }
     }
 
     fn no_room_for(&self, needs: &[Need]) -> Fault {
-        let sizes = Vec::from_iter(needs.iter().map(|need| self.table[need.id].size));
+        let sizes = Vec::from_iter(needs.iter().map(|need| self.table[need.id].size()));
         let mut message = format!("buffers of {sizes:?} bytes do not fit on the board together");
         if self.table.viewed_bytes() > 0 {
             message.push_str(", beside those that are mapped");
@@ -335,99 +317,91 @@ impl MemoryManager {
 
 /// Buffers for transfers, for the CPU, and for the host's views.
 impl MemoryManager {
-    /// The host's copy of a buffer, which is made if there is none. The buffer's bytes must not be on the
-    /// board alone.
+    /// The host's copy of a buffer, which is made if there is none.
     pub fn host_copy(&mut self, id: MemoryId) -> Result<HostSpan, Fault> {
-        let buffer = self.table.get_mut(id);
-        match &buffer.saved {
-            Some(saved) => Ok(saved.clone()),
-            None => Ok(buffer.saved.insert(HostSpan::zeroed(buffer.size)?).clone()),
-        }
+        self.contents(id).host_copy()
     }
 
-    pub fn lease_to_read(&mut self, id: MemoryId) -> Lease {
+    pub fn lease_to_read(&mut self, id: MemoryId, range: &Range<u64>) -> Lease {
         let buffer = &self.table[id];
-        let endpoint = match (&buffer.saved, buffer.filled_address()) {
-            (Some(saved), _) => Endpoint::Host(saved.clone()),
-            (None, Some(address)) => Endpoint::Board(address),
-            (None, None) => Endpoint::Pattern(vec![0]),
-        };
-        if endpoint.is_on_board() {
-            self.table.pin(id);
-        }
-        Lease { endpoint, id, is_host_writer: false }
+        self.hold(Lease::new(id, buffer.contents.source(range, buffer.address())))
     }
 
-    /// Leases a buffer for writing wherever it is. One that is nowhere yet goes to the host.
-    pub fn lease_to_write(&mut self, id: MemoryId) -> Result<Lease, Fault> {
-        if !self.keeps_copies
-            && let Some(address) = self.table[id].filled_address()
-        {
-            self.make_slot_current(id);
-            self.table.pin(id);
-            return Ok(Lease { endpoint: Endpoint::Board(address), id, is_host_writer: false });
-        }
-        let endpoint = Endpoint::Host(self.host_copy(id)?);
+    /// Leases a range for reading and writing wherever its bytes are. Those that are nowhere yet go to
+    /// the host.
+    pub fn lease_to_write(&mut self, id: MemoryId, range: &Range<u64>) -> Result<Lease, Fault> {
         // Where copies are kept, what is written is marked stale afterwards, so no upload need wait.
-        let is_host_writer = !self.keeps_copies;
-        self.table.get_mut(id).host_writers += usize::from(is_host_writer);
-        Ok(Lease { endpoint, id, is_host_writer })
+        if self.keeps_copies {
+            return Ok(Lease::new(id, Endpoint::Host(self.host_copy(id)?)));
+        }
+        let address = self.table[id].address();
+        let endpoint = self.contents(id).begin_write(range, address)?;
+        let is_host_writer = endpoint.is_on_host();
+        Ok(self.hold(Lease { is_host_writer, ..Lease::new(id, endpoint) }))
     }
 
-    /// Leases the target of a transfer of `count` bytes. If the buffer has no bytes to keep and the board
-    /// has room, it is placed there first, which saves a launch the upload.
-    pub fn lease_to_transfer(
+    /// Leases a range of which every byte will be written. If the board has room the bytes go there,
+    /// which saves a launch their upload.
+    pub fn lease_to_overwrite(
         &mut self,
         id: MemoryId,
-        count: u64,
+        range: &Range<u64>,
         effort: Effort,
     ) -> Result<Lease, MemoryError> {
         let buffer = &self.table[id];
-        let is_whole = count == buffer.size && buffer.host_writers == 0 && !self.is_shared;
-        let may_place = !self.open_banks.is_empty() && !self.keeps_copies;
-        if may_place && buffer.filled_address().is_none() && (is_whole || buffer.saved.is_none()) {
-            let is_quick = is_whole && self.board.allocator().is_none();
-            if effort == Effort::Light && !is_quick {
+        let may_place = !self.open_banks.is_empty()
+            && !self.keeps_copies
+            && !buffer.contents.is_on_board(range)
+            && !buffer.contents.blocks_filling(range);
+        if may_place {
+            let is_quick = self.board.mappable().is_some()
+                || (self.board.allocator().is_none() && !self.is_shared);
+            if effort == Effort::Light && buffer.slot().is_none() && !is_quick {
                 return Err(MemoryError::NeedsManager);
             }
             if self.take_slot(id, &self.open_banks.clone())? {
-                if is_whole {
-                    self.make_slot_current(id);
-                } else {
-                    self.fill_slot(id)?;
-                }
+                self.contents(id).begin_overwrite(range);
+                let lease = Lease::new(id, Endpoint::Board(self.address_of(id)));
+                return Ok(self.hold(Lease { overwritten: range.clone(), ..lease }));
             }
         }
-        Ok(self.lease_to_write(id)?)
+        Ok(self.lease_to_write(id, range)?)
     }
 
-    pub fn release(&mut self, lease: &Lease) {
+    /// Ends a lease. `has_succeeded` says whether its holder has written all that it meant to.
+    pub fn release(&mut self, lease: &Lease, has_succeeded: bool) {
+        if !lease.overwritten.is_empty() {
+            self.contents(lease.id).end_overwrite(&lease.overwritten, has_succeeded);
+        }
+        if lease.is_host_writer {
+            self.contents(lease.id).end_host_write();
+        }
         if lease.endpoint.is_on_board() {
             self.table.unpin(lease.id);
-        } else if lease.is_host_writer {
-            self.table.get_mut(lease.id).host_writers -= 1;
         }
     }
 
-    /// Puts a buffer on a board whose memory the host can map, and keeps it there until `end_view`.
+    /// Gives a buffer a slot on a board whose memory the host can map, and keeps it until `end_view`.
     pub fn view(&mut self, id: MemoryId) -> Option<HostSpan> {
         let whole = self.board.mappable()?.mapping();
         let buffer = &self.table[id];
-        let size = buffer.size;
+        let size = buffer.size();
         let viewed_bytes = self.table.viewed_bytes() + if buffer.has_views() { 0 } else { size };
         let addresses = self.board.info().memory.clone();
-        if viewed_bytes > (addresses.end - addresses.start) / VIEW_SHARE
+        let capacity = addresses.end - addresses.start;
+        if viewed_bytes > capacity / VIEW_SHARE
             || self.open_banks.is_empty()
-            || buffer.host_writers > 0
             || buffer.loss().is_some()
             || !self.place(id, &self.open_banks.clone()).ok()?
         {
             return None;
         }
-        self.fill_slot(id).ok()?;
-        self.make_slot_current(id);
-        self.table.add_view(id);
+        // Even small views would leave no room for a large buffer if they could lie anywhere.
         let start = self.address_of(id) - addresses.start;
+        if start + size > capacity / 2 {
+            return None;
+        }
+        self.table.add_view(id);
         Some(whole.part(start..start + size))
     }
 
@@ -435,17 +409,79 @@ impl MemoryManager {
         self.table.remove_view(id);
     }
 
+    /// Puts part of a buffer that has a view on the board, for the host to use there.
+    pub fn prepare_map(
+        &mut self,
+        id: MemoryId,
+        part: &Range<u64>,
+        effort: Effort,
+    ) -> Result<(), MemoryError> {
+        // A cache works on whole lines.
+        let range = self.table[id].contents.round_out(part, ALIGNMENT);
+        self.fill(&Need { id, range, is_overwritten: false }, effort)?;
+        self.contents(id).mark_dirty(part.clone());
+        Ok(())
+    }
+
     /// The board addresses of part of a buffer that has a view, unless the buffer has been freed.
     pub fn viewed_addresses(&self, id: MemoryId, part: &Range<u64>) -> Option<Range<u64>> {
-        let start = self.table.get(id)?.filled_address()?;
+        let start = self.table.get(id)?.address()?;
         Some(start + part.start..start + part.end)
+    }
+
+    fn hold(&mut self, lease: Lease) -> Lease {
+        if lease.endpoint.is_on_board() {
+            self.table.pin(lease.id);
+        }
+        lease
+    }
+
+    fn contents(&mut self, id: MemoryId) -> &mut Contents {
+        &mut self.table.get_mut(id).contents
     }
 }
 
 /// Slots and eviction.
 impl MemoryManager {
+    /// Gives each of a launch's buffers a slot in one of `banks`.
+    fn place_all(
+        &mut self,
+        needs: &[Need],
+        banks: &[usize],
+        effort: Effort,
+    ) -> Result<(), MemoryError> {
+        if effort == Effort::Light {
+            for need in needs {
+                if self.is_outside(need.id, banks) || !self.take_slot(need.id, banks)? {
+                    return Err(MemoryError::NeedsManager);
+                }
+            }
+            return Ok(());
+        }
+        for need in needs {
+            if self.is_outside(need.id, banks) {
+                self.make_way(need.id)?;
+            }
+        }
+        if self.place_together(needs, banks)? {
+            return Ok(());
+        }
+        if self.table.has_pins() {
+            return Err(MemoryError::InUse);
+        }
+        // Only these buffers are left in the banks, and they may be what splits the free space.
+        for id in self.table.evictable() {
+            self.make_way(id)?;
+        }
+        if self.place_together(needs, banks)? {
+            Ok(())
+        } else {
+            Err(self.no_room_for(needs).into())
+        }
+    }
+
     /// Returns whether all the buffers have a slot. None is evicted to make room for another.
-    fn place_together(&mut self, needs: &[Need], banks: &[usize]) -> Result<bool, Fault> {
+    fn place_together(&mut self, needs: &[Need], banks: &[usize]) -> Result<bool, MemoryError> {
         for need in needs {
             self.table.pin(need.id);
         }
@@ -463,10 +499,13 @@ impl MemoryManager {
 
     /// Gives a buffer a slot, evicting others if need be. Returns false if those that cannot move leave
     /// no room.
-    fn place(&mut self, id: MemoryId, banks: &[usize]) -> Result<bool, Fault> {
+    fn place(&mut self, id: MemoryId, banks: &[usize]) -> Result<bool, MemoryError> {
         while !self.take_slot(id, banks)? {
-            let Some(victim) = self.table.least_recently_used(banks) else { return Ok(false) };
-            self.evict(victim)?;
+            match self.table.least_recently_used(banks) {
+                Some(victim) => self.make_way(victim)?,
+                None if self.is_moving => return Err(MemoryError::Moving),
+                None => return Ok(false),
+            }
         }
         Ok(true)
     }
@@ -481,60 +520,149 @@ impl MemoryManager {
         }
         // An accelerator reads whole words of the bus, so it can see the padding after the buffer.
         let buffer = &self.table[id];
-        if self.is_shared
-            && let Some(slot) = buffer.slot()
-            && let Err(error) = self.clear(slot.start + buffer.size..slot.end)
-        {
-            self.table.release_slot(id);
-            return Err(error.into());
+        if let Some(slot) = buffer.slot().filter(|_| self.is_shared) {
+            let padding = slot.start + buffer.size()..slot.end;
+            let target = (&Endpoint::Board(padding.start), 0);
+            let zeros = Endpoint::Pattern(vec![0]);
+            if let Err(error) = zeros.copy_to(&*self.board, padding, target, &mut Vec::new()) {
+                self.table.release_slot(id);
+                return Err(error.into());
+            }
         }
         Ok(true)
     }
 
-    /// Puts a buffer's bytes in its slot. Board memory holds what others left, so zeros are written too.
-    fn fill_slot(&mut self, id: MemoryId) -> Result<(), Fault> {
-        if self.is_on_board(id) {
-            return Ok(());
+    /// Evicts a buffer for a launch, or begins to if that takes long.
+    fn make_way(&mut self, id: MemoryId) -> Result<(), MemoryError> {
+        // The launch that the move is for has not pinned its other buffers yet.
+        if self.is_moving {
+            return Err(MemoryError::Moving);
         }
-        let buffer = &self.table[id];
-        let address = self.address_of(id);
-        let start = Instant::now();
-        let name = if let Some(saved) = &buffer.saved {
-            Endpoint::Board(address).write(&*self.board, 0, saved.view(0..buffer.size))?;
-            "restore"
-        } else {
-            self.clear(address..address + buffer.size)?;
-            "clear"
-        };
-        self.trace(name, start..Instant::now(), buffer.size);
-        self.table.get_mut(id).set_filled();
+        if self.table[id].is_pinned() {
+            return Err(MemoryError::InUse);
+        }
+        if let Some(save) = self.plan_save(id)? {
+            self.start_move(save, Effort::Full)?;
+        }
+        self.table.release_slot(id);
         Ok(())
     }
 
-    fn clear(&self, addresses: Range<u64>) -> Result<(), BoardError> {
-        let target = (&Endpoint::Board(addresses.start), 0);
-        Endpoint::Pattern(vec![0]).copy_to(&*self.board, addresses, target, &mut Vec::new())
-    }
-
-    /// Declares that a buffer's slot holds its bytes, and the host's copy no longer does.
-    fn make_slot_current(&mut self, id: MemoryId) {
-        let buffer = self.table.get_mut(id);
-        buffer.saved = None;
-        buffer.set_filled();
-    }
-
     fn evict(&mut self, id: MemoryId) -> Result<(), Fault> {
-        let buffer = &self.table[id];
-        if buffer.saved.is_none()
-            && let Some(address) = buffer.filled_address()
-        {
-            let saved = HostSpan::zeroed(buffer.size)?;
-            let start = Instant::now();
-            Endpoint::Board(address).read(&*self.board, 0, saved.view_mut(0..buffer.size))?;
-            self.trace("save", start..Instant::now(), buffer.size);
-            self.table.get_mut(id).saved = Some(saved);
+        if let Some(save) = self.plan_save(id)? {
+            self.move_now(&save)?;
         }
         self.table.release_slot(id);
+        Ok(())
+    }
+}
+
+/// Moves.
+impl MemoryManager {
+    /// The move that is to go to a worker thread, if one has been planned. It comes back to `finish_move`.
+    pub fn take_unstarted_move(&mut self) -> Option<Move> {
+        self.unstarted_move.take()
+    }
+
+    /// `ran` is when the move ran, if it has succeeded and the board has kept its contents.
+    pub fn finish_move(&mut self, step: &Move, ran: Option<Range<Instant>>) {
+        self.is_moving = false;
+        let buffer = self.table.get_mut(step.memory);
+        buffer.moves_at_once = ran.is_none();
+        match step.direction {
+            Direction::Fill => buffer.contents.end_fill(&step.ranges, ran.is_some()),
+            Direction::Save => buffer.contents.end_save(ran.is_some()),
+        }
+        if let Some(span) = ran {
+            self.trace(step.name, span, step.size());
+        }
+        self.table.unpin(step.memory);
+    }
+
+    /// Puts the bytes that a launch needs in a buffer's slot. Board memory holds what others left, so
+    /// zeros are written too.
+    fn fill(&mut self, need: &Need, effort: Effort) -> Result<(), MemoryError> {
+        let &Buffer { ref contents, is_new, .. } = &self.table[need.id];
+        if self.is_ready(contents, need) {
+            return Ok(());
+        }
+        let whole = 0..contents.size();
+        let mut range = if is_new { whole.clone() } else { self.reach_of(contents, need) };
+        if contents.is_being_saved() || contents.blocks_filling(&range) {
+            return Err(MemoryError::Moving);
+        }
+        // Where copies are kept, stale bytes beside the range may be results that await their checkpoint.
+        if !self.keeps_copies {
+            range = contents.round_out(&range, BLOCK);
+        }
+        let off_board = contents.off_board();
+        let fill = Move {
+            name: match (is_new, off_board.is_on_host()) {
+                (true, _) => "write",
+                (false, true) => "restore",
+                (false, false) => "clear",
+            },
+            memory: need.id,
+            direction: Direction::Fill,
+            ranges: contents.missing(&range),
+            address: self.address_of(need.id),
+            off_board,
+        };
+        self.start_move(fill, effort)?;
+        // Whoever gave the first contents has them too, so a second copy on the host would be waste.
+        if mem::take(&mut self.table.get_mut(need.id).is_new) && !self.keeps_copies {
+            self.contents(need.id).mark_dirty(whole);
+        }
+        Ok(())
+    }
+
+    /// The move that leaves a buffer nothing that is only on the board, if it needs one.
+    fn plan_save(&mut self, id: MemoryId) -> Result<Option<Move>, Fault> {
+        let ranges = self.table[id].contents.dirty_ranges();
+        if ranges.is_empty() {
+            return Ok(None);
+        }
+        let off_board = Endpoint::Host(self.host_copy(id)?);
+        let address = self.address_of(id);
+        let direction = Direction::Save;
+        Ok(Some(Move { name: "save", memory: id, direction, ranges, address, off_board }))
+    }
+
+    /// Makes a small move at once. A large one goes to the background, and the result is `Moving`.
+    fn start_move(&mut self, mut step: Move, effort: Effort) -> Result<(), MemoryError> {
+        let inline_limit = match (effort, self.table[step.memory].moves_at_once) {
+            (Effort::Light, true) => return Err(MemoryError::NeedsManager),
+            (Effort::Light, false) => LIGHT_MOVE,
+            (Effort::Full, true) => u64::MAX,
+            (Effort::Full, false) => INLINE_MOVE,
+        };
+        if step.size() <= inline_limit {
+            return Ok(self.move_now(&step)?);
+        }
+        if !self.is_moving {
+            step.truncate(BACKGROUND_MOVE);
+            match step.direction {
+                Direction::Fill => self.contents(step.memory).begin_fill(&step.ranges),
+                Direction::Save => self.contents(step.memory).begin_save(&step.ranges),
+            }
+            self.table.pin_to_move(step.memory);
+            (self.is_moving, self.unstarted_move) = (true, Some(step));
+        }
+        Err(MemoryError::Moving)
+    }
+
+    /// After a save, the caller releases the slot.
+    fn move_now(&mut self, step: &Move) -> Result<(), Fault> {
+        let start = Instant::now();
+        step.run(&*self.board)?;
+        self.trace(step.name, start..Instant::now(), step.size());
+        let buffer = self.table.get_mut(step.memory);
+        buffer.moves_at_once = false;
+        if step.direction == Direction::Fill {
+            for range in &step.ranges {
+                buffer.contents.mark_on_board(range.clone());
+            }
+        }
         Ok(())
     }
 }

@@ -1,6 +1,9 @@
-//! Where each buffer's bytes are: nowhere yet, on the board, saved on the host, or both.
+//! Where each byte of a buffer is: nowhere yet, on the board, on the host, or both.
 
 mod banks;
+mod byte_set;
+mod contents;
 pub mod endpoint;
 pub mod manager;
+pub mod moves;
 mod table;

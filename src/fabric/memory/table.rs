@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use almacl_device::{HostSpan, MemoryId};
 use almaif::BoardError;
-use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 
 use super::banks::{Allocation, Banks};
+use super::contents::Contents;
 use crate::boards::Board;
 
 pub struct BufferTable {
@@ -28,19 +28,19 @@ pub struct BufferTable {
     lost_buffers: usize,
 }
 
-/// A buffer's bytes are in its slot if that is filled, else in `saved`, else they are all zeros.
 pub struct Buffer {
-    pub size: u64,
-    /// A copy on the host. It is kept beside a filled slot until that is written, so that evicting an
-    /// input costs nothing.
-    pub saved: Option<HostSpan>,
-    /// Under `protect=checkpoint`: the bytes of a filled slot that are older than `saved`.
-    pub stale: RangeSet<u64>,
-    /// The transfers in flight that write to `saved`.
-    pub host_writers: usize,
+    pub contents: Contents,
+    /// Whether its moves are made under the engine's lock, whatever their size. That is for a buffer
+    /// that lives only during one attempt at a launch, and for one whose move has failed in the
+    /// background, so that the next attempt meets the error itself.
+    pub moves_at_once: bool,
+    /// Whether it was made with contents, which are small and have yet to go to the board.
+    pub is_new: bool,
     slot: Option<Slot>,
-    /// The launches and transfers in flight that use its address.
+    /// The launches, transfers and moves in flight that use its address.
     pins: usize,
+    /// Whether it has been freed during a move, and goes when that ends.
+    is_freed: bool,
     /// The host's views of its slot.
     views: usize,
     /// Why its bytes are gone for good, if they are.
@@ -49,7 +49,6 @@ pub struct Buffer {
 
 struct Slot {
     allocation: Allocation,
-    is_filled: bool,
     listed_at: u64,
     used_at: u64,
 }
@@ -64,16 +63,12 @@ impl Buffer {
         self.slot.as_ref().map(|slot| slot.allocation.bank)
     }
 
-    /// Its address on the board, if its bytes are there.
-    pub fn filled_address(&self) -> Option<u64> {
-        let slot = self.slot.as_ref().filter(|slot| slot.is_filled)?;
-        Some(slot.allocation.addresses.start)
+    pub fn address(&self) -> Option<u64> {
+        self.slot().map(|slot| slot.start)
     }
 
-    pub fn set_filled(&mut self) {
-        if let Some(slot) = &mut self.slot {
-            slot.is_filled = true;
-        }
+    pub fn size(&self) -> u64 {
+        self.contents.size()
     }
 
     pub fn is_pinned(&self) -> bool {
@@ -114,14 +109,14 @@ impl BufferTable {
         }
     }
 
-    pub fn insert(&mut self, id: MemoryId, size: u64) {
+    pub fn insert(&mut self, id: MemoryId, size: u64, contents: Option<HostSpan>) {
         let buffer = Buffer {
-            size,
-            saved: None,
-            stale: RangeSet::new(),
-            host_writers: 0,
+            is_new: contents.is_some(),
+            contents: Contents::new(size, contents),
+            moves_at_once: false,
             slot: None,
             pins: 0,
+            is_freed: false,
             views: 0,
             loss: None,
         };
@@ -129,10 +124,14 @@ impl BufferTable {
     }
 
     pub fn remove(&mut self, id: MemoryId) {
+        if self[id].is_pinned() {
+            self.get_mut(id).is_freed = true;
+            return;
+        }
         self.release_slot(id);
         let Some(buffer) = self.buffers.remove(&id) else { return };
         if buffer.has_views() {
-            self.viewed_bytes -= buffer.size;
+            self.viewed_bytes -= buffer.size();
         }
         if buffer.loss.is_some() {
             self.lost_buffers -= 1;
@@ -152,7 +151,7 @@ impl BufferTable {
     }
 
     pub fn resident_bytes(&self) -> u64 {
-        self.resident.values().map(|&id| self[id].size).sum()
+        self.resident.values().map(|&id| self[id].size()).sum()
     }
 
     pub fn viewed_bytes(&self) -> u64 {
@@ -167,20 +166,21 @@ impl BufferTable {
         self.lost_buffers > 0
     }
 
-    /// Gives a buffer that has no slot an unfilled one. Returns whether one of `banks` had room.
+    /// Gives a buffer that has no slot an empty one. Returns whether one of `banks` had room.
     pub fn take_slot(&mut self, id: MemoryId, banks: &[usize]) -> Result<bool, BoardError> {
-        let size = self[id].size;
+        let size = self[id].size();
         let Some(allocation) = self.banks.allocate(banks, size)? else { return Ok(false) };
         self.clock += 1;
         let now = self.clock;
         self.resident.insert(now, id);
-        self.get_mut(id).slot =
-            Some(Slot { allocation, is_filled: false, listed_at: now, used_at: now });
+        self.get_mut(id).slot = Some(Slot { allocation, listed_at: now, used_at: now });
         Ok(true)
     }
 
     pub fn release_slot(&mut self, id: MemoryId) {
-        if let Some(slot) = self.get_mut(id).slot.take() {
+        let buffer = self.get_mut(id);
+        buffer.contents.forget_board();
+        if let Some(slot) = buffer.slot.take() {
             self.resident.remove(&slot.listed_at);
             self.banks.free(slot.allocation);
         }
@@ -198,15 +198,26 @@ impl BufferTable {
         }
     }
 
+    /// The same for a move, which is no use.
+    pub fn pin_to_move(&mut self, id: MemoryId) {
+        self.pins += 1;
+        self.get_mut(id).pins += 1;
+    }
+
     pub fn unpin(&mut self, id: MemoryId) {
         self.pins -= 1;
-        self.get_mut(id).pins -= 1;
-        self.release_slot_if_lost(id);
+        let buffer = self.get_mut(id);
+        buffer.pins -= 1;
+        if buffer.is_freed {
+            self.remove(id);
+        } else {
+            self.release_slot_if_lost(id);
+        }
     }
 
     pub fn add_view(&mut self, id: MemoryId) {
         if !self[id].has_views() {
-            self.viewed_bytes += self[id].size;
+            self.viewed_bytes += self[id].size();
         }
         self.get_mut(id).views += 1;
     }
@@ -216,7 +227,7 @@ impl BufferTable {
         let Some(buffer) = self.buffers.get_mut(&id) else { return };
         buffer.views -= 1;
         if buffer.views == 0 {
-            self.viewed_bytes -= buffer.size;
+            self.viewed_bytes -= buffer.size();
         }
         self.release_slot_if_lost(id);
     }
@@ -251,13 +262,12 @@ impl BufferTable {
         let why: Arc<str> = why.into();
         for id in Vec::from_iter(self.resident.values().copied()) {
             let buffer = self.get_mut(id);
-            let is_lost = buffer.filled_address().is_some() && buffer.saved.is_none();
+            let is_lost =
+                buffer.loss.is_none() && (buffer.contents.depends_on_board() || buffer.has_views());
             if is_lost {
                 buffer.loss = Some(why.clone());
             }
-            if let Some(slot) = &mut buffer.slot {
-                slot.is_filled = false;
-            }
+            buffer.contents.forget_board();
             if buffer.can_move() {
                 self.release_slot(id);
             }
@@ -271,8 +281,12 @@ impl BufferTable {
         for id in Vec::from_iter(self.buffers.keys().copied()) {
             let buffer = self.get_mut(id);
             buffer.pins = 0;
-            buffer.host_writers = 0;
-            self.release_slot_if_lost(id);
+            buffer.contents.forget_work();
+            if buffer.is_freed {
+                self.remove(id);
+            } else {
+                self.release_slot_if_lost(id);
+            }
         }
     }
 

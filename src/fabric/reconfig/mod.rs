@@ -6,3 +6,4 @@ pub mod loader;
 mod placement;
 pub mod planner;
 pub mod reconfigurer;
+mod thrashing;

@@ -18,6 +18,8 @@ const LOAD_OVERHEAD: Duration = Duration::from_millis(2);
 pub struct LoadCost {
     /// How many pending launches the bitstream serves.
     pub demand: Reverse<usize>,
+    /// How many of the kernels in recent use it serves, that no other region does.
+    pub recent_use: Reverse<usize>,
     /// The kernel's stated speed in it.
     pub speed: Reverse<Option<u64>>,
     /// Whether the region has been promised to another bitstream.
@@ -34,6 +36,8 @@ pub struct LoadCost {
     /// A small region is preferred, because it fits the fewest other bitstreams.
     pub region_size: usize,
     pub needs_fetch: bool,
+    /// A bundle is larger than the image of one of its kernels, and may be slower.
+    pub kernel_count: usize,
 }
 
 /// A run queue that wants a region, or is using one.
@@ -91,8 +95,10 @@ mod tests {
         let held = |priority| Some(Reverse(contender(0, priority, 1).rank));
         let best_first = [
             LoadCost { demand: Reverse(2), ..wanted.clone() },
+            LoadCost { recent_use: Reverse(2), ..wanted.clone() },
             LoadCost { speed: Reverse(Some(9)), ..wanted.clone() },
             empty.clone(),
+            LoadCost { kernel_count: 2, ..empty.clone() },
             LoadCost { needs_fetch: true, ..empty.clone() },
             LoadCost { region_size: 1, ..empty.clone() },
             LoadCost { needs_load: false, last_use: Some(9), ..occupied.clone() },

@@ -36,6 +36,7 @@ pub fn cheapest(
             }
             let cost = LoadCost {
                 demand: Reverse(view.demand_for(bitstream)),
+                recent_use: Reverse(view.recent_use_of(bitstream, index)),
                 speed: Reverse(bitstreams.speed_in(bitstream)),
                 is_reserved: reserved.contains(&index),
                 is_in_demand: view.is_in_demand(region),
@@ -47,6 +48,7 @@ pub fn cheapest(
                 last_use: region.last_use(),
                 region_size: view.context.region_size(index),
                 needs_fetch: !cache.has_requested(&key),
+                kernel_count: bitstream.entry.kernels.len(),
             };
             options.push((cost, Placement { region: index, key }));
         }

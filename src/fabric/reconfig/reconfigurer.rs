@@ -16,6 +16,7 @@ use super::cache::BitstreamCache;
 use super::loader::{self, LoadRequest};
 use super::placement::Turn;
 use super::planner::{self, Placement};
+use super::thrashing::ThrashingWatch;
 use crate::fabric::bitstream::{BitstreamKey, Files};
 use crate::fabric::context::BoardContext;
 use crate::fabric::exec::record::RingId;
@@ -57,6 +58,7 @@ pub struct Reconfigurer {
     /// False after a failure. Nothing is then loaded before a launch needs it, until a load succeeds.
     may_load_ahead: bool,
     load_count: u64,
+    thrashing: ThrashingWatch,
 }
 
 enum State {
@@ -109,6 +111,7 @@ impl Reconfigurer {
             last_load_time: Duration::ZERO,
             may_load_ahead: true,
             load_count: 0,
+            thrashing: ThrashingWatch::default(),
         }
     }
 
@@ -363,10 +366,22 @@ impl Reconfigurer {
         match &mut self.state {
             State::Loading(swap, stopwatch) if swap.placement.region == region => {
                 self.last_load_time = stopwatch.tick(now);
+                if windows.is_ok() {
+                    regions.note_load_time(self.last_load_time);
+                }
                 self.finish(regions, windows, Vec::new(), now)
             }
             _ => None,
         }
+    }
+
+    /// Takes note of the load that has just succeeded in a region. Returns advice for the user, once, if
+    /// loads take most of the time. A simulator's times say nothing of a card's.
+    pub fn advise(&mut self, view: Availability, region: usize, now: Instant) -> Option<String> {
+        let logic = view.regions[region].logic().filter(|_| !self.context.board.is_simulated());
+        let bitstream = &logic?.key.bitstream;
+        let kernels = view.jobs.queues().recent().map(|queue| queue.kernel.name.as_str());
+        self.thrashing.note_load(bitstream, now - self.last_load_time..now, kernels)
     }
 
     /// Gives up on a load that has taken too long. Its region is stuck until it returns.

@@ -36,6 +36,16 @@ impl Availability<'_> {
         queues.filter(|queue| queue.bitstreams.contains(bitstream)).map(RunQueue::pending).sum()
     }
 
+    /// How many of the kernels in recent use a bitstream in `region` would run, that no other region does.
+    pub fn recent_use_of(&self, bitstream: &Bitstream, region: usize) -> usize {
+        let is_served_elsewhere = |queue: &RunQueue| {
+            let mut others = self.regions.rings().filter(|ring| ring.id().region != region);
+            others.any(|ring| queue.is_served_by(ring, self.regions))
+        };
+        let recent = self.jobs.queues().recent();
+        recent.filter(|it| it.bitstreams.contains(bitstream) && !is_served_elsewhere(it)).count()
+    }
+
     /// Whether any launch is waiting for what a region holds.
     pub fn is_in_demand(&self, region: &Region) -> bool {
         region.rings().iter().any(|ring| self.demand_for(ring.bitstream()) > 0)
@@ -71,13 +81,35 @@ impl Availability<'_> {
                 || !self.context.policy.may_use_cpu(&queue.kernel))
     }
 
-    /// Whether a queue's launches are to run on the CPU for now, because no load would help them.
+    /// Whether a queue's launches are to run on the CPU for now, because no load would help them
+    /// or be worth its time.
     pub fn runs_on_cpu(&self, queue: &RunQueue) -> bool {
         self.is_unserved(queue)
             && self.context.policy.may_use_cpu(&queue.kernel)
             && !self.awaits_synthesis(queue)
             && (queue.bitstreams.is_empty()
                 || self.health.outage().is_some()
-                || self.obstacle_to(queue, Instant::now()).is_some())
+                || self.obstacle_to(queue, Instant::now()).is_some()
+                || self.spares_a_load(queue))
+    }
+
+    /// Whether a queue's next launch is better off on the CPU than displacing a bitstream that is in use.
+    /// A simulator is there to show the hardware's results, and a daemon does not meter its CPU.
+    pub fn spares_a_load(&self, queue: &RunQueue) -> bool {
+        let items = queue.first().map_or(0, |id| {
+            let shape = &self.jobs[id].launch().shape;
+            shape.items_in(&shape.all_units())
+        });
+        let is_in_use = |region: &Region| {
+            let serves = |queue: &RunQueue| {
+                region.rings().iter().any(|ring| queue.is_served_by(ring, self.regions))
+            };
+            self.jobs.queues().recent().any(serves)
+        };
+        let fits = |index| queue.bitstreams.iter().any(|bitstream| bitstream.fits(index));
+        queue.detour().is_cheaper_than(self.regions.shortest_load(), items)
+            && !self.context.board.is_simulated()
+            && !self.context.is_shared()
+            && self.regions.iter().enumerate().all(|(index, it)| !fits(index) || is_in_use(it))
     }
 }

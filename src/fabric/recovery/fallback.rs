@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use almacl_device::Fault;
+use almacl_device::{Fault, FaultKind};
 
 use super::availability::Availability;
 use super::health::Health;
@@ -69,7 +69,8 @@ impl Fallback<'_> {
                 // A buffer that stays is copied by the slice, which then meets the same error.
                 let _ = self.memory.evict_if_idle(buffer.memory);
             }
-            is_on_host = !launch.shape.buffers.iter().any(|it| self.memory.is_on_board(it.memory));
+            is_on_host =
+                !launch.shape.buffers.iter().any(|it| self.memory.has_any_on_board(it.memory));
         }
         // Each slice copies what it needs from the board, so only a launch on the host is cut up.
         let most =
@@ -122,6 +123,15 @@ impl Fallback<'_> {
         (job.launch().resolve().why_none.as_deref().cloned())
             .or_else(|| self.health.outage().cloned())
             .or_else(|| self.availability().obstacle_to(queue, Instant::now()))
+            .or_else(|| self.availability().spares_a_load(queue).then(|| self.cost_of_load()))
             .or_else(|| job.last_error.as_deref().cloned())
+    }
+
+    fn cost_of_load(&self) -> Fault {
+        let why = format!(
+            "loading its image again would take {} ms, and displace one that is in use",
+            self.regions.shortest_load().as_millis()
+        );
+        Fault::new(FaultKind::Refused, why)
     }
 }

@@ -62,6 +62,8 @@ enum Attempt {
     NoFreeRing,
     /// It waits for memory, which younger launches must not keep taking meanwhile.
     NoMemory,
+    /// It waits for bytes that another thread is moving, and other queues need not.
+    AwaitsMove,
 }
 
 /// How well a ring suits a launch: the least is the best.
@@ -96,7 +98,7 @@ impl<G: DispatchGate> Dispatcher<'_, G> {
                             continue 'rank_queues;
                         }
                         Attempt::Progressed => {}
-                        Attempt::NoFreeRing => break,
+                        Attempt::NoFreeRing | Attempt::AwaitsMove => break,
                         Attempt::NoMemory => return Ok(()),
                     }
                 }
@@ -264,6 +266,7 @@ impl<G: DispatchGate> Dispatcher<'_, G> {
         }
         let end = slice.units.end;
         let is_measured = !estimate.is_zero() && slice.item_count() >= FEWEST_MEASURED.into();
+        let is_measured = is_measured || self.jobs.queues()[next.queue].detour().needs_timing();
         let request = DispatchRequest {
             is_timed: job.is_timed || trace::is_on() || is_measured || !slice.is_whole(),
             leader: next.behind.map(|(leader, _)| leader),
@@ -303,6 +306,7 @@ impl<G: DispatchGate> Dispatcher<'_, G> {
     fn handle_memory_error(&mut self, next: &NextLaunch, error: MemoryError) -> Attempt {
         match error {
             MemoryError::InUse => return Attempt::NoMemory,
+            MemoryError::Moving => return Attempt::AwaitsMove,
             MemoryError::NeedsManager => {
                 *self.needs_manager = true;
                 return Attempt::NoMemory;

@@ -24,6 +24,8 @@ pub struct Job {
     /// The run queue of a launch. Transfers have a queue of their own.
     pub queue: Option<QueueId>,
     pub sink: Box<dyn CompletionSink>,
+    /// Whether it waits for its leader's end, and never goes behind it in a ring.
+    pub is_strict: bool,
     pub is_timed: bool,
     /// Whether the sink has been told that the job has started.
     pub has_started: bool,

@@ -138,7 +138,7 @@ impl JobTable {
 /// Changes of state.
 impl JobTable {
     pub fn submit(&mut self, command: Command<Work>) {
-        let Command { id, after, work, is_timed, priority, share, sink } = command;
+        let Command { id, after, is_strict, work, is_timed, priority, share, sink } = command;
         let queue = match &work {
             Work::Launch(launch) => {
                 let bitstreams = &launch.resolve().bitstreams;
@@ -153,6 +153,7 @@ impl JobTable {
             state,
             queue,
             sink,
+            is_strict,
             is_timed,
             has_started: false,
             failures: 0,
@@ -357,7 +358,9 @@ impl JobTable {
             return must_end;
         }
         let can_start = leader.is_none_or(|leader| {
-            matches!(entry.value.work, Work::Launch(_)) && self[leader].state.ring().is_some()
+            matches!(entry.value.work, Work::Launch(_))
+                && !entry.value.is_strict
+                && self[leader].state.ring().is_some()
         });
         match entry.value.state {
             JobState::Blocked if can_start => self.transition(id, |it| *it = JobState::Queued),
@@ -381,9 +384,7 @@ impl JobTable {
     ) {
         self.mark_started(id);
         let job = &mut self.jobs[id].value;
-        if let (Some(queue), Some(record)) = (job.queue, &record)
-            && record.location != Location::Cpu
-        {
+        if let (Some(queue), Some(record)) = (job.queue, &record) {
             self.queues.charge(queue, record);
         }
         match (job.state.split_mut(), record) {

@@ -9,9 +9,10 @@ use std::time::Instant;
 use almacl_device::{CommandId, Priority, Share};
 use smallvec::SmallVec;
 
+use super::cpu_detour::CpuDetour;
 use super::job::{JobActivity, QueueId};
 use super::slicing::ThroughputEstimate;
-use crate::fabric::exec::record::ExecutionRecord;
+use crate::fabric::exec::record::{ExecutionRecord, Location};
 use crate::fabric::exec::regions::Regions;
 use crate::fabric::exec::ring::Ring;
 use crate::fabric::kernel::board_kernel::{BitstreamSet, BoardKernel};
@@ -20,6 +21,8 @@ use crate::fabric::kernel::board_kernel::{BitstreamSet, BoardKernel};
 const PRIORITY_CREDIT: i64 = 10_000_000;
 /// Beyond this many queues, an empty one is reused, and forgets what it has measured.
 const KEPT_QUEUES: usize = 32;
+/// A queue is recent until the program has gone from one queue to another this often without using it.
+const RECENT_SWITCHES: u64 = 16;
 
 /// Decides which queue is served first: the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +45,10 @@ pub struct RunQueue {
     running: usize,
     /// The launch with which `pending` last rose from 0.
     pending_since: CommandId,
+    /// The value of `RunQueues::switches` when a launch last joined it.
+    last_switch: u64,
     throughput: ThroughputEstimate,
+    detour: CpuDetour,
     has_warned_of_fallback: bool,
 }
 
@@ -52,6 +58,8 @@ pub struct RunQueues {
     runnable_transfers: BTreeSet<CommandId>,
     /// The number of jobs, transfers included, that have work which has yet to start.
     backlog: usize,
+    /// How often a launch has joined another queue than the launch before it.
+    switches: u64,
 }
 
 impl RunQueue {
@@ -77,6 +85,10 @@ impl RunQueue {
 
     pub fn throughput(&self) -> &ThroughputEstimate {
         &self.throughput
+    }
+
+    pub fn detour(&self) -> &CpuDetour {
+        &self.detour
     }
 
     pub fn rank(&self, now: Instant) -> Rank {
@@ -109,6 +121,12 @@ impl Index<QueueId> for RunQueues {
 impl RunQueues {
     pub fn iter(&self) -> impl Iterator<Item = (QueueId, &RunQueue)> {
         (0..).map(QueueId).zip(&self.queues)
+    }
+
+    /// The queues that have pending launches, or have had one lately.
+    pub fn recent(&self) -> impl Iterator<Item = &RunQueue> {
+        (self.queues.iter())
+            .filter(|it| it.pending > 0 || self.switches - it.last_switch < RECENT_SWITCHES)
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -159,11 +177,18 @@ impl RunQueues {
                 pending: 0,
                 running: 0,
                 pending_since: CommandId::default(),
+                last_switch: 0,
                 throughput: ThroughputEstimate::default(),
+                detour: CpuDetour::default(),
                 has_warned_of_fallback: false,
             })
         });
-        self.queues[index].members += 1;
+        let queue = &mut self.queues[index];
+        queue.members += 1;
+        if existing.is_none() || queue.last_switch != self.switches {
+            self.switches += 1;
+            queue.last_switch = self.switches;
+        }
         QueueId(index as u32)
     }
 
@@ -202,9 +227,13 @@ impl RunQueues {
         }
     }
 
-    /// Charges the queue's user for a slice that has run on the board, and learns from its time.
+    /// Learns from a slice's time, and charges the queue's user for it if it has run on the board.
     pub fn charge(&mut self, id: QueueId, record: &ExecutionRecord) {
         let queue = &mut self.queues[id.0 as usize];
+        if record.location == Location::Cpu {
+            return queue.detour.note_run_on_cpu(record.items, record.busy_time);
+        }
+        queue.detour.note_run_on_board(record.items, record.busy_time);
         if let Some(share) = &queue.share {
             share.charge(record.busy_time, record.span.end);
         }

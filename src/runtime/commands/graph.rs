@@ -7,7 +7,7 @@ use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::queue_order::{QueueOrder, Scope};
+use super::queue_order::{Position, QueueOrder, Scope};
 use super::status::{CommandStatus, Failure};
 use super::task::Task;
 
@@ -35,6 +35,9 @@ pub(super) struct Target {
     /// The device's index in the context.
     pub device: usize,
     pub priority: Priority,
+    /// Whether the device [is distant](almacl_device::Device::is_distant). On any other, a command can
+    /// follow only the one before it in an in-order queue.
+    pub is_distant: bool,
 }
 
 /// A command, a step of a command buffer, or a user event. It is kept within 120 bytes, the largest size
@@ -51,14 +54,20 @@ pub(super) struct Node {
     /// The failure that it will end with, whatever becomes of it on its device.
     failure: Option<Arc<Failure>>,
     is_barrier: bool,
-    /// The events of its wait list that have not ended.
+    /// The events of its wait list that have not ended, apart from those that are `ahead`.
     awaited: u32,
-    /// The commands of its queue that it comes after, and which even its failure must wait for.
+    /// The commands that even its failure must wait for: those of its queue that it comes after, and its
+    /// leader with the commands that lead to that.
     ahead: u32,
-    /// The command of its queue that it may follow onto the device without waiting for its end.
+    /// The command that it may follow onto the device without waiting for its end.
     leader: Option<CommandId>,
-    /// The command that may follow it in that way.
-    follower: Option<CommandId>,
+    /// The first command of its chain, in which each command is the first follower of the one before.
+    /// Following one of them is following all the earlier ones.
+    chain: CommandId,
+    has_follower: bool,
+    is_strict: bool,
+    /// Whether it has no work, and its followers may follow its leader in its place.
+    is_passed_over: bool,
     dependents: SmallVec<[(CommandId, Edge); 1]>,
 }
 
@@ -75,7 +84,7 @@ pub(super) enum State {
 
 #[derive(Clone, Copy)]
 enum Edge {
-    WaitList,
+    WaitList { is_ahead: bool },
     Queue { ignores_reported_failures: bool },
 }
 
@@ -85,8 +94,17 @@ pub(super) enum Readiness {
     Fails(Arc<Failure>),
     /// Nothing is ahead of it.
     Runs,
-    /// Only its leader is ahead of it, which its device has under this id.
-    MayFollow(CommandId),
+    /// All that is ahead of it is this command, which its device has, and what leads to that.
+    MayFollow(Leader),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Leader {
+    id: CommandId,
+    /// The id under which the device has it.
+    pub on_device: CommandId,
+    /// Whether the follower waits for an event or a marker, so that it must not run if the leader fails.
+    pub is_strict: bool,
 }
 
 impl Graph {
@@ -120,7 +138,7 @@ impl Graph {
 
     pub(super) fn add_user_event(&mut self) -> Arc<CommandStatus> {
         let status = CommandStatus::new(CommandId::issue(), cl::CL_SUBMITTED, false);
-        self.nodes.insert(status.id, Node::new(status.clone(), None, State::Ending));
+        self.nodes.insert(status.id, Node::new(status.id, status.clone(), None, State::Ending));
         status
     }
 
@@ -144,24 +162,44 @@ impl Graph {
         }
         let position = queue.order.append(last, scope);
 
-        for (&id, task) in ids.iter().zip(steps) {
-            let node = Node::new(status.clone(), Some(target), State::Waiting(task));
-            self.nodes.insert(id, node).is_barrier = scope.is_barrier;
-        }
-        for pair in ids.windows(2) {
-            self.add_queue_edge(pair[0], pair[1], false, true);
+        let mut leader = position.after.first().copied().filter(|_| is_in_order);
+        let is_strict = target.is_distant && (!is_in_order || !wait_list.is_empty());
+        if is_strict {
+            leader = self.leader_for_all(target, &position.after, wait_list).or(leader);
         }
         let ignores = position.ignores_reported_failures;
-        for earlier in position.after {
-            self.add_queue_edge(earlier, first, ignores, is_in_order && !ignores);
+        // The device would cancel it after a failure that it is to ignore.
+        leader.take_if(|_| ignores && !position.after.is_empty());
+
+        let mut previous = leader;
+        for (&id, task) in ids.iter().zip(steps) {
+            let mut node = Node::new(id, status.clone(), Some(target), State::Waiting(task));
+            node.is_barrier = scope.is_barrier;
+            node.is_strict = is_strict && id == first;
+            node.leader = previous.replace(id);
+            if let Some(leader) = node.leader.map(|leader| &mut self.nodes[leader])
+                && !std::mem::replace(&mut leader.has_follower, true)
+            {
+                node.chain = leader.chain;
+            }
+            self.nodes.insert(id, node);
         }
-        if let Some(failure) = position.inherits {
+        for pair in ids.windows(2) {
+            self.add_queue_edge(pair[0], pair[1], false);
+        }
+        let Position { after, inherits, .. } = position;
+        for earlier in after {
+            self.add_queue_edge(earlier, first, ignores);
+        }
+        if let Some(failure) = inherits {
             self.inherit(first, &failure);
         }
         for awaited in wait_list {
+            let is_ahead =
+                is_strict && leader.is_some_and(|leader| self.leads_to(awaited.id, leader));
             if let Some(pending) = self.nodes.get_mut(awaited.id) {
-                pending.dependents.push((first, Edge::WaitList));
-                self.nodes[first].awaited += 1;
+                pending.dependents.push((first, Edge::WaitList { is_ahead }));
+                *self.nodes[first].count_of_waits(is_ahead) += 1;
             } else if let Some(failure) = awaited.failure() {
                 self.fail(first, failure.for_dependent());
             }
@@ -181,12 +219,18 @@ impl Graph {
                 Readiness::Fails(failure.clone())
             }
             (None, 0, 0) => Readiness::Runs,
-            (None, _, 0) => match node.leader.and_then(|leader| self.nodes.get(leader)) {
-                Some(&Node { state: State::Submitted(leader), .. }) => Readiness::MayFollow(leader),
-                _ => Readiness::Blocked,
-            },
+            (None, _, 0) => {
+                self.submitted_leader(node).map_or(Readiness::Blocked, Readiness::MayFollow)
+            }
             _ => Readiness::Blocked,
         }
+    }
+
+    pub(super) fn followers_of(&self, id: CommandId) -> SmallVec<[CommandId; 2]> {
+        let dependents = self.nodes[id].dependents.iter().map(|&(dependent, _)| dependent);
+        dependents
+            .filter(|&it| self.nodes.get(it).is_some_and(|it| it.leader == Some(id)))
+            .collect()
     }
 
     /// Ends a command, and adds the commands that may have become ready to `unblocked`.
@@ -234,36 +278,62 @@ impl Graph {
         }
     }
 
+    /// The one pending command to follow in place of waiting for all of `after` and `wait_list`, if there
+    /// is one. A command that has a follower gets no more in this way, so that those can run side by side.
+    fn leader_for_all(
+        &self,
+        target: Target,
+        after: &[CommandId],
+        wait_list: &[Arc<CommandStatus>],
+    ) -> Option<CommandId> {
+        let unfinished = wait_list.iter().filter(|awaited| awaited.get() != cl::CL_COMPLETE);
+        let mut earlier = after.iter().copied().chain(unfinished.map(|awaited| awaited.id));
+        let newest = earlier.clone().max()?;
+        let node = self.nodes.get(newest)?;
+        let can_lead = !node.has_follower && node.target?.device == target.device;
+        (can_lead && earlier.all(|id| self.leads_to(id, newest))).then_some(newest)
+    }
+
+    /// Whether `earlier` is `leader`, or a pending command that a device must end before that.
+    fn leads_to(&self, earlier: CommandId, leader: CommandId) -> bool {
+        earlier <= leader
+            && self.nodes.get(earlier).is_some_and(|node| node.chain == self.nodes[leader].chain)
+    }
+
+    fn submitted_leader(&self, follower: &Node) -> Option<Leader> {
+        let mut id = follower.leader?;
+        let mut node = self.nodes.get(id)?;
+        let is_strict = follower.is_strict || node.is_passed_over;
+        if node.is_passed_over {
+            id = node.leader?;
+            node = self.nodes.get(id)?;
+        }
+        let State::Submitted(on_device) = node.state else { return None };
+        Some(Leader { id, on_device, is_strict })
+    }
+
     fn add_queue_edge(
         &mut self,
         earlier: CommandId,
         later: CommandId,
         ignores_reported_failures: bool,
-        may_follow: bool,
     ) {
-        let node = &mut self.nodes[earlier];
-        node.dependents.push((later, Edge::Queue { ignores_reported_failures }));
-        if may_follow {
-            node.follower = Some(later);
-        }
-        let node = &mut self.nodes[later];
-        node.ahead += 1;
-        node.leader = may_follow.then_some(earlier);
+        self.nodes[earlier].dependents.push((later, Edge::Queue { ignores_reported_failures }));
+        self.nodes[later].ahead += 1;
     }
 
     /// Removes the edge by which `id` depended on a command that has ended.
     fn release(&mut self, id: CommandId, edge: Edge, failure: Option<&Arc<Failure>>) {
         let Some(node) = self.nodes.get_mut(id) else { return };
         match edge {
-            Edge::WaitList => {
-                node.awaited -= 1;
+            Edge::WaitList { is_ahead } => {
+                *node.count_of_waits(is_ahead) -= 1;
                 if let Some(failure) = failure {
                     self.fail(id, failure.for_dependent());
                 }
             }
             Edge::Queue { ignores_reported_failures } => {
                 node.ahead -= 1;
-                node.leader = None;
                 if let Some(failure) = failure
                     && !(ignores_reported_failures && failure.is_reported())
                 {
@@ -298,7 +368,12 @@ impl Graph {
 }
 
 impl Node {
-    fn new(status: Arc<CommandStatus>, target: Option<Target>, state: State) -> Self {
+    fn new(
+        id: CommandId,
+        status: Arc<CommandStatus>,
+        target: Option<Target>,
+        state: State,
+    ) -> Self {
         Self {
             status,
             target,
@@ -310,7 +385,10 @@ impl Node {
             awaited: 0,
             ahead: 0,
             leader: None,
-            follower: None,
+            chain: id,
+            has_follower: false,
+            is_strict: false,
+            is_passed_over: false,
             dependents: SmallVec::new(),
         }
     }
@@ -319,8 +397,21 @@ impl Node {
         self.failure.as_deref()
     }
 
-    pub(super) fn follower(&self) -> Option<CommandId> {
-        self.follower
+    pub(super) fn has_follower(&self) -> bool {
+        self.has_follower
+    }
+
+    /// Lets the followers of a command without work follow its leader. Returns whether that is news to any.
+    pub(super) fn pass_on(&mut self, leader: Leader) -> bool {
+        if self.target.is_none_or(|target| !target.is_distant) {
+            return false;
+        }
+        self.leader = Some(leader.id);
+        !std::mem::replace(&mut self.is_passed_over, true) && self.has_follower
+    }
+
+    fn count_of_waits(&mut self, is_ahead: bool) -> &mut u32 {
+        if is_ahead { &mut self.ahead } else { &mut self.awaited }
     }
 
     /// Takes the command back from its device. It now waits for its leader's end instead of following it,

@@ -3,15 +3,15 @@
 //! 1. A [`Task`] says what a command does, and which bytes it needs and changes.
 //! 2. `graph` holds the command until its wait list has completed, and passes failures on. `queue_order`
 //!    says which commands of its queue it comes after.
-//! 3. The [`Scheduler`] moves the command's bytes to its device and submits it. It need not wait for the
-//!    command before it in an in-order queue, because the device is told to keep that order.
+//! 3. The [`Scheduler`] has `moves` bring the command's bytes to its device, and submits it. It need not
+//!    wait for the command's leader, because the device is told to keep that order.
 //! 4. When the device reports the end, the scheduler records which copies are current or lost, and then
 //!    sets the [`CommandStatus`]. If the device has lost a buffer's memory, the command goes back to 3.
 
 mod graph;
 mod headroom;
 mod kernel_output;
-mod move_waiters;
+mod moves;
 mod queue_order;
 mod scheduler;
 mod status;

@@ -7,23 +7,23 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use almacl_device::{
-    Caller, Command, CommandId, CompletionSink, Device, Error, Fault, FaultKind, MemoryId, Notice,
-    Outcome, Priority, Result, Transfer,
+    Caller, Command, CommandId, CompletionSink, Device, Error, Fault, FaultKind, Notice, Outcome,
+    Priority, Result,
 };
 use almacl_host::guest;
 use almacl_host::sync::{Mutex, MutexGuard, spin_until};
 use opencl_sys as cl;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::graph::{Graph, QueueId, Readiness, State, Target};
+use super::graph::{Graph, Leader, QueueId, Readiness, State, Target};
 use super::headroom::Headroom;
 use super::kernel_output::KernelOutput;
-use super::move_waiters::{MoveWaiters, StorageKey};
+use super::moves::{MoveListener, Moves, StorageKey};
 use super::queue_order::Scope;
 use super::status::CommandStatus;
-use super::task::{HostWork, Progress, StorageOwner, Task, Use, Work};
+use super::task::{HostWork, Progress, StorageOwner, Task, Work};
 use crate::runtime::callbacks::{Notifier, defer_destructors};
-use crate::runtime::memory::{Move, Residency, Storage};
+use crate::runtime::memory::Move;
 
 /// How often a command may find the memory of each of its buffers lost. A launch that brings its board
 /// down every time would otherwise be submitted for ever.
@@ -39,7 +39,7 @@ pub struct Scheduler {
 struct Locked {
     graph: Graph,
     headroom: Headroom,
-    move_waiters: MoveWaiters,
+    moves: Moves,
 }
 
 /// A command that is to be enqueued, apart from its tasks.
@@ -95,7 +95,8 @@ impl Scheduler {
             drop(locked);
             return Err(error);
         }
-        let target = Target { queue, device, priority };
+        let target =
+            Target { queue, device, priority, is_distant: self.devices[device].is_distant() };
         let (status, first) = locked.graph.add_command(target, steps, wait_list, scope, is_timed);
         let mut followup = Followup::default();
         self.start_chain(&mut locked, first, &mut followup);
@@ -240,8 +241,9 @@ impl Scheduler {
                 Ok(_) => task.record_success(),
                 Err((error, progress)) => task.record_failure(*progress, &error.message),
             }
-            if let (Some(tally), Err(_)) = (task.tally(), &result) {
-                tally.count(None);
+            if let Some(tally) = task.tally() {
+                let status = self.state.lock().graph.node(id).map(|node| node.status.clone());
+                tally.count(status.filter(|_| result.is_ok()).map(|status| status.ran_on()));
             }
             defer_destructors(|| drop(task));
         }
@@ -273,26 +275,34 @@ impl Scheduler {
 
     /// Starts a command if it is ready, and then each follower that is.
     fn start_chain(self: &Arc<Self>, locked: &mut Locked, id: CommandId, followup: &mut Followup) {
-        let mut next = Some(id);
-        while let Some(id) = next {
-            next = self.start(locked, id, followup);
+        if !self.start(locked, id, followup) {
+            return;
+        }
+        let mut leaders: SmallVec<[CommandId; 2]> = smallvec![id];
+        while let Some(leader) = leaders.pop() {
+            for follower in locked.graph.followers_of(leader) {
+                if self.start(locked, follower, followup) {
+                    leaders.push(follower);
+                }
+            }
         }
     }
 
-    /// Takes a command's next step, if it can take one. Returns its follower if it has gone to its device.
+    /// Takes a command's next step, if it can take one. Returns whether it has followers that may now
+    /// go to its device.
     fn start(
         self: &Arc<Self>,
         locked: &mut Locked,
         id: CommandId,
         followup: &mut Followup,
-    ) -> Option<CommandId> {
+    ) -> bool {
         let readiness = locked.graph.readiness(id);
-        let node = locked.graph.node(id)?;
-        let State::Waiting(task) = &mut node.state else { return None };
+        let Some(node) = locked.graph.node(id) else { return false };
+        let State::Waiting(task) = &mut node.state else { return false };
         let mut after = None;
         let mut failure = None;
         match readiness {
-            Readiness::Blocked => return None,
+            Readiness::Blocked => return false,
             Readiness::Fails(cause) => {
                 let progress =
                     if cause.is_cancellation { Progress::Cancelled } else { Progress::NotStarted };
@@ -300,29 +310,28 @@ impl Scheduler {
                 failure = Some((Error::quiet(code, &cause.message), progress));
             }
             // The leader may be about to write the bytes that are missing, so nothing is moved yet.
-            Readiness::MayFollow(leader) => {
-                if task.work.is_none()
-                    || task.uses_svm
-                    || task.is_outdated()
-                    || !task.uses.iter().all(Use::is_ready)
-                {
-                    return None;
+            Readiness::MayFollow(_) if !task.can_follow() => return false,
+            Readiness::MayFollow(leader) if task.work.is_none() => return node.pass_on(leader),
+            Readiness::MayFollow(leader) => after = Some(leader),
+            Readiness::Runs => {
+                let gathered = Task::renew(task)
+                    .and_then(|()| locked.moves.gather(id, task, self).map_err(Error::from));
+                match gathered {
+                    Ok(false) => {}
+                    Ok(true) => {
+                        followup.has_submitted = true;
+                        node.state = State::Moving(task.clone());
+                        return false;
+                    }
+                    Err(error) => {
+                        failure = Some(failure_to_gather(error, node.interruption.take()));
+                    }
                 }
-                after = Some(leader);
             }
-            Readiness::Runs => match self.gather(task, followup) {
-                Ok(None) => {}
-                Ok(Some(storage)) => {
-                    node.state = State::Moving(task.clone());
-                    locked.move_waiters.add(storage, id);
-                    return None;
-                }
-                Err(error) => failure = Some(failure_to_gather(error, node.interruption.take())),
-            },
         }
 
         let State::Waiting(task) = std::mem::replace(&mut node.state, State::Ending) else {
-            return None;
+            return false;
         };
         if failure.is_none() {
             node.status.mark_submitted();
@@ -330,25 +339,25 @@ impl Scheduler {
         let (Some(target), None, Some(_)) = (node.target, &failure, &task.work) else {
             let result = failure.map_or(Ok(None), Err);
             followup.endings.push_back(Ending { id, task: Some(task), result });
-            return None;
+            return false;
         };
         if let Some(Work::Host(work)) = &task.work {
             self.run_on_host(id, work.clone(), task, node.status.clone());
-            return None;
+            return false;
         }
         // A device remembers a failed command's id for a while, so a second attempt needs another.
         let device_id = if node.failed_attempts == 0 { id } else { CommandId::issue() };
         node.state = State::Submitted(device_id);
         followup.has_submitted = true;
         self.submit(id, device_id, after, target, task, &node.status);
-        node.follower()
+        node.has_follower()
     }
 
     fn submit(
         self: &Arc<Self>,
         id: CommandId,
         device_id: CommandId,
-        after: Option<CommandId>,
+        leader: Option<Leader>,
         target: Target,
         task: Arc<Task>,
         status: &Arc<CommandStatus>,
@@ -364,7 +373,8 @@ impl Scheduler {
         };
         let command = Command {
             id: device_id,
-            after,
+            after: leader.map(|leader| leader.on_device),
+            is_strict: leader.is_some_and(|leader| leader.is_strict),
             work: (),
             is_timed: status.is_timed,
             priority: target.priority,
@@ -407,72 +417,6 @@ impl Scheduler {
         });
     }
 
-    /// Starts to bring a task's bytes to where it needs them. Returns a storage whose moves it must
-    /// wait for, or `None` if it can run.
-    fn gather(
-        self: &Arc<Self>,
-        task: &mut Arc<Task>,
-        followup: &mut Followup,
-    ) -> Result<Option<StorageKey>> {
-        if task.is_outdated() {
-            // The new task holds the same buffers, so none is dropped here.
-            *task = Arc::new(task.on_present_memories()?);
-        }
-        for usage in task.uses.iter().filter(|usage| !usage.is_ready()) {
-            let storage = usage.buffer.storage();
-            let is_moving = storage.update_residency(|residency| {
-                if residency.is_moving() {
-                    return Ok(true);
-                }
-                // One round serves all uses of the storage, since a launch may have thousands in one heap.
-                let outcome = (task.uses.iter())
-                    .filter(|other| std::ptr::eq(other.buffer.storage(), storage))
-                    .try_for_each(|other| self.begin_moves(other, residency));
-                followup.has_submitted |= residency.is_moving();
-                // After the moves that did begin, the next round meets the error again.
-                if residency.is_moving() { Ok(true) } else { outcome.map(|()| false) }
-            })?;
-            if is_moving {
-                return Ok(Some(StorageKey::of(storage)));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Begins the moves that one use needs, unless some of its bytes are moving for another.
-    fn begin_moves(
-        self: &Arc<Self>,
-        usage: &Use,
-        residency: &mut Residency,
-    ) -> std::result::Result<(), Fault> {
-        let Some(region) = usage.needed().filter(|it| !residency.is_moving_any_of(it)) else {
-            return Ok(());
-        };
-        for step in residency.moves_towards(usage.holder, region)? {
-            let transfer = transfer_for(usage.buffer.storage(), &step)?;
-            residency.begin_move(&step);
-            self.submit_move(&usage.buffer, step, transfer);
-        }
-        Ok(())
-    }
-
-    fn submit_move(
-        self: &Arc<Self>,
-        buffer: &Arc<dyn StorageOwner>,
-        step: Move,
-        transfer: Transfer,
-    ) {
-        buffer.storage().device_of(step.device).transfer(Command {
-            id: CommandId::issue(),
-            after: None,
-            work: Arc::new(transfer),
-            is_timed: false,
-            priority: Priority::default(),
-            share: None,
-            sink: Box::new(MoveSink { scheduler: self.clone(), buffer: buffer.clone(), step }),
-        });
-    }
-
     /// Handles a command that its device has failed: it is submitted again if the cause was lost memory,
     /// its own or its leader's, and otherwise it ends.
     fn handle_fault(
@@ -488,7 +432,7 @@ impl Scheduler {
         if let Some(failure) = node.failure() {
             error.message.clone_from(&failure.message);
         }
-        let lost_memory = memory_lost_by(&fault);
+        let lost_memory = fault.lost_memory();
         if let Some(memory) = lost_memory {
             task.replace_copy(memory, &fault.message);
         }
@@ -522,40 +466,6 @@ impl Scheduler {
         self.unlock(locked, followup, Caller::Driver);
     }
 
-    /// Records the end of a move. After a storage's last one, the commands that wait for it try again.
-    fn handle_move_end(
-        self: &Arc<Self>,
-        buffer: Arc<dyn StorageOwner>,
-        step: &Move,
-        outcome: Outcome,
-    ) {
-        let storage = buffer.storage();
-        let key = StorageKey::of(storage);
-        let mut locked = self.state.lock();
-        let is_last = storage.update_residency(|residency| {
-            residency.end_move(step, outcome.is_ok());
-            !residency.is_moving()
-        });
-        if let Err(fault) = outcome {
-            if let Some(memory) = memory_lost_by(&fault) {
-                storage.replace_copy(step.device, memory, &fault.message);
-            }
-            locked.move_waiters.add_fault(key, fault);
-        }
-        let round = if is_last { locked.move_waiters.end_round(key) } else { None };
-        // The buffer is let go before its waiters can end, so that none ends before its destructors.
-        MutexGuard::unlocked(&mut locked, || defer_destructors(|| drop(buffer)));
-
-        let Some(round) = round else { return };
-        let mut followup = Followup::default();
-        // The command that began the moves takes their fault. The others may not need those bytes.
-        self.resume(&mut locked, round.command, round.fault, &mut followup);
-        while let Some(id) = locked.move_waiters.take_next(key) {
-            self.resume(&mut locked, id, None, &mut followup);
-        }
-        self.unlock(locked, followup, Caller::Driver);
-    }
-
     /// Lets a command that has waited for moves try again, unless their fault ends it.
     fn resume(
         self: &Arc<Self>,
@@ -568,7 +478,7 @@ impl Scheduler {
         let State::Moving(task) = std::mem::replace(&mut node.state, State::Ending) else { return };
         if let Some(fault) = fault {
             node.failed_attempts += 1;
-            if memory_lost_by(&fault).is_none() || !may_try_again(&task, node.failed_attempts) {
+            if fault.lost_memory().is_none() || !may_try_again(&task, node.failed_attempts) {
                 let result = Err((fault.into(), Progress::NotStarted));
                 followup.endings.push_back(Ending { id, task: Some(task), result });
                 return;
@@ -579,6 +489,30 @@ impl Scheduler {
     }
 }
 
+impl MoveListener for Scheduler {
+    fn report_incident(&self, sentence: String) {
+        self.notifier.notify_later(sentence);
+    }
+
+    /// After a storage's last move, the commands that wait for it try again.
+    fn move_ended(self: &Arc<Self>, buffer: Arc<dyn StorageOwner>, step: &Move, outcome: Outcome) {
+        let key = StorageKey::of(buffer.storage());
+        let mut locked = self.state.lock();
+        let round = locked.moves.end(buffer.storage(), step, outcome);
+        // The buffer is let go before its waiters can end, so that none ends before its destructors.
+        MutexGuard::unlocked(&mut locked, || defer_destructors(|| drop(buffer)));
+
+        let Some(round) = round else { return };
+        let mut followup = Followup::default();
+        // The command that began the moves takes their fault. The others may not need those bytes.
+        self.resume(&mut locked, round.command, round.fault, &mut followup);
+        while let Some(id) = locked.moves.take_next(key) {
+            self.resume(&mut locked, id, None, &mut followup);
+        }
+        self.unlock(locked, followup, Caller::Driver);
+    }
+}
+
 /// How a command ends whose inputs cannot be had. One that was running has failed with its board.
 fn failure_to_gather(error: Error, interruption: Option<Box<Fault>>) -> (Error, Progress) {
     let Some(loss) = interruption else { return (error, Progress::NotStarted) };
@@ -586,26 +520,8 @@ fn failure_to_gather(error: Error, interruption: Option<Box<Fault>>) -> (Error, 
     (Error::new(Error::from(*loss).code, message), Progress::Started)
 }
 
-fn memory_lost_by(fault: &Fault) -> Option<MemoryId> {
-    match fault.kind {
-        FaultKind::MemoryLost(memory) => Some(memory),
-        _ => None,
-    }
-}
-
 fn may_try_again(task: &Task, failed_attempts: u32) -> bool {
     failed_attempts as usize <= MAX_LOSSES_PER_BUFFER * task.buffer_count().max(1)
-}
-
-fn transfer_for(storage: &Storage, step: &Move) -> std::result::Result<Transfer, Fault> {
-    let (placement, extent) = (step.region.placement, step.region.extent);
-    let host = (storage.on_host()?, placement);
-    let device = (storage.on_device(step.device), placement);
-    Ok(if step.is_upload {
-        Transfer::Write { from: host, to: device, extent }
-    } else {
-        Transfer::Read { from: device, to: host, extent }
-    })
 }
 
 /// Receives a device's reports on one attempt at a command.
@@ -638,32 +554,11 @@ impl CompletionSink for CommandSink {
     }
 
     fn ended(self: Box<Self>, outcome: Outcome) {
-        let Self { scheduler, id, status, task, has_started, printed } = *self;
+        let Self { scheduler, id, task, has_started, printed, .. } = *self;
         printed.finish(&outcome);
-        if let (Some(tally), Ok(_)) = (task.tally(), &outcome) {
-            tally.count(Some(status.ran_on()));
-        }
         match outcome {
             Ok(ran) => scheduler.end_all(Ending { id, task: Some(task), result: Ok(ran) }),
             Err(fault) => scheduler.handle_fault(id, task, fault, has_started.get()),
         }
-    }
-}
-
-struct MoveSink {
-    scheduler: Arc<Scheduler>,
-    buffer: Arc<dyn StorageOwner>,
-    step: Move,
-}
-
-impl CompletionSink for MoveSink {
-    fn notice(&self, notice: Notice) {
-        if let Notice::Incident(sentence) = notice {
-            self.scheduler.notifier.notify_later(sentence);
-        }
-    }
-
-    fn ended(self: Box<Self>, outcome: Outcome) {
-        self.scheduler.handle_move_end(self.buffer, &self.step, outcome);
     }
 }

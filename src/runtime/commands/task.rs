@@ -125,8 +125,27 @@ impl Task {
         self.uses.iter().any(|usage| usage.replaced_memory().is_some())
     }
 
+    /// Whether the task needs nothing of the runtime between its leader's end and its own start. One
+    /// without work must not move bytes later either, since its followers do not wait for that.
+    pub(super) fn can_follow(&self) -> bool {
+        let only_marks =
+            || !self.is_mapping && self.uses.iter().all(|it| it.holder != Holder::Host);
+        (self.work.is_some() || only_marks())
+            && !self.uses_svm
+            && !self.is_outdated()
+            && self.uses.iter().all(Use::is_ready)
+    }
+
+    /// Replaces a task that is outdated. The new one holds the same buffers, so none is dropped here.
+    pub(super) fn renew(task: &mut Arc<Self>) -> Result<()> {
+        if task.is_outdated() {
+            *task = Arc::new(task.on_present_memories()?);
+        }
+        Ok(())
+    }
+
     /// The same task on the buffers' present memories.
-    pub(super) fn on_present_memories(&self) -> Result<Self> {
+    fn on_present_memories(&self) -> Result<Self> {
         let mut task = self.clone();
         let mut replacements = Vec::new();
         for usage in &mut task.uses {

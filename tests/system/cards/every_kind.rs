@@ -50,7 +50,7 @@ fn the_rtl_runs_behind_every_twin() {
     for twin in TWINS {
         let mut lab = Lab::new();
         Twin { behind: "rtl", ..twin }.install(&mut lab, &logic);
-        lab.run_quietly("alternate");
+        lab.with("fallback=never").run_quietly("alternate");
         assert!(
             lab.traced("kernel").iter().all(|kernel| kernel["args"]["cycles"].as_u64() > Some(100))
         );

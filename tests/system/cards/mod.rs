@@ -53,6 +53,8 @@ fn conforms(twin: Twin, faults: &[&str]) -> Vec<String> {
     // tests/python compares this with NumPy.
     lab.typed("demo picture.pgm --out expected.png").succeeds();
     twin.install(&mut lab, &Logic::every_family());
+    // Otherwise the CPU would take some launches to spare a slow load.
+    lab.with("fallback=never");
 
     for faults in [&[], faults] {
         lab.set("TWIN_FAULTS", faults.join(","));

@@ -32,6 +32,12 @@ pub fn names(events: &[Value]) -> Vec<&str> {
     events.iter().map(|event| event["name"].as_str().unwrap()).collect()
 }
 
+/// A log without the driver's words on slow loads. On a busy machine, any load can be slow.
+pub fn without_advice(log: &str) -> String {
+    let advice = ["keep replacing each other", "loading its image again would take"];
+    log.split_inclusive('\n').filter(|line| !advice.iter().any(|it| line.contains(it))).collect()
+}
+
 /// A home folder and an environment in which almacl is the only driver, with one virtual board.
 pub struct Lab {
     folder: TempDir,
@@ -207,10 +213,10 @@ impl Lab {
         run.stderr
     }
 
-    /// Runs the test's program, which must pass without the driver logging anything.
+    /// Runs the test's program, which must pass without the driver logging anything but advice.
     #[track_caller]
     pub fn run_quietly(&self, step: &str) {
-        assert_eq!(self.run(step), "");
+        assert_eq!(without_advice(&self.run(step)), "");
     }
 
     /// The last run's trace events of one category.

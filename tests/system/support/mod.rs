@@ -1,5 +1,7 @@
 #[macro_use]
 pub mod host;
+#[macro_use]
+pub mod command_buffer;
 pub mod daemon;
 pub mod database;
 pub mod images;
