@@ -62,6 +62,7 @@ if [[ $1 == test ]]; then
     need "python3-${module%:*}" /usr/bin/python3 -c "import ${module#*:}"
   done
   need device-tree-compiler command -v dtc
+  need ghdl command -v ghdl
   need python3-grpcio /usr/bin/python3 -c 'import grpc'
   need libegl1 has_library libEGL.so.1
   need libxrt-dev test -e /usr/include/xrt/xclbin.h

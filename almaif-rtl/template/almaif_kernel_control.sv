@@ -2,7 +2,7 @@
 //
 //   1. almaif_slice and the streams work out their ranges, and faults_i is checked. Then either refused_o or
 //      start_o rises.
-//   2. Once is_loaded_i is high, reset_o falls and the datapath runs.
+//   2. Once is_loaded_i is high, late_fault_i is checked too. Then reset_o falls and the datapath runs.
 //   3. Once is_computed_i is high, store_o rises, for the small outputs to be written.
 //   4. Once is_written_i is high too, done_o rises.
 //
@@ -15,6 +15,7 @@ module almaif_kernel_control #(
     input  logic              clk_i,
     input  logic              run_i,
     input  logic [Faults-1:0] faults_i,
+    input  logic              late_fault_i,
     input  logic              is_loaded_i,
     input  logic              is_computed_i,
     input  logic              is_written_i,
@@ -27,6 +28,7 @@ module almaif_kernel_control #(
   localparam int DrainCycles = HasResults ? 8 : 1;
 
   logic [Faults-1:0] faults_q;
+  logic late_fault_q;
   // Each of these fills with ones, from the lowest bit.
   logic [3:0] plan_q;
   logic [6:0] settle_q;
@@ -36,8 +38,9 @@ module almaif_kernel_control #(
 
   always_ff @(posedge clk_i) begin
     faults_q <= faults_i;
+    late_fault_q <= late_fault_i;
     plan_q <= {plan_q[2:0], 1'b1};
-    refused_o <= plan_q[3] && faults_q != '0;
+    refused_o <= (plan_q[3] && faults_q != '0) || (settle_q[2] && late_fault_q);
     start_o <= plan_q[3] && faults_q == '0;
     settle_q <= {settle_q[5:0], start_o && is_loaded_i};
     reset_o <= !settle_q[6];

@@ -7,7 +7,9 @@ use almacl::boards::regions;
 use almacl::boards::rtl::image::{self as rtl, Geometry};
 use almacl::boards::virtual_board::image as virtual_board;
 use almacl::config::Config;
-use almacl_hwgen::{Batch, Choice, FLOWS, Flow, Packing, Progress, VendorBuild, starter};
+use almacl_hwgen::{
+    Batch, CaseName, CheckOptions, Choice, FLOWS, Flow, Packing, Progress, VendorBuild, starter,
+};
 use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::publish::Publisher;
 use bitstream_db::{About, BitstreamEntry, Served};
@@ -21,14 +23,14 @@ use crate::prebuilt::Prebuilt;
 use crate::text;
 
 #[derive(Args)]
-#[command(mut_arg("key", |key| key.required(false).required_unless_present("emit")))]
+#[command(mut_arg("key", |key| key.required(false).required_unless_present_any(["emit", "case"])))]
 pub struct Build {
     /// The shell to build for: virtual, rtl, xilinx_u280_gen3x16_xdma_1 (and with _hw_emu), xdma-u200,
     /// aws-f2, pynq-z1 or a10gx
     #[arg(long, value_name = "NAME")]
     shell: String,
     /// The database: a folder, or an http://, https:// or s3:// URL
-    #[arg(long, required_unless_present = "emit")]
+    #[arg(long, required_unless_present_any = ["emit", "case"])]
     db: Option<String>,
     #[command(flatten)]
     signing: Option<Signing>,
@@ -81,6 +83,12 @@ struct Hardware {
     /// Write the checks' waveforms to this folder
     #[arg(long, value_name = "DIR")]
     waves: Option<PathBuf>,
+    /// For rtl: check each datapath on only a few small cases, and do not time it
+    #[arg(long, conflicts_with_all = ["programs", "emit"])]
+    quick: bool,
+    /// Only run this case of a kernel's check, as a failure names it, and publish nothing
+    #[arg(long, value_name = "KERNEL:N", value_parser = case_name, conflicts_with_all = ["programs", "emit", "quick"])]
+    case: Option<CaseName>,
     /// Only write each image's project to this folder
     #[arg(long, value_name = "DIR", conflicts_with_all = ["db", "waves", "work"])]
     emit: Option<PathBuf>,
@@ -109,6 +117,9 @@ impl Build {
         if let (Some(batch), Some(folder)) = (&batch, &self.hardware.emit) {
             return emit(batch, vendor.as_ref(), folder, out);
         }
+        if let (Some(batch), Some(case)) = (&batch, &self.hardware.case) {
+            return self.hardware.check_case(batch, case, out);
+        }
 
         // Find out about missing tools or an unusable database before a build that may take hours.
         if let Some(flow) = flow {
@@ -131,6 +142,9 @@ impl Build {
                 Ok(image) => passed.push(image),
                 Err(error) => {
                     eprintln!("almacl: {error:#}");
+                    if let Some(case) = error.downcast_ref::<CaseName>() {
+                        eprintln!("To run only that case:\n  {}", self.command_for(case));
+                    }
                     failures += 1;
                 }
             }
@@ -150,6 +164,30 @@ impl Build {
         }
         ensure!(failures == 0, "{} failed, and not published", text::count(failures, "image"));
         Ok(())
+    }
+
+    /// The command that builds the same image, and runs one case of its check with waveforms.
+    fn command_for(&self, case: &CaseName) -> String {
+        let mut words = Vec::from(["almacl", "build", "--shell", &self.shell].map(str::to_owned));
+        for path in &self.manifests {
+            words.extend(["--manifest".to_owned(), path.to_string_lossy().into_owned()]);
+        }
+        let Hardware { width, channels, instances, .. } = self.hardware;
+        for (option, value) in [
+            ("--width", width),
+            ("--channels", channels),
+            ("--instances", instances.map(usize::from)),
+        ] {
+            words
+                .extend(value.into_iter().flat_map(|value| [option.to_owned(), value.to_string()]));
+        }
+        words.extend(self.kernels.iter().cloned());
+        words.extend(
+            ["--case", &format!("{}:{}", case.kernel, case.number), "--waves", "waves"]
+                .map(str::to_owned),
+        );
+        // Only a NUL cannot be quoted, and no argument has one.
+        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
     }
 
     /// Chooses an image's version: that of `--version` if given, the latest published one if the image
@@ -201,6 +239,18 @@ impl Hardware {
         VendorBuild::new(flow, folder, self.instances.unwrap_or(1))
     }
 
+    fn check_case(&self, batch: &Batch, case: &CaseName, out: &mut impl Write) -> Result<()> {
+        let display = BuildProgress::new(1);
+        let on_progress = |image: &str, progress: Progress| display.show(image, progress);
+        batch.check_case(
+            Config::load()?.cache.as_ref(),
+            self.waves.as_deref(),
+            case,
+            &on_progress,
+        )?;
+        Ok(writeln!(out, "{} passed its {case}.", case.kernel)?)
+    }
+
     /// Builds and checks each image in simulation, and then with the vendor's tools if there are any.
     fn build(
         &self,
@@ -210,7 +260,8 @@ impl Hardware {
         let display = BuildProgress::new(batch.image_count());
         let on_progress = |image: &str, progress: Progress| display.show(image, progress);
         let cache = Config::load()?.cache;
-        let simulated = batch.build(cache.as_ref(), self.waves.as_deref(), &on_progress)?;
+        let options = CheckOptions { waves: self.waves.as_deref(), is_quick: self.quick };
+        let simulated = batch.build(cache.as_ref(), options, &on_progress)?;
         Ok(match vendor {
             Some(vendor) => batch.build_with_vendor(vendor, simulated, &on_progress),
             None => simulated,
@@ -234,6 +285,8 @@ impl Hardware {
             ("source", self.source.is_some(), is_hardware),
             ("recorded", self.recorded.is_some(), is_hardware),
             ("waves", self.waves.is_some(), is_hardware),
+            ("case", self.case.is_some(), is_hardware),
+            ("quick", self.quick, shell == rtl::SHELL),
             ("emit", self.emit.is_some(), is_hardware),
             ("width", self.width.is_some(), shell == rtl::SHELL),
             ("channels", self.channels.is_some(), shell == rtl::SHELL),
@@ -288,6 +341,14 @@ fn print_speeds(image: &BitstreamEntry<Vec<u8>>, out: &mut impl Write) -> Result
         }
     }
     Ok(())
+}
+
+fn case_name(text: &str) -> Result<CaseName, &'static str> {
+    let parts = text.rsplit_once(':').map(|(kernel, number)| (kernel, number.parse()));
+    let Some((kernel, Ok(number))) = parts else {
+        return Err("give a kernel and a number, as in user.glow:3");
+    };
+    Ok(CaseName { kernel: kernel.to_owned(), number })
 }
 
 /// Makes a parser that accepts only these numbers, and lists them in the help.

@@ -2,14 +2,18 @@
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use almacl_hwgen::Progress;
 use indicatif::{MultiProgress, ProgressBar};
 
 use crate::text;
 
-/// A spinner for each image that is being built, and a line for each that has finished.
+/// The least time between two lines on one step of an image, where there is no terminal.
+const LINE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// A spinner for each image that is being built, and a line for each that has finished. Without a terminal,
+/// each step gets a line instead of the spinner.
 pub struct BuildProgress {
     image_count: usize,
     display: MultiProgress,
@@ -20,6 +24,8 @@ pub struct BuildProgress {
 struct State {
     /// The spinners, by image name.
     spinners: HashMap<String, ProgressBar>,
+    /// When each image's last line was printed.
+    last_lines: HashMap<String, Instant>,
     finished_count: usize,
 }
 
@@ -35,16 +41,21 @@ impl BuildProgress {
                 let style = "{spinner} {prefix}: {msg} {elapsed}";
                 let spinner = self.display.add(text::progress(ProgressBar::no_length(), style));
                 spinner.set_prefix(image.to_owned());
-                spinner.set_message("compiling");
                 spinner.enable_steady_tick(Duration::from_millis(200));
                 state.spinners.insert(image.to_owned(), spinner);
+                self.step(&mut state, image, "compiling".to_owned(), Duration::ZERO);
             }
             Progress::Checking { kernel } => {
-                if let Some(spinner) = state.spinners.get(image) {
-                    spinner.set_message(format!("checking {kernel}"));
-                }
+                self.step(&mut state, image, format!("checking {kernel}"), Duration::ZERO);
             }
-            Progress::ModelOutput(text) => self.print(text.trim_end()),
+            Progress::Case { kernel, number, count } => {
+                let message = format!("checking {kernel}, case {number} of {count}");
+                self.step(&mut state, image, message, LINE_INTERVAL);
+            }
+            Progress::Timing { kernel } => {
+                self.step(&mut state, image, format!("timing {kernel}"), LINE_INTERVAL);
+            }
+            Progress::ToolOutput(text) => self.print(text.trim_end()),
             Progress::Simulated { passed } => {
                 let spinner = state.spinners.remove(image);
                 let seconds = spinner.map_or(0.0, |spinner| spinner.elapsed().as_secs_f64());
@@ -59,6 +70,18 @@ impl BuildProgress {
                 "{image}: running the vendor's tools; {} shows how far",
                 log.display()
             )),
+        }
+    }
+
+    /// Shows what an image's build is doing. A line is printed only if the last is at least `interval` old.
+    fn step(&self, state: &mut State, image: &str, message: String, interval: Duration) {
+        if !self.display.is_hidden() {
+            if let Some(spinner) = state.spinners.get(image) {
+                spinner.set_message(message);
+            }
+        } else if state.last_lines.get(image).is_none_or(|last| last.elapsed() >= interval) {
+            state.last_lines.insert(image.to_owned(), Instant::now());
+            self.print(&format!("{image}: {message}"));
         }
     }
 

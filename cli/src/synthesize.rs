@@ -8,7 +8,7 @@ use std::{process, thread};
 use almacl::boards::rtl::image::{self as rtl, Geometry};
 use almacl::config::Config;
 use almacl::library::built;
-use almacl_hwgen::{Batch, Flow, Packing, VendorBuild};
+use almacl_hwgen::{Batch, CheckOptions, Flow, Packing, VendorBuild};
 use anyhow::{Context, Result, bail};
 use bitstream_db::Cache;
 use clap::Args;
@@ -57,7 +57,7 @@ impl Synthesize {
 
         let cache = Config::load()?.cache;
         let _turn = cache.as_ref().filter(|_| !self.at_once).map(wait_for_turn).transpose()?;
-        let mut images = batch.build(cache.as_ref(), None, &|_, _| {})?;
+        let mut images = batch.build(cache.as_ref(), CheckOptions::default(), &|_, _| {})?;
         if let Some(flow) = flow {
             // Another program may have asked for the same image, and the tools work in its folder.
             let lock = File::open(&self.out)?;

@@ -55,7 +55,7 @@ def test_the_tutorial(run, tmp_path):
             said = run("sh", "-ec", text, OCL_ICD_VENDORS="/etc/OpenCL/vendors")
         else:
             assert text in said
-    assert [language for language, *_ in steps].count("text") == 5
+    assert [language for language, *_ in steps].count("text") == 7
 
 
 def test_only_what_changed_is_rebuilt_and_gets_a_new_version(glow, run, almacl, tmp_path):
@@ -108,6 +108,51 @@ def test_what_fails_its_check_is_not_published(glow, almacl, file, old, new, wor
         words, almacl(f"{BUILD} --manifest glow --manifest {ROOT}/almaif-rtl/ecp5", fails=True)
     )
     assert versions(almacl) == ["ecp5 1.0.0"]
+
+
+def test_a_mismatch_shows_its_inputs_and_a_command_that_repeats_it(glow, almacl, tmp_path):
+    glow("glow_datapath.sv", "if (step) out_o", "out_o")
+    said = almacl(f"{BUILD} --manifest glow", fails=True)
+    assert "glow: compiling\nglow: checking user.glow\n" in said
+    assert "It passes without back-pressure" in said
+    pixel, expected = re.findall(r"(?:input +pixels|expected out)\[\d+\.\.\d+\]:.*\[(\d+)\]", said)
+    [amount] = re.findall(r"scalars: amount = (\d+)", said)
+    assert int(expected) == min(int(pixel) + int(amount), 255)
+
+    [rerun] = re.findall(r"To run only that case:\n  almacl (.*)", said)
+    assert re.search(r"case \d+: at the size \d+x1", said)[0] in almacl(rerun, fails=True)
+    assert (tmp_path / "waves/user.glow/load1-region0.vcd").stat().st_size > 0
+    glow("glow_datapath.sv", " out_o[", " if (step) out_o[")
+    assert "passed its case" in almacl(rerun)
+    assert "its cases are 1 to 28" in almacl(re.sub(r":\d+", ":29", rerun), fails=True)
+
+
+def test_a_slow_datapath_is_not_taken_for_a_stuck_one(glow, almacl):
+    """It takes 2048 cycles for a pixel. Verilator's warning about it does not stop the build."""
+    glow("image.toml", "lanes = 16", "lanes = 1")
+    glow(
+        "glow_datapath.sv",
+        "  almaif_pipeline",
+        """  logic [10:0] pause_q;
+  logic is_ready;
+  always_ff @(posedge clk_i) pause_q <= pause_q + 13'd1;
+  assign in_ready_o = is_ready && pause_q == 0;
+  almaif_pipeline""",
+    )
+    ports = ".in_valid_i(in_valid_i && pause_q == 0), .in_ready_o(is_ready),"
+    glow("glow_datapath.sv", "(.step_o(step),", f"(.step_o(step), {ports}")
+    # The case has 65 pixels, so it takes far longer than the datapath may be quiet.
+    glow("image.toml", "[kernel.new]", "max-quiet-cycles = 20000\n[kernel.new]")
+    assert "passed its case" in almacl("build --shell rtl --manifest glow --case user.glow:6")
+
+
+def test_a_quick_check_publishes_without_a_speed(glow, almacl):
+    assert "1 new" in almacl(f"{BUILD} --manifest glow --quick")
+    [image] = json.loads(almacl("db list db --json"))
+    assert "quick check" in json.dumps(image)
+    assert "items-per-second" not in json.dumps(image).replace("_", "-")
+    glow("model.py", "255", "254")
+    assert "expected 254" in almacl(f"{BUILD} --manifest glow --quick", fails=True)
 
 
 def test_a_mistake_in_a_manifest_is_named(glow, run, almacl, tmp_path):

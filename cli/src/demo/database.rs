@@ -10,7 +10,7 @@ use almacl::boards::rtl::image::Geometry;
 use almacl::boards::virtual_board;
 use almacl::config::{Config, NO_LOCK};
 use almacl_device::BuiltInKernels;
-use almacl_hwgen::{Batch, Choice};
+use almacl_hwgen::{Batch, CheckOptions, Choice};
 use almacl_kernels as kernels;
 use anyhow::{Context, Result, ensure};
 use bitstream_db::publish::{Publisher, SigningKey};
@@ -39,7 +39,9 @@ pub fn provide(
         let batch = Batch::new(choice, geometry, None)?;
         let display = BuildProgress::new(batch.image_count());
         let built =
-            batch.build(config.cache.as_ref(), None, &|image, step| display.show(image, step))?;
+            batch.build(config.cache.as_ref(), CheckOptions::default(), &|image, step| {
+                display.show(image, step)
+            })?;
         built.into_iter().collect::<Result<_>>()?
     } else {
         ensure!(

@@ -14,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use bitstream_db::{BitstreamEntry, Cache};
 
 use crate::area::{self, Fitted};
+use crate::check::{CaseName, CheckOptions};
 use crate::choice::{Choice, Group};
 use crate::compiled::{CompiledBitstream, Packing};
 use crate::flow::Flow;
@@ -100,17 +101,14 @@ impl Batch {
     }
 
     /// Builds and checks the images for the rtl board, on every core. It returns a result for each
-    /// image, in order, since one image's failure does not stop the others. `waves` is a folder for
-    /// the checks' waveforms.
+    /// image, in order, since one image's failure does not stop the others.
     pub fn build(
         &self,
         cache: Option<&Cache>,
-        waves: Option<&Path>,
+        options: CheckOptions,
         on_progress: OnProgress,
     ) -> Result<Vec<Result<BitstreamEntry<Vec<u8>>>>> {
-        let cache =
-            cache.context("this user has no home folder to keep builds in; set ALMACL_CACHE")?;
-        let tools = Toolchain::find(&cache.builds())?;
+        let tools = toolchain(cache)?;
         let results: Vec<_> = self.projects.iter().map(|_| OnceLock::new()).collect();
         let next_index = AtomicUsize::new(0);
         let worker = || {
@@ -118,7 +116,7 @@ impl Batch {
                 let index = next_index.fetch_add(1, Ordering::Relaxed);
                 let Some(project) = self.projects.get(index) else { break };
                 let report = |progress: Progress| on_progress(project.name(), progress);
-                let image = project.build(&tools, self.geometry, waves, &report);
+                let image = project.build(&tools, self.geometry, options, &report);
                 report(Progress::Simulated { passed: image.is_ok() });
                 results[index]
                     .get_or_init(|| image.with_context(|| format!("the image {}", project.name())));
@@ -130,6 +128,24 @@ impl Batch {
             }
         });
         Ok(results.into_iter().filter_map(OnceLock::into_inner).collect())
+    }
+
+    /// Runs only one case of one kernel's check. `waves` is a folder for its waveforms.
+    pub fn check_case(
+        &self,
+        cache: Option<&Cache>,
+        waves: Option<&Path>,
+        case: &CaseName,
+        on_progress: OnProgress,
+    ) -> Result<()> {
+        let tools = toolchain(cache)?;
+        for project in &self.projects {
+            let report = |progress: Progress| on_progress(project.name(), progress);
+            if project.check_case(&tools, self.geometry, waves, case, &report)? {
+                return Ok(());
+            }
+        }
+        bail!("none of these images has a datapath or a core for {:?}", case.kernel)
     }
 
     /// Runs a vendor's tools on each image that has passed in simulation, one after another.
@@ -178,6 +194,12 @@ fn manifests_and_programs(choice: Choice) -> Result<(Vec<Manifest>, Vec<Group>)>
         }
     }
     Ok((manifests, programs))
+}
+
+fn toolchain(cache: Option<&Cache>) -> Result<Toolchain> {
+    let cache =
+        cache.context("this user has no home folder to keep builds in; set ALMACL_CACHE")?;
+    Toolchain::find(&cache.builds())
 }
 
 /// Finds the kernel `name` in `manifests`, and returns the manifest of an image with only that kernel.

@@ -10,7 +10,7 @@ use bitstream_db::Limits;
 use bytesize::ByteSize;
 
 use crate::manifest::{Halo, KernelEntry, Manifest};
-use crate::registry;
+use crate::{registry, sources};
 
 pub const ADDRESS_BITS: usize = 40;
 /// The offset of local memory in a region's window. A larger local memory starts at its own size.
@@ -65,6 +65,8 @@ pub enum Route {
     },
     /// A buffer that the datapath addresses one word at a time.
     RandomAccess,
+    /// A buffer of an existing core, whose ports decide how it moves.
+    Core,
 }
 
 /// An argument, with its route and its offset among a packet's arguments.
@@ -189,9 +191,29 @@ impl Datapath {
         self.routes.iter().any(|route| matches!(route, Route::Bursts { .. }))
     }
 
-    /// Whether the datapath has handshakes for groups. Only one that uses bursts can do without.
+    /// Whether it is the datapath or the core that decides which parts of memory are read and written, and
+    /// in bursts of which sizes.
+    pub fn makes_requests(&self) -> bool {
+        self.has_bursts() || self.entry.core.is_some()
+    }
+
+    /// The parameters of its module, on a bus of `width` bits.
+    pub fn parameters(&self, width: usize) -> Vec<(String, i64)> {
+        let mut parameters = Vec::new();
+        if self.entry.core.is_none() {
+            parameters.push(("Lanes".to_owned(), self.lanes as i64));
+            parameters.extend(self.has_bursts().then(|| ("DataWidth".to_owned(), width as i64)));
+            parameters.extend(self.entry.max_width.map(|it| ("MaxWidth".to_owned(), it.into())));
+        }
+        parameters
+            .extend(self.entry.parameters.iter().map(|(name, &it)| (name.clone(), it.into())));
+        parameters
+    }
+
+    /// Whether the datapath has handshakes for groups.
     pub fn has_groups(&self) -> bool {
-        !self.has_bursts() || self.routes.iter().any(|route| matches!(route, Route::Stream { .. }))
+        !self.makes_requests()
+            || self.routes.iter().any(|route| matches!(route, Route::Stream { .. }))
     }
 }
 
@@ -211,6 +233,9 @@ pub fn largest(argument: &Argument) -> u64 {
 
 fn route(entry: &KernelEntry, description: &Description, argument: &Argument) -> Result<Route> {
     let Kind::Buffer { access, extent } = &argument.kind else { return Ok(Route::Scalar) };
+    if entry.core.is_some() {
+        return Ok(Route::Core);
+    }
     let reads = entry.burst_reads.contains(&argument.name);
     let writes = entry.burst_writes.contains(&argument.name);
     if entry.random_access.contains(&argument.name) {
@@ -252,7 +277,7 @@ fn route(entry: &KernelEntry, description: &Description, argument: &Argument) ->
     })
 }
 
-fn is_split_by_items(description: &Description) -> bool {
+pub fn is_split_by_items(description: &Description) -> bool {
     let split = description.rules.split.as_ref();
     split.is_none_or(|split| *split.along.term() == Term::Name("items".to_owned()))
 }
@@ -272,10 +297,9 @@ fn check(entry: &KernelEntry, kernel: &Kernel) -> Result<()> {
         "`lanes` is a power of two, at most {MAX_LANES}"
     );
     for name in entry.parameters.keys().chain([&entry.module]) {
-        let is_identifier = name.starts_with(char::is_alphabetic)
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_taken = entry.core.is_none() && (name == "Lanes" || name == "MaxWidth");
         ensure!(
-            is_identifier && name != "Lanes" && name != "MaxWidth",
+            sources::is_identifier(name) && !is_taken,
             "{name:?} cannot name a module or a parameter"
         );
     }
@@ -298,9 +322,13 @@ fn check(entry: &KernelEntry, kernel: &Kernel) -> Result<()> {
         ("burst-reads", &entry.burst_reads),
         ("burst-writes", &entry.burst_writes),
     ];
+    let is_plain = !has_halo && addressed.iter().all(|(_, names)| names.is_empty());
     ensure!(
-        shape != Shape::ElementWise
-            || (!has_halo && addressed.iter().all(|(_, names)| names.is_empty())),
+        entry.core.is_none() || is_plain,
+        "a core has no `before`, `after`, `random-access` or bursts, since its ports say what it needs"
+    );
+    ensure!(
+        shape != Shape::ElementWise || is_plain,
         "an element-wise kernel has no `before`, `after`, `random-access` or bursts; make it a sequence"
     );
     ensure!(

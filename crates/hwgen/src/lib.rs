@@ -6,8 +6,9 @@
 //! 1. `manifest` reads the author's `image.toml`.
 //! 2. `design` fits it to a bus width, and decides how each argument reaches its datapath. For a card,
 //!    `area` lowers its lanes until it fits the region.
-//! 3. `wrapper` generates the module that connects each datapath to the template, and `top` the
-//!    image's top level. `project` holds those with the rest of the sources.
+//! 3. `assembly` gathers the author's sources, and finds the ports of an existing core. `wrapper`
+//!    generates the module that connects each datapath or core to the template, and `top` the image's
+//!    top level. `project` holds all of those.
 //! 4. `verilator` compiles the project for the simulated board, where `check` compares each kernel
 //!    with its `reference`.
 //! 5. For a real card, `vendor` then runs the tool `flow` of the card's shell.
@@ -18,11 +19,13 @@
 //! [`Progress`] to a callback.
 
 mod area;
+mod assembly;
 mod batch;
 pub mod cases;
 mod check;
 mod choice;
 mod compiled;
+mod core_ports;
 pub mod described;
 mod design;
 mod flow;
@@ -40,12 +43,16 @@ pub mod registry;
 mod sources;
 pub mod starter;
 mod testbench;
+mod tool;
 mod top;
+mod user_sources;
 mod vendor;
 mod verilator;
+mod vhdl;
 mod wrapper;
 
 pub use batch::Batch;
+pub use check::{CaseName, CheckOptions};
 pub use choice::Choice;
 pub use compiled::Packing;
 pub use flow::{FLOWS, Flow};

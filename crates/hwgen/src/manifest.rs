@@ -1,16 +1,15 @@
 //! An image's manifest, as its author writes it. `docs/new-kernel.md` describes the keys.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use almacl::config::stored;
 use almacl_kernels::Expression;
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde::Deserialize;
 
 use crate::new_kernel::NewKernel;
-use crate::sources::{self, Source};
+use crate::sources;
 
 pub const FILE: &str = "image.toml";
 
@@ -20,7 +19,11 @@ pub struct Manifest {
     #[serde(rename = "version")]
     _version: u32,
     pub name: String,
-    sources: Vec<String>,
+    pub sources: Vec<String>,
+    #[serde(default)]
+    pub include_folders: Vec<String>,
+    #[serde(default)]
+    pub defines: BTreeMap<String, Define>,
     pub on_chip_memory: Option<String>,
     pub licence: Option<String>,
     /// What the image takes on a bus of 512 bits.
@@ -46,6 +49,7 @@ pub struct Area {
 pub struct KernelEntry {
     pub name: String,
     pub module: String,
+    #[serde(default = "one")]
     pub lanes: usize,
     #[serde(default)]
     pub parameters: BTreeMap<String, i32>,
@@ -63,7 +67,40 @@ pub struct KernelEntry {
     pub burst_reads: Vec<String>,
     #[serde(default)]
     pub burst_writes: Vec<String>,
+    /// For how many cycles the check lets the datapath move no data.
+    pub max_quiet_cycles: Option<u64>,
+    pub core: Option<CoreEntry>,
     pub new: Option<NewKernel>,
+}
+
+fn one() -> usize {
+    1
+}
+
+/// The `[kernel.core]` table, which says that the module is an existing core.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct CoreEntry {
+    pub ports: BTreeMap<String, PortValue>,
+    pub clock: Option<String>,
+    pub reset: Option<String>,
+    pub reset_n: Option<String>,
+    pub registers: BTreeMap<String, u32>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "expected a whole number, or a name in quotes")]
+pub enum PortValue {
+    Number(i64),
+    Name(String),
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "expected true, false, a whole number, or text in quotes")]
+pub enum Define {
+    Flag(bool),
+    Number(i64),
+    Text(String),
 }
 
 /// How far, in one direction, an item's inputs can lie from the item itself. Each row counts as the
@@ -99,33 +136,9 @@ impl Manifest {
         }
         Ok(manifests)
     }
-
-    /// Reads the source files that the manifest lists.
-    pub fn sources(&self) -> Result<Vec<Source>> {
-        let read = |name: &String| match &self.folder {
-            Some(folder) => read_source(&folder.join(name)),
-            None => sources::file("datapaths", name).context("it is missing"),
-        };
-        self.sources.iter().map(read).collect()
-    }
 }
 
 /// The absolute path of a manifest that is given as the file itself, or as a folder with an `image.toml`.
 pub fn locate(path: &Path) -> Result<PathBuf> {
     Ok(std::path::absolute(if path.is_dir() { path.join(FILE) } else { path.to_owned() })?)
-}
-
-fn read_source(path: &Path) -> Result<Source> {
-    let text =
-        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    // The name ends up in the tools' command lines and scripts.
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_plain = name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-    ensure!(
-        is_plain && [".sv", ".v", ".svh"].iter().any(|end| name.ends_with(end)),
-        "{name:?} must end in .sv, .v or .svh, and have only letters, digits and ._-"
-    );
-    // The tools do not accept a byte order mark.
-    Ok(Source::new(name, text.trim_start_matches('\u{FEFF}')))
 }

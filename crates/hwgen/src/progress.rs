@@ -9,8 +9,12 @@ pub enum Progress<'a> {
     Compiling,
     /// One of its kernels is being compared with its reference in simulation.
     Checking { kernel: &'a str },
-    /// A reference model wrote this text to its standard error.
-    ModelOutput(&'a str),
+    /// That comparison is at the case with this number. This is repeated while a case runs.
+    Case { kernel: &'a str, number: usize, count: usize },
+    /// One of its kernels is being timed. This is repeated too.
+    Timing { kernel: &'a str },
+    /// A reference model wrote this text to its standard error, or Verilator has these warnings.
+    ToolOutput(&'a str),
     /// Its build for the simulated board has ended.
     Simulated { passed: bool },
     /// A vendor's tools have started on it, and write their output to `log`.

@@ -10,7 +10,8 @@ use anyhow::{Context, Result, ensure};
 use bitstream_db::{About, BitstreamEntry, Digest, RegionFiles, Served, files};
 use semver::Version;
 
-use crate::check::BitstreamUnderTest;
+use crate::assembly::Assembly;
+use crate::check::{CaseName, CheckOptions, KernelUnderTest};
 use crate::compiled::{self, CompiledBitstream, CompiledKernel};
 use crate::design::{Datapath, Design, LOCAL_START};
 use crate::progress::Progress;
@@ -39,14 +40,11 @@ enum Contents {
 
 impl Project {
     pub fn new(design: Design) -> Result<Self> {
-        let mut sources = sources::packages_first(
-            [sources::folder("cells"), sources::folder("template"), design.manifest.sources()?]
-                .concat(),
-        );
+        let Assembly { mut sources, instances } = Assembly::new(&design)?;
         // The generated modules contain the id, so they are hashed with 0 in its place.
-        let digest = verilator::digest(&(&sources, top::modules(&design, "0")?));
+        let digest = verilator::digest(&(&sources, top::modules(&design, &instances, "0")?));
         let image_id = format!("{digest:.32}");
-        sources.extend(top::modules(&design, &image_id)?);
+        sources.extend(top::modules(&design, &instances, &image_id)?);
 
         let mut names = HashSet::new();
         for Source { name, .. } in &sources {
@@ -89,24 +87,67 @@ impl Project {
         Ok(())
     }
 
+    /// Compiles the image for the rtl board, unless the cache has it.
+    fn compile(
+        &self,
+        tools: &Toolchain,
+        geometry: Geometry,
+        waves: Option<&Path>,
+        report: &dyn Fn(Progress),
+    ) -> Result<Vec<u8>> {
+        report(Progress::Compiling);
+        let is_compiled = matches!(self.contents, Contents::Compiled(_));
+        let tracing = if is_compiled && waves.is_none() { Tracing::Pins } else { Tracing::All };
+        let show: &dyn Fn(&str) = &|warnings| report(Progress::ToolOutput(warnings));
+        let on_warnings = self.has_foreign_sources().then_some(show);
+        let region = tools.region(&self.sources, geometry.width, tracing, on_warnings)?;
+        let simulator = tools.simulator(geometry)?;
+        let shell_build = geometry.shell_build();
+        Ok(Bundle { shell_build: shell_build.as_bytes(), simulator: &simulator, region: &region }
+            .pack())
+    }
+
+    /// Whether any of its RTL is not almacl's own.
+    fn has_foreign_sources(&self) -> bool {
+        matches!(&self.contents, Contents::Datapaths(design) if design.manifest.folder.is_some())
+    }
+
+    /// Runs one case of a datapath's check. Returns `false` if the image has no datapath of that kernel.
+    pub fn check_case(
+        &self,
+        tools: &Toolchain,
+        geometry: Geometry,
+        waves: Option<&Path>,
+        case: &CaseName,
+        report: &dyn Fn(Progress),
+    ) -> Result<bool> {
+        let Contents::Datapaths(design) = &self.contents else { return Ok(false) };
+        let mut datapaths = design.datapaths.iter();
+        let Some(datapath) = datapaths.find(|it| it.kernel.description.answers_to(&case.kernel))
+        else {
+            return Ok(false);
+        };
+        let outcome = self.compile(tools, geometry, waves, report).and_then(|file| {
+            let built = BuiltBitstream { geometry, file: &file, image_id: &self.image_id, waves };
+            let outcome =
+                KernelUnderTest { design, datapath, built, report }.check_case(case.number);
+            outcome.with_context(|| format!("{} failed its check", case.kernel))
+        });
+        report(Progress::Simulated { passed: outcome.is_ok() });
+        outcome.map(|()| true)
+    }
+
     /// Compiles the image for the rtl board, checks each kernel and measures its speed. Steps whose
     /// inputs have not changed come from the cache.
     pub fn build(
         &self,
         tools: &Toolchain,
         geometry: Geometry,
-        waves: Option<&Path>,
+        options: CheckOptions,
         report: &dyn Fn(Progress),
     ) -> Result<BitstreamEntry<Vec<u8>>> {
-        report(Progress::Compiling);
-        let is_compiled = matches!(self.contents, Contents::Compiled(_));
-        let tracing = if is_compiled && waves.is_none() { Tracing::Pins } else { Tracing::All };
-        let region = tools.region(&self.sources, geometry.width, tracing)?;
-        let simulator = tools.simulator(geometry)?;
-        let shell_build = geometry.shell_build();
-        let file =
-            Bundle { shell_build: shell_build.as_bytes(), simulator: &simulator, region: &region }
-                .pack();
+        let waves = options.waves;
+        let file = self.compile(tools, geometry, waves, report)?;
         let built = BuiltBitstream { geometry, file: &file, image_id: &self.image_id, waves };
 
         let notes =
@@ -120,13 +161,12 @@ impl Project {
             ..About::default()
         };
         // Somebody else's datapath may have a memory that its reset does not clear.
-        if !matches!(&self.contents, Contents::Datapaths(design) if design.manifest.folder.is_some())
-        {
+        if !self.has_foreign_sources() {
             about.properties.insert(About::KEEPS_NO_DATA.to_owned(), true.to_string());
         }
         let kernels = match &self.contents {
             Contents::Datapaths(design) => {
-                check_datapaths(&BitstreamUnderTest { design, built }, tools, &mut about, report)?
+                check_datapaths(design, built, options.is_quick, tools, &mut about, report)?
             }
             Contents::Compiled(kernels) => {
                 check_compiled(kernels, built, tools, &mut about, report)?
@@ -135,7 +175,7 @@ impl Project {
         Ok(BitstreamEntry {
             name: self.name.clone(),
             version: Version::new(1, 0, 0),
-            shell_build,
+            shell_build: geometry.shell_build(),
             bitstream: RegionFiles::Relocatable(file),
             firmware: None,
             kernels,
@@ -148,23 +188,31 @@ impl Project {
 
 /// Checks and times each datapath, and gives their database entries.
 fn check_datapaths(
-    under_test: &BitstreamUnderTest,
+    design: &Design,
+    built: BuiltBitstream,
+    is_quick: bool,
     tools: &Toolchain,
     about: &mut About,
     report: &dyn Fn(Progress),
 ) -> Result<Vec<Served>> {
-    let BitstreamUnderTest { design, built } = under_test;
     about.licence = design.manifest.licence.clone();
     let mut kernels = Vec::new();
     let digest = Digest::of(built.file);
     for datapath in &design.datapaths {
         let description = &datapath.kernel.description;
         let cache_key = (digest, description, env!("CARGO_PKG_VERSION"));
+        let under_test = KernelUnderTest { design, datapath, built, report };
         let check = || {
             report(Progress::Checking { kernel: &description.name });
-            let outcome = under_test.check(datapath, report);
+            let outcome = under_test.check(is_quick);
             outcome.with_context(|| format!("{} failed its check", description.name))
         };
+        if is_quick {
+            check()?;
+            about.notes = Some("Simulated. It has had only the quick check.".to_owned());
+            kernels.push(database_entry(datapath, None));
+            continue;
+        }
         // A reference model can change in ways that the cache key does not show, and waveforms
         // come only from a real run.
         if datapath.entry.new.is_some() || built.waves.is_some() {
@@ -173,10 +221,10 @@ fn check_datapaths(
             tools.cached(&("check", cache_key), || check().map(|()| Vec::new()))?;
         }
         let cycles = tools.cached(&("speed", cache_key), || {
-            Ok(format!("{:.4}", under_test.cycles_per_item(datapath)?).into_bytes())
+            Ok(format!("{:.4}", under_test.cycles_per_item()?).into_bytes())
         })?;
         let cycles = String::from_utf8(cycles)?;
-        kernels.push(database_entry(datapath, cycles.parse()?));
+        kernels.push(database_entry(datapath, Some(cycles.parse()?)));
         about.properties.insert(About::cycles_per_item(&description.name), cycles);
     }
     Ok(kernels)
@@ -262,11 +310,11 @@ fn items_per_second(cycles_per_item: f64) -> u64 {
 }
 
 /// What the database says of one kernel. A kernel that is not in the registry carries its description.
-fn database_entry(datapath: &Datapath, cycles_per_item: f64) -> Served {
+fn database_entry(datapath: &Datapath, cycles_per_item: Option<f64>) -> Served {
     let description = &datapath.kernel.description;
     Served {
         limits: datapath.limits(),
-        items_per_second: Some(items_per_second(cycles_per_item)),
+        items_per_second: cycles_per_item.map(items_per_second),
         description: datapath.entry.new.is_some().then(|| datapath.kernel.to_entry(false)),
         ..Served::new(&description.name)
     }

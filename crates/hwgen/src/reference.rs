@@ -94,7 +94,7 @@ fn run_model(
         .output()
         .with_context(|| format!("cannot run {program}"))?;
     if !output.stderr.is_empty() {
-        report(Progress::ModelOutput(&String::from_utf8_lossy(&output.stderr)));
+        report(Progress::ToolOutput(&String::from_utf8_lossy(&output.stderr)));
     }
     ensure!(output.status.success(), "{program} ended with {}", output.status);
     serde_json::from_slice(&output.stdout).context("it did not print JSON")

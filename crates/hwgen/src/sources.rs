@@ -9,6 +9,9 @@ use serde::Serialize;
 /// The folder, the name and the text of each embedded file.
 const FILES: &[(&str, &str, &str)] = include!(concat!(env!("OUT_DIR"), "/rtl_files.rs"));
 
+/// The name of an image's top level.
+pub const TOP_MODULE: &str = "almaif_region";
+
 /// The folder to which the shell's sources are written, beside the images' folders.
 pub const SHELL_FOLDER: &str = "almaif_shell";
 
@@ -50,6 +53,12 @@ pub fn packages_first(mut sources: Vec<Source>) -> Vec<Source> {
 /// The names of the files to pass to a tool. Headers are left out, since their users include them.
 pub fn module_files(sources: &[Source]) -> impl Iterator<Item = &String> {
     sources.iter().map(|source| &source.name).filter(|name| !name.ends_with(".svh"))
+}
+
+/// Whether a name can go into generated SystemVerilog as it is.
+pub fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Writes files into `folder`, which it creates if needed.

@@ -11,6 +11,8 @@ use almaif::Accelerator;
 use almaif::wire::{self, register};
 use anyhow::Result;
 
+const BACK_PRESSURE: &str = "stall=30,latency=20";
+
 /// A built image, ready to load.
 #[derive(Clone, Copy)]
 pub struct BuiltBitstream<'a> {
@@ -29,7 +31,17 @@ pub struct Testbench {
 impl BuiltBitstream<'_> {
     /// Starts a board with random back-pressure, whose waveforms go to a folder named after `kernel`.
     pub fn start_for_check(&self, kernel: &str) -> Result<Testbench> {
-        let mut spec = self.spec("stall=30,latency=20")?;
+        self.start_with_waves(kernel, BACK_PRESSURE)
+    }
+
+    /// As [`Self::start_for_check`], with another seed for the back-pressure, or with none.
+    pub fn start_alone(&self, kernel: &str, seed: Option<u32>) -> Result<Testbench> {
+        let options = seed.map_or(String::new(), |seed| format!("{BACK_PRESSURE},seed={seed}"));
+        self.start_with_waves(kernel, &options)
+    }
+
+    fn start_with_waves(&self, kernel: &str, options: &str) -> Result<Testbench> {
+        let mut spec = self.spec(options)?;
         if let Some(folder) = self.waves {
             spec.set("waves", &folder.join(kernel).to_string_lossy());
         }
@@ -76,7 +88,7 @@ impl Testbench {
     }
 
     /// Reads the accelerator's cycle counter.
-    fn now(&self) -> Result<u64> {
+    pub fn now(&self) -> Result<u64> {
         let mut words = [0; 2];
         self.board.read_window(0, register::CYCLES, &mut words)?;
         Ok(wire::join(&words))

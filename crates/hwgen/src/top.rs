@@ -3,24 +3,23 @@
 
 use anyhow::{Context, Result};
 
+use crate::assembly::Instance;
 use crate::design::{Datapath, Design};
-use crate::sources::Source;
+use crate::sources::{Source, TOP_MODULE};
 use crate::wrapper::{NOTICE, Signal, Sizes, Wrapper};
 
-pub const MODULE: &str = "almaif_region";
-
 /// Generates the wrappers and the top level.
-pub fn modules(design: &Design, image_id: &str) -> Result<Vec<Source>> {
+pub fn modules(design: &Design, instances: &[Instance], image_id: &str) -> Result<Vec<Source>> {
     let mut modules = Vec::new();
     let mut sizes = Vec::new();
-    for (index, datapath) in design.datapaths.iter().enumerate() {
-        let wrapper = Wrapper::new(datapath, design.width)
+    for (index, (datapath, instance)) in design.datapaths.iter().zip(instances).enumerate() {
+        let wrapper = Wrapper::new(datapath, instance, design.width)
             .with_context(|| format!("the kernel {}", datapath.entry.name))?;
         let name = format!("almaif_kernel_{index}");
         modules.push(Source::new(format!("{name}.sv"), wrapper.module(&name)));
         sizes.push(wrapper.sizes());
     }
-    modules.push(Source::new(format!("{MODULE}.sv"), region(design, &sizes, image_id)));
+    modules.push(Source::new(format!("{TOP_MODULE}.sv"), region(design, &sizes, image_id)));
     Ok(modules)
 }
 
@@ -55,7 +54,7 @@ fn region(design: &Design, sizes: &[Sizes], image_id: &str) -> String {
     let ids: String = datapaths.map(|it| format!("{:016X}", it.kernel.description.id)).collect();
     let has_word_writes = design.datapaths.iter().any(|it| !it.entry.random_access.is_empty());
     // A stream's bursts are long, while a datapath's own may be single beats.
-    let outstanding = if design.datapaths.iter().any(Datapath::has_bursts) { 128 } else { 32 };
+    let outstanding = if design.datapaths.iter().any(Datapath::makes_requests) { 128 } else { 32 };
     let on_chip = match design.on_chip {
         Some(size) => format!(".IsOnChip(1'b1), .LocalSize({size}), "),
         None => String::new(),
@@ -65,7 +64,7 @@ fn region(design: &Design, sizes: &[Sizes], image_id: &str) -> String {
 `include \"almaif_axi.svh\"
 
 // verilator lint_off UNUSEDSIGNAL
-module {MODULE} (
+module {TOP_MODULE} (
     `ALMAIF_REGION_PORTS({width})
 );
   {}

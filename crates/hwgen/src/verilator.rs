@@ -2,24 +2,25 @@
 //! everything that went into it.
 
 use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use almacl::boards::rtl::REGIONS;
 use almacl::boards::rtl::image::Geometry;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use bitstream_db::{Digest, files};
 use serde::Serialize;
 
 use crate::sources::{self, Source};
-use crate::top;
+use crate::tool;
 
 /// The C++ compiler's time grows faster than a function's length, so long functions are split.
 const VERILATOR: &str = "--cc --prefix Vmodel --Mdir model -O3 --x-initial unique --no-timing --timescale 1ns/1ns --output-split 0 --output-split-cfuncs 500";
 const COMPILER: &str = "-std=c++20 -fPIC -fvisibility=hidden -ffunction-sections -w -I. -Imodel";
 const LINKER: &str = "-pthread -s -Wl,--gc-sections";
 const RUNTIME: [&str; 3] = ["verilated.cpp", "verilated_threads.cpp", "verilated_vcd_c.cpp"];
+
+const SHOWN_WARNINGS: usize = 5;
 
 /// A cached product starts with its own hash, in this many hexadecimal digits.
 const CHECKSUM_LENGTH: usize = 64;
@@ -53,8 +54,8 @@ pub enum Tracing {
 
 impl Toolchain {
     pub fn find(cache_folder: &Path) -> Result<Self> {
-        let verilator_version = run(Command::new("verilator").arg("--version"))?;
-        let compiler_version = run(Command::new("c++").arg("--version"))?;
+        let verilator_version = run(Command::new("verilator").arg("--version"))?.standard;
+        let compiler_version = run(Command::new("c++").arg("--version"))?.standard;
         // The text is like "Verilator 5.006 2023-01-22".
         let major = verilator_version.split([' ', '.']).nth(1).unwrap_or_default();
         ensure!(
@@ -62,7 +63,7 @@ impl Toolchain {
             "images for the shell rtl need Verilator 5, but this is {}",
             verilator_version.trim()
         );
-        let root = run(Command::new("verilator").args(["--getenv", "VERILATOR_ROOT"]))?;
+        let root = run(Command::new("verilator").args(["--getenv", "VERILATOR_ROOT"]))?.standard;
         fs::create_dir_all(cache_folder)
             .with_context(|| format!("cannot make {}", cache_folder.display()))?;
         let versions = [verilator_version, compiler_version];
@@ -111,34 +112,49 @@ impl Toolchain {
             linker_option: "-ldl",
         };
         let rtl = sources::shell();
-        self.cached(&(&rtl, &target), || self.compile(&rtl, &target))
+        self.cached(&(&rtl, &target), || self.compile(&rtl, &target, None))
     }
 
-    /// Builds the shared library that simulates one region.
-    pub fn region(&self, rtl: &[Source], width: usize, tracing: Tracing) -> Result<Vec<u8>> {
+    /// Builds the shared library that simulates one region. Without `on_warnings`, a warning is an error.
+    pub fn region(
+        &self,
+        rtl: &[Source],
+        width: usize,
+        tracing: Tracing,
+        on_warnings: Option<&dyn Fn(&str)>,
+    ) -> Result<Vec<u8>> {
         let depth = if tracing == Tracing::Pins { " --trace-depth 1" } else { "" };
         let target = Target {
             harness: "region.cpp",
             verilator_options: format!(
                 "--top-module {} --trace --trace-max-width 4096{depth}",
-                top::MODULE
+                sources::TOP_MODULE
             ),
             compiler_options: format!("-DDATA_WIDTH={width}"),
             linker_option: "-shared",
         };
-        self.cached(&(rtl, &target), || self.compile(rtl, &target))
+        self.cached(&(rtl, &target), || self.compile(rtl, &target, on_warnings))
     }
 
-    fn compile(&self, rtl: &[Source], target: &Target) -> Result<Vec<u8>> {
+    fn compile(
+        &self,
+        rtl: &[Source],
+        target: &Target,
+        on_warnings: Option<&dyn Fn(&str)>,
+    ) -> Result<Vec<u8>> {
         let work = tempfile::tempdir().context("cannot make a temporary folder")?;
         let work = work.path();
         sources::write(work, rtl)?;
         sources::write(work, &sources::folder("simulator"))?;
-        run(Command::new("verilator")
+        let output = run(Command::new("verilator")
             .current_dir(work)
+            .args(on_warnings.map(|_| "-Wno-fatal"))
             .args(VERILATOR.split(' '))
             .args(target.verilator_options.split(' '))
             .args(sources::module_files(rtl)))?;
+        if let (Some(report), Some(summary)) = (on_warnings, summary_of_warnings(&output.errors)) {
+            report(&summary);
+        }
 
         // Verilator's files are compiled as two units. The cold one is not optimised, since its code
         // runs only at start-up or to write waveforms.
@@ -200,17 +216,33 @@ pub fn digest(value: &impl Serialize) -> Digest {
     Digest::of(serde_json::json!(value).to_string().as_bytes())
 }
 
-/// Runs a tool and returns its standard output. If it fails, the error holds its standard error.
-fn run(command: &mut Command) -> Result<String> {
-    let program = command.get_program().to_string_lossy().into_owned();
-    match command.output() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => bail!(
-            "images for the shell rtl need {program}; on Debian, install the packages verilator and g++"
-        ),
-        Err(error) => Err(error).with_context(|| format!("cannot run {program}")),
-        Ok(done) if done.status.success() => Ok(String::from_utf8_lossy(&done.stdout).into_owned()),
-        Ok(done) => {
-            bail!("{program} failed:\n{}", String::from_utf8_lossy(&done.stderr).trim_end())
-        }
+/// The C++ header of a module's model, which lists its ports. Unlike Verilator's other descriptions of a
+/// design, it has the same form in every release.
+pub fn model_header(rtl: &[Source], module: &str, parameters: &[(String, i64)]) -> Result<String> {
+    let work = tempfile::tempdir().context("cannot make a temporary folder")?;
+    sources::write(work.path(), rtl)?;
+    run(Command::new("verilator")
+        .current_dir(work.path())
+        .args(VERILATOR.split(' '))
+        .args(["-Wno-fatal", "--top-module", module])
+        .args(parameters.iter().map(|(name, value)| format!("-G{name}={value}")))
+        .args(sources::module_files(rtl)))?;
+    Ok(fs::read_to_string(work.path().join("model/Vmodel.h"))?)
+}
+
+fn run(command: &mut Command) -> Result<tool::Output> {
+    let program = command.get_program().to_string_lossy();
+    let advice =
+        format!("images need {program}; on Debian, install the packages verilator and g++");
+    tool::run(command, &advice)
+}
+
+/// The first few of the warnings in Verilator's output, and how many there are.
+fn summary_of_warnings(output: &str) -> Option<String> {
+    let warnings: Vec<_> = output.lines().filter(|line| line.starts_with("%Warning")).collect();
+    let mut summary = warnings[..warnings.len().min(SHOWN_WARNINGS)].join("\n");
+    if warnings.len() > SHOWN_WARNINGS {
+        summary += &format!("\nVerilator has {} more warnings.", warnings.len() - SHOWN_WARNINGS);
     }
+    (!warnings.is_empty()).then_some(summary)
 }

@@ -17,6 +17,8 @@ pub struct Builder<'a> {
     /// Conditions in SystemVerilog, for `almaif_kernel_control`. Any fault refuses the launch. A phase
     /// ends when all of its conditions hold.
     pub faults: Vec<String>,
+    /// Faults that are known only once everything is loaded.
+    pub late_faults: Vec<String>,
     pub loaded: Vec<String>,
     pub computed: Vec<String>,
     pub written: Vec<String>,
@@ -36,6 +38,7 @@ impl<'a> Builder<'a> {
             readers: 0,
             writers: 0,
             faults: Vec::new(),
+            late_faults: Vec::new(),
             loaded: Vec::new(),
             computed: Vec::new(),
             written: Vec::new(),

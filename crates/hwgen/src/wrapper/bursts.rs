@@ -22,7 +22,7 @@ pub fn connect(builder: &mut Builder) {
             port.add_reader(builder);
         }
         if writes {
-            port.add_writer(builder, &format!("{{{}{{1'b1}}}}", port.lanes * size));
+            port.add_writer(builder);
         }
     }
     builder.output("done", 1);
@@ -57,9 +57,8 @@ impl Port<'_> {
         ));
     }
 
-    /// `strobes` selects the bytes of a word that may be written.
-    fn add_writer(&self, builder: &mut Builder, strobes: &str) {
-        let name = self.name;
+    fn add_writer(&self, builder: &mut Builder) {
+        let (name, bytes) = (self.name, self.size * self.lanes);
         let instance = self.instance(builder, "write", "writer");
         let engine = builder.take_writer();
         builder.output(name, 8 * self.size * self.lanes);
@@ -69,7 +68,7 @@ impl Port<'_> {
         builder.written.push(format!("{name}_written_i"));
         builder.add(format!(
             "{instance}
-    .valid_i({name}_valid_o), .ready_o({name}_ready_i), .data_i({name}_o), .strobe_i({strobes}),
+    .valid_i({name}_valid_o), .ready_o({name}_ready_i), .data_i({name}_o), .strobe_i({{{bytes}{{1'b1}}}}),
     .is_written_o({name}_written_i), {engine}
 );"
         ));

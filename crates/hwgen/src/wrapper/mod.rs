@@ -7,6 +7,7 @@
 
 mod builder;
 mod bursts;
+mod core;
 mod signals;
 mod small_buffers;
 mod streams;
@@ -16,6 +17,7 @@ use anyhow::{Context, Result};
 
 use self::builder::Builder;
 pub use self::signals::{Signal, Sizes};
+use crate::assembly::Instance;
 use crate::design::{ADDRESS_BITS, Datapath, Route, RoutedArgument};
 
 pub const NOTICE: &str = "// Written by `almacl build`.";
@@ -24,19 +26,23 @@ pub struct Wrapper<'a>(Builder<'a>);
 
 impl<'a> Wrapper<'a> {
     /// `width` is that of the bus, in bits.
-    pub fn new(datapath: &'a Datapath, width: usize) -> Result<Self> {
+    pub fn new(datapath: &'a Datapath, instance: &Instance, width: usize) -> Result<Self> {
         let mut builder = Builder::new(datapath, width);
         builder.wire("start, store, is_fresh, is_computed", 1);
         builder.wire("slice_start, slice_read_last", 32);
         builder.input("rst", 1);
         builder.add("always_ff @(posedge clk_i) is_fresh <= launch_first == '0;");
         values(&mut builder)?;
-        let streams_start = small_buffers::connect(&mut builder);
-        streams::connect(&mut builder, streams_start);
-        bursts::connect(&mut builder);
         random_access(&mut builder);
-        context(&mut builder);
-        datapath_instance(&mut builder);
+        if let (Some(entry), Some(ports)) = (&datapath.entry.core, &instance.core) {
+            self::core::connect(&mut builder, instance, ports, entry)?;
+        } else {
+            let streams_start = small_buffers::connect(&mut builder);
+            streams::connect(&mut builder, streams_start);
+            bursts::connect(&mut builder);
+            context(&mut builder);
+            builder.add(format!("{} datapath (.*);", instance.heading()));
+        }
         control(&mut builder);
         builder.check_names()?;
         Ok(Self(builder))
@@ -77,8 +83,8 @@ endmodule
     }
 }
 
-/// Connects the scalars and the derived values, checks the pointers, and gives the launcher the length of
-/// the split axis.
+/// Connects the scalars and the derived values, checks the pointers and a picture's size, and gives the
+/// launcher the length of the split axis.
 fn values(builder: &mut Builder) -> Result<()> {
     let datapath = builder.datapath;
     let rules = &datapath.kernel.description.rules;
@@ -100,6 +106,12 @@ fn values(builder: &mut Builder) -> Result<()> {
                 64 - ADDRESS_BITS
             )),
         }
+    }
+    if datapath.kernel.description.shape == Shape::Picture {
+        builder.faults.push("launch_depth != 32'd1".to_owned());
+    }
+    if let Some(max_width) = datapath.entry.max_width {
+        builder.faults.push(format!("launch_width > 32'd{max_width}"));
     }
     for derived in &rules.derived {
         let value = builder.named_value(&derived.name)?;
@@ -136,18 +148,12 @@ assign access_data = access_data_o;"
     ));
 }
 
-/// Tells the datapath where its slice lies, and refuses a picture that it cannot take.
+/// Tells the datapath where its slice lies.
 fn context(builder: &mut Builder) {
     let datapath = builder.datapath;
     let shape = datapath.kernel.description.shape;
     if shape == Shape::ElementWise {
         return;
-    }
-    if shape == Shape::Picture {
-        builder.faults.push("launch_depth != 32'd1".to_owned());
-    }
-    if let Some(max_width) = datapath.entry.max_width {
-        builder.faults.push(format!("launch_width > 32'd{max_width}"));
     }
     for name in ["width", "height", "depth", "items", "first", "last"] {
         builder.optional_input(name, 32, &format!("launch_{name}"));
@@ -175,21 +181,6 @@ fn context(builder: &mut Builder) {
     builder.optional_input("row", 32, "slice_row");
 }
 
-fn datapath_instance(builder: &mut Builder) {
-    let datapath = builder.datapath;
-    let mut parameters = format!(".Lanes({})", datapath.lanes);
-    if datapath.has_bursts() {
-        parameters += &format!(", .DataWidth({})", builder.width);
-    }
-    if let Some(max_width) = datapath.entry.max_width {
-        parameters += &format!(", .MaxWidth({max_width})");
-    }
-    for (name, value) in &datapath.entry.parameters {
-        parameters += &format!(", .{name}({value})");
-    }
-    builder.add(format!("{} #({parameters}) datapath (.*);", datapath.entry.module));
-}
-
 /// Instantiates the module that takes the launch through its phases, and ties off the unused engines.
 fn control(builder: &mut Builder) {
     let all = |conditions: &[String]| match conditions {
@@ -204,7 +195,7 @@ fn control(builder: &mut Builder) {
 almaif_kernel_control #(.Faults({}), .HasResults(1'b{})) control (
     .clk_i, .run_i(launch_run), .refused_o(kernel_refused), .start_o(start), .reset_o(rst_i), .store_o(store),
     .done_o(kernel_done), .is_computed_i(is_computed), .is_loaded_i({}),
-    .is_written_i({}),
+    .is_written_i({}), .late_fault_i({}),
     .faults_i({{
         {}
     }})
@@ -214,6 +205,7 @@ almaif_kernel_control #(.Faults({}), .HasResults(1'b{})) control (
         u8::from(builder.has_results),
         all(&builder.loaded),
         all(&builder.written),
+        [&["1'b0".to_owned()], &builder.late_faults[..]].concat().join(" || "),
         builder.faults.join(",\n        "),
     ));
     if builder.readers == 0 {

@@ -1,0 +1,1 @@
+`define BITS 2

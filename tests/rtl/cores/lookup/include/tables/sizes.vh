@@ -1,0 +1,2 @@
+`include "bits.h"
+`define ENTRIES (1 << `BITS)
