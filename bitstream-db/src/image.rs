@@ -133,6 +133,8 @@ impl About {
     pub const IP: &str = "ip";
     /// The property with the rate at which the image counts cycles.
     pub const CLOCK_MHZ: &str = "clock-mhz";
+    /// The property with the highest rate at which that clock would meet timing.
+    pub const FMAX_MHZ: &str = "fmax-mhz";
     /// The property that is `true` if no launch can read anything that an earlier one left in the image.
     pub const KEEPS_NO_DATA: &str = "keeps-no-data";
 

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use almacl::boards::regions;
 use almacl::boards::rtl::image::{self as rtl, Geometry};
 use almacl_compiler::verilog::{Design, Report};
-use almacl_hwgen::{Batch, FLOWS, Flow, Packing};
+use almacl_hwgen::{Batch, Flow, Packing};
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::Args;
@@ -41,7 +41,7 @@ impl Compile {
             "there is no hardware for the shell {:?}; the shells are {}, {}",
             self.shell,
             rtl::SHELL,
-            FLOWS.map(|flow| flow.region.shell).join(", ")
+            Vec::from_iter(Flow::all().iter().map(|flow| flow.region.shell)).join(", ")
         );
         let width = flow.map_or(Geometry::DEFAULT.width, |flow| flow.region.width);
         let geometry = Geometry { width, ..Geometry::DEFAULT };

@@ -12,6 +12,7 @@ use std::{env, io};
 use almacl::Client;
 use almacl::Fabric;
 use almacl::VENDORS;
+use almacl::boards::SetupProblem;
 use almacl::config::stored::ConfigFile;
 use almacl::config::{Config, OpenBoards};
 use almacl::library::{Freshness, Source};
@@ -167,6 +168,11 @@ impl Report {
         if !boards.are_configured {
             let cure = "start programs with `almacl run`, or set ALMACL_BOARDS=virtual";
             self.note("boards", "none is configured, so programs see no platform", cure);
+        }
+        for fabric in &boards.fabrics {
+            for SetupProblem { what, cure } in fabric.setup_problems() {
+                self.problem("board", format!("{}: {what}", fabric.board().name), &cure);
+            }
         }
         for client in &boards.shared {
             self.check_shared_board(client, config.lock.is_some());

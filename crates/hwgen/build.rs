@@ -10,6 +10,7 @@ const FOLDERS: &[&str] = &[
     "flows/aws",
     "flows/common",
     "flows/guard",
+    "flows/litex",
     "flows/pynq",
     "flows/quartus",
     "flows/vitis",

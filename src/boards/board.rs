@@ -33,6 +33,13 @@ pub struct Sensors {
     pub watts: Option<f64>,
 }
 
+/// A mistake in how a board is connected to this machine.
+pub struct SetupProblem {
+    pub what: String,
+    /// What the user can do about it.
+    pub cure: String,
+}
+
 /// How long things may take unless the user says otherwise.
 #[derive(Clone, Copy)]
 pub struct Timeouts {
@@ -109,6 +116,11 @@ pub trait Board: RegisterBus {
     /// Reads the sensors. The caller need not hold the lock, and the process that does is not disturbed.
     fn sensors(&self) -> Sensors {
         Sensors::default()
+    }
+
+    /// Checks the board's cables and permissions, without the lock and without touching the board.
+    fn setup_problems(&self) -> Vec<SetupProblem> {
+        Vec::new()
     }
 
     /// Whether the board is a simulation, in which even a register access is slow.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::board::Board;
 use super::spec::{Options, SpecError};
-use super::{altera, aws, rtl, soc, virtual_board, xdma, xrt};
+use super::{altera, aws, litex, rtl, soc, virtual_board, xdma, xrt};
 
 /// Opens a board, taking the options that its kind knows. It touches no logic and starts no thread.
 pub fn open(kind: &str, options: &mut Options) -> Result<Arc<dyn Board>, SpecError> {
@@ -16,6 +16,7 @@ pub fn open(kind: &str, options: &mut Options) -> Result<Arc<dyn Board>, SpecErr
         "aws" => Arc::new(aws::AwsBoard::open(options)?),
         "altera" => Arc::new(altera::AlteraBoard::open(options)?),
         "soc" => Arc::new(soc::SocBoard::open(options)?),
+        "litex" => Arc::new(litex::LitexBoard::open(options)?),
         _ => return Err(SpecError::Kind(kind.to_owned())),
     })
 }

@@ -6,6 +6,8 @@ mod board;
 mod card;
 pub mod discovery;
 mod kinds;
+pub mod litex;
+mod memory_file;
 pub mod regions;
 pub mod rtl;
 mod soc;
@@ -16,7 +18,8 @@ mod xrt;
 
 pub use almaif::{BoardError, RegisterBus, Window};
 pub use board::{
-    Allocator, Board, BoardInfo, Emulator, InterruptHandler, Mappable, Sensors, Timeouts,
+    Allocator, Board, BoardInfo, Emulator, InterruptHandler, Mappable, Sensors, SetupProblem,
+    Timeouts,
 };
 pub use card::lock::CardLock;
 pub use card::machine::path as machine_path;

@@ -2,6 +2,7 @@
 
 use almacl_compiler::verilog::Target;
 
+use super::litex::shells;
 use super::rtl::image::Geometry;
 use super::{aws, rtl};
 
@@ -52,6 +53,16 @@ pub const A10GX: RegionSpec = RegionSpec {
 
 const CARDS: [RegionSpec; 6] = [U280, U280_EMULATED, XDMA_U200, AWS_F2, PYNQ_Z1, A10GX];
 
+impl RegionSpec {
+    pub fn of_litex(shell: &shells::Shell) -> Self {
+        let shells::Resources { luts, dsps, block_rams } = shell.region;
+        let (width, clock_mhz) = (shells::BUS_WIDTH, shell.clock_mhz);
+        // These boards have the slowest grade of the ECP5.
+        let speed_percent = 75;
+        Self { shell: shell.name, width, clock_mhz, speed_percent, luts, dsps, block_rams }
+    }
+}
+
 /// What compiled kernels are planned for: a card's regions, or the rtl board's if there is no card.
 pub fn target(geometry: Geometry, card: Option<&RegionSpec>) -> Target {
     let rtl = Target { bus_bits: geometry.width as u32, ..Target::default() };
@@ -67,6 +78,7 @@ pub(crate) fn target_of(shell: &str, shell_build: &str) -> Option<Target> {
     if shell == rtl::image::SHELL {
         return Some(target(Geometry::of_build(shell_build)?, None));
     }
-    let card = CARDS.iter().find(|card| card.shell == shell)?;
+    let litex = shells::named(shell).map(RegionSpec::of_litex);
+    let card = CARDS.iter().chain(&litex).find(|card| card.shell == shell)?;
     Some(target(Geometry { width: card.width, ..Geometry::DEFAULT }, Some(card)))
 }

@@ -26,7 +26,7 @@ pub struct Spec {
 #[derive(Debug, thiserror::Error)]
 pub enum SpecError {
     #[error(
-        "{0:?} is not a kind of board; the kinds are virtual, rtl, xrt, xdma, aws, altera, soc, auto, daemon and companion"
+        "{0:?} is not a kind of board; the kinds are virtual, rtl, xrt, xdma, aws, altera, soc, litex, auto, daemon and companion"
     )]
     Kind(String),
     #[error("{0:?} is not of the form key=value")]

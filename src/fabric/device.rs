@@ -28,7 +28,7 @@ use super::sched::job::Work;
 use super::services::Services;
 use super::tenants::{TenantKernels, TenantProgram};
 use crate::board_compiler::BoardCompiler;
-use crate::boards::{self, Board, BoardInfo, CardLock, Sensors, Spec, SpecError};
+use crate::boards::{self, Board, BoardInfo, CardLock, Sensors, SetupProblem, Spec, SpecError};
 use crate::library::{Library, Selection};
 
 /// How long to wait for the manager's answer. It may be in a long eviction, or in the sink that asks.
@@ -101,6 +101,10 @@ impl Fabric {
 
     pub fn sensors(&self) -> Sensors {
         self.context.board.sensors()
+    }
+
+    pub fn setup_problems(&self) -> Vec<SetupProblem> {
+        self.context.board.setup_problems()
     }
 
     /// The kernels and images that the board has now. The first call may read a database.

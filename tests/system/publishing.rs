@@ -140,7 +140,7 @@ fn a_file_of_a_kind_that_no_board_loads_is_refused_for_what_it_is() {
         (b"\x1F\x8B\x08\0", "compressed with gzip"),
         (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
         (br#"{"FpgaImageGlobalId": "agfi-0123456789abcdef0"}"#, "only the agfi- id"),
-        (b"\xFF\0Part: LFE5U-45F\0\xFF\xFF\xFF\xBD\xB3", "a Lattice part"),
+        (b"\xFF\0Part: LCMXO2-1200HC\0\xFF\xFF\xFF\xBD\xB3", "a Lattice part"),
         (b"\xFF\0\0\xFF\x7E\xAA\x99\x7E", "iCE40"),
         (&[&[0xFF; 32][..], b"\x66\x55\x99\xAAXNLX"].concat(), "a Zynq boot image"),
         (&bit_of("6slx9tqg144", &bin(0, b"")), "Spartan-6"),

@@ -3,6 +3,7 @@
 
 pub mod aocx;
 pub mod bit;
+pub mod ecp5;
 mod error;
 mod fields;
 pub mod overlay;

@@ -22,7 +22,7 @@ const BY_EARLY_BYTES: [(&[u8], &str); 9] = [
         b"\x66\x55\x99\xAAXNLX",
         "a Zynq boot image, which no board loads; give the .bit or .bin file",
     ),
-    (b"\xFF\xFF\xBD\xB3", "a bitstream for a Lattice part, which no board loads"),
+    (b"\xFF\xFF\xBD\xB3", "a bitstream for a Lattice part, but not a .bit file that names an ECP5"),
     (b"\x7E\xAA\x99\x7E", "a bitstream for a Lattice iCE40, which no board loads"),
     (b"Gowin", "a bitstream for a Gowin part, which no board loads"),
     (b"\xFF\xFF\x6A", "an Altera .rbf file, which no board loads; Altera's cards take an aocx"),

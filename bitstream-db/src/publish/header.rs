@@ -5,6 +5,7 @@ use std::fmt;
 use super::foreign_files;
 use crate::formats::aocx::{self, Aocx};
 use crate::formats::bit::{self, Bit, Extent};
+use crate::formats::ecp5::Ecp5;
 use crate::formats::overlay::{Overlay, OverlayError};
 use crate::formats::xclbin::{self, Xclbin};
 use crate::formats::{FormatError, is_agfi};
@@ -15,7 +16,7 @@ const BOOT_IMAGE_MARK: (usize, &[u8]) = (0x24, b"XNLX");
 #[derive(Debug, PartialEq, Eq)]
 pub struct Header {
     pub kind: Kind,
-    /// For the image's `format` property: `xclbin`, `bit`, `aocx`, `agfi`, `virtual`, or else `raw`.
+    /// For the image's `format` property: `xclbin`, `bit`, `aocx`, `agfi`, `ecp5`, `virtual`, or else `raw`.
     pub format: &'static str,
     pub shell: Option<String>,
     pub shell_build: Option<String>,
@@ -36,6 +37,7 @@ pub enum Kind {
     Agfi,
     /// A .bit or .bin file.
     AmdBitstream,
+    Ecp5Bitstream,
     VirtualDescriptor,
     RtlImage,
 }
@@ -47,8 +49,8 @@ pub enum HeaderError {
     #[error(transparent)]
     Overlay(#[from] OverlayError),
     #[error(
-        "it is of no kind that a board loads: an xclbin, an aocx, an AGFI id, AMD's .bit or .bin, or \
-         an image for the virtual or rtl board"
+        "it is of no kind that a board loads: an xclbin, an aocx, an AGFI id, AMD's .bit or .bin, an \
+         ECP5's .bit, or an image for the virtual or rtl board"
     )]
     Unknown,
 }
@@ -78,6 +80,9 @@ impl Header {
         }
         if is_agfi(file) {
             return Ok(Self::new(Kind::Agfi, "agfi"));
+        }
+        if let Ok(Ecp5 { part }) = Ecp5::parse(file) {
+            return Ok(Self { part: Some(part), ..Self::new(Kind::Ecp5Bitstream, "ecp5") });
         }
         let (overlay, data) = Overlay::split(file)?;
         let (offset, mark) = BOOT_IMAGE_MARK;
@@ -130,6 +135,7 @@ impl fmt::Display for Kind {
             Self::Aocx => "an aocx",
             Self::Agfi => "an AGFI id",
             Self::AmdBitstream => "a .bit or .bin file",
+            Self::Ecp5Bitstream => "an ECP5's .bit file",
             Self::VirtualDescriptor => "a virtual board's descriptor",
             Self::RtlImage => "an image for the rtl board",
         })

@@ -3,6 +3,7 @@
 //! A version can never be changed once it is published, so a file that cannot load is refused before
 //! it takes one.
 
+use almacl::boards::litex;
 use almacl_hwgen::image_file::BitstreamFile;
 use anyhow::{Result, bail, ensure};
 use bitstream_db::ANY_SHELL_BUILD;
@@ -50,7 +51,11 @@ impl KnownShell {
             "pynq-z1" => amd(AmdBoard::Soc, "xc7z020"),
             "xdma-u200" => amd(AmdBoard::Xdma, "xcu200"),
             _ if is_vitis_shell(shell) => taking(Kind::Xclbin),
-            _ => None,
+            _ => litex::shells::named(shell).map(|shell| Self {
+                kind: Kind::Ecp5Bitstream,
+                part: Some(&shell.part),
+                board: None,
+            }),
         }
     }
 }
@@ -75,6 +80,9 @@ pub fn check(file: &BitstreamFile, destination: &Destination) -> Result<()> {
         (None, Kind::Agfi) => bail!("{name} is {kind}, which is for the shell aws-f1 or aws-f2"),
         (None, Kind::VirtualDescriptor) => {
             bail!("{name} is {kind}, which is for the shell virtual")
+        }
+        (None, Kind::Ecp5Bitstream) => {
+            bail!("{name} is {kind}, which is for a LiteX board's shell")
         }
         (None, Kind::RtlImage) => bail!("{name} is {kind}, which is for the shell rtl"),
         (None, Kind::Xclbin | Kind::Aocx | Kind::AmdBitstream) => {}

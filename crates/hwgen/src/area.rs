@@ -9,6 +9,8 @@ use crate::manifest::{Area, Manifest};
 const MEASURED_WIDTH: usize = 512;
 /// About what the template takes around a datapath that does nothing. It does not shrink with the lanes.
 const TEMPLATE_LUTS: u64 = 2600;
+/// What the queues of the template's first reader and writer take. They shrink with the bus's width.
+const QUEUE_BLOCK_RAMS: u64 = 14;
 
 /// A design that should fit its region.
 pub struct Fitted {
@@ -41,18 +43,20 @@ pub fn fit(mut manifest: Manifest, width: usize, region: Option<Area>) -> Result
 
 /// Scales the area that was measured for the same manifest with other lanes.
 ///
-/// The datapath that has kept the largest share of its lanes sets the scale. Block RAM is not scaled,
-/// because queues and line buffers hold the same bytes whatever the lanes.
+/// The datapath that has kept the largest share of its lanes sets the scale. Block RAM is not scaled by
+/// it, because line buffers hold the same bytes whatever the lanes.
 fn estimate(design: &Design, measured_design: &Design, measured: Area) -> Area {
     let scaled = |amount: u64| {
         let pairs = design.datapaths.iter().zip(&measured_design.datapaths);
         pairs.map(|(now, then)| amount.div_ceil((then.lanes / now.lanes) as u64)).fold(0, u64::max)
     };
     let fixed_luts = measured.luts.min(TEMPLATE_LUTS);
+    let queues = measured.block_rams.min(QUEUE_BLOCK_RAMS);
+    let narrowed_queues = (queues * design.width as u64).div_ceil(MEASURED_WIDTH as u64);
     Area {
         luts: fixed_luts + scaled(measured.luts - fixed_luts),
         dsps: scaled(measured.dsps),
-        block_rams: measured.block_rams,
+        block_rams: measured.block_rams - queues + narrowed_queues,
     }
 }
 

@@ -2,11 +2,14 @@
 //! almaif-rtl/flows, whose `build.sh` writes its products beside the sources.
 
 use std::env;
+use std::sync::LazyLock;
 
+use almacl::boards::litex::shells;
 use almacl::boards::regions::{self, RegionSpec};
 use anyhow::{Result, ensure};
 use bitstream_db::formats::xclbin;
 
+use crate::litex;
 use crate::manifest::Area;
 use crate::sources::{self, Source};
 
@@ -44,7 +47,7 @@ const VITIS: Flow = Flow {
     products: &["image.xclbin"],
 };
 
-pub const FLOWS: [Flow; 6] = [
+const VENDOR_FLOWS: [Flow; 6] = [
     VITIS,
     Flow { region: regions::U280_EMULATED, ..VITIS },
     Flow {
@@ -77,14 +80,33 @@ pub const FLOWS: [Flow; 6] = [
 ];
 
 impl Flow {
+    /// The vendors' flows, and one for each LiteX board.
+    pub fn all() -> &'static [Self] {
+        static FLOWS: LazyLock<Vec<Flow>> = LazyLock::new(|| {
+            let open_flows = shells::all().iter().map(|shell| Flow {
+                region: RegionSpec::of_litex(shell),
+                folder: litex::FOLDER,
+                tools: &[],
+                products: &["image.bit"],
+            });
+            VENDOR_FLOWS.into_iter().chain(open_flows).collect()
+        });
+        &FLOWS
+    }
+
     /// Finds the flow for a shell. A Vitis platform's name is accepted for its shell's.
     pub fn named(shell: &str) -> Option<&'static Self> {
-        FLOWS.iter().find(|flow| flow.region.shell == xclbin::shell_name(shell, false))
+        Self::all().iter().find(|flow| flow.region.shell == xclbin::shell_name(shell, false))
     }
 
     /// Whether one image can hold several copies of the accelerator.
     pub fn takes_instances(&self) -> bool {
         self.folder == VITIS.folder
+    }
+
+    /// The board, if this is the open flow of a LiteX board.
+    pub fn litex_shell(&self) -> Option<&'static shells::Shell> {
+        shells::named(self.region.shell)
     }
 
     /// What each of an image's accelerators may take, if it has this many.
@@ -94,8 +116,11 @@ impl Flow {
         Area { luts: luts / sharing, dsps: dsps / sharing, block_rams: block_rams / sharing }
     }
 
-    /// Fails, naming what is missing, unless all the flow's programs are in `PATH`.
+    /// Fails, naming what is missing, unless all the flow's programs are installed.
     pub fn check_tools(&self) -> Result<()> {
+        if self.litex_shell().is_some() {
+            return litex::installed_tools().map(drop);
+        }
         let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
         let mut missing = Vec::new();
         for Tool { program, provider } in self.tools {

@@ -99,9 +99,9 @@ impl BitstreamFile {
         Ok(())
     }
 
-    /// Whether the format is one that a vendor's runtime loads into a card's only region.
+    /// Whether the format is one that is loaded into a card's only region.
     pub fn fills_the_card(&self) -> bool {
-        matches!(self.header.kind, Kind::Xclbin | Kind::Aocx | Kind::Agfi)
+        matches!(self.header.kind, Kind::Xclbin | Kind::Aocx | Kind::Agfi | Kind::Ecp5Bitstream)
     }
 }
 

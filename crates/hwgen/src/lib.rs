@@ -30,6 +30,7 @@ pub mod described;
 mod design;
 mod flow;
 pub mod image_file;
+pub mod litex;
 mod manifest;
 mod new_kernel;
 #[cfg(test)]
@@ -55,6 +56,6 @@ pub use batch::Batch;
 pub use check::{CaseName, CheckOptions};
 pub use choice::Choice;
 pub use compiled::Packing;
-pub use flow::{FLOWS, Flow};
+pub use flow::Flow;
 pub use progress::{OnProgress, Progress};
 pub use vendor::VendorBuild;

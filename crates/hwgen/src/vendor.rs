@@ -1,7 +1,6 @@
 //! Runs a vendor's tool flow, to turn an image that has passed in simulation into one for a card.
 
 use std::fs::{self, File, Permissions};
-use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -15,6 +14,7 @@ use bitstream_db::{
 
 use crate::flow::{self, Flow, FlowFiles};
 use crate::image_file::BitstreamFile;
+use crate::litex;
 use crate::manifest::Area;
 use crate::progress::{OnProgress, Progress};
 use crate::project::Project;
@@ -82,7 +82,10 @@ impl VendorBuild {
             "SHELL_NAME={}\nCLOCK_MHZ={}\nINSTANCES={}\n",
             flow.region.shell, flow.region.clock_mhz, self.instances
         );
-        others.push(Source::new("settings.sh", settings));
+        others.push(match flow.litex_shell() {
+            Some(shell) => litex::board_settings(shell),
+            None => Source::new("settings.sh", settings),
+        });
         project.emit(&folder, &modules)?;
         sources::write(&folder, &others)?;
         fs::set_permissions(folder.join("build.sh"), Permissions::from_mode(0o755))?;
@@ -124,7 +127,11 @@ impl VendorBuild {
             self.check_product(&file).with_context(|| file.name.clone())?;
             products.push(file);
         }
-        Ok(self.card_image(simulated, products, self.clock_mhz(&folder)?))
+        let mut image = self.card_image(simulated, products, self.clock_mhz(&folder)?);
+        if self.flow.litex_shell().is_some() {
+            litex::describe(&mut image, &folder)?;
+        }
+        Ok(image)
     }
 
     /// The clock at which an image runs: its shell's, unless the tools have chosen a faster one.
@@ -187,7 +194,7 @@ impl VendorBuild {
         Ok(())
     }
 
-    fn run_script(&self, folder: &Path) -> io::Result<ExitStatus> {
+    fn run_script(&self, folder: &Path) -> Result<ExitStatus> {
         // A tool can succeed without writing its product, and an old one must not pass for the new.
         for name in self.flow.products.iter().chain(&[STAMP]) {
             let stale = folder.join(name);
@@ -196,13 +203,17 @@ impl VendorBuild {
             }
         }
         let log = File::create(folder.join(LOG))?;
-        Command::new("bash")
+        let mut command = Command::new("bash");
+        if self.flow.litex_shell().is_some() {
+            command.env(litex::TOOLS_VARIABLE, litex::installed_tools()?);
+        }
+        Ok(command
             .arg("build.sh")
             .current_dir(folder)
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)
             .stderr(log)
-            .status()
+            .status()?)
     }
 
     fn check_product(&self, file: &BitstreamFile) -> Result<()> {

@@ -19,6 +19,7 @@ use parking_lot::{Mutex, MutexGuard};
 use settings::MemorySettings;
 use simulator::{Request, Simulator};
 
+use super::memory_file::memory_file;
 use super::{
     Board, BoardError, BoardInfo, InterruptHandler, Options, RegisterBus, SpecError, Window,
 };
@@ -72,7 +73,7 @@ impl RtlBoard {
             ("period", (1000 / CLOCK_MHZ).into()),
         ]);
         let reserve = || {
-            let file = simulator::memory_file("almacl-rtl-memory")?;
+            let file = memory_file("almacl-rtl-memory")?;
             almacl_host::without_write_signals(|| file.set_len(size))?;
             Ok((SharedMemory::of_file(&file)?, file))
         };

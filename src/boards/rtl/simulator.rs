@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use almacl_host::guest;
 use almaif::wire::{guard, register};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
+use crate::boards::memory_file::memory_file;
 use crate::boards::{BoardError, InterruptHandler};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -45,12 +45,6 @@ pub(super) struct Simulator {
     socket: UnixStream,
     replies: Receiver<Vec<u8>>,
     has_ended: Arc<AtomicBool>,
-}
-
-/// Creates a file in memory. Cloning it moves its descriptor above 2, since the application may have closed
-/// its standard streams.
-pub(super) fn memory_file(name: &str) -> io::Result<File> {
-    File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC)?).try_clone()
 }
 
 impl Simulator {
