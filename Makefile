@@ -44,6 +44,7 @@ lint: setup-test
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
 	$(TOOLS)/mypy examples/python examples/tutorial benches almaif-rtl/starter/model.py
+	$(TOOLS)/mypy almaif-rtl/flows/litex tests/twins/litex
 	shellcheck .ci/run icd/*.sh scripts/*.sh tests/long/*.sh almaif-rtl/flows/*/*.sh
 
 format: setup-test

@@ -3,6 +3,8 @@
 mod altera;
 mod aws;
 mod every_kind;
+mod litex;
+mod litex_design;
 mod soc;
 mod xdma;
 mod xrt;
@@ -43,6 +45,11 @@ fn lab_with(twin: Twin) -> Lab {
 /// The one suite: random commands against a model, the self-test, and the demo. It must pass as it is,
 /// and again with all of these passing faults. Returns the twin's notes.
 fn conforms(twin: Twin, faults: &[&str]) -> Vec<String> {
+    conforms_after(|lab| twin.install(lab, &Logic::every_family()), faults).1
+}
+
+/// The same suite, for the board that `install` puts in the lab. Returns what that returned, and the notes.
+fn conforms_after<T>(install: impl FnOnce(&mut Lab) -> T, faults: &[&str]) -> (T, Vec<String>) {
     let mut lab = Lab::with_program(program);
     let picture = [
         &b"P5 97 61 255 "[..],
@@ -52,7 +59,7 @@ fn conforms(twin: Twin, faults: &[&str]) -> Vec<String> {
     lab.write("picture.pgm", picture);
     // tests/python compares this with NumPy.
     lab.typed("demo picture.pgm --out expected.png").succeeds();
-    twin.install(&mut lab, &Logic::every_family());
+    let installed = install(&mut lab);
     // Otherwise the CPU would take some launches to spare a slow load.
     lab.with("fallback=never");
 
@@ -76,7 +83,7 @@ fn conforms(twin: Twin, faults: &[&str]) -> Vec<String> {
     }
     let notes = take_notes(&lab);
     faults.iter().for_each(|fault| assert!(notes.contains(&format!("struck: {fault}")), "{fault}"));
-    notes
+    (installed, notes)
 }
 
 /// What was on the card is lost and not handed out. The program goes on with the card afterwards.

@@ -199,7 +199,12 @@ impl Lab {
     fn program(&self, file: &Path, step: &str) -> Command {
         let mut command = self.command(file);
         command
-            .args([thread::current().name().unwrap(), "--exact", "--nocapture"])
+            .args([
+                thread::current().name().unwrap(),
+                "--exact",
+                "--include-ignored",
+                "--nocapture",
+            ])
             .env(IS_PROGRAM, "1")
             .env(STEP, step);
         command

@@ -6,6 +6,7 @@ pub mod daemon;
 pub mod database;
 pub mod images;
 pub mod lab;
+pub mod litex;
 pub mod server;
 pub mod svm;
 pub mod twins;
