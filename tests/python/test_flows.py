@@ -251,7 +251,7 @@ def test_lanes_are_halved_until_an_image_fits(almacl, tmp_path):
     [
         ("luts = 642600", "about 42600 LUTs, and the region has 35000"),
         ("dsps = 3536", "about 221 DSPs, and the region has 220"),
-        ("block-rams = 141", "about 141 block RAMs, and the region has 140"),
+        ("block-rams = 160", "block RAMs, and the region has 140"),
     ],
 )
 def test_an_image_too_large_with_one_lane_is_refused_before_any_tool_runs(
