@@ -1,5 +1,6 @@
 """Existing cores that a manifest wraps, and the sources that they need."""
 
+import json
 import shutil
 
 import pytest
@@ -28,6 +29,9 @@ def change(run, tmp_path):
 def test_each_kind_of_core_passes_its_check(change, almacl):
     almacl("db init db --key db.key")
     assert "1 new" in almacl(f"{BUILD} --db db --key db.key")
+    [image] = json.loads(almacl("db list db --json"))
+    limits = {kernel["name"]: kernel["limits"] for kernel in image["kernels"]}
+    assert limits["test.lookup"] == {"max_buffer_bytes": 2**32 - 1}
 
 
 def test_yosys_reads_what_is_emitted(change, run, almacl):
@@ -37,7 +41,9 @@ def test_yosys_reads_what_is_emitted(change, run, almacl):
 
 
 def test_a_mistake_in_a_cores_manifest_is_named(change, almacl):
+    derived = "".join(f'{{ name = "d{index}", value = 1 }}, ' for index in range(20))
     for old, new, words in [
+        ("derived = [", f"derived = [{derived}", "take more than 96 bytes"),
         ("ports = { bypass = 0 }", "", "nothing is connected to `bypass`"),
         ("bypass = 0", "bypass = 0, pass = 1", '`ports` names "pass"'),
         ("bypass = 0", 'bypass = 0, s_axis = "out"', "a buffer that the kernel reads"),

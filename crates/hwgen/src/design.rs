@@ -118,7 +118,14 @@ impl Datapath {
     pub fn limits(&self) -> Limits {
         let requires = self.entry.requires.iter();
         let requires = requires.map(|it| it.with_value("lanes", self.lanes as u64)).collect();
-        Limits { max_width: self.entry.max_width.map(u64::from), requires, ..Limits::default() }
+        // The offset in a request counts elements in 32 bits.
+        let arguments = self.arguments().into_iter();
+        let requested =
+            arguments.filter(|it| matches!(it.route, Route::Bursts { .. } | Route::Core));
+        let max_buffer_bytes =
+            requested.map(|it| it.argument.element.size() as u64 * u64::from(u32::MAX)).min();
+        let max_width = self.entry.max_width.map(u64::from);
+        Limits { max_width, max_buffer_bytes, requires, ..Limits::default() }
     }
 
     fn new(entry: KernelEntry, bus_bytes: usize) -> Result<Self> {
@@ -137,6 +144,10 @@ impl Datapath {
         }
         let mut datapath = Self { lanes: entry.lanes, entry, kernel: kernel.clone(), routes };
         datapath.lanes = datapath.lanes.min(bus_bytes / datapath.widest_lane(bus_bytes));
+        ensure!(
+            4 * datapath.argument_words() as u64 <= ARGUMENTS_SIZE,
+            "its arguments and derived values take more than {ARGUMENTS_SIZE} bytes"
+        );
         let small_bytes = datapath.routes.iter().map(|route| match route {
             Route::Small { bytes } => *bytes,
             _ => 0,
@@ -290,7 +301,6 @@ fn packed_size(argument: &Argument) -> usize {
 /// Checks that a manifest's entry makes sense for its kernel, and that the template can build it.
 fn check(entry: &KernelEntry, kernel: &Kernel) -> Result<()> {
     let shape = kernel.description.shape;
-    let arguments = &kernel.description.arguments;
     let halos = [entry.before, entry.after];
     ensure!(
         entry.lanes.is_power_of_two() && entry.lanes <= MAX_LANES,
@@ -343,10 +353,6 @@ fn check(entry: &KernelEntry, kernel: &Kernel) -> Result<()> {
             );
         }
     }
-    ensure!(
-        arguments.iter().map(packed_size).sum::<usize>() as u64 <= ARGUMENTS_SIZE,
-        "its arguments take more than {ARGUMENTS_SIZE} bytes"
-    );
     Ok(())
 }
 
