@@ -323,7 +323,7 @@ def test_irreversible_wavelet(board: Board, rng: Rng) -> None:
 
 
 def test_lu_factorisation(board: Board, rng: Rng) -> None:
-    for batch, order in board.sizes((1, 1), (3, 5), (2, 20), large=(5, 150)):
+    for batch, order in board.sizes((1, 1), (3, 5), (2, 20), large=(3, 270)):
         matrices, pivots = floats(rng, (batch, order, order)), junk((batch, order), np.uint32)
         found = board.run("almacl.lu.f32", (order, order, batch), matrices, pivots)
         for matrix, factors, exchanges in zip(matrices, *found, strict=True):
@@ -339,7 +339,7 @@ def test_lu_factorisation(board: Board, rng: Rng) -> None:
 
 
 def test_cholesky_factorisation(board: Board, rng: Rng) -> None:
-    for batch, order in board.sizes((1, 1), (3, 5), (2, 20), large=(5, 150)):
+    for batch, order in board.sizes((1, 1), (3, 5), (2, 20), large=(3, 270)):
         roots = floats(rng, (batch, order, 2 * order))
         matrices = roots @ roots.transpose(0, 2, 1)
         upper = np.triu(matrices) + np.tril(np.full_like(matrices, np.nan), -1)

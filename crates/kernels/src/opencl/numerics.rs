@@ -108,7 +108,7 @@ pub(super) fn lu() -> Definition {
             ),
         ],
         rules: factorisation_rules(3),
-        cpu: Program::new(include_str!("lu.ir")).with_size(["64", "depth", "1"]),
+        cpu: Program::new(include_str!("lu.ir")).with_size(["16", "16", "depth"]),
     }
 }
 
@@ -123,7 +123,7 @@ pub(super) fn cholesky() -> Definition {
             "the row-major matrices, of which only the upper triangle counts; afterwards U",
         )],
         rules: factorisation_rules(6),
-        cpu: Program::new(include_str!("cholesky.ir")).with_size(["64", "depth", "1"]),
+        cpu: Program::new(include_str!("cholesky.ir")).with_size(["16", "16", "depth"]),
     }
 }
 
@@ -140,5 +140,5 @@ fn factorisation_rules(divisor: u32) -> Rules {
         .work(&format!("ceil_div(items * order, {divisor})"))
         .example([4, 4, 1], &[])
         .example([7, 7, 3], &[])
-        .example([32, 32, 2], &[])
+        .example([64, 64, 1], &[])
 }
