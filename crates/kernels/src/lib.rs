@@ -9,14 +9,18 @@ mod description;
 mod element;
 mod entry;
 mod expression;
+mod float;
+mod fourier;
 mod geometry;
 mod kernel;
+mod matrix_product;
 mod opencl;
 mod plan;
 mod program;
 mod refusal;
 mod registry;
 mod rules;
+mod simd;
 mod slice;
 mod stencil;
 #[cfg(test)]

@@ -6,12 +6,18 @@ mod abs;
 mod arithmetic;
 mod canny;
 mod conv2d;
+mod conv_layer;
 mod copy;
 mod countred;
 mod definition;
+mod dense;
+mod fft;
 mod fir;
 mod gaussian;
+mod gemm;
+mod layer;
 mod magnitude;
+mod maxpool;
 mod minmaxloc;
 mod phase;
 mod sobel;
@@ -39,5 +45,10 @@ pub(crate) fn families() -> Vec<Family> {
         family("conv2d", conv2d::kernels()),
         family("gaussian", gaussian::kernels()),
         family("wordcount", wordcount::kernels()),
+        family("gemm", gemm::kernels()),
+        family("conv-layer", conv_layer::kernels()),
+        family("dense", dense::kernels()),
+        family("maxpool", maxpool::kernels()),
+        family("fft", fft::kernels()),
     ]
 }
