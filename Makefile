@@ -34,6 +34,8 @@ bench: setup-bench build
 	PYTHONPATH=tests/python $(TOOLS)/python benches/compiled.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/database.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/hardware.py $(BUILD)
+	$(TOOLS)/python tests/python/layer_figures.py $(BUILD)
+	cargo run --release --manifest-path benches/numerics/Cargo.toml --target-dir $(BUILD)/numerics
 	PYTHONPATH=tests/python $(TOOLS)/python benches/route.py $(BUILD) add
 
 lint: setup-test

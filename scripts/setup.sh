@@ -74,6 +74,7 @@ fi
 if [[ $1 == bench ]]; then
   need time test -x /usr/bin/time
   need wrk command -v wrk
+  need libopenblas-dev test -e "$(cc -print-file-name=libopenblas.so)"
 fi
 if [[ $1 == ffmpeg ]]; then
   need ffmpeg command -v ffmpeg

@@ -60,8 +60,8 @@ def database():
     """Fills this process's database: every kernel for `virtual`, and the quick ones for `rtl`."""
     in_database("db init db")
     publish("virtual")
-    for geometry in ["", "--width 64 --channels 4"]:
-        publish(f"rtl {geometry} --family {rtl.QUICK_FAMILIES}")
+    publish(f"rtl --family {rtl.QUICK_FAMILIES}")
+    publish(f"rtl --width 64 --channels 4 --family {rtl.QUICK_FAMILIES},{rtl.WIDE_FAMILIES}")
     with DATABASE as folder:
         yield Path(folder) / "db"
 

@@ -22,6 +22,8 @@ QUICK_FAMILIES = (
     "copy,add,mul,countred,abs,minmaxloc,sobel,phase,magnitude,suppression,canny,fir,conv2d,"
     "gaussian,wordcount"
 )
+# These are quick to build only for a narrow bus, which lowers their lanes.
+WIDE_FAMILIES = "gemm,conv-layer,dense,maxpool,fft"
 MEMORY, WINDOW = 4 << 30, 0x4000_0000
 GUARD = 0x1000
 RESET, RUN, PAUSE = 1, 2, 4

@@ -4,17 +4,20 @@ module arithmetic_cells (
     input  logic        step_i,
     input  logic [31:0] a_i,
     input  logic [31:0] b_i,
+    input  logic [31:0] c_i,
+    output logic [31:0] fused_o,
     output logic [31:0] sum_o,
     output logic [31:0] product_o,
     output logic [31:0] short_sum_o,
     output logic [31:0] short_product_o,
     output logic [63:0] integer_product_o
 );
-  localparam int Stages = 12;
+  localparam int Stages = almaif_float_pkg::FmaStages;
 
   logic [31:0] sum, product, short_sum, short_product;
   logic [63:0] integer_product;
 
+  almaif_float_fma fma (.result_o(fused_o), .*);
   almaif_float_adder adder (.result_o(sum), .*);
   almaif_float_multiplier multiplier (.result_o(product), .*);
   almaif_float_add short_adder (.result_o(short_sum), .*);

@@ -1,6 +1,7 @@
-// Compares the arithmetic cells with the host processor, and prints how many pairs of operands agreed.
-// Usage: arithmetic_cells_test PAIRS
+// Compares the arithmetic cells with the host processor, and prints how many sets of operands agreed.
+// Usage: arithmetic_cells_test SETS
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -54,8 +55,24 @@ uint32_t bits_of(float value) {
     return std::isnan(value) ? 0x7FC0'0000 : std::bit_cast<uint32_t>(value);
 }
 
-bool agrees(const Vmodel &cells, uint32_t a, uint32_t b) {
+// The addend often nearly cancels the product, or overlaps some part of it.
+uint32_t random_addend(uint32_t a, uint32_t b) {
+    const uint32_t product = bits_of(std::bit_cast<float>(a) * std::bit_cast<float>(b));
+    switch (generator() % 4) {
+        case 0: return (product ^ 0x8000'0000) + generator() % 5 - 2;
+        case 1: return random_first();
+        default: return with_exponent((product >> 23) + generator() % 91 - 58);
+    }
+}
+
+bool agrees(const Vmodel &cells, const std::array<uint32_t, 3> &operands) {
+    const auto [a, b, c] = operands;
     const float x = std::bit_cast<float>(a), y = std::bit_cast<float>(b);
+    const uint32_t fused = bits_of(std::fma(x, y, std::bit_cast<float>(c)));
+    if (cells.fused_o != fused) {
+        std::printf("%08x * %08x + %08x: %08x should be %08x\n", a, b, c, cells.fused_o, fused);
+        return false;
+    }
     const uint32_t sum = bits_of(x + y), product = bits_of(x * y);
     if (cells.sum_o == sum && cells.short_sum_o == sum && cells.product_o == product &&
         cells.short_product_o == product && cells.integer_product_o == uint64_t{a} * b) {
@@ -70,20 +87,21 @@ bool agrees(const Vmodel &cells, uint32_t a, uint32_t b) {
 
 int main(int, char **arguments) {
     Vmodel cells;
-    std::deque<std::pair<uint32_t, uint32_t>> in_flight;
-    const long pairs = std::stol(arguments[1]);
+    std::deque<std::array<uint32_t, 3>> in_flight;
+    const long sets = std::stol(arguments[1]);
     long agreed = 0;
-    while (agreed < pairs) {
+    while (agreed < sets) {
         cells.a_i = random_first();
         cells.b_i = random_second(cells.a_i);
+        cells.c_i = random_addend(cells.a_i, cells.b_i);
         cells.step_i = generator() % 8 != 0;
         for (int level : {0, 1}) {
             cells.clk_i = level;
             cells.eval();
         }
-        if (cells.step_i) in_flight.emplace_back(cells.a_i, cells.b_i);
+        if (cells.step_i) in_flight.push_back({cells.a_i, cells.b_i, cells.c_i});
         if (in_flight.size() < STAGES) continue;
-        if (!agrees(cells, in_flight.front().first, in_flight.front().second)) return 1;
+        if (!agrees(cells, in_flight.front())) return 1;
         in_flight.pop_front();
         agreed++;
     }
