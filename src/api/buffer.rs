@@ -7,6 +7,7 @@ use super::context::{ObjectCallback, destructor};
 use super::entry::{create, status};
 use super::info::{self, Answer, boolean, list, pointer, size, uint, ulong};
 use super::pointers::{self, required};
+use super::tensor::{CL_BUFFER_CREATE_TYPE_TENSOR_VIEW_EXP, CL_MEM_TENSOR_EXP, Description, View};
 use crate::runtime::handle::{self, Object, Raw};
 use crate::runtime::{Buffer, Result, ensure};
 
@@ -43,6 +44,7 @@ pub(super) unsafe extern "C" fn create_with_properties(
 
 /// # Safety
 /// `host` is null or has `size` bytes, which under `CL_MEM_USE_HOST_PTR` are the buffer's until it is destroyed.
+/// A tensor's description among the properties is null, or as [`Description::read`] requires.
 unsafe fn new_buffer(
     context: Raw,
     properties: Vec<u64>,
@@ -51,15 +53,31 @@ unsafe fn new_buffer(
     host: *mut c_void,
 ) -> Result<Raw> {
     let context = handle::find(context)?;
-    ensure!(
-        properties.len() <= 1,
-        cl::CL_INVALID_PROPERTY,
-        "the buffer property {:#x} is not supported",
-        properties[0]
-    );
+    let mut tensor = None;
+    for &[name, value] in properties.as_chunks().0 {
+        ensure!(
+            name == CL_MEM_TENSOR_EXP && tensor.is_none(),
+            cl::CL_INVALID_PROPERTY,
+            "the buffer property {name:#x} is not supported, or is repeated"
+        );
+        let description = std::ptr::with_exposed_provenance::<Description>(value as usize);
+        // SAFETY: the caller's promise.
+        let read = unsafe { required(description.as_ref(), "the tensor's description")?.read() }?;
+        ensure!(
+            read.size <= size as u64,
+            cl::CL_INVALID_BUFFER_SIZE,
+            "{read} needs {} bytes, not {size}",
+            read.size
+        );
+        tensor = Some(read);
+    }
     // SAFETY: the caller's promise.
     let contents = (!host.is_null()).then(|| unsafe { HostSpan::borrowed(host.cast(), size) });
-    Buffer::new(context, flags, size as u64, contents, properties).map(handle::give)
+    let buffer = Buffer::new(context, flags, size as u64, contents, properties)?;
+    if let Some(tensor) = tensor {
+        buffer.tensor.get_or_init(|| tensor);
+    }
+    Ok(handle::give(buffer))
 }
 
 pub(super) unsafe extern "C" fn create_sub_buffer(
@@ -71,6 +89,19 @@ pub(super) unsafe extern "C" fn create_sub_buffer(
 ) -> Raw {
     let body = || {
         let parent = handle::find::<Buffer>(parent)?;
+        if kind == CL_BUFFER_CREATE_TYPE_TENSOR_VIEW_EXP {
+            // SAFETY: the contract, for this kind.
+            let (origin, tensor) = unsafe {
+                let view = required(region.cast::<View>().as_ref(), "the view")?;
+                (
+                    view.origin,
+                    required(view.description.as_ref(), "the tensor's description")?.read()?,
+                )
+            };
+            let buffer = parent.sub_buffer(flags, origin as u64, tensor.size)?;
+            buffer.tensor.get_or_init(|| tensor);
+            return Ok(handle::give(buffer));
+        }
         ensure!(
             kind == cl::CL_BUFFER_CREATE_TYPE_REGION,
             cl::CL_INVALID_VALUE,

@@ -12,6 +12,7 @@ use super::pointers::Out;
 use super::{extensions, language, platform};
 use crate::recording::recorder;
 use crate::runtime::handle::{self, Raw};
+use crate::runtime::operation::OPERATIONS;
 use crate::runtime::{Device, Platform, Result, ensure};
 
 info::query!(get_info, "clGetDeviceInfo", answer);
@@ -30,7 +31,14 @@ fn answer(device: Raw, query: u32) -> Result<Answer> {
     // A database that cannot be read has been logged, and leaves a device with no kernels.
     let kernel_names = || {
         let kernels = device.backend.built_in_kernels().and_then(|built_ins| built_ins.list().ok());
-        kernels.unwrap_or_default().into_iter().map(|kernel| kernel.description.name.clone())
+        let mut names =
+            Vec::from_iter(kernels.iter().flatten().map(|it| it.description.name.clone()));
+        for (operation, kernel) in OPERATIONS {
+            if names.iter().any(|name| name == kernel) {
+                names.push(operation.to_owned());
+            }
+        }
+        names.into_iter()
     };
     Ok(match query {
         cl::CL_DEVICE_NAME => string(&facts.name),

@@ -70,7 +70,9 @@ unsafe extern "C" fn extension_address(name: *const c_char) -> *mut c_void {
         name if name == crate::companion::MARK.to_bytes() => {
             platform::unload_compiler as *mut c_void
         }
-        name => command_buffer::address_of(name).unwrap_or_default(),
+        name => command_buffer::address_of(name)
+            .or_else(|| super::defined_kernels::address_of(name))
+            .unwrap_or_default(),
     }
 }
 

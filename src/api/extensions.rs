@@ -9,6 +9,10 @@ use crate::runtime::Device;
 const RUNTIME_EXTENSIONS: [(&str, u32); 2] =
     [("cl_khr_icd", version(1, 0)), ("cl_khr_command_buffer", version(0, 9) | 8)];
 
+/// It provides these on every device that has built-in kernels.
+const BUILT_IN_EXTENSIONS: [(&str, u32); 2] =
+    [("cl_exp_tensor", version(0, 2) | 1), ("cl_exp_defined_builtin_kernels", version(0, 3) | 1)];
+
 pub(super) fn names(devices: &[Arc<Device>]) -> Answer {
     let names: Vec<_> = shared_by(devices).map(|(name, _)| name).collect();
     string(names.join(" "))
@@ -24,5 +28,10 @@ fn shared_by(devices: &[Arc<Device>]) -> impl Iterator<Item = (&str, u32)> {
         devices.iter().all(|device| device.backend.capabilities().extensions.contains(name))
     };
     let own = devices[0].backend.capabilities().extensions.iter().filter(is_shared);
-    RUNTIME_EXTENSIONS.into_iter().chain(own.map(|name| (name.as_str(), version(1, 0))))
+    let have_built_ins = devices.iter().all(|device| device.backend.built_in_kernels().is_some());
+    let built_in = BUILT_IN_EXTENSIONS.into_iter().filter(move |_| have_built_ins);
+    RUNTIME_EXTENSIONS
+        .into_iter()
+        .chain(built_in)
+        .chain(own.map(|name| (name.as_str(), version(1, 0))))
 }

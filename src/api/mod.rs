@@ -10,6 +10,7 @@
 mod buffer;
 mod command_buffer;
 mod context;
+mod defined_kernels;
 mod device;
 mod dispatch;
 mod enqueue;
@@ -32,6 +33,7 @@ mod program_info;
 mod queue;
 mod sampler;
 mod svm;
+mod tensor;
 mod transfer;
 mod unsupported;
 

@@ -2,7 +2,7 @@
 //! their maps.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use almacl_device::{
     ALIGNMENT, Argument, BufferAccess, BufferArgument, DeviceImage, Error, Fault, HostSpan, Result,
@@ -19,6 +19,7 @@ use super::maps::Maps;
 use super::memory::{Holder, Region, Storage};
 use super::svm_allocations::SharedPointer;
 use super::svm_heap::Allocation;
+use super::tensor::Tensor;
 
 const DEVICE_ACCESS: cl::cl_mem_flags =
     cl::CL_MEM_READ_WRITE | cl::CL_MEM_WRITE_ONLY | cl::CL_MEM_READ_ONLY;
@@ -45,6 +46,8 @@ pub struct Buffer {
     /// The shared virtual memory that holds the buffer's bytes, if any does. The storage is then its heap's.
     pub allocation: Option<Arc<Allocation>>,
     pub maps: Maps,
+    /// It is set when the buffer is created, if that is as a tensor.
+    pub tensor: OnceLock<Tensor>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -210,6 +213,7 @@ impl Buffer {
             image: None,
             allocation: None,
             maps: Maps::default(),
+            tensor: OnceLock::new(),
         }
     }
 
@@ -227,6 +231,7 @@ impl Buffer {
             parent: Some(self),
             image: None,
             maps: Maps::default(),
+            tensor: OnceLock::new(),
         }
     }
 

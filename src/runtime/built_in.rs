@@ -12,6 +12,8 @@ use almacl_kernels::{self as kernels, Access, Binding, Few, Operand, Refusal};
 use almaif::wire::bits;
 use opencl_sys as cl;
 
+use super::operation::OPERATIONS;
+
 /// Work-groups mean nothing to a built-in kernel, so it accepts the sizes that programs pass to a GPU,
 /// which are more than a board reports. A local size that is wrong on any device is still refused.
 const LARGEST_ACCEPTED_GROUP: u64 = 1024;
@@ -34,7 +36,10 @@ pub(super) fn find_kernels(
         "none of the devices has built-in kernels; {FINDING_BOARDS}"
     );
     let mut found: Vec<NamedKernel> = Vec::new();
-    for name in names.split(';').map(str::trim).filter(|name| !name.is_empty()) {
+    // Programs pass all of `CL_DEVICE_BUILT_IN_KERNELS`, but an operation needs attributes to become a kernel.
+    let is_operation = |name: &str| OPERATIONS.iter().any(|&(operation, _)| operation == name);
+    let names = names.split(';').map(str::trim).filter(|name| !name.is_empty());
+    for name in names.clone().filter(|name| !is_operation(name)) {
         let kernel = devices[0].find(name).or_else(|first_fault| {
             let elsewhere = devices[1..].iter().find_map(|device| device.find(name).ok());
             elsewhere.ok_or_else(|| Error::new(cl::CL_INVALID_VALUE, first_fault))
@@ -44,6 +49,11 @@ pub(super) fn find_kernels(
         }
     }
     if found.is_empty() {
+        ensure!(
+            names.count() == 0,
+            cl::CL_INVALID_VALUE,
+            "a defined built-in kernel needs clCreateProgramWithDefinedBuiltInKernelsEXP"
+        );
         // A program that passes `CL_DEVICE_BUILT_IN_KERNELS` as the names gets here if the database has
         // failed.
         let message = match devices.iter().find_map(|device| device.list().err()) {
@@ -236,17 +246,22 @@ fn scalar(described: &kernels::Argument, bytes: &[u8]) -> u64 {
 }
 
 fn parameter_of(argument: &kernels::Argument) -> Parameter {
-    let (kind, address_qualifier) = match argument.access() {
+    parameter(&argument.name, argument.type_name(), argument.access())
+}
+
+/// `access` is `None` for a scalar.
+pub(super) fn parameter(name: &str, type_name: String, access: Option<Access>) -> Parameter {
+    let (kind, address_qualifier) = match access {
         Some(_) => (ParameterKind::Buffer, cl::CL_KERNEL_ARG_ADDRESS_GLOBAL),
         None => (ParameterKind::Value, cl::CL_KERNEL_ARG_ADDRESS_PRIVATE),
     };
-    let type_qualifier = match argument.access() {
+    let type_qualifier = match access {
         Some(Access::Read) => cl::CL_KERNEL_ARG_TYPE_CONST,
         _ => cl::CL_KERNEL_ARG_TYPE_NONE,
     };
     let declaration = Declaration {
-        name: argument.name.clone(),
-        type_name: argument.type_name(),
+        name: name.to_owned(),
+        type_name,
         address_qualifier,
         access_qualifier: cl::CL_KERNEL_ARG_ACCESS_NONE,
         type_qualifier: u64::from(type_qualifier),

@@ -359,6 +359,15 @@ impl Kernel {
                 self.describe_argument(index)
             );
         }
+        if let Some(wanted) = self.program.tensor_of(&self.name, index) {
+            ensure!(
+                object.tensor.get() == Some(wanted),
+                cl::CL_INVALID_ARG_VALUE,
+                "{} takes {wanted}, not {}",
+                self.describe_argument(index),
+                object.tensor.get().map_or("a plain buffer".to_owned(), ToString::to_string)
+            );
+        }
         Ok(Setting::Buffer(Arc::downgrade(object)))
     }
 

@@ -9,8 +9,10 @@ use parking_lot::Mutex;
 
 use super::built_in::{self, BuiltInProgram, FINDING_BOARDS};
 use super::context::Context;
+use super::defined::{DefinedProgram, Definition};
 use super::handle::{self, Handle};
 use super::platform::Device;
+use super::tensor::Tensor;
 
 const NO_COMPILER: &str = "this device has no compiler, and runs only built-in kernels: list them \
     with CL_DEVICE_BUILT_IN_KERNELS or `almacl kernels`, and use clCreateProgramWithBuiltInKernels";
@@ -31,7 +33,8 @@ pub struct Program {
 }
 
 pub enum Origin {
-    BuiltIn,
+    /// Built-in kernels. If they are defined ones, it has their definitions.
+    BuiltIn(Vec<Definition>),
     Source(Vec<u8>),
     Il(Vec<u8>),
     /// Binaries, or a link.
@@ -103,7 +106,42 @@ impl Program {
             }))
         });
         let parts = parts.collect();
-        Ok(Self::new(context, devices, Origin::BuiltIn, parts))
+        Ok(Self::new(context, devices, Origin::BuiltIn(Vec::new()), parts))
+    }
+
+    /// Makes a program of defined built-in kernels, which one device at least must support. `support` gets
+    /// the status of each device.
+    pub fn with_definitions(
+        context: Arc<Context>,
+        devices: Vec<Arc<Device>>,
+        definitions: Vec<Definition>,
+        support: &mut [cl::cl_int],
+    ) -> Result<Arc<Self>> {
+        let (mut parts, mut refusal) = (Vec::<Option<Part>>::new(), None);
+        for (device, status) in devices.iter().zip(support) {
+            context.index_of(device)?;
+            match DefinedProgram::new(&device.backend, &definitions) {
+                Ok(part) => {
+                    *status = cl::CL_SUCCESS;
+                    parts.push(Some(Box::new(part)));
+                }
+                Err(error) => {
+                    *status = error.code;
+                    parts.push(None);
+                    refusal = Some(error);
+                }
+            }
+        }
+        match refusal {
+            Some(error) if parts.iter().all(Option::is_none) => Err(error),
+            _ => Ok(Self::new(context, devices, Origin::BuiltIn(definitions), parts)),
+        }
+    }
+
+    /// The tensor that an argument of a defined built-in kernel must be.
+    pub(super) fn tensor_of(&self, kernel: &str, index: usize) -> Option<&Tensor> {
+        let Origin::BuiltIn(definitions) = &self.origin else { return None };
+        definitions.iter().find(|it| it.name == kernel)?.operation.tensor(index)
     }
 
     /// Links for each device that all of the inputs were compiled for. A link that fails still gives a
@@ -233,7 +271,7 @@ impl Program {
             None if self.has_failed_without_compiler(index) => {
                 BuildState::without_binary(cl::CL_BUILD_ERROR)
             }
-            None if matches!(self.origin, Origin::BuiltIn) => BuildState::EXECUTABLE,
+            None if matches!(self.origin, Origin::BuiltIn(_)) => BuildState::EXECUTABLE,
             None => BuildState::without_binary(cl::CL_BUILD_NONE),
         }
     }
@@ -290,7 +328,10 @@ impl Program {
             Some(part) if part.state().status == cl::CL_BUILD_ERROR => {
                 format!("the program's build for {name} has failed:\n{}", part.log())
             }
-            None if matches!(self.origin, Origin::BuiltIn) => {
+            None if matches!(&self.origin, Origin::BuiltIn(defined) if !defined.is_empty()) => {
+                format!("{name} does not support the program's defined built-in kernels")
+            }
+            None if matches!(self.origin, Origin::BuiltIn(_)) => {
                 format!("{name} has no built-in kernels; {FINDING_BOARDS}")
             }
             None if self.devices[index].backend.compiler().is_none() => {
@@ -312,7 +353,7 @@ impl Program {
         build: impl Fn(&dyn almacl_device::Program, BuildTime) -> Result<()>,
     ) -> Result<()> {
         ensure!(
-            matches!(self.origin, Origin::BuiltIn) || Arc::strong_count(&self.kernel_token) == 1,
+            matches!(self.origin, Origin::BuiltIn(_)) || Arc::strong_count(&self.kernel_token) == 1,
             cl::CL_INVALID_OPERATION,
             "the program cannot be built again until its kernels have been released"
         );

@@ -41,7 +41,7 @@ def requantize(sums: Array, scale: Array | int, shift: Array | int, offset: int)
 
 def windows(picture: Array, size: tuple[int, int], stride: tuple[int, int]) -> Array:
     """The axes are the output's row and column, the channel, and the window's row and column."""
-    return sliding_window_view(picture, size, axis=(0, 1))[:: stride[0], :: stride[1]]
+    return np.asarray(sliding_window_view(picture, (*size, 1))[:: stride[0], :: stride[1], ..., 0])
 
 
 def convolution_sums(picture: Array, weights: Array, stride: tuple[int, int]) -> Array:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from scipy import linalg, ndimage, signal
 from scipy.cluster.vq import vq
 
+import reference_layers
 from conftest import BOARDS, publish
 from servers import ROOT
 
@@ -24,7 +25,7 @@ Rng = np.random.Generator
 GUARD = np.full(128, 0x5A, np.uint8)
 SIMULATED = "rtl,regions=2,stall=40,latency=7"
 FAMILIES = "float,conv2d-nchw,kmeans,scale,convert,color,threshold,histogram,blur,trace,fir-f32"
-FAMILIES += ",wavelet,lu,cholesky"
+FAMILIES += ",wavelet,gemm-strided,lu,cholesky"
 
 
 class Board:
@@ -320,6 +321,20 @@ def test_irreversible_wavelet(board: Board, rng: Rng) -> None:
         bands = [junk(band.shape, np.float32) for band in expected]
         found = board.run("almacl.wavelet97.f32", shape[::-1], picture, *bands)
         assert_allclose(found[1:], gains[:, None, None] * expected, atol=1e-5)
+
+
+def test_strided_matrix_product(board: Board, rng: Rng) -> None:
+    """A is column-major, all of the batch shares B, and the result's rows have padding."""
+    for batch, m, n, k in board.sizes((1, 1, 1, 1), (2, 5, 19, 7), large=(2, 70, 90, 60)):
+        a, b, c = floats(rng, (batch, k, m)), floats(rng, (k, n)), floats(rng, (batch, m, n))
+        out = floats(rng, (batch, m, n + 2))
+        strides = np.array([k * m, 1, m, 0, n, 1, m * n, n, 1, m * (n + 2), n + 2, 1], np.uint32)
+        alpha, beta = np.float32(0.3), np.float32(-1.7)
+        scalars = np.uint32(k), alpha, beta, np.uint32(0), *strides
+        found = board.run("almacl.gemm.strided.f32", (n, m, batch), a, b, c, out, *scalars)[3]
+        sums = np.array([reference_layers.gemm(each.T, b) for each in a])
+        out[..., :n] = reference_layers.fma(np.full(1, alpha), sums, beta * c)
+        assert_array_equal(found, out)
 
 
 def test_lu_factorisation(board: Board, rng: Rng) -> None:

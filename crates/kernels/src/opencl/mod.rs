@@ -26,6 +26,7 @@ pub(crate) fn families() -> Vec<Family> {
         family("trace", [vision::trace_edges()]),
         family("fir-f32", [numerics::fir()]),
         family("wavelet", [numerics::wavelet53(), numerics::wavelet97()]),
+        family("gemm-strided", [numerics::gemm_strided()]),
         family("lu", [numerics::lu()]),
         family("cholesky", [numerics::cholesky()]),
     ]

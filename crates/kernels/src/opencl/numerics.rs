@@ -142,3 +142,58 @@ fn factorisation_rules(divisor: u32) -> Rules {
         .example([7, 7, 3], &[])
         .example([64, 64, 1], &[])
 }
+
+pub(super) fn gemm_strided() -> Definition {
+    let extent = |name: &str, rows: &str, columns: &str| {
+        Extent::sized(&format!(
+            "(depth - 1) * {name}_batch + ({rows} - 1) * {name}_row + ({columns} - 1) * {name}_column + 1"
+        ))
+    };
+    let float = |name, text| Argument::scalar(name, F32, 0..=F32.all_bits()).described(text);
+    let mut arguments = vec![
+        Argument::input("a", F32, extent("a", "height", "K")).described("the left factors"),
+        Argument::input("b", F32, extent("b", "K", "width")).described("the right factors"),
+        Argument::input("c", F32, extent("c", "height", "width"))
+            .described("the addends, which are not read if beta is 0 or in_place is 1"),
+        Argument::in_place("out", F32, extent("out", "height", "width"))
+            .described("the results; the global size is their columns x rows x batch"),
+        Argument::scalar("K", U32, 1..=U32.all_bits())
+            .described("the columns of a, and the rows of b"),
+        float("alpha", "the factor of the products"),
+        float("beta", "the factor of the addends"),
+        Argument::scalar("in_place", U32, 0..=1).described("1 if the addends are in out"),
+    ];
+    for name in ["a", "b", "c", "out"] {
+        for (axis, unit) in [("batch", "matrix"), ("row", "row"), ("column", "column")] {
+            let stride = Argument::scalar(&format!("{name}_{axis}"), U32, 0..=U32.all_bits());
+            arguments.push(
+                stride.described(&format!("the elements from one {unit} of {name} to the next")),
+            );
+        }
+    }
+    let example = |first: [f64; 4], strides: [u16; 12]| {
+        Vec::from_iter(first.into_iter().chain(strides.map(f64::from)))
+    };
+    // No two results may share an element, so of any two axes, one steps over all of the other.
+    let rules = Rules::default()
+        .derive("columns", "width")
+        .derive("rows", "height")
+        .require("(out_column > 0 || width == 1) && (out_row > 0 || height == 1) && (out_batch > 0 || depth == 1)")
+        .require("out_row >= width * out_column || out_column >= height * out_row")
+        .require("out_batch >= width * out_column || out_column >= depth * out_batch")
+        .require("out_batch >= height * out_row || out_row >= depth * out_batch")
+        .work("items * K")
+        .example([3, 2, 1], &example([2.0, 1.0, 1.0, 0.0], [0, 2, 1, 0, 3, 1, 0, 3, 1, 0, 3, 1]))
+        .example([17, 5, 2], &example([3.0, 0.5, -2.0, 1.0], [15, 1, 5, 0, 20, 1, 0, 0, 0, 1, 2, 12]))
+        .example([32, 8, 1], &example([16.0, 1.0, 0.0, 0.0], [0, 16, 1, 0, 32, 1, 0, 0, 0, 0, 32, 1]));
+    Definition {
+        id: 0x111,
+        name: "almacl.gemm.strided.f32",
+        summary: "computes alpha * a * b + beta * c, for a batch of float matrices in any layout",
+        keywords: &["GEMM", "matrix multiplication", "matmul", "BLAS", "transpose", "tensor"],
+        shape: Shape::Volume,
+        arguments,
+        rules,
+        cpu: Program::new(include_str!("gemm_strided.ir")),
+    }
+}
