@@ -11,6 +11,7 @@ from litedram import modules as sdram_modules
 from litedram.core.controller import LiteDRAMController
 from litedram.core.crossbar import LiteDRAMCrossbar
 from litedram.phy import GENSDRPHY
+from liteeth.common import arp_table_request_layout, arp_table_response_layout
 from liteeth.core.arp import LiteEthARP
 from liteeth.core.ip import LiteEthIP
 from liteeth.core.udp import LiteEthUDP
@@ -20,6 +21,7 @@ from liteeth.phy.ecp5rgmii import LiteEthPHYRGMII
 from litex.build.io import DDROutput
 from litex.gen import LiteXModule
 from litex.soc.cores.clock import ECP5PLL
+from litex.soc.interconnect import stream
 from migen import Case, Cat, ClockDomain, ClockSignal, If, Instance, Mux, ResetSignal, Signal
 
 WIDTH = 32
@@ -118,6 +120,23 @@ class Mac(LiteXModule):
         self.comb += self.crossbar.master.source.connect(self.packetizer.sink)
 
 
+class ReplyAddress(LiteXModule):
+    """Takes the place of LiteEth's ARP table, and gives the sender of the latest datagram.
+
+    That table forgets its entries every second. The answer to its next ARP request would then be
+    queued behind the host's datagrams, which in turn wait for the reply that needs the answer.
+    """
+
+    def __init__(self) -> None:
+        self.request = stream.Endpoint(arp_table_request_layout)
+        self.response = stream.Endpoint(arp_table_response_layout)
+        self.comb += [self.request.ready.eq(1), self.response.valid.eq(1)]
+
+    def follow(self, frames: Any, datagrams: Any) -> None:
+        has_ended = datagrams.valid & datagrams.ready & datagrams.last
+        self.sync += If(has_ended, self.response.mac_address.eq(frames.sender_mac))
+
+
 class Network(LiteXModule):
     """ARP, IP and UDP. `port` carries the datagrams of the board's one UDP port."""
 
@@ -125,11 +144,13 @@ class Network(LiteXModule):
         address = int(ipaddress.IPv4Address(settings.address))
         self.mac = Mac(phy)
         self.arp = LiteEthARP(self.mac, MAC_ADDRESS, address, settings.clock_hz, dw=WIDTH)
+        self.reply_address = ReplyAddress()
         self.ip = LiteEthIP(
-            self.mac, MAC_ADDRESS, address, self.arp.table, with_broadcast=False, dw=WIDTH
+            self.mac, MAC_ADDRESS, address, self.reply_address, with_broadcast=False, dw=WIDTH
         )
         self.udp = LiteEthUDP(self.ip, address, dw=WIDTH)
         self.port = self.udp.crossbar.get_port(settings.port, dw=WIDTH)
+        self.reply_address.follow(self.mac.depacketizer.source, self.port.source)
 
 
 class Sdram(LiteXModule):

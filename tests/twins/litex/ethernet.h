@@ -7,7 +7,7 @@
 class Ethernet {
  public:
   // The host learns the board's hardware address as a real one does.
-  explicit Ethernet(Cable& cable) : cable_(cable) { send_arp(1, string(6, '\xFF'), kBoardAddress - 1); }
+  explicit Ethernet(Cable& cable) : cable_(cable) { ask_for_board(); }
 
   bool knows_board() const { return !board_mac_.empty(); }
   bool is_sending() const { return !outgoing_.empty(); }
@@ -72,10 +72,10 @@ class Ethernet {
     return big(__builtin_bswap32(~crc), 4);
   }
 
-  void send_arp(unsigned operation, const string& target_mac, uint32_t host) {
-    const string header = big(1, 2) + big(kIp, 2) + big(0x0604, 2) + big(operation, 2);
-    const string addresses = kHostMac + big(host, 4) + target_mac + big(kBoardAddress, 4);
-    send_frame(target_mac + kHostMac + big(kArp, 2) + header + addresses, false);
+  void ask_for_board() {
+    const string everyone(6, '\xFF'), header = big(1, 2) + big(kIp, 2) + big(0x0604, 2) + big(1, 2);
+    const string addresses = kHostMac + big(kBoardAddress - 1, 4) + everyone + big(kBoardAddress, 4);
+    send_frame(everyone + kHostMac + big(kArp, 2) + header + addresses, false);
   }
 
   void send_frame(string frame, bool is_corrupted) {
@@ -92,7 +92,7 @@ class Ethernet {
     if (!rule(wire.ends_with(check_sequence(frame)), "a frame with a wrong checksum")) return;
     if (field(frame, 12, 2) == kArp) {
       board_mac_ = packet.substr(8, 6);
-      if (field(packet, 6, 2) == 1) send_arp(2, board_mac_, field(packet, 24, 4));
+      rule(field(packet, 6, 2) == 2, "an ARP request, whose answer could be stuck behind datagrams");
       return;
     }
     const size_t size = field(packet, 24, 2);
