@@ -8,14 +8,19 @@ set_property board_part [lindex [get_board_parts -latest_file_version *:au200:*]
 create_bd_design platform
 
 # There is no legacy interrupt pin, because a request that is held would interrupt the host without end.
+# Linux's driver asks for 24 MSI-X vectors, whatever the number of user interrupts, and fails with fewer.
 cell xdma pcie {
   CONFIG.PCIE_BOARD_INTERFACE pci_express_x16 CONFIG.SYS_RST_N_BOARD_INTERFACE pcie_perstn
   CONFIG.pl_link_cap_max_link_speed 8.0_GT/s CONFIG.axi_data_width 512_bit
   CONFIG.axilite_master_en true CONFIG.axilite_master_size 4 CONFIG.axilite_master_scale Megabytes
   CONFIG.xdma_rnum_chnl 4 CONFIG.xdma_wnum_chnl 4 CONFIG.xdma_num_usr_irq 2
   CONFIG.mode_selection Advanced CONFIG.pf0_msix_enabled true CONFIG.pf0_interrupt_pin NONE
+  CONFIG.pf0_msix_cap_table_size 01F CONFIG.pf0_msix_cap_table_bir BAR_1 CONFIG.pf0_msix_cap_pba_bir BAR_1
+  CONFIG.pf0_msix_cap_table_offset 00008000 CONFIG.pf0_msix_cap_pba_offset 00008FE0
 }
-cell util_ds_buf refclk {CONFIG.C_BUF_TYPE IBUFDSGTE CONFIG.DIFF_CLK_IN_BOARD_INTERFACE pcie_refclk}
+cell util_ds_buf refclk {
+  CONFIG.C_BUF_TYPE IBUFDSGTE CONFIG.DIFF_CLK_IN_BOARD_INTERFACE pcie_refclk CONFIG.USE_BOARD_FLOW true
+}
 cell ddr4 ddr {
   CONFIG.C0_DDR4_BOARD_INTERFACE ddr4_sdram_c1 CONFIG.C0_CLOCK_BOARD_INTERFACE default_300mhz_clk1
   CONFIG.ADDN_UI_CLKOUT1_FREQ_HZ 100
@@ -27,12 +32,16 @@ cell xlconstant one
 cell smartconnect data {CONFIG.NUM_SI 2 CONFIG.NUM_MI 1 CONFIG.NUM_CLKS 2}
 cell smartconnect registers {CONFIG.NUM_SI 1 CONFIG.NUM_MI 4 CONFIG.NUM_CLKS 2}
 
-foreach {pin name} {
-  pcie/pcie_mgt pci_express_x16 refclk/CLK_IN_D pcie_refclk
-  ddr/C0_DDR4 ddr4_sdram_c1 ddr/C0_SYS_CLK default_300mhz_clk1
+foreach {name mode kind pin} {
+  pci_express_x16 Master pcie_7x_mgt pcie/pcie_mgt
+  pcie_refclk Slave diff_clock refclk/CLK_IN_D
+  ddr4_sdram_c1 Master ddr4 ddr/C0_DDR4
+  default_300mhz_clk1 Slave diff_clock ddr/C0_SYS_CLK
 } {
-  make_bd_intf_pins_external -name $name [get_bd_intf_pins $pin]
+  set port [create_bd_intf_port -mode $mode -vlnv xilinx.com:interface:${kind}_rtl:1.0 $name]
+  connect_bd_intf_net $port [get_bd_intf_pins $pin]
 }
+set_property CONFIG.FREQ_HZ 100000000 [get_bd_intf_ports pcie_refclk]
 set_property CONFIG.FREQ_HZ 300000000 [get_bd_intf_ports default_300mhz_clk1]
 join_pins refclk/IBUF_OUT pcie/sys_clk_gt
 join_pins refclk/IBUF_DS_ODIV2 pcie/sys_clk
@@ -57,7 +66,9 @@ join_buses registers/M00_AXI icap/S_AXI_LITE
 join_buses registers/M01_AXI ddr/C0_DDR4_S_AXI_CTRL
 expose fence Master registers/M02_AXI $hertz {CONFIG.PROTOCOL AXI4LITE}
 expose host Master registers/M03_AXI $hertz {CONFIG.PROTOCOL AXI4LITE}
-expose memory Slave data/S01_AXI $hertz {CONFIG.DATA_WIDTH 512 CONFIG.ADDR_WIDTH 40 CONFIG.NUM_READ_OUTSTANDING 16}
+expose memory Slave data/S01_AXI $hertz {
+  CONFIG.DATA_WIDTH 512 CONFIG.ADDR_WIDTH 40 CONFIG.NUM_READ_OUTSTANDING 32 CONFIG.NUM_WRITE_OUTSTANDING 32
+}
 set_property CONFIG.ASSOCIATED_BUSIF fence:host:memory [get_bd_ports clk]
 
 map_at 0x000000 64K pcie/M_AXI_LITE icap/S_AXI_LITE/Reg
@@ -81,6 +92,12 @@ foreach {index area} {0 CLOCKREGION_X0Y0:CLOCKREGION_X4Y4 1 CLOCKREGION_X0Y10:CL
   set_property SNAPPING_MODE ON $block
   read_checkpoint -cell $region [lindex $argv 0]
 }
+# These suit the card's flash memory. Compression also shortens each load through HWICAP.
+set_property -dict {
+  CONFIG_VOLTAGE 1.8 CONFIG_MODE SPIx4 BITSTREAM.GENERAL.COMPRESS TRUE BITSTREAM.CONFIG.UNUSEDPIN Pullup
+  BITSTREAM.CONFIG.CONFIGRATE 63.8 BITSTREAM.CONFIG.SPI_BUSWIDTH 4 BITSTREAM.CONFIG.SPI_FALL_EDGE YES
+  BITSTREAM.CONFIG.SPI_32BIT_ADDR Yes BITSTREAM.CONFIG.CONFIGFALLBACK Enable
+} [current_design]
 implement
 write_bitstream -force -no_partial_bitfile shell.bit
 foreach index {0 1} {
