@@ -70,12 +70,23 @@ struct Configuration {
   unsigned region;
   string logic;
 
-  static bool decode(const std::vector<uint32_t>& words, Configuration& found) {
+  // The place of the first word after the padding.
+  static size_t start_of(const std::vector<uint32_t>& words) {
     size_t at = 0;
     while (at < words.size() && words[at] == UINT32_MAX) at++;
+    return at;
+  }
+
+  static bool is_whole(const std::vector<uint32_t>& words) {
+    const size_t at = start_of(words);
+    return at + 3 <= words.size() && words.size() == at + 3 + (size_t(words[at + 2]) + 3) / 4;
+  }
+
+  static bool decode(const std::vector<uint32_t>& words, Configuration& found) {
+    const size_t at = start_of(words);
     if (!rule(at + 3 <= words.size() && words[at] == 0xAA995566, "no sync word, or one in the wrong byte order")) return false;
     const size_t size = words[at + 2];
-    if (!rule(words.size() == at + 3 + (size + 3) / 4, "a bitstream with words missing")) return false;
+    if (!rule(is_whole(words), "a bitstream with words missing")) return false;
     found = {words[at + 1], {}};
     for (size_t byte = 0; byte < size; byte++) found.logic += char(words[at + 3 + byte / 4] >> (24 - 8 * (byte % 4)));
     return true;

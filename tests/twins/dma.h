@@ -49,7 +49,9 @@ class DmaNode : public Node {
     }
     if (!is_writable(bytes)) return note_once("read-only pages"), fail(EFAULT);
     Card* card = card_for_dma(number_);
-    if (!card || card->is_gone) return fail(EBUSY);
+    if (!card) return fail(EBUSY);
+    // The driver does not know that its card has dropped off the bus, and waits for it in vain.
+    if (card->is_gone) return note("waited for a card that is gone"), fail(ETIMEDOUT);
     if (strikes("timeout", 101)) return fail(strikes("timeout", 2) ? ETIMEDOUT : 512);
     if (size > 1 && strikes("short", 3)) size = (size + 1) / 2;
     note_once(name_);

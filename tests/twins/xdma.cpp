@@ -28,12 +28,19 @@ struct Shell {
 
   void access(uint64_t offset, uint32_t& word, bool is_write) {
     if (offset >= kWindows) return window((offset - kWindows) / Card::window_size(), offset % Card::window_size(), word, is_write);
-    if (card.is_gone) return come_back(), void(word = UINT32_MAX);
+    if (card.is_gone) {
+      Turn turn(turns());
+      if (!has_trait("stays-away") || is_asked("return")) come_back();
+      word = UINT32_MAX;
+      return;
+    }
     if (!is_write && strikes("all-ones", 23)) return void(word = UINT32_MAX);
     if (offset < kDecouplers) return is_write ? write_hwicap(offset, word) : void(word = read_hwicap(offset));
     const unsigned region = offset >> 16 & 7;
     bool& flag = offset >= kResets ? is_in_reset[region] : is_decoupled[region];
     rule(offset % 0x10000 == 0, "an access beside a decoupler");
+    // A bitstream that is still unfinished when its region is let go is reported.
+    if (is_write && word == 0) finish();
     if (is_write) flag = word;
     word = flag;
     needs_reset[region] &= !is_in_reset[region];
@@ -48,10 +55,14 @@ struct Shell {
 
   uint32_t read_hwicap(uint64_t offset) {
     if (offset == 0x114) return kFifoDepth - fifo.size();
-    if (offset == 0x110) return finish(), !is_stuck && draining == 0;
+    if (offset == 0x110) return !is_stuck && draining == 0;
     rule(offset == 0x10C, "a read of an unknown HWICAP register");
     if (is_stuck || draining == 0) return is_stuck;
-    if (--draining == 0) sent.insert(sent.end(), fifo.begin(), fifo.end()), fifo.clear();
+    if (--draining == 0) {
+      sent.insert(sent.end(), fifo.begin(), fifo.end());
+      fifo.clear();
+      if (Configuration::is_whole(sent)) finish();
+    }
     return 1;
   }
 
@@ -117,7 +128,11 @@ struct UserNode : Node {
 
 }  // namespace
 
-Card* card_for_dma(unsigned number) { return number == the<Shell>().number ? &the<Shell>().card : nullptr; }
+Card* card_for_dma(unsigned number) {
+  Shell& shell = the<Shell>();
+  if (is_asked("vanish-in-transfer")) shell.card.is_gone = true;
+  return number == shell.number ? &shell.card : nullptr;
+}
 
 Node* open_node(const string& path, int flags) {
   if (!path.starts_with("/dev/xdma")) return nullptr;

@@ -167,13 +167,27 @@ impl XdmaBoard {
     /// Like `link`, but opens the nodes again if the card does not answer. A card that has been removed and
     /// has come back is behind new nodes.
     fn live_link(&self) -> Result<Arc<Link>, BoardError> {
-        let link = self.link()?;
+        self.keep_if_live(self.link()?).or_else(|_| self.keep_if_live(self.link()?))
+    }
+
+    /// Closes the nodes of a card that does not answer. Its operator will have to remove it from the bus,
+    /// and XDMA's driver then frees what open nodes still point to, which crashes the kernel.
+    fn keep_if_live(&self, link: Arc<Link>) -> Result<Arc<Link>, BoardError> {
         if (Hwicap { bar: &link.bar, base: self.map.hwicap }).is_there() {
             return Ok(link);
         }
         *self.link.lock() = None;
-        drop(link);
-        self.link()
+        Err(BoardError::Lost)
+    }
+
+    /// Runs a transfer. On a card that has dropped off the bus, that only times out, after ten seconds. It
+    /// is then reported as a loss, so that it is not tried again.
+    fn transfer(
+        &self,
+        body: impl FnOnce(&Dma) -> Result<(), BoardError>,
+    ) -> Result<(), BoardError> {
+        let link = self.link()?;
+        body(&link.dma).or_else(|failure| self.keep_if_live(link).and(Err(failure)))
     }
 
     /// Starts to listen for interrupts. The card must be locked, since a read takes an event away from any
@@ -208,14 +222,14 @@ impl Board for XdmaBoard {
         // SAFETY: a transfer has its bytes to itself, and they are only copied.
         #[expect(unsafe_code)]
         let bytes = unsafe { bytes.as_mut_slice() };
-        self.link()?.dma.read(address, bytes)
+        self.transfer(|dma| dma.read(address, bytes))
     }
 
     fn write_memory(&self, address: u64, bytes: VolatileSlice) -> Result<(), BoardError> {
         // SAFETY: a transfer has its bytes to itself, and they are only copied.
         #[expect(unsafe_code)]
         let bytes = unsafe { bytes.as_slice() };
-        self.link()?.dma.write(address, bytes)
+        self.transfer(|dma| dma.write(address, bytes))
     }
 
     fn load(&self, region: usize, file: &[u8]) -> Result<Vec<Window>, BoardError> {

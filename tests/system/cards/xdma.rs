@@ -4,7 +4,7 @@ use super::{add_and_mul, assert_noted, conforms, lab_with, program};
 use crate::support::database::{ADD, MUL};
 use crate::support::host::*;
 use crate::support::lab::Lab;
-use crate::support::twins::{Twin, take_notes};
+use crate::support::twins::{Twin, ask_twin, take_notes};
 use crate::support::{assert_mentions, eventually};
 
 #[test]
@@ -79,6 +79,31 @@ fn an_accelerator_that_a_killed_process_left_at_work_is_stopped_first() {
         lab.run_quietly("works");
         assert_eq!(take_notes(&lab)[..2], expected);
     }
+}
+
+/// The real driver crashes the kernel if its card is removed while a node is open.
+#[test]
+fn a_card_that_vanishes_in_a_transfer_is_waited_for_once_and_its_nodes_are_closed() {
+    let mut lab = Lab::with_program(|_| {
+        let has_open_nodes = || {
+            let descriptors = fs::read_dir("/proc/self/fd").unwrap().flatten();
+            let mut files = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
+            files.any(|file| file.to_string_lossy().contains("dev/xdma"))
+        };
+        let (context, queue) = Context::with_queue();
+        let numbers = context.buffer(&[1; 300]);
+        queue.launch(&context.kernel(ADD.0, &[&numbers; 3]), &[300], &[]).wait().unwrap();
+        assert!(has_open_nodes());
+        ask_twin("vanish-in-transfer");
+        assert!(queue.read(&numbers).is_err());
+        eventually("the closing of the nodes", || !has_open_nodes());
+        ask_twin("return");
+        eventually("the card's return", || context.check_doubling(&queue).is_ok());
+    });
+    Twin::new("xdma", "requests,stays-away").install(&mut lab, &add_and_mul());
+    assert_mentions(&lab.run(""), &["buffers on it are lost"]);
+    let notes = take_notes(&lab);
+    assert_eq!(notes.iter().filter(|it| *it == "waited for a card that is gone").count(), 1);
 }
 
 #[test]
