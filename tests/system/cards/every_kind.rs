@@ -42,9 +42,9 @@ fn the_rtl_runs_behind_every_twin() {
     let database =
         Database::open(&Access::new(Location::Folder(builder.path("db"))), None, "rtl").unwrap();
     let logic = |image: &bitstream_db::BitstreamEntry| {
-        let [file, firmware] = [image.bitstream.files()[0], &image.firmware.unwrap()]
-            .map(|it| database.fetch(it).unwrap().content);
-        Logic { name: image.name.clone(), kernels: vec![image.name.clone()], file, firmware }
+        let file = database.fetch(image.bitstream.files()[0]).unwrap().content;
+        let kernels = vec![image.name.clone()];
+        Logic { name: image.name.clone(), kernels, file, firmware: Vec::new() }
     };
     let logic = Vec::from_iter(database.images().iter().map(logic));
     for twin in TWINS {

@@ -218,9 +218,10 @@ fn the_real_library_has_every_symbol_and_is_silent_without_a_card() {
     );
 }
 
+/// XRT 2.13, and 2.18 and later. The images here have windows of 1 MiB, which the others refuse.
 #[test]
-fn other_releases_of_xrt_take_a_large_window() {
-    lab_with(Twin::new("xrt", "large-windows")).run_quietly("alternate");
+fn releases_without_a_limit_on_windows_conform_also_under_faults() {
+    conforms(Twin::new("xrt", "large-windows"), &["timeout", "all-ones", "load"]);
 }
 
 #[test]

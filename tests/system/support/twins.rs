@@ -22,6 +22,7 @@ pub struct Logic {
     pub name: String,
     pub kernels: Vec<String>,
     pub file: Vec<u8>,
+    /// It is empty if the logic takes none.
     pub firmware: Vec<u8>,
 }
 
@@ -196,8 +197,9 @@ impl Twin {
             }
         };
         lab.write("firmware", firmware);
+        let firmware = if firmware.is_empty() { "" } else { "--firmware firmware" };
         let kernels = kernels.join(",");
-        lab.typed(&format!("db publish db --key key --version 1.0.0 --name {name} --kernel {kernels} --firmware firmware {files}")).succeeds();
+        lab.typed(&format!("db publish db --key key --version 1.0.0 --name {name} --kernel {kernels} {firmware} {files}")).succeeds();
     }
 
     pub fn shell(self) -> &'static str {
