@@ -36,6 +36,7 @@ bench: setup-bench build
 	PYTHONPATH=tests/python $(TOOLS)/python benches/hardware.py $(BUILD)
 	$(TOOLS)/python tests/python/layer_figures.py $(BUILD)
 	cargo run --release --manifest-path benches/numerics/Cargo.toml --target-dir $(BUILD)/numerics
+	PYTHONPATH=tests/python $(TOOLS)/python benches/memory.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/route.py $(BUILD) add
 
 lint: setup-test
@@ -45,9 +46,9 @@ lint: setup-test
 	$(CC) -std=gnu17 -Wall -Wextra -Werror -fsyntax-only benches/host.c
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
-	$(TOOLS)/mypy examples/python examples/tutorial benches almaif-rtl/starter/model.py
+	$(TOOLS)/mypy examples/python examples/tutorial benches almaif-rtl/starter/model.py tests/python/guest.py
 	$(TOOLS)/mypy almaif-rtl/flows/litex tests/twins/litex
-	shellcheck .ci/run icd/*.sh scripts/*.sh tests/long/*.sh almaif-rtl/flows/*/*.sh
+	shellcheck .ci/run icd/*.sh scripts/*.sh tests/long/*.sh tests/xdma-card/*.sh almaif-rtl/flows/*/*.sh
 
 format: setup-test
 	cargo fmt --all

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what a make target needs and this machine lacks. Usage: setup.sh build|deb|demo|test|bench|ffmpeg|route
+# Installs what a make target needs and this machine lacks.
+# Usage: setup.sh build|deb|demo|test|bench|ffmpeg|route|xdma-driver
 set -euo pipefail
 
 packages=()
@@ -78,6 +79,11 @@ if [[ $1 == bench ]]; then
 fi
 if [[ $1 == ffmpeg ]]; then
   need ffmpeg command -v ffmpeg
+fi
+if [[ $1 == xdma-driver ]]; then
+  need busybox-static test -x /bin/busybox
+  need libkmod2 has_library libkmod.so.2
+  need qemu-system-x86 command -v qemu-system-x86_64
 fi
 tools=${CARGO_TARGET_DIR:-target}/tools
 lacks_nginx=false

@@ -5,6 +5,9 @@
 # It starts in the repository's root, after `cargo build`, with these variables:
 #   PYTHON  the Python that has pytest
 #   TOOLS   the folder for programs that are unpacked rather than installed
+#
+# A part that needs a file from outside names a variable for it, in a comment such as `# Needs: NAME`. If that
+# is not set, the part fails when it is asked for by name, and is left out of a run of all the parts.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -26,6 +29,11 @@ export PYTHON=$target/venv/bin/python TOOLS=$target/tools
 failed=()
 for script in "${scripts[@]}"; do
   part=$(basename --suffix=.sh "$script")
+  variable=$(sed -n 's/^# Needs: //p' "$script")
+  if [[ -z ${1:-} && -n $variable && -z ${!variable:-} ]]; then
+    echo "Leaving out the part '$part', which needs $variable."
+    continue
+  fi
   echo "Running the part '$part'."
   bash -euo pipefail "$script" || failed+=("$part")
 done

@@ -49,12 +49,18 @@ def build(command: Path, *arguments: str | Path) -> Image:
         run(command, "build", "--shell", "rtl", "--db", "db", "--key", "key", *arguments)
         entry = json.loads(run(command, "db", "list", "db", "--json"))[0]
         file = run("zstd", "-dc", f"db/blobs/{entry['bitstream']['relocatable']['sha256']}.zst")
+    _, simulator, region = parts_of(file)
+    return Image(simulator, region)
+
+
+def parts_of(file: bytes) -> list[bytes]:
+    """An image's shell build, simulator and region."""
     parts, rest = [], file.split(b"\n", 1)[1]
     while rest:
         end = 8 + int.from_bytes(rest[:8], "little")
         parts.append(rest[8:end])
         rest = rest[end:]
-    return Image(parts[1], parts[2])
+    return parts
 
 
 class Board:

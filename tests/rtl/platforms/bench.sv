@@ -1,5 +1,6 @@
 // The parts of a stand-in for a vendor's platform. test_flows.py is at the other end of the host.
 `include "almaif_platform.svh"
+`include "memory_ports.svh"
 
 typedef struct packed {
   logic is_write;
@@ -145,12 +146,6 @@ module bench_platform #(
       .start_i(start[1]), .is_done_o(is_done[1]), .data_o(data[1]), `ALMAIF_READ(s, memory), `ALMAIF_WRITE(s, memory), .*
   );
 endmodule
-
-// The signals that Vivado's interconnect adds to a block design's memory port.
-`define BENCH_MEMORY_PORTS(w) \
-  `ALMAIF_SUBORDINATE(memory, w), input logic [2:0] memory_awsize, memory_arsize, memory_awprot, memory_arprot, \
-  input logic [1:0] memory_awburst, memory_arburst, input logic memory_awlock, memory_arlock, \
-  input logic [3:0] memory_awcache, memory_arcache, memory_awqos, memory_arqos
 
 `define BENCH_CHECK_BURSTS(w) \
   always @(posedge clk) \
