@@ -95,13 +95,14 @@ module almaif_window #(
     logic [3*Bits-1:0] centre;
     logic is_top_q, is_bottom_q;
 
+    // Counting downwards gives each lane a tree of its own. Lanes that shared their sums would form one long chain.
     always_comb begin
       rows_down = '0;
-      for (int i = 1; i <= lane; i++) rows_down = rows_down + LaneBits'(early_starts_q[i]);
+      for (int i = lane; i > 0; i--) rows_down = rows_down + LaneBits'(early_starts_q[i]);
     end
     always_ff @(posedge clk_i) begin
       if (step) begin
-        is_top_q <= is_first_row_q && rows_down == '0;
+        is_top_q <= is_first_row_q && early_starts_q[lane:0] >> 1 == '0;
         is_bottom_q <= rows_below_q == 32'(rows_down);
       end
     end
