@@ -69,6 +69,8 @@ pub fn target(geometry: Geometry, card: Option<&RegionSpec>) -> Target {
     card.map_or(rtl, |card| Target {
         clock_mhz: card.clock_mhz * 100 / card.speed_percent,
         luts: card.luts,
+        dsps: card.dsps,
+        block_rams: card.block_rams,
         ..rtl
     })
 }

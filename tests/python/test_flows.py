@@ -5,6 +5,7 @@ right format."""
 import json
 import random
 import re
+import shutil
 import struct
 import subprocess
 import sys
@@ -232,9 +233,7 @@ def test_a_missing_tool_or_a_stray_option_is_named(almacl, key):
 
 
 def lanes_in(folder):
-    return re.findall(
-        r"\.Lanes\((\d+)\)", "".join(path.read_text() for path in folder.glob("*.sv"))
-    )
+    return re.findall(r"_datapath #\(\.Lanes\((\d+)\)", (folder / "almaif_kernel_0.sv").read_text())
 
 
 def test_lanes_are_halved_until_an_image_fits(almacl, tmp_path):
@@ -249,7 +248,7 @@ def test_lanes_are_halved_until_an_image_fits(almacl, tmp_path):
 @pytest.mark.parametrize(
     ("area", "words"),
     [
-        ("luts = 642600", "about 42600 LUTs, and the region has 35000"),
+        ("luts = 643400", "about 43400 LUTs, and the region has 35000"),
         ("dsps = 3536", "about 221 DSPs, and the region has 220"),
         ("block-rams = 160", "block RAMs, and the region has 140"),
     ],
@@ -258,5 +257,15 @@ def test_an_image_too_large_with_one_lane_is_refused_before_any_tool_runs(
     almacl, tmp_path, area, words
 ):
     manifest = (ROOT / "almaif-rtl/datapaths/fir.toml").read_text()
-    (tmp_path / "image.toml").write_text(re.sub("area = .*", f"area = {{ {area} }}", manifest))
+    manifest = re.sub("(?m)^area = .*", f"area = {{ {area} }}", manifest)
+    (tmp_path / "image.toml").write_text(re.sub("narrow-area = .*", "", manifest))
     assert words in almacl("build --shell pynq-z1 --manifest . --emit out", fails=True)
+
+
+def test_a_narrow_bus_is_fitted_by_the_area_that_was_measured_there(almacl, tmp_path):
+    shutil.copytree(ROOT / "almaif-rtl/datapaths", tmp_path, dirs_exist_ok=True)
+    manifest = (tmp_path / "fir.toml").read_text()
+    areas = "area = { block-rams = 300 }\nnarrow-area = { dsps = 400 }\n"
+    (tmp_path / "image.toml").write_text(areas + re.sub("(?m)^.*area = .*", "", manifest))
+    assert "lowered to 1" in almacl("build --shell pynq-z1 --manifest . --emit narrow")
+    assert "lowered" not in almacl(f"build --shell {U280} --manifest . --emit wide")

@@ -2,7 +2,7 @@
 
 use super::dataflow::timing::Clock;
 use super::emit;
-use super::plan::area::{self, ACCELERATOR_LUTS, Area};
+use super::plan::area::{self, ACCELERATOR_BLOCK_RAMS, ACCELERATOR_LUTS, Area};
 use super::plan::circuit::Circuit;
 use super::plan::speed::{self, Speed};
 use super::refusal::{Refusal, describe_place};
@@ -31,8 +31,10 @@ pub struct Target {
     /// The clock to reach on an ECP5 at speed grade 8, from 10 to 200. For another part, divide its clock by its
     /// speed relative to that one.
     pub clock_mhz: u32,
-    /// The LUTs that the kernel may take, with the accelerator around it.
+    /// What the kernel may take, with the accelerator around it. A block RAM has 36 Kb.
     pub luts: u64,
+    pub dsps: u64,
+    pub block_rams: u64,
     /// A power of two up to [`MAX_LANES`]. Without it the generator chooses.
     pub lanes: Option<u32>,
     /// The copies of each innermost loop's body: 1, 2, 4 or 8. Without it the generator chooses.
@@ -42,11 +44,35 @@ pub struct Target {
 impl Default for Target {
     /// A region of the `rtl` board.
     fn default() -> Target {
-        Target { bus_bits: 512, clock_mhz: 100, luts: 200_000, lanes: None, unroll: None }
+        Target {
+            bus_bits: 512,
+            clock_mhz: 100,
+            luts: 200_000,
+            dsps: u64::MAX,
+            block_rams: u64::MAX,
+            lanes: None,
+            unroll: None,
+        }
     }
 }
 
 impl Target {
+    /// Fails, naming the first resource that is short, unless one region can hold all these kernels.
+    pub fn check_room(&self, designs: &[&Design]) -> Result<(), Refusal> {
+        let total =
+            |amount: fn(&Area) -> u64| designs.iter().map(|it| amount(&it.area)).sum::<u64>();
+        for (what, needed, budget) in [
+            ("LUTs", ACCELERATOR_LUTS + total(|area| area.luts), self.luts),
+            ("DSPs", total(|area| area.dsps), self.dsps),
+            ("block RAMs", ACCELERATOR_BLOCK_RAMS + total(|area| area.block_rams), self.block_rams),
+        ] {
+            if needed > budget {
+                return Err(Refusal::Resource { what, needed, budget });
+            }
+        }
+        Ok(())
+    }
+
     fn check(&self) -> Result<(), Refusal> {
         let refuse = |name, expected| Err(Refusal::Option { name, expected });
         if ![64, 128, 256, 512].contains(&self.bus_bits) {
@@ -123,6 +149,7 @@ impl<'a> Design<'a> {
             let place = describe_place(kernel, area.largest);
             return Err(Refusal::Area { luts: design.luts(), budget: target.luts, place });
         }
+        target.check_room(&[&design])?;
         Ok(design)
     }
 

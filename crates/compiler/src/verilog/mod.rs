@@ -14,6 +14,5 @@ mod refusal;
 mod report;
 
 pub use design::{Design, MAX_KERNELS, MAX_LANES, SourceFile, Target, region};
-pub use plan::area::ACCELERATOR_LUTS;
 pub use refusal::Refusal;
 pub use report::{AccessReport, Report};

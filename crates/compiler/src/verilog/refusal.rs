@@ -6,6 +6,8 @@ use crate::ir::{Kernel, Location};
 pub enum Refusal {
     #[error("it needs about {luts} LUTs, and the region has {budget}; {place} takes the most")]
     Area { luts: u64, budget: u64, place: String },
+    #[error("it needs about {needed} {what}, and the region has {budget}")]
+    Resource { what: &'static str, needed: u64, budget: u64 },
     #[error(
         "its local, private and constant arrays need {bytes} bytes on the chip, and the limit is {limit}; \
          the largest is {largest}"

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use almacl::cpu::program;
 use almacl_compiler::abi::KernelKey;
 use almacl_compiler::ir::Kernel;
-use almacl_compiler::verilog::{self, ACCELERATOR_LUTS, Design, MAX_KERNELS, Report, Target};
+use almacl_compiler::verilog::{self, Design, MAX_KERNELS, Report, Target};
 use anyhow::{Context, Result, ensure};
 
 use crate::sources::{self, Source};
@@ -57,8 +57,8 @@ impl CompiledBitstream {
         let mut groups: Vec<Vec<Design>> = Vec::new();
         for design in designs {
             let has_room = |group: &&mut Vec<Design>| {
-                let luts = total_luts(group) + design.luts() - ACCELERATOR_LUTS;
-                group.len() < MAX_KERNELS && luts <= target.luts
+                let joined: Vec<_> = group.iter().chain([&design]).collect();
+                group.len() < MAX_KERNELS && target.check_room(&joined).is_ok()
             };
             match groups.iter_mut().rev().find(has_room) {
                 Some(group) => group.push(design),
@@ -133,20 +133,12 @@ fn design(kernel: &Kernel, target: Target) -> Result<Design<'_>> {
     })
 }
 
-fn total_luts(designs: &[Design]) -> u64 {
-    ACCELERATOR_LUTS + designs.iter().map(|design| design.luts() - ACCELERATOR_LUTS).sum::<u64>()
-}
-
 /// Halves the hardware of the largest kernel until all fit in one region.
 fn shrink(designs: &mut [Design], target: Target) -> Result<()> {
-    while total_luts(designs) > target.luts {
-        let total = total_luts(designs);
+    while let Err(refusal) = target.check_room(&Vec::from_iter(&*designs)) {
         let wide = designs.iter_mut().filter(|design| design.halved(target).is_some());
         let largest = wide.max_by_key(|design| design.luts()).with_context(|| {
-            format!(
-                "the kernels need about {total} LUTs with one lane each, and the region has {}",
-                target.luts
-            )
+            format!("the image is too large with one lane for each kernel: {refusal}")
         })?;
         *largest = design(largest.kernel(), largest.halved(target).unwrap_or(target))?;
     }
@@ -159,6 +151,23 @@ mod tests {
     use almacl_compiler::Compiler;
 
     use super::*;
+
+    #[test]
+    fn lanes_are_limited_by_multipliers_and_by_block_ram() {
+        let source = almacl_compiler::Source::new(
+            "kernel void square(global int *n) { n[get_global_id(0)] *= n[get_global_id(0)]; }",
+        );
+        let kernels = Compiler::default().build(source, "").unwrap().program.into_kernels();
+        let lanes = |target| design(&kernels[0], target).map(|design| design.lanes());
+        assert_eq!(lanes(Target::default()).unwrap(), 16);
+        // A product of 32 bits has three parts, and the work-item's id takes two more multipliers.
+        assert_eq!(lanes(Target { dsps: 3 * 4 + 2, ..Target::default() }).unwrap(), 4);
+        let refusal = lanes(Target { block_rams: 12, ..Target::default() }).unwrap_err();
+        assert!(
+            format!("{refusal:#}").contains("block RAMs, and the region has 12"),
+            "{refusal:#}"
+        );
+    }
 
     #[test]
     fn small_kernels_share_an_image_though_a_large_one_comes_between_them() {

@@ -1,4 +1,4 @@
-//! Estimates a kernel's LUTs and block RAM. The factors are fitted to Yosys's `synth_xilinx`.
+//! Estimates a kernel's LUTs, multipliers and block RAM. The factors are fitted to Yosys's `synth_xilinx`.
 
 use super::circuit::Circuit;
 use super::memories::{Memory, MemoryKind};
@@ -6,11 +6,12 @@ use super::steps::SOURCE;
 use crate::ir::Location;
 use crate::verilog::dataflow::access::{AccessKind, Pattern};
 use crate::verilog::dataflow::costs;
-use crate::verilog::dataflow::graph::Node;
+use crate::verilog::dataflow::graph::{Node, Operation};
 use std::collections::BTreeMap;
 
 /// The memory map, the ring and the dispatcher, which the kernels of an image share.
 pub const ACCELERATOR_LUTS: u64 = 900;
+pub const ACCELERATOR_BLOCK_RAMS: u64 = 8;
 const WORK_ITEMS_LUTS: f64 = 450.0;
 const GROUPS_LUTS: f64 = 250.0;
 const STEP_LUTS: f64 = 50.0;
@@ -20,13 +21,20 @@ const LUT_RAM_LUTS: f64 = 0.7;
 /// A deeper queue is in block RAM.
 const LUT_RAM_DEPTH: u32 = 32;
 /// The depth of each of a cache's queues.
-const CACHE_QUEUE_DEPTH: u64 = 256;
+const CACHE_QUEUE_DEPTH: u32 = 256;
+const MAX_LUT_RAM_BITS: u64 = 2048;
+/// The shape of half a block RAM, which is the least that a memory takes.
+const HALF_BLOCK_WIDTH: u64 = 36;
+const HALF_BLOCK_DEPTH: u64 = 512;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Area {
     /// Without [`ACCELERATOR_LUTS`].
     pub luts: u64,
+    pub dsps: u64,
     pub ram_bytes: u64,
+    /// Blocks of 36 Kb, without [`ACCELERATOR_BLOCK_RAMS`]. Most are not full.
+    pub block_rams: u64,
     /// The source line with the most LUTs.
     pub largest: Location,
 }
@@ -34,12 +42,24 @@ pub struct Area {
 #[derive(Default)]
 struct Tally {
     luts: BTreeMap<Location, f64>,
+    dsps: u64,
     ram_bits: u64,
+    half_blocks: u64,
 }
 
 impl Tally {
     fn add(&mut self, location: Location, luts: f64) {
         *self.luts.entry(location).or_default() += luts;
+    }
+
+    fn add_ram(&mut self, width: u32, depth: u32) {
+        let (width, depth) = (u64::from(width), u64::from(depth));
+        self.ram_bits += width * depth;
+        // A narrow memory can be deeper, and a very small one is made of LUTs.
+        if width * depth > MAX_LUT_RAM_BITS {
+            let rows = depth.next_multiple_of(HALF_BLOCK_DEPTH);
+            self.half_blocks += (width * rows).div_ceil(HALF_BLOCK_WIDTH * HALF_BLOCK_DEPTH);
+        }
     }
 }
 
@@ -61,7 +81,9 @@ pub fn estimate(circuit: &Circuit) -> Area {
     let largest = named.max_by(|a, b| a.1.total_cmp(b.1)).map(|(location, _)| *location);
     Area {
         luts: tally.luts.values().sum::<f64>() as u64,
+        dsps: tally.dsps,
         ram_bytes: tally.ram_bits / 8,
+        block_rams: tally.half_blocks.div_ceil(2),
         largest: largest.unwrap_or_default(),
     }
 }
@@ -75,6 +97,19 @@ fn count_logic(circuit: &Circuit, nodes: &[Node], tally: &mut Tally) {
     for &node in nodes {
         let cost = costs::cost(graph, &circuit.widths, node, circuit.clock.lanes);
         tally.add(graph[node].location, cost.luts * f64::from(copies(circuit, node)));
+        tally.dsps += multipliers(circuit, node) * u64::from(copies(circuit, node));
+    }
+}
+
+fn multipliers(circuit: &Circuit, node: Node) -> u64 {
+    match circuit.flow.graph[node].operation {
+        Operation::Mul => 1,
+        Operation::Operator { index, .. } => {
+            let operator = &circuit.flow.operators.list[index];
+            let is_product = |node: &&Node| operator.graph[**node].operation == Operation::Mul;
+            operator.nodes.iter().filter(is_product).count() as u64
+        }
+        _ => 0,
     }
 }
 
@@ -106,7 +141,7 @@ fn count_step(circuit: &Circuit, step: usize, tally: &mut Tally) {
         if pipeline.depth <= LUT_RAM_DEPTH {
             tally.add(graph[node].location, f64::from(bits(node)) * LUT_RAM_LUTS);
         } else {
-            tally.ram_bits += u64::from(bits(node)) * u64::from(pipeline.depth);
+            tally.add_ram(bits(node), pipeline.depth);
         }
         if starts_loop && !is_own {
             tally.add(graph[node].location, f64::from(bits(node)));
@@ -135,7 +170,9 @@ fn count_port(circuit: &Circuit, index: usize, tally: &mut Tally) {
     if site.kind.reads() && depth <= LUT_RAM_DEPTH {
         luts += f64::from(data_bits) * LUT_RAM_LUTS;
     } else if site.kind.reads() {
-        tally.ram_bits += u64::from(data_bits * depth);
+        for _ in 0..port.extent() {
+            tally.add_ram(8 * site.bytes, depth);
+        }
     }
     let memory = circuit.memory_of(index);
     if memory.ports.len() > 1 {
@@ -162,17 +199,24 @@ fn count_memory(memory: &Memory, tally: &mut Tally) {
     match memory.kind {
         MemoryKind::Cache { sets } => {
             luts += 550.0;
-            let mut queues = u64::from(memory.reads());
+            // The lines and their tags, and the queues of requests and commands.
+            tally.add_ram(line_bits, sets);
+            tally.add_ram(64, sets);
+            tally.add_ram(64, CACHE_QUEUE_DEPTH);
+            if memory.reads() {
+                tally.add_ram(line_bits, CACHE_QUEUE_DEPTH);
+            }
             if memory.writes() {
                 luts += 250.0 + if memory.reads() { f64::from(line_bits) } else { 0.0 };
-                queues += 2;
+                // The data of stores, the evicted lines with their strobes, and their addresses.
+                for width in [memory.data_bits, line_bits + memory.line_bytes, 128] {
+                    tally.add_ram(width, CACHE_QUEUE_DEPTH);
+                }
             }
-            let entries = u64::from(sets) + queues * CACHE_QUEUE_DEPTH;
-            tally.ram_bits += entries * u64::from(line_bits) + 256 * CACHE_QUEUE_DEPTH;
         }
         MemoryKind::Scratchpad { array, .. } => {
             luts += 80.0;
-            tally.ram_bits += 8 * array.capacity;
+            tally.add_ram(line_bits, array.lines() as u32);
         }
     }
     tally.add(Location::default(), luts);
