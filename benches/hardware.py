@@ -1,16 +1,19 @@
-"""Measures the RTL: its targets, and each image's area.
+"""Measures the RTL: its targets, and each image's area and longest path at 512 and at 64 bits.
 
-Usage: hardware.py BUILD_FOLDER [targets|areas]...
+Usage: hardware.py BUILD_FOLDER [targets|areas|narrow-areas]...
 """
 
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from rtl_figures import TARGETS, count_luts, synthesize
+from logic_levels import WRITE_NETLIST, longest_path
+from routing import FAMILIES
+from rtl_figures import TARGETS, count_area, synthesize
 
 BUILD = Path(sys.argv[1]).resolve()
 COMMAND = BUILD / "almacl"
@@ -25,21 +28,29 @@ def targets() -> None:
 
 
 def area_of(image: Path) -> str:
-    cells = synthesize(image, image.name if image.name == "almaif_shell" else "almaif_region")
-    assert not [cell for cell in cells if cell.startswith("LD")], f"{image.name} has latches"
-    blocks = cells.get("RAMB36E1", 0) + cells.get("RAMB18E1", 0) / 2
-    luts, dsps = count_luts(cells), cells.get("DSP48E1", 0)
-    return f"{image.name:16}{luts:8,} LUTs{dsps:6} DSPs{blocks:7} block RAMs"
+    top = image.name if image.name == "almaif_shell" else "almaif_region"
+    area = count_area(synthesize(image, top, afterwards=WRITE_NETLIST))
+    _, levels = longest_path(image / "netlist.blif")[-1]
+    return f"| `{image.name}` | {' | '.join(f'{it:,}' for it in area.values())} | {levels} |"
 
 
-def areas() -> None:
+def areas(width: int) -> None:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
-        subprocess.run([COMMAND, "build", "--shell", "rtl", "--emit", folder], check=True)
+        families = ",".join(FAMILIES)
+        emit = f"build --shell rtl --width {width} --family {families} --emit ."
+        subprocess.run([COMMAND, *emit.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        print(f"| Image, at {width} bits | LUTs | DSPs | Block RAMs | Levels |")
+        print("|---|---|---|---|---|")
         for line in pool.map(area_of, sorted(Path(folder).iterdir())):
             print(line, flush=True)
 
 
+STEPS: dict[str, Callable[[], None]] = {
+    "targets": targets,
+    "areas": lambda: areas(512),
+    "narrow-areas": lambda: areas(64),
+}
+
 if __name__ == "__main__":
-    for step in [targets, areas]:
-        if step.__name__ in sys.argv[2:] or not sys.argv[2:]:
-            step()
+    for step in sys.argv[2:] or STEPS:
+        STEPS[step]()

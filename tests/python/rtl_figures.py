@@ -94,11 +94,14 @@ def memory_paths_image(command: Path) -> rtl.Image:
     return rtl.build(command, "--manifest", MEMORY_PATHS)
 
 
-def synthesize(folder: Path, top: str = "almaif_region", options: str = "") -> dict[str, int]:
+def synthesize(
+    folder: Path, top: str = "almaif_region", options: str = "", afterwards: str = ""
+) -> dict[str, int]:
     """The cells that Yosys's `synth_xilinx` makes of an emitted folder."""
     files = " ".join((folder / "files.txt").read_text().split())
-    script = f"read_verilog -sv {files}; synth_xilinx -noiopad {options} -top {top}; "
-    script += "tee -o cells.txt stat"
+    script = f"read_verilog -defer -sv {files}; hierarchy -top {top}; design -reset-vlog; "
+    script += f"synth_xilinx -noiopad {options} -top {top} -run :check; "
+    script += f"tee -o cells.txt stat; {afterwards}"
     subprocess.run(["yosys", "-qq", "-p", script], cwd=folder, check=True)
     total = (folder / "cells.txt").read_text().split("Number of cells")[-1]
     return {cell: int(count) for cell, count in re.findall(r"^ +(\S+) +(\d+)$", total, re.M)}
@@ -107,6 +110,16 @@ def synthesize(folder: Path, top: str = "almaif_region", options: str = "") -> d
 def count_luts(cells: dict[str, int]) -> int:
     assert all(cell in LUTS for cell in cells if re.match(r"RAM\d|SRL", cell)), cells
     return sum(count * LUTS.get(cell, cell.startswith("LUT")) for cell, count in cells.items())
+
+
+def count_area(cells: dict[str, int]) -> dict[str, int]:
+    """The cells as a manifest's `area` counts them."""
+    assert not [cell for cell in cells if cell.startswith("LD")], "there are latches"
+    return {
+        "luts": count_luts(cells),
+        "dsps": cells.get("DSP48E1", 0),
+        "block-rams": cells.get("RAMB36E1", 0) + math.ceil(cells.get("RAMB18E1", 0) / 2),
+    }
 
 
 def area(command: Path, width: int) -> float:
