@@ -122,3 +122,26 @@ fn the_shell_keeps_the_bytes_between_a_compiled_kernels_stores() {
     lab.with("fallback=never").run_quietly("");
     twin.finish();
 }
+
+#[test]
+#[ignore = "long"]
+fn the_netlist_computes_magnitudes() {
+    let mut lab = Lab::with_program(|_| {
+        let (context, queue) = Context::with_queue();
+        let inputs = [4, 5, 6].map(|seed| random_bytes(seed, 2 * 1002));
+        let buffers = inputs.each_ref().map(|bytes| context.buffer(bytes));
+        // An odd count ends in half a word, whose other half must stay as it is.
+        let kernel = context.kernel("pocl.magnitude.u16", &buffers.each_ref());
+        queue.launch(&kernel, &[1001], &[]).wait().unwrap();
+        let [x, y, mut expected] = inputs;
+        for at in (0..2 * 1001).step_by(2) {
+            let [x, y] = [&x, &y].map(|it| i16::from_le_bytes([it[at], it[at + 1]]).unsigned_abs());
+            expected[at..at + 2].copy_from_slice(&x.wrapping_add(y).to_le_bytes());
+        }
+        assert_eq!(queue.read(&buffers[2]), Ok(expected));
+    });
+    let twin = LitexTwin::start(&mut lab, &built("netlist/Vmodel"));
+    lab.set("ALMACL_DB", built("db")).with("protect=none,fallback=never").run_quietly("");
+    assert_eq!(lab.loaded().len(), 1);
+    twin.finish();
+}

@@ -113,7 +113,7 @@ endmodule
 `define PINS_14(p) p``13, p``12, p``11, p``10, p``9, p``8, p``7, p``6, p``5, p``4, p``3, p``2, p``1, p``0
 `define PINS_18(p) p``17, p``16, p``15, p``14, `PINS_14(p)
 
-// A block RAM that one port writes and the other reads, on one clock. That is the only way in which our designs use it.
+// A block RAM on one clock, of which only port A writes. That is how our designs use it. A read gives the old word.
 module DP16KD #(
     parameter int DATA_WIDTH_A = 18, DATA_WIDTH_B = 18
 ) (
@@ -122,32 +122,35 @@ module DP16KD #(
     output `PINS_18(DOA), `PINS_18(DOB)
 );
   logic [8:0] bytes[2048];
-  logic [35:0] data = '0;
-  wire [13:0] write_address = {`PINS_14(ADA)}, read_address = {`PINS_14(ADB)};
+  logic [35:0] data_a = '0, data_b = '0;
+  wire [13:0] address_a = {`PINS_14(ADA)};
   wire [35:0] write_data = {`PINS_18(DIB), `PINS_18(DIA)};
 
-  assign {`PINS_18(DOB), `PINS_18(DOA)} = DATA_WIDTH_B == 36 ? data : {data[17:0], 18'b0};
+  assign {`PINS_18(DOB), `PINS_18(DOA)} = DATA_WIDTH_B == 36 ? data_b : {data_b[17:0], data_a[17:0]};
+
+  function automatic logic [35:0] word_at(logic [13:0] address, int width);
+    logic [10:0] first = address[13:3] & -(width / 9);
+    if (width < 9) return bytes[address[13:3]] >> (address[2:0] & -width);
+    return {bytes[first+11'd3], bytes[first+11'd2], bytes[first+11'd1], bytes[first]};
+  endfunction
 
   // A wide word has several bytes, whose enables are the low bits of the address. A narrow one is part of a byte.
   always @(posedge CLKA) begin
     if (CEA && WEA) begin
       if (DATA_WIDTH_A < 9) begin
         for (int i = 0; i < DATA_WIDTH_A; i++) begin
-          bytes[write_address[13:3]][(write_address[2:0] & -DATA_WIDTH_A) + i] <= write_data[i];
+          bytes[address_a[13:3]][(address_a[2:0] & -DATA_WIDTH_A) + i] <= write_data[i];
         end
       end
       for (int i = 0; i < DATA_WIDTH_A / 9; i++) begin
-        if (DATA_WIDTH_A == 9 || write_address[i]) begin
-          bytes[(write_address[13:3] & -(DATA_WIDTH_A / 9)) + i] <= write_data[9*i+:9];
+        if (DATA_WIDTH_A == 9 || address_a[i]) begin
+          bytes[(address_a[13:3] & -(DATA_WIDTH_A / 9)) + i] <= write_data[9*i+:9];
         end
       end
     end
-    if (CEB) begin
-      if (DATA_WIDTH_B < 9) data <= bytes[read_address[13:3]] >> (read_address[2:0] & -DATA_WIDTH_B);
-      for (int i = 0; i < DATA_WIDTH_B / 9; i++) begin
-        data[9*i+:9] <= bytes[(read_address[13:3] & -(DATA_WIDTH_B / 9)) + i];
-      end
-    end
-    if (RSTB) data <= '0;
+    if (CEA) data_a <= word_at(address_a, DATA_WIDTH_A);
+    if (CEB) data_b <= word_at({`PINS_14(ADB)}, DATA_WIDTH_B);
+    if (RSTA) data_a <= '0;
+    if (RSTB) data_b <= '0;
   end
 endmodule
