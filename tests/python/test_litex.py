@@ -80,3 +80,9 @@ def test_lanes_are_lowered_to_fit_the_smaller_part(almacl):
     line = "build --emit . pocl.phase.u8 --shell"
     assert "lowered to 2" in almacl(f"{line} colorlight-i9")
     assert "lowered to 1" in almacl(f"{line} colorlight-5a-75b")
+
+
+def test_the_demo_and_the_matrix_product_fit_the_i9(almacl):
+    demo = "sobel3x3.u8 phase.u8 magnitude.u16 oriented.nonmaxsuppression.u16"
+    kernels = " ".join(f"pocl.{name}" for name in [*demo.split(), "sgemm.local.f32"])
+    assert "Wrote 5 images" in almacl(f"build --shell colorlight-i9 --emit . {kernels}")
