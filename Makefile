@@ -30,6 +30,7 @@ test-arm:
 
 bench: setup-bench build
 	PYTHONPATH=tests/python $(TOOLS)/python benches/runtime.py $(BUILD)
+	PYTHONPATH=tests/python $(TOOLS)/python benches/patterns.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/contention.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/compiled.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/database.py $(BUILD)
@@ -43,7 +44,7 @@ lint: setup-test
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked -p almacl -p almacl-device --all-targets --features shuttle -- -D warnings
-	$(CC) -std=gnu17 -Wall -Wextra -Werror -fsyntax-only benches/host.c
+	$(CC) -std=gnu17 -Wall -Wextra -Werror -fsyntax-only benches/*.c
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
 	$(TOOLS)/mypy examples/python examples/tutorial benches almaif-rtl/starter/model.py tests/python/guest.py

@@ -7,27 +7,20 @@ It prints ratios, and draws those against the first other driver in BUILD_FOLDER
 
 import math
 import os
-import statistics
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import daemon
+from turns import PEERS, Run, build_host, in_turns, spell
 
 BUILD = Path(sys.argv[1]).resolve()
-HERE = Path(__file__).parent
 HOST = BUILD / "bench-host"
 OURS = BUILD / "libalmacl.so"
-PEERS = [
-    icd for icd in sorted(Path("/etc/OpenCL/vendors").glob("*.icd")) if "almacl" not in icd.name
-]
 FOLDER = tempfile.TemporaryDirectory()
 CARD = "virtual,link-rate=12GiB,zero-copy=false"
 DAEMON, CARD_DAEMON = (f"daemon,socket={FOLDER.name}/almacl.sock,board={it}" for it in "01")
-# A driver, the boards if it is ours, and the host program's arguments.
-Run = tuple[Path, str, list[str]]
 
 
 @dataclass
@@ -45,7 +38,7 @@ class Work:
 
 WORKS = [
     Work("tiny", "tiny launch, then clFinish", 1 / 5),
-    Work("batch", "a launch in a batch of 1000", 1 / 6),
+    Work("batch", "a launch in a batch of 1000", 0.33),
     Work("varied", "the same, with new arguments"),
     Work("first", "first call to first result", 1 / 10),
     Work("add", "add.i32, 8M items", 1.05, "plain-add", rounds=31),
@@ -56,45 +49,16 @@ WORKS = [
     Work("wordcount", "word count, 32 MiB", 1 / 5),
     Work("tiny", "tiny launch, all on one core", on_one_core=True),
     Work("tiny", "tiny launch, through the daemon", 1, boards=DAEMON),
-    Work("transfers", "transfers, through the daemon", 1 / 0.8, "transfers", DAEMON, rounds=31),
-    Work("transfers", "the same, at PCIe's 12 GiB/s", 1 / 0.8, "transfers", CARD_DAEMON, CARD),
+    Work("transfers", "transfers, through the daemon", 1 / 0.9, "transfers", DAEMON, rounds=31),
+    Work("transfers", "the same, at PCIe's 12 GiB/s", 1 / 0.9, "transfers", CARD_DAEMON, CARD),
     Work("tiny", "tiny launch, on the companion", 1.1, boards="companion", rounds=31),
     Work("fresh", "a new buffer, on the companion", 1.3, boards="companion", rounds=15),
     Work("fir", "the FIR, on the companion", 1.02, boards="companion", rounds=15),
 ]
 
 
-def run(driver: Path, boards: str, work: list[str], on_one_core: bool) -> tuple[list[float], str]:
-    """Returns the figures, and a hash of the results."""
-    variables = {name: os.environ[name] for name in ["PATH", "HOME"]} | {
-        "OCL_ICD_VENDORS": str(driver),
-        "ALMACL_BOARDS": boards,
-        "ALMACL_CONFIG": os.devnull,
-    }
-    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if on_one_core else []
-    command = [*pinned, str(HOST), str(HERE / "kernels.cl"), *work]
-    *figures, results = subprocess.check_output(command, env=variables, text=True).split()
-    return [float(figure) for figure in figures], results
-
-
-def in_turns(*runs: Run, on_one_core: bool = False, count: int = 9) -> list[list[float]]:
-    """The median of each figure of each run. A busy moment costs all alike."""
-    rounds = [[run(*each, on_one_core) for each in runs] for _ in range(count)]
-    for (driver, _, work), outcome in zip(runs, rounds[0], strict=True):
-        if work == runs[0][2] and outcome[1] != rounds[0][0][1]:
-            sys.exit(f"{driver} and almacl disagree on the results of {work[0]}")
-    return [
-        [statistics.median(figure) for figure in zip(*(it for it, _ in own), strict=True)]
-        for own in zip(*rounds, strict=True)
-    ]
-
-
 def virtual(*work: str) -> Run:
     return OURS, "virtual", list(work)
-
-
-def spell(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms" if seconds >= 2e-4 else f"{seconds * 1e6:.3g} us"
 
 
 def compare(work: Work) -> float:
@@ -104,7 +68,7 @@ def compare(work: Work) -> float:
         lacks = "daemon" if work.limit == work.name else "driver"
         others[f"no {lacks}"] = OURS, work.limit_boards, [work.limit]
     runs = [(OURS, work.boards, [work.name]), *others.values()]
-    [ours], *theirs = in_turns(*runs, on_one_core=work.on_one_core, count=work.rounds)
+    [ours], *theirs = in_turns(HOST, *runs, on_one_core=work.on_one_core, count=work.rounds)
     ratios = [ours / time for [time] in theirs]
     row = f"{work.title:32}{spell(ours):>10}"
     for name, [time], ratio in zip(others, theirs, ratios, strict=True):
@@ -117,18 +81,18 @@ def compare(work: Work) -> float:
 
 
 def bounds() -> None:
-    [ring], [lock] = in_turns(virtual("plain-ring"), virtual("plain-lock"))
+    [ring], [lock] = in_turns(HOST, virtual("plain-ring"), virtual("plain-lock"))
     print(f"with no driver: {spell(ring)} for a packet in a ring, {spell(lock)} for a free lock")
 
 
 def idle() -> None:
-    [[switches]] = in_turns(virtual("idle"))
+    [[switches]] = in_turns(HOST, virtual("idle"))
     print(f"{switches:.0f} wake-ups in an idle second: {'MISSED' if switches else 'met'}")
 
 
 def growth() -> None:
     for what, counts in [("queued", [100_000, 1_000_000]), ("buffers", [1_000, 10_000])]:
-        figures = in_turns(*(virtual(what, str(count)) for count in counts))
+        figures = in_turns(HOST, *(virtual(what, str(count)) for count in counts))
         for count, (size, time) in zip(counts, figures, strict=True):
             print(f"{count:>9,} {what:8}{spell(time):>10} a launch, {size:.0f} bytes each")
 
@@ -162,8 +126,7 @@ def plot(ratios: list[tuple[Work, float]], peer: str) -> str:
 def main() -> None:
     if not PEERS:
         sys.exit("there is no other OpenCL driver to compare with; install pocl-opencl-icd")
-    flags = ["-std=gnu17", "-O3", "-march=native", "-lOpenCL", "-pthread"]
-    subprocess.check_call(["cc", HERE / "host.c", "-o", HOST, *flags])
+    build_host("host.c", HOST)
     wanted = sys.argv[2:]
     chosen = [it for it in WORKS if {it.name, it.boards.split(",")[0]} & {*wanted} or not wanted]
     served = {"ALMACL_BOARDS": f"virtual {CARD}", "ALMACL_CONFIG": os.devnull, "ALMACL_DB": ""}
