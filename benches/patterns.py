@@ -14,8 +14,9 @@ import tempfile
 import threading
 from pathlib import Path
 
-import daemon
 from turns import PEERS, Run, build_host, in_turns, spell, start
+
+import daemon
 
 BUILD = Path(sys.argv[1]).resolve()
 HOST = BUILD / "bench-patterns"
@@ -81,7 +82,7 @@ async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, de
 
 
 def start_slow_link(port: int) -> int:
-    """Forwards connections to a port of this machine, and delays the replies. Returns its own port."""
+    """Forwards connections to a local port, and delays the replies. Returns its own port."""
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         replies, requests = await asyncio.open_connection("127.0.0.1", port)

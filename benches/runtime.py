@@ -12,8 +12,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import daemon
 from turns import PEERS, Run, build_host, in_turns, spell
+
+import daemon
 
 BUILD = Path(sys.argv[1]).resolve()
 HOST = BUILD / "bench-host"

@@ -43,6 +43,9 @@ pub struct Build {
     /// Build only the images of these families of kernels
     #[arg(long = "family", value_name = "NAME", value_delimiter = ',', conflicts_with_all = ["manifests", "programs"])]
     families: Vec<String>,
+    /// Build one image of this name with all the kernels, or with none named, one of almacl's bundles
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["families", "manifests", "programs"])]
+    bundle: Option<String>,
     /// Build this manifest, or the image.toml in this folder, rather than almacl's own
     #[arg(long = "manifest", value_name = "PATH")]
     manifests: Vec<PathBuf>,
@@ -105,8 +108,12 @@ impl Build {
         let vendor = flow.map(|flow| self.hardware.vendor_build(flow));
         let prebuilt = self.hardware.prebuilt(&self.kernels, flow)?;
         let geometry = self.hardware.geometry(flow);
-        let choice =
-            Choice { manifests: &self.manifests, kernels: &self.kernels, families: &self.families };
+        let choice = Choice {
+            manifests: &self.manifests,
+            kernels: &self.kernels,
+            families: &self.families,
+            bundle: self.bundle.as_deref(),
+        };
         let batch = match &prebuilt {
             Some(prebuilt) => {
                 Some(Batch::compiled(&prebuilt.kernels, Packing::FullSpeed, geometry, flow)?)

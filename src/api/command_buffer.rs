@@ -112,8 +112,8 @@ unsafe extern "C" fn enqueue(
             }
         };
         Submission::new(queue, wait_count, wait_list, event)
-            .submit_by(cl::CL_COMMAND_COMMAND_BUFFER_KHR, |queue, awaited| {
-                command_buffer.enqueue(queue, awaited)
+            .submit_by(cl::CL_COMMAND_COMMAND_BUFFER_KHR, |queue, awaited, is_observed| {
+                command_buffer.enqueue(queue, awaited, is_observed)
             })
     })
 }

@@ -57,8 +57,8 @@ impl Submission<'_> {
         task: impl FnOnce(&Queue) -> Result<Arc<Task>>,
     ) -> Result<()> {
         let scope = self.scope;
-        self.submit_by(command_type, |queue, awaited| {
-            queue.enqueue(std::iter::once(task(queue)?), awaited, scope)
+        self.submit_by(command_type, |queue, awaited, is_observed| {
+            queue.enqueue(std::iter::once(task(queue)?), awaited, scope, is_observed)
         })
     }
 
@@ -66,10 +66,11 @@ impl Submission<'_> {
     pub(super) fn submit_by(
         self,
         command_type: cl::cl_command_type,
-        enqueue: impl FnOnce(&Queue, &[Arc<CommandStatus>]) -> Result<Arc<CommandStatus>>,
+        enqueue: impl FnOnce(&Queue, &[Arc<CommandStatus>], bool) -> Result<Arc<CommandStatus>>,
     ) -> Result<()> {
         let queue = handle::find::<Queue>(self.queue)?;
-        let status = enqueue(&queue, &self.awaited(&queue)?)?;
+        let is_observed = self.is_blocking || self.event.is_wanted();
+        let status = enqueue(&queue, &self.awaited(&queue)?, is_observed)?;
         if self.is_blocking {
             queue.wait(&status)?;
         }

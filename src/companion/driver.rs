@@ -266,6 +266,18 @@ impl OwnQueue {
         let _ = unsafe { check!(self.0, clFlush(self.1)) };
     }
 
+    pub(super) fn finish(&self) -> Result<()> {
+        // SAFETY: the queue is alive.
+        unsafe { check!(self.0, clFinish(self.1)) }
+    }
+
+    pub(super) fn marker(&self) -> Result<OwnEvent> {
+        // SAFETY: the queue is alive, and there is no wait list.
+        self.enqueue(|event| unsafe {
+            check!(self.0, clEnqueueMarkerWithWaitList(self.1, 0, std::ptr::null(), event))
+        })
+    }
+
     /// Makes a call that enqueues one command, and returns the event that the call has stored.
     pub(super) fn enqueue(
         &self,

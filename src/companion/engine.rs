@@ -6,7 +6,6 @@
 //! looks once in a millisecond, so that it does not compete for a core. A queue is flushed when it was
 //! empty, and otherwise when any thread looks, since a flush for each command would slow a batch.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicBool;
@@ -15,14 +14,15 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use almacl_device::{
-    Caller, Command, CommandId, Completion, FailureReported, Fault, ImageFill, Outcome,
-    PendingCommands, Transfer,
+    Caller, Command, CommandId, Completion, FailureReported, Fault, ImageFill, PendingCommands,
+    Transfer,
 };
 use almacl_host::guest;
 use almacl_host::sync::{Bell, Combiner, CombinerGuard, Round};
 use opencl_sys as cl;
 
-use super::driver::{OwnContext, OwnEvent, OwnMemory, OwnQueue, Result, check, create, status};
+use super::backlog::{Backlog, Position, Sign, Wait};
+use super::driver::{OwnContext, OwnEvent, OwnMemory, OwnQueue, Result, check, create};
 use super::launch::Launch;
 use super::memories::Memories;
 use super::raw_device::RawDevice;
@@ -71,18 +71,16 @@ impl From<FailureReported> for Message {
 #[derive(Default)]
 struct State {
     commands: PendingCommands<Issued>,
-    /// The commands of each queue, oldest first.
-    order: [VecDeque<CommandId>; QUEUES],
-    needs_flush: [bool; QUEUES],
+    backlogs: [Backlog; QUEUES],
 }
 
 /// A command that has been given to the other driver, or that could not be.
 struct Issued {
     command: Command<Work>,
     queue: usize,
-    issued_at: Instant,
-    /// `None` if it never reached the other driver.
-    event: Option<Arc<OwnEvent>>,
+    position: Position,
+    /// Only for a timed command.
+    issued_at: Option<Instant>,
     /// Objects that were made for this command. Not every driver keeps them until it has ended.
     temporaries: Vec<OwnMemory>,
 }
@@ -134,13 +132,32 @@ impl Engine {
 
     pub(super) fn wait_for(self: &Arc<Self>, id: CommandId) {
         let Some(guard) = self.state.try_lock() else { return };
-        let event = guard.commands.get(id).and_then(|pending| pending.value.event.clone());
+        let place = guard.commands.get(id).map(|it| (it.value.queue, it.value.position));
+        let wait = place.map(|(index, position)| guard.backlogs[index].wait_for(position));
         self.work(guard, Caller::Waiting, Poll::No);
-        if let Some(event) = event {
-            guest::wait_for_driver(|| {
-                await_event(&event);
-                self.work(self.state.lock(), Caller::Waiting, Poll::Yes);
-            });
+        let (Some((index, position)), Some(wait)) = (place, wait) else { return };
+        guest::wait_for_driver(|| {
+            let has_finished = self.wait(index, wait);
+            let mut guard = self.state.lock();
+            if has_finished {
+                guard.backlogs[index].note_finished(position);
+            }
+            self.work(guard, Caller::Waiting, Poll::Yes);
+        });
+    }
+
+    /// Waits in the other driver. Returns whether that was a `clFinish` that succeeded. After any failure,
+    /// an event's status says what has failed.
+    fn wait(&self, index: usize, wait: Wait) -> bool {
+        match wait {
+            Wait::Event(event) => {
+                let OwnEvent(driver, event) = &*event;
+                // SAFETY: the event is alive.
+                let _ = unsafe { check!(driver, clWaitForEvents(1, event)) };
+                false
+            }
+            Wait::Finish => self.queues[index].own.get().is_some_and(|it| it.finish().is_ok()),
+            Wait::Nothing => false,
         }
     }
 
@@ -172,8 +189,8 @@ impl Engine {
         }
         if poll == Poll::Yes {
             for index in 0..QUEUES {
-                if !state.order[index].is_empty() {
-                    self.flush(state, index);
+                if state.backlogs[index].oldest().is_some() {
+                    self.mark_end(state, index);
                     self.retire(state, index, outbox);
                 }
             }
@@ -195,26 +212,30 @@ impl Engine {
             Some(leader) => leader.value.queue,
             None => self.emptiest_queue(state, command.is_timed),
         };
-        let own_queue = self.open_queue(index);
-        let issued_at = Instant::now();
+        let issued_at = command.is_timed.then(Instant::now);
         let issued =
-            Issued { command, queue: index, issued_at, event: None, temporaries: Vec::new() };
+            Issued { command, queue: index, position: 0, issued_at, temporaries: Vec::new() };
         let pending = state.commands.insert(id, after, issued);
-        if is_leader_failing {
-            pending.fail(Fault::cancelled());
-        }
-        if pending.fault().is_none()
-            && let Err(fault) = own_queue.and_then(|queue| self.enqueue(queue, &mut pending.value))
-        {
-            pending.fail(fault);
-        }
-        let has_failed = pending.fault().is_some();
-        if state.order[index].is_empty() && !has_failed {
-            pending.value.command.sink.started();
-        }
-        state.order[index].push_back(id);
-        state.needs_flush[index] = !self.device.driver.is_serial();
-        if state.order[index].len() == 1 {
+        let enqueued = if is_leader_failing || pending.fault().is_some() {
+            Err(Fault::cancelled())
+        } else {
+            self.open_queue(index).and_then(|queue| self.enqueue(queue, &mut pending.value))
+        };
+        let has_failed = enqueued.is_err();
+        let is_first = state.backlogs[index].oldest().is_none();
+        let sign = match enqueued {
+            Ok(event) => event.map(|event| Sign::Event(Arc::new(event))),
+            Err(fault) => {
+                pending.fail(fault.clone());
+                // The earlier commands must not take this one's sign for theirs.
+                self.mark_end(state, index);
+                Some(Sign::Refusal(fault))
+            }
+        };
+        let issued = &mut state.commands[id].value;
+        issued.position = state.backlogs[index].push(id, sign);
+        if is_first && !has_failed {
+            issued.command.sink.started();
             self.flush(state, index);
         }
 
@@ -237,46 +258,62 @@ impl Engine {
             (false, true) => UNTIMED_QUEUES..QUEUES,
             (false, false) => 0..UNTIMED_QUEUES,
         };
-        indices.min_by_key(|&index| state.order[index].len()).unwrap_or(0)
+        indices.min_by_key(|&index| state.backlogs[index].len()).unwrap_or(0)
     }
 
-    fn enqueue(&self, queue: &OwnQueue, issued: &mut Issued) -> std::result::Result<(), Fault> {
-        let event = match &issued.command.work {
-            Work::Transfer(transfer) => transfers::enqueue(&self.memories, queue, transfer),
-            Work::FillImage(fill) => {
-                transfers::fill_image(&self.memories, queue, fill, &mut issued.temporaries)
+    fn enqueue(
+        &self,
+        queue: &OwnQueue,
+        Issued { command, temporaries, .. }: &mut Issued,
+    ) -> std::result::Result<Option<OwnEvent>, Fault> {
+        match &command.work {
+            Work::Transfer(transfer) => {
+                transfers::enqueue(&self.memories, queue, transfer).map(Some)
             }
-            Work::Launch(launch) => launch.enqueue(&self.memories, queue, &mut issued.temporaries),
-        };
-        issued.event = Some(Arc::new(event?));
-        Ok(())
+            Work::FillImage(fill) => {
+                transfers::fill_image(&self.memories, queue, fill, temporaries).map(Some)
+            }
+            Work::Launch(launch) => {
+                let wants_event = command.is_timed
+                    || command.sink.is_observed()
+                    || self.device.driver.is_serial();
+                launch.enqueue(&self.memories, queue, temporaries, wants_event)
+            }
+        }
+    }
+
+    /// Makes sure that all of a queue's commands will run, and that their ends will show.
+    fn mark_end(&self, state: &mut State, index: usize) {
+        if let Some(queue) = self.queues[index].own.get() {
+            state.backlogs[index].mark_end(queue);
+        }
+        self.flush(state, index);
     }
 
     fn flush(&self, state: &mut State, index: usize) {
-        if std::mem::take(&mut state.needs_flush[index])
-            && let Some(queue) = self.queues[index].own.get()
+        if let Some(queue) = self.queues[index].own.get()
+            && !self.device.driver.is_serial()
         {
-            queue.flush();
+            state.backlogs[index].flush(queue);
         }
     }
 
     /// Ends the commands at the front of a queue that are over.
     fn retire(&self, state: &mut State, index: usize, outbox: &mut Vec<Completion>) {
-        let State { commands, order, .. } = state;
-        let order = &mut order[index];
-        while let Some(&id) = order.front()
-            && let Some(outcome) = commands[id].value.outcome()
-            && let Some(ended) = commands.remove(id, outcome)
-        {
-            order.pop_front();
+        let State { commands, backlogs } = state;
+        let backlog = &mut backlogs[index];
+        while let Some((id, outcome)) = backlog.pop_ended() {
+            let issued_at = commands[id].value.issued_at;
+            let outcome = outcome.map(|event| time_span(issued_at?, &*event?));
+            let Some(ended) = commands.remove(id, outcome) else { continue };
             outbox.push(Completion { id, sink: ended.value.command.sink, outcome: ended.outcome });
-            if let Some(next) = order.front().map(|&next| &commands[next].value)
-                && next.event.is_some()
+            if let Some(next) = backlog.oldest().map(|next| &commands[next])
+                && backlog.is_oldest_enqueued()
             {
-                next.command.sink.started();
+                next.value.command.sink.started();
             }
         }
-        self.queues[index].has_commands.store(!order.is_empty(), SeqCst);
+        self.queues[index].has_commands.store(backlog.oldest().is_some(), SeqCst);
     }
 
     /// The caller holds the lock.
@@ -305,19 +342,18 @@ impl Engine {
             }
             queue.wakeup.set_armed(true);
             let has_caller = queue.has_caller.load(Relaxed);
-            let guard = self.state.lock();
-            let oldest =
-                guard.order[index].front().map(|&id| guard.commands[id].value.event.clone());
+            let mut guard = self.state.lock();
+            self.mark_end(&mut guard, index);
+            let backlog = &guard.backlogs[index];
+            let oldest = backlog.oldest().map(|_| backlog.wait_for_oldest());
             queue.wakeup.set_armed(oldest.is_none() && !has_caller);
             let poll = if self.device.driver.is_serial() { Poll::No } else { Poll::Yes };
             self.work(guard, Caller::Driver, poll);
             match oldest {
                 _ if has_caller => {}
                 None => queue.wakeup.wait(None),
-                Some(event) => {
-                    if let Some(event) = event {
-                        await_event(&event);
-                    }
+                Some(wait) => {
+                    self.wait(index, wait);
                     self.work(self.state.lock(), Caller::Driver, Poll::Yes);
                 }
             }
@@ -325,35 +361,15 @@ impl Engine {
     }
 }
 
-fn await_event(OwnEvent(driver, event): &OwnEvent) {
-    // SAFETY: the event is alive. If its command has failed, its status will say so.
-    let _ = unsafe { check!(driver, clWaitForEvents(1, event)) };
-}
-
-impl Issued {
-    /// `None` while the other driver is still at work on it. A command that has no event has a fault in the
-    /// table, which overrides this outcome.
-    fn outcome(&self) -> Option<Outcome> {
-        let Some(event) = &self.event else { return Some(Ok(None)) };
-        match event.status() {
-            Ok(state) if state > cl::CL_COMPLETE => None,
-            Ok(cl::CL_COMPLETE) if self.command.is_timed => Some(Ok(self.time_span(event))),
-            Ok(state) => Some(status("command", state).map(|()| None).map_err(Fault::from)),
-            Err(error) => Some(Err(error.into())),
-        }
-    }
-
-    /// The other driver's clock is its own, so its times count from when it was given the command.
-    fn time_span(&self, event: &OwnEvent) -> Option<Range<Instant>> {
-        let queued = timestamp(event, cl::CL_PROFILING_COMMAND_QUEUED)?;
-        let elapsed = self.issued_at.elapsed();
-        let moment = |query| {
-            let since_queued =
-                Duration::from_nanos(timestamp(event, query)?.saturating_sub(queued));
-            Some(self.issued_at + since_queued.min(elapsed))
-        };
-        Some(moment(cl::CL_PROFILING_COMMAND_START)?..moment(cl::CL_PROFILING_COMMAND_END)?)
-    }
+/// The other driver's clock is its own, so its times count from when it was given the command.
+fn time_span(issued_at: Instant, event: &OwnEvent) -> Option<Range<Instant>> {
+    let queued = timestamp(event, cl::CL_PROFILING_COMMAND_QUEUED)?;
+    let elapsed = issued_at.elapsed();
+    let moment = |query| {
+        let since_queued = Duration::from_nanos(timestamp(event, query)?.saturating_sub(queued));
+        Some(issued_at + since_queued.min(elapsed))
+    };
+    Some(moment(cl::CL_PROFILING_COMMAND_START)?..moment(cl::CL_PROFILING_COMMAND_END)?)
 }
 
 fn timestamp(OwnEvent(driver, event): &OwnEvent, query: cl::cl_profiling_info) -> Option<u64> {

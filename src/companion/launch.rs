@@ -1,6 +1,6 @@
 //! A launch in the other driver's calls.
 
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use almacl_device::{Argument, Fault, HostSpan, NdRange, SvmArguments};
@@ -29,13 +29,14 @@ pub(super) struct SvmLaunch {
 }
 
 impl Launch {
-    /// Returns the launch's event. The objects that are made for its arguments are added to `temporaries`.
+    /// Returns the launch's event, if it `wants_event`. The objects that are made for its arguments are added to `temporaries`.
     pub(super) fn enqueue(
         &self,
         memories: &Memories,
         queue: &OwnQueue,
         temporaries: &mut Vec<OwnMemory>,
-    ) -> std::result::Result<OwnEvent, Fault> {
+        wants_event: bool,
+    ) -> std::result::Result<Option<OwnEvent>, Fault> {
         let kernel = self.kernel.lock();
         for (index, argument) in self.arguments.iter().enumerate() {
             match argument {
@@ -60,7 +61,7 @@ impl Launch {
         let (offset, global) = (narrow(self.range.offset), narrow(self.range.global));
         let local = self.range.local.map(narrow);
         // SAFETY: the objects are alive, and each list is null or has three sizes.
-        let event = queue.enqueue(|event| unsafe {
+        let call = |event| unsafe {
             check!(
                 queue.0,
                 clEnqueueNDRangeKernel(
@@ -75,8 +76,12 @@ impl Launch {
                     event
                 )
             )
-        })?;
-        Ok(event)
+        };
+        Ok(if wants_event {
+            Some(queue.enqueue(call)?)
+        } else {
+            call(null_mut()).map(|()| None)?
+        })
     }
 }
 

@@ -5,6 +5,7 @@
 
 #![expect(unsafe_code)]
 
+mod backlog;
 mod device;
 mod driver;
 mod engine;

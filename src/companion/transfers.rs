@@ -21,8 +21,7 @@ pub(super) fn enqueue(
     let outcome = commands.transfer(memories, transfer);
     if outcome.is_err() && commands.last.is_some() {
         // The parts that were enqueued must not touch host memory after the transfer has ended.
-        // SAFETY: the queue is alive.
-        let _ = unsafe { check!(queue.0, clFinish(queue.1)) };
+        let _ = queue.finish();
     }
     outcome?;
     commands.last.ok_or_else(|| Fault::bug("a companion has no views to map".to_owned()))

@@ -82,6 +82,7 @@ impl CommandBuffer {
         &self,
         queue: &Queue,
         wait_list: &[Arc<CommandStatus>],
+        is_observed: bool,
     ) -> Result<Arc<CommandStatus>> {
         queue.context.check_same(&self.queue.context, "the command buffer")?;
         ensure!(
@@ -92,7 +93,7 @@ impl CommandBuffer {
         let steps = self.steps.get().ok_or_else(|| {
             Error::new(cl::CL_INVALID_OPERATION, "the command buffer has not been finalized")
         })?;
-        queue.enqueue(steps.iter().cloned(), wait_list, Scope::default())
+        queue.enqueue(steps.iter().cloned(), wait_list, Scope::default(), is_observed)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use almacl_device::{Priority, Result};
 use opencl_sys as cl;
 
-use super::commands::{CommandStatus, QueueId, Request, Scope, Task};
+use super::commands::{CommandStatus, Interest, QueueId, Request, Scope, Task};
 use super::context::Context;
 use super::handle::{self, Handle};
 use super::platform::Device;
@@ -54,18 +54,20 @@ impl Queue {
         self.properties & cl::CL_QUEUE_PROFILING_ENABLE != 0
     }
 
-    /// Enqueues a command whose steps run one after another. There is at least one.
+    /// Enqueues a command whose steps run one after another. There is at least one. With `is_observed`,
+    /// the application gets an event for it or waits for it.
     pub fn enqueue(
         &self,
         steps: impl ExactSizeIterator<Item = Arc<Task>>,
         wait_list: &[Arc<CommandStatus>],
         scope: Scope,
+        is_observed: bool,
     ) -> Result<Arc<CommandStatus>> {
         let request = Request {
             queue: self.id,
             device: self.device_index,
             priority: self.priority,
-            is_timed: self.is_profiling(),
+            interest: Interest { is_timed: self.is_profiling(), is_observed },
             scope,
             wait_list,
         };

@@ -1,5 +1,7 @@
 //! A program that takes turns between two kernels on one region spends little of its time on loads.
 
+use std::path::Path;
+
 use crate::reconfiguration::alternate;
 use crate::support::assert_mentions;
 use crate::support::host::*;
@@ -53,4 +55,38 @@ fn loads_that_take_most_of_the_time_are_pointed_out_once_with_their_cure() {
     let log = lab.boards(SLOW_LOADS).with("fallback=never").run("");
     assert_eq!((log.lines().count(), lab.traced("load").len()), (1, 18));
     assert_mentions(&log, &["add, mul", "pocl.add.i8, pocl.mul.i8", "almacl build --bundle"]);
+}
+
+#[test]
+fn a_bundle_of_any_kernels_can_be_built() {
+    let mut lab = Lab::with_program(|_| alternate_and_wait(3));
+    lab.typed("db init db --key db.key").succeeds();
+    let build = "build --shell virtual --db db --key db.key";
+    lab.typed(&format!("{build} pocl.add.i8 pocl.mul.i8")).succeeds();
+    lab.typed(&format!("{build} --bundle both pocl.add.i8 pocl.mul.i8")).succeeds();
+    lab.set("ALMACL_DB", "db").run_quietly("");
+    assert_eq!(names(&lab.traced("load")).last(), Some(&"both"));
+    assert!(lab.traced("load").len() <= 2);
+
+    for (arguments, words) in [
+        ("--bundle odd", "blur-canny"),
+        ("--bundle odd pocl.add.i8 pocl.add.i8", "twice"),
+        ("--bundle add pocl.add.i8 pocl.mul.i8", "another name"),
+    ] {
+        assert_mentions(&lab.typed(&format!("{build} {arguments}")).fails(), &[words]);
+    }
+}
+
+#[test]
+fn a_bundle_runs_as_hardware() {
+    let mut lab = Lab::with_program(|_| alternate_and_wait(3));
+    lab.set("ALMACL_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("rtl-cache"));
+    lab.typed("db init db --key db.key").succeeds();
+    let build =
+        "build --shell rtl --width 64 --quick --db db --key db.key --bundle both pocl.add.i8";
+    lab.typed(&format!("{build} pocl.mul.i8")).succeeds();
+    lab.boards("rtl,width=64,fallback=never").set("ALMACL_DB", "db").run_quietly("");
+    assert_eq!(names(&lab.traced("load")), ["both"]);
+    let refusal = lab.typed(&format!("{build} almacl.add.f32")).fails();
+    assert_mentions(&refusal, &["only one is made from OpenCL C"]);
 }

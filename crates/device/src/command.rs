@@ -43,9 +43,15 @@ pub type Outcome = Result<Option<Range<Instant>>, Fault>;
 ///
 /// A device calls `ended` with none of its locks held, for one command at a time, and in the order in
 /// which its commands ended. So `ended` may submit commands and free memory, but it must not wait for
-/// the device, and it must not run the application's code. The other two methods must not call the
+/// the device, and it must not run the application's code. The other methods must not call the
 /// device at all.
 pub trait CompletionSink: Send {
+    /// Whether anyone can ask after this very command. If not, and later commands follow it, its end may
+    /// be reported as late as theirs.
+    fn is_observed(&self) -> bool {
+        true
+    }
+
     fn started(&self) {}
 
     fn notice(&self, _notice: Notice) {}

@@ -23,7 +23,7 @@ use crate::progress::{OnProgress, Progress};
 use crate::project::Project;
 use crate::vendor::VendorBuild;
 use crate::verilator::Toolchain;
-use crate::{registry, sources};
+use crate::{bundle, registry, sources};
 
 /// The images to build, each with its sources already generated.
 pub struct Batch {
@@ -182,9 +182,19 @@ fn manifests_and_programs(choice: Choice) -> Result<(Vec<Manifest>, Vec<Group>)>
     let (mut manifests, mut programs) = (Vec::new(), Vec::new());
     for (name, kernels) in choice.of_registry()? {
         let first = &kernels[0].description.name;
-        if kernels[0].program().is_some() {
+        let is_program = kernels[0].program().is_some();
+        if let Some(other) = kernels.iter().find(|it| it.program().is_some() != is_program) {
+            bail!(
+                "{first} and {} cannot share an image, since only one is made from OpenCL C",
+                other.description.name
+            );
+        }
+        if is_program {
             // Like the other images, one with a single kernel is named after that.
             programs.push((if kernels.len() == 1 { first.clone() } else { name }, kernels));
+        } else if choice.bundle.is_some() {
+            let parts = kernels.iter().map(|it| single_kernel_manifest(&own, &it.description.name));
+            manifests.extend(bundle::join(&name, parts.collect::<Result<_>>()?));
         } else if name == *first {
             manifests.push(single_kernel_manifest(&own, first)?);
         } else {

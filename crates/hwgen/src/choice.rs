@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use bitstream_db::BitstreamEntry;
 use semver::Version;
 
-use crate::{described, registry};
+use crate::{bundle, described, registry};
 
 /// With nothing in it, it chooses an image for each family of the registry.
 #[derive(Clone, Copy, Default)]
@@ -20,6 +20,8 @@ pub struct Choice<'a> {
     pub kernels: &'a [String],
     /// An image for each of these families of the registry.
     pub families: &'a [String],
+    /// Only one image, of this name, with all of `kernels`. Without any, it is one of almacl's own bundles.
+    pub bundle: Option<&'a str>,
 }
 
 /// An image's name, and its kernels.
@@ -28,6 +30,9 @@ pub(crate) type Group = (String, Vec<Arc<Kernel>>);
 impl Choice<'_> {
     /// The chosen images of the registry's kernels. There must be no manifests.
     pub(crate) fn of_registry(&self) -> Result<Vec<Group>> {
+        if let Some(name) = self.bundle {
+            return Ok(vec![bundle::group(name, self.kernels)?]);
+        }
         let mut groups = Vec::new();
         for name in self.kernels {
             let kernel = registry::kernel(name)?;
@@ -45,8 +50,12 @@ impl Choice<'_> {
     }
 
     pub fn virtual_images(&self) -> Result<Vec<BitstreamEntry<Vec<u8>>>> {
-        let groups =
+        let mut groups =
             if self.manifests.is_empty() { self.of_registry()? } else { self.of_manifests()? };
+        // A card's bundle takes hours to build, so only here do almacl's own come unasked.
+        if let Self { manifests: [], kernels: [], families: [], bundle: None } = self {
+            groups.extend(kernels::bundles().iter().map(|it| (it.name.into(), it.kernels.clone())));
+        }
         let mut images = Vec::new();
         for (name, kernels) in &groups {
             for kernel in kernels {

@@ -21,6 +21,7 @@
 mod area;
 mod assembly;
 mod batch;
+mod bundle;
 pub mod cases;
 mod check;
 mod choice;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::queue_order::{Position, QueueOrder, Scope};
-use super::status::{CommandStatus, Failure};
+use super::status::{CommandStatus, Failure, Interest};
 use super::task::Task;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -137,7 +137,7 @@ impl Graph {
     }
 
     pub(super) fn add_user_event(&mut self) -> Arc<CommandStatus> {
-        let status = CommandStatus::new(CommandId::issue(), cl::CL_SUBMITTED, false);
+        let status = CommandStatus::new(CommandId::issue(), cl::CL_SUBMITTED, Interest::default());
         self.nodes.insert(status.id, Node::new(status.id, status.clone(), None, State::Ending));
         status
     }
@@ -150,11 +150,11 @@ impl Graph {
         steps: impl ExactSizeIterator<Item = Arc<Task>>,
         wait_list: &[Arc<CommandStatus>],
         mut scope: Scope,
-        is_timed: bool,
+        interest: Interest,
     ) -> (Arc<CommandStatus>, CommandId) {
         let ids: SmallVec<[CommandId; 1]> = (0..steps.len()).map(|_| CommandId::issue()).collect();
         let (first, last) = (ids[0], ids[ids.len() - 1]);
-        let status = CommandStatus::new(last, cl::CL_QUEUED, is_timed);
+        let status = CommandStatus::new(last, cl::CL_QUEUED, interest);
         let queue = self.queue(target.queue);
         let is_in_order = queue.is_in_order;
         if is_in_order {

@@ -24,5 +24,5 @@ pub use graph::QueueId;
 pub use headroom::Headroom;
 pub use queue_order::Scope;
 pub use scheduler::{Request, Scheduler};
-pub use status::CommandStatus;
+pub use status::{CommandStatus, Interest};
 pub use task::{KernelCall, StorageOwner, Task, Use, Work};

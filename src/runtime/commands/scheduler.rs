@@ -20,7 +20,7 @@ use super::headroom::Headroom;
 use super::kernel_output::KernelOutput;
 use super::moves::{MoveListener, Moves, StorageKey};
 use super::queue_order::Scope;
-use super::status::CommandStatus;
+use super::status::{CommandStatus, Interest};
 use super::task::{HostWork, Progress, StorageOwner, Task, Work};
 use crate::runtime::callbacks::{Notifier, defer_destructors};
 use crate::runtime::memory::Move;
@@ -48,7 +48,7 @@ pub struct Request<'a> {
     /// The device's index in the context.
     pub device: usize,
     pub priority: Priority,
-    pub is_timed: bool,
+    pub interest: Interest,
     pub scope: Scope,
     pub wait_list: &'a [Arc<CommandStatus>],
 }
@@ -87,7 +87,7 @@ impl Scheduler {
         request: Request,
         steps: impl ExactSizeIterator<Item = Arc<Task>>,
     ) -> Result<Arc<CommandStatus>> {
-        let Request { queue, device, priority, is_timed, scope, wait_list } = request;
+        let Request { queue, device, priority, interest, scope, wait_list } = request;
         let mut locked = self.state.lock();
         let pending = locked.graph.len() + steps.len();
         if let Err(error) = locked.headroom.check(pending) {
@@ -97,7 +97,7 @@ impl Scheduler {
         }
         let target =
             Target { queue, device, priority, is_distant: self.devices[device].is_distant() };
-        let (status, first) = locked.graph.add_command(target, steps, wait_list, scope, is_timed);
+        let (status, first) = locked.graph.add_command(target, steps, wait_list, scope, interest);
         let mut followup = Followup::default();
         self.start_chain(&mut locked, first, &mut followup);
         self.unlock(locked, followup, Caller::Enqueuing);
@@ -535,6 +535,11 @@ struct CommandSink {
 }
 
 impl CompletionSink for CommandSink {
+    fn is_observed(&self) -> bool {
+        // A command buffer ends with its last step.
+        self.status.is_observed && self.status.id == self.id
+    }
+
     fn started(&self) {
         self.has_started.set(true);
         self.status.mark_running();

@@ -50,11 +50,20 @@ impl Failure {
     }
 }
 
+/// What the application wants to know of a command.
+#[derive(Clone, Copy, Default)]
+pub struct Interest {
+    pub is_timed: bool,
+    pub is_observed: bool,
+}
+
 /// What an event shows of its command. A command has one whether or not the application asks for an event.
 pub struct CommandStatus {
     /// The command's id in the graph. For a command buffer, it is that of the last step.
     pub(super) id: CommandId,
     pub(super) is_timed: bool,
+    /// Whether the application has an event for it, or is waiting for it.
+    pub(super) is_observed: bool,
     /// `CL_QUEUED` or a later status. It only ever falls.
     status: AtomicI32,
     /// Whether a thread sleeps on this status, or a callback is set. If not, a change of status needs no
@@ -85,12 +94,14 @@ struct StatusCallback {
 }
 
 impl CommandStatus {
-    pub(super) fn new(id: CommandId, status: cl::cl_int, is_timed: bool) -> Arc<Self> {
+    pub(super) fn new(id: CommandId, status: cl::cl_int, interest: Interest) -> Arc<Self> {
+        let Interest { is_timed, is_observed } = interest;
         let times = is_timed
             .then(|| Box::new(Times { queued: Instant::now(), submitted: None, ran: None }));
         Arc::new(Self {
             id,
             is_timed,
+            is_observed,
             status: AtomicI32::new(status),
             is_watched: AtomicBool::new(false),
             details: Mutex::new(Details { times, ..Details::default() }),

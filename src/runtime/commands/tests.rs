@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::queue_order::Scope;
 use super::scheduler::{Request, Scheduler};
+use super::status::Interest;
 use super::task::{StorageOwner, Task, Use};
 use crate::runtime::memory::{Holder, Storage};
 
@@ -92,7 +93,7 @@ fn looks_for(commands: u64) -> usize {
             queue,
             device: 0,
             priority: Priority::default(),
-            is_timed: false,
+            interest: Interest::default(),
             scope: Scope::default(),
             wait_list: &[],
         };
