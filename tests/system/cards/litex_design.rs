@@ -3,8 +3,6 @@
 
 use std::path::{Path, PathBuf};
 
-use almacl::boards::litex::SHELL_BUILD;
-use almacl::boards::rtl::image::Bundle;
 use bitstream_db::publish::{Publisher, SigningKey};
 use bitstream_db::{Access, BitstreamEntry, Database, Location, RegionFiles};
 use fastrand::Rng;
@@ -24,6 +22,17 @@ fn built(name: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("litex").join(name)
 }
 
+/// The third part of an image for the rtl board. The driver's own reader is not used, because linking the
+/// driver into the tests would put its OpenCL functions in the place of the loader's.
+fn region_model(image: &[u8]) -> &[u8] {
+    let mut rest = image.strip_prefix(b"almacl-rtl-image-1\n").unwrap();
+    for _ in 0..2 {
+        let (length, tail) = rest.split_first_chunk().unwrap();
+        rest = &tail[u64::from_le_bytes(*length) as usize..];
+    }
+    &rest[8..]
+}
+
 /// Starts the model of the shell, and publishes the regions of the images for the rtl board as its bitstreams.
 fn install_shell(lab: &mut Lab) -> LitexTwin {
     let in_folder = |folder| Access::new(Location::Folder(folder));
@@ -32,11 +41,11 @@ fn install_shell(lab: &mut Lab) -> LitexTwin {
     let mut images = Vec::new();
     for image in regions.images() {
         let bundle = fetch(image.bitstream.files()[0]);
-        let bitstream = ecp5_bit("LFE5U-45F", Bundle::parse(&bundle).unwrap().region);
+        let bitstream = ecp5_bit("LFE5U-45F", region_model(&bundle));
         images.push(BitstreamEntry {
             name: image.name.clone(),
             version: image.version.clone(),
-            shell_build: SHELL_BUILD.to_owned(),
+            shell_build: "1".to_owned(),
             bitstream: RegionFiles::Relocatable(bitstream),
             firmware: image.firmware.as_ref().map(fetch),
             kernels: image.kernels.clone(),
