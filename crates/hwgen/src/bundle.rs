@@ -43,8 +43,7 @@ pub fn join(name: &str, parts: Vec<Manifest>) -> Option<Manifest> {
             }
         }
         joined.kernels.extend(part.kernels);
-        joined.narrow_area =
-            sum(joined.narrow_area.or(joined.area), part.narrow_area.or(part.area));
+        joined.narrow_area = sum(joined.narrow_area, part.narrow_area);
         joined.area = sum(joined.area, part.area);
         joined
     })?;
