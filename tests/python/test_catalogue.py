@@ -247,7 +247,8 @@ def test_the_matrix_shows_what_a_board_gets(edit, almacl, serve, browser):
         "pocl.canny.u8": "2.0.0 inexact",
         "pocl.abs.f32": "yanked",
     }
-    assert texts(browser, "header p")[0].startswith("15 kernels for 1 shell, ready to call")
+    ready = [name for name, text in shown.items() if text in ["1.0.0", "2.0.0"]]
+    assert texts(browser, "header p")[0].startswith(f"{len(ready)} kernels for 1 shell, ready to")
     # A real board agrees.
     listed = almacl("kernels --json", ALMACL_DB="db", ALMACL_BOARDS="virtual,allow-inexact=true")
     assert {kernel["name"]: kernel["images"][0]["version"] for kernel in json.loads(listed)} == {
