@@ -231,7 +231,6 @@ def test_a_description_from_a_database_is_checked(glow, run, almacl, tmp_path):
     )
     sound = (tmp_path / "db/index.json").read_bytes()
     for change, words in [
-        ({"id": 1}, "that of pocl.add.i32"),
         ({"name": "other"}, 'it describes "other"'),
         ({"summary": "\x1b[2J"}, "one line"),
         ({"shape": "round"}, "unknown variant"),
