@@ -23,15 +23,16 @@ pub(super) struct Backlog {
     commands: VecDeque<CommandId>,
     /// The position of the oldest.
     first: Position,
-    /// Each shows the end of the command at its position, and of those since the one before it.
-    signs: VecDeque<(Position, Sign)>,
-    /// The commands before this position have ended. One that has a sign of its own may have failed.
+    /// Each signal shows the end of the command at its position, and of those since the previous signal.
+    signals: VecDeque<(Position, Signal)>,
+    /// The commands before this position have ended. One that has a signal of its own may have failed.
     finished: Position,
     needs_flush: bool,
 }
 
+/// A completion signal: what tells the backlog that a command has ended, and how.
 #[derive(Clone)]
-pub(super) enum Sign {
+pub(super) enum Signal {
     Event(Arc<OwnEvent>),
     /// The other driver has refused the command or the marker.
     Refusal(Fault),
@@ -40,7 +41,8 @@ pub(super) enum Sign {
 /// How to wait for one command.
 pub(super) enum Wait {
     Event(Arc<OwnEvent>),
-    /// It is the newest and has no event, so `clFinish` costs least. That is to be told to `note_finished`.
+    /// The command is the newest and has no event, so `clFinish` costs least. The caller then calls
+    /// `note_finished`.
     Finish,
     Nothing,
 }
@@ -55,10 +57,10 @@ impl Backlog {
     }
 
     /// Adds a command that the queue has been given, or has refused. Returns its position.
-    pub(super) fn push(&mut self, id: CommandId, sign: Option<Sign>) -> Position {
+    pub(super) fn push(&mut self, id: CommandId, signal: Option<Signal>) -> Position {
         let position = self.end();
         self.commands.push_back(id);
-        self.signs.extend(sign.map(|sign| (position, sign)));
+        self.signals.extend(signal.map(|signal| (position, signal)));
         self.needs_flush = true;
         position
     }
@@ -66,11 +68,11 @@ impl Backlog {
     /// Enqueues a marker if nothing would show the end of the newest command.
     pub(super) fn mark_end(&mut self, queue: &OwnQueue) {
         if self.is_end_unmarked() {
-            let sign = match queue.marker() {
-                Ok(event) => Sign::Event(Arc::new(event)),
-                Err(error) => Sign::Refusal(error.into()),
+            let signal = match queue.marker() {
+                Ok(event) => Signal::Event(Arc::new(event)),
+                Err(error) => Signal::Refusal(error.into()),
             };
-            self.signs.push_back((self.end() - 1, sign));
+            self.signals.push_back((self.end() - 1, signal));
             self.needs_flush = true;
         }
     }
@@ -82,8 +84,8 @@ impl Backlog {
     }
 
     pub(super) fn wait_for(&self, position: Position) -> Wait {
-        match self.signs.get(self.signs.partition_point(|&(at, _)| at < position)) {
-            Some((_, Sign::Event(event))) => Wait::Event(event.clone()),
+        match self.signals.get(self.signals.partition_point(|&(at, _)| at < position)) {
+            Some((_, Signal::Event(event))) => Wait::Event(event.clone()),
             None if position + 1 == self.end() => Wait::Finish,
             _ => Wait::Nothing,
         }
@@ -91,7 +93,7 @@ impl Backlog {
 
     /// Whether the oldest command has reached the other driver.
     pub(super) fn is_oldest_enqueued(&self) -> bool {
-        !matches!(self.signs.front(), Some((at, Sign::Refusal(_))) if *at == self.first)
+        !matches!(self.signals.front(), Some((at, Signal::Refusal(_))) if *at == self.first)
     }
 
     pub(super) fn wait_for_oldest(&self) -> Wait {
@@ -105,17 +107,17 @@ impl Backlog {
     /// Takes out the oldest command if it has ended.
     pub(super) fn pop_ended(&mut self) -> Option<(CommandId, Ending)> {
         let id = self.oldest()?;
-        let has_own_sign = self.signs.front().is_some_and(|&(at, _)| at == self.first);
+        let has_own_signal = self.signals.front().is_some_and(|&(at, _)| at == self.first);
         let mut outcome = Ok(None);
-        if has_own_sign || self.first >= self.finished {
-            let (at, sign) = self.signs.front()?;
-            outcome = sign.outcome()?.map(|event| has_own_sign.then_some(event));
+        if has_own_signal || self.first >= self.finished {
+            let (at, signal) = self.signals.front()?;
+            outcome = signal.outcome()?.map(|event| has_own_signal.then_some(event));
             if outcome.is_ok() {
                 self.finished = self.finished.max(at + 1);
             }
         }
-        if has_own_sign {
-            self.signs.pop_front();
+        if has_own_signal {
+            self.signals.pop_front();
         }
         self.commands.pop_front();
         self.first += 1;
@@ -127,12 +129,12 @@ impl Backlog {
     }
 
     fn is_end_unmarked(&self) -> bool {
-        let marked = self.signs.back().map_or(self.first, |&(at, _)| at + 1);
+        let marked = self.signals.back().map_or(self.first, |&(at, _)| at + 1);
         marked.max(self.finished) < self.end()
     }
 }
 
-impl Sign {
+impl Signal {
     /// `None` while the other driver is still at work.
     fn outcome(&self) -> Option<Result<Arc<OwnEvent>, Fault>> {
         let event = match self {

@@ -21,7 +21,7 @@ use almacl_host::guest;
 use almacl_host::sync::{Bell, Combiner, CombinerGuard, Round};
 use opencl_sys as cl;
 
-use super::backlog::{Backlog, Position, Sign, Wait};
+use super::backlog::{Backlog, Position, Signal, Wait};
 use super::driver::{OwnContext, OwnEvent, OwnMemory, OwnQueue, Result, check, create};
 use super::launch::Launch;
 use super::memories::Memories;
@@ -223,17 +223,17 @@ impl Engine {
         };
         let has_failed = enqueued.is_err();
         let is_first = state.backlogs[index].oldest().is_none();
-        let sign = match enqueued {
-            Ok(event) => event.map(|event| Sign::Event(Arc::new(event))),
+        let signal = match enqueued {
+            Ok(event) => event.map(|event| Signal::Event(Arc::new(event))),
             Err(fault) => {
                 pending.fail(fault.clone());
-                // The earlier commands must not take this one's sign for theirs.
+                // The earlier commands must not take this one's signal for theirs.
                 self.mark_end(state, index);
-                Some(Sign::Refusal(fault))
+                Some(Signal::Refusal(fault))
             }
         };
         let issued = &mut state.commands[id].value;
-        issued.position = state.backlogs[index].push(id, sign);
+        issued.position = state.backlogs[index].push(id, signal);
         if is_first && !has_failed {
             issued.command.sink.started();
             self.flush(state, index);
