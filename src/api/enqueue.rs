@@ -58,7 +58,7 @@ impl Submission<'_> {
     ) -> Result<()> {
         let scope = self.scope;
         self.submit_by(command_type, |queue, awaited, is_observed| {
-            queue.enqueue(std::iter::once(task(queue)?), awaited, scope, is_observed)
+            queue.enqueue(task(queue)?, awaited, scope, is_observed)
         })
     }
 

@@ -107,7 +107,7 @@ fn answer(queue: Raw, query: u32) -> Result<Answer> {
 
 /// Commands start as soon as they can, so there is never anything to flush.
 pub(super) extern "C" fn flush(queue: Raw) -> cl::cl_int {
-    status("clFlush", queue, || handle::find::<Queue>(queue).map(drop))
+    status("clFlush", queue, || handle::find::<Queue>(queue).map(|queue| queue.flush()))
 }
 
 pub(super) extern "C" fn finish(queue: Raw) -> cl::cl_int {

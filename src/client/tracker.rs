@@ -350,6 +350,7 @@ impl RequestTracker {
                     Notice::RanOn(place) => entry.progress.ran_on = *place,
                     Notice::Incident(sentence) => log::warn!("board {}: {sentence}", self.board),
                     Notice::Printed(_) => session.note_output()?,
+                    Notice::Steps(_) => {}
                 }
                 if let Origin::Runtime(sink) = &entry.origin {
                     sink.notice(notice);

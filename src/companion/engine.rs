@@ -2,9 +2,10 @@
 //!
 //! A command goes to the same in-order queue as the one that it follows, or else to the emptiest. A thread
 //! that waits for a command does so in the other driver, as it would without us. Each queue has a watcher
-//! thread for the commands that nobody waits for. While the application keeps calling, the watcher only
-//! looks once in a millisecond, so that it does not compete for a core. A queue is flushed when it was
-//! empty, and otherwise when any thread looks, since a flush for each command would slow a batch.
+//! thread for the commands that nobody waits for. While the application keeps enqueuing, the watcher only
+//! asks it to look for completions once in a millisecond. If the watcher took the lock, it would end up issuing
+//! the application's commands, which a driver does more slowly for a second thread. A queue is flushed when it
+//! was empty, and otherwise when any thread looks, since a flush for each command would slow a batch.
 
 use std::ops::Range;
 use std::ptr::null_mut;
@@ -14,8 +15,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use almacl_device::{
-    Caller, Command, CommandId, Completion, FailureReported, Fault, ImageFill, PendingCommands,
-    Transfer,
+    Caller, Command, CommandId, Completion, FailureReported, Fault, ImageFill, Notice,
+    PendingCommands, StepCounts, Transfer,
 };
 use almacl_host::guest;
 use almacl_host::sync::{Bell, Combiner, CombinerGuard, Round};
@@ -33,10 +34,12 @@ const UNTIMED_QUEUES: usize = 4;
 const QUEUES: usize = 2 * UNTIMED_QUEUES;
 const WATCHER_PERIOD: Duration = Duration::from_millis(1);
 
+#[derive(Clone)]
 pub(super) enum Work {
     Transfer(Arc<Transfer>),
     FillImage(Arc<ImageFill>),
     Launch(Arc<Launch>),
+    Series(Arc<[Arc<Launch>]>),
 }
 
 pub(super) struct Engine {
@@ -44,6 +47,8 @@ pub(super) struct Engine {
     pub memories: Memories,
     queues: [Queue; QUEUES],
     state: Combiner<State, Message, Completion>,
+    /// A watcher has asked the next caller to look for completions.
+    is_poll_due: AtomicBool,
 }
 
 #[derive(Default)]
@@ -83,6 +88,8 @@ struct Issued {
     issued_at: Option<Instant>,
     /// Objects that were made for this command. Not every driver keeps them until it has ended.
     temporaries: Vec<OwnMemory>,
+    /// If the other driver has refused a step of a series, the number of steps that it had been given.
+    steps_given: u32,
 }
 
 type Guard<'a> = CombinerGuard<'a, State, Message, Completion>;
@@ -108,7 +115,13 @@ impl Engine {
         let context = OwnContext(driver.clone(), raw);
         let state = Combiner::new(State::default());
         let memories = Memories::new(context, &device);
-        Ok(Arc::new(Self { device, memories, queues: Default::default(), state }))
+        Ok(Arc::new(Self {
+            device,
+            memories,
+            queues: Default::default(),
+            state,
+            is_poll_due: AtomicBool::new(false),
+        }))
     }
 
     pub(super) fn submit(&self, command: Command<Work>) {
@@ -118,7 +131,8 @@ impl Engine {
     /// Returns whether a command has ended.
     pub(super) fn advance(self: &Arc<Self>, caller: Caller) -> bool {
         // A serial driver runs its commands only within a wait, so asking it would show nothing new.
-        let wants_news = matches!(caller, Caller::Polling | Caller::Waiting);
+        let wants_news = matches!(caller, Caller::Polling | Caller::Waiting)
+            || (self.is_poll_due.load(Relaxed) && self.is_poll_due.swap(false, Relaxed));
         let poll = if wants_news && !self.device.driver.is_serial() { Poll::Yes } else { Poll::No };
         self.state.try_lock().is_some_and(|guard| self.work(guard, caller, poll))
     }
@@ -213,8 +227,14 @@ impl Engine {
             None => self.emptiest_queue(state, command.is_timed),
         };
         let issued_at = command.is_timed.then(Instant::now);
-        let issued =
-            Issued { command, queue: index, position: 0, issued_at, temporaries: Vec::new() };
+        let issued = Issued {
+            command,
+            queue: index,
+            position: 0,
+            issued_at,
+            temporaries: Vec::new(),
+            steps_given: 0,
+        };
         let pending = state.commands.insert(id, after, issued);
         let enqueued = if is_leader_failing || pending.fault().is_some() {
             Err(Fault::cancelled())
@@ -225,6 +245,11 @@ impl Engine {
         let is_first = state.backlogs[index].oldest().is_none();
         let signal = match enqueued {
             Ok(event) => event.map(|event| Signal::Event(Arc::new(event))),
+            Err(fault) if pending.value.steps_given > 0 => {
+                // The series ends with the fault, but only once the steps that were given have ended.
+                pending.fail(fault);
+                None
+            }
             Err(fault) => {
                 pending.fail(fault.clone());
                 // The earlier commands must not take this one's signal for theirs.
@@ -234,7 +259,7 @@ impl Engine {
         };
         let issued = &mut state.commands[id].value;
         issued.position = state.backlogs[index].push(id, signal);
-        if is_first && !has_failed {
+        if is_first && state.backlogs[index].is_oldest_enqueued() {
             issued.command.sink.started();
             self.flush(state, index);
         }
@@ -264,8 +289,10 @@ impl Engine {
     fn enqueue(
         &self,
         queue: &OwnQueue,
-        Issued { command, temporaries, .. }: &mut Issued,
+        Issued { command, temporaries, steps_given, .. }: &mut Issued,
     ) -> std::result::Result<Option<OwnEvent>, Fault> {
+        let wants_event =
+            command.is_timed || command.sink.is_observed() || self.device.driver.is_serial();
         match &command.work {
             Work::Transfer(transfer) => {
                 transfers::enqueue(&self.memories, queue, transfer).map(Some)
@@ -273,11 +300,15 @@ impl Engine {
             Work::FillImage(fill) => {
                 transfers::fill_image(&self.memories, queue, fill, temporaries).map(Some)
             }
-            Work::Launch(launch) => {
-                let wants_event = command.is_timed
-                    || command.sink.is_observed()
-                    || self.device.driver.is_serial();
-                launch.enqueue(&self.memories, queue, temporaries, wants_event)
+            Work::Launch(launch) => launch.enqueue(&self.memories, queue, temporaries, wants_event),
+            Work::Series(steps) => {
+                let mut event = None;
+                for (index, step) in steps.iter().enumerate() {
+                    let wants_event = wants_event && index + 1 == steps.len();
+                    let enqueued = step.enqueue(&self.memories, queue, temporaries, wants_event);
+                    event = enqueued.inspect_err(|_| *steps_given = index as u32)?;
+                }
+                Ok(event)
             }
         }
     }
@@ -303,8 +334,7 @@ impl Engine {
         let State { commands, backlogs } = state;
         let backlog = &mut backlogs[index];
         while let Some((id, outcome)) = backlog.pop_ended() {
-            let issued_at = commands[id].value.issued_at;
-            let outcome = outcome.map(|event| time_span(issued_at?, &*event?));
+            let outcome = outcome.map(|event| commands[id].value.conclude(event.as_deref()));
             let Some(ended) = commands.remove(id, outcome) else { continue };
             outbox.push(Completion { id, sink: ended.value.command.sink, outcome: ended.outcome });
             if let Some(next) = backlog.oldest().map(|next| &commands[next])
@@ -339,6 +369,10 @@ impl Engine {
         loop {
             if queue.has_caller.swap(false, Relaxed) {
                 queue.wakeup.wait(Some(WATCHER_PERIOD));
+                if queue.has_caller.load(Relaxed) && !self.device.driver.is_serial() {
+                    self.is_poll_due.store(true, Relaxed);
+                    continue;
+                }
             }
             queue.wakeup.set_armed(true);
             let has_caller = queue.has_caller.load(Relaxed);
@@ -358,6 +392,20 @@ impl Engine {
                 }
             }
         }
+    }
+}
+
+impl Issued {
+    /// Handles the success of all that the other driver was given. Returns when that ran, if it was timed.
+    fn conclude(&self, event: Option<&OwnEvent>) -> Option<Range<Instant>> {
+        if self.steps_given > 0 {
+            let counts = StepCounts { succeeded: self.steps_given, begun: self.steps_given };
+            self.command.sink.notice(Notice::Steps(counts));
+        }
+        let issued_at = self.issued_at?;
+        let span = time_span(issued_at, event?)?;
+        // Only the last step of a series has an event.
+        Some(if let Work::Series(_) = self.command.work { issued_at..span.end } else { span })
     }
 }
 

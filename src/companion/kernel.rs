@@ -5,20 +5,21 @@ use std::ptr::null;
 use std::sync::Arc;
 
 use almacl_device::{
-    Argument, BufferAccess, Command, Declaration, Effect, HostSpan, NdRange, Parameter,
-    ParameterKind, PreparedLaunch, Result, SvmArguments, WorkGroupInfo, WorkGroupLimits,
+    Argument, BufferAccess, Declaration, Effect, HostSpan, NdRange, Parameter, ParameterKind,
+    PreparedLaunch, Result, SvmArguments, WorkGroupInfo, WorkGroupLimits,
 };
 use almaif::wire::bits;
 use opencl_sys as cl;
 use parking_lot::Mutex;
 
 use super::driver::{self, OwnKernel, OwnProgram, check, create, query, text};
-use super::engine::{Engine, Work};
-use super::launch::{Launch, SharedKernel, SvmLaunch, set_argument};
+use super::engine::Engine;
+use super::engine_launch::EngineLaunch;
+use super::launch::{KernelState, Launch, SharedKernel, SvmLaunch};
 
 pub(super) struct Kernel {
     engine: Arc<Engine>,
-    own: SharedKernel,
+    state: SharedKernel,
     parameters: Vec<Parameter>,
     limits: WorkGroupLimits,
     last_listed: Arc<Mutex<Vec<HostSpan>>>,
@@ -52,7 +53,7 @@ impl Kernel {
         let parameters = (0..count).map(|index| parameter_of(&own, index)).collect();
         Ok(Self {
             engine,
-            own: Arc::new(Mutex::new(own)),
+            state: Arc::new(Mutex::new(KernelState::new(own, count as usize))),
             parameters,
             limits,
             last_listed: Arc::default(),
@@ -74,13 +75,10 @@ impl Kernel {
         let accesses =
             arguments.iter().enumerate().filter_map(|(index, it)| self.access_of(index, it));
         let launch =
-            Launch { kernel: self.own.clone(), range: *range, arguments: arguments.to_vec(), svm };
+            Launch { kernel: self.state.clone(), range: *range, arguments: arguments.into(), svm };
         Ok(Some(PreparedLaunch {
             accesses: accesses.collect(),
-            launch: Arc::new(EngineLaunch {
-                engine: self.engine.clone(),
-                launch: Arc::new(launch),
-            }),
+            launch: Arc::new(EngineLaunch::new(self.engine.clone(), launch)),
         }))
     }
 
@@ -120,13 +118,13 @@ impl almacl_device::Kernel for Kernel {
     }
 
     fn attributes(&self) -> Result<String> {
-        Ok(text(&query_kernel(&self.own.lock(), cl::CL_KERNEL_ATTRIBUTES)?))
+        Ok(text(&query_kernel(&self.state.lock().own, cl::CL_KERNEL_ATTRIBUTES)?))
     }
 
     /// The other driver counts the local arguments itself, since `check_value` has set them there.
     fn work_group_info(&self, _local_argument_bytes: u64) -> Result<WorkGroupInfo> {
-        let own = self.own.lock();
-        let number = |query| query_group(&self.engine, &own, query).map(|answer| bits(&answer));
+        let own = &self.state.lock().own;
+        let number = |query| query_group(&self.engine, own, query).map(|answer| bits(&answer));
         Ok(WorkGroupInfo {
             limits: self.limits,
             preferred_multiple: number(cl::CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE)?,
@@ -137,7 +135,7 @@ impl almacl_device::Kernel for Kernel {
     }
 
     fn sub_group_info(&self, query: u32, input: &[u8], room: usize) -> Result<Vec<u8>> {
-        let own = self.own.lock();
+        let own = &self.state.lock().own;
         own.0.require([2, 1], "clGetKernelSubGroupInfo")?;
         let input_start = if input.is_empty() { null() } else { input.as_ptr().cast() };
         let (mut answer, mut size) = (vec![0_u8; room], 0);
@@ -163,7 +161,7 @@ impl almacl_device::Kernel for Kernel {
 
     /// Lets the other driver refuse an argument now, as it would without us.
     fn check_value(&self, index: usize, size: usize, bytes: Option<&[u8]>) -> Result<()> {
-        Ok(set_argument(&self.own.lock(), index, size, bytes)?)
+        Ok(self.state.lock().set_value(index, size, bytes)?)
     }
 
     fn prepare(&self, range: &NdRange, arguments: &[Argument]) -> Result<Option<PreparedLaunch>> {
@@ -178,17 +176,6 @@ impl almacl_device::Kernel for Kernel {
     ) -> Result<Option<PreparedLaunch>> {
         let svm = SvmLaunch { arguments: svm.clone(), last_listed: self.last_listed.clone() };
         self.prepare_launch(range, arguments, Some(svm))
-    }
-}
-
-struct EngineLaunch {
-    engine: Arc<Engine>,
-    launch: Arc<Launch>,
-}
-
-impl almacl_device::Launch for EngineLaunch {
-    fn submit(&self, command: Command<()>) {
-        self.engine.submit(command.map_work(|()| Work::Launch(self.launch.clone())));
     }
 }
 

@@ -6,18 +6,26 @@ use std::sync::Arc;
 use almacl_device::{Argument, Fault, HostSpan, NdRange, SvmArguments};
 use opencl_sys as cl;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::driver::{OwnEvent, OwnKernel, OwnMemory, OwnQueue, Raw, Result, check};
 use super::memories::Memories;
 
 /// A kernel of the other driver's. The lock is held from setting its arguments until a launch has taken them.
-pub(super) type SharedKernel = Arc<Mutex<OwnKernel>>;
+pub(super) type SharedKernel = Arc<Mutex<KernelState>>;
+
+pub(super) struct KernelState {
+    pub own: OwnKernel,
+    /// What each argument is set to, if another launch in the queue at `queue` can use that as it is.
+    reusable: Vec<Option<Argument>>,
+    queue: usize,
+}
 
 /// A launch keeps its own arguments, since it may reach the other driver long after it was enqueued.
 pub(super) struct Launch {
     pub kernel: SharedKernel,
     pub range: NdRange,
-    pub arguments: Vec<Argument>,
+    pub arguments: SmallVec<[Argument; 4]>,
     pub svm: Option<SvmLaunch>,
 }
 
@@ -26,6 +34,72 @@ pub(super) struct SvmLaunch {
     /// The allocations that the other driver's kernel was last told of. Not every driver can be told to forget
     /// them, so they stay alive until the next list.
     pub last_listed: Arc<Mutex<Vec<HostSpan>>>,
+}
+
+impl KernelState {
+    pub(super) fn new(own: OwnKernel, parameter_count: usize) -> Self {
+        Self { own, reusable: vec![None; parameter_count], queue: 0 }
+    }
+
+    /// `bytes` is `None` for a null pointer, and otherwise has `size` bytes.
+    pub(super) fn set_value(
+        &mut self,
+        index: usize,
+        size: usize,
+        bytes: Option<&[u8]>,
+    ) -> Result<()> {
+        self.reusable[index] = None;
+        let OwnKernel(driver, kernel) = &self.own;
+        let value = bytes.map_or(null(), |bytes| bytes.as_ptr().cast());
+        let size = bytes.map_or(size, <[u8]>::len);
+        // SAFETY: the kernel is alive, and the value is null or has that size.
+        unsafe { check!(driver, clSetKernelArg(*kernel, index as u32, size, value)) }
+    }
+
+    fn set_handle(&mut self, index: usize, object: Raw) -> Result<()> {
+        let handle = object.expose_provenance().to_ne_bytes();
+        self.set_value(index, handle.len(), Some(&handle))
+    }
+
+    /// Sets the arguments that differ from the last launch's.
+    fn set_arguments(
+        &mut self,
+        arguments: &[Argument],
+        memories: &Memories,
+        queue: &OwnQueue,
+        temporaries: &mut Vec<OwnMemory>,
+    ) -> std::result::Result<(), Fault> {
+        // Another queue may have to wait for a memory to be cleared.
+        if std::mem::replace(&mut self.queue, queue.1.addr()) != queue.1.addr() {
+            self.reusable.fill(None);
+        }
+        for (index, argument) in arguments.iter().enumerate() {
+            if self.reusable[index].as_ref() == Some(argument) {
+                continue;
+            }
+            let temporaries_before = temporaries.len();
+            match argument {
+                Argument::Bytes(bytes) => self.set_value(index, bytes.len(), Some(bytes))?,
+                Argument::Null { size } => self.set_value(index, *size, None)?,
+                Argument::Buffer(buffer) => {
+                    let memory = memories.get(buffer.memory, queue)?;
+                    self.set_handle(index, memory.window(buffer.window.clone(), temporaries)?)?;
+                }
+                Argument::Image(image) => {
+                    self.set_handle(index, memories.image(image, queue, temporaries)?)?;
+                }
+                Argument::Sampler(settings) => {
+                    self.set_handle(index, memories.sampler(settings)?)?
+                }
+            }
+            // A null pointer may stand for one into shared virtual memory, which is set afterwards.
+            if temporaries.len() == temporaries_before && !matches!(argument, Argument::Null { .. })
+            {
+                self.reusable[index] = Some(argument.clone());
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Launch {
@@ -37,25 +111,11 @@ impl Launch {
         temporaries: &mut Vec<OwnMemory>,
         wants_event: bool,
     ) -> std::result::Result<Option<OwnEvent>, Fault> {
-        let kernel = self.kernel.lock();
-        for (index, argument) in self.arguments.iter().enumerate() {
-            match argument {
-                Argument::Bytes(bytes) => set_argument(&kernel, index, bytes.len(), Some(bytes))?,
-                Argument::Null { size } => set_argument(&kernel, index, *size, None)?,
-                Argument::Buffer(buffer) => {
-                    let memory = memories.get(buffer.memory, queue)?;
-                    set_handle(&kernel, index, memory.window(buffer.window.clone(), temporaries)?)?;
-                }
-                Argument::Image(image) => {
-                    set_handle(&kernel, index, memories.image(image, queue, temporaries)?)?;
-                }
-                Argument::Sampler(settings) => {
-                    set_handle(&kernel, index, memories.sampler(settings)?)?;
-                }
-            }
-        }
+        let mut state = self.kernel.lock();
+        state.set_arguments(&self.arguments, memories, queue, temporaries)?;
+        let kernel = &state.own;
         if let Some(svm) = &self.svm {
-            svm.set_on(&kernel)?;
+            svm.set_on(kernel)?;
         }
         let narrow = |sizes: [u64; 3]| sizes.map(|size| size as usize);
         let (offset, global) = (narrow(self.range.offset), narrow(self.range.global));
@@ -107,21 +167,4 @@ impl SvmLaunch {
         }
         Ok(())
     }
-}
-
-/// `bytes` is `None` for a null pointer, and otherwise has `size` bytes.
-pub(super) fn set_argument(
-    OwnKernel(driver, kernel): &OwnKernel,
-    index: usize,
-    size: usize,
-    bytes: Option<&[u8]>,
-) -> Result<()> {
-    let (size, value) = bytes.map_or((size, null()), |bytes| (bytes.len(), bytes.as_ptr().cast()));
-    // SAFETY: the kernel is alive, and the value is null or has that size.
-    unsafe { check!(driver, clSetKernelArg(*kernel, index as u32, size, value)) }
-}
-
-fn set_handle(kernel: &OwnKernel, index: usize, object: Raw) -> Result<()> {
-    let handle = object.expose_provenance().to_ne_bytes();
-    set_argument(kernel, index, handle.len(), Some(&handle))
 }

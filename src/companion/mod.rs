@@ -9,6 +9,7 @@ mod backlog;
 mod device;
 mod driver;
 mod engine;
+mod engine_launch;
 mod image_pieces;
 mod images;
 mod info;

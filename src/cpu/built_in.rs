@@ -31,6 +31,7 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     /// `buffers` has the bytes that the whole launch touches of each buffer argument. Returns `None` if
     /// the kernel has no CPU function.
+    #[inline(always)]
     pub fn new(
         kernel: &'a Kernel,
         geometry: &'a Geometry,

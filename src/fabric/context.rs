@@ -11,6 +11,7 @@ use bitstream_db::{About, BitstreamEntry};
 
 use super::policy::{Policy, Synthesis};
 use crate::boards::Board;
+use crate::trace;
 
 /// A transfer of this size stays in the cache between a client's copy and the daemon's.
 pub const CACHED_PIECE: u64 = 256 << 10;
@@ -39,6 +40,9 @@ pub struct BoardContext {
     has_claimed: AtomicBool,
     is_contested: AtomicBool,
     is_shared: AtomicBool,
+    /// Whether an accelerator has been started that takes slices, and whether one that does not.
+    has_sliced_ring: AtomicBool,
+    has_unsliced_ring: AtomicBool,
     region_sizes: OnceLock<Vec<usize>>,
 }
 
@@ -51,6 +55,8 @@ impl BoardContext {
             has_claimed: AtomicBool::new(false),
             is_contested: AtomicBool::new(false),
             is_shared: AtomicBool::new(false),
+            has_sliced_ring: AtomicBool::new(false),
+            has_unsliced_ring: AtomicBool::new(false),
             region_sizes: OnceLock::new(),
         }
     }
@@ -76,6 +82,21 @@ impl BoardContext {
     /// Whether every launch runs in short slices, for preemption or for checkpoints.
     pub fn runs_short_slices(&self) -> bool {
         self.is_contested() || self.policy.keeps_copies()
+    }
+
+    pub fn note_ring(&self, takes_slices: bool) {
+        if takes_slices { &self.has_sliced_ring } else { &self.has_unsliced_ring }
+            .store(true, Relaxed);
+    }
+
+    /// Whether launches should be joined into series. A step cannot be cut into slices or traced. And an
+    /// accelerator that takes no slices needs the host between its packets, so a series would gain nothing.
+    pub fn runs_series(&self) -> bool {
+        self.has_sliced_ring.load(Relaxed)
+            && !self.has_unsliced_ring.load(Relaxed)
+            && !self.runs_short_slices()
+            && self.policy.packet_items.is_none()
+            && !trace::is_on()
     }
 
     pub fn load_timeout(&self) -> Duration {

@@ -196,7 +196,7 @@ impl Fabric {
         let board_kernel = self.services.with_catalog(|it| it.board_kernel(&kernel).cloned())??;
         let timeout = self.context.kernel_timeout();
         let plan = built_in::plan_launch(timeout, board_kernel, kernel, plan, allowed)?;
-        prepare(self.engine()?, &self.context.policy, plan)
+        prepare(self.engine()?, plan)
     }
 
     fn add_memory(&self, size: u64, contents: Option<HostSpan>) -> MemoryId {

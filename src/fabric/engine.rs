@@ -120,6 +120,11 @@ impl Engine {
         self.jobs.ended_count()
     }
 
+    /// A count that rises whenever a command ends, or a part of one does.
+    pub fn progress(&self) -> u64 {
+        self.jobs.ended_count() + self.regions.use_count()
+    }
+
     pub fn drain_ended(&mut self, outbox: &mut Vec<almacl_device::Completion>) {
         self.jobs.drain_ended(outbox);
     }

@@ -69,6 +69,10 @@ impl EngineLock {
         Ok(lock)
     }
 
+    pub fn context(&self) -> &BoardContext {
+        &self.context
+    }
+
     /// Leaves a message. This wakes nobody, so the caller must go on to call `advance`.
     pub fn post(&self, message: Message) {
         self.combiner.post(message);
@@ -78,7 +82,7 @@ impl EngineLock {
         self.manager.send(request);
     }
 
-    /// Runs light rounds on this thread, unless another has the lock. Returns whether a command has ended.
+    /// Runs light rounds on this thread, unless another has the lock. Returns whether any work has ended.
     pub fn advance(self: &Arc<Self>, caller: Caller) -> bool {
         if self.is_manager_only.load(Relaxed) {
             if self.combiner.has_work() {
@@ -95,14 +99,14 @@ impl EngineLock {
             guard.receive();
             let round = guard.parts();
             let EngineState { supervisor, manager_sleep } = round.state;
-            let ended_before = supervisor.engine().ended_count();
+            let progress_before = supervisor.engine().progress();
             let needs_manager = supervisor.light_round(caller, round.messages)
                 || (*manager_sleep > HELPED_SLEEP
                     && supervisor.time_to_next_round().is_some_and(|time| time < *manager_sleep));
             if needs_manager {
                 *manager_sleep = Duration::ZERO;
             }
-            has_ended |= supervisor.engine().ended_count() > ended_before;
+            has_ended |= supervisor.engine().progress() > progress_before;
             let has_work_left = self.unlock(guard);
             if needs_manager {
                 break;

@@ -115,7 +115,7 @@ impl RunnableKernel for HostedKernel {
         self.search_once();
         let services = &self.program.services;
         let plan = self.kernel.plan_launch(range, arguments, accesses);
-        prepare(services.engine()?, &services.context.policy, plan)
+        prepare(services.engine()?, plan)
     }
 }
 

@@ -85,9 +85,7 @@ impl Buffer {
         }
         let host = match contents {
             Some(given) if flags & cl::CL_MEM_COPY_HOST_PTR != 0 => {
-                let copy = HostSpan::zeroed(size).map_err(Fault::from)?;
-                copy.view_mut(0..size).copy_from(given.view(0..size));
-                Some(copy)
+                Some(given.try_copy().map_err(Fault::from)?)
             }
             contents => contents,
         };

@@ -6,9 +6,12 @@ use almacl_device::{Error, Result, ensure};
 use opencl_sys as cl;
 use parking_lot::Mutex;
 
-use super::commands::{CommandStatus, Headroom, Scope, Task, Work};
+use super::commands::{CommandStatus, Headroom, SeriesBuilder, Task, Work};
 use super::handle::{self, Handle};
 use super::queue::Queue;
+
+/// The most launches in a series. Recovery from a fault takes time for each.
+const MAX_JOINED: usize = 1024;
 
 pub struct CommandBuffer {
     handle: Handle,
@@ -19,6 +22,14 @@ pub struct CommandBuffer {
     recording: Mutex<Option<Recording>>,
     /// The steps of a finalized command buffer. There is at least one.
     steps: OnceLock<Vec<Arc<Task>>>,
+    replays: Mutex<Replays>,
+}
+
+#[derive(Default)]
+struct Replays {
+    count: u64,
+    /// The steps, with each run of short launches joined into a series.
+    joined: Arc<[Arc<Task>]>,
 }
 
 #[derive(Default)]
@@ -38,6 +49,7 @@ impl CommandBuffer {
             properties,
             recording: Mutex::new(Some(Recording::default())),
             steps: OnceLock::new(),
+            replays: Mutex::default(),
         })
     }
 
@@ -93,8 +105,33 @@ impl CommandBuffer {
         let steps = self.steps.get().ok_or_else(|| {
             Error::new(cl::CL_INVALID_OPERATION, "the command buffer has not been finalized")
         })?;
-        queue.enqueue(steps.iter().cloned(), wait_list, Scope::default(), is_observed)
+        let mut replays = self.replays.lock();
+        replays.count += 1;
+        // Which launches a device can join depends on bitstreams that it may not have loaded yet.
+        if replays.count.is_power_of_two() {
+            replays.joined = join(steps, queue.device().backend.info().max_allocation).into();
+        }
+        let joined = replays.joined.clone();
+        drop(replays);
+        queue.enqueue_steps(&joined, wait_list, is_observed)
     }
+}
+
+/// `max_bytes` limits the buffers of each series.
+fn join(steps: &[Arc<Task>], max_bytes: u64) -> Vec<Arc<Task>> {
+    let mut joined = Vec::new();
+    let mut steps = steps.iter().peekable();
+    while let Some(first) = steps.next() {
+        let Some(mut series) = SeriesBuilder::begin(first, max_bytes) else {
+            joined.push(first.clone());
+            continue;
+        };
+        while series.step_count() < MAX_JOINED
+            && steps.next_if(|&next| series.push(next.clone()).is_ok()).is_some()
+        {}
+        joined.push(series.finish());
+    }
+    joined
 }
 
 fn finalized() -> Error {

@@ -35,7 +35,7 @@ impl Stream {
 
     fn enqueue(&self, task: Arc<Task>, after: &[Arc<Event>]) -> Arc<Event> {
         let wait_list: Vec<_> = after.iter().map(|event| event.status.clone()).collect();
-        let status = self.queue.enqueue([task].into_iter(), &wait_list, Scope::default(), true);
+        let status = self.queue.enqueue(task, &wait_list, Scope::default(), true);
         Event::of_command(self.queue.clone(), 0, status.unwrap())
     }
 

@@ -54,24 +54,30 @@ impl Queue {
         self.properties & cl::CL_QUEUE_PROFILING_ENABLE != 0
     }
 
-    /// Enqueues a command whose steps run one after another. There is at least one. With `is_observed`,
-    /// the application gets an event for it or waits for it.
+    /// With `is_observed`, the application gets an event for the command or waits for it.
     pub fn enqueue(
         &self,
-        steps: impl ExactSizeIterator<Item = Arc<Task>>,
+        task: Arc<Task>,
         wait_list: &[Arc<CommandStatus>],
         scope: Scope,
         is_observed: bool,
     ) -> Result<Arc<CommandStatus>> {
-        let request = Request {
-            queue: self.id,
-            device: self.device_index,
-            priority: self.priority,
-            interest: Interest { is_timed: self.is_profiling(), is_observed },
-            scope,
-            wait_list,
-        };
-        self.context.scheduler.enqueue(request, steps)
+        self.context.scheduler.enqueue_task(self.request(wait_list, scope, is_observed), task)
+    }
+
+    /// Enqueues a command whose steps run one after another. There is at least one.
+    pub fn enqueue_steps(
+        &self,
+        steps: &[Arc<Task>],
+        wait_list: &[Arc<CommandStatus>],
+        is_observed: bool,
+    ) -> Result<Arc<CommandStatus>> {
+        let request = self.request(wait_list, Scope::default(), is_observed);
+        self.context.scheduler.enqueue(request, steps.iter().cloned())
+    }
+
+    pub fn flush(&self) {
+        self.context.scheduler.flush(self.id);
     }
 
     /// Waits for one of the queue's commands, and reports its failure.
@@ -82,6 +88,22 @@ impl Queue {
     /// Waits for every command enqueued so far. Fails if one did and the application has not been told.
     pub fn finish(&self) -> Result<()> {
         self.context.scheduler.finish(self.id, self.device_index)
+    }
+
+    fn request<'a>(
+        &self,
+        wait_list: &'a [Arc<CommandStatus>],
+        scope: Scope,
+        is_observed: bool,
+    ) -> Request<'a> {
+        Request {
+            queue: self.id,
+            device: self.device_index,
+            priority: self.priority,
+            interest: Interest { is_timed: self.is_profiling(), is_observed },
+            scope,
+            wait_list,
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use almacl_kernels::Grid;
+use smallvec::SmallVec;
 
 use crate::bus::{BoardError, RegisterBus, Window};
 use crate::error::AlmaifError;
@@ -16,6 +17,9 @@ use crate::layout::{ARGUMENTS_SIZE, Layout, MAX_CELL_SIZE};
 use crate::port::Port;
 use crate::wire::register::{self, Identity};
 use crate::wire::{self, Dispatch, Record, header, queue};
+
+/// How many launches [`Accelerator::dispatch`] takes without an allocation.
+pub const BURST: usize = 16;
 
 pub enum Argument {
     Pointer(u64),
@@ -31,8 +35,16 @@ pub enum Argument {
 pub struct Arguments {
     words: [u32; MAX_CELL_SIZE as usize / 4],
     count: usize,
-    /// The pointer to the arguments, if they are in spare data memory and not after the record.
-    block: Option<u64>,
+}
+
+/// A launch, or a slice of one, that is to become a packet.
+pub struct Launch<'a> {
+    pub kernel: u64,
+    pub space: IndexSpace,
+    pub slice: Option<Range<u32>>,
+    pub arguments: &'a Arguments,
+    /// Arguments that count instead, and the pointer at which they go to spare data memory.
+    pub block: Option<(&'a [u32], u64)>,
 }
 
 /// The work-items of a launch, as a packet has them.
@@ -195,11 +207,15 @@ impl Accelerator {
         self.port.reset()
     }
 
-    /// Whether a packet can be submitted now.
     pub fn has_room(&mut self) -> Result<bool, AlmaifError> {
+        Ok(self.room()? > 0)
+    }
+
+    /// How many packets can be submitted now.
+    pub fn room(&mut self) -> Result<u32, AlmaifError> {
         if self.submitted == self.clear_at {
             if self.completed < self.submitted {
-                return Ok(false);
+                return Ok(0);
             }
             self.reset()?;
             self.clear_ring_and_run()?;
@@ -213,7 +229,8 @@ impl Accelerator {
             let [first_word] = self.read(self.layout.packet(self.released))?;
             self.released += u32::from(header::is_invalid(first_word));
         }
-        Ok(self.submitted - self.released < self.layout.depth)
+        let free_slots = self.layout.depth - (self.submitted - self.released);
+        Ok(free_slots.min(self.clear_at - self.submitted))
     }
 
     pub fn encode(
@@ -242,40 +259,38 @@ impl Accelerator {
         }
     }
 
-    /// Arguments that the caller writes to spare data memory itself, at `pointer`.
-    pub fn arguments_at(&self, pointer: u64) -> Arguments {
-        Arguments { block: Some(pointer), ..self.blank_cell() }
-    }
-
-    /// Submits a launch, or a slice of one. There must be room.
-    pub fn dispatch(
-        &mut self,
-        kernel: u64,
-        space: IndexSpace,
-        slice: Option<Range<u32>>,
-        arguments: &Arguments,
-    ) -> Result<(), AlmaifError> {
-        let record = self.layout.cell(self.submitted);
-        let packet = Dispatch {
-            dimensions: space.dimensions,
-            work_group: space.work_group,
-            grid: space.grid,
-            slice,
-            kernel,
-            arguments: arguments.block.unwrap_or(record + self.layout.record_size),
-            record,
+    /// Submits launches in one access to the board. There must be room for them.
+    pub fn dispatch(&mut self, launches: &[Launch]) -> Result<(), AlmaifError> {
+        let mut packets = SmallVec::<[_; BURST]>::new();
+        for launch in launches {
+            let record = self.layout.cell(self.submitted);
+            let packet = Dispatch {
+                dimensions: launch.space.dimensions,
+                work_group: launch.space.work_group,
+                grid: launch.space.grid,
+                slice: launch.slice.clone(),
+                kernel: launch.kernel,
+                arguments: launch
+                    .block
+                    .map_or(record + self.layout.record_size, |(_, pointer)| pointer),
+                record,
+            };
+            packets.push((self.layout.packet(self.submitted), record, packet.encode()));
+            self.submitted += 1;
         }
-        .encode();
 
-        // The header makes the packet valid, so it is written after the packet's body, record and arguments.
-        let slot = self.layout.packet(self.submitted);
-        self.submitted += 1;
-        Ok(self.port.write_runs(&[
-            (self.layout.offset_of(record), &arguments.words[..arguments.count]),
-            (slot + 4, &packet[1..]),
-            (slot, &packet[..1]),
-            (self.layout.queue + queue::WRITE_INDEX, &[self.submitted]),
-        ])?)
+        // The header makes a packet valid, so it is written after the packet's body, record and arguments.
+        let write_index = [self.submitted];
+        let mut runs = SmallVec::<[(u64, &[u32]); 4 * BURST + 1]>::new();
+        for ((slot, record, packet), launch) in packets.iter().zip(launches) {
+            let Launch { arguments, block, .. } = launch;
+            runs.extend(block.map(|(words, pointer)| (self.layout.offset_of(pointer), words)));
+            runs.push((self.layout.offset_of(*record), &arguments.words[..arguments.count]));
+            runs.push((slot + 4, &packet[1..]));
+            runs.push((*slot, &packet[..1]));
+        }
+        runs.push((self.layout.queue + queue::WRITE_INDEX, &write_index));
+        Ok(self.port.write_runs(&runs)?)
     }
 
     /// The outcome of the oldest packet whose outcome has not been returned, if it is done. That takes one
@@ -310,6 +325,13 @@ impl Accelerator {
         Ok(Some(Completion { succeeded, cycles }))
     }
 
+    /// Whether the oldest `count` packets whose outcomes have not been returned are all done. There must be
+    /// that many.
+    pub fn has_finished(&self, count: u32) -> Result<bool, AlmaifError> {
+        let newest = self.layout.cell(self.completed + count - 1);
+        Ok(self.read(self.layout.offset_of(newest))? != [0])
+    }
+
     /// The addresses that buffers may have in the accelerator's own memory, or `None` if it can reach board
     /// memory.
     pub fn local_memory(&self) -> Option<Range<u64>> {
@@ -327,7 +349,7 @@ impl Accelerator {
     }
 
     pub fn read_local(&self, pointer: u64, bytes: &mut [u8]) -> Result<(), BoardError> {
-        let mut words = vec![0; bytes.len().div_ceil(4)];
+        let mut words = SmallVec::<[u32; 16]>::from_elem(0, bytes.len().div_ceil(4));
         self.port.read(self.layout.offset_of(pointer), &mut words)?;
         for (bytes, word) in bytes.chunks_mut(4).zip(words) {
             bytes.copy_from_slice(&word.to_le_bytes()[..bytes.len()]);
@@ -337,7 +359,7 @@ impl Accelerator {
 
     fn blank_cell(&self) -> Arguments {
         let count = self.layout.record_size as usize / 4;
-        Arguments { words: self.layout.blank_cell(), count, block: None }
+        Arguments { words: self.layout.blank_cell(), count }
     }
 
     fn can_point_at(&self, address: u64) -> bool {

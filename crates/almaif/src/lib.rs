@@ -11,7 +11,7 @@ mod layout;
 mod port;
 pub mod wire;
 
-pub use accelerator::{Accelerator, Argument, Arguments, Completion, IndexSpace};
+pub use accelerator::{Accelerator, Argument, Arguments, BURST, Completion, IndexSpace, Launch};
 pub use bus::{BoardError, RegisterBus, Window, retry_transient};
 pub use error::AlmaifError;
 pub use layout::ARGUMENTS_SIZE;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use almacl_kernels::{Kernel, Plan};
 
-use crate::command::Launch;
 use crate::fault::Fault;
+use crate::launch::Launch;
 use crate::memory_id::MemoryId;
 
 pub trait BuiltInKernels: Send + Sync {

@@ -59,13 +59,3 @@ pub trait CompletionSink: Send {
     /// Called exactly once, when the device no longer touches the command's host memory.
     fn ended(self: Box<Self>, outcome: Outcome);
 }
-
-/// A kernel launch that a device has checked and prepared. It can be submitted any number of times.
-pub trait Launch: Send + Sync {
-    /// Gives the launch to the device that prepared it, on the terms of [`crate::Device::transfer`].
-    fn submit(&self, command: Command<()>);
-
-    /// Hints that the launch will be submitted, perhaps many times. A command buffer calls this for each
-    /// of its launches in order, and `is_first` starts a new sequence.
-    fn preload(&self, _is_first: bool) {}
-}

@@ -22,10 +22,7 @@ pub const MAX_COPIED_AT_ONCE: u64 = 64 << 10;
 
 /// A copy of a buffer's bytes for [`Device::allocate_with`], unless they are too many.
 pub fn copy_if_small(bytes: &HostSpan) -> Option<HostSpan> {
-    let size = Some(bytes.size()).filter(|&size| size <= MAX_COPIED_AT_ONCE)?;
-    let copy = HostSpan::zeroed(size).ok()?;
-    copy.view_mut(0..size).copy_from(bytes.view(0..size));
-    Some(copy)
+    (bytes.size() <= MAX_COPIED_AT_ONCE).then(|| bytes.try_copy().ok())?
 }
 
 /// A device owns memory, accepts commands, and completes them asynchronously.
@@ -101,7 +98,8 @@ pub trait Device: Send + Sync {
     fn transfer(&self, command: Command<Arc<Transfer>>);
 
     /// Does the device's pending work on this thread, as far as that needs no waiting. It may call sinks,
-    /// so the caller holds none of the locks that those take. Returns whether a command has ended.
+    /// so the caller holds none of the locks that those take. Returns whether a command, or a part of one,
+    /// has ended.
     fn advance(&self, caller: Caller) -> bool;
 
     /// Asks the device to report completions promptly from its own threads, because the caller is about

@@ -7,9 +7,9 @@ use almacl_host::ALIGNMENT;
 use opencl_sys as cl;
 use smallvec::SmallVec;
 
-use crate::command::Launch;
 use crate::error::{Error, Result, ensure};
 use crate::image::{DeviceImage, SamplerSettings};
+use crate::launch::Launch;
 use crate::memory_id::MemoryId;
 use crate::nd_range::{NdRange, WorkGroupLimits};
 use crate::svm::SvmArguments;

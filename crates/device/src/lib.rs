@@ -14,6 +14,7 @@ mod fault;
 mod free_space;
 mod image;
 mod kernel;
+mod launch;
 mod memory_id;
 mod nd_range;
 mod notice;
@@ -28,7 +29,7 @@ pub use block::{Extent, Placement};
 pub use board_state::{BoardState, RegionState};
 pub use built_in::BuiltInKernels;
 pub use capabilities::{Capabilities, Language};
-pub use command::{Command, CompletionSink, Launch, Outcome};
+pub use command::{Command, CompletionSink, Outcome};
 pub use command_id::CommandId;
 pub use command_map::CommandMap;
 pub use completion::{Completion, FailureReported};
@@ -43,9 +44,10 @@ pub use kernel::{
     Argument, BufferAccess, BufferArgument, Declaration, Effect, Kernel, Parameter, ParameterKind,
     PreparedLaunch, WorkGroupInfo,
 };
+pub use launch::{Joiner, Launch, MAX_STEP_ITEMS};
 pub use memory_id::MemoryId;
 pub use nd_range::{NdRange, WorkGroupLimits};
-pub use notice::{Notice, RanOn};
+pub use notice::{Notice, RanOn, StepCounts};
 pub use pending::{Ended, Pending, PendingCommands};
 pub use program::{BuildState, BuildTime, Compiler, Header, Linked, Program, downcast_all};
 pub use share::{Priority, Share};

@@ -10,6 +10,16 @@ pub enum Notice {
     RanOn(RanOn),
     /// Text from a kernel's `printf`.
     Printed(Vec<u8>),
+    /// How far a series had got when one of its steps failed.
+    Steps(StepCounts),
+}
+
+/// Counts of a series' first steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepCounts {
+    pub succeeded: u32,
+    /// The steps after these have written nothing.
+    pub begun: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +28,18 @@ pub enum RanOn {
     Board,
     Cpu,
     Both,
+}
+
+impl StepCounts {
+    /// For a step that has failed before the next one began.
+    pub fn stopped_in(step: u32) -> Self {
+        Self { succeeded: step, begun: step + 1 }
+    }
+
+    /// The counts for this attempt and another together.
+    pub fn merge(self, other: Self) -> Self {
+        Self { succeeded: self.succeeded.max(other.succeeded), begun: self.begun.max(other.begun) }
+    }
 }
 
 impl RanOn {

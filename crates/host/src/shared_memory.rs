@@ -62,6 +62,18 @@ impl SharedMemory {
         Some(unsafe { slice::from_raw_parts(self.map.as_ptr().add(range.start).cast(), count) })
     }
 
+    /// Asks the processor to fetch the cache line of a byte that this thread will soon write.
+    pub fn prefetch(&self, offset: u64) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch changes nothing that a program can see, and takes any address.
+        unsafe {
+            let address = self.map.as_ptr().wrapping_add(offset as usize);
+            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags));
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = offset;
+    }
+
     /// Borrows some bytes, or returns `None` if they are not all inside the memory.
     pub fn view(&self, offset: u64, length: usize) -> Option<VolatileSliceMut<'_>> {
         let range = self.within(offset, length)?;

@@ -36,9 +36,22 @@ unsafe impl Sync for HostSpan {}
 impl HostSpan {
     /// New memory that is zeroed and aligned. Its pages cost nothing until they are touched.
     pub fn zeroed(size: u64) -> Result<Self, OutOfHostMemory> {
+        Self::allocate(size, alloc::alloc_zeroed)
+    }
+
+    /// New, aligned memory with the same bytes.
+    pub fn try_copy(&self) -> Result<Self, OutOfHostMemory> {
+        let all = 0..self.size();
+        let copy = Self::allocate(self.size(), alloc::alloc)?;
+        copy.view_mut(all.clone()).copy_from(self.view(all));
+        Ok(copy)
+    }
+
+    /// Unless `allocator` clears the memory, the caller writes all of it.
+    fn allocate(size: u64, allocator: Allocator) -> Result<Self, OutOfHostMemory> {
         // Asking the allocator for the alignment would make it clear every page at once.
         let padded = size.checked_add(ALIGNMENT).ok_or(OutOfHostMemory(size))?;
-        let allocation = Allocation::zeroed(padded).ok_or(OutOfHostMemory(size))?;
+        let allocation = Allocation::new(padded, allocator).ok_or(OutOfHostMemory(size))?;
         let start = allocation.start.as_ptr();
         Ok(Self {
             start: start.map_addr(|address| address.next_multiple_of(ALIGNMENT as usize)),
@@ -95,6 +108,9 @@ impl HostSpan {
     }
 }
 
+/// [`alloc::alloc`] or [`alloc::alloc_zeroed`].
+type Allocator = unsafe fn(Layout) -> *mut u8;
+
 /// A block from the global allocator, which is freed when this is dropped.
 struct Allocation {
     start: NonNull<u8>,
@@ -108,17 +124,17 @@ unsafe impl Sync for Allocation {}
 
 impl Allocation {
     /// `size` is not zero.
-    fn zeroed(size: u64) -> Option<Self> {
+    fn new(size: u64, allocator: Allocator) -> Option<Self> {
         let layout = Layout::array::<u8>(usize::try_from(size).ok()?).ok()?;
         // SAFETY: the layout's size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+        let start = NonNull::new(unsafe { allocator(layout) })?;
         Some(Self { start, layout })
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: this is the block that `zeroed` allocated, with its layout.
+        // SAFETY: this is the block that `new` allocated, with its layout.
         unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
     }
 }

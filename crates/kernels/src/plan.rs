@@ -55,6 +55,19 @@ impl Description {
             }
         }
         let geometry = self.geometry(grid, &scalars)?;
+        let operands = self.operands(&geometry, first, bindings)?;
+        Ok(Plan { geometry, first, operands })
+    }
+
+    /// The part of [`Self::plan`] that depends on the buffers. `geometry` is that of the scalars among
+    /// `bindings`, and each binding is of its argument's kind.
+    #[inline]
+    pub fn operands<S: Clone + PartialEq>(
+        &self,
+        geometry: &Geometry,
+        first: u64,
+        bindings: &[Binding<S>],
+    ) -> Result<Few<Operand<S>>, Refusal> {
         let mut buffer_count = 0;
         let mut operands = Few::new();
         for (argument, binding) in self.arguments.iter().zip(bindings) {
@@ -73,7 +86,7 @@ impl Description {
             });
         }
         self.check_overlap(&operands)?;
-        Ok(Plan { geometry, first, operands })
+        Ok(operands)
     }
 
     /// Refuses an output that overlaps another buffer. The one exception is an element-wise kernel's

@@ -123,7 +123,16 @@ impl Bus {
     }
 
     /// The memory, and the offset in it, of `length` bytes at a pointer.
+    #[inline]
     pub(super) fn reach(&self, pointer: u64, length: u64) -> Result<(&SharedMemory, u64), Stop> {
+        self.locate(pointer, length).ok_or_else(|| {
+            Stop::violation(format!("an accelerator reach for {length} bytes at {pointer:#x}"))
+        })
+    }
+
+    /// Like `reach`, but a pointer to nothing is no violation.
+    #[inline]
+    pub(super) fn locate(&self, pointer: u64, length: u64) -> Option<(&SharedMemory, u64)> {
         let settings = &self.card.settings;
         let within = |start: u64, size: u64| {
             pointer.checked_sub(start).filter(|offset| length <= size && *offset <= size - length)
@@ -132,14 +141,10 @@ impl Bus {
         let data_pointer =
             if settings.bus_master { settings.window(self.region).start + data } else { 0 };
         if let Some(offset) = within(data_pointer, settings.data_size) {
-            return Ok((&self.window, data + offset));
+            return Some((&self.window, data + offset));
         }
-        match within(settings.memory.start, settings.memory.end - settings.memory.start) {
-            Some(offset) if settings.bus_master => Ok((&self.card.memory, offset)),
-            _ => Err(Stop::violation(format!(
-                "an accelerator reach for {length} bytes at {pointer:#x}"
-            ))),
-        }
+        let offset = within(settings.memory.start, settings.memory.end - settings.memory.start)?;
+        settings.bus_master.then_some((&self.card.memory, offset))
     }
 
     /// The bytes at a range of pointers.

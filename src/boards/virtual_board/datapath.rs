@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use almacl_kernels::{Binding, Few, Geometry, Kernel, Operand, Plan};
+use almacl_kernels::{Binding, Few, Geometry, Kernel, Operand, Refusal};
 use almaif::wire::Dispatch;
 
 use super::bus::{Bus, Stop, load};
@@ -15,30 +15,74 @@ use crate::cpu::Run;
 const COARSE_ADDRESS: u64 = !0x3F;
 const COARSE_LENGTH: u64 = 0x3FF_FFC0;
 
-pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<(), Stop> {
-    let description = &kernel.description;
-    if dispatch.grid.contains(&0) {
-        return Ok(());
+/// One kernel of a bitstream.
+pub(super) struct Datapath<'a> {
+    pub kernel: &'a Kernel,
+    /// Launches often differ only in their buffers, and then have the same geometry as the last.
+    last: Option<LastLaunch>,
+}
+
+struct LastLaunch {
+    grid: [u32; 3],
+    geometry: Geometry,
+}
+
+impl<'a> Datapath<'a> {
+    pub(super) fn new(kernel: &'a Kernel) -> Self {
+        Self { kernel, last: None }
     }
-    let bindings = bindings(bus, kernel, dispatch)?;
-    let plan =
-        description.plan(&dispatch.grid.map(u64::from), &[], &bindings).map_err(|refusal| {
+
+    pub(super) fn launch(&mut self, bus: &Bus, dispatch: &Dispatch) -> Result<(), Stop> {
+        let kernel = self.kernel;
+        let description = &kernel.description;
+        if dispatch.grid.contains(&0) {
+            return Ok(());
+        }
+        let violation = |refusal| {
             Stop::violation(format!("a packet for {}, which {refusal}", description.name))
-        })?;
-    let geometry = &plan.geometry;
+        };
+        let bindings = bindings(bus, kernel, dispatch)?;
+        let geometry = self.geometry(dispatch.grid, &bindings).map_err(violation)?;
+        let operands = description.operands(geometry, 0, &bindings).map_err(violation)?;
+        run(bus, kernel, geometry, &operands, dispatch)
+    }
+
+    fn geometry(&mut self, grid: [u32; 3], bindings: &[Binding<()>]) -> Result<&Geometry, Refusal> {
+        let scalars = bindings.iter().filter_map(|binding| match binding {
+            Binding::Scalar(value) => Some(value),
+            Binding::Buffer { .. } => None,
+        });
+        let is_same = |last: &LastLaunch| {
+            last.grid == grid && scalars.zip(&last.geometry.scalars).all(|(new, old)| new == old)
+        };
+        if !self.last.as_ref().is_some_and(is_same) {
+            let plan = self.kernel.description.plan(&grid.map(u64::from), &[], bindings)?;
+            self.last = Some(LastLaunch { grid, geometry: plan.geometry });
+        }
+        Ok(&self.last.as_ref().expect("it has just been set").geometry)
+    }
+}
+
+fn run(
+    bus: &Bus,
+    kernel: &Kernel,
+    geometry: &Geometry,
+    operands: &[Operand<()>],
+    dispatch: &Dispatch,
+) -> Result<(), Stop> {
     let (count, step) = (geometry.index_count, geometry.step);
     let mut asked = dispatch.slice.clone().unwrap_or(0..count);
     if asked.is_empty() || asked.end > count || !asked.start.is_multiple_of(step) {
         return Err(Stop::violation(format!("the slice {asked:?} of {count} items")));
     }
     if bus.card.settings.has_coarse_dma {
-        asked.end = asked.end.min(items_within_coarse_lengths(&plan));
+        asked.end = asked.end.min(items_within_coarse_lengths(geometry, operands));
         if asked.is_empty() {
             return Ok(());
         }
     }
     let mut buffers = Few::new();
-    for operand in &plan.operands {
+    for operand in operands {
         if let Operand::Bytes { range, .. } = operand {
             buffers.push(bus.bytes(range.clone())?);
         }
@@ -61,10 +105,10 @@ pub(super) fn launch(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<
 }
 
 /// How many of a launch's items are left when each buffer's length has lost its low and its high bits.
-fn items_within_coarse_lengths(plan: &Plan<()>) -> u32 {
-    let all = u64::from(plan.geometry.index_count);
+fn items_within_coarse_lengths(geometry: &Geometry, operands: &[Operand<()>]) -> u32 {
+    let all = u64::from(geometry.index_count);
     let mut items = all;
-    for operand in &plan.operands {
+    for operand in operands {
         if let Operand::Bytes { range, .. } = operand {
             let length = range.end - range.start;
             items = items.min(all * (length & COARSE_LENGTH) / length.max(1));
@@ -95,6 +139,7 @@ fn run_piece(bus: &Bus, run: &Run, geometry: &Geometry, items: Range<usize>) -> 
 }
 
 /// A packet has no buffer sizes, so each pointer stands for the rest of the address space.
+#[inline(always)]
 fn bindings(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<Few<Binding<()>>, Stop> {
     let arguments = &kernel.description.arguments;
     let words_of = |argument: &almacl_kernels::Argument| match argument.access() {

@@ -11,9 +11,10 @@ use almacl_kernels::Shape;
 use almaif::wire::{self, Dispatch, Record, header, queue};
 
 use super::bus::{Bus, Stop, load, store};
+use super::compiled;
+use super::datapath::Datapath;
 use super::image::{self, Contents};
 use super::settings::Dialect;
-use super::{compiled, datapath};
 
 const SIGNAL_POLL: Duration = Duration::from_micros(100);
 const FUSED_CANNY: &str = "pocl.canny.u8";
@@ -22,6 +23,14 @@ pub(super) struct Processor {
     pub bus: Bus,
     contents: Contents,
     busy: AtomicBool,
+}
+
+/// What the processor keeps from one packet to the next, until a reset.
+struct RunState<'a> {
+    /// The next packet's number.
+    index: u32,
+    last_finish: u64,
+    datapaths: Vec<Datapath<'a>>,
 }
 
 impl Processor {
@@ -36,21 +45,25 @@ impl Processor {
     /// Runs until reset.
     pub(super) fn run(&self) {
         pool::use_default_floating_point();
-        let mut index = 0_u32;
-        while self.serve(index).is_some() {
-            index = index.wrapping_add(1);
+        let datapaths = self.contents.built_in.iter().map(|kernel| Datapath::new(kernel)).collect();
+        let mut state = RunState { index: 0, last_finish: 0, datapaths };
+        while self.serve(&mut state).is_some() {
+            state.index = state.index.wrapping_add(1);
         }
         self.busy.store(false, Release);
     }
 
-    /// Waits for packet `index` and runs it. `None` means reset.
-    fn serve(&self, index: u32) -> Option<()> {
+    /// Waits for the next packet and runs it. `None` means reset.
+    fn serve(&self, state: &mut RunState) -> Option<()> {
+        let index = state.index;
         let settings = &self.bus.card.settings;
         let queue_word =
             |offset| Some(&self.bus.window.words(settings.queue().start + offset, 1)?[0]);
         let offset = settings.queue().start + queue::packet_offset(index, settings.slots);
         let cells = self.bus.window.words(offset, queue::PACKET_WORDS)?;
-        self.bus.wait_until(|| !header::is_invalid(load(&cells[0]))).ok()?;
+        let is_valid = || !header::is_invalid(load(&cells[0]));
+        let follows_at_once = index > 0 && is_valid() && !self.bus.is_paused();
+        self.bus.wait_until(is_valid).ok()?;
         self.busy.store(true, Release);
         let packet = std::array::from_fn(|word| load(&cells[word]));
         let record = match wire::join(&packet[queue::RECORD_WORD..]) {
@@ -58,8 +71,12 @@ impl Processor {
             address => self.bus.words(address, Record::WORDS).ok(),
         };
 
-        let start = self.cycles();
-        let outcome = guest::contain(|| self.execute(&packet, record));
+        if follows_at_once {
+            self.prefetch_after(index);
+        }
+        // Reading the clock takes a good part of a tiny packet's time.
+        let start = if follows_at_once { state.last_finish } else { self.cycles() };
+        let outcome = guest::contain(|| self.execute(&packet, record, &mut state.datapaths));
         let completion = match outcome.unwrap_or_else(|bug| Err(Stop::violation(bug))) {
             Ok(()) => Record::SUCCESS,
             Err(Stop::Failed) => Record::FAILURE,
@@ -75,8 +92,11 @@ impl Processor {
         };
         let report = |start, finish| {
             if let Some(record) = record {
-                let words = Record { start, finish, ..read_record(record) }.encode();
-                record.iter().zip(words).for_each(|(cell, word)| store(cell, word));
+                for (word, time) in [(Record::START_WORD, start), (Record::FINISH_WORD, finish)] {
+                    let [low, high] = wire::split(time);
+                    store(&record[word], low);
+                    store(&record[word + 1], high);
+                }
                 store(&record[0], completion);
             }
         };
@@ -88,16 +108,36 @@ impl Processor {
             release_slot()
         } else {
             release_slot()?;
-            report(start, self.cycles());
+            state.last_finish = self.cycles();
+            report(start, state.last_finish);
             self.bus.card.interrupt.get().inspect(|interrupt| interrupt());
             Some(())
         }
+    }
+
+    /// The host's core has just written the next packets, and fetching them from its cache takes as long as
+    /// a tiny kernel. So the next packet's record is fetched ahead, and the slots after that packet.
+    fn prefetch_after(&self, index: u32) -> Option<()> {
+        let Bus { card, window, .. } = &self.bus;
+        let slot = |ahead| {
+            let index = index.wrapping_add(ahead);
+            card.settings.queue().start + queue::packet_offset(index, card.settings.slots)
+        };
+        let next = window.words(slot(1), queue::PACKET_WORDS)?;
+        if !header::is_invalid(load(&next[0])) {
+            window.prefetch(slot(3));
+            let record = [0, 1].map(|half| load(&next[queue::RECORD_WORD + half]));
+            let (memory, offset) = self.bus.locate(wire::join(&record), Record::SIZE)?;
+            memory.prefetch(offset);
+        }
+        Some(())
     }
 
     fn execute(
         &self,
         packet: &[u32; queue::PACKET_WORDS],
         record: Option<&[AtomicU32]>,
+        datapaths: &mut [Datapath],
     ) -> Result<(), Stop> {
         let is_afocl = self.bus.card.settings.dialect == Dialect::Afocl;
         if packet[0] & header::BARRIER_AND != 0 {
@@ -116,12 +156,13 @@ impl Processor {
         {
             return compiled::launch(&self.bus, &function, &dispatch);
         }
-        let kernel =
-            self.contents.built_in.iter().find(|kernel| kernel.description.id == dispatch.kernel);
+        let id = dispatch.kernel;
+        let datapath = datapaths.iter_mut().find(|it| it.kernel.description.id == id);
         if !is_afocl {
-            return datapath::launch(&self.bus, kernel.ok_or(Stop::Failed)?, &dispatch);
+            return datapath.ok_or(Stop::Failed)?.launch(&self.bus, &dispatch);
         }
-        let kernel = kernel.filter(|_| self.firmware_knows(dispatch.kernel)).ok_or(Stop::Hung)?;
+        let datapath = datapath.filter(|_| self.firmware_knows(id)).ok_or(Stop::Hung)?;
+        let kernel = datapath.kernel;
         if let Some(record) = record.map(read_record) {
             store(&self.bus.words(record.printf_buffer.into(), 1)?[0], 0);
             store(&self.bus.words(record.printf_position.into(), 1)?[0], 0);
@@ -130,7 +171,7 @@ impl Processor {
         if kernel.description.shape == Shape::ElementWise {
             dispatch.grid[1..].fill(1);
         }
-        datapath::launch(&self.bus, kernel, &dispatch)?;
+        datapath.launch(&self.bus, &dispatch)?;
         if kernel.description.name == FUSED_CANNY {
             self.write_counters(dispatch.record)?;
         }

@@ -94,9 +94,8 @@ impl CpuTask {
         let outcome = unsafe {
             launch.code.run_on_cpu(units.clone(), &buffers, &self.stop, &mut self.notices)
         };
-        if self.kernel_outcome.insert(outcome).is_err() {
-            return Ok(());
-        }
+        // The results go back even after an error, since a series keeps those of its earlier steps.
+        self.kernel_outcome = Some(outcome);
         for lease in self.leases.iter().filter(|lease| lease.endpoint.is_on_board()) {
             for (id, range) in self.slice.written().filter(|(id, _)| *id == lease.memory()) {
                 lease.endpoint.write(board, range.start, bytes_at(id, &range).read_only())?;
@@ -116,8 +115,11 @@ impl CpuTask {
         for (id, range) in slice.written() {
             memory.mark_stale(id, range);
         }
-        let explain =
-            |fault: Fault| fault.during(format!("{} failed on the CPU", slice.launch.name()));
+        let failed = match notices.last() {
+            Some(Notice::Steps(counts)) => slice.launch.launch_of(counts.succeeded),
+            _ => &slice.launch,
+        };
+        let explain = |fault: Fault| fault.during(format!("{} failed on the CPU", failed.name()));
         let outcome = match (outcome, kernel_outcome) {
             (Ok(_), Some(Err(fault))) => WorkOutcome::Failed(explain(fault)),
             (Ok(span), _) => {

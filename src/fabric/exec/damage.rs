@@ -7,8 +7,8 @@ use rangemap::RangeSet;
 
 use crate::fabric::kernel::plan::{BufferUse, LaunchShape, Writes};
 
-/// What an interruption has cost a slice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What an interruption has cost a slice, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Damage {
     /// Nothing that running the slice again would not repair.
     Repairable,
@@ -18,6 +18,7 @@ pub enum Damage {
     Inputs,
 }
 
+#[derive(Clone)]
 pub struct InterruptedSlice<'a> {
     pub shape: &'a LaunchShape,
     pub units: Range<u32>,

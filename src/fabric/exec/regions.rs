@@ -6,15 +6,16 @@ use std::ops::Index;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use almacl_device::{Fault, FaultKind, Share};
+use almacl_device::{Fault, FaultKind, Notice, Share, StepCounts};
 use almacl_host::guest;
 use almaif::{BoardError, Window, retry_transient};
 
 use super::completion::{Completion, Interruption, WorkOutcome};
-use super::damage::{self, InterruptedSlice};
+use super::damage::{self, Damage, InterruptedSlice};
 use super::dispatch::DispatchRequest;
 use super::record::RingId;
 use super::ring::{AbortedDispatch, Ring, SubmitError, reprogrammed};
+use super::slice::Slice;
 use crate::fabric::bitstream::BitstreamKey;
 use crate::fabric::context::{BoardContext, Effort};
 use crate::fabric::incidents::Incident;
@@ -226,6 +227,11 @@ impl Regions {
         rings.find(|ring| ring.id() == id).expect("the ring's region is loaded")
     }
 
+    /// A count that rises whenever packets are found to have finished.
+    pub fn use_count(&self) -> u64 {
+        self.use_count
+    }
+
     pub fn shortest_load(&self) -> Duration {
         self.shortest_load.unwrap_or_default()
     }
@@ -325,6 +331,9 @@ impl Regions {
         for position in 0..region.rings().len() {
             let id = region.rings()[position].id();
             let failure = |fault| HardwareError::failure(id, fault);
+            if now.is_none() && !region.rings()[position].is_worth_polling().map_err(failure)? {
+                continue;
+            }
             if region.rings_mut()[position].poll().map_err(failure)? {
                 // A completion word shows that the logic is the driver's, so the seal need not be read.
                 region.check_stamp(&self.context, index).map_err(failure)?;
@@ -432,19 +441,20 @@ fn interrupt(
     incident: Option<Incident>,
     completions: &mut VecDeque<Completion>,
 ) {
-    let slices = aborted.iter().map(|dispatch| InterruptedSlice {
-        shape: &dispatch.slice.launch.shape,
-        units: dispatch.slice.units.clone(),
-        may_have_written: dispatch.may_have_written,
-    });
-    let damages = damage::assess(&Vec::from_iter(slices));
+    let parts = Vec::from_iter(aborted.iter().map(parts_of));
+    let mut damages = damage::assess(&parts.concat()).into_iter();
+    let worst_of = |parts: &Vec<_>| damages.by_ref().take(parts.len()).max();
+    let damages = Vec::from_iter(parts.iter().map(worst_of));
     for (dispatch, damage) in aborted.into_iter().zip(damages) {
-        let AbortedDispatch { slice, may_have_written, is_first_failure } = dispatch;
-        let name = slice.launch.name();
+        let AbortedDispatch { slice, may_have_written, is_first_failure, .. } = dispatch;
+        let name = slice.launch.launch_of(slice.units.start).name();
+        // If the series runs again, any of its later steps may begin.
+        let steps = StepCounts { succeeded: slice.units.start, begun: u32::MAX };
+        let notice = slice.launch.is_series().then_some(Notice::Steps(steps));
         let interruption = Interruption {
             fault: fault.clone().during(format!("{name} failed in region {region}")),
             may_have_written,
-            damage,
+            damage: damage.unwrap_or(Damage::Repairable),
             is_suspect: is_first_failure,
             incident: incident.filter(|_| is_first_failure),
         };
@@ -453,7 +463,23 @@ fn interrupt(
             job: slice.job,
             units: slice.units,
             outcome,
-            notices: Vec::new(),
+            notices: Vec::from_iter(notice),
         });
     }
+}
+
+/// What the damage to a dispatch is judged by: its slice, or each of the steps that it has of a series.
+fn parts_of(dispatch: &AbortedDispatch) -> Vec<InterruptedSlice<'_>> {
+    let &AbortedDispatch { ref slice, may_have_written, begun_end, .. } = dispatch;
+    let Slice { launch, units, .. } = slice;
+    if !launch.is_series() {
+        let shape = &launch.shape;
+        return vec![InterruptedSlice { shape, units: units.clone(), may_have_written }];
+    }
+    let part_of = |unit| {
+        let shape = &launch.launch_of(unit).shape;
+        let may_have_written = may_have_written && unit < begun_end;
+        InterruptedSlice { shape, units: shape.all_units(), may_have_written }
+    };
+    units.clone().map(part_of).collect()
 }

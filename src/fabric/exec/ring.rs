@@ -2,26 +2,27 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use almacl_compiler::ir::PRINT_BUFFER_SIZE;
-use almacl_device::{CommandId, Fault, FaultKind, FreeSpace, Notice};
+use almacl_device::{ALIGNMENT, CommandId, Fault, FaultKind, FreeSpace, Notice, StepCounts};
 use almacl_kernels::Few;
-use almaif::{Accelerator, BoardError, Window};
+use almaif::{Accelerator, BURST, BoardError, Window};
 use bitstream_db::About;
 
 use super::checkpoint::Checkpoint;
 use super::completion::{Completion, WorkOutcome};
-use super::dispatch::{Dispatch, DispatchRequest};
+use super::dispatch::{Blocks, Dispatch, DispatchRequest};
 use super::operands::{self, Operands, Reach};
 use super::record::{ExecutionRecord, Location, RingId};
 use super::slice::Slice;
 use super::watchdog::{Watchdog, WatchdogLimits};
 use crate::fabric::bitstream::Bitstream;
 use crate::fabric::context::{BoardContext, Effort};
-use crate::fabric::kernel::plan::{LaunchPlan, LaunchShape, Packet, PacketTarget};
+use crate::fabric::kernel::plan::{LaunchPlan, LaunchShape, PacketTarget, Packets};
 use crate::fabric::memory::manager::{MemoryError, MemoryManager};
 use crate::fabric::stopwatch::TICK;
 
@@ -30,9 +31,14 @@ const SHORTEST_POLL: Duration = Duration::from_micros(10);
 const LONGEST_POLL: Duration = Duration::from_millis(1);
 /// The limit for a packet of an accelerator that shows progress, which may still be in an endless loop.
 const LONGEST_PACKET: Duration = Duration::from_hours(1);
+/// The most argument blocks of one series that are in data memory together.
+const MAX_BLOCKS: u64 = 32;
+
+static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
 
 pub struct Ring {
     id: RingId,
+    serial: u64,
     bitstream: Arc<Bitstream>,
     context: Arc<BoardContext>,
     accelerator: Accelerator,
@@ -73,9 +79,12 @@ pub enum SubmitError {
 
 /// A dispatch that was taken out of a stopped ring without having counted.
 pub struct AbortedDispatch {
+    /// What must run again. The steps of a series that have succeeded need not.
     pub slice: Slice,
     /// Whether it may have changed the only copy of its outputs.
     pub may_have_written: bool,
+    /// The units from this one on had not begun.
+    pub begun_end: u32,
     /// Whether it is the oldest in its ring that had not succeeded.
     pub is_first_failure: bool,
 }
@@ -96,8 +105,9 @@ impl Ring {
             Reach::Banks(_) => accelerator.spare_data(),
             Reach::Local(_) => 0..0,
         };
-        Self {
+        let ring = Self {
             id,
+            serial: NEXT_SERIAL.fetch_add(1, Relaxed),
             block_space: FreeSpace::new(spare_data),
             clock_mhz,
             cycle_limit: context.kernel_cycle_limit(clock_mhz),
@@ -116,7 +126,9 @@ impl Ring {
             awaits_slot: false,
             is_failing: false,
             watchdog: Watchdog::default(),
-        }
+        };
+        ring.context.note_ring(ring.takes_slices());
+        ring
     }
 
     pub fn id(&self) -> RingId {
@@ -205,19 +217,20 @@ impl Ring {
             }
             error => SubmitError::Memory(error),
         })?;
-        let mut packet = slice.launch.code.packet(&PacketTarget {
+        let packets = slice.launch.code.packets(&PacketTarget {
+            ring_serial: self.serial,
             accelerator: &self.accelerator,
             bitstream: &self.bitstream,
             pointers: &pointers,
             print_buffer: operands.print_address(memory),
             cycle_limit: self.cycle_limit,
         });
-        let placed = match &mut packet {
-            Ok(packet) => self.place_block(packet).map(|block| (&*packet, block)),
+        let reserved = match &packets {
+            Ok(packets) => self.reserve_blocks(packets, slice).map(|blocks| (packets, blocks)),
             Err(fault) => Err(SubmitError::Memory(fault.clone().into())),
         };
-        let (packet, block) =
-            placed.inspect_err(|_| self.reach.release(slice, &operands, memory))?;
+        let (packets, blocks) =
+            reserved.inspect_err(|_| self.reach.release(slice, &operands, memory))?;
         if let Operands::Pinned { .. } = operands {
             for (id, range) in slice.written() {
                 memory.begin_board_write(id, range);
@@ -232,18 +245,26 @@ impl Ring {
                 self.confine_to(&slice.launch.shape, &pointers, print_buffer).map_err(Fault::from);
         }
         let packet_items = self.context.policy.packet_items.filter(|_| self.takes_slices());
-        let units_per_packet = packet_items.map(|items| slice.launch.shape.units_for(items));
+        let units_per_packet = match packets {
+            Packets::Alike(_) => packet_items.map(|items| slice.launch.shape.units_for(items)),
+            Packets::PerStep(_) => Some(1),
+        };
         self.queued_time += request.estimate;
-        let dispatch = self.dispatches.push_back_mut(Dispatch::new(
-            request,
-            operands,
-            block,
-            units_per_packet,
-        ));
+        let dispatch = Dispatch::new(request, operands, blocks, units_per_packet);
+        let dispatch = self.dispatches.push_back_mut(dispatch);
         if outcome.is_ok() {
-            outcome = dispatch.submit(&mut self.accelerator, packet).map_err(Fault::from);
+            outcome = dispatch.start(&mut self.accelerator, packets).map_err(Fault::from);
         }
         outcome.map_err(|fault| SubmitError::Hardware { fault, is_in_ring: true })
+    }
+
+    /// Whether a thread that polls without a pause should now call `poll`. In a series it waits for a burst
+    /// of packets, since watching the one that is running would slow a virtual accelerator.
+    pub fn is_worth_polling(&self) -> Result<bool, Fault> {
+        match self.dispatches.front().map_or(0, Dispatch::packets_in_ring) / 2 {
+            0 | 1 => Ok(true),
+            half => Ok(self.accelerator.has_finished(half.min(BURST as u32))?),
+        }
     }
 
     /// Reads which packets have finished. Returns whether any has, or a slot has come free.
@@ -293,6 +314,10 @@ impl Ring {
         }
         let Some(dispatch) = self.pop() else { return Ok(None) };
         let record = self.record_of(&dispatch);
+        let steps = StepCounts {
+            succeeded: dispatch.first_unfinished_unit(),
+            begun: dispatch.submitted_end(),
+        };
         let Dispatch { request: DispatchRequest { slice, .. }, operands, compiled, .. } = dispatch;
         let (job, units) = (slice.job, slice.units.clone());
         let (mut notices, kernel_fault) = match compiled {
@@ -313,10 +338,11 @@ impl Ring {
             for (id, range) in slice.written() {
                 memory.mark_stale(id, range);
             }
-            let name = slice.launch.name();
+            let name = slice.launch.launch_of(steps.succeeded).name();
             if let Some(record) = record {
                 record.trace(self.context.number, name, false);
             }
+            notices.extend(slice.launch.is_series().then_some(Notice::Steps(steps)));
             WorkOutcome::Failed(fault.during(format!("{name} failed")))
         } else if memory.keeps_copies() {
             let region = self.id.region;
@@ -387,8 +413,20 @@ impl Ring {
                 if is_done && let Some(record) = self.record_of(&dispatch) {
                     record.trace(self.context.number, dispatch.slice().launch.name(), false);
                 }
+                let mut units = dispatch.slice().units.clone();
+                let begun_end = match (may_have_begun, is_certain) {
+                    (false, _) => units.start,
+                    (true, false) => dispatch.submitted_end(),
+                    (true, true) => dispatch.running_end(),
+                };
+                let keeps_steps = dispatch.slice().launch.is_series()
+                    && matches!(dispatch.operands, Operands::Pinned { .. });
+                if keeps_steps && !follows_aborted && !has_succeeded {
+                    units.start = dispatch.first_unfinished_unit();
+                }
                 let is_first_failure = !has_succeeded && mem::take(&mut is_first_failure);
-                aborted.push(self.abort(dispatch, may_have_begun, is_first_failure, memory));
+                let whole = self.abort(dispatch, begun_end, is_first_failure, memory);
+                aborted.push(AbortedDispatch { slice: Slice { units, ..whole.slice }, ..whole });
             }
             if is_certain && !is_done {
                 may_have_begun = false;
@@ -403,7 +441,8 @@ impl Ring {
         while let Some(dispatch) = self.pop() {
             // The launch that was running may have brought the board down, so the loss counts against it.
             let is_first_failure = aborted.is_empty();
-            aborted.push(self.abort(dispatch, true, is_first_failure, memory));
+            let begun_end = dispatch.submitted_end();
+            aborted.push(self.abort(dispatch, begun_end, is_first_failure, memory));
         }
         aborted
     }
@@ -437,21 +476,28 @@ impl Ring {
         }
     }
 
-    /// Writes a compiled kernel's argument block to data memory, and returns the range that it takes.
-    fn place_block(&mut self, packet: &mut Packet) -> Result<Option<Range<u64>>, SubmitError> {
-        let Some(bytes) = packet.block.take() else { return Ok(None) };
-        let (size, capacity) = (bytes.len() as u64, self.block_space.capacity());
+    /// Takes room in data memory for the argument blocks of a compiled kernel's packets.
+    fn reserve_blocks(
+        &mut self,
+        packets: &Packets,
+        slice: &Slice,
+    ) -> Result<Option<Blocks>, SubmitError> {
+        let Some(size) = packets.block_size() else { return Ok(None) };
+        let capacity = self.block_space.capacity();
         if size > capacity {
             let why = format!("its arguments take {size} bytes and the accelerator has {capacity}");
             return Err(SubmitError::Memory(Fault::new(FaultKind::DeviceMemory, why).into()));
         }
-        let block = self.block_space.take(size).ok_or(SubmitError::Busy)?;
-        if let Err(error) = self.accelerator.write_local(block.start, &bytes) {
-            self.block_space.give_back(block);
-            return Err(SubmitError::Hardware { fault: error.into(), is_in_ring: false });
-        }
-        packet.arguments = self.accelerator.arguments_at(block.start);
-        Ok(Some(block))
+        let stride = size.next_multiple_of(ALIGNMENT);
+        let count = match packets {
+            Packets::Alike(_) => 1,
+            // Half of the room is left, so that the next series can follow without a pause.
+            Packets::PerStep(_) => {
+                (slice.units.len() as u64).min(capacity / 2 / stride).clamp(1, MAX_BLOCKS)
+            }
+        };
+        let range = self.block_space.take(count * stride).ok_or(SubmitError::Busy)?;
+        Ok(Some(Blocks { range, count: count as u32 }))
     }
 
     fn confine_to(
@@ -479,7 +525,7 @@ impl Ring {
         let dispatch = self.dispatches.pop_front()?;
         self.queued_time -= dispatch.request.estimate;
         if let Some(compiled) = &dispatch.compiled {
-            self.block_space.give_back(compiled.block.clone());
+            self.block_space.give_back(compiled.blocks.range.clone());
         }
         Some(dispatch)
     }
@@ -488,7 +534,7 @@ impl Ring {
     fn abort(
         &mut self,
         dispatch: Dispatch,
-        may_have_begun: bool,
+        begun_end: u32,
         is_first_failure: bool,
         memory: &mut MemoryManager,
     ) -> AbortedDispatch {
@@ -499,11 +545,11 @@ impl Ring {
         }
         let may_have_written = match operands {
             Operands::Pinned { has_unfilled_output, .. } => {
-                !memory.keeps_copies() && (may_have_begun || has_unfilled_output)
+                !memory.keeps_copies() && (begun_end > slice.units.start || has_unfilled_output)
             }
             Operands::Staged(_) => false,
         };
-        AbortedDispatch { slice, may_have_written, is_first_failure }
+        AbortedDispatch { slice, may_have_written, begun_end, is_first_failure }
     }
 
     /// Works out when a dispatch that has just been taken out ran, if it was timed.

@@ -17,7 +17,7 @@ use bitstream_db::{Digest, Served};
 use super::board_kernel::{BoardKernel, Candidate};
 use super::compiled::CompiledCode;
 use super::plan::{
-    BufferUse, KernelCode, KernelFeedback, LaunchPlan, LaunchShape, Packet, PacketTarget,
+    BufferUse, KernelCode, KernelFeedback, LaunchPlan, LaunchShape, Packet, PacketTarget, Packets,
     Repeatability, SliceScale, Writes,
 };
 use crate::cpu::Run;
@@ -175,12 +175,12 @@ impl KernelCode for BuiltInCode {
         Ok(())
     }
 
-    fn packet(&self, target: &PacketTarget) -> Result<Packet, Fault> {
+    fn packets(&self, target: &PacketTarget) -> Result<Packets, Fault> {
         let description = &self.kernel.description;
         if let Some(program) = &self.program {
             let mut entries = target.bitstream.entry.kernels.iter();
             if entries.any(|it| description.answers_to(&it.name) && it.compiled_as.is_some()) {
-                return program.packet(target);
+                return program.packet(target).map(Packets::Alike);
             }
         }
         let mut pointers = target.pointers.iter().copied();
@@ -194,13 +194,13 @@ impl KernelCode for BuiltInCode {
         let geometry = &self.plan.geometry;
         let derived = &geometry.scalars[geometry.scalars.len() - description.rules.derived.len()..];
         let derived = derived.iter().map(|&value| Argument::Scalar { value, size: 4 });
-        Ok(Packet {
+        Ok(Packets::Alike(Packet {
             kernel_id: description.id,
             space: geometry.grid.into(),
             slice_scale: SliceScale { per_unit: geometry.step, end: geometry.index_count },
             arguments: target.accelerator.encode(arguments.chain(derived))?,
             block: None,
-        })
+        }))
     }
 
     fn feedback(&self) -> Option<&dyn KernelFeedback> {

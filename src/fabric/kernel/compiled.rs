@@ -14,12 +14,12 @@ use almacl_compiler::printf;
 use almacl_device::{ALIGNMENT, Argument, BufferAccess, Effect, Fault, FaultKind, Notice};
 use almacl_host::VolatileSliceMut;
 use almacl_kernels::Few;
-use almaif::IndexSpace;
+use almaif::{IndexSpace, wire};
 use smallvec::SmallVec;
 
 use super::board_kernel::{BoardKernel, Candidate};
 use super::plan::{
-    BufferUse, KernelCode, KernelFeedback, LaunchPlan, LaunchShape, Packet, PacketTarget,
+    BufferUse, KernelCode, KernelFeedback, LaunchPlan, LaunchShape, Packet, PacketTarget, Packets,
     Repeatability, SliceScale, Writes,
 };
 use crate::cpu::CompiledFunction;
@@ -158,6 +158,37 @@ impl CompiledCode {
             sizes,
         }
     }
+
+    pub(super) fn packet(&self, target: &PacketTarget) -> Result<Packet, Fault> {
+        let argument_of = |binding: &Binding| match *binding {
+            Binding::Value(ref bytes) => BoardArgument::Value(bytes.to_vec()),
+            Binding::Local(size) => BoardArgument::Local(size),
+            Binding::Buffer(index) => BoardArgument::Buffer(BoardBuffer {
+                address: target.pointers[index],
+                size: self.sizes[index],
+            }),
+            Binding::Unused(address) => BoardArgument::Buffer(BoardBuffer { address, size: 0 }),
+        };
+        let print_buffer =
+            target.print_buffer.map(|address| BoardBuffer { address, size: PRINT_BUFFER_SIZE });
+        let launch = BoardLaunch {
+            range: self.range,
+            arguments: self.bindings.iter().map(argument_of).collect(),
+            print_buffer,
+            cycle_limit: target.cycle_limit,
+        };
+        let refusal = |error| Fault::new(FaultKind::Refused, error);
+        let function = &self.kernel.function;
+        let PacketRange { dimensions, work_group, grid } =
+            launch.packet_range().map_err(refusal)?;
+        Ok(Packet {
+            kernel_id: function.key().id(),
+            space: IndexSpace { dimensions, work_group, grid },
+            slice_scale: SliceScale::UNITS,
+            arguments: target.accelerator.encode([])?,
+            block: Some(wire::words_of(&launch.encode(function.kernel()).map_err(refusal)?)),
+        })
+    }
 }
 
 /// One entry for each window that the kernel touches, however many arguments name it.
@@ -195,35 +226,8 @@ impl KernelCode for CompiledCode {
         }
     }
 
-    fn packet(&self, target: &PacketTarget) -> Result<Packet, Fault> {
-        let argument_of = |binding: &Binding| match *binding {
-            Binding::Value(ref bytes) => BoardArgument::Value(bytes.to_vec()),
-            Binding::Local(size) => BoardArgument::Local(size),
-            Binding::Buffer(index) => BoardArgument::Buffer(BoardBuffer {
-                address: target.pointers[index],
-                size: self.sizes[index],
-            }),
-            Binding::Unused(address) => BoardArgument::Buffer(BoardBuffer { address, size: 0 }),
-        };
-        let print_buffer =
-            target.print_buffer.map(|address| BoardBuffer { address, size: PRINT_BUFFER_SIZE });
-        let launch = BoardLaunch {
-            range: self.range,
-            arguments: self.bindings.iter().map(argument_of).collect(),
-            print_buffer,
-            cycle_limit: target.cycle_limit,
-        };
-        let refusal = |error| Fault::new(FaultKind::Refused, error);
-        let function = &self.kernel.function;
-        let PacketRange { dimensions, work_group, grid } =
-            launch.packet_range().map_err(refusal)?;
-        Ok(Packet {
-            kernel_id: function.key().id(),
-            space: IndexSpace { dimensions, work_group, grid },
-            slice_scale: SliceScale::UNITS,
-            arguments: target.accelerator.encode([])?,
-            block: Some(launch.encode(function.kernel()).map_err(refusal)?),
-        })
+    fn packets(&self, target: &PacketTarget) -> Result<Packets, Fault> {
+        self.packet(target).map(Packets::Alike)
     }
 
     fn feedback(&self) -> Option<&dyn KernelFeedback> {

@@ -4,3 +4,4 @@ pub mod board_kernel;
 pub mod built_in;
 pub mod compiled;
 pub mod plan;
+pub mod series;

@@ -1,7 +1,7 @@
 //! A launch as the scheduler sees it: a number of units of work, and the bytes that they touch.
 //!
 //! A *unit* is the smallest part of a launch that can run alone: a step along a built-in kernel's split
-//! axis, which for most is one work-item, or a work-group of a compiled kernel.
+//! axis, which for most is one work-item, a work-group of a compiled kernel, or a step of a series.
 //! A *slice* is a range of units. Spreading, preemption, checkpoints and
 //! retries all follow from what a [`LaunchPlan`] says about slices, whatever the kind of kernel.
 
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use almacl_compiler::abi::Report;
-use almacl_device::{Fault, MemoryId, Notice};
+use almacl_device::{Fault, FaultKind, MemoryId, Notice};
 use almacl_host::VolatileSliceMut;
 use almacl_kernels::Few;
 use almaif::{Accelerator, Arguments, IndexSpace};
@@ -73,7 +73,12 @@ pub trait KernelCode: Send + Sync {
     /// Checks that one of the kernel's bitstreams may run this launch.
     fn check_candidate(&self, candidate: &Candidate) -> Result<(), Fault>;
 
-    fn packet(&self, target: &PacketTarget) -> Result<Packet, Fault>;
+    fn packets(&self, target: &PacketTarget) -> Result<Packets, Fault>;
+
+    /// The launch that a unit is, if this is a series.
+    fn step(&self, _unit: u32) -> Option<&LaunchPlan> {
+        None
+    }
 
     /// The part of the launch that only a compiled kernel has.
     fn feedback(&self) -> Option<&dyn KernelFeedback> {
@@ -133,6 +138,8 @@ pub enum Repeatability {
 
 /// The accelerator for which a packet is made, and where that finds the launch's memory.
 pub struct PacketTarget<'a> {
+    /// No other ring has this number, even one that a later load puts in the same place.
+    pub ring_serial: u64,
     pub accelerator: &'a Accelerator,
     pub bitstream: &'a Bitstream,
     /// The start of each [`BufferUse`]'s range.
@@ -142,7 +149,22 @@ pub struct PacketTarget<'a> {
     pub cycle_limit: u64,
 }
 
-/// What all of a launch's packets have in common.
+/// What a launch puts in a ring.
+#[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost each launch an allocation")]
+pub enum Packets {
+    /// Its packets differ only in their slices.
+    Alike(Packet),
+    PerStep(Arc<StepPackets>),
+}
+
+/// The packet of each step of a series.
+pub struct StepPackets {
+    packets: Vec<Packet>,
+    block_size: Option<u64>,
+}
+
+/// A packet without its slice.
 #[derive(Clone)]
 pub struct Packet {
     pub kernel_id: u64,
@@ -150,9 +172,9 @@ pub struct Packet {
     pub slice_scale: SliceScale,
     /// The arguments that lie beside the packet's record.
     pub arguments: Arguments,
-    /// A compiled kernel's argument block, which starts with room for its [`Report`]. The ring writes it
-    /// to data memory, and makes `arguments` point there.
-    pub block: Option<Vec<u8>>,
+    /// A compiled kernel's argument block, which starts with room for its [`Report`]. It goes to data
+    /// memory, and takes the place of `arguments`.
+    pub block: Option<Vec<u32>>,
 }
 
 /// Turns units into what a packet's slice counts.
@@ -161,6 +183,35 @@ pub struct SliceScale {
     pub per_unit: u32,
     /// Where the last unit ends.
     pub end: u32,
+}
+
+impl Packets {
+    pub fn of_unit(&self, unit: u32) -> &Packet {
+        match self {
+            Self::Alike(packet) => packet,
+            Self::PerStep(steps) => &steps.packets[unit as usize],
+        }
+    }
+
+    /// The size of the largest argument block, if any packet has one.
+    pub fn block_size(&self) -> Option<u64> {
+        match self {
+            Self::Alike(packet) => packet.block_size(),
+            Self::PerStep(steps) => steps.block_size,
+        }
+    }
+}
+
+impl StepPackets {
+    pub fn new(packets: Vec<Packet>) -> Self {
+        Self { block_size: packets.iter().filter_map(Packet::block_size).max(), packets }
+    }
+}
+
+impl Packet {
+    fn block_size(&self) -> Option<u64> {
+        self.block.as_deref().map(|words| size_of_val(words) as u64)
+    }
 }
 
 impl SliceScale {
@@ -184,6 +235,24 @@ impl LaunchPlan {
 
     pub fn name(&self) -> &str {
         &self.kernel.name
+    }
+
+    /// The launch that runs a unit: a step of a series, or else this one.
+    pub fn launch_of(&self, unit: u32) -> &Self {
+        self.code.step(unit).unwrap_or(self)
+    }
+
+    pub fn is_series(&self) -> bool {
+        self.code.step(0).is_some()
+    }
+
+    /// Checks that a bitstream is among those that can run the launch now.
+    pub fn check_bitstream(&self, bitstream: &Bitstream) -> Result<(), Fault> {
+        if self.resolve().bitstreams.contains(bitstream) {
+            return Ok(());
+        }
+        let why = format!("image {} cannot run {}", bitstream.name(), self.name());
+        Err(Fault::new(FaultKind::Refused, why))
     }
 
     /// Whether each slice needs a buffer for `printf`.

@@ -230,7 +230,14 @@ impl JobTable {
                 let span = record.as_ref().map(|record| record.span.clone());
                 self.retire_success(id, span, record);
             }
-            Retirement::Repeat(units) => self.note_returned(id, |split| split.repeat(units)),
+            Retirement::Repeat(units) => {
+                // A series that was in a ring as a whole goes on after the steps that have succeeded.
+                if units.start > 0 && self[id].state.ring().is_some() {
+                    let split = Box::new(SplitState::with_in_flight(1));
+                    self.transition(id, |state| *state = JobState::Split(split));
+                }
+                self.note_returned(id, |split| split.repeat(units));
+            }
             Retirement::Restart => {
                 let all_units = self[id].launch().shape.all_units();
                 self.note_returned(id, |split| split.restart(all_units));

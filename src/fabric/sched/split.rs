@@ -31,7 +31,7 @@ impl SplitState {
         Self { remaining: [units].into(), ..Self::default() }
     }
 
-    /// For a job that is out whole, or not at all, and will start nothing more.
+    /// For a job that is out whole, or not at all, and has no units left to start.
     pub fn with_in_flight(in_flight: usize) -> Self {
         Self { in_flight, ..Self::default() }
     }

@@ -8,8 +8,14 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::queue_order::{Position, QueueOrder, Scope};
+use super::series::SeriesBuilder;
 use super::status::{CommandStatus, Failure, Interest};
 use super::task::Task;
+
+/// Launches are gathered only behind so many commands, so that the device has work meanwhile.
+const STREAK_BEFORE_GATHERING: u32 = 8;
+/// The most launches that are held back. A ring has about as many slots.
+const MAX_GATHERED: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct QueueId(u64);
@@ -19,13 +25,20 @@ pub(super) struct Graph {
     nodes: CommandMap<Node>,
     queues: FxHashMap<QueueId, QueueState>,
     last_queue: u64,
+    /// The sum of the nodes' `gathered`.
+    gathered: usize,
 }
 
+#[derive(Default)]
 struct QueueState {
     order: QueueOrder,
     is_in_order: bool,
     /// The application has released the queue, so it goes with its last command.
     is_closed: bool,
+    /// The command that is gathering launches, if one is.
+    gathering: Option<CommandId>,
+    /// The commands since the queue was last empty, or since gathering last failed to pay.
+    streak: u32,
 }
 
 /// Where the commands of a queue run.
@@ -68,12 +81,16 @@ pub(super) struct Node {
     is_strict: bool,
     /// Whether it has no work, and its followers may follow its leader in its place.
     is_passed_over: bool,
+    /// How many later launches have become steps of it.
+    gathered: u8,
     dependents: SmallVec<[(CommandId, Edge); 1]>,
 }
 
 pub(super) enum State {
     /// It waits for other commands.
     Waiting(Arc<Task>),
+    /// It is the newest command of an in-order queue, and later launches may still become steps of it.
+    Gathering(Box<SeriesBuilder>),
     /// It waits for the moves of a buffer that it uses.
     Moving(Arc<Task>),
     /// Its device has it, under this id.
@@ -108,8 +125,9 @@ pub(super) struct Leader {
 }
 
 impl Graph {
+    /// The number of pending commands. Each launch that has been gathered counts as one.
     pub(super) fn len(&self) -> usize {
-        self.nodes.len()
+        self.nodes.len() + self.gathered
     }
 
     pub(super) fn node(&mut self, id: CommandId) -> Option<&mut Node> {
@@ -119,8 +137,7 @@ impl Graph {
     pub(super) fn open_queue(&mut self, is_in_order: bool) -> QueueId {
         self.last_queue += 1;
         let id = QueueId(self.last_queue);
-        let queue = QueueState { order: QueueOrder::default(), is_in_order, is_closed: false };
-        self.queues.insert(id, queue);
+        self.queues.insert(id, QueueState { is_in_order, ..QueueState::default() });
         id
     }
 
@@ -157,6 +174,7 @@ impl Graph {
         let status = CommandStatus::new(last, cl::CL_QUEUED, interest);
         let queue = self.queue(target.queue);
         let is_in_order = queue.is_in_order;
+        queue.streak = if queue.order.is_empty() { 1 } else { queue.streak.saturating_add(1) };
         if is_in_order {
             scope = Scope { follows_all: false, is_barrier: true };
         }
@@ -207,6 +225,56 @@ impl Graph {
         (status, first)
     }
 
+    /// Makes a launch a step of the command that is gathering in its queue, if it can be one.
+    pub(super) fn gather(
+        &mut self,
+        queue: QueueId,
+        task: Arc<Task>,
+    ) -> Result<Arc<CommandStatus>, Arc<Task>> {
+        let queue = self.queue(queue);
+        let id = queue.gathering.filter(|_| !queue.order.has_barrier_failure());
+        match id.and_then(|id| self.nodes.get_mut(id)) {
+            Some(Node { state: State::Gathering(series), status, failure: None, .. })
+                if series.step_count() < MAX_GATHERED =>
+            {
+                series.push(task).map(|()| status.clone())
+            }
+            _ => Err(task),
+        }
+    }
+
+    /// Lets a launch that has just been added gather those that follow it, if that is likely to pay. It
+    /// does so at most until the command before it has ended.
+    pub(super) fn begin_gathering(&mut self, id: CommandId, max_bytes: u64) {
+        let node = &mut self.nodes[id];
+        let queue = node.target.and_then(|target| self.queues.get_mut(&target.queue));
+        if let (Some(queue), State::Waiting(task)) = (queue, &node.state)
+            && queue.is_in_order
+            && queue.streak > STREAK_BEFORE_GATHERING
+            && node.ahead > 0
+            && let Some(series) = SeriesBuilder::begin(task, max_bytes)
+        {
+            node.state = State::Gathering(Box::new(series));
+            queue.gathering = Some(id);
+        }
+    }
+
+    /// Ends the gathering in a queue. Returns the command that was gathering, which may now start.
+    pub(super) fn end_gathering(&mut self, queue: QueueId) -> Option<CommandId> {
+        let id = self.queue(queue).gathering.take()?;
+        let node = &mut self.nodes[id];
+        let State::Gathering(series) = std::mem::replace(&mut node.state, State::Ending) else {
+            unreachable!("a queue names only a command that is gathering");
+        };
+        node.gathered = (series.step_count() - 1) as u8;
+        node.state = State::Waiting(series.finish());
+        self.gathered += usize::from(node.gathered);
+        if node.gathered == 0 {
+            self.queue(queue).streak = 0;
+        }
+        Some(id)
+    }
+
     pub(super) fn readiness(&self, id: CommandId) -> Readiness {
         let Some(node) = self.nodes.get(id) else { return Readiness::Blocked };
         if !matches!(node.state, State::Waiting(_)) {
@@ -251,6 +319,7 @@ impl Graph {
             self.fail(id, failure);
         }
         let Some(node) = self.nodes.remove(id) else { return };
+        self.gathered -= usize::from(node.gathered);
         if node.status.id == id {
             match &node.failure {
                 Some(failure) => node.status.mark_failed(code, failure.clone()),
@@ -339,6 +408,11 @@ impl Graph {
                 {
                     self.inherit(id, failure);
                 }
+                if let Node { state: State::Gathering(_), target: Some(target), .. } =
+                    self.nodes[id]
+                {
+                    self.end_gathering(target.queue);
+                }
             }
         }
     }
@@ -389,6 +463,7 @@ impl Node {
             has_follower: false,
             is_strict: false,
             is_passed_over: false,
+            gathered: 0,
             dependents: SmallVec::new(),
         }
     }

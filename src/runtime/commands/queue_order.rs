@@ -71,6 +71,11 @@ impl QueueOrder {
         }
     }
 
+    /// Whether a barrier has failed, or is sure to, that a new command would have to reckon with.
+    pub(super) fn has_barrier_failure(&self) -> bool {
+        self.is_barrier_failure_reported || !self.barrier_failures.is_empty()
+    }
+
     /// Marks every failure as reported, and returns the first that had not been.
     pub(super) fn report_failures(&mut self) -> Option<Arc<Failure>> {
         let first = self.failures.iter().find(|failure| !failure.is_reported()).cloned();

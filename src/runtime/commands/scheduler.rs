@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use almacl_device::{
     Caller, Command, CommandId, CompletionSink, Device, Error, Fault, FaultKind, Notice, Outcome,
-    Priority, Result,
+    Priority, Result, StepCounts,
 };
 use almacl_host::guest;
 use almacl_host::sync::{Mutex, MutexGuard, spin_until};
@@ -87,21 +87,33 @@ impl Scheduler {
         request: Request,
         steps: impl ExactSizeIterator<Item = Arc<Task>>,
     ) -> Result<Arc<CommandStatus>> {
-        let Request { queue, device, priority, interest, scope, wait_list } = request;
+        self.add_command(self.state.lock(), request, steps, false)
+    }
+
+    /// Enqueues a command of one step. A short launch that the application cannot ask after may be held
+    /// back while its device has earlier commands to run, so that later ones can join it in a series.
+    pub fn enqueue_task(
+        self: &Arc<Self>,
+        request: Request,
+        mut task: Arc<Task>,
+    ) -> Result<Arc<CommandStatus>> {
         let mut locked = self.state.lock();
-        let pending = locked.graph.len() + steps.len();
-        if let Err(error) = locked.headroom.check(pending) {
-            // The steps may hold the last references to buffers.
-            drop(locked);
-            return Err(error);
+        let may_gather = !request.interest.is_observed && request.wait_list.is_empty();
+        if may_gather {
+            match locked.graph.gather(request.queue, task) {
+                Ok(status) => return Ok(status),
+                Err(alone) => task = alone,
+            }
         }
-        let target =
-            Target { queue, device, priority, is_distant: self.devices[device].is_distant() };
-        let (status, first) = locked.graph.add_command(target, steps, wait_list, scope, interest);
+        self.add_command(locked, request, std::iter::once(task), may_gather)
+    }
+
+    /// Gives its device the launches that a queue holds back.
+    pub fn flush(self: &Arc<Self>, queue: QueueId) {
+        let mut locked = self.state.lock();
         let mut followup = Followup::default();
-        self.start_chain(&mut locked, first, &mut followup);
+        self.start_gathered(&mut locked, queue, &mut followup);
         self.unlock(locked, followup, Caller::Enqueuing);
-        Ok(status)
     }
 
     pub fn add_user_event(&self) -> Arc<CommandStatus> {
@@ -145,7 +157,8 @@ impl Scheduler {
     }
 
     /// Waits for every command of a queue so far. Fails if one did and that has not been reported.
-    pub fn finish(&self, queue: QueueId, device: usize) -> Result<()> {
+    pub fn finish(self: &Arc<Self>, queue: QueueId, device: usize) -> Result<()> {
+        self.flush(queue);
         let mut waited_for = None;
         let failure = loop {
             let mut locked = self.state.lock();
@@ -169,6 +182,44 @@ impl Scheduler {
     pub fn request_wakeup(&self) {
         for device in self.devices.iter() {
             device.request_wakeup();
+        }
+    }
+
+    fn add_command(
+        self: &Arc<Self>,
+        mut locked: MutexGuard<'_, Locked>,
+        request: Request,
+        steps: impl ExactSizeIterator<Item = Arc<Task>>,
+        may_gather: bool,
+    ) -> Result<Arc<CommandStatus>> {
+        let Request { queue, device, priority, interest, scope, wait_list } = request;
+        let pending = locked.graph.len() + steps.len();
+        if let Err(error) = locked.headroom.check(pending) {
+            // The steps may hold the last references to buffers.
+            drop(locked);
+            return Err(error);
+        }
+        let mut followup = Followup::default();
+        self.start_gathered(&mut locked, queue, &mut followup);
+        let backend = &self.devices[device];
+        let target = Target { queue, device, priority, is_distant: backend.is_distant() };
+        let (status, first) = locked.graph.add_command(target, steps, wait_list, scope, interest);
+        if may_gather {
+            locked.graph.begin_gathering(first, backend.info().max_allocation);
+        }
+        self.start_chain(&mut locked, first, &mut followup);
+        self.unlock(locked, followup, Caller::Enqueuing);
+        Ok(status)
+    }
+
+    fn start_gathered(
+        self: &Arc<Self>,
+        locked: &mut Locked,
+        queue: QueueId,
+        followup: &mut Followup,
+    ) {
+        if let Some(id) = locked.graph.end_gathering(queue) {
+            self.start_chain(locked, id, followup);
         }
     }
 
@@ -241,9 +292,10 @@ impl Scheduler {
                 Ok(_) => task.record_success(),
                 Err((error, progress)) => task.record_failure(*progress, &error.message),
             }
-            if let Some(tally) = task.tally() {
-                let status = self.state.lock().graph.node(id).map(|node| node.status.clone());
-                tally.count(status.filter(|_| result.is_ok()).map(|status| status.ran_on()));
+            if task.tally().is_some() {
+                let place = self.state.lock().graph.node(id).map(|node| node.status.ran_on());
+                let failure = result.as_ref().err().map(|&(_, progress)| progress);
+                task.count_launches(place.unwrap_or_default(), failure);
             }
             defer_destructors(|| drop(task));
         }
@@ -369,6 +421,7 @@ impl Scheduler {
             status: status.clone(),
             task,
             has_started: Cell::new(false),
+            steps: Cell::new(None),
             printed: KernelOutput::default(),
         };
         let command = Command {
@@ -383,6 +436,7 @@ impl Scheduler {
         };
         match work {
             Some(Work::Launch(call)) => call.prepared.launch.submit(command),
+            Some(Work::Series(series)) => series.launch.submit(command),
             Some(Work::Transfer(transfer)) => {
                 self.devices[target.device].transfer(command.map_work(|()| transfer));
             }
@@ -425,6 +479,7 @@ impl Scheduler {
         task: Arc<Task>,
         fault: Fault,
         has_started: bool,
+        steps: Option<StepCounts>,
     ) {
         let mut locked = self.state.lock();
         let Some(node) = locked.graph.node(id) else { return };
@@ -455,7 +510,15 @@ impl Scheduler {
             let is_transfer = matches!(task.work, Some(Work::Transfer(_) | Work::FillImage(_)));
             let may_have_written =
                 has_started || (is_transfer && fault.kind != FaultKind::Cancelled);
-            let progress = if may_have_written { Progress::Started } else { Progress::NotStarted };
+            // Steps do not count if they ran behind a failure, or if their results have gone since.
+            let keeps_steps = !is_due_to_loss && node.failure().is_none() && !task.is_outdated();
+            let progress = if keeps_steps && let Some(counts) = steps {
+                Progress::Steps(counts)
+            } else if may_have_written {
+                Progress::Started
+            } else {
+                Progress::NotStarted
+            };
             node.state = State::Ending;
             followup.endings.push_back(Ending {
                 id,
@@ -531,6 +594,7 @@ struct CommandSink {
     status: Arc<CommandStatus>,
     task: Arc<Task>,
     has_started: Cell<bool>,
+    steps: Cell<Option<StepCounts>>,
     printed: KernelOutput,
 }
 
@@ -555,15 +619,20 @@ impl CompletionSink for CommandSink {
             }
             Notice::RanOn(place) => self.status.set_ran_on(place),
             Notice::Printed(text) => self.printed.append(text),
+            Notice::Steps(counts) => {
+                self.steps.set(Some(self.steps.get().map_or(counts, |it| it.merge(counts))));
+            }
         }
     }
 
     fn ended(self: Box<Self>, outcome: Outcome) {
-        let Self { scheduler, id, task, has_started, printed, .. } = *self;
+        let Self { scheduler, id, task, has_started, steps, printed, .. } = *self;
         printed.finish(&outcome);
         match outcome {
             Ok(ran) => scheduler.end_all(Ending { id, task: Some(task), result: Ok(ran) }),
-            Err(fault) => scheduler.handle_fault(id, task, fault, has_started.get()),
+            Err(fault) => {
+                scheduler.handle_fault(id, task, fault, has_started.get(), steps.get());
+            }
         }
     }
 }

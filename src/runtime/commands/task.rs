@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use almacl_device::{
-    Argument, Effect, Error, ImageFill, Kernel, MemoryId, NdRange, PreparedLaunch, Result,
-    SvmArguments, Transfer,
+    Argument, Effect, Error, ImageFill, Joiner, Kernel, Launch, MemoryId, NdRange, PreparedLaunch,
+    RanOn, Result, StepCounts, SvmArguments, Transfer,
 };
 use opencl_sys as cl;
 use smallvec::SmallVec;
@@ -35,6 +35,7 @@ pub enum Work {
     Transfer(Arc<Transfer>),
     FillImage(Arc<ImageFill>),
     Launch(Arc<KernelCall>),
+    Series(Arc<Series>),
     Host(Arc<HostWork>),
 }
 
@@ -53,6 +54,13 @@ pub struct KernelCall {
     pub prepared: PreparedLaunch,
     /// Where its launches are counted, if there is to be a summary.
     pub tally: Option<Arc<Tally>>,
+}
+
+/// Launches that their device runs as one.
+pub struct Series {
+    joiner: Arc<dyn Joiner>,
+    steps: Vec<Arc<Task>>,
+    pub(super) launch: Arc<dyn Launch>,
 }
 
 /// Some bytes of one copy of a buffer, and what a task does to them.
@@ -95,9 +103,30 @@ impl Use {
 }
 
 impl Task {
+    /// The tally of a launch, or of a series' first.
     pub(super) fn tally(&self) -> Option<&Tally> {
         match &self.work {
             Some(Work::Launch(call)) => call.tally.as_deref(),
+            Some(Work::Series(series)) => series.steps[0].tally(),
+            _ => None,
+        }
+    }
+
+    /// Counts the task's launches for the summary. `failure` is how far it had got, if it has failed.
+    pub(super) fn count_launches(&self, place: RanOn, failure: Option<Progress>) {
+        if let Some(Work::Series(series)) = &self.work {
+            for (index, step) in series.steps.iter().enumerate() {
+                step.count_launches(place, failure.and_then(|it| it.of_step(index)));
+            }
+        } else if let Some(tally) = self.tally() {
+            tally.count(failure.is_none().then_some(place));
+        }
+    }
+
+    /// The task's launch, if it could be a step of a series.
+    pub(super) fn joinable_launch(&self) -> Option<&dyn Launch> {
+        match &self.work {
+            Some(Work::Launch(call)) if !self.uses_svm => Some(&*call.prepared.launch),
             _ => None,
         }
     }
@@ -162,6 +191,11 @@ impl Task {
         task.work = match &self.work {
             None | Some(Work::Host(_)) => self.work.clone(),
             Some(Work::Launch(call)) => call.with_memories(replace)?.map(Work::Launch),
+            Some(Work::Series(series)) => {
+                let mut steps = series.steps.clone();
+                steps.iter_mut().try_for_each(Self::renew)?;
+                Some(Work::Series(Arc::new(Series::new(series.joiner.clone(), steps))))
+            }
             Some(Work::FillImage(fill)) => {
                 let mut fill = ImageFill::clone(fill);
                 fill.image.memory = replace(fill.image.memory);
@@ -214,13 +248,22 @@ impl Task {
 
     /// Records which bytes are lost now that the task has failed for good.
     pub(super) fn record_failure(&self, progress: Progress, cause: &str) {
+        if let Some(Work::Series(series)) = &self.work {
+            for (index, step) in series.steps.iter().enumerate() {
+                match progress.of_step(index) {
+                    Some(progress) => step.record_failure(progress, cause),
+                    None => step.record_success(),
+                }
+            }
+            return;
+        }
         for usage in self.uses.iter().filter(|usage| usage.is_written()) {
             let is_lost = match (usage.effect, progress) {
                 // What the host wrote through a map counts, unless it could not reach the device.
                 (None, Progress::Started) => true,
                 (None, _) => usage.replaced_memory().is_some(),
                 _ if self.is_mapping => false,
-                (_, Progress::Started) => true,
+                (_, Progress::Started | Progress::Steps(_)) => true,
                 (_, Progress::NotStarted) => self.is_result(usage),
                 (_, Progress::Cancelled) => false,
             };
@@ -238,7 +281,7 @@ impl Task {
     /// such an output would pass for the result. Those of an input are still the application's data.
     fn is_result(&self, output: &Use) -> bool {
         let is_computed = match &self.work {
-            Some(Work::Launch(_)) => true,
+            Some(Work::Launch(_) | Work::Series(_)) => true,
             Some(Work::Transfer(transfer)) => matches!(**transfer, Transfer::Copy { .. }),
             Some(Work::FillImage(_) | Work::Host(_)) | None => false,
         };
@@ -259,6 +302,28 @@ pub(super) enum Progress {
     NotStarted,
     /// It may have written some of its outputs.
     Started,
+    /// It is a series, whose device has said how far it had got.
+    Steps(StepCounts),
+}
+
+impl Progress {
+    /// How far one step of a series had got, unless it has succeeded.
+    fn of_step(self, index: usize) -> Option<Self> {
+        match self {
+            Self::Steps(counts) if index < counts.succeeded as usize => None,
+            Self::Steps(counts) if index < counts.begun as usize => Some(Self::Started),
+            Self::Steps(_) => Some(Self::NotStarted),
+            other => Some(other),
+        }
+    }
+}
+
+impl Series {
+    /// Each step has a launch that the joiner has accepted.
+    pub(super) fn new(joiner: Arc<dyn Joiner>, steps: Vec<Arc<Task>>) -> Self {
+        let launches = Vec::from_iter(steps.iter().filter_map(|step| step.joinable_launch()));
+        Self { launch: joiner.join(&launches), joiner, steps }
+    }
 }
 
 impl KernelCall {

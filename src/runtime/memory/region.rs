@@ -38,6 +38,13 @@ impl Region {
         })
     }
 
+    /// Whether this is one range of bytes, and has all of `other`.
+    pub fn contains(&self, other: &Self) -> bool {
+        let [width, 1, 1] = self.extent else { return false };
+        let start = self.placement.offset;
+        other.rows().all(|row| start <= row.start && row.end <= start + width)
+    }
+
     /// Adds `row` to a region of one slice, if it has the same width and comes next at the same pitch.
     pub fn try_append(&mut self, row: &Range<u64>) -> bool {
         let [width, height, _] = self.extent;

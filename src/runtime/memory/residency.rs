@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use almacl_device::{Fault, FaultKind};
-use rangemap::{RangeMap, RangeSet};
+use rangemap::RangeSet;
 use smallvec::{SmallVec, smallvec};
 
+use super::holder_map::{HolderMap, Holders, clip};
 use super::region::Region;
 
 /// A place that has a copy of a buffer.
@@ -15,9 +16,6 @@ pub enum Holder {
     /// A device, by the index of its copy. That is the device's index in the context, unless the storage has grown.
     Device(usize),
 }
-
-/// A set of holders, with one bit for each.
-pub(super) type Holders = u64;
 
 /// No copy of the bytes is current.
 const LOST: Holders = 0;
@@ -44,7 +42,7 @@ pub struct Move {
 pub struct Residency {
     size: u64,
     /// The holders whose copy of each byte is current. It changes only when a command has ended.
-    holders: RangeMap<u64, Holders>,
+    holders: HolderMap,
     /// For the host and then each device: the number of bytes for which it is current.
     current_bytes: SmallVec<[u64; 3]>,
     moves_in_flight: usize,
@@ -61,7 +59,7 @@ impl Residency {
         current_bytes[0] = size;
         Self {
             size,
-            holders: [(0..size, holders)].into(),
+            holders: HolderMap::new(size, holders),
             current_bytes,
             moves_in_flight: 0,
             moving: RangeSet::new(),
@@ -189,10 +187,7 @@ impl Residency {
 
     /// The runs of a region's bytes that have the same holders, in rising order.
     fn parts_of(&self, region: &Region) -> impl Iterator<Item = (Range<u64>, Holders)> {
-        region.rows().flat_map(|row| {
-            let parts = self.holders.overlapping(row.clone());
-            parts.map(move |(part, &holders)| (clip(part, &row), holders))
-        })
+        region.rows().flat_map(|row| self.holders.runs(row))
     }
 
     /// Changes a region's holders. A move that is copying those bytes no longer makes them current.
@@ -204,7 +199,7 @@ impl Residency {
     }
 
     fn update(&mut self, range: &Range<u64>, change: impl Fn(Holders) -> Holders) {
-        let parts: SmallVec<[_; 2]> = self.parts_of(&range.clone().into()).collect();
+        let parts: SmallVec<[_; 2]> = self.holders.runs(range.clone()).collect();
         for (part, before) in parts {
             let after = change(before);
             if after == before {
@@ -214,13 +209,9 @@ impl Residency {
             for (index, bytes) in self.current_bytes.iter_mut().enumerate() {
                 *bytes = *bytes + length * (after >> index & 1) - length * (before >> index & 1);
             }
-            self.holders.insert(part, after);
+            self.holders.set(part, after);
         }
     }
-}
-
-fn clip(range: &Range<u64>, bounds: &Range<u64>) -> Range<u64> {
-    range.start.max(bounds.start)..range.end.min(bounds.end)
 }
 
 #[cfg(test)]

@@ -88,7 +88,8 @@ fn start(words: &Arc<Words>) -> Result<Accelerator, AlmaifError> {
 fn dispatch(accelerator: &mut Accelerator, pointer: u64) -> Result<(), AlmaifError> {
     assert!(accelerator.has_room()?);
     let arguments = [Argument::Pointer(pointer), Argument::Scalar { value: 120, size: 4 }];
-    accelerator.dispatch(29, Grid::new(64, 2, 1).into(), None, &accelerator.encode(arguments)?)
+    let (space, arguments) = (Grid::new(64, 2, 1).into(), &accelerator.encode(arguments)?);
+    accelerator.dispatch(&[Launch { kernel: 29, space, slice: None, arguments, block: None }])
 }
 
 #[test]

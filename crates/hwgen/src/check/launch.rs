@@ -104,7 +104,13 @@ impl Launcher<'_> {
         let mut cycles = 0;
         for slice in slices {
             ensure!(bench.accelerator.has_room()?, "it did not free its ring");
-            bench.accelerator.dispatch(description.id, case.grid.into(), slice, &arguments)?;
+            bench.accelerator.dispatch(&[almaif::Launch {
+                kernel: description.id,
+                space: case.grid.into(),
+                slice,
+                arguments: &arguments,
+                block: None,
+            }])?;
             let outcome = self.await_completion(bench, case.geometry.work);
             bench.accelerator.check_guard()?;
             cycles += outcome?;
