@@ -31,6 +31,7 @@ test-arm:
 bench: setup-bench build
 	PYTHONPATH=tests/python $(TOOLS)/python benches/runtime.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/patterns.py $(BUILD)
+	PYTHONPATH=tests/python $(TOOLS)/python benches/sweep.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/contention.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/compiled.py $(BUILD)
 	PYTHONPATH=tests/python $(TOOLS)/python benches/database.py $(BUILD)

@@ -1,6 +1,8 @@
 // What the benchmarks' host programs share. They are the same for every driver. A device with built-in
 // kernels runs those, and any other compiles kernels.cl.
+#ifndef CL_TARGET_OPENCL_VERSION
 #define CL_TARGET_OPENCL_VERSION 120
+#endif
 #include <CL/cl.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -42,7 +44,7 @@ static int ascending(const void *a, const void *b) {
 }
 
 // The median time of a call, over samples of `calls` calls, after as many again to warm up.
-static double median(void (*work)(void), int calls) {
+static inline double median(void (*work)(void), int calls) {
   double samples[21];
   for (size_t sample = 0; sample < 2 * LENGTH(samples); sample++) {
     const double start = now();
@@ -95,7 +97,7 @@ static void hash_bytes(const uint8_t *bytes, size_t size) {
   for (size_t at = 0; at < size; at++) hash = hash * 1099511628211u + bytes[at] + 1;
 }
 
-static void hash_buffer(cl_mem buffer, size_t size) {
+static inline void hash_buffer(cl_mem buffer, size_t size) {
   uint8_t *bytes = malloc(size);
   CHECK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, size, bytes, 0, NULL, NULL));
   hash_bytes(bytes, size);
@@ -110,7 +112,7 @@ static void launch(void) {
 }
 
 // Each launch adds to a counter, so that none can be left out.
-static void use_counter(void) {
+static inline void use_counter(void) {
   use_kernel("pocl_add_i32", 1, 1);
   buffers[0] = pass_buffer(0, 4, NULL);
   buffers[2] = pass_buffer(1, 4, &(uint32_t){5});

@@ -7,13 +7,12 @@ DRIVER is the library or the .icd file of a GPU's own OpenCL driver.
 """
 
 import asyncio
-import os
-import subprocess
 import sys
 import tempfile
 import threading
 from pathlib import Path
 
+from remote import SERVED, serving_tls
 from turns import PEERS, Run, build_host, in_turns, spell, start
 
 import daemon
@@ -21,7 +20,6 @@ import daemon
 BUILD = Path(sys.argv[1]).resolve()
 HOST = BUILD / "bench-patterns"
 OURS = BUILD / "libalmacl.so"
-SERVED = {"ALMACL_BOARDS": "virtual", "ALMACL_CONFIG": os.devnull, "ALMACL_DB": ""}
 ROUND_TRIP = 0.05
 
 
@@ -95,26 +93,12 @@ def start_slow_link(port: int) -> int:
 
 
 def remote() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        certificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench"
-        certificate += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
-        certificate += " -keyout tls.key -out tls.pem"
-        subprocess.run(
-            ["openssl", *certificate.split()], cwd=folder, check=True, capture_output=True
-        )
-        token = os.urandom(16).hex()
-        Path(folder, "token").write_text(token)
-        Path(folder, "tokens").write_text(f"bench {token}")
-        options = "--listen 127.0.0.1:0 --tls-cert tls.pem --tls-key tls.key --tokens tokens"
-        with daemon.running(BUILD / "almacl", Path(folder), *options.split(), **SERVED) as started:
-            port = start_slow_link(int(started[0][0].rsplit(":", 1)[1]))
-            boards = (
-                f"daemon,url=tls://127.0.0.1:{port},ca={folder}/tls.pem,token-file={folder}/token"
-            )
-            for pattern in ["event", "marker", "buffer", "migration", "replay"]:
-                [[time]] = in_turns(HOST, ours(boards, f"chain-{pattern} 200"), count=1)
-                title = f"200 launches over TLS, each with a {pattern}; one round trip"
-                report(title, time, ROUND_TRIP, 5)
+    with tempfile.TemporaryDirectory() as folder, serving_tls(BUILD, Path(folder)) as server:
+        boards = server.boards(start_slow_link(server.port))
+        for pattern in ["event", "marker", "buffer", "migration", "replay"]:
+            [[time]] = in_turns(HOST, ours(boards, f"chain-{pattern} 200"), count=1)
+            title = f"200 launches over TLS, each with a {pattern}; one round trip"
+            report(title, time, ROUND_TRIP, 5)
 
 
 def replay() -> None:

@@ -25,6 +25,9 @@ const MAX_ROUNDS: usize = 4;
 const TICK: Duration = Duration::from_secs(1);
 /// After this many ticks of silence, the user is told what the program is waiting for.
 const TICKS_BEFORE_WARNING: u32 = 10;
+/// How often, and how many times in a row, the listener looks for the end of a long transfer's next piece.
+const POLL_PAUSE: Duration = Duration::from_micros(20);
+const MAX_POLLS: usize = 4;
 const SHORTEST_RETRY_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -123,10 +126,12 @@ impl Link {
     fn listen(&self) {
         // Once one wait for the daemon has been in vain, later commands do not each wait as long again.
         let mut has_given_up = false;
+        let mut is_polling = false;
         loop {
             let mut guard = self.combiner.lock();
             guard.receive();
-            work(&mut guard.parts(), true);
+            work(&mut guard.parts(), !is_polling);
+            let is_streaming = guard.tracker.is_streaming();
             let is_waiting = guard.tracker.is_waiting();
             let is_dropped = guard.is_dropped;
             let channel = guard.tracker.channel().cloned();
@@ -134,6 +139,12 @@ impl Link {
             guard.is_listener_watching = is_watching;
             guard.is_tick_silent = is_waiting;
             if guard.unlock() {
+                continue;
+            }
+            // Waking this thread for each piece of a long transfer would hold up the daemon's next piece.
+            let was_polling = is_polling;
+            is_polling = is_streaming && channel.as_deref().is_some_and(has_reply_soon);
+            if is_polling || was_polling {
                 continue;
             }
             match channel {
@@ -236,6 +247,16 @@ impl State {
             self.tracker.close(&bug);
         }
     }
+}
+
+fn has_reply_soon(channel: &Channel) -> bool {
+    for _ in 0..MAX_POLLS {
+        if channel.has_frame() {
+            return true;
+        }
+        thread::sleep(POLL_PAUSE);
+    }
+    channel.has_frame()
 }
 
 /// One round of work. Returns whether the daemon has replied to anything, or a command has ended.

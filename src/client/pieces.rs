@@ -4,6 +4,9 @@ use almacl_device::{Extent, HostSpan, Placement};
 use almacl_host::{VolatileSlice, VolatileSliceMut};
 use almacl_protocol::MAX_ROWS;
 
+/// The size of the pieces at the two ends of a long read or write.
+const END_PIECE: u64 = 128 << 10;
+
 /// A part of a block of bytes: either a part of one row, or whole rows of one slice.
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
@@ -16,12 +19,20 @@ impl Piece {
     /// The piece of at most `max_size` bytes that comes after the first `done` bytes of a block.
     pub(super) fn after(done: u64, [width, height, _]: Extent, max_size: u64) -> Self {
         let [x, y, z] = [done % width, done / width % height, done / width / height];
-        let extent = if width > max_size {
+        let extent = if width > max_size || x > 0 {
             [max_size.min(width - x), 1, 1]
         } else {
             [width, (max_size / width).min(height - y).min(MAX_ROWS), 1]
         };
         Self { origin: [x, y, z], extent }
+    }
+
+    /// Like `after`, for bytes that pass through the arena. The daemon waits while the first piece is copied
+    /// there, and the client while the last is, so the pieces are small at both ends.
+    pub(super) fn tapered_after(done: u64, extent: Extent, max_size: u64) -> Self {
+        let left = extent.iter().product::<u64>() - done;
+        let size = 1 << done.min(left / 2).max(END_PIECE).ilog2();
+        Self::after(done, extent, max_size.min(size))
     }
 
     pub(super) fn size(self) -> u64 {

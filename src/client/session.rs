@@ -137,6 +137,11 @@ impl Session {
         !self.unanswered.is_empty()
     }
 
+    /// Whether the daemon has so many pieces of reads and writes that it needs no more for a while.
+    pub(super) fn is_streaming(&self) -> bool {
+        self.free_arena.free_bytes() < ARENA_SIZE / 4
+    }
+
     pub(super) fn queue_housekeeping(&mut self, action: Action) {
         self.housekeeping.push_back((action, Unanswered::default()));
     }
@@ -250,9 +255,11 @@ impl Session {
             },
             Work::Transfer(transfer) => {
                 let extent = transfer.extent();
-                let piece = Piece::after(entry.progress.sent_bytes, extent, self.piece_size);
+                let uses_arena = entry.work.arena_bytes().is_some();
+                let cut = if uses_arena { Piece::tapered_after } else { Piece::after };
+                let piece = cut(entry.progress.sent_bytes, extent, self.piece_size);
                 let mut at = 0;
-                if entry.work.arena_bytes().is_some() {
+                if uses_arena {
                     let Some(room) = self.free_arena.take(piece.size()) else {
                         return Ok(Sending::Blocked);
                     };

@@ -82,6 +82,10 @@ impl RequestTracker {
         !self.commands.is_empty() || self.session.as_ref().is_some_and(Session::has_unanswered)
     }
 
+    pub(super) fn is_streaming(&self) -> bool {
+        self.session.as_ref().is_some_and(Session::is_streaming)
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.final_fault.is_some()
     }

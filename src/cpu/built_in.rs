@@ -23,34 +23,21 @@ pub struct Run<'a> {
     function: CpuFunction,
     geometry: &'a Geometry,
     indices: Range<usize>,
-    /// All that the launch reads of each input, and all that it writes of each output.
-    inputs: Few<(VolatileSlice<'a>, &'a Span)>,
-    outputs: Few<VolatileSliceMut<'a>>,
+    buffers: &'a [VolatileSliceMut<'a>],
 }
 
 impl<'a> Run<'a> {
     /// `buffers` has the bytes that the whole launch touches of each buffer argument. Returns `None` if
     /// the kernel has no CPU function.
-    #[inline(always)]
     pub fn new(
         kernel: &'a Kernel,
         geometry: &'a Geometry,
         indices: Range<u32>,
-        buffers: &[VolatileSliceMut<'a>],
+        buffers: &'a [VolatileSliceMut<'a>],
     ) -> Option<Self> {
         let description = &kernel.description;
-        let mut inputs = Few::new();
-        let mut outputs = Few::new();
-        let arguments = description.buffer_arguments().zip(&geometry.buffers);
-        for ((argument, span), &buffer) in arguments.zip(buffers) {
-            if argument.is_written() {
-                outputs.push(buffer);
-            } else {
-                inputs.push((buffer.read_only(), span));
-            }
-        }
         let indices = indices.start as usize..indices.end as usize;
-        Some(Self { description, function: kernel.function()?, geometry, indices, inputs, outputs })
+        Some(Self { description, function: kernel.function()?, geometry, indices, buffers })
     }
 
     /// Cuts the indices into pieces for `visit`, which is to `compute` each. They come on several threads
@@ -84,7 +71,7 @@ impl<'a> Run<'a> {
     /// The bytes of each output that some indices write.
     pub fn outputs_of(&self, indices: &Range<usize>) -> impl Iterator<Item = VolatileSliceMut<'a>> {
         let ranges = self.description.slice_outputs(self.geometry, indices.clone());
-        ranges.zip(&self.outputs).map(|(it, output)| output.part(it.start as u64..it.end as u64))
+        ranges.zip(self.outputs()).map(|(it, output)| output.part(it.start as u64..it.end as u64))
     }
 
     /// # Safety
@@ -95,7 +82,7 @@ impl<'a> Run<'a> {
         let is_element_wise = self.description.shape == Shape::ElementWise;
         let mut copies = Few::<(usize, SmallVec<[u8; 16]>)>::new();
         let mut inputs = Few::<&[u8]>::new();
-        for &(whole, span) in &self.inputs {
+        for (whole, span) in self.inputs() {
             let input = if is_element_wise {
                 whole.part(span.part(items.start as u64..items.end as u64))
             } else {
@@ -103,7 +90,7 @@ impl<'a> Run<'a> {
             };
             // SAFETY: nothing else writes the bytes. If this call does, they are copied before that.
             let bytes = unsafe { input.as_slice() };
-            if self.outputs.iter().any(|output| output.read_only().as_ptr() == whole.as_ptr()) {
+            if self.outputs().any(|output| output.read_only().as_ptr() == whole.as_ptr()) {
                 copies.push((inputs.len(), SmallVec::from_slice(bytes)));
                 inputs.push(&[]);
             } else {
@@ -125,5 +112,20 @@ impl<'a> Run<'a> {
         };
         let slice = Slice { grid, items, inputs: &inputs, scalars: &self.geometry.scalars };
         (self.function)(&slice, &mut outputs);
+    }
+
+    /// All that the launch reads of each buffer that it does not write.
+    fn inputs(&self) -> impl Iterator<Item = (VolatileSlice<'a>, &'a Span)> {
+        let buffers = self.buffers.iter().zip(&self.geometry.buffers);
+        (self.description.buffer_arguments().zip(buffers))
+            .filter(|(argument, _)| !argument.is_written())
+            .map(|(_, (buffer, span))| (buffer.read_only(), span))
+    }
+
+    /// All that it writes of each other buffer.
+    fn outputs(&self) -> impl Iterator<Item = VolatileSliceMut<'a>> {
+        (self.description.buffer_arguments().zip(self.buffers))
+            .filter(|(argument, _)| argument.is_written())
+            .map(|(_, &buffer)| buffer)
     }
 }

@@ -13,8 +13,10 @@ use super::policy::{Policy, Synthesis};
 use crate::boards::Board;
 use crate::trace;
 
-/// A transfer of this size stays in the cache between a client's copy and the daemon's.
-pub const CACHED_PIECE: u64 = 256 << 10;
+/// The pieces of a client's transfer that a board with mapped memory copies under its engine's lock. The
+/// virtual board's memory is the host's own, and several times as fast as that of an SoC's FPGA.
+const MAPPED_PIECE: u64 = 256 << 10;
+const EMULATED_PIECE: u64 = 1 << 20;
 
 /// A simulator's speed depends on the design and on the machine. This typical one turns a time limit
 /// into cycles, so that the limit means about as long a wait as on other boards.
@@ -97,6 +99,12 @@ impl BoardContext {
             && !self.runs_short_slices()
             && self.policy.packet_items.is_none()
             && !trace::is_on()
+    }
+
+    /// The best size for a piece of a client's transfer. A DMA has none: the fewer pieces, the better.
+    pub fn best_piece(&self) -> Option<u64> {
+        self.board.mappable()?;
+        Some(if self.board.emulator().is_some() { EMULATED_PIECE } else { MAPPED_PIECE })
     }
 
     pub fn load_timeout(&self) -> Duration {

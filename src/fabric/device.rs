@@ -15,7 +15,7 @@ use almaif::Accelerator;
 use bitstream_db::Digest;
 
 use super::catalog::Catalog;
-use super::context::{BoardContext, CACHED_PIECE};
+use super::context::BoardContext;
 use super::engine_lock::EngineLock;
 use super::kernel::built_in;
 use super::manager_queue::ManagerRequest;
@@ -169,9 +169,9 @@ impl Fabric {
         self.context.set_contested();
     }
 
-    /// The best size for a piece of a client's transfer. A DMA has none: the fewer pieces, the better.
+    /// The best size for a piece of a client's transfer, if a smaller one than the largest is.
     pub fn best_piece(&self) -> Option<u64> {
-        self.context.board.mappable().map(|_| CACHED_PIECE)
+        self.context.best_piece()
     }
 
     /// Fails a command as soon as it can be stopped. Like a submission, this waits for an `advance`.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use almacl_device::{BoardState, Caller, CommandId, Fault, HostSpan, MemoryId, Transfer};
 
-use super::context::{BoardContext, CACHED_PIECE, Effort};
+use super::context::{BoardContext, Effort};
 use super::exec::background::{BackgroundTask, FinishedTask, TaskKind, TaskTracker};
 use super::exec::completion::{Completion, WorkOutcome};
 use super::exec::regions::{HardwareError, Region, RegionState, Regions};
@@ -305,7 +305,8 @@ impl Engine {
 
     fn start_transfers(&mut self, effort: Effort) {
         // A daemon's transfers come as a stream of pieces, and a worker would take their sender's core.
-        let mut inline_limit = if self.context.is_shared() { CACHED_PIECE } else { INLINE_COPY };
+        let piece = self.context.best_piece().filter(|_| self.context.is_shared());
+        let mut inline_limit = piece.unwrap_or(INLINE_COPY);
         for _ in 0..TRANSFERS_PER_ROUND {
             let Some((_, transfer)) = self.jobs.next_transfer() else { return };
             if !is_map(transfer) && !self.tasks.has_room_for_transfer() {

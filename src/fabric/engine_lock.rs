@@ -16,7 +16,7 @@ use almacl_host::sync::{Combiner, CombinerGuard};
 
 use super::context::BoardContext;
 use super::engine::Engine;
-use super::exec::background::BackgroundTask;
+use super::exec::background::FinishedTask;
 use super::exec::workers::WorkerPool;
 use super::manager_queue::{ManagerQueue, ManagerRequest};
 use super::message::Message;
@@ -175,13 +175,16 @@ impl EngineLock {
             let workers =
                 if task.computes() { &self.compute_workers } else { &self.transfer_workers };
             let lock = self.clone();
-            workers.run(Box::new(move || lock.run_task(task)));
+            workers.run(Box::new(move || {
+                let finished = task.run(&*lock.context.board);
+                Box::new(move || lock.report_task(finished))
+            }));
         }
         has_work_left
     }
 
-    fn run_task(self: &Arc<Self>, task: BackgroundTask) {
-        self.post(Message::TaskFinished(Box::new(task.run(&*self.context.board))));
+    fn report_task(self: &Arc<Self>, finished: FinishedTask) {
+        self.post(Message::TaskFinished(Box::new(finished)));
         self.advance(Caller::Driver);
     }
 }

@@ -47,6 +47,7 @@ mod reloads;
 mod restarts;
 mod round_trips;
 mod scheduling;
+mod series;
 mod shared_programs;
 mod sharing;
 mod svm;

@@ -26,6 +26,11 @@ impl FreeSpace {
         self.capacity
     }
 
+    /// The size of all the gaps. It takes time for each.
+    pub fn free_bytes(&self) -> u64 {
+        self.by_size.iter().map(|&(size, _)| size).sum()
+    }
+
     /// An aligned range of at least `size` bytes, from the smallest gap that has room.
     pub fn take(&mut self, size: u64) -> Option<Range<u64>> {
         let size = size.next_multiple_of(ALIGNMENT);

@@ -55,6 +55,7 @@ impl SharedMemory {
         HostSpan::of_mapping(self.map.clone())
     }
 
+    #[inline]
     pub fn words(&self, offset: u64, count: usize) -> Option<&[AtomicU32]> {
         let range =
             self.within(offset, count.checked_mul(4)?).filter(|_| offset.is_multiple_of(4))?;
@@ -63,6 +64,7 @@ impl SharedMemory {
     }
 
     /// Asks the processor to fetch the cache line of a byte that this thread will soon write.
+    #[inline]
     pub fn prefetch(&self, offset: u64) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch changes nothing that a program can see, and takes any address.
@@ -75,6 +77,7 @@ impl SharedMemory {
     }
 
     /// Borrows some bytes, or returns `None` if they are not all inside the memory.
+    #[inline]
     pub fn view(&self, offset: u64, length: usize) -> Option<VolatileSliceMut<'_>> {
         let range = self.within(offset, length)?;
         if self.written_end.load(Relaxed) < range.end {
@@ -109,6 +112,7 @@ impl SharedMemory {
         unsafe { self.map.as_mut_ptr().write_bytes(0xDB, self.written_end.swap(0, Relaxed)) };
     }
 
+    #[inline]
     fn within(&self, offset: u64, length: usize) -> Option<Range<usize>> {
         let start = usize::try_from(offset).ok()?;
         Some(start..start.checked_add(length).filter(|&end| end <= self.map.len())?)

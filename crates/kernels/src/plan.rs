@@ -55,21 +55,22 @@ impl Description {
             }
         }
         let geometry = self.geometry(grid, &scalars)?;
-        let operands = self.operands(&geometry, first, bindings)?;
+        let mut operands = Few::new();
+        self.push_operands(&mut operands, &geometry, first, bindings)?;
         Ok(Plan { geometry, first, operands })
     }
 
     /// The part of [`Self::plan`] that depends on the buffers. `geometry` is that of the scalars among
     /// `bindings`, and each binding is of its argument's kind.
     #[inline]
-    pub fn operands<S: Clone + PartialEq>(
+    pub fn push_operands<S: Clone + PartialEq>(
         &self,
+        operands: &mut Few<Operand<S>>,
         geometry: &Geometry,
         first: u64,
         bindings: &[Binding<S>],
-    ) -> Result<Few<Operand<S>>, Refusal> {
+    ) -> Result<(), Refusal> {
         let mut buffer_count = 0;
-        let mut operands = Few::new();
         for (argument, binding) in self.arguments.iter().zip(bindings) {
             operands.push(match binding {
                 Binding::Scalar(value) => Operand::Value(*value),
@@ -85,8 +86,7 @@ impl Description {
                 }
             });
         }
-        self.check_overlap(&operands)?;
-        Ok(operands)
+        self.check_overlap(operands)
     }
 
     /// Refuses an output that overlaps another buffer. The one exception is an element-wise kernel's
@@ -120,6 +120,7 @@ impl Description {
 }
 
 /// The bytes of `span` after the global offset `first`, if they lie within `window`.
+#[inline]
 fn bytes_within(
     argument: &Argument,
     span: &Span,

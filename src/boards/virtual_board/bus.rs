@@ -26,11 +26,18 @@ pub(super) enum Stop {
 }
 
 impl Stop {
+    #[cold]
     pub(super) fn violation(what: String) -> Self {
         violation(what);
         Self::Failed
     }
 }
+
+/// A flag that changes with each packet. It has cache lines of its own, since the host keeps reading the
+/// fields beside it.
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct LoneFlag(pub AtomicBool);
 
 pub(super) struct Bus {
     pub card: Arc<Card>,
@@ -38,7 +45,7 @@ pub(super) struct Bus {
     region: usize,
     in_reset: AtomicBool,
     paused: AtomicBool,
-    in_compiled_code: AtomicBool,
+    in_compiled_code: LoneFlag,
     /// Rung by the host's writes.
     pub doorbell: Bell,
 }
@@ -51,7 +58,7 @@ impl Bus {
             region,
             in_reset: AtomicBool::new(true),
             paused: AtomicBool::new(false),
-            in_compiled_code: AtomicBool::new(false),
+            in_compiled_code: LoneFlag::default(),
             doorbell: Bell::default(),
         }
     }
@@ -71,15 +78,15 @@ impl Bus {
     /// Runs a compiled kernel's code, which is given the reset line to watch. As in hardware, it shows
     /// progress all the while, and only its own time limit ends an endless loop.
     pub(super) fn run_compiled_code<'a, T>(&'a self, run: impl FnOnce(&'a AtomicBool) -> T) -> T {
-        self.in_compiled_code.store(true, Relaxed);
+        self.in_compiled_code.0.store(true, Relaxed);
         let outcome = run(&self.in_reset);
-        self.in_compiled_code.store(false, Relaxed);
+        self.in_compiled_code.0.store(false, Relaxed);
         self.note_progress();
         outcome
     }
 
     pub(super) fn is_in_compiled_code(&self) -> bool {
-        self.in_compiled_code.load(Relaxed)
+        self.in_compiled_code.0.load(Relaxed)
     }
 
     /// Holds while paused, and fails once reset.
@@ -123,7 +130,7 @@ impl Bus {
     }
 
     /// The memory, and the offset in it, of `length` bytes at a pointer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reach(&self, pointer: u64, length: u64) -> Result<(&SharedMemory, u64), Stop> {
         self.locate(pointer, length).ok_or_else(|| {
             Stop::violation(format!("an accelerator reach for {length} bytes at {pointer:#x}"))
@@ -148,6 +155,7 @@ impl Bus {
     }
 
     /// The bytes at a range of pointers.
+    #[inline(always)]
     pub(super) fn bytes(&self, pointers: Range<u64>) -> Result<VolatileSliceMut<'_>, Stop> {
         let length = pointers.end - pointers.start;
         let (memory, offset) = self.reach(pointers.start, length)?;

@@ -41,9 +41,11 @@ impl<'a> Datapath<'a> {
         let violation = |refusal| {
             Stop::violation(format!("a packet for {}, which {refusal}", description.name))
         };
-        let bindings = bindings(bus, kernel, dispatch)?;
+        let mut bindings = Few::new();
+        push_bindings(&mut bindings, bus, kernel, dispatch)?;
         let geometry = self.geometry(dispatch.grid, &bindings).map_err(violation)?;
-        let operands = description.operands(geometry, 0, &bindings).map_err(violation)?;
+        let mut operands = Few::new();
+        description.push_operands(&mut operands, geometry, 0, &bindings).map_err(violation)?;
         run(bus, kernel, geometry, &operands, dispatch)
     }
 
@@ -139,15 +141,18 @@ fn run_piece(bus: &Bus, run: &Run, geometry: &Geometry, items: Range<usize>) -> 
 }
 
 /// A packet has no buffer sizes, so each pointer stands for the rest of the address space.
-#[inline(always)]
-fn bindings(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<Few<Binding<()>>, Stop> {
+fn push_bindings(
+    bindings: &mut Few<Binding<()>>,
+    bus: &Bus,
+    kernel: &Kernel,
+    dispatch: &Dispatch,
+) -> Result<(), Stop> {
     let arguments = &kernel.description.arguments;
     let words_of = |argument: &almacl_kernels::Argument| match argument.access() {
         Some(_) => bus.card.settings.pointer_size as usize / 4,
         None => argument.element.wire_size() / 4,
     };
-    let (mut rest, mut bindings) =
-        (bus.words(dispatch.arguments, arguments.iter().map(words_of).sum())?, Few::new());
+    let mut rest = bus.words(dispatch.arguments, arguments.iter().map(words_of).sum())?;
     for argument in arguments {
         let own;
         (own, rest) = rest.split_at(words_of(argument));
@@ -160,5 +165,5 @@ fn bindings(bus: &Bus, kernel: &Kernel, dispatch: &Dispatch) -> Result<Few<Bindi
             None => Binding::Scalar(value),
         });
     }
-    Ok(bindings)
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! A virtual accelerator's command processor: it watches the ring and runs what it finds there.
 
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use almacl_host::guest;
@@ -10,7 +10,7 @@ use almacl_host::sync::thread;
 use almacl_kernels::Shape;
 use almaif::wire::{self, Dispatch, Record, header, queue};
 
-use super::bus::{Bus, Stop, load, store};
+use super::bus::{Bus, LoneFlag, Stop, load, store};
 use super::compiled;
 use super::datapath::Datapath;
 use super::image::{self, Contents};
@@ -22,7 +22,7 @@ const FUSED_CANNY: &str = "pocl.canny.u8";
 pub(super) struct Processor {
     pub bus: Bus,
     contents: Contents,
-    busy: AtomicBool,
+    busy: LoneFlag,
 }
 
 /// What the processor keeps from one packet to the next, until a reset.
@@ -35,11 +35,11 @@ struct RunState<'a> {
 
 impl Processor {
     pub(super) fn new(bus: Bus, contents: Contents) -> Self {
-        Self { bus, contents, busy: AtomicBool::new(false) }
+        Self { bus, contents, busy: LoneFlag::default() }
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.busy.load(Acquire)
+        self.busy.0.load(Acquire)
     }
 
     /// Runs until reset.
@@ -50,7 +50,7 @@ impl Processor {
         while self.serve(&mut state).is_some() {
             state.index = state.index.wrapping_add(1);
         }
-        self.busy.store(false, Release);
+        self.busy.0.store(false, Release);
     }
 
     /// Waits for the next packet and runs it. `None` means reset.
@@ -64,7 +64,7 @@ impl Processor {
         let is_valid = || !header::is_invalid(load(&cells[0]));
         let follows_at_once = index > 0 && is_valid() && !self.bus.is_paused();
         self.bus.wait_until(is_valid).ok()?;
-        self.busy.store(true, Release);
+        self.busy.0.store(true, Release);
         let packet = std::array::from_fn(|word| load(&cells[word]));
         let record = match wire::join(&packet[queue::RECORD_WORD..]) {
             0 => None,
@@ -83,7 +83,7 @@ impl Processor {
             Err(Stop::Reset) => return None,
             Err(Stop::Hung) => return self.bus.wait_until(|| false).ok(),
         };
-        self.busy.store(false, Release);
+        self.busy.0.store(false, Release);
 
         let release_slot = || {
             store(&cells[0], header::INVALID);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use almacl_device::{Effect, Joiner};
 use smallvec::SmallVec;
 
+use super::moves::StorageKey;
 use super::task::{Series, Task, Use, Work};
 
 /// The most distinct uses of buffers in a series, which bounds the search for each step's.
@@ -15,6 +16,8 @@ pub struct SeriesBuilder {
     steps: Vec<Arc<Task>>,
     /// What the steps need before the first starts, and what they change.
     uses: SmallVec<[Use; 3]>,
+    /// The storage of each use.
+    storages: Vec<StorageKey>,
     /// The size of the storages in `uses`. All must be on the device together.
     bytes: u64,
     max_bytes: u64,
@@ -28,6 +31,7 @@ impl SeriesBuilder {
             joiner,
             steps: Vec::new(),
             uses: SmallVec::new(),
+            storages: Vec::new(),
             bytes: 0,
             max_bytes: u64::MAX,
         };
@@ -56,6 +60,7 @@ impl SeriesBuilder {
         if self.steps.len() == 1 {
             return self.steps.swap_remove(0);
         }
+        log::debug!("{} launches form a series", self.steps.len());
         let work = Work::Series(Arc::new(Series::new(self.joiner, self.steps)));
         Arc::new(Task { work: Some(work), uses: self.uses, ..Task::default() })
     }
@@ -68,6 +73,7 @@ impl SeriesBuilder {
             && self.bytes <= self.max_bytes;
         if !is_added {
             self.uses.truncate(count_before);
+            self.storages.truncate(count_before);
             self.bytes = bytes_before;
         }
         is_added
@@ -77,10 +83,11 @@ impl SeriesBuilder {
     /// before the series starts, and may even be lost then. Returns false if only some of the bytes that
     /// `usage` needs are such.
     fn add_use(&mut self, usage: &Use, earlier: usize) -> bool {
+        let storage = StorageKey::of(usage.buffer.storage());
         let mut is_new_storage = true;
         let mut is_partly_overwritten = false;
         for (index, known) in self.uses.iter().enumerate() {
-            if !std::ptr::eq(known.buffer.storage(), usage.buffer.storage()) {
+            if self.storages[index] != storage {
                 continue;
             }
             // One of them names memory that has been replaced since.
@@ -99,6 +106,7 @@ impl SeriesBuilder {
             self.bytes += usage.buffer.storage().size();
         }
         self.uses.push(usage.clone());
+        self.storages.push(storage);
         !is_partly_overwritten || usage.needed().is_none()
     }
 }

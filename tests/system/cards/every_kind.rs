@@ -9,6 +9,7 @@ use bitstream_db::{Access, Database, Location};
 use serde_json::{Value, json};
 
 use super::{add_and_mul, lab_with, program};
+use crate::series::{joined, watch_series};
 use crate::support::database::ADD;
 use crate::support::host::*;
 use crate::support::lab::{CONFIG, Lab};
@@ -54,6 +55,7 @@ fn the_rtl_runs_behind_every_twin() {
         assert!(
             lab.traced("kernel").iter().all(|kernel| kernel["args"]["cycles"].as_u64() > Some(100))
         );
+        assert!(joined(&watch_series(&mut lab).run("series")) > 80, "{}", twin.kind);
     }
 }
 

@@ -11,12 +11,12 @@ mod xrt;
 
 use std::fs;
 
-use crate::model;
 use crate::reconfiguration::alternate;
 use crate::support::database::{ADD, MUL, use_adder};
 use crate::support::host::*;
 use crate::support::lab::Lab;
 use crate::support::twins::{Logic, Twin, ask_twin, take_notes};
+use crate::{model, series};
 
 /// The steps that any test here can run.
 fn program(step: &str) {
@@ -27,6 +27,7 @@ fn program(step: &str) {
             alternate(&context, &queue, 6);
         }
         "vanish" | "reprogram" | "wedge" => survive(step),
+        "series" => series::run_random_launches("built-in", 40),
         seeds => model::run_seeds(seeds),
     }
 }
