@@ -113,6 +113,11 @@ pub trait Board: RegisterBus {
         None
     }
 
+    /// All of board memory, if a transfer needs nothing but a copy to or from there.
+    fn plain_memory(&self) -> Option<HostSpan> {
+        None
+    }
+
     /// Reads the sensors. The caller need not hold the lock, and the process that does is not disturbed.
     fn sensors(&self) -> Sensors {
         Sensors::default()

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use almacl_device::{
     BuiltInKernels, Caller, Capabilities, Command, Compiler, Device, DeviceInfo, Fault, FaultKind,
-    HostSpan, MemoryId, Transfer,
+    HostSpan, Lookahead, MemoryId, Transfer,
 };
 use almacl_kernels::{Kernel, Plan};
 use parking_lot::Mutex;
@@ -156,8 +156,8 @@ impl Device for Client {
         Some(self)
     }
 
-    fn is_distant(&self) -> bool {
-        true
+    fn lookahead(&self) -> Lookahead {
+        Lookahead::AcrossQueues
     }
 
     fn start(&self) -> Result<(), Fault> {

@@ -1,6 +1,6 @@
 //! Cuts a transfer into pieces, which fit in the arena and take turns with other clients' pieces.
 
-use almacl_device::{Extent, HostSpan, Placement};
+use almacl_device::{Extent, HostSpan, Placement, copy_block};
 use almacl_host::{VolatileSlice, VolatileSliceMut};
 use almacl_protocol::MAX_ROWS;
 
@@ -48,17 +48,13 @@ impl Piece {
 
     /// Copies the piece out of a block in host memory, and lays its rows end to end in `packed`.
     pub(super) fn pack(self, host: &HostSpan, block: Placement, packed: VolatileSliceMut) {
-        let width = self.extent[0];
-        for (row, index) in self.within(block).rows(self.extent).zip(0..) {
-            packed.part(index * width..(index + 1) * width).copy_from(host.view(row));
-        }
+        let from = (host.view(0..host.size()), self.within(block));
+        copy_block(from, (packed, Placement::packed(self.extent)), self.extent);
     }
 
     /// The reverse of `pack`.
     pub(super) fn unpack(self, packed: VolatileSlice, host: &HostSpan, block: Placement) {
-        let width = self.extent[0];
-        for (row, index) in self.within(block).rows(self.extent).zip(0..) {
-            host.view_mut(row).copy_from(packed.part(index * width..(index + 1) * width));
-        }
+        let to = (host.view_mut(0..host.size()), self.within(block));
+        copy_block((packed, Placement::packed(self.extent)), to, self.extent);
     }
 }

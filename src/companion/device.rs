@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use almacl_device::{
     BuildTime, Caller, Capabilities, Command, CommandId, Compiler, Device, DeviceInfo, Error,
-    Fault, HostSpan, ImageDescription, ImageFill, ImageFormat, Images, Linked, MemoryId,
+    Fault, HostSpan, ImageDescription, ImageFill, ImageFormat, Images, Linked, Lookahead, MemoryId,
     SvmSupport, Transfer,
 };
 use opencl_sys as cl;
@@ -131,6 +131,10 @@ impl Device for Companion {
 
     fn svm_support(&self) -> Option<SvmSupport> {
         self.has_svm.then_some(SvmSupport::InPlace)
+    }
+
+    fn lookahead(&self) -> Lookahead {
+        if self.device.driver.is_serial() { Lookahead::InOrder } else { Lookahead::WithinQueue }
     }
 
     fn start(&self) -> Result<(), Fault> {

@@ -18,7 +18,7 @@ use super::catalog::Catalog;
 use super::context::BoardContext;
 use super::engine_lock::EngineLock;
 use super::kernel::built_in;
-use super::manager_queue::ManagerRequest;
+use super::manager_queue::{ManagerRequest, ViewRequest};
 use super::message::Message;
 use super::policy::Policy;
 use super::prepared::prepare;
@@ -271,11 +271,16 @@ impl Device for Fabric {
         if self.context.board.mappable().is_none() || self.context.policy.keeps_copies() {
             return None;
         }
-        let engine = self.engine().ok()?.clone();
-        let (answer, span) = mpsc::sync_channel(0);
-        engine.ask_manager(ManagerRequest::View(memory, answer));
-        let span = guest::wait_for_driver(|| span.recv_timeout(ANSWER_TIMEOUT)).ok()?;
-        Some(View { span, lease: Box::new(ViewLease { engine, memory }) })
+        let engine = self.engine().ok()?;
+        let (sender, view) = mpsc::sync_channel(1);
+        let owner = engine.clone();
+        // If this thread has given up, dropping the view ends it.
+        let answer = move |span| {
+            let lease = Box::new(ViewLease { engine: owner, memory });
+            drop(sender.send(View { span, lease }));
+        };
+        self.services.send(Message::View(ViewRequest { memory, answer: Box::new(answer) }));
+        guest::wait_for_driver(|| view.recv_timeout(ANSWER_TIMEOUT)).ok()
     }
 
     fn transfer(&self, command: Command<Arc<Transfer>>) {

@@ -15,7 +15,7 @@ use super::exec::regions::{HardwareError, Region, RegionState, Regions};
 use super::exec::ring::Ring;
 use super::exec::transfer::TransferTask;
 use super::incidents::Incidents;
-use super::manager_queue::{ManagerQueue, ManagerRequest};
+use super::manager_queue::{ManagerQueue, ManagerRequest, ViewRequest};
 use super::memory::manager::{MemoryError, MemoryManager};
 use super::message::Message;
 use super::policy::Protect;
@@ -39,6 +39,7 @@ const TRANSFERS_PER_ROUND: usize = 64;
 
 pub struct Engine {
     context: Arc<BoardContext>,
+    manager: Arc<ManagerQueue>,
     jobs: JobTable,
     regions: Regions,
     memory: MemoryManager,
@@ -63,7 +64,8 @@ impl Engine {
             tasks: TaskTracker::default(),
             health: Health::new(context.board.info().regions),
             incidents: Incidents::new(context.number),
-            reconfigurer: Reconfigurer::new(context.clone(), manager),
+            reconfigurer: Reconfigurer::new(context.clone(), manager.clone()),
+            manager,
             idle_timers: IdleTimers::new(&context),
             completions: VecDeque::new(),
             needs_manager: false,
@@ -159,6 +161,11 @@ impl Engine {
                 self.memory.allocate(memory, size, contents);
             }
             Message::Free(memory) => self.memory.free(memory),
+            // A buffer that needs a slot may need others to be evicted.
+            Message::View(request) if !self.memory.has_slot(request.memory) => {
+                self.manager.send(ManagerRequest::View(request));
+            }
+            Message::View(request) => self.answer_view(request),
             Message::EndView(memory) => self.memory.end_view(memory),
             Message::Submit(command) => {
                 // On a shared board, these sentences may be about another user's kernel.
@@ -188,12 +195,7 @@ impl Engine {
         let now = Instant::now();
         let (view, reconfigurer) = self.view_and_reconfigurer();
         match request {
-            ManagerRequest::View(id, answer) => {
-                if self.map_for_host(id).is_some_and(|span| answer.send(span).is_err()) {
-                    self.memory.end_view(id);
-                }
-                self.spawn_move();
-            }
+            ManagerRequest::View(request) => self.answer_view(request),
             ManagerRequest::State(answer) => drop(answer.send(self.state())),
             ManagerRequest::Prefetch(kernel) => reconfigurer.prefetch(view, &kernel, now),
             ManagerRequest::Preload { launch, is_first } => reconfigurer.preload(launch, is_first),
@@ -219,6 +221,13 @@ impl Engine {
             }
             ManagerRequest::Close => {}
         }
+    }
+
+    fn answer_view(&mut self, ViewRequest { memory, answer }: ViewRequest) {
+        if let Some(span) = self.map_for_host(memory) {
+            answer(span);
+        }
+        self.spawn_move();
     }
 
     /// A view is only a short cut, so it waits for no other process.
@@ -450,8 +459,12 @@ impl Engine {
             }
             WorkOutcome::NeedsCheckpoint(checkpoint) => {
                 self.jobs.mark_started(job);
-                let epoch = checkpoint.epoch;
+                let (epoch, bytes) = (checkpoint.epoch, checkpoint.size());
                 let task = BackgroundTask { kind: TaskKind::Checkpoint(checkpoint), epoch };
+                let is_memcpy = self.context.board.mappable().is_some() && !task.computes();
+                if is_memcpy && bytes <= INLINE_COPY {
+                    return self.finish_task(task.run(&*self.context.board));
+                }
                 return self.tasks.spawn(task);
             }
         };

@@ -12,9 +12,7 @@ use super::kernel::board_kernel::BoardKernel;
 use super::kernel::plan::LaunchPlan;
 
 pub enum ManagerRequest {
-    /// Asks for a view of a memory. The channel has no buffer, so the manager learns whether the caller
-    /// was still there to receive it.
-    View(MemoryId, mpsc::SyncSender<HostSpan>),
+    View(ViewRequest),
     State(mpsc::SyncSender<BoardState>),
     /// A kernel is likely to be launched.
     Prefetch(Arc<BoardKernel>),
@@ -32,6 +30,13 @@ pub enum ManagerRequest {
     Claimed(Result<(), Fault>),
     /// The device has been dropped.
     Close,
+}
+
+/// Asks for a view of a memory.
+pub struct ViewRequest {
+    pub memory: MemoryId,
+    /// It is called with the view if there is one, and must see to it that the view is ended.
+    pub answer: Box<dyn FnOnce(HostSpan) + Send>,
 }
 
 #[derive(Default)]

@@ -6,6 +6,7 @@ use almacl_device::{Command, CommandId, FailureReported, Fault, HostSpan, Memory
 
 use super::exec::background::FinishedTask;
 use super::kernel::board_kernel::{BoardKernel, Candidate};
+use super::manager_queue::ViewRequest;
 use super::sched::job::Work;
 
 pub enum Message {
@@ -16,6 +17,7 @@ pub enum Message {
         contents: Option<HostSpan>,
     },
     Free(MemoryId),
+    View(ViewRequest),
     /// A view of this memory has been dropped.
     EndView(MemoryId),
     Submit(Command<Work>),

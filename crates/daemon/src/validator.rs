@@ -322,7 +322,7 @@ impl Validator {
 }
 
 /// Where a block lies in the arena, with its rows end to end. `Validator::block` has checked the extent.
-fn packed(at: u64, [width, height, _]: Extent) -> Result<Placement, Denial> {
+fn packed(at: u64, extent @ [width, height, _]: Extent) -> Result<Placement, Denial> {
     require(at <= ARENA_SIZE - width * height, "bytes outside the arena")?;
-    Ok(Placement { offset: at, row_pitch: width, slice_pitch: width * height })
+    Ok(Placement { offset: at, ..Placement::packed(extent) })
 }

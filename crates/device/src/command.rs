@@ -17,7 +17,8 @@ pub struct Command<W> {
     /// one ends with [`Fault::cancelled`], though it may have run.
     pub after: Option<CommandId>,
     /// Whether it must not even start before its leader has succeeded. That is asked only of a device that
-    /// [is distant](crate::Device::is_distant), and by a daemon of its boards.
+    /// [looks further ahead](crate::Lookahead), and by a daemon of its boards. A companion keeps to it only for
+    /// a leader that its driver refuses, since a failure of a running command spoils that driver's context.
     pub is_strict: bool,
     pub work: W,
     /// Whether the sink needs to know when the command ran.

@@ -55,10 +55,8 @@ pub trait Device: Send + Sync {
         None
     }
 
-    /// Whether hearing of a command's end takes a round trip to another process. The device is then also
-    /// given commands that wait for events, and keeps their order itself.
-    fn is_distant(&self) -> bool {
-        false
+    fn lookahead(&self) -> Lookahead {
+        Lookahead::InOrder
     }
 
     /// Says that commands may differ in priority from now on, so none should hold the device for long.
@@ -109,6 +107,19 @@ pub trait Device: Send + Sync {
     /// Blocks until a command has ended, if the device has a better way to wait than `advance` and
     /// `request_wakeup`. Otherwise it returns at once.
     fn wait_for(&self, _command: CommandId) {}
+}
+
+/// Which commands a device is given before the one that they wait for has ended. More pays where hearing of
+/// that end takes a round trip to another process, or to another driver's threads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lookahead {
+    /// Only the next command of an in-order queue.
+    InOrder,
+    /// Also one that waits for events or markers of its own queue. Those of other queues are left out for a
+    /// device that runs a command's followers one after another, which would undo the queues' overlap.
+    WithinQueue,
+    /// Also one that waits for the device's other queues.
+    AcrossQueues,
 }
 
 /// The kind of thread that calls [`Device::advance`], which tells the device whether its own threads are

@@ -25,7 +25,7 @@ mod svm;
 mod transfer;
 
 pub use almacl_host::{ALIGNMENT, HostSpan};
-pub use block::{Extent, Placement};
+pub use block::{Extent, Placement, copy_block};
 pub use board_state::{BoardState, RegionState};
 pub use built_in::BuiltInKernels;
 pub use capabilities::{Capabilities, Language};
@@ -33,7 +33,7 @@ pub use command::{Command, CompletionSink, Outcome};
 pub use command_id::CommandId;
 pub use command_map::CommandMap;
 pub use completion::{Completion, FailureReported};
-pub use device::{Caller, Device, DeviceInfo, MAX_COPIED_AT_ONCE, copy_if_small};
+pub use device::{Caller, Device, DeviceInfo, Lookahead, MAX_COPIED_AT_ONCE, copy_if_small};
 pub use error::{Error, Result, ensure};
 pub use fault::{Fault, FaultKind};
 pub use free_space::FreeSpace;

@@ -50,6 +50,7 @@ impl<'a> VolatileSlice<'a> {
     }
 
     /// A part of the view. Like indexing a slice, it panics if the range is outside it.
+    #[inline]
     pub fn part(self, range: Range<u64>) -> Self {
         let Range { start, end } = checked(range, self.length);
         Self { start: self.start.wrapping_add(start), length: end - start, ..self }
@@ -101,6 +102,7 @@ impl<'a> VolatileSliceMut<'a> {
     }
 
     /// A part of the view. Like indexing a slice, it panics if the range is outside it.
+    #[inline]
     pub fn part(self, range: Range<u64>) -> Self {
         let Range { start, end } = checked(range, self.length);
         Self { start: self.start.wrapping_add(start), length: end - start, ..self }
@@ -160,6 +162,7 @@ impl<'a> From<VolatileSliceMut<'a>> for VolatileSlice<'a> {
     }
 }
 
+#[inline]
 fn checked(range: Range<u64>, length: usize) -> Range<usize> {
     assert!(
         range.start <= range.end && range.end <= length as u64,

@@ -267,6 +267,10 @@ impl Board for VirtualBoard {
         (self.card.settings.is_shared && self.info.load_keeps_memory).then_some(self)
     }
 
+    fn plain_memory(&self) -> Option<HostSpan> {
+        self.mappable().filter(|_| self.card.settings.link_rate.is_none()).map(Mappable::mapping)
+    }
+
     fn built_in_images(&self) -> Vec<BitstreamEntry<Vec<u8>>> {
         let mut images = image::starters(&Version::new(1, 0, 0), self.info.regions);
         for served in images.iter_mut().flat_map(|image| &mut image.kernels) {

@@ -11,7 +11,7 @@ use super::slice::Slice;
 use crate::boards::Board;
 use crate::fabric::context::BoardContext;
 use crate::fabric::kernel::plan::Repeatability;
-use crate::fabric::memory::endpoint::{Endpoint, zeroed_vec};
+use crate::fabric::memory::endpoint::{Endpoint, chunks, zeroed_vec};
 use crate::fabric::memory::manager::{Epoch, MemoryManager};
 use crate::fabric::policy::Protect;
 
@@ -28,11 +28,11 @@ pub enum Verification {
     SecondRun,
 }
 
-/// How two sets of results for one slice compare.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How two sets of results for one slice compare, from the best to the worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Comparison {
     Same,
-    /// They differ only in ways that the kernel's definition permits.
+    /// They may differ, but not in a way that shows a fault.
     Permitted,
     Different,
 }
@@ -116,6 +116,12 @@ impl Checkpoint {
     }
 
     pub fn run(&mut self, board: &dyn Board) -> Result<(), Fault> {
+        if self.verification == Verification::Cpu {
+            self.compute_on_cpu()?;
+            // The CPU's results stand, and may have replaced its inputs. So it is too late to fail.
+            self.comparison = self.compare_with_cpu(board).unwrap_or(Comparison::Permitted);
+            return Ok(());
+        }
         let shape = &self.slice.launch.shape;
         // The board may be lost during the read. What is read goes straight to the host's copies only if
         // garbage there could not spoil a second try.
@@ -133,9 +139,6 @@ impl Checkpoint {
             }
         }
         self.results.append(&mut results);
-        if self.verification == Verification::Cpu {
-            self.comparison = self.compare(&self.results, &self.compute_on_cpu()?);
-        }
         Ok(())
     }
 
@@ -147,22 +150,27 @@ impl Checkpoint {
     }
 
     pub fn compare(&self, ours: &Results, theirs: &Results) -> Comparison {
+        let outputs = self.outputs().zip(ours.iter().zip(theirs));
+        let each =
+            outputs.map(|((index, _), (ours, theirs))| self.compare_output(index, ours, theirs));
+        each.max().unwrap_or(Comparison::Same)
+    }
+
+    /// `index` is that of the output among the buffers.
+    fn compare_output(&self, index: usize, ours: &[u8], theirs: &[u8]) -> Comparison {
         let launch = &self.slice.launch;
         let read_inputs = || {
             let buffers = launch.shape.buffers.iter().zip(&self.copies);
             let inputs = buffers.filter(|(buffer, _)| buffer.is_input);
             inputs.map(|(buffer, copy)| copy.view(buffer.range.clone()).to_vec()).collect()
         };
-        let mut comparison = Comparison::Same;
-        for ((index, _), (ours, theirs)) in self.outputs().zip(ours.iter().zip(theirs)) {
-            if ours != theirs {
-                if !launch.code.permits_difference(index, [ours, theirs], &read_inputs) {
-                    return Comparison::Different;
-                }
-                comparison = Comparison::Permitted;
-            }
+        if ours == theirs {
+            Comparison::Same
+        } else if launch.code.permits_difference(index, [ours, theirs], &read_inputs) {
+            Comparison::Permitted
+        } else {
+            Comparison::Different
         }
-        comparison
     }
 
     /// Gives back the pins that the checkpoint took over from the ring.
@@ -182,9 +190,9 @@ impl Checkpoint {
         })
     }
 
-    /// Runs the slice on the host's copies, and returns what it wrote there.
+    /// Runs the slice on the host's copies.
     #[expect(unsafe_code)]
-    fn compute_on_cpu(&self) -> Result<Results, Fault> {
+    fn compute_on_cpu(&self) -> Result<(), Fault> {
         let Slice { launch, units, .. } = &self.slice;
         let buffers = launch.shape.buffers.iter().zip(&self.copies);
         let buffers = Few::from_iter(buffers.map(|(it, copy)| copy.view_mut(it.range.clone())));
@@ -197,13 +205,51 @@ impl Checkpoint {
                 &AtomicBool::new(false),
                 &mut Vec::new(),
             )
-        }?;
-        let mut results = Vec::new();
-        for (_, output) in self.outputs() {
-            let mut result = zeroed_vec(output.len() as u64)?;
-            output.read_only().copy_to(&mut result);
-            results.push(result);
         }
-        Ok(results)
     }
+
+    /// Compares the board's results with those that the CPU has left in the host's copies.
+    #[expect(unsafe_code)]
+    fn compare_with_cpu(&self, board: &dyn Board) -> Result<Comparison, Fault> {
+        let mut worst = Comparison::Same;
+        for (number, (index, output)) in self.outputs().enumerate() {
+            // SAFETY: as in `compute_on_cpu`, nothing else uses the bytes that the slice writes.
+            let on_cpu = unsafe { output.read_only().as_slice() };
+            let comparison = match &self.addresses {
+                None => self.compare_output(index, &self.results[number], on_cpu),
+                Some(addresses) => match read_if_different(board, addresses[number], on_cpu)? {
+                    Some(on_board) => self.compare_output(index, &on_board, on_cpu),
+                    None => Comparison::Same,
+                },
+            };
+            worst = worst.max(comparison);
+        }
+        Ok(worst)
+    }
+}
+
+/// The bytes at an address of the board, unless they are `expected`. Until they differ, they are read in
+/// chunks that stay in the cache.
+fn read_if_different(
+    board: &dyn Board,
+    address: u64,
+    expected: &[u8],
+) -> Result<Option<Vec<u8>>, Fault> {
+    let mut bytes = Vec::new();
+    for chunk in chunks(0..expected.len() as u64) {
+        let part = chunk.start as usize..chunk.end as usize;
+        bytes.resize(part.len(), 0);
+        Endpoint::Board(address).read(board, chunk.start, bytes.as_mut_slice().into())?;
+        if bytes != expected[part.clone()] {
+            let mut whole = zeroed_vec(expected.len() as u64)?;
+            let (read, rest) = whole.split_at_mut(part.end);
+            read[..part.start].copy_from_slice(&expected[..part.start]);
+            read[part].copy_from_slice(&bytes);
+            if !rest.is_empty() {
+                Endpoint::Board(address).read(board, chunk.end, rest.into())?;
+            }
+            return Ok(Some(whole));
+        }
+    }
+    Ok(None)
 }

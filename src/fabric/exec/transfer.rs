@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use almacl_device::{CommandId, Extent, Fault, MemoryId, Placement, Transfer};
 use almacl_host::guest;
-use almaif::{BoardError, retry_transient};
+use almaif::retry_transient;
 
 use super::completion::{Completion, WorkOutcome};
 use crate::boards::Board;
 use crate::fabric::context::Effort;
 use crate::fabric::memory::endpoint::Endpoint;
 use crate::fabric::memory::manager::{Lease, MemoryError, MemoryManager};
+use crate::fabric::memory::rows::copy_rows;
 
 pub struct TransferTask {
     job: CommandId,
@@ -121,6 +122,7 @@ impl TransferTask {
     pub fn run(&self, board: &dyn Board) -> Result<(), Fault> {
         match (&self.action, board.mappable()) {
             (Action::Copy { from, to, extent }, _) => {
+                let [from, to] = [from, to].map(|side| (side.endpoint(), side.placement()));
                 let copy = || guest::contain(|| copy_rows(board, from, to, *extent));
                 guest::touch_application(copy).map_err(Fault::bug)??;
             }
@@ -162,12 +164,4 @@ impl TransferTask {
         };
         Completion { job: self.job, units: 0..0, outcome, notices: Vec::new() }
     }
-}
-
-fn copy_rows(board: &dyn Board, from: &Side, to: &Side, extent: Extent) -> Result<(), BoardError> {
-    let mut bounce = Vec::new();
-    for (source, target) in from.placement().rows(extent).zip(to.placement().rows(extent)) {
-        from.endpoint().copy_to(board, source, (to.endpoint(), target.start), &mut bounce)?;
-    }
-    Ok(())
 }

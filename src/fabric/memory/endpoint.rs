@@ -10,7 +10,7 @@ use super::byte_set::{ByteSet, Ranges};
 use crate::boards::Board;
 
 /// The most bytes that pass through a temporary buffer at once. Every fill pattern's size divides it.
-const CHUNK: u64 = 256 << 10;
+pub const CHUNK: u64 = 256 << 10;
 
 pub enum Endpoint {
     /// Board memory, from this address on.

@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::contents::{BLOCK, Contents};
 use super::endpoint::Endpoint;
-use super::moves::{Direction, Move};
+use super::moves::{BackgroundMove, Direction, Move};
 use super::table::{Buffer, BufferTable};
 use crate::boards::Board;
 use crate::fabric::context::{BoardContext, Effort};
@@ -42,9 +42,7 @@ pub struct MemoryManager {
     epoch: Epoch,
     /// Scratch buffers take their names from the top of the range, which the device's never reach.
     next_scratch: u64,
-    /// Whether a move has been planned for the background and has not come back. There is one at a time.
-    is_moving: bool,
-    unstarted_move: Option<Move>,
+    background: BackgroundMove,
 }
 
 /// Counts the times that the board's contents have been lost. Bytes that were copied from or to the
@@ -109,8 +107,7 @@ impl MemoryManager {
             open_banks: Vec::new(),
             epoch: Epoch::default(),
             next_scratch: u64::MAX,
-            is_moving: false,
-            unstarted_move: None,
+            background: BackgroundMove::default(),
         }
     }
 
@@ -178,7 +175,7 @@ impl MemoryManager {
     /// Drops all pins and leases, for when the work that held them has been abandoned.
     pub fn release_all_holds(&mut self) {
         self.table.release_all_holds();
-        (self.is_moving, self.unstarted_move) = (false, None);
+        self.background = BackgroundMove::default();
         if self.keeps_copies {
             // The board may have results that no checkpoint has copied.
             for id in self.table.evictable() {
@@ -237,6 +234,10 @@ impl MemoryManager {
 
     pub fn has_any_on_board(&self, id: MemoryId) -> bool {
         self.table[id].contents.has_any_on_board()
+    }
+
+    pub fn has_slot(&self, id: MemoryId) -> bool {
+        self.table[id].slot().is_some()
     }
 
     /// Whether a buffer has a slot, but in none of `banks`.
@@ -503,7 +504,7 @@ impl MemoryManager {
         while !self.take_slot(id, banks)? {
             match self.table.least_recently_used(banks) {
                 Some(victim) => self.make_way(victim)?,
-                None if self.is_moving => return Err(MemoryError::Moving),
+                None if !self.background.is_idle() => return Err(MemoryError::Moving),
                 None => return Ok(false),
             }
         }
@@ -535,7 +536,7 @@ impl MemoryManager {
     /// Evicts a buffer for a launch, or begins to if that takes long.
     fn make_way(&mut self, id: MemoryId) -> Result<(), MemoryError> {
         // The launch that the move is for has not pinned its other buffers yet.
-        if self.is_moving {
+        if !self.background.is_idle() {
             return Err(MemoryError::Moving);
         }
         if self.table[id].is_pinned() {
@@ -561,12 +562,12 @@ impl MemoryManager {
 impl MemoryManager {
     /// The move that is to go to a worker thread, if one has been planned. It comes back to `finish_move`.
     pub fn take_unstarted_move(&mut self) -> Option<Move> {
-        self.unstarted_move.take()
+        self.background.start()
     }
 
     /// `ran` is when the move ran, if it has succeeded and the board has kept its contents.
     pub fn finish_move(&mut self, step: &Move, ran: Option<Range<Instant>>) {
-        self.is_moving = false;
+        self.background = BackgroundMove::default();
         let buffer = self.table.get_mut(step.memory);
         buffer.moves_at_once = ran.is_none();
         match step.direction {
@@ -639,14 +640,14 @@ impl MemoryManager {
         if step.size() <= inline_limit {
             return Ok(self.move_now(&step)?);
         }
-        if !self.is_moving {
+        if self.background.is_idle() {
             step.truncate(BACKGROUND_MOVE);
             match step.direction {
                 Direction::Fill => self.contents(step.memory).begin_fill(&step.ranges),
                 Direction::Save => self.contents(step.memory).begin_save(&step.ranges),
             }
             self.table.pin_to_move(step.memory);
-            (self.is_moving, self.unstarted_move) = (true, Some(step));
+            self.background = BackgroundMove::Planned(step);
         }
         Err(MemoryError::Moving)
     }

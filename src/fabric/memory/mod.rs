@@ -6,4 +6,5 @@ mod contents;
 pub mod endpoint;
 pub mod manager;
 pub mod moves;
+pub mod rows;
 mod table;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use almacl_device::{CommandId, CommandMap, Error, Fault, Priority};
+use almacl_device::{CommandId, CommandMap, Error, Fault, Lookahead, Priority};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -48,9 +48,7 @@ pub(super) struct Target {
     /// The device's index in the context.
     pub device: usize,
     pub priority: Priority,
-    /// Whether the device [is distant](almacl_device::Device::is_distant). On any other, a command can
-    /// follow only the one before it in an in-order queue.
-    pub is_distant: bool,
+    pub lookahead: Lookahead,
 }
 
 /// A command, a step of a command buffer, or a user event. It is kept within 120 bytes, the largest size
@@ -181,7 +179,8 @@ impl Graph {
         let position = queue.order.append(last, scope);
 
         let mut leader = position.after.first().copied().filter(|_| is_in_order);
-        let is_strict = target.is_distant && (!is_in_order || !wait_list.is_empty());
+        let is_strict =
+            target.lookahead != Lookahead::InOrder && (!is_in_order || !wait_list.is_empty());
         if is_strict {
             leader = self.leader_for_all(target, &position.after, wait_list).or(leader);
         }
@@ -359,7 +358,11 @@ impl Graph {
         let mut earlier = after.iter().copied().chain(unfinished.map(|awaited| awaited.id));
         let newest = earlier.clone().max()?;
         let node = self.nodes.get(newest)?;
-        let can_lead = !node.has_follower && node.target?.device == target.device;
+        let is_near = match target.lookahead {
+            Lookahead::AcrossQueues => node.target?.device == target.device,
+            Lookahead::InOrder | Lookahead::WithinQueue => node.target?.queue == target.queue,
+        };
+        let can_lead = is_near && !node.has_follower;
         (can_lead && earlier.all(|id| self.leads_to(id, newest))).then_some(newest)
     }
 
@@ -478,7 +481,7 @@ impl Node {
 
     /// Lets the followers of a command without work follow its leader. Returns whether that is news to any.
     pub(super) fn pass_on(&mut self, leader: Leader) -> bool {
-        if self.target.is_none_or(|target| !target.is_distant) {
+        if self.target.is_none_or(|target| target.lookahead == Lookahead::InOrder) {
             return false;
         }
         self.leader = Some(leader.id);

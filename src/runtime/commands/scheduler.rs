@@ -202,7 +202,7 @@ impl Scheduler {
         let mut followup = Followup::default();
         self.start_gathered(&mut locked, queue, &mut followup);
         let backend = &self.devices[device];
-        let target = Target { queue, device, priority, is_distant: backend.is_distant() };
+        let target = Target { queue, device, priority, lookahead: backend.lookahead() };
         let (status, first) = locked.graph.add_command(target, steps, wait_list, scope, interest);
         if may_gather {
             locked.graph.begin_gathering(first, backend.info().max_allocation);
@@ -242,7 +242,9 @@ impl Scheduler {
         if !status.is_pending() {
             return;
         }
-        while status.is_pending()
+        // A user event is set by a thread that may need this one's core.
+        while device.is_some()
+            && status.is_pending()
             && spin_until(|| self.poll(Caller::Waiting) || !status.is_pending())
         {}
         if status.is_pending() {
