@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -23,6 +23,7 @@ const MAX_NAMES: usize = 20;
 /// How long the exit waits for another thread that is adding a tally.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 
+static HAS_MISSED_DEVICE: AtomicBool = AtomicBool::new(false);
 static TALLIES: OnceLock<Mutex<BTreeMap<Subject, Arc<Tally>>>> = OnceLock::new();
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -53,6 +54,11 @@ enum Outcome<'a> {
 
 pub(crate) fn start() {
     TALLIES.get_or_init(Mutex::default);
+}
+
+/// Notes that the program has asked for a type of device that the platform lacks.
+pub(crate) fn note_missing_device() {
+    HAS_MISSED_DEVICE.store(true, Relaxed);
 }
 
 /// The tally for a kernel's launches on a device, if there is to be a summary.
@@ -87,11 +93,16 @@ impl Tally {
     }
 }
 
-/// The summary so far. It is empty if none was asked for, or if no launch has ended.
+/// The summary so far. It is empty if none was asked for, or if there is nothing to tell.
 pub(crate) fn text() -> String {
     let Some(tallies) = TALLIES.get().and_then(|it| it.try_lock_for(LOCK_TIMEOUT)) else {
         return String::new();
     };
+    if tallies.is_empty() && HAS_MISSED_DEVICE.load(Relaxed) {
+        return "almacl: no kernel ran, and the program asked for a type of device that is not there\n\
+                almacl:   what to do: `almacl run --device-type gpu` has the boards report that type\n"
+            .to_owned();
+    }
     let mut lines = BTreeMap::<Outcome, Vec<String>>::new();
     for (Subject { device, is_board, kernel }, tally) in tallies.iter() {
         let own = if *is_board { Outcome::Board(device) } else { Outcome::Companion(device) };

@@ -33,6 +33,13 @@ impl Listing {
     ) -> Result<Self, Error> {
         let indexes = root.indexes_of(shell);
         if indexes.is_empty() {
+            let mut publishers = root.delegations.iter().filter(|it| it.scope.has_shell(shell));
+            if let Some(Delegation { name, .. }) = publishers.find(|it| it.has_expired()) {
+                let (database, shell) = (database.to_owned(), shell.to_owned());
+                let found =
+                    format!("none; the key or the index of its publisher {name} has expired");
+                return Err(Error::NoShell { database, shell, found });
+            }
             return Err(Error::no_shell(database, shell, root.shell_names().into_iter()));
         }
         let mut listing = Self { root, images: Vec::new(), owners: Vec::new(), faults: Vec::new() };

@@ -50,8 +50,10 @@ pub enum LocationError {
     Scheme(String),
     #[error("an S3 location is s3://BUCKET/PREFIX, with no `.` or `..` in the prefix")]
     S3,
-    #[error("a token is made of printable ASCII characters, with no space")]
+    #[error("a token is made of printable ASCII characters, with no space; give the token alone")]
     Token,
+    #[error("the token is empty")]
+    EmptyToken,
 }
 
 impl Access {
@@ -89,7 +91,10 @@ impl FromStr for Token {
 
     fn from_str(text: &str) -> Result<Self, LocationError> {
         let token = text.trim_start_matches('\u{FEFF}').trim();
-        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        if token.is_empty() {
+            return Err(LocationError::EmptyToken);
+        }
+        if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(LocationError::Token);
         }
         Ok(Self(token.to_owned()))

@@ -172,14 +172,46 @@ impl Build {
             print_speeds(image, out)?;
             print_routed(image, out)?;
         }
+        let passed = self.without_yanked(passed, &published, out)?;
         if !passed.is_empty() {
             publish_images(&publisher, shell, passed, out)?;
             if let Some(instructions) = vendor.and_then(|vendor| vendor.shell_instructions()) {
                 writeln!(out, "{instructions}")?;
             }
         }
-        ensure!(failures == 0, "{} failed, and not published", text::count(failures, "image"));
+        ensure!(
+            failures == 0,
+            "{} failed, and so did not get published",
+            text::count(failures, "image")
+        );
         Ok(())
+    }
+
+    /// Leaves out the images that have not changed since they were yanked, and says so.
+    fn without_yanked(
+        &self,
+        images: Vec<BitstreamEntry<Vec<u8>>>,
+        published: &[BitstreamEntry],
+        out: &mut impl Write,
+    ) -> Result<Vec<BitstreamEntry<Vec<u8>>>> {
+        let mut kept = Vec::new();
+        for image in images {
+            let same = published.iter().find(|other| {
+                (&other.name, &other.version, &other.shell_build)
+                    == (&image.name, &image.version, &image.shell_build)
+            });
+            match same.and_then(|same| same.yanked.as_ref()).filter(|_| self.version.is_none()) {
+                Some(reason) => {
+                    let BitstreamEntry { name, version, .. } = image;
+                    writeln!(
+                        out,
+                        "{name} {version} has not changed, and stays yanked: {reason:?}"
+                    )?;
+                }
+                None => kept.push(image),
+            }
+        }
+        Ok(kept)
     }
 
     /// The command that builds the same image, and runs one case of its check with waveforms.
@@ -310,7 +342,8 @@ impl Hardware {
             ("install-tools", self.install_tools, flow.and_then(Flow::litex_shell).is_some()),
             ("instances", self.instances.is_some(), flow.is_some_and(Flow::takes_instances)),
         ] {
-            ensure!(applies || !is_given, "--{option} is not for the shell {shell}");
+            let hint = if is_hardware { "" } else { "; to try it without a card, use rtl" };
+            ensure!(applies || !is_given, "--{option} is not for the shell {shell}{hint}");
         }
         Ok(())
     }

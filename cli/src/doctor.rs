@@ -9,10 +9,12 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 use std::{env, io};
 
+use almacl::Catalog;
 use almacl::Client;
 use almacl::Fabric;
 use almacl::VENDORS;
 use almacl::boards::SetupProblem;
+use almacl::boards::rtl::image as rtl;
 use almacl::config::stored::ConfigFile;
 use almacl::config::{Config, OpenBoards};
 use almacl::library::{Freshness, Source};
@@ -148,7 +150,7 @@ impl Report {
         let (opened, config) = match opened {
             Ok(opened) => opened,
             Err(error) => {
-                let cure = "correct or remove that setting, or make that file readable; until then programs see no platform";
+                let cure = "correct or remove that setting, or if it is a file make that file readable; until then programs see no platform";
                 return self.problem("configuration", error, cure);
             }
         };
@@ -182,13 +184,14 @@ impl Report {
         }
         let shells = boards.fabrics.iter().map(|fabric| fabric.board().shell.as_str()).collect();
         let can_read_databases = self.check_databases(&config, &shells);
-        if let Some(lock) = &config.lock {
-            self.ok("lock file", lock.display());
-        }
         if can_read_databases {
             for fabric in &boards.fabrics {
-                self.check_board(fabric, config.lock.is_some());
+                self.check_board(fabric, &config);
             }
+        }
+        let is_about_lock = |it: &Finding| it.check == "lock file" && it.status == "problem";
+        if let Some(lock) = config.lock.as_ref().filter(|_| !self.0.iter().any(is_about_lock)) {
+            self.ok("lock file", lock.display());
         }
     }
 
@@ -340,17 +343,31 @@ impl Report {
         }
     }
 
-    fn check_board(&mut self, fabric: &Fabric, is_locked: bool) {
+    fn check_board(&mut self, fabric: &Fabric, config: &Config) {
+        let (is_locked, has_database) = (config.lock.is_some(), !config.databases.is_empty());
         let board = fabric.board();
         let relock = "add the database that has the pinned images, or run `almacl lock`";
         let catalog = match fabric.catalog() {
             Ok(catalog) => catalog,
+            // A simulated board builds the images of a program's own kernels by itself.
+            Err(fault) if board.shell == rtl::SHELL && !has_database => {
+                let cure = "programs in OpenCL C run without one, but built-in kernels do not";
+                return self.note("board", fault, cure);
+            }
             Err(fault) => return self.problem("board", fault, &publish_for(&board.shell)),
         };
         for why in catalog.broken_pins() {
             self.problem("lock file", why, relock);
         }
+        for why in collected_pins(&catalog) {
+            self.problem("lock file", why, "run `almacl lock` to move to the current versions");
+        }
+        let compiled = catalog.compiled_images().len();
         match (catalog.kernels().len(), catalog.source_names()) {
+            (0, sources) if compiled > 0 => {
+                let images = text::count(compiled, "image");
+                self.ok("board", format!("{}: {images} of compiled kernels from {sources}", board.name));
+            }
             (0, _) if is_locked => self.problem(
                 "board",
                 format!("{}: the lock file leaves it no image", board.name),
@@ -374,6 +391,20 @@ impl Report {
             ),
         }
     }
+}
+
+/// Why some pinned images cannot be had: they have been yanked, and their files deleted.
+fn collected_pins(catalog: &Catalog) -> Vec<String> {
+    let mut problems = Vec::new();
+    for (index, image) in catalog.images().iter().enumerate() {
+        if image.yanked.is_some()
+            && let Some(database) = catalog.source_of(index).database()
+            && let Some(error) = image.files().find_map(|file| database.fetch(file).err())
+        {
+            problems.push(format!("it pins {} {}: {error}", image.name, image.version));
+        }
+    }
+    problems
 }
 
 /// The library that the loader's list of vendors names for this driver.

@@ -125,7 +125,7 @@ pub fn kernels(as_json: bool, out: &mut impl Write) -> Result<()> {
     if as_json {
         writeln!(out, "{:#}", Value::from(rows))?;
     } else if rows.is_empty() {
-        writeln!(out, "No image in the database fits these boards.")?;
+        writeln!(out, "The databases have no built-in kernel for these boards.")?;
     }
     Ok(())
 }

@@ -46,7 +46,9 @@ pub struct Run {
     /// Record on a virtual board that reports the limits of a board with this shell
     #[arg(long, value_name = "NAME", requires = "record")]
     shell: Option<String>,
+    /// The OpenCL program to run
     program: OsString,
+    /// Its arguments
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
 }
@@ -84,7 +86,7 @@ fn stand_in_for(shell: &str) -> Result<String> {
     let name = Flow::named(shell).map_or(shell, |flow| flow.region.shell);
     let (_, options) = STAND_INS.iter().find(|(known, _)| *known == name).with_context(|| {
         let shells = STAND_INS.map(|(shell, _)| shell).join(", ");
-        format!("there is no tool flow for the shell {shell:?}; the shells are {shells}")
+        format!("programs cannot be prebuilt for the shell {shell:?}; the shells are {shells}")
     })?;
     Ok(format!("virtual,{options}"))
 }

@@ -13,6 +13,7 @@ use super::pointers::{Out, list_handles};
 use super::process;
 use crate::runtime::handle::{self, Raw};
 use crate::runtime::{Device, Error, Platform, Result, ensure};
+use crate::summary;
 
 /// The platform, which is looked for once.
 pub(super) fn get() -> Result<&'static Arc<Platform>> {
@@ -99,6 +100,7 @@ pub(super) fn devices_of_type(
     if found.is_empty() {
         let why = "no device is of that type; boards are of CL_DEVICE_TYPE_ACCELERATOR, unless \
             ALMACL_DEVICE_TYPE is gpu or cpu";
+        summary::note_missing_device();
         return Err(Error::quiet(cl::CL_DEVICE_NOT_FOUND, why));
     }
     Ok(found)

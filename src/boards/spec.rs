@@ -105,6 +105,10 @@ impl Spec {
         self
     }
 
+    pub fn has_option(&self, key: &str) -> bool {
+        self.options.iter().any(|(given, _)| given == key)
+    }
+
     pub fn options(&self) -> Options {
         Options { left: self.options.clone(), known: Vec::new() }
     }

@@ -31,7 +31,9 @@ pub fn prepare(engine: &Arc<EngineLock>, plan: Arc<LaunchPlan>) -> Result<Arc<dy
     if let Resolution { why_none: Some(why), is_being_built: false, .. } = &*plan.resolve()
         && (why.kind == FaultKind::NoBitstream || !policy.may_use_cpu(&plan.kernel))
     {
-        return Err(Fault::clone(why));
+        let is_named = why.message.contains(plan.name());
+        let why = Fault::clone(why);
+        return Err(if is_named { why } else { why.during(format!("cannot run {}", plan.name())) });
     }
     Ok(Arc::new(PreparedLaunch { engine: engine.clone(), plan }))
 }

@@ -65,6 +65,13 @@ def test_the_specification_mounts_the_driver_its_icd_file_and_the_sockets_folder
     assert with_group["devices"][0]["containerEdits"]["additionalGids"] == [GROUP]
 
 
+def test_a_folder_that_has_the_operators_socket_too_is_refused(start, run, almacl, tmp_path):
+    options = ["--operator-socket", str(tmp_path / "sockets/operator.sock")]
+    variables = run.variables | {"ALMACL_BOARDS": "virtual"}
+    with daemon.running(BUILD / "almacl", tmp_path / "sockets", *options, **variables):
+        assert "containers would get the operators' socket" in almacl(GENERATE, fails=True)
+
+
 def make_root(run, root: Path) -> None:
     """Makes a file system with a shell, the example program and an OpenCL loader, but no driver."""
     (root / "bin").mkdir(parents=True)

@@ -30,6 +30,8 @@ fn a_program_that_insists_on_a_type_runs_on_a_board_that_reports_it() {
     for name in ["", "gpu", "cpu", " GPU"] {
         lab.set("ALMACL_DEVICE_TYPE", name).run_quietly(name);
     }
+    lab.unset("ALMACL_DEVICE_TYPE").set("ALMACL_SUMMARY", "true");
+    assert_mentions(&lab.run(""), &["no kernel ran", "--device-type gpu"]);
 }
 
 #[test]

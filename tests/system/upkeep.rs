@@ -172,3 +172,23 @@ fn a_mirror_of_one_shell_serves_under_the_same_key_and_keeps_up() {
     assert_mentions(&lab.typed("db mirror other --to copy").fails(), &["holds a database already"]);
     assert!(fs::read(lab.path("copy/index.json")).unwrap() == copied);
 }
+
+#[test]
+fn a_yanked_image_stays_so_when_its_files_are_gone_and_it_is_built_again() {
+    let mut lab = Lab::new();
+    let build = "build --shell virtual --db db --key key --family add";
+    lab.typed("db init db --key key").succeeds();
+    lab.typed(build).succeeds();
+    let db = lab.path("db");
+    lab.set("ALMACL_DB", db).typed("lock").succeeds();
+    let wrong_name = lab.typed("db yank db pocl.add.i8 1.0.0 --shell virtual --key key").fails();
+    assert_mentions(&wrong_name, &["similar ones are add 1.0.0"]);
+    lab.typed("db yank db add 1.0.0 --shell virtual --key key --reason wrong").succeeds();
+    lab.typed("doctor").succeeds();
+    lab.typed("db gc db --yanked --older-than 0s --key key").succeeds();
+
+    assert_mentions(&lab.typed(build).succeeds().stdout, &["add 1.0.0", "stays yanked"]);
+    assert!(!lab.typed("db list db").succeeds().stdout.contains("1.0.1"));
+    assert_mentions(&lab.typed("doctor").fails(), &["it pins add 1.0.0", "run `almacl lock`"]);
+    lab.typed(&format!("{build} --version 1.0.1")).succeeds();
+}

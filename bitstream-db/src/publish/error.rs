@@ -13,7 +13,7 @@ pub(crate) type Result<T, E = PublishError> = std::result::Result<T, E>;
 pub enum PublishError {
     #[error("{0} holds a database already")]
     Exists(String),
-    #[error("{0} holds no database; make one with `almacl db init`")]
+    #[error("{0} holds no database; check the address, or make one with `almacl db init`")]
     Absent(String),
     #[error(
         "{0} is published already with other content; a version never changes, so give a new one"
@@ -25,8 +25,12 @@ pub enum PublishError {
         "{image} lacks {kernels}, which {replaced} has, so programs would lose that when they move on; if that is meant, give --drop-kernel {kernels}"
     )]
     DropsKernels { image: String, replaced: String, kernels: String },
-    #[error("no image {0} is published")]
-    Unknown(String),
+    #[error("no image {image} is published; {similar}")]
+    Unknown { image: String, similar: String },
+    #[error(
+        "this key is neither the root key of {database} nor a publisher's, which the root key adds with `almacl db delegate` ({cause})"
+    )]
+    ForeignKey { database: String, cause: IndexError },
     #[error("the files of {0} have been collected, so it cannot be restored")]
     Collected(String),
     #[error("this key has been replaced; the database is now signed by {0}")]

@@ -79,7 +79,11 @@ impl Publisher {
         let store = &self.writer.store;
         let renumbered = BitstreamEntry { version: image.version.clone(), ..published.clone() };
         rules::is_same_image(&renumbered, image, |old, new| {
-            Ok(store.has(old)? && old.unpack(&store.get(old)?).is_ok_and(|old| old == *new))
+            if store.has(old)? {
+                return Ok(old.unpack(&store.get(old)?).is_ok_and(|old| old == *new));
+            }
+            // A yanked image's files may have been collected, and it must not come back as a new version.
+            Ok(published.yanked.is_some() && self.writer.pack(new)?.0 == *old)
         })
     }
 
@@ -159,7 +163,8 @@ impl Publisher {
             let own_place = self.writer.own_place(root);
             let mut owners = snapshot.owners(shell, is_named)?;
             if owners.is_empty() {
-                return Err(PublishError::Unknown(label.clone()));
+                let similar = similar_images(&snapshot.images_if_any(shell)?, name);
+                return Err(PublishError::Unknown { image: label.clone(), similar });
             }
             owners.retain(|&owner| own_place.is_none() || owner == own_place);
             if owners.is_empty() {
@@ -332,6 +337,21 @@ impl Publisher {
     fn sign_again(&self, delegation: &mut Delegation, signer: &SigningKey) -> Result<()> {
         let shells = published_shells(delegation);
         self.writer.sign_publication(delegation, shells, signer)
+    }
+}
+
+/// A clause that lists the newest images which have this name, or a kernel of this name.
+fn similar_images(images: &[BitstreamEntry], name: &str) -> String {
+    const MOST: usize = 8;
+    let has_name = |image: &&BitstreamEntry| {
+        image.name.contains(name) || image.kernels.iter().any(|kernel| kernel.name == name)
+    };
+    let similar = images.iter().rev().filter(has_name).take(MOST);
+    let labels = Vec::from_iter(similar.map(|image| format!("{} {}", image.name, image.version)));
+    if labels.is_empty() {
+        "`almacl db list` shows the images".to_owned()
+    } else {
+        format!("similar ones are {}", labels.join(", "))
     }
 }
 

@@ -12,7 +12,8 @@ use super::snapshot::Snapshot;
 use super::store::{Store, StoredRoot};
 use crate::blob::Blob;
 use crate::delegation::{Contents, Delegation, Publication};
-use crate::envelope::{Envelope, INDEX, PUBLICATION};
+use crate::envelope::{Envelope, EnvelopeError, INDEX, PUBLICATION};
+use crate::error::Error;
 use crate::files::cannot;
 use crate::index::{DELEGATING_FORMAT, FORMAT, IndexError, RootIndex};
 use crate::key::PublicKey;
@@ -50,7 +51,13 @@ impl RootWriter {
             claimed.revoked.contains(&own) || claimed.delegation_to(&own).is_some()
         });
         let trusted = if is_publisher { self.root_key()? } else { Some(own) };
-        let snapshot = Snapshot::of(self.store.clone(), stored, trusted)?;
+        let snapshot = match Snapshot::of(self.store.clone(), stored, trusted) {
+            Err(PublishError::Read(Error::Index {
+                database,
+                cause: cause @ IndexError::Envelope(EnvelopeError::Untrusted { .. }),
+            })) if !is_publisher => return Err(PublishError::ForeignKey { database, cause }),
+            outcome => outcome?,
+        };
         match (snapshot.root.delegation_to(&own), snapshot.root.signer) {
             (Some(delegation), _) if delegation.key_expiry() <= SystemTime::now() => {
                 Err(PublishError::KeyExpired {

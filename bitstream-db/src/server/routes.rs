@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
-use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -181,6 +181,7 @@ impl Server {
         let time = humantime::format_rfc3339_seconds(SystemTime::now());
         let token = match self.site.publishers.line_of(&head.headers) {
             Some(line) => format!("token {line}"),
+            None if head.headers.contains_key(AUTHORIZATION) => "another token".to_owned(),
             None => "no token".to_owned(),
         };
         let request = format!(
@@ -212,17 +213,19 @@ impl Server {
         if readers.is_empty() || readers.admit(headers) || publishers.admit(headers) {
             return Ok(());
         }
-        Err(Refusal::new(StatusCode::UNAUTHORIZED, "this takes a token"))
+        Err(unauthorized(headers))
     }
 
     fn require_publisher(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         let Site { readers, publishers, .. } = &self.site;
         if publishers.admit(headers) {
             Ok(())
-        } else if publishers.is_empty() || readers.admit(headers) {
+        } else if publishers.is_empty() {
+            Err(Refusal::new(StatusCode::FORBIDDEN, "this server takes no uploads"))
+        } else if readers.admit(headers) {
             Err(Refusal::new(StatusCode::FORBIDDEN, "this takes a publisher's token"))
         } else {
-            Err(Refusal::new(StatusCode::UNAUTHORIZED, "this takes a token"))
+            Err(unauthorized(headers))
         }
     }
 
@@ -319,4 +322,10 @@ impl Server {
         }
         Ok(rendered.pages.clone())
     }
+}
+
+fn unauthorized(headers: &HeaderMap) -> Refusal {
+    let has_token = headers.contains_key(AUTHORIZATION);
+    let why = if has_token { "the token is not known here" } else { "this takes a token" };
+    Refusal::new(StatusCode::UNAUTHORIZED, why)
 }

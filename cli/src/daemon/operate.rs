@@ -10,7 +10,7 @@ use almacl::config::Config;
 use almacl_protocol::greeting::Purpose;
 use almacl_protocol::status::{BoardStatus, BuildStatus, ClientStatus, Status};
 use almacl_protocol::unix;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::Args;
 use rustix::fs::{Access, access};
@@ -49,41 +49,50 @@ pub struct Abort {
 }
 
 impl Socket {
-    fn path(self) -> PathBuf {
+    fn path(self) -> Result<PathBuf> {
         let system = almacl::system_socket();
-        if let Some(path) = self.socket.or_else(|| configured_socket().filter(|it| *it != system)) {
-            return path;
-        }
+        let given = match self.socket {
+            Some(path) => Some(path),
+            None => configured_socket()?.filter(|path| *path != system),
+        };
         // Connecting takes the right to write.
         let operators = almacl_daemon::system_operator_socket();
-        if access(&operators, Access::WRITE_OK).is_ok() { operators } else { system }
+        let is_operator = access(&operators, Access::WRITE_OK).is_ok();
+        Ok(given.unwrap_or(if is_operator { operators } else { system }))
     }
 }
 
-/// The first socket that the configuration names for a daemon's board.
-fn configured_socket() -> Option<PathBuf> {
-    let specs = Config::load().ok()?.boards?.value;
-    let mut daemons = specs.iter().filter(|spec| spec.kind == Client::KIND);
-    daemons.find_map(|spec| spec.options().path("socket").ok().flatten())
+/// The first socket that the configuration names for a daemon's board. It fails if all are remote.
+fn configured_socket() -> Result<Option<PathBuf>> {
+    let specs = Config::load().ok().and_then(|config| config.boards);
+    let specs = specs.map(|specs| specs.value).unwrap_or_default();
+    let daemons = Vec::from_iter(specs.iter().filter(|spec| spec.kind == Client::KIND));
+    ensure!(
+        daemons.is_empty() || !daemons.iter().all(|spec| spec.has_option("url")),
+        "the daemon is remote, and this command works only on its own machine"
+    );
+    Ok(daemons.iter().find_map(|spec| spec.options().path("socket").ok().flatten()))
 }
 
 fn parse_target(text: &str) -> Result<(u64, Option<u64>)> {
+    let number = |text: &str| text.parse().context("expected numbers, as `almacl top` shows them");
     match text.split_once('.') {
-        Some((client, launch)) => Ok((client.parse()?, Some(launch.parse()?))),
-        None => Ok((text.parse()?, None)),
+        Some((client, launch)) => Ok((number(client)?, Some(number(launch)?))),
+        None => Ok((number(text)?, None)),
     }
 }
 
 impl Abort {
     pub fn run(self) -> Result<()> {
         let (client, launch) = self.target;
-        unix::ask(&self.daemon.path(), Purpose::Abort { client, launch }).context("cannot abort it")
+        unix::ask(&self.daemon.path()?, Purpose::Abort { client, launch })
+            .context("cannot abort it")
     }
 }
 
 impl Top {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
-        let path = self.daemon.path();
+        let path = self.daemon.path()?;
         loop {
             let status: Status =
                 unix::ask(&path, Purpose::Status).context("cannot ask the daemon")?;

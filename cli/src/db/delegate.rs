@@ -110,8 +110,12 @@ impl Publishers {
                 delegation.name.clone(),
                 shells.join(","),
                 names.join(","),
-                key_expiry,
-                images_expiry.unwrap_or("-".to_owned()),
+                marked(delegation.key_expiry()),
+                if delegation.has_published() {
+                    marked(delegation.expiry())
+                } else {
+                    "-".to_owned()
+                },
                 delegation.key.to_string(),
             ]);
         }
@@ -120,6 +124,11 @@ impl Publishers {
         }
         Ok(text::table(&rows, out)?)
     }
+}
+
+/// A date for the table, which says if it has passed.
+fn marked(time: SystemTime) -> String {
+    date(time) + if time <= SystemTime::now() { " (expired)" } else { "" }
 }
 
 fn date(time: SystemTime) -> String {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
+use bitstream_db::PublicKey;
 use bitstream_db::publish::SigningKey;
 
 #[derive(Clone)]
@@ -38,6 +39,10 @@ impl KeySource {
         ensure!(
             !SigningKey::is_in(&text),
             "this is the secret key itself, which other users can see in a command line; give its file, or env: and the name of a variable"
+        );
+        ensure!(
+            text.parse::<PublicKey>().is_err(),
+            "this is a public key; give the file that has the secret key"
         );
         Ok(())
     }

@@ -66,8 +66,9 @@ impl Serve {
             (Some(certificates), Some(key)) => Some(Tls::read(certificates, key)?),
             _ => None,
         };
-        let listener = TcpListener::bind(&self.listen)
-            .with_context(|| format!("cannot listen on {}", self.listen))?;
+        let listener = TcpListener::bind(&self.listen).with_context(|| {
+            format!("cannot listen on {}; --listen gives another address", self.listen)
+        })?;
         let address = listener.local_addr()?;
         if tls.is_none()
             && !address.ip().is_loopback()

@@ -7,7 +7,7 @@ use std::{env, fs};
 use almacl::config::stored::{self, ConfigFile};
 use almacl::config::{self, Config, Setting};
 use almacl::library::afocl;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bitstream_db::files::Visibility;
 use bitstream_db::publish::Snapshot;
 use bitstream_db::{Access, Location, files};
@@ -170,6 +170,10 @@ fn check(access: &Access) -> Result<()> {
         {
             Ok(afocl::read(folder).map(drop)?)
         }
+        Location::Folder(folder) if !folder.exists() => bail!(
+            "there is no folder {}; a server's address starts with http:// or https://",
+            folder.display()
+        ),
         _ => Ok(Snapshot::open(access).map(drop)?),
     }
 }

@@ -16,6 +16,7 @@ pub struct Yank {
     target: WriteArgs,
     /// The image's name, as `almacl db list` shows it
     name: String,
+    /// The version to withdraw, such as 1.2.0
     version: Version,
     /// The shell that it is published for
     #[arg(long, value_name = "NAME")]

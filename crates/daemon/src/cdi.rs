@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use almacl_protocol::grant::SOCKET_NAME;
+use almacl_protocol::grant::{SOCKET_NAME, folder_of_grants};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
@@ -22,6 +22,15 @@ pub fn generate_cdi_spec(icd: &Path, socket_folder: &Path, adds_group: bool) -> 
     let socket = socket_folder.join(SOCKET_NAME);
     let socket = fs::metadata(&socket)
         .with_context(|| format!("cannot find {}; start the daemon first", socket.display()))?;
+
+    // The daemon keeps its grants beside the operators' socket.
+    let grants = folder_of_grants(&socket_folder.join(SOCKET_NAME));
+    ensure!(
+        !grants.exists(),
+        "containers would get the operators' socket, which is beside {0}; give the daemon an \
+         --operator-socket in another folder, and remove {0}",
+        grants.display()
+    );
 
     let mounts = driver.mounts(socket_folder)?.map(|mount| {
         json!({

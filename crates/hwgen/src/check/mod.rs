@@ -28,7 +28,7 @@ const PROBE_ITEMS: u32 = 256;
 const QUICK_CASES: usize = 8;
 const QUICK_WORK: u64 = 1024;
 /// How many patterns of back-pressure a case meets when it runs alone.
-const SEEDS: u32 = 8;
+const SEEDS: u32 = 24;
 
 /// How the images of a build are checked.
 #[derive(Clone, Copy, Default)]
@@ -199,10 +199,10 @@ impl KernelUnderTest<'_> {
         {
             return Err(failure);
         }
-        let hint = "It passes on a freshly loaded board. So a register keeps something from an earlier \
-                    launch, or the failure needs a rare pattern of stalls.";
+        let hint = "It passes on a freshly loaded board. So the failure needs a rare pattern of stalls, and is \
+                    in the handshakes, or a register keeps something from an earlier launch.";
         let failure = self.describe(trial, placement, "random back-pressure", hint, error);
-        Err(failure.context(format!("case {}", trial.number)))
+        Err(failure.context(CaseName { kernel: self.name().to_owned(), number: trial.number }))
     }
 
     /// Runs a case on freshly loaded boards, under ever harder conditions. Returns the first failure, since
