@@ -142,7 +142,7 @@ fn add_and_remove_keep_the_rest_of_the_file() {
             "expected a signature by",
         ),
         (format!("db add {} --key {secret}", two.server.url()), "secret signing key"),
-        ("db add nowhere".to_owned(), "holds no database"),
+        ("db add nowhere".to_owned(), "there is no folder"),
         ("db remove nowhere".to_owned(), "does not list"),
     ] {
         let said = lab.typed(&line).fails();

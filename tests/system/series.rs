@@ -232,9 +232,9 @@ fn a_kernel_at_fault_is_named_and_the_launches_before_it_keep_their_results() {
         let (context, queue) = Context::with_queue();
         let program = context.compiled(SOURCE);
         let one = context.buffer(&[1]);
-        let spare = context.zeros(1);
-        let warm_up = program.kernel_with("add", &[&one, &one, &spare]);
-        for _ in 0..2 {
+        // The second of these loses the board, if it is one that vanishes.
+        for output in [context.zeros(1), context.zeros(1)] {
+            let warm_up = program.kernel_with("add", &[&one, &one, &output]);
             queue.launch(&warm_up, &[1], &[]).wait().unwrap();
         }
         let buffers = Vec::from_iter((0..40).map(|_| context.buffer(&[5, 5])));
