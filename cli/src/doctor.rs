@@ -30,6 +30,9 @@ use crate::{opencl, text};
 /// An index that expires sooner than this gets a note.
 const EXPIRY_NOTICE: Duration = Duration::from_hours(7 * 24);
 const RENEW: &str = "its publisher renews it by running `almacl db refresh`";
+/// The settings in the environment, each of which follows `ALMACL_`.
+const VARIABLES: &str = "BOARDS BUILD_OPTIONS CACHE CACHE_SIZE COMPANION CONFIG DAEMON_TOKEN DB \
+    DB_KEY DB_TOKEN DEVICE_TYPE DRIVER LITEX_TOOLS LLVM LOCK LOG RECORD ROOT SUMMARY TRACE";
 
 /// One line of the report.
 #[derive(Serialize)]
@@ -50,6 +53,7 @@ pub fn run(as_json: bool, out: &mut impl Write) -> Result<ExitCode> {
     let mut report = Report::default();
     report.check_installation();
     report.check_compiler();
+    report.check_variables();
     report.check_configuration();
     if as_json {
         writeln!(out, "{:#}", serde_json::json!(report.0))?;
@@ -145,6 +149,29 @@ impl Report {
         }
     }
 
+    /// Images for `rtl` that have been built already run without these tools, so their absence is only a note.
+    fn check_simulator_tools(&mut self) {
+        match almacl_hwgen::simulator_tool_versions() {
+            Ok([verilator, _]) => self.ok("simulator", verilator.trim()),
+            Err(error) => {
+                self.note("simulator", "no image can be built for rtl", &format!("{error:#}"));
+            }
+        }
+    }
+
+    /// Nothing else reports a variable whose name is mistyped, since nothing reads it.
+    fn check_variables(&mut self) {
+        for (name, _) in env::vars_os() {
+            let name = name.to_string_lossy();
+            if let Some(setting) = name.strip_prefix("ALMACL_")
+                && !VARIABLES.split(' ').any(|known| known == setting)
+            {
+                let cure = "configuration.md in the manual lists the variables";
+                self.note("configuration", format!("{name} is set, and is not a setting"), cure);
+            }
+        }
+    }
+
     fn check_configuration(&mut self) {
         let opened = Config::load().and_then(|config| Ok((config.open_boards()?, config)));
         let (opened, config) = match opened {
@@ -182,7 +209,10 @@ impl Report {
         if config.databases.iter().any(|access| !matches!(access.location, Location::Folder(_))) {
             self.check_cache(config.cache.as_ref());
         }
-        let shells = boards.fabrics.iter().map(|fabric| fabric.board().shell.as_str()).collect();
+        let shells = BTreeSet::from_iter(boards.fabrics.iter().map(|it| it.board().shell.as_str()));
+        if shells.contains(rtl::SHELL) {
+            self.check_simulator_tools();
+        }
         let can_read_databases = self.check_databases(&config, &shells);
         if can_read_databases {
             for fabric in &boards.fabrics {

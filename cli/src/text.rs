@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use semver::Version;
 
 /// Writes a number with its noun, such as "1 file" or "2 files".
 pub fn count(number: usize, noun: &str) -> String {
@@ -38,4 +39,9 @@ pub fn table<const N: usize>(rows: &[[String; N]], out: &mut impl Write) -> io::
 pub fn progress(bar: ProgressBar, template: &str) -> ProgressBar {
     bar.with_style(ProgressStyle::with_template(template).expect("the templates are constants"))
         .with_finish(ProgressFinish::AndClear)
+}
+
+/// Reads an image's version. The library's own errors do not say what a version looks like.
+pub fn parse_version(text: &str) -> Result<Version, &'static str> {
+    text.parse().map_err(|_| "a version has three numbers, as in 1.2.0 or 2.0.0-beta.1")
 }

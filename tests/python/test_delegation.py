@@ -330,7 +330,7 @@ def test_the_server_logs_uploads_and_refuses_what_clients_would(db, almacl, serv
         r"Z 127\.0\.0\.1:\d+ token 2: PUT /blobs/\w{64}\.zst: stored \d+ bytes",
         r"token 2: PUT /index\.json: a new index of the publisher ada",
         r"token 2: PUT /index\.json: index \d+, signed by the root key",
-        r"no token: DELETE /blobs/\w{64}\.zst: refused with 401",
+        r"another token: DELETE /blobs/\w{64}\.zst: refused with 401",
     ]:
         assert re.search(line, log.read_text()), line
     assert "token-of-ada" not in log.read_text()

@@ -152,6 +152,26 @@ fn doctor_names_each_cause_and_its_cure() {
 }
 
 #[test]
+fn doctor_notes_a_mistyped_variable_and_none_that_the_manual_lists() {
+    let manual = include_str!("../../docs/configuration.md");
+    let mut lab = Lab::new();
+    for row in manual.lines().filter(|line| line.starts_with("| `ALMACL_")) {
+        lab.set(row.split('`').nth(1).unwrap(), "");
+    }
+    let said = lab.set("ALMACL_BOARD", "rtl").typed("doctor").succeeds().stdout;
+    let notes = Vec::from_iter(said.lines().filter(|line| line.contains("not a setting")));
+    assert!(matches!(notes[..], [only] if only.contains("ALMACL_BOARD is set")), "{said}");
+}
+
+#[test]
+fn doctor_looks_for_verilator_if_a_board_is_rtl() {
+    let mut lab = Lab::new();
+    assert_mentions(&lab.boards("rtl").typed("doctor").succeeds().stdout, &["Verilator 5."]);
+    let said = lab.set("PATH", "/nowhere").typed("doctor").succeeds().stdout;
+    assert_mentions(&said, &["no image can be built", "install the packages verilator and g++"]);
+}
+
+#[test]
 fn doctor_names_a_missing_permission() {
     let mut lab = Lab::new();
     let site = Site::new(&mut lab, vec![adder()]);

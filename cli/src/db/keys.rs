@@ -13,6 +13,7 @@ use super::key_source::KeySource;
 use super::place::{self, WriteArgs};
 
 #[derive(Args)]
+#[command(mut_arg("root_key", |root_key| root_key.hide(true)))]
 pub struct Init {
     #[command(flatten)]
     target: WriteArgs,

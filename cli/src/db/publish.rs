@@ -29,7 +29,7 @@ pub struct Publish {
     #[arg(value_name = "IMAGE", required = true)]
     files: Vec<PathBuf>,
     /// The image's version, such as 1.2.0
-    #[arg(long)]
+    #[arg(long, value_parser = crate::text::parse_version)]
     version: Version,
     /// What its versions have in common [default: its kernel's name, if it has only one]
     #[arg(long)]
@@ -97,7 +97,7 @@ pub struct Import {
     #[arg(long, value_name = "FOLDER")]
     from: PathBuf,
     /// The images' version
-    #[arg(long, default_value = "1.0.0")]
+    #[arg(long, default_value = "1.0.0", value_parser = crate::text::parse_version)]
     version: Version,
     /// The images' licence
     #[arg(long, alias = "license", value_name = "TEXT")]

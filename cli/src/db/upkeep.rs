@@ -17,6 +17,7 @@ pub struct Yank {
     /// The image's name, as `almacl db list` shows it
     name: String,
     /// The version to withdraw, such as 1.2.0
+    #[arg(value_parser = text::parse_version)]
     version: Version,
     /// The shell that it is published for
     #[arg(long, value_name = "NAME")]

@@ -60,3 +60,4 @@ pub use compiled::Packing;
 pub use flow::Flow;
 pub use progress::{OnProgress, Progress};
 pub use vendor::VendorBuild;
+pub use verilator::simulator_tool_versions;

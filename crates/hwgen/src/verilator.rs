@@ -52,21 +52,26 @@ pub enum Tracing {
     Pins,
 }
 
+/// What Verilator and the C++ compiler print as their versions. It is an error if either cannot be used.
+pub fn simulator_tool_versions() -> Result<[String; 2]> {
+    let verilator_version = run(Command::new("verilator").arg("--version"))?.standard;
+    let compiler_version = run(Command::new("c++").arg("--version"))?.standard;
+    // The text is like "Verilator 5.006 2023-01-22".
+    let major = verilator_version.split([' ', '.']).nth(1).unwrap_or_default();
+    ensure!(
+        major.parse::<u32>().is_ok_and(|major| major >= 5),
+        "images for the shell rtl need Verilator 5, but this is {}",
+        verilator_version.trim()
+    );
+    Ok([verilator_version, compiler_version])
+}
+
 impl Toolchain {
     pub fn find(cache_folder: &Path) -> Result<Self> {
-        let verilator_version = run(Command::new("verilator").arg("--version"))?.standard;
-        let compiler_version = run(Command::new("c++").arg("--version"))?.standard;
-        // The text is like "Verilator 5.006 2023-01-22".
-        let major = verilator_version.split([' ', '.']).nth(1).unwrap_or_default();
-        ensure!(
-            major.parse::<u32>().is_ok_and(|major| major >= 5),
-            "images for the shell rtl need Verilator 5, but this is {}",
-            verilator_version.trim()
-        );
+        let versions = simulator_tool_versions()?;
         let root = run(Command::new("verilator").args(["--getenv", "VERILATOR_ROOT"]))?.standard;
         fs::create_dir_all(cache_folder)
             .with_context(|| format!("cannot make {}", cache_folder.display()))?;
-        let versions = [verilator_version, compiler_version];
         let harnesses = sources::folder("simulator");
         Ok(Self {
             cache_folder: cache_folder.to_owned(),
