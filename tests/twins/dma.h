@@ -50,6 +50,7 @@ class DmaNode : public Node {
     if (!is_writable(bytes)) return note_once("read-only pages"), fail(EFAULT);
     Card* card = card_for_dma(number_);
     if (!card) return fail(EBUSY);
+    if (is_asked("vanish-in-transfer")) card->is_gone = true;
     // The driver does not know that its card has dropped off the bus, and waits for it in vain.
     if (card->is_gone) return note("waited for a card that is gone"), fail(ETIMEDOUT);
     if (strikes("timeout", 101)) return fail(strikes("timeout", 2) ? ETIMEDOUT : 512);

@@ -130,7 +130,6 @@ struct UserNode : Node {
 
 Card* card_for_dma(unsigned number) {
   Shell& shell = the<Shell>();
-  if (is_asked("vanish-in-transfer")) shell.card.is_gone = true;
   return number == shell.number ? &shell.card : nullptr;
 }
 

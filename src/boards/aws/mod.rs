@@ -18,6 +18,7 @@ use parking_lot::RwLock;
 
 use super::card::Found;
 use super::card::bad_image;
+use super::card::registers::STATUS_READS;
 use super::card::windows::Windows;
 use super::xdma::dma::Dma;
 use super::{
@@ -125,21 +126,37 @@ impl AwsBoard {
 
     /// Waits while an image clears F2's memory, since an access to BAR4 would time out until then.
     ///
-    /// Meanwhile its whole window reads as all ones. If its guard has stopped it, the guard's registers do not.
+    /// Meanwhile its whole window reads as all ones.
     fn wait_for_memory(&self, registers: &Bar) -> Result<(), BoardError> {
         let start = Instant::now();
         loop {
             let waited = start.elapsed();
-            for offset in [register::INTERFACE_VERSION, guard::START] {
-                if registers.read(self.windows.start(0) + offset)? != u32::MAX {
-                    return Ok(());
-                }
+            if self.answers(registers)? {
+                return Ok(());
             }
             if waited > CLEARING_TIMEOUT {
                 return Err(BoardError::Lost);
             }
             thread::sleep(CLEARING_POLL);
         }
+    }
+
+    /// Whether the window reads as anything but all ones. If its guard has stopped an image, only the guard's
+    /// registers do.
+    fn answers(&self, registers: &Bar) -> Result<bool, BoardError> {
+        for offset in [register::INTERFACE_VERSION, guard::START] {
+            if registers.read(self.windows.start(0) + offset)? != u32::MAX {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Finds out why a DMA transfer has failed. On a card that has dropped off the bus it only times out, after ten
+    /// seconds. That is reported as a loss, so that it is not tried again.
+    fn diagnose(&self, registers: &Bar, failure: BoardError) -> BoardError {
+        let is_there = (0..STATUS_READS).any(|_| matches!(self.answers(registers), Ok(true)));
+        if is_there { failure } else { BoardError::Lost }
     }
 }
 
@@ -171,7 +188,9 @@ impl Board for AwsBoard {
         let bytes = unsafe { bytes.as_mut_slice() };
         self.with(|link| match &link.data {
             Data::Aperture(aperture) => aperture.read(address, bytes),
-            Data::Dma(dma) => dma.read(address, bytes),
+            Data::Dma(dma) => {
+                dma.read(address, bytes).map_err(|it| self.diagnose(&link.registers, it))
+            }
         })
     }
 
@@ -181,7 +200,9 @@ impl Board for AwsBoard {
         let bytes = unsafe { bytes.as_slice() };
         self.with(|link| match &link.data {
             Data::Aperture(aperture) => aperture.write(address, bytes),
-            Data::Dma(dma) => dma.write(address, bytes),
+            Data::Dma(dma) => {
+                dma.write(address, bytes).map_err(|it| self.diagnose(&link.registers, it))
+            }
         })
     }
 

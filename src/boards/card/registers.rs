@@ -12,7 +12,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use crate::boards::BoardError;
 
 /// How often a status is read before the card counts as lost. One read can time out on a healthy bus.
-const READS: usize = 3;
+pub const STATUS_READS: usize = 3;
 
 pub struct Registers {
     map: MmapRaw,
@@ -55,7 +55,7 @@ impl Registers {
     /// Reads a register that never holds all ones. A card that is gone reads as all ones, so that is an
     /// error.
     pub fn status(&self, offset: u64) -> Result<u32, BoardError> {
-        for _ in 0..READS {
+        for _ in 0..STATUS_READS {
             let mut word = [0];
             self.read(offset, &mut word)?;
             if word != [u32::MAX] {

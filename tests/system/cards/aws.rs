@@ -37,6 +37,18 @@ fn a_data_port_that_stays_dead_gets_a_new_load() {
 }
 
 #[test]
+fn an_f1_that_vanishes_in_a_transfer_is_waited_for_once() {
+    let mut lab = lab_with(Twin::new("aws", "requests,f1"));
+    assert_mentions(
+        &lab.with(crate::support::BARE).run("vanish-in-transfer"),
+        &["buffers on it are lost"],
+    );
+    let notes = take_notes(&lab);
+    assert_eq!(notes.iter().filter(|it| *it == "waited for a card that is gone").count(), 1);
+    assert_noted(&notes, &["load with the shell"]);
+}
+
+#[test]
 fn the_image_in_the_slot_is_not_loaded_again_and_a_bad_id_is_not_retried() {
     let mut lab = lab_with(Twin::new("aws", ""));
     (0..2).for_each(|_| lab.run_quietly("works"));

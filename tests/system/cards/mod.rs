@@ -26,7 +26,7 @@ fn program(step: &str) {
             let (context, queue) = Context::with_queue();
             alternate(&context, &queue, 6);
         }
-        "vanish" | "reprogram" | "wedge" => survive(step),
+        "vanish" | "vanish-in-transfer" | "reprogram" | "wedge" => survive(step),
         "series" => series::run_random_launches("built-in", 40),
         seeds => model::run_seeds(seeds),
     }
