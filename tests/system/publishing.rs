@@ -235,6 +235,35 @@ fn limits_and_speeds_go_to_the_kernels_that_they_are_for() {
 }
 
 #[test]
+fn generated_hardware_is_published_with_the_key_of_its_code() {
+    let lab = with_files();
+    publish(&lab, "a.xclbin --name plain --kernel almacl.add.f32").succeeds();
+    publish(&lab, "a.xclbin --name both --kernel almacl.add.f32,almacl.mul.f32 --compiled")
+        .succeeds();
+    assert_mentions(
+        &publish(&lab, "a.xclbin --name mixed --kernel almacl.add.f32,pocl.add.i32 --compiled")
+            .fails(),
+        &["--compiled: pocl.add.i32 is not written in OpenCL C"],
+    );
+    let images = lab.json("db list db --json");
+    let key_of = |name: &str, kernel: usize| {
+        let image = images.as_array().unwrap().iter().find(|image| image["name"] == name).unwrap();
+        image["kernels"][kernel]["compiled_as"].as_str().map(str::to_owned)
+    };
+    assert_eq!(key_of("plain", 0), None);
+
+    // The generated hardware runs only the packets whose kernel id is the start of that key, with its highest bit set.
+    lab.typed("build --shell rtl --family float --emit out").succeeds();
+    let region = fs::read_to_string(lab.path("out/float/almaif_region.sv")).unwrap();
+    let ids = [1, 0].map(|kernel| {
+        let key = key_of("both", kernel).unwrap();
+        let start = u64::from_str_radix(&key["compiled.".len()..][..16], 16).unwrap();
+        format!("64'h{:x}", start | 1 << 63)
+    });
+    assert_mentions(&region, &[&format!("KernelIds({{{}}})", ids.join(", "))]);
+}
+
+#[test]
 fn a_published_file_runs_within_its_limits() {
     let mut lab = Lab::with_program(|_| {
         let (context, queue) = Context::with_queue();
