@@ -208,6 +208,13 @@ pub fn any_item(graph: &mut Graph, predicate: Node) -> Node {
     graph.any(lanes)
 }
 
+/// Builds a barrier, which gives whether any token of the work-group has `vote`. Every token takes part, even one whose
+/// work-items have all returned.
+pub fn barrier(graph: &mut Graph, vote: Node) -> Node {
+    let group = inputs::group_number(graph);
+    graph.push(Operation::Barrier, &[group, vote], 1, Variance::GROUP)
+}
+
 /// Builds the access that will be number `index` of its kernel.
 pub fn lower(builder: &mut AffineBuilder, layout: &Layout, request: Request, index: usize) -> Site {
     let is_inside = check_bounds(builder, layout, &request);

@@ -1,16 +1,12 @@
 //! Turns a kernel's control flow into predicates, so that only its loops are left.
 //!
-//! Every token passes through every operation, and a predicate says which of its lanes take part. A loop repeats a
-//! token until all of its lanes have left, and those that leave early keep their results meanwhile. So a token never
-//! splits.
-//!
-//! Whether a loop's variables differ between lanes is known only after its body. They are first assumed to keep the
-//! form that they enter with, and the kernel is lowered again with wider assumptions until all of them hold.
+//! Every token passes through every operation, and a predicate says which of its lanes take part.
 
-use super::access::{self, AccessKind, Request, Role, Site, any_item};
-use super::affine::{Affine, AffineBuilder, Wrap};
+use super::access::{self, AccessKind, Request, Role, Site};
+use super::affine::{Affine, AffineBuilder};
 use super::arrays::Array;
-use super::graph::{Graph, Node, Operation, Scope, Variance};
+use super::graph::{Graph, Node, Operation, Variance};
+use super::loop_variables::{Assumptions, LoopEntry, LoopVariables, phi};
 use super::operators::Operators;
 use super::regions::{self, Region};
 use super::timing::Clock;
@@ -24,8 +20,6 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 const MAX_LOOP_DEPTH: usize = 64;
-/// After this many attempts, every variable of a loop is assumed to differ between lanes.
-const MAX_ATTEMPTS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Loop {
@@ -65,11 +59,8 @@ impl Dataflow {
     pub fn new(kernel: &Kernel, clock: Clock, unroll: u32) -> Result<Dataflow, Refusal> {
         let mut assumptions = Assumptions::default();
         let mut operators = Operators::new(clock);
-        let mut attempt = 0;
         loop {
-            attempt += 1;
-            assumptions.is_pessimistic = attempt > MAX_ATTEMPTS;
-            assumptions.were_wrong = false;
+            assumptions.start_attempt();
             let mut lowering =
                 Lowering::new(kernel, clock.lanes, unroll, &mut operators, &mut assumptions);
             let everyone = lowering.graph.truth(true);
@@ -77,7 +68,7 @@ impl Dataflow {
             lowering.region(Block::ENTRY..=last, everyone)?;
             let groups = lowering.groups();
             let Lowering { graph, sites, loops, arrays, .. } = lowering;
-            if !assumptions.were_wrong {
+            if assumptions.have_held() {
                 let ignores_bad_writes = kernel.ignores_bad_writes;
                 return Ok(Dataflow {
                     graph,
@@ -99,46 +90,6 @@ impl Dataflow {
         outputs.extend(self.groups.iter().flat_map(|groups| [groups.number, groups.usable]));
         outputs
     }
-}
-
-/// The form of a loop's variable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Shape {
-    variance: Variance,
-    stride: u64,
-    wrap_distance: u64,
-}
-
-impl Shape {
-    const PER_LANE: Shape = Shape { variance: Variance::LANE, stride: 0, wrap_distance: 0 };
-
-    fn of(graph: &Graph, value: Affine) -> Shape {
-        let variance = graph[value.base].variance.join(Variance::GROUP);
-        if variance.per_lane {
-            return Shape::PER_LANE;
-        }
-        Shape { variance, stride: value.stride, wrap_distance: value.wrap_distance() }
-    }
-
-    fn join(self, other: Shape) -> Shape {
-        let variance = self.variance.join(other.variance);
-        let distances = [self.wrap_distance, other.wrap_distance];
-        let wraps_agree = distances[0] == distances[1] || distances.contains(&0);
-        if variance.per_lane || self.stride != other.stride || !wraps_agree {
-            return Shape::PER_LANE;
-        }
-        Shape { variance, stride: self.stride, wrap_distance: distances[0].max(distances[1]) }
-    }
-}
-
-#[derive(Default)]
-struct Assumptions {
-    /// What earlier attempts found of each parameter of a loop's header.
-    shapes: FxHashMap<Value, Shape>,
-    /// The headers of the loops that a token may go on repeating after some of its work-items have left.
-    divergent: Vec<Block>,
-    is_pessimistic: bool,
-    were_wrong: bool,
 }
 
 /// An edge, with the work-items that take it among those that reach the part which it leaves.
@@ -330,7 +281,8 @@ impl<'a> Lowering<'a> {
             Terminator::Return => Ok(Vec::new()),
             Terminator::Jump(next) => Ok(vec![self.departure(next, always)?]),
             Terminator::Barrier { next, .. } => {
-                self.barrier(always);
+                self.barriers += 1;
+                access::barrier(&mut self.graph, always);
                 Ok(vec![self.departure(next, always)?])
             }
             Terminator::Branch { condition, edges } => {
@@ -348,13 +300,6 @@ impl<'a> Lowering<'a> {
             predicate,
             arguments: arguments.collect::<Result<_, _>>()?,
         })
-    }
-
-    /// Every token takes part, even one whose work-items have all returned.
-    fn barrier(&mut self, vote: Node) -> Node {
-        self.barriers += 1;
-        let group = inputs::group_number(&mut self.graph);
-        self.graph.push(Operation::Barrier, &[group, vote], 1, Variance::GROUP)
     }
 
     fn instruction(&mut self, value: Value, predicate: Node) -> Result<Affine, Refusal> {
@@ -500,83 +445,47 @@ impl<'a> Lowering<'a> {
         if self.loop_depth == MAX_LOOP_DEPTH {
             return Err(Refusal::nesting(self.kernel, location, MAX_LOOP_DEPTH));
         }
-        let parameters = &self.kernel.function[header].parameters;
-        let is_divergent =
-            self.assumptions.is_pessimistic || self.assumptions.divergent.contains(&header);
-        let mut entries = Vec::new();
-        for (parameter, &value) in parameters.iter().zip(initial) {
-            let mut shape = Shape::of(&self.graph, value);
-            if self.assumptions.is_pessimistic {
-                shape = Shape::PER_LANE;
-            } else if let Some(&found) = self.assumptions.shapes.get(parameter) {
-                shape = shape.join(found);
-            }
-            entries.push((shape, self.conform(value, shape)));
+        let (loop_index, barriers) = (self.loops.len(), self.barriers);
+        let entry =
+            LoopEntry { index: loop_index, header, predicate: entering, arguments: initial };
+        let mut builder = AffineBuilder { graph: &mut self.graph, lanes: self.lanes };
+        let mut variables =
+            LoopVariables::open(&mut builder, &self.kernel.function, self.assumptions, entry);
+        for (parameter, value) in variables.values() {
+            self.values[parameter.index()] = Some(value);
         }
-
-        let (loop_index, first_node, barriers) =
-            (self.loops.len(), self.graph.len(), self.barriers);
-        self.graph.segment += 1;
-        self.graph.location = location;
         let first_segment = self.graph.segment;
         let unrolling = Unrolling::of(self.kernel, &blocks)
             .filter(|unrolling| self.unroll > 1 || !unrolling.accumulators.is_empty());
         let copies = if unrolling.is_some() { self.unroll } else { 1 };
         self.loops.push(Loop { segments: 0..=0, repeats: entering, copies, location });
-        let mut variables = Vec::new();
-        for (parameter, &(shape, entry)) in parameters.iter().zip(&entries) {
-            let mut variable = entry;
-            variable.base = self.phi(loop_index, entry.base, shape.variance);
-            if let Some(wrap) = &mut variable.wrap {
-                wrap.lanes = self.phi(loop_index, wrap.lanes, Variance::LANE);
-            }
-            self.values[parameter.index()] = Some(variable);
-            variables.push(variable);
-        }
-        let active =
-            if is_divergent { self.phi(loop_index, entering, Variance::LANE) } else { entering };
 
         self.loop_depth += 1;
+        let active = variables.active();
         let Body { back, mut exits } = match unrolling {
             Some(unrolling) => self.unrolled_body(blocks, active, loop_index, &unrolling)?,
             None => self.body(blocks, active)?,
         };
         self.loop_depth -= 1;
+
         self.graph.location = location;
-        for (index, &next) in back.arguments.iter().enumerate() {
-            self.close_variable(parameters[index], variables[index], entries[index].0, next);
-        }
-
-        let staying = self.graph.and(active, back.predicate);
-        let any_active = any_item(&mut self.graph, active);
-        let diverges = self.graph[back.predicate].variance.per_lane;
-        let mut repeats = if diverges {
-            any_item(&mut self.graph, staying)
-        } else {
-            self.graph.and(any_active, back.predicate)
-        };
-        // All tokens of a work-group must reach a barrier equally often, so they agree on each iteration.
-        let must_agree =
-            self.barriers > barriers && self.graph[repeats].variance.scope == Scope::Token;
-        if must_agree {
-            repeats = self.barrier(repeats);
-        }
-        if is_divergent {
-            self.graph.close_phi(active, staying);
-        } else if diverges || must_agree {
-            self.assumptions.divergent.push(header);
-            self.assumptions.were_wrong = true;
-        }
-
+        let mut builder = AffineBuilder { graph: &mut self.graph, lanes: self.lanes };
+        let has_barriers = self.barriers > barriers;
+        let repeats = variables.close(
+            &mut builder,
+            self.assumptions,
+            back.predicate,
+            &back.arguments,
+            has_barriers,
+        );
         if let [only] = &mut exits[..] {
-            only.predicate = self.graph.truth(true);
+            only.predicate = builder.graph.truth(true);
         }
-        let exit = LoopExit { loop_index, first_node, active, is_divergent, repeats };
-        let mut kept = FxHashMap::default();
         for edge in &mut exits {
-            edge.predicate = self.keep(&exit, &mut kept, edge.predicate.into()).base;
+            edge.predicate =
+                variables.last_value(&mut builder, repeats, edge.predicate.into()).base;
             for argument in &mut edge.arguments {
-                *argument = self.keep(&exit, &mut kept, *argument);
+                *argument = variables.last_value(&mut builder, repeats, *argument);
             }
         }
         self.loops[loop_index] =
@@ -612,8 +521,8 @@ impl<'a> Lowering<'a> {
         for &store in &unrolling.accumulators {
             let object = function[store].op.access().ok_or(Refusal::Unfinished)?.object;
             let zero = self.graph.constant(function[store].ty.bits(), 0);
-            let value = self.phi(loop_index, zero, Variance::LANE);
-            let is_held = self.phi(loop_index, never, Variance::LANE);
+            let value = phi(&mut self.graph, loop_index, zero, Variance::LANE);
+            let is_held = phi(&mut self.graph, loop_index, never, Variance::LANE);
             phis.insert(object, Accumulator { value, is_held });
         }
         self.unrolled = Some(UnrolledBody {
@@ -686,70 +595,4 @@ impl<'a> Lowering<'a> {
             *old = self.affine().select(predicate, new, *old);
         }
     }
-
-    fn phi(&mut self, loop_index: usize, initial: Node, variance: Variance) -> Node {
-        let width = self.graph[initial].width;
-        self.graph.push(Operation::Phi { loop_index }, &[initial], width, variance)
-    }
-
-    /// Gives `value` exactly the form of `shape`, which includes its own.
-    fn conform(&mut self, mut value: Affine, shape: Shape) -> Affine {
-        if shape.variance.per_lane {
-            return self.affine().expand(value).into();
-        }
-        if value.wrap.is_none() && shape.wrap_distance != 0 {
-            let lanes = self.graph.truth(false);
-            value.wrap = Some(Wrap { lanes, distance: shape.wrap_distance });
-        }
-        value
-    }
-
-    fn close_variable(&mut self, parameter: Value, variable: Affine, assumed: Shape, next: Affine) {
-        let needed = assumed.join(Shape::of(&self.graph, next));
-        if needed != assumed {
-            self.assumptions.shapes.insert(parameter, needed);
-            self.assumptions.were_wrong = true;
-            return;
-        }
-        let next = self.conform(next, assumed);
-        self.graph.close_phi(variable.base, next.base);
-        if let (Some(wrap), Some(next)) = (variable.wrap, next.wrap) {
-            self.graph.close_phi(wrap.lanes, next.lanes);
-        }
-    }
-
-    /// What `value` was, for each work-item, in its last iteration. `kept` has the answers so far.
-    fn keep(&mut self, exit: &LoopExit, kept: &mut FxHashMap<Node, Node>, value: Affine) -> Affine {
-        let is_invariant = |node: Node| {
-            node.index() < exit.first_node || self.graph[node].variance.scope == Scope::Launch
-        };
-        if is_invariant(value.base) && value.wrap.is_none_or(|wrap| is_invariant(wrap.lanes)) {
-            return value;
-        }
-        if !exit.is_divergent {
-            // Tokens that repeat a different number of times leave with different values.
-            let variance = self.graph[exit.repeats].variance;
-            return Affine { base: self.graph.vary(value.base, variance), ..value };
-        }
-        let node = self.affine().expand(value);
-        let last = *kept.entry(node).or_insert_with(|| {
-            let zero = self.graph.constant(self.graph[node].width, 0);
-            let earlier = self.phi(exit.loop_index, zero, Variance::LANE);
-            let last = self.graph.select(exit.active, node, earlier);
-            self.graph.close_phi(earlier, last);
-            last
-        });
-        last.into()
-    }
-}
-
-/// What the values that leave a loop depend on.
-struct LoopExit {
-    loop_index: usize,
-    /// The index of the first node that was made for the loop.
-    first_node: usize,
-    /// The work-items that take part in an iteration.
-    active: Node,
-    is_divergent: bool,
-    repeats: Node,
 }

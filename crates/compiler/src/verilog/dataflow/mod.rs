@@ -7,6 +7,7 @@ pub mod costs;
 pub mod graph;
 pub mod inputs;
 mod integer;
+mod loop_variables;
 mod lower;
 pub mod operators;
 mod regions;
