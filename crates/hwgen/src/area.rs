@@ -5,27 +5,12 @@ use anyhow::{Result, bail};
 use crate::design::Design;
 use crate::manifest::{Area, Manifest};
 
+/// The width of the bus, in bits, for which a manifest states its area.
+const MEASURED_WIDTH: usize = 512;
+/// About what the template takes around a datapath that does nothing. It does not shrink with the lanes.
+const TEMPLATE_LUTS: u64 = 3400;
 /// What the queues of the template's first reader and writer take at 512 bits. They shrink with the bus's width.
 const QUEUE_BLOCK_RAMS: u64 = 14;
-
-/// A manifest's statement of its area.
-#[derive(Clone, Copy)]
-struct Measurement {
-    area: Area,
-    /// The width of the bus, in bits.
-    width: usize,
-    /// About what the template takes around a datapath that does nothing. It does not shrink with the lanes.
-    template_luts: u64,
-}
-
-impl Measurement {
-    /// The one to estimate from for a bus of this width.
-    fn of(manifest: &Manifest, width: usize) -> Option<Self> {
-        let narrow = manifest.narrow_area.map(|area| Self { area, width: 64, template_luts: 1800 });
-        let wide = manifest.area.map(|area| Self { area, width: 512, template_luts: 3400 });
-        narrow.filter(|narrow| narrow.width == width).or(wide)
-    }
-}
 
 /// A design that should fit its region.
 pub struct Fitted {
@@ -36,10 +21,10 @@ pub struct Fitted {
 
 /// Lays a manifest out with as many lanes as fit in `region`. One that states no area keeps its lanes.
 pub fn fit(mut manifest: Manifest, width: usize, region: Option<Area>) -> Result<Fitted> {
-    let (Some(region), Some(measured)) = (region, Measurement::of(&manifest, width)) else {
+    let (Some(region), Some(measured)) = (region, manifest.area) else {
         return Ok(Fitted { design: Design::new(manifest, width)?, is_narrowed: false });
     };
-    let measured_design = Design::new(manifest.clone(), measured.width)?;
+    let measured_design = Design::new(manifest.clone(), MEASURED_WIDTH)?;
     let mut is_narrowed = false;
     loop {
         let design = Design::new(manifest.clone(), width)?;
@@ -60,15 +45,14 @@ pub fn fit(mut manifest: Manifest, width: usize, region: Option<Area>) -> Result
 ///
 /// The datapath that has kept the largest share of its lanes sets the scale. Block RAM is not scaled by
 /// it, because line buffers hold the same bytes whatever the lanes.
-fn estimate(design: &Design, measured_design: &Design, measurement: Measurement) -> Area {
-    let measured = measurement.area;
+fn estimate(design: &Design, measured_design: &Design, measured: Area) -> Area {
     let scaled = |amount: u64| {
         let pairs = design.datapaths.iter().zip(&measured_design.datapaths);
         pairs.map(|(now, then)| amount.div_ceil((then.lanes / now.lanes) as u64)).fold(0, u64::max)
     };
-    let fixed_luts = measured.luts.min(measurement.template_luts);
+    let fixed_luts = measured.luts.min(TEMPLATE_LUTS);
     let queues = measured.block_rams.min(QUEUE_BLOCK_RAMS);
-    let narrowed_queues = (queues * design.width as u64).div_ceil(measurement.width as u64);
+    let narrowed_queues = (queues * design.width as u64).div_ceil(MEASURED_WIDTH as u64);
     Area {
         luts: fixed_luts + scaled(measured.luts - fixed_luts),
         dsps: scaled(measured.dsps),

@@ -43,7 +43,6 @@ pub fn join(name: &str, parts: Vec<Manifest>) -> Option<Manifest> {
             }
         }
         joined.kernels.extend(part.kernels);
-        joined.narrow_area = sum(joined.narrow_area, part.narrow_area);
         joined.area = sum(joined.area, part.area);
         joined
     })?;

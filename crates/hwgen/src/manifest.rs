@@ -28,8 +28,6 @@ pub struct Manifest {
     pub licence: Option<String>,
     /// What the image takes on a bus of 512 bits.
     pub area: Option<Area>,
-    /// The same on a bus of 64 bits.
-    pub narrow_area: Option<Area>,
     #[serde(rename = "kernel")]
     pub kernels: Vec<KernelEntry>,
     /// The folder that holds the manifest, or `None` for one of almacl's own, which are embedded.
