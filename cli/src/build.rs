@@ -22,6 +22,8 @@ use crate::db::{Dropping, Signing, publish_images};
 use crate::prebuilt::Prebuilt;
 use crate::text;
 
+const LANES: [(&str, usize); 5] = [("1", 1), ("2", 2), ("4", 4), ("8", 8), ("16", 16)];
+
 #[derive(Args)]
 #[command(mut_arg("key", |key| key.required(false).required_unless_present_any(["emit", "case"])))]
 pub struct Build {
@@ -71,6 +73,9 @@ struct Hardware {
     /// The build options that programs give for that source, such as "-DN=128"
     #[arg(long, value_name = "TEXT", requires = "source", allow_hyphen_values = true)]
     options: Option<String>,
+    /// Give no kernel more lanes than this, or more copies of a loop's body [default: as many as help and fit]
+    #[arg(long, value_parser = one_of(LANES))]
+    lanes: Option<usize>,
     /// For rtl: the memory bus's bits [default: 512]
     #[arg(long, value_parser = one_of(Geometry::WIDTHS))]
     width: Option<usize>,
@@ -113,11 +118,16 @@ impl Build {
             kernels: &self.kernels,
             families: &self.families,
             bundle: self.bundle.as_deref(),
+            most_lanes: self.hardware.lanes,
         };
         let batch = match &prebuilt {
-            Some(prebuilt) => {
-                Some(Batch::compiled(&prebuilt.kernels, Packing::FullSpeed, geometry, flow)?)
-            }
+            Some(prebuilt) => Some(Batch::compiled(
+                &prebuilt.kernels,
+                Packing::FullSpeed,
+                geometry,
+                flow,
+                self.hardware.lanes,
+            )?),
             None if shell == virtual_board::SHELL => None,
             None => Some(Batch::new(choice, geometry, vendor.as_ref())?),
         };
@@ -220,8 +230,9 @@ impl Build {
         for path in &self.manifests {
             words.extend(["--manifest".to_owned(), path.to_string_lossy().into_owned()]);
         }
-        let Hardware { width, channels, instances, .. } = self.hardware;
+        let Hardware { lanes, width, channels, instances, .. } = self.hardware;
         for (option, value) in [
+            ("--lanes", lanes),
             ("--width", width),
             ("--channels", channels),
             ("--instances", instances.map(usize::from)),
@@ -332,6 +343,7 @@ impl Hardware {
         for (option, is_given, applies) in [
             ("source", self.source.is_some(), is_hardware),
             ("recorded", self.recorded.is_some(), is_hardware),
+            ("lanes", self.lanes.is_some(), is_hardware),
             ("waves", self.waves.is_some(), is_hardware),
             ("case", self.case.is_some(), is_hardware),
             ("quick", self.quick, shell == rtl::SHELL),

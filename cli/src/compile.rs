@@ -62,7 +62,7 @@ impl Compile {
             accepted.push(kernel);
         }
         if let Some(folder) = &self.emit {
-            Batch::compiled(&accepted, Packing::FullSpeed, geometry, flow)?.emit(folder)?;
+            Batch::compiled(&accepted, Packing::FullSpeed, geometry, flow, None)?.emit(folder)?;
         }
         if self.json {
             writeln!(out, "{}", serde_json::to_string_pretty(&reports)?)?;

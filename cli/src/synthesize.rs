@@ -51,7 +51,7 @@ impl Synthesize {
             None => bail!("there is no tool flow for the shell {:?}", self.shell),
         };
         let kernels = program::kernels(&self.file, "", &[])?;
-        let batch = Batch::compiled(&kernels, Packing::OneImage, geometry, flow)?;
+        let batch = Batch::compiled(&kernels, Packing::OneImage, geometry, flow, None)?;
         fs::create_dir_all(&self.out)
             .with_context(|| format!("cannot make {}", self.out.display()))?;
 

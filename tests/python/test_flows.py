@@ -5,7 +5,6 @@ right format."""
 import json
 import random
 import re
-import shutil
 import struct
 import subprocess
 import sys
@@ -258,14 +257,27 @@ def test_an_image_too_large_with_one_lane_is_refused_before_any_tool_runs(
 ):
     manifest = (ROOT / "almaif-rtl/datapaths/fir.toml").read_text()
     manifest = re.sub("(?m)^area = .*", f"area = {{ {area} }}", manifest)
-    (tmp_path / "image.toml").write_text(re.sub("narrow-area = .*", "", manifest))
+    (tmp_path / "image.toml").write_text(manifest)
     assert words in almacl("build --shell pynq-z1 --manifest . --emit out", fails=True)
 
 
-def test_a_narrow_bus_is_fitted_by_the_area_that_was_measured_there(almacl, tmp_path):
-    shutil.copytree(ROOT / "almaif-rtl/datapaths", tmp_path, dirs_exist_ok=True)
-    manifest = (tmp_path / "fir.toml").read_text()
-    areas = "area = { block-rams = 300 }\nnarrow-area = { dsps = 400 }\n"
-    (tmp_path / "image.toml").write_text(areas + re.sub("(?m)^.*area = .*", "", manifest))
-    assert "lowered to 1" in almacl("build --shell pynq-z1 --manifest . --emit narrow")
-    assert "lowered" not in almacl(f"build --shell {U280} --manifest . --emit wide")
+def test_the_lanes_can_be_limited(almacl, tmp_path):
+    def generated(image):
+        text = (image / "almaif_kernel_0.sv").read_text()
+        return int(re.findall(r"with (\d+) lanes", text)[0]), text.count("almaif_fadd_f32 ")
+
+    # The compiler would give the first 16 lanes, the second asks for 16, and the third is unrolled.
+    compiled = ["almacl.fir.f32", "pocl.dnn.conv2d.nchw.f32", "almacl.kmeans.assign.f32"]
+    for lanes in [1, 2]:
+        almacl(f"build --shell rtl --lanes {lanes} --emit . almacl.fir.i32 {' '.join(compiled)}")
+        assert lanes_in(tmp_path / "almacl.fir.i32") == [str(lanes)]
+        assert [generated(tmp_path / name)[0] for name in compiled[:2]] == [lanes, lanes]
+        kmeans_lanes, adders = generated(tmp_path / compiled[2])
+        assert kmeans_lanes * adders <= lanes
+
+    (tmp_path / "a.cl").write_text("kernel void a(global int *n) { n[get_global_id(0)] = 1; }")
+    almacl("build --shell rtl --lanes 2 --source a.cl --emit own")
+    assert generated(next(tmp_path.glob("own/compiled-*"))) == (2, 0)
+    assert "is not for the shell" in almacl(
+        "build --shell virtual --lanes 1 --db db --key key", fails=True
+    )

@@ -9,6 +9,7 @@ use std::thread;
 use almacl::boards::regions;
 use almacl::boards::rtl::image::Geometry;
 use almacl_compiler::ir::Kernel;
+use almacl_compiler::verilog::Target;
 use almacl_kernels::alias;
 use anyhow::{Context, Result, bail};
 use bitstream_db::{BitstreamEntry, Cache};
@@ -38,7 +39,10 @@ impl Batch {
         let (manifests, compiled) = manifests_and_programs(choice)?;
         let mut projects = Vec::new();
         let mut notes = Vec::new();
-        for manifest in manifests {
+        for mut manifest in manifests {
+            for entry in &mut manifest.kernels {
+                entry.lanes = entry.lanes.min(choice.most_lanes.unwrap_or(usize::MAX));
+            }
             let name = manifest.name.clone();
             let context = || format!("the image {name}");
             let Fitted { design, is_narrowed } =
@@ -50,7 +54,7 @@ impl Batch {
             }
             projects.push(Project::new(design).with_context(context)?);
         }
-        let target = regions::target(geometry, vendor.map(|vendor| &vendor.flow().region));
+        let target = target(geometry, vendor.map(VendorBuild::flow), choice.most_lanes);
         for (name, kernels) in compiled {
             let image = CompiledBitstream::of_built_in(&name, &kernels, target);
             projects.push(Project::compiled(image.with_context(|| format!("the image {name}"))?));
@@ -65,9 +69,9 @@ impl Batch {
         packing: Packing,
         geometry: Geometry,
         flow: Option<&Flow>,
+        most_lanes: Option<usize>,
     ) -> Result<Self> {
-        let target = regions::target(geometry, flow.map(|flow| &flow.region));
-        let images = CompiledBitstream::plan(kernels, target, packing)?;
+        let images = CompiledBitstream::plan(kernels, target(geometry, flow, most_lanes), packing)?;
         Ok(Self {
             projects: images.into_iter().map(Project::compiled).collect(),
             geometry,
@@ -165,6 +169,11 @@ impl Batch {
         }
         results
     }
+}
+
+fn target(geometry: Geometry, flow: Option<&Flow>, most_lanes: Option<usize>) -> Target {
+    let region = regions::target(geometry, flow.map(|flow| &flow.region));
+    most_lanes.map_or(region, |lanes| Target { most_lanes: lanes as u32, ..region })
 }
 
 /// The chosen images that have datapaths, and those whose hardware comes from OpenCL C.

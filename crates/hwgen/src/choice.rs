@@ -22,6 +22,8 @@ pub struct Choice<'a> {
     pub families: &'a [String],
     /// Only one image, of this name, with all of `kernels`. Without any, it is one of almacl's own bundles.
     pub bundle: Option<&'a str>,
+    /// No kernel's hardware gets more lanes than this.
+    pub most_lanes: Option<usize>,
 }
 
 /// An image's name, and its kernels.
@@ -53,7 +55,7 @@ impl Choice<'_> {
         let mut groups =
             if self.manifests.is_empty() { self.of_registry()? } else { self.of_manifests()? };
         // A card's bundle takes hours to build, so only here do almacl's own come unasked.
-        if let Self { manifests: [], kernels: [], families: [], bundle: None } = self {
+        if let Self { manifests: [], kernels: [], families: [], bundle: None, .. } = self {
             groups.extend(kernels::bundles().iter().map(|it| (it.name.into(), it.kernels.clone())));
         }
         let mut images = Vec::new();

@@ -39,6 +39,8 @@ pub struct Target {
     pub lanes: Option<u32>,
     /// The copies of each innermost loop's body: 1, 2, 4 or 8. Without it the generator chooses.
     pub unroll: Option<u32>,
+    /// The most lanes, or copies of a loop's body, that the generator may choose.
+    pub most_lanes: u32,
 }
 
 impl Default for Target {
@@ -52,6 +54,7 @@ impl Default for Target {
             block_rams: u64::MAX,
             lanes: None,
             unroll: None,
+            most_lanes: MAX_LANES,
         }
     }
 }
@@ -112,7 +115,7 @@ impl<'a> Design<'a> {
         let first_unroll = target.unroll.unwrap_or(1);
         let mut best = Design::plan(kernel, target, target.lanes.unwrap_or(1), first_unroll)?;
         if target.lanes.is_none() {
-            for lanes in (1..=MAX_LANES.ilog2()).map(|power| 1 << power) {
+            for lanes in doublings(MAX_LANES.min(target.most_lanes)) {
                 let Ok(design) = Design::plan(kernel, target, lanes, first_unroll) else { break };
                 if design.merit() > best.merit() {
                     best = design;
@@ -122,7 +125,7 @@ impl<'a> Design<'a> {
         let may_unroll = target.unroll.is_none() && target.lanes.is_none_or(|lanes| lanes == 1);
         if may_unroll && best.speed.in_loop.is_some() {
             let most_cycles = best.speed.total_cycles / 2.0;
-            for unroll in (1..=MAX_UNROLL.ilog2()).map(|power| 1 << power) {
+            for unroll in doublings(MAX_UNROLL.min(target.most_lanes)) {
                 let Ok(design) = Design::plan(kernel, target, 1, unroll) else { break };
                 if design.speed.total_cycles <= most_cycles && design.merit() > best.merit() {
                     best = design;
@@ -183,6 +186,11 @@ impl<'a> Design<'a> {
     fn merit(&self) -> f64 {
         1.0 / (self.speed.total_cycles * (self.luts() as f64).sqrt())
     }
+}
+
+/// 2, 4, 8 and so on, up to `most`.
+fn doublings(most: u32) -> impl Iterator<Item = u32> {
+    (1..).map(|power| 1 << power).take_while(move |&count| count <= most)
 }
 
 fn check_size(kernel: &Kernel) -> Result<(), Refusal> {

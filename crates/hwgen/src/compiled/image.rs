@@ -81,7 +81,8 @@ impl CompiledBitstream {
         }
         let mut designs = Vec::new();
         for (function, lanes) in &functions {
-            let halves = std::iter::successors(*lanes, |lanes| (*lanes > 2).then_some(lanes / 2));
+            let wanted = lanes.map(|lanes| lanes.min(target.most_lanes));
+            let halves = std::iter::successors(wanted, |lanes| (*lanes > 2).then_some(lanes / 2));
             let mut fitting = halves.filter_map(|lanes| {
                 Design::new(function.kernel(), Target { lanes: Some(lanes), ..target }).ok()
             });
