@@ -10,7 +10,9 @@
 module almaif_read_mux #(
     parameter int Ports = 2,
     parameter int DataWidth = 64,
-    parameter int Outstanding = 32
+    parameter int Outstanding = 32,
+    // It is as for almaif_arbiter.
+    parameter logic IsRegistered = 1'b0
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -23,7 +25,7 @@ module almaif_read_mux #(
   logic [Bits-1:0] granted_port, response_port;
   logic order_ready, response_port_valid, ar_handshake;
 
-  almaif_arbiter #(.Ports(Ports)) arbiter (
+  almaif_arbiter #(.Ports(Ports), .IsRegistered(IsRegistered)) arbiter (
       .clk_i, .rst_i, .request_i(order_ready ? s_arvalid : '0), .done_i(ar_handshake),
       .valid_o(m_arvalid), .winner_o(granted_port)
   );

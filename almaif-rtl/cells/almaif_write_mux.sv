@@ -11,7 +11,9 @@
 module almaif_write_mux #(
     parameter int Ports = 2,
     parameter int DataWidth = 64,
-    parameter int Outstanding = 32
+    parameter int Outstanding = 32,
+    // It is as for almaif_arbiter.
+    parameter logic IsRegistered = 1'b0
 ) (
     input logic clk_i,
     input logic rst_i,
@@ -25,7 +27,7 @@ module almaif_write_mux #(
   logic [Bits-1:0] granted_port, response_port;
   logic order_ready, response_port_valid, is_granted, aw_done_q, w_done_q, aw_done, w_done;
 
-  almaif_arbiter #(.Ports(Ports)) arbiter (
+  almaif_arbiter #(.Ports(Ports), .IsRegistered(IsRegistered)) arbiter (
       .clk_i, .rst_i, .request_i(order_ready ? s_awvalid : '0), .done_i(aw_done && w_done),
       .valid_o(is_granted), .winner_o(granted_port)
   );

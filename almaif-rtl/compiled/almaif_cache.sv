@@ -68,11 +68,16 @@ module almaif_cache #(
   // The command and the request at the head of the queue.
   almaif_memory_pkg::request_t head;
   logic [RequestBits-1:0] head_bits, access;
+  logic [5:0] head_shift;
+  logic [almaif_memory_pkg::MaxLineBytes-1:0] head_bytes;
+  logic [1:0] head_kind;
+  logic [3:0] head_atomic;
+  logic [almaif_memory_pkg::TagBits-1:0] head_tag;
   logic [DataBits-1:0] head_data;
   logic [LineAddressBits-1:0] head_old_line;
-  logic [Granules-1:0] head_dirty;
+  logic [Granules-1:0] head_strobe, head_dirty;
   logic [SetBits-1:0] head_set, access_set;
-  logic head_valid, head_has_request, head_evicts, head_fetches, is_head_done;
+  logic head_valid, head_is_wide, head_has_request, head_evicts, head_fetches, is_head_done;
   // The data.
   logic [DataWidth-1:0] fetched_data, line_data;
   logic [9:0] commands;
@@ -113,7 +118,7 @@ module almaif_cache #(
   almaif_skid #(.Width(10 + LineAddressBits + 1 + CommandBits)) looked_up (
       .clk_i, .rst_i, .in_valid_i(is_looked_up), .in_ready_o(looked_up_has_room),
       .in_data_i({looked_up_since_eviction, looked_up_line, looked_up_fetches,
-                  set, old_line, dirty, has_request, evicts}),
+                  set, HasWrites ? old_line : LineAddressBits'(0), dirty, has_request, evicts}),
       .out_valid_o(has_command), .out_ready_i(command_ready),
       .out_data_o({since_eviction, new_line, fetches, command})
   );
@@ -121,9 +126,12 @@ module almaif_cache #(
   assign command_valid = has_command && command_ready;
 
   // A request goes straight to its queue, and so reaches the head no later than its command.
-  almaif_buffered_fifo #(.Width(RequestBits), .Depth(Depth)) requests (
-      .clk_i, .rst_i, .in_valid_i(is_accepted), .in_ready_o(queue_has_room), .in_data_i(chosen_bits),
-      .out_valid_o(unused[0]), .out_ready_i(is_head_done && head_has_request), .out_data_o(head_bits)
+  // The command has its set, so the queue leaves its address out, which saves a block RAM or two.
+  almaif_buffered_fifo #(.Width(6 + Granules + 7 + almaif_memory_pkg::TagBits), .Depth(Depth)) requests (
+      .clk_i, .rst_i, .in_valid_i(is_accepted), .in_ready_o(queue_has_room),
+      .in_data_i({chosen.shift, chosen_strobe, chosen.kind, chosen.atomic, chosen.is_wide, chosen.tag}),
+      .out_valid_o(unused[0]), .out_ready_i(is_head_done && head_has_request),
+      .out_data_o({head_shift, head_strobe, head_kind, head_atomic, head_is_wide, head_tag})
   );
   almaif_buffered_fifo #(.Width(CommandBits + 1), .Depth(Depth)) command_queue (
       .clk_i, .rst_i, .in_valid_i(command_valid), .in_ready_o(commands_have_room),
@@ -131,7 +139,18 @@ module almaif_cache #(
       .out_ready_i(is_head_done),
       .out_data_o({head_set, head_old_line, head_dirty, head_has_request, head_evicts, head_fetches})
   );
-  assign head = head_bits;
+  assign head.address = '0;
+  assign head.shift = head_shift;
+  assign head.strobe = head_bytes;
+  assign head.kind = head_kind;
+  assign head.atomic = head_atomic;
+  assign head.is_wide = head_is_wide;
+  assign head.must_fetch = 1'b0;
+  assign head.tag = head_tag;
+  assign head_bits = head;
+  for (genvar index = 0; index < almaif_memory_pkg::MaxLineBytes; index++) begin : g_head_bytes
+    assign head_bytes[index] = index < LineBytes && head_strobe[index/Granule%Granules];
+  end
 
   almaif_line_memory #(
       .LineBytes(LineBytes), .Lines(Sets), .Granule(Granule), .DataBits(DataBits), .HasStores(HasStores),
@@ -209,7 +228,7 @@ module almaif_cache #(
 
     // A fill or a flush takes a cycle of its own before the request's. An eviction is part of the
     // command's first cycle, since the RAM gives the old line while it takes the new data.
-    assign is_flush = head_has_request && head.kind == almaif_memory_pkg::Flush;
+    assign is_flush = head_has_request && head_kind == almaif_memory_pkg::Flush;
     assign must_prepare = ((HasReads && head_fetches) || is_flush) && !is_prepared_q;
     assign must_evict = head_evicts && !is_prepared_q;
     assign can_evict = !must_evict || (has_room && memory_is_idle);

@@ -1,9 +1,11 @@
 // The data of a cache or a scratchpad: block RAM of whole lines, which carries out one request a cycle
-// and answers it two cycles later.
+// and answers it two cycles later. If a line has more than two granules it takes three, since there is no time
+// to rotate the line in the cycle in which the RAM gives it.
 //
-// An atomic operation writes its result three cycles after it reads. Meanwhile another one on exactly the
-// same bytes gets that result forwarded. Any other request for those bytes waits, and so does a store in
-// the cycle of that write.
+// An atomic operation writes its result in the cycle after its response. Until then another one of the same width goes
+// ahead, and gets that result forwarded if it has the same address. A load goes ahead too, and so counts as the
+// earlier of the two: no work-item can yet know of the operation. Any other request waits. Whether one waits never
+// depends on its address, since comparing addresses would take too much of the cycle.
 module almaif_line_memory #(
     parameter int LineBytes = 64,
     parameter int Lines = 512,
@@ -43,6 +45,8 @@ module almaif_line_memory #(
   localparam int Width = Granule * 8;
   localparam int Granules = LineBytes / Granule;
   localparam int WindowBits = DataBits < LineBits ? DataBits : LineBits;
+  // The registers between a request and the rotation of its line. The first is the RAM's.
+  localparam int ReadStages = Granules > 2 ? 2 : 1;
 
   logic [LineBits-1:0] lines[Lines];
   // verilator lint_off UNUSEDSIGNAL
@@ -51,13 +55,14 @@ module almaif_line_memory #(
   // verilator lint_on UNUSEDSIGNAL
   logic [Granules-1:0] strobe, write_strobe, result_strobe;
   logic [IndexBits-1:0] write_line, result_line;
-  logic [LineBits-1:0] write_data;
+  logic [LineBits-1:0] write_data, read_line;
   logic [WindowBits-1:0] read_window, store_window;
   logic [almaif_memory_pkg::TagBits-1:0] tag_q;
   logic [63:0] result;
   logic [DataBits-1:0] forwarded;
   logic [5:0] amount, amount_q, store_amount;
-  logic is_taken, is_reading_q, stores, has_result, is_forwarded;
+  logic [ReadStages-1:0] reading_q;
+  logic is_taken, stores, has_result, is_forwarded;
 
   for (genvar line = 0; line < ContentLines; line++) begin : g_contents
     initial lines[line] = Contents[line*LineBits+:LineBits];
@@ -71,10 +76,10 @@ module almaif_line_memory #(
   assign amount = request.shift >> $clog2(Granule);
   assign store_amount = -amount;
   assign is_taken = valid_i && ready_o;
-  assign stores = HasStores && is_taken && request.kind == almaif_memory_pkg::Store;
+  assign stores = HasStores && valid_i && is_idle_o && request.kind == almaif_memory_pkg::Store;
 
   almaif_rotate #(.Width(Width), .Count(Granules), .Kept(WindowBits / Width)) read_rotate (
-      .amount_i(amount_q), .data_i(line_data_o), .data_o(read_window)
+      .amount_i(amount_q), .data_i(read_line), .data_o(read_window)
   );
   if (HasStores) begin : g_stores
     almaif_rotate #(.Width(Width), .Count(WindowBits / Width)) store_rotate (
@@ -110,55 +115,74 @@ module almaif_line_memory #(
     line_data_o <= lines[line_i];
   end
 
+  if (ReadStages == 1) begin : g_direct
+    assign read_line = line_data_o;
+  end else begin : g_registered
+    always_ff @(posedge clk_i) if (reading_q[0]) read_line <= line_data_o;
+  end
+  almaif_delay #(.Width(6 + almaif_memory_pkg::TagBits), .Stages(ReadStages)) reads (
+      .clk_i, .step_i(1'b1), .data_i({amount, request.tag}), .data_o({amount_q, tag_q})
+  );
   always_ff @(posedge clk_i) begin
-    is_reading_q <= is_taken && !rst_i;
-    amount_q <= amount;
-    tag_q <= request.tag;
-    response_valid_o <= is_reading_q;
+    reading_q <= rst_i ? '0 : ReadStages'({reading_q, is_taken});
+    response_valid_o <= reading_q[ReadStages-1];
     response_tag_o <= tag_q;
-    if (is_reading_q) response_data_o <= is_forwarded ? forwarded : DataBits'(read_window);
+    if (reading_q[ReadStages-1]) response_data_o <= is_forwarded ? forwarded : DataBits'(read_window);
   end
 
   if (HasAtomics) begin : g_atomics
-    // The three stages are the RAM's output, the response, and the result. Index 0 is the first.
-    localparam int OperandBits = 128 + 5;
+    // After those of the read, the stages are the response and the result. Index 0 is the first.
+    localparam int Stages = ReadStages + 2;
 
-    logic [2:0] valid_q, touches, repeats, repeats_q;
-    logic [3*IndexBits-1:0] lines_q;
-    logic [3*Granules-1:0] strobes_q;
-    logic [2*OperandBits-1:0] operands_q;
-    logic [63:0] operand, expected, computed, written_q;
+    logic [Stages-1:0] valid_q, repeats, repeats_q;
+    logic [Stages*IndexBits-1:0] lines_q;
+    logic [Stages*Granules-1:0] strobes_q;
+    // The results of the latest cycles, with the newest in the low bits.
+    logic [(Stages-1)*64-1:0] results_q;
+    logic [63:0] operand, expected, computed;
     logic [3:0] operation;
-    logic is_atomic, is_wide;
+    logic is_atomic, is_wide, was_wide_q;
 
     assign is_atomic = request.kind == almaif_memory_pkg::Atomic;
-    for (genvar stage = 0; stage < 3; stage++) begin : g_hazard
-      assign touches[stage] = valid_q[stage] && lines_q[stage*IndexBits+:IndexBits] == line_i
-          && (strobes_q[stage*Granules+:Granules] & strobe) != '0;
-      assign repeats[stage] = touches[stage] && is_atomic && strobes_q[stage*Granules+:Granules] == strobe;
+    for (genvar stage = 0; stage < Stages; stage++) begin : g_repeats
+      assign repeats[stage] = is_atomic && valid_q[stage] && lines_q[stage*IndexBits+:IndexBits] == line_i
+          && strobes_q[stage*Granules+:Granules] == strobe;
     end
-    assign is_idle_o = valid_q == '0;
-    assign ready_o = touches == repeats && !(has_result && request.kind == almaif_memory_pkg::Store);
-    assign is_forwarded = repeats_q != '0;
-    assign forwarded = DataBits'({repeats_q[0] ? computed : repeats_q[1] ? result : written_q});
+    assign ready_o = is_idle_o || request.kind == almaif_memory_pkg::Load
+        || (is_atomic && request.is_wide == was_wide_q);
 
-    assign {operation, is_wide, expected, operand} = operands_q[OperandBits+:OperandBits];
+    almaif_delay #(.Width(Stages), .Stages(ReadStages)) repetitions (
+        .clk_i, .step_i(1'b1), .data_i(repeats), .data_o(repeats_q)
+    );
+    assign is_forwarded = repeats_q != '0;
+    always_comb begin
+      forwarded = '0;
+      for (int stage = Stages - 1; stage > 0; stage--) begin
+        if (repeats_q[stage]) forwarded = DataBits'(results_q[(stage-1)*64+:64]);
+      end
+      if (repeats_q[0]) forwarded = DataBits'(computed);
+    end
+
+    almaif_delay #(.Width(5 + 128), .Stages(ReadStages + 1)) operands (
+        .clk_i, .step_i(1'b1), .data_i({request.atomic, request.is_wide, data_i[127:0]}),
+        .data_o({operation, is_wide, expected, operand})
+    );
     almaif_atomic_unit unit (
         .operation_i(operation), .is_wide_i(is_wide), .old_i(response_data_o[63:0]), .operand_i(operand),
         .expected_i(expected), .new_o(computed)
     );
-    assign has_result = valid_q[2];
-    assign result_line = lines_q[2*IndexBits+:IndexBits];
-    assign result_strobe = strobes_q[2*Granules+:Granules];
+    assign has_result = valid_q[Stages-1];
+    assign result = results_q[63:0];
+    assign result_line = lines_q[(Stages-1)*IndexBits+:IndexBits];
+    assign result_strobe = strobes_q[(Stages-1)*Granules+:Granules];
 
     always_ff @(posedge clk_i) begin
-      valid_q <= rst_i ? '0 : {valid_q[1:0], is_taken && is_atomic};
-      lines_q <= {lines_q[2*IndexBits-1:0], line_i};
-      strobes_q <= {strobes_q[2*Granules-1:0], strobe};
-      operands_q <= {operands_q[OperandBits-1:0], request.atomic, request.is_wide, data_i[127:0]};
-      repeats_q <= repeats;
-      result <= computed;
-      written_q <= result;
+      valid_q <= rst_i ? '0 : {valid_q[Stages-2:0], is_taken && is_atomic};
+      is_idle_o <= rst_i || (valid_q[Stages-2:0] == '0 && !(is_taken && is_atomic));
+      if (is_taken && is_atomic) was_wide_q <= request.is_wide;
+      lines_q <= {lines_q[(Stages-1)*IndexBits-1:0], line_i};
+      strobes_q <= {strobes_q[(Stages-1)*Granules-1:0], strobe};
+      results_q <= {results_q[(Stages-2)*64-1:0], computed};
     end
   end else begin : g_no_atomics
     assign is_idle_o = 1'b1;

@@ -31,18 +31,17 @@ module almaif_port_arbiter #(
     // verilator lint_on UNUSEDSIGNAL
     logic is_granted;
 
-    almaif_arbiter #(.Ports(Ports)) arbiter (
+    almaif_arbiter #(.Ports(Ports), .IsRegistered(1'b1)) arbiter (
         .clk_i, .rst_i, .request_i(valid_i), .done_i(ready_i && tag.is_last), .valid_o(is_granted),
         .winner_o(winner)
     );
+    // A chain of choices would take twice the LUTs of this sum of products.
     always_comb begin
-      request_o = requests_i[RequestBits-1:0];
-      data_o = data_i[DataBits-1:0];
-      for (int port = 1; port < Ports; port++) begin
-        if (32'(winner) == port) begin
-          request_o = requests_i[port*RequestBits+:RequestBits];
-          data_o = data_i[port*DataBits+:DataBits];
-        end
+      request_o = '0;
+      data_o = '0;
+      for (int port = 0; port < Ports; port++) begin
+        request_o = request_o | (32'(winner) == port ? requests_i[port*RequestBits+:RequestBits] : '0);
+        data_o = data_o | (32'(winner) == port ? data_i[port*DataBits+:DataBits] : '0);
       end
     end
     assign tag = request_o[almaif_memory_pkg::TagBits-1:0];

@@ -65,7 +65,6 @@ module almaif_scratchpad #(
 
   assign request = chosen;
   assign has_room = !valid_q || is_ready;
-  assign is_clearing_o = clear_left_q != '0;
 
   always_ff @(posedge clk_i) begin
     if (has_room) valid_q <= is_chosen || is_clearing_o;
@@ -75,6 +74,7 @@ module almaif_scratchpad #(
       line_q <= clear_line_q;
       clear_line_q <= clear_line_q + 1'b1;
       clear_left_q <= clear_left_q - 1'b1;
+      is_clearing_o <= clear_left_q != (IndexBits + 1)'(1);
     end else if (has_room && is_chosen) begin
       request_q <= request;
       data_q <= data;
@@ -83,10 +83,11 @@ module almaif_scratchpad #(
     if (clear_i) begin
       clear_line_q <= IndexBits'(32'(clear_group_i) * 32'(group_lines_i));
       clear_left_q <= group_lines_i;
+      is_clearing_o <= group_lines_i != '0;
     end
     if (rst_i) begin
       valid_q <= 1'b0;
-      clear_left_q <= '0;
+      is_clearing_o <= 1'b0;
     end
   end
 endmodule

@@ -93,6 +93,25 @@ kernel void atomics(global const uint *data, global uint *bins, global int *extr
   }
 }
 
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+
+// Atomic operations of 64 bits, among ones of 32 bits on the same bytes, loads and stores.
+kernel void wide_atomics(global const long *data, global long *totals) {
+  int i = get_global_id(0);
+  long value = data[i];
+  atom_min(&totals[i & 1], value);
+  atom_max((global ulong *)&totals[2], (ulong)value);
+  atom_max(&totals[3], 7L << 32 | (uint)value);
+  atom_xor(&totals[4], value);
+  atomic_xor((global int *)&totals[4] + (i & 1), (int)(value >> 7));
+
+  global long *own = &totals[5 + i];
+  *own = value;
+  atom_cmpxchg(own, i & 64 ? value : value ^ (1L << i), 5L);
+  *own += 1;
+}
+
 constant short table[11] = {3, -1, 4, -1, 5, -9, 2, 6, -5, 3, 5};
 
 // Private and constant arrays with indices that are not known, a gather and a scatter, and printf.

@@ -107,6 +107,7 @@ fn check_barriers(bench: &mut Bench) {
 
 fn check_atomics(bench: &mut Bench) {
     bench.check("atomics", Case::linear(120, 30).random(120, 1000).zeros(16).zeros(5));
+    bench.check("wide_atomics", Case::linear(120, 30).random(240, u32::MAX).zeros(2 * 125));
 }
 
 fn check_arrays(bench: &mut Bench) {

@@ -43,6 +43,9 @@ pub fn cost(graph: &Graph, widths: &Widths, node: Node, lanes: u32) -> Cost {
     let data = &graph[node];
     let is_constant = |node: Node| matches!(graph[node].operation, Const(_) | LaneConst { .. });
     let has_constant = data.operands.iter().any(|&operand| is_constant(operand));
+    let is_repeated_bit = |&node: &Node| {
+        graph[node].operation == SignExtend && graph[graph[node].operands[0]].width == 1
+    };
     let used = |node: Node| graph[node].possible & low_bits(widths[node]);
     let operand = |position: usize| used(data.operands[position]);
     let bits = used(node).count_ones();
@@ -56,7 +59,12 @@ pub fn cost(graph: &Graph, widths: &Widths, node: Node, lanes: u32) -> Cost {
         Access(_) | Barrier | Fence => Cost::default(),
         And | Or | Xor if has_constant || graph.is_concatenation(node) => Cost::default(),
         Shl | LShr | AShr if graph.as_constant(data.operands[1]).is_some() => Cost::default(),
-        And | Or | Xor => logic(GATE_DELAY, (operand(0) & operand(1)).count_ones().min(bits), 0.6),
+        And | Or | Xor => {
+            // The wire that takes one bit to a whole word of gates is as slow as a select's.
+            let delay =
+                if data.operands.iter().any(is_repeated_bit) { LUT_DELAY } else { GATE_DELAY };
+            logic(delay, (operand(0) & operand(1)).count_ones().min(bits), 0.6)
+        }
         Add | Sub => logic(carry_chain(bits), bits, if has_constant { 0.3 } else { 1.0 }),
         Select if has_constant || bits == 1 => logic(GATE_DELAY, bits, 0.4),
         Select => logic(LUT_DELAY, bits, 0.7),

@@ -1,9 +1,9 @@
 //! Writes the module of one kernel.
 
 use super::pipeline::{Context, Foreign, PipelineWriter, constant_text};
-use super::step::{Reports, StepWriter};
+use super::step::StepWriter;
 use super::text::{Lines, by_name, flag, harmless, lint_waivers};
-use super::{memory, signals};
+use super::{bad_accesses, memory, signals};
 use crate::abi::Layout;
 use crate::ir::Kernel;
 use crate::verilog::dataflow::graph::Operation;
@@ -23,12 +23,13 @@ pub fn module(name: &str, kernel: &Kernel, circuit: &Circuit) -> String {
     body.append(memory::declarations(circuit));
     body.append(launch_values(circuit));
     body.append(work_items(circuit));
-    let mut reports = Reports::default();
+    let mut checked = Vec::new();
     for step in SOURCE + 1..=circuit.steps.last() {
-        body.append(StepWriter { kernel, layout: &layout, circuit, step }.write(&mut reports));
+        body.append(StepWriter { kernel, layout: &layout, circuit, step }.write(&mut checked));
     }
     body.append(memory::instances(kernel, circuit));
-    body.append(status(circuit, reports));
+    body.append(status(circuit));
+    body.append(bad_accesses::report(checked));
 
     let mut lines = Lines::default();
     lines.push(format!(
@@ -68,7 +69,7 @@ fn declarations(circuit: &Circuit) -> Lines {
         };
         lines.push(format!("logic {inputs}s{step}_out_valid, s{step}_out_ready;"));
         for &node in &pipeline.outputs {
-            lines.declare(signals::vector_bits(circuit, node), &signals::output(step, node));
+            lines.declare(circuit.vector_bits(node), &signals::output(step, node));
         }
     }
     lines
@@ -101,7 +102,7 @@ fn launch_values(circuit: &Circuit) -> Lines {
         pipeline.compute(node);
         if is_needed[node.index()] && constant_text(graph, widths, node, 1).is_none() {
             let value = pipeline.whole(node, circuit.launch_timing.registered(node));
-            outputs.wire(signals::vector_bits(circuit, node), &signals::launch(node), &value);
+            outputs.wire(circuit.vector_bits(node), &signals::launch(node), &value);
         }
     }
     let mut lines = Lines::default();
@@ -162,14 +163,14 @@ fn work_items(circuit: &Circuit) -> Lines {
     lines.instance("almaif_work_items", &parameters, "work_items", &ports);
     for &node in &circuit.pipelines[SOURCE].outputs {
         if let Operation::Input { signal, bit } = circuit.flow.graph[node].operation {
-            let bits = signals::vector_bits(circuit, node);
+            let bits = circuit.vector_bits(node);
             lines.assign(&signals::output(SOURCE, node), &format!("{signal}[{bit}+:{bits}]"));
         }
     }
     lines
 }
 
-fn status(circuit: &Circuit, reports: Reports) -> Lines {
+fn status(circuit: &Circuit) -> Lines {
     let last = circuit.steps.last();
     let mut moves = vec![format!("s{last}_out_valid")];
     moves.extend(circuit.steps.loops.iter().map(|steps| format!("s{}_enters", steps.start())));
@@ -180,13 +181,5 @@ fn status(circuit: &Circuit, reports: Reports) -> Lines {
     lines.assign("status_retires", &format!("s{last}_out_valid"));
     lines.assign("status_moves", &moves.join(" || "));
     lines.assign("status_error", "bus_error || slice_error");
-    let mut body = Lines::default();
-    body.push("status_bad_read <= 1'b0;");
-    body.push("status_bad_write <= 1'b0;");
-    body.push("status_bad_object <= '0;");
-    body.push("status_bad_offset <= '0;");
-    body.append(reports.reads);
-    body.append(reports.writes);
-    lines.block("always_ff @(posedge clk_i) begin", body, "end");
     lines
 }

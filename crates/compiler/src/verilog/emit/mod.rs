@@ -1,5 +1,6 @@
 //! Writes a planned circuit as SystemVerilog.
 
+mod bad_accesses;
 pub mod kernel;
 mod memory;
 pub mod operator;

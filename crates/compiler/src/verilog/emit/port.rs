@@ -2,7 +2,7 @@
 
 use super::pipeline::{PipelineWriter, lane_of};
 use super::signals;
-use super::text::{Lines, by_name, flag, harmless, literal, source_line};
+use super::text::{Lines, by_name, concatenation, flag, harmless, literal, source_line};
 use crate::abi::{BUFFER_FLAGS_OFFSET, Layout};
 use crate::ir::{AtomicOp, Kernel, Object};
 use crate::verilog::dataflow::access::{AccessKind, Pattern, Site};
@@ -170,7 +170,14 @@ impl PortWriter<'_> {
                 let mask = format!("{output}_mask");
                 lines.declare(port.lanes, &mask);
                 let source = self.operand(pipeline, site.mask, 1);
-                value_queue(lines, circuit, step, Stage::Last, port.lanes, &source, &mask);
+                value_queue(
+                    lines,
+                    circuit,
+                    step,
+                    Stage::Last,
+                    port.lanes,
+                    &[(source, mask.clone())],
+                );
                 value = format!("{mask}[lane] ? {value} : '0");
             }
             let mut body = Lines::default();
@@ -191,16 +198,17 @@ pub enum Stage {
     Last,
 }
 
-/// Keeps `source` for each token of a step, and gives it as `output` when the token leaves.
+/// Keeps some values, of `bits` bits in all, for each token of a step. Each has an expression for its source, and the
+/// signal that gives it when the token leaves.
 pub fn value_queue(
     lines: &mut Lines,
     circuit: &Circuit,
     step: usize,
     stage: Stage,
     bits: u32,
-    source: &str,
-    output: &str,
+    values: &[(String, String)],
 ) {
+    let (sources, outputs): (Vec<_>, Vec<_>) = values.iter().cloned().unzip();
     let (write, slot) = if stage == Stage::Entry {
         ("enters", "entry_slot")
     } else {
@@ -210,14 +218,14 @@ pub fn value_queue(
     ports.extend(by_name!(
         write_i = format!("s{step}_{write}"),
         write_slot_i = format!("s{step}_{slot}"),
-        data_i = source,
+        data_i = concatenation(&sources),
         fetch_i = format!("s{step}_fetch"),
         head_slot_i = format!("s{step}_head_slot"),
         deliver_i = format!("s{step}_deliver"),
-        data_o = output,
+        data_o = concatenation(&outputs),
     ));
     let parameters = by_name!(Width = bits, Depth = circuit.pipelines[step].depth);
-    lines.instance("almaif_value_queue", &parameters, &format!("{output}_queue"), &ports);
+    lines.instance("almaif_value_queue", &parameters, &format!("{}_queue", outputs[0]), &ports);
 }
 
 /// The constants of `almaif_memory_pkg` for a kind of access.

@@ -15,12 +15,6 @@ pub fn launch(node: Node) -> String {
     format!("launch_out_v{}", node.index())
 }
 
-/// The width of those signals.
-pub fn vector_bits(circuit: &Circuit, node: Node) -> u32 {
-    let lanes = if circuit.flow.graph[node].variance.per_lane { circuit.clock.lanes } else { 1 };
-    lanes * circuit.widths[node]
-}
-
 /// Where a step gets a node that it does not compute.
 pub fn incoming(circuit: &Circuit, step: usize, node: Node) -> Foreign {
     let name = match circuit.steps.home(node) {

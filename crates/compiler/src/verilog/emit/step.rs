@@ -1,5 +1,6 @@
 //! Writes one step of a kernel: its pipeline, its ports or its barrier, and its queue.
 
+use super::bad_accesses::BadAccess;
 use super::pipeline::{Context, PipelineWriter};
 use super::port::{PortWriter, Stage, value_queue};
 use super::signals;
@@ -10,13 +11,6 @@ use crate::verilog::dataflow::graph::{Node, Operation};
 use crate::verilog::dataflow::inputs::GROUPS;
 use crate::verilog::plan::circuit::Circuit;
 
-/// The statements that report bad accesses. Later ones take priority.
-#[derive(Default)]
-pub struct Reports {
-    pub reads: Lines,
-    pub writes: Lines,
-}
-
 pub struct StepWriter<'a> {
     pub kernel: &'a Kernel,
     pub layout: &'a Layout,
@@ -25,7 +19,7 @@ pub struct StepWriter<'a> {
 }
 
 impl StepWriter<'_> {
-    pub fn write(&self, reports: &mut Reports) -> Lines {
+    pub fn write(&self, bad_accesses: &mut Vec<BadAccess>) -> Lines {
         let (circuit, step) = (self.circuit, self.step);
         let (graph, plan) = (&circuit.flow.graph, &circuit.pipelines[step]);
         let foreign = |node: Node| signals::incoming(circuit, step, node);
@@ -68,7 +62,7 @@ impl StepWriter<'_> {
             answered.push(format!("s{step}_is_released"));
         }
         self.write_queues(&mut pipeline, &mut end);
-        self.write_reports(&mut pipeline, reports);
+        self.add_bad_accesses(&mut pipeline, bad_accesses);
 
         let mut lines = self.start();
         lines.append(pipeline.finish());
@@ -139,7 +133,7 @@ impl StepWriter<'_> {
         for &node in plan.outputs.iter().filter(|&&node| circuit.steps.home(node) != Some(step)) {
             let (again, first_time) = (signals::output(last, node), signals::output(before, node));
             lines.wire(
-                signals::vector_bits(circuit, node),
+                circuit.vector_bits(node),
                 &signals::incoming(circuit, step, node).name,
                 &format!("loop{index}_is_repeat ? {again} : {first_time}"),
             );
@@ -158,10 +152,8 @@ impl StepWriter<'_> {
             rst_i = "!run_i",
             tokens_per_group_i = "tokens_per_group",
             valid_i = format!("s{step}_issue_valid"),
-            slot_i = format!("s{step}_issue_slot"),
             group_i = pipeline.value(data.operands[0], plan.stages, GROUPS.ilog2()),
             vote_i = pipeline.value(data.operands[1], plan.stages, 1),
-            head_slot_i = format!("s{step}_head_slot"),
             is_answered_o = format!("s{step}_is_released"),
             fetch_i = format!("s{step}_fetch"),
             deliver_i = format!("s{step}_deliver"),
@@ -174,23 +166,24 @@ impl StepWriter<'_> {
         }
     }
 
-    /// A value that is there when the token enters goes straight to the queue, and needs no pipeline registers.
     fn write_queues(&self, pipeline: &mut PipelineWriter, lines: &mut Lines) {
         let (circuit, step) = (self.circuit, self.step);
         let plan = &circuit.pipelines[step];
-        for &node in &plan.outputs {
-            if circuit.steps.steps[step].effects.contains(&node) {
-                continue;
+        for queue in &plan.queues {
+            let (stage, registers) = if queue.is_written_on_entry {
+                (Stage::Entry, 0)
+            } else {
+                (Stage::Last, plan.stages)
+            };
+            let mut values = Vec::new();
+            for &node in &queue.nodes {
+                values.push((pipeline.whole(node, registers), signals::output(step, node)));
             }
-            let is_there = plan.timing.stored(node) == 0;
-            let stage = if is_there { Stage::Entry } else { Stage::Last };
-            let source = pipeline.whole(node, if is_there { 0 } else { plan.stages });
-            let (bits, output) = (signals::vector_bits(circuit, node), signals::output(step, node));
-            value_queue(lines, circuit, step, stage, bits, &source, &output);
+            value_queue(lines, circuit, step, stage, queue.bits, &values);
         }
     }
 
-    fn write_reports(&self, pipeline: &mut PipelineWriter, reports: &mut Reports) {
+    fn add_bad_accesses(&self, pipeline: &mut PipelineWriter, bad_accesses: &mut Vec<BadAccess>) {
         let (circuit, step) = (self.circuit, self.step);
         let stage = circuit.pipelines[step].stages;
         for port in circuit.ports_of(step) {
@@ -199,18 +192,13 @@ impl StepWriter<'_> {
                 if circuit.flow.graph.as_constant(site.is_bad) == Some(0) {
                     continue;
                 }
-                let (lines, signal) = if site.kind.writes() && !circuit.flow.ignores_bad_writes {
-                    (&mut reports.writes, "status_bad_write")
-                } else {
-                    (&mut reports.reads, "status_bad_read")
-                };
-                let mut body = Lines::default();
-                body.push(format!("{signal} <= 1'b1;"));
-                body.push(format!("status_bad_object <= {};", literal(16, site.object.0.into())));
-                let offset = pipeline.value(site.bad_offset, stage, 64);
-                body.push(format!("status_bad_offset <= {offset};"));
                 let is_bad = pipeline.value(site.is_bad, stage, 1);
-                lines.block(format!("if (s{step}_issue_valid && {is_bad}) begin"), body, "end");
+                bad_accesses.push(BadAccess {
+                    condition: format!("s{step}_issue_valid && {is_bad}"),
+                    fails_launch: site.kind.writes() && !circuit.flow.ignores_bad_writes,
+                    object: literal(16, site.object.0.into()),
+                    offset: pipeline.value(site.bad_offset, stage, 64),
+                });
             }
         }
     }

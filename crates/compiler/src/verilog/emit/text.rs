@@ -107,6 +107,13 @@ pub fn literal(bits: u32, value: u64) -> String {
     if value < 10 { format!("{bits}'d{value}") } else { format!("{bits}'h{value:x}") }
 }
 
+pub fn concatenation(parts: &[String]) -> String {
+    match parts {
+        [only] => only.clone(),
+        _ => format!("{{{}}}", parts.join(", ")),
+    }
+}
+
 pub fn flag(value: bool) -> String {
     format!("1'b{}", u8::from(value))
 }

@@ -15,14 +15,19 @@ pub const ACCELERATOR_BLOCK_RAMS: u64 = 8;
 const WORK_ITEMS_LUTS: f64 = 450.0;
 const GROUPS_LUTS: f64 = 250.0;
 const STEP_LUTS: f64 = 50.0;
-const BARRIER_LUTS: f64 = 120.0;
+const BARRIER_LUTS: f64 = 190.0;
 /// For one bit of a small queue or a delay line, in LUT RAM.
 const LUT_RAM_LUTS: f64 = 0.7;
-/// A deeper queue is in block RAM.
+/// The depth of a LUT RAM.
 const LUT_RAM_DEPTH: u32 = 32;
 /// The depth of each of a cache's queues.
 const CACHE_QUEUE_DEPTH: u32 = 256;
 const MAX_LUT_RAM_BITS: u64 = 2048;
+const MAX_LUT_RAM_QUEUE_BITS: u32 = 3072;
+/// The width of a request without its data, as in `almaif_memory_pkg`.
+const REQUEST_BITS: u32 = 170;
+/// A burst's address and length.
+const BURST_BITS: u32 = 48;
 /// The shape of half a block RAM, which is the least that a memory takes.
 const HALF_BLOCK_WIDTH: u64 = 36;
 const HALF_BLOCK_DEPTH: u64 = 512;
@@ -52,6 +57,17 @@ impl Tally {
         *self.luts.entry(location).or_default() += luts;
     }
 
+    /// A queue in between the two sizes may become either kind of memory, so it counts as both.
+    fn add_queue(&mut self, location: Location, width: u32, depth: u32) {
+        if depth > LUT_RAM_DEPTH {
+            self.add_ram(width, depth);
+        }
+        if depth <= 2 * LUT_RAM_DEPTH || width * depth <= MAX_LUT_RAM_QUEUE_BITS {
+            let luts_per_bit = f64::from(depth.div_ceil(LUT_RAM_DEPTH)) * LUT_RAM_LUTS;
+            self.add(location, f64::from(width.next_multiple_of(3)) * luts_per_bit);
+        }
+    }
+
     fn add_ram(&mut self, width: u32, depth: u32) {
         let (width, depth) = (u64::from(width), u64::from(depth));
         self.ram_bits += width * depth;
@@ -77,6 +93,7 @@ pub fn estimate(circuit: &Circuit) -> Area {
     for memory in &circuit.memories {
         count_memory(memory, &mut tally);
     }
+    count_bus(circuit, &mut tally);
     let named = tally.luts.iter().filter(|(location, _)| location.line != 0);
     let largest = named.max_by(|a, b| a.1.total_cmp(b.1)).map(|(location, _)| *location);
     Area {
@@ -116,7 +133,6 @@ fn multipliers(circuit: &Circuit, node: Node) -> u64 {
 fn count_step(circuit: &Circuit, step: usize, tally: &mut Tally) {
     let (graph, pipeline) = (&circuit.flow.graph, &circuit.pipelines[step]);
     let nodes = &circuit.steps.steps[step].nodes;
-    let bits = |node: Node| circuit.widths[node] * copies(circuit, node);
     count_logic(circuit, nodes, tally);
     let barrier_luts = if circuit.barrier_of(step).is_some() { BARRIER_LUTS } else { 0.0 };
     tally.add(Location::default(), STEP_LUTS + barrier_luts);
@@ -128,23 +144,17 @@ fn count_step(circuit: &Circuit, step: usize, tally: &mut Tally) {
             let ready = pipeline.timing.get(operand).map_or(0, |stages| stages.ready);
             if circuit.steps.home(operand).is_some() && start >= ready + 4 {
                 let lines = (start - ready).div_ceil(LUT_RAM_DEPTH).min(4);
-                tally.add(graph[node].location, f64::from(bits(operand) * lines) * LUT_RAM_LUTS);
+                let bits = circuit.vector_bits(operand) * lines;
+                tally.add(graph[node].location, f64::from(bits) * LUT_RAM_LUTS);
             }
         }
     }
-    let starts_loop = circuit.steps.loop_starting_at(step).is_some();
-    for &node in &pipeline.outputs {
-        let is_own = circuit.steps.home(node) == Some(step);
-        if is_own && graph[node].operation.is_effect() {
-            continue;
-        }
-        if pipeline.depth <= LUT_RAM_DEPTH {
-            tally.add(graph[node].location, f64::from(bits(node)) * LUT_RAM_LUTS);
-        } else {
-            tally.add_ram(bits(node), pipeline.depth);
-        }
-        if starts_loop && !is_own {
-            tally.add(graph[node].location, f64::from(bits(node)));
+    for queue in &pipeline.queues {
+        tally.add_queue(graph[queue.nodes[0]].location, queue.bits, pipeline.depth);
+    }
+    if circuit.steps.loop_starting_at(step).is_some() {
+        for &node in pipeline.outputs.iter().filter(|&&it| circuit.steps.home(it) != Some(step)) {
+            tally.add(graph[node].location, f64::from(circuit.vector_bits(node)));
         }
     }
 }
@@ -167,19 +177,30 @@ fn count_port(circuit: &Circuit, index: usize, tally: &mut Tally) {
     if site.kind == AccessKind::Load && port.has_overlap() {
         luts += 0.5 * f64::from(port.members.len() as u32 * port.lanes * 8 * site.bytes);
     }
-    if site.kind.reads() && depth <= LUT_RAM_DEPTH {
-        luts += f64::from(data_bits) * LUT_RAM_LUTS;
-    } else if site.kind.reads() {
+    if site.kind.reads() {
         for _ in 0..port.extent() {
-            tally.add_ram(8 * site.bytes, depth);
+            tally.add_queue(site.location, 8 * site.bytes, depth);
         }
     }
+    // The queue of its masks.
+    tally.add_queue(site.location, if site.kind.reads() { port.elements() + 1 } else { 1 }, depth);
     let memory = circuit.memory_of(index);
     if memory.ports.len() > 1 {
-        let stored_bits = if site.kind.writes() { memory.data_bits } else { 0 };
-        luts += 0.4 * f64::from(100 + stored_bits);
+        luts += 0.45 * f64::from(REQUEST_BITS + memory.data_bits);
     }
     tally.add(site.location, luts);
+}
+
+/// The multiplexers between the caches and the bus, with their registers.
+fn count_bus(circuit: &Circuit, tally: &mut Tally) {
+    let caches = || circuit.memories.iter().filter(|memory| memory.is_cache());
+    let readers = caches().filter(|memory| memory.reads()).count();
+    let writers = caches().filter(|memory| memory.writes()).count();
+    for (managers, bits) in [(readers, BURST_BITS), (writers, BURST_BITS + 9 * circuit.bus_bytes)] {
+        if managers > 1 {
+            tally.add(Location::default(), f64::from(bits) * (1.0 + managers as f64 / 3.0));
+        }
+    }
 }
 
 fn count_memory(memory: &Memory, tally: &mut Tally) {

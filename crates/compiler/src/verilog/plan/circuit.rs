@@ -19,8 +19,19 @@ const FETCH_DEPTH: u32 = 256;
 const MAX_DEPTH: u32 = 512;
 /// The cycles from a step's last register to its output: without accesses, with a scratchpad, and with a cache hit.
 const QUEUE_LATENCY: u32 = 4;
-const SCRATCHPAD_LATENCY: u32 = 13;
-const CACHE_LATENCY: u32 = 23;
+const SCRATCHPAD_LATENCY: u32 = 14;
+const CACHE_LATENCY: u32 = 24;
+/// The widest word of the smallest block RAM.
+const QUEUE_WORD_BITS: u32 = 36;
+
+/// A memory that holds some of the values of each token in a step.
+#[derive(Clone, Debug)]
+pub struct Queue {
+    pub nodes: Vec<Node>,
+    pub bits: u32,
+    /// The values are there when a token enters the step, so they need no pipeline registers.
+    pub is_written_on_entry: bool,
+}
 
 /// The pipeline and the queue of a step.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +42,8 @@ pub struct Pipeline {
     pub depth: u32,
     /// The values at its output.
     pub outputs: Vec<Node>,
+    /// They hold the outputs, apart from the results of the step's own accesses or barrier.
+    pub queues: Vec<Queue>,
 }
 
 pub struct Circuit {
@@ -77,6 +90,7 @@ impl Circuit {
             attachments,
         };
         circuit.schedule_pipelines();
+        circuit.pack_queues();
         circuit.size_queues();
         Ok(circuit)
     }
@@ -109,6 +123,12 @@ impl Circuit {
         cycles.max().unwrap_or(0)
     }
 
+    /// The width of a node in all the lanes that have their own.
+    pub fn vector_bits(&self, node: Node) -> u32 {
+        let lanes = if self.flow.graph[node].variance.per_lane { self.clock.lanes } else { 1 };
+        lanes * self.widths[node]
+    }
+
     fn schedule_pipelines(&mut self) {
         let graph = &self.flow.graph;
         for node in graph.nodes() {
@@ -131,6 +151,32 @@ impl Circuit {
                 pipeline.stages = pipeline.stages.max(timing.stored(node));
             }
             pipeline.timing = timing;
+        }
+    }
+
+    /// Narrow values share a memory. On its own, each would take a whole block RAM, or many slow LUTs.
+    fn pack_queues(&mut self) {
+        for step in SOURCE + 1..self.pipelines.len() {
+            let pipeline = &self.pipelines[step];
+            let mut queues: Vec<Queue> = Vec::new();
+            for &node in &pipeline.outputs {
+                if self.steps.steps[step].effects.contains(&node) {
+                    continue;
+                }
+                let bits = self.vector_bits(node);
+                let is_written_on_entry = pipeline.timing.stored(node) == 0;
+                let with_room = queues.iter_mut().find(|queue| {
+                    queue.is_written_on_entry == is_written_on_entry
+                        && queue.bits + bits <= QUEUE_WORD_BITS
+                });
+                if let Some(queue) = with_room {
+                    queue.nodes.push(node);
+                    queue.bits += bits;
+                } else {
+                    queues.push(Queue { nodes: vec![node], bits, is_written_on_entry });
+                }
+            }
+            self.pipelines[step].queues = queues;
         }
     }
 
