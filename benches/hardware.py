@@ -1,56 +1,69 @@
-"""Measures the RTL: its targets, and each image's area and longest path at 512 and at 64 bits.
+"""Measures the RTL: its targets, or each datapath's area and longest path at 512 bits.
 
-Usage: hardware.py BUILD_FOLDER [targets|areas|narrow-areas]...
+The syntheses are kept in BUILD_FOLDER/areas, so an interrupted run can be resumed.
 """
 
+import argparse
 import os
 import subprocess
-import sys
-import tempfile
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from logic_levels import WRITE_NETLIST, longest_path
 from routing import FAMILIES
-from rtl_figures import TARGETS, count_area, synthesize
+from rtl_figures import TARGETS
+from synthesis import count_area, synthesize, table_row
 
-BUILD = Path(sys.argv[1]).resolve()
-COMMAND = BUILD / "almacl"
+SHELL = "almaif_shell"
 
 
-def targets() -> None:
+def print_targets(build: Path) -> None:
     for name, (measure, least, most) in TARGETS.items():
-        figure = measure(COMMAND)
+        figure = measure(build / "almacl")
         print(
             f"{name:44}{figure:8.2f}  {'met' if least <= figure <= most else 'MISSED'}", flush=True
         )
 
 
-def area_of(image: Path) -> str:
-    top = image.name if image.name == "almaif_shell" else "almaif_region"
+def measure_area(image: Path) -> str:
+    top = SHELL if image.name == SHELL else "almaif_region"
     area = count_area(synthesize(image, top, afterwards=WRITE_NETLIST))
-    _, levels = longest_path(image / "netlist.blif")[-1]
-    return f"| `{image.name}` | {' | '.join(f'{it:,}' for it in area.values())} | {levels} |"
+    path = longest_path(image / "netlist.blif")
+    (image / "longest-path.txt").write_text("".join(f"{level} {net}\n" for net, level in path))
+    _, levels = path[-1]
+    return table_row(image.name, [*area.values(), levels])
 
 
-def areas(width: int) -> None:
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
-        families = ",".join(FAMILIES)
-        emit = f"build --shell rtl --width {width} --family {families} --emit ."
-        subprocess.run([COMMAND, *emit.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        print(f"| Image, at {width} bits | LUTs | DSPs | Block RAMs | Levels |")
-        print("|---|---|---|---|---|")
-        for line in pool.map(area_of, sorted(Path(folder).iterdir())):
-            print(line, flush=True)
+def print_areas(build: Path, images: list[str], jobs: int) -> None:
+    emit = f"build --shell rtl --width 512 --family {','.join(FAMILIES)} --emit areas"
+    subprocess.run(
+        [build / "almacl", *emit.split()], cwd=build, check=True, stdout=subprocess.DEVNULL
+    )
+    print("| Image | LUTs | DSPs | Block RAMs | Levels |")
+    print("|---|---|---|---|---|")
+    with ThreadPoolExecutor(jobs) as pool:
+        for row in pool.map(measure_area, [build / "areas" / image for image in images]):
+            print(row, flush=True)
 
 
-STEPS: dict[str, Callable[[], None]] = {
-    "targets": targets,
-    "areas": lambda: areas(512),
-    "narrow-areas": lambda: areas(64),
-}
+def main() -> None:
+    images = [*FAMILIES, SHELL]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build_folder", type=Path, help="the folder that holds `almacl`")
+    parser.add_argument("step", nargs="?", choices=["targets", "areas"], help="by default, both")
+    parser.add_argument("images", nargs="*", default=images, help=f"any of {', '.join(images)}")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="syntheses to run at once")
+    options = parser.parse_intermixed_args()
+    for image in options.images:
+        if image not in images:
+            parser.error(f"no image is named {image}")
+
+    build = options.build_folder.resolve()
+    if options.step != "areas":
+        print_targets(build)
+    if options.step != "targets":
+        print_areas(build, options.images, options.jobs)
+
 
 if __name__ == "__main__":
-    for step in sys.argv[2:] or STEPS:
-        STEPS[step]()
+    main()

@@ -16,7 +16,7 @@ import pyopencl as cl
 
 import layer_cases as cases
 import rtl
-from rtl_figures import count_luts, synthesize
+from synthesis import count_luts, synthesize
 
 # Profiling reports the simulated cycles as time, at 250 MHz.
 NANOSECONDS_PER_CYCLE = 4

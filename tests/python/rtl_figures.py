@@ -6,7 +6,6 @@ Rates are of whole launches, start-up included, with a 512-bit bus and 64 cycles
 import functools
 import math
 import random
-import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import rtl
 from servers import ROOT
+from synthesis import count_luts, synthesize
 
 MB = 1 << 20
 ADD, CANNY, FIR, CONV2D = 1, 29, 0x100, 0x101
@@ -21,17 +21,6 @@ MEMORY_PATHS = ROOT / "tests/rtl/memory_paths"
 CROP, GATHER, BINS = 0x7100, 0x7102, 0x7103
 # The ring takes this long, in all, to notice a header and to report after its second timestamp.
 REPORTING_CYCLES = 14
-# How many LUTs each of Yosys's cells for a 7-series part takes.
-LUTS = {
-    "INV": 1,
-    "SRL16E": 1,
-    "SRLC32E": 1,
-    "RAM32X1D": 2,
-    "RAM64X1D": 2,
-    "RAM128X1D": 4,
-    "RAM32M": 4,
-    "RAM64M": 4,
-}
 
 
 def rate(
@@ -92,34 +81,6 @@ def path_cycles(
 @functools.cache
 def memory_paths_image(command: Path) -> rtl.Image:
     return rtl.build(command, "--manifest", MEMORY_PATHS)
-
-
-def synthesize(
-    folder: Path, top: str = "almaif_region", options: str = "", afterwards: str = ""
-) -> dict[str, int]:
-    """The cells that Yosys's `synth_xilinx` makes of an emitted folder."""
-    files = " ".join((folder / "files.txt").read_text().split())
-    script = f"read_verilog -defer -sv {files}; hierarchy -top {top}; design -reset-vlog; "
-    script += f"synth_xilinx -noiopad {options} -top {top} -run :check; "
-    script += f"tee -o cells.txt stat; {afterwards}"
-    subprocess.run(["yosys", "-qq", "-p", script], cwd=folder, check=True)
-    total = (folder / "cells.txt").read_text().split("Number of cells")[-1]
-    return {cell: int(count) for cell, count in re.findall(r"^ +(\S+) +(\d+)$", total, re.M)}
-
-
-def count_luts(cells: dict[str, int]) -> int:
-    assert all(cell in LUTS for cell in cells if re.match(r"RAM\d|SRL", cell)), cells
-    return sum(count * LUTS.get(cell, cell.startswith("LUT")) for cell, count in cells.items())
-
-
-def count_area(cells: dict[str, int]) -> dict[str, int]:
-    """The cells as a manifest's `area` counts them."""
-    assert not [cell for cell in cells if cell.startswith("LD")], "there are latches"
-    return {
-        "luts": count_luts(cells),
-        "dsps": cells.get("DSP48E1", 0),
-        "block-rams": cells.get("RAMB36E1", 0) + math.ceil(cells.get("RAMB18E1", 0) / 2),
-    }
 
 
 def area(command: Path, width: int) -> float:
