@@ -13,15 +13,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::{io, slice};
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{MmapOptions, MmapRaw};
 
 use crate::pool;
-use crate::span::HostSpan;
+use crate::span::{HostSpan, SMALL_PAGES_SIZE, use_large_pages};
 use crate::volatile::{VolatileSlice, VolatileSliceMut};
-
-/// A mapping starts with this much in small pages. Clearing a large one would be a quarter of the time of a
-/// program with only small buffers.
-const SMALL_PAGES_SIZE: usize = 2 << 20;
 
 pub struct SharedMemory {
     map: Arc<MmapRaw>,
@@ -38,12 +34,10 @@ impl From<MmapRaw> for SharedMemory {
 impl SharedMemory {
     pub fn zeroed(size: u64) -> io::Result<Self> {
         let size = usize::try_from(size).map_err(io::Error::other)?;
-        let map = MmapOptions::new().len(size).no_reserve_swap().map_anon()?;
-        // Large pages make streaming faster. A kernel that lacks them returns an error, which does no harm.
-        if let Some(rest) = size.checked_sub(SMALL_PAGES_SIZE) {
-            let _ = map.advise_range(Advice::HugePage, SMALL_PAGES_SIZE, rest);
-        }
-        Ok(MmapRaw::from(map).into())
+        let map = MmapRaw::from(MmapOptions::new().len(size).no_reserve_swap().map_anon()?);
+        // Large pages make streaming faster.
+        use_large_pages(&map, SMALL_PAGES_SIZE);
+        Ok(map.into())
     }
 
     /// Maps all of a file, which another process may map too.

@@ -7,12 +7,20 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use memmap2::MmapRaw;
+use memmap2::{Advice, MmapOptions, MmapRaw};
 
 use crate::volatile::{VolatileSlice, VolatileSliceMut};
 
 /// The alignment of every buffer and sub-buffer, on the host and on a board, in bytes.
 pub const ALIGNMENT: u64 = 128;
+
+/// Memory of this size or more is mapped in large pages. glibc never reuses such a block, and faulting in its
+/// small pages takes several times as long as filling them.
+const LARGE_SIZE: u64 = 32 << 20;
+
+/// A mapping that may stay mostly unused starts with this much in small pages. Clearing a large one would be a
+/// quarter of the time of a program that uses only a few bytes.
+pub(crate) const SMALL_PAGES_SIZE: usize = 2 << 20;
 
 /// A range of host memory, which keeps that memory alive. Clones share the bytes, so they are reached
 /// only as volatile memory.
@@ -36,19 +44,31 @@ unsafe impl Sync for HostSpan {}
 impl HostSpan {
     /// New memory that is zeroed and aligned. Its pages cost nothing until they are touched.
     pub fn zeroed(size: u64) -> Result<Self, OutOfHostMemory> {
-        Self::allocate(size, alloc::alloc_zeroed)
+        Self::allocate(size, alloc::alloc_zeroed, SMALL_PAGES_SIZE)
     }
 
     /// New, aligned memory with the same bytes.
     pub fn try_copy(&self) -> Result<Self, OutOfHostMemory> {
         let all = 0..self.size();
-        let copy = Self::allocate(self.size(), alloc::alloc)?;
+        let copy = Self::allocate(self.size(), alloc::alloc, 0)?;
         copy.view_mut(all.clone()).copy_from(self.view(all));
         Ok(copy)
     }
 
     /// Unless `allocator` clears the memory, the caller writes all of it.
-    fn allocate(size: u64, allocator: Allocator) -> Result<Self, OutOfHostMemory> {
+    fn allocate(
+        size: u64,
+        allocator: Allocator,
+        large_pages_start: usize,
+    ) -> Result<Self, OutOfHostMemory> {
+        if size >= LARGE_SIZE {
+            let length = usize::try_from(size).map_err(|_| OutOfHostMemory(size))?;
+            let map =
+                MmapOptions::new().len(length).map_anon().map_err(|_| OutOfHostMemory(size))?;
+            let map = MmapRaw::from(map);
+            use_large_pages(&map, large_pages_start);
+            return Ok(Self::of_mapping(Arc::new(map)));
+        }
         // Asking the allocator for the alignment would make it clear every page at once.
         let padded = size.checked_add(ALIGNMENT).ok_or(OutOfHostMemory(size))?;
         let allocation = Allocation::new(padded, allocator).ok_or(OutOfHostMemory(size))?;
@@ -108,6 +128,13 @@ impl HostSpan {
     }
 }
 
+/// Asks for large pages from an offset on. A kernel that lacks them returns an error, which does no harm.
+pub(crate) fn use_large_pages(map: &MmapRaw, start: usize) {
+    if let Some(rest) = map.len().checked_sub(start) {
+        let _ = map.advise_range(Advice::HugePage, start, rest);
+    }
+}
+
 /// [`alloc::alloc`] or [`alloc::alloc_zeroed`].
 type Allocator = unsafe fn(Layout) -> *mut u8;
 
@@ -151,6 +178,16 @@ mod tests {
         let part = whole.part(999..1004);
         drop(whole);
         assert_eq!(part.view(0..5).to_vec(), [0, 7, 8, 9, 0]);
+    }
+
+    #[test]
+    fn a_copy_has_the_same_bytes_on_both_sides_of_the_size_that_is_mapped() {
+        for size in [LARGE_SIZE - 1, LARGE_SIZE, LARGE_SIZE + 1] {
+            let original = HostSpan::zeroed(size).unwrap();
+            original.view_mut(size - 1..size).copy_from(&[9][..]);
+            let copy = original.try_copy().unwrap();
+            assert_eq!((copy.size(), copy.view(size - 2..size).to_vec()), (size, vec![0, 9]));
+        }
     }
 
     #[test]
