@@ -37,7 +37,7 @@ pub struct Build {
     #[command(flatten)]
     signing: Option<Signing>,
     /// The images' version [default: 1.0.0, and for an image that has changed, the next patch]
-    #[arg(long)]
+    #[arg(long, value_parser = text::parse_version)]
     version: Option<Version>,
     /// Build an image for each of these kernels, rather than one for each family
     #[arg(value_name = "KERNEL")]
