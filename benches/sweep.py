@@ -49,6 +49,8 @@ def print_table(host: Path, size: int, runs: dict[str, Run], peer: Run, rounds: 
     for feature, time in peers.items():
         ratios = [f"{it[feature] / time:.2f}" if feature in it else "" for it in ours]
         print(f"| `{feature}` | {spell(time)} | {' | '.join(ratios)} |", flush=True)
+    means = [statistics.geometric_mean(it[name] / peers[name] for name in it) for it in ours]
+    print(f"| geometric mean | | {' | '.join(f'{mean:.2f}' for mean in means)} |", flush=True)
 
 
 def main() -> None:
