@@ -26,7 +26,6 @@ module almaif_float_adder (
   // Stage 1 orders the operands by magnitude. A subnormal number has the exponent 1, and no hidden bit.
   logic [23:0] a_significand, b_significand;
   logic [7:0] a_exponent, b_exponent;
-  logic [8:0] difference;
   logic swaps;
 
   assign a_significand = {a_i[30:23] != '0, a_i[22:0]};
@@ -34,8 +33,6 @@ module almaif_float_adder (
   assign a_exponent = a_i[30:23] | 8'(!a_significand[23]);
   assign b_exponent = b_i[30:23] | 8'(!b_significand[23]);
   assign swaps = a_i[30:0] < b_i[30:0];
-  // The gap is chosen by this borrow. If `swaps` chose it, synthesis would put one shared subtractor after that comparison.
-  assign difference = {1'b0, a_exponent} - {1'b0, b_exponent};
 
   // Stage 2 lines the smaller significand up with the larger, and gives it guard, round and sticky bits.
   logic [25:0] aligned;
@@ -58,7 +55,7 @@ module almaif_float_adder (
     if (step_i) begin
       {larger_1_q, smaller_1_q} <= swaps ? {b_significand, a_significand} : {a_significand, b_significand};
       exponent_1_q <= swaps ? b_exponent : a_exponent;
-      gap_1_q <= difference[8] ? b_exponent - a_exponent : difference[7:0];
+      gap_1_q <= swaps ? b_exponent - a_exponent : a_exponent - b_exponent;
       sign_q[1] <= swaps ? b_i[31] : a_i[31];
       subtracts_q <= {subtracts_q[2:1], a_i[31] != b_i[31]};
       are_both_special_1_q <= a_i[30:23] == '1 && b_i[30:23] == '1;
