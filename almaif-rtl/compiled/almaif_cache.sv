@@ -13,6 +13,8 @@
 module almaif_cache #(
     parameter int DataWidth = 512,
     parameter int Ports = 1,
+    // The most lanes that one of the ports has.
+    parameter int Lanes = 4,
     parameter int Sets = 128,
     parameter logic HasLoads = 1'b1,
     // These are as for almaif_line_memory.
@@ -41,14 +43,23 @@ module almaif_cache #(
   localparam int LineAddressBits = almaif_pkg::AddressWidth - $clog2(LineBytes);
   localparam int Granules = LineBytes / Granule;
   localparam int SetBits = $clog2(Sets);
-  localparam int CommandBits = SetBits + LineAddressBits + Granules + 2;
   localparam logic HasReads = HasLoads || HasAtomics;
   localparam logic HasWrites = HasStores || HasAtomics;
+  // The queues leave out the upper fields of a request and of a command if the cache has no use for them, which
+  // saves a block RAM in each. Those fields then read as zero.
+  localparam int ShiftBits = $clog2(LineBytes);
+  localparam int PortBits = Ports > 1 ? $clog2(Ports) : 1;
+  localparam int LoadBits = PortBits + almaif_memory_pkg::SlotBits + Lanes + 1 + ShiftBits;
+  localparam int WholeRequestBits = 5 + 2 + Granules + LoadBits;
+  localparam int QueuedRequestBits = HasAtomics ? WholeRequestBits : HasStores ? 2 + Granules + LoadBits : LoadBits;
+  localparam int WholeCommandBits = LineAddressBits + Granules + 2 + SetBits + 1;
+  localparam int CommandBits = HasWrites ? WholeCommandBits : SetBits + 1;
 
   // A cache that only reads, or only writes, leaves some of these unused.
   // verilator lint_off UNUSEDSIGNAL
   // The request that the arbiter has chosen.
   almaif_memory_pkg::request_t chosen;
+  almaif_memory_pkg::tag_t chosen_tag;
   logic [RequestBits-1:0] chosen_bits;
   logic [almaif_memory_pkg::MaxLineBytes-1:0] chosen_bytes;
   logic [Granules-1:0] chosen_strobe;
@@ -63,21 +74,26 @@ module almaif_cache #(
   logic [CommandBits-1:0] command;
   logic [1:0] lookup_kind;
   logic lookup_valid, lookup_ready, lookup_must_fetch, tags_are_idle;
-  logic is_looked_up, looked_up_has_room, has_request, evicts, looked_up_fetches, fetches;
+  logic is_looked_up, looked_up_has_room, has_request, looked_up_evicts, evicts, looked_up_fetches, fetches;
   logic has_command, command_ready, command_valid, commands_have_room, fetch_has_room, must_wait;
   // The command and the request at the head of the queue.
   almaif_memory_pkg::request_t head;
   logic [RequestBits-1:0] head_bits, access;
-  logic [5:0] head_shift;
+  logic [QueuedRequestBits-1:0] queued_request;
+  logic [CommandBits-1:0] queued_command;
+  logic [ShiftBits-1:0] head_shift;
   logic [almaif_memory_pkg::MaxLineBytes-1:0] head_bytes;
   logic [1:0] head_kind;
   logic [3:0] head_atomic;
-  logic [almaif_memory_pkg::TagBits-1:0] head_tag;
+  logic [PortBits-1:0] head_port;
+  logic [almaif_memory_pkg::SlotBits-1:0] head_slot;
+  logic [Lanes-1:0] head_lanes;
+  almaif_memory_pkg::tag_t head_tag;
   logic [DataBits-1:0] head_data;
   logic [LineAddressBits-1:0] head_old_line;
   logic [Granules-1:0] head_strobe, head_dirty;
   logic [SetBits-1:0] head_set, access_set;
-  logic head_valid, head_is_wide, head_has_request, head_evicts, head_fetches, is_head_done;
+  logic head_valid, head_is_wide, head_is_last, head_has_request, head_evicts, head_fetches, is_head_done;
   // The data.
   logic [DataWidth-1:0] fetched_data, line_data;
   logic [9:0] commands;
@@ -93,6 +109,7 @@ module almaif_cache #(
   );
   assign chosen = chosen_bits;
   assign chosen_bytes = chosen.strobe;
+  assign chosen_tag = chosen.tag;
   for (genvar granule = 0; granule < Granules; granule++) begin : g_strobe
     assign chosen_strobe[granule] = chosen_bytes[granule*Granule];
   end
@@ -112,35 +129,43 @@ module almaif_cache #(
       .clk_i, .rst_i, .run_i, .is_idle_o(tags_are_idle), .in_valid_i(lookup_valid), .in_ready_o(lookup_ready),
       .line_i(lookup_line), .strobe_i(lookup_strobe), .kind_i(lookup_kind), .must_fetch_i(lookup_must_fetch),
       .out_valid_o(is_looked_up), .out_ready_i(looked_up_has_room), .set_o(set), .has_request_o(has_request),
-      .evicts_o(evicts), .old_line_o(old_line), .fetches_o(looked_up_fetches), .new_line_o(looked_up_line),
-      .dirty_o(dirty), .since_eviction_o(looked_up_since_eviction)
+      .evicts_o(looked_up_evicts), .old_line_o(old_line), .fetches_o(looked_up_fetches),
+      .new_line_o(looked_up_line), .dirty_o(dirty), .since_eviction_o(looked_up_since_eviction)
   );
-  almaif_skid #(.Width(10 + LineAddressBits + 1 + CommandBits)) looked_up (
+  almaif_skid #(.Width(10 + LineAddressBits + 2 + CommandBits)) looked_up (
       .clk_i, .rst_i, .in_valid_i(is_looked_up), .in_ready_o(looked_up_has_room),
-      .in_data_i({looked_up_since_eviction, looked_up_line, looked_up_fetches,
-                  set, HasWrites ? old_line : LineAddressBits'(0), dirty, has_request, evicts}),
+      .in_data_i({looked_up_since_eviction, looked_up_line, looked_up_fetches, looked_up_evicts,
+                  CommandBits'({old_line, dirty, has_request, looked_up_evicts, set, looked_up_fetches})}),
       .out_valid_o(has_command), .out_ready_i(command_ready),
-      .out_data_o({since_eviction, new_line, fetches, command})
+      .out_data_o({since_eviction, new_line, fetches, evicts, command})
   );
   assign command_ready = commands_have_room && fetch_has_room && !must_wait;
   assign command_valid = has_command && command_ready;
 
   // A request goes straight to its queue, and so reaches the head no later than its command.
-  // The command has its set, so the queue leaves its address out, which saves a block RAM or two.
-  almaif_buffered_fifo #(.Width(6 + Granules + 7 + almaif_memory_pkg::TagBits), .Depth(Depth)) requests (
+  // The command has its set, so the queue leaves its address out.
+  almaif_buffered_fifo #(.Width(QueuedRequestBits), .Depth(Depth)) requests (
       .clk_i, .rst_i, .in_valid_i(is_accepted), .in_ready_o(queue_has_room),
-      .in_data_i({chosen.shift, chosen_strobe, chosen.kind, chosen.atomic, chosen.is_wide, chosen.tag}),
-      .out_valid_o(unused[0]), .out_ready_i(is_head_done && head_has_request),
-      .out_data_o({head_shift, head_strobe, head_kind, head_atomic, head_is_wide, head_tag})
+      .in_data_i(QueuedRequestBits'({chosen.atomic, chosen.is_wide, chosen.kind, chosen_strobe,
+                                     PortBits'(chosen_tag.port), chosen_tag.slot, Lanes'(chosen_tag.lanes),
+                                     chosen_tag.is_last, ShiftBits'(chosen.shift)})),
+      .out_valid_o(unused[0]), .out_ready_i(is_head_done && (head_has_request || !HasWrites)),
+      .out_data_o(queued_request)
   );
-  almaif_buffered_fifo #(.Width(CommandBits + 1), .Depth(Depth)) command_queue (
-      .clk_i, .rst_i, .in_valid_i(command_valid), .in_ready_o(commands_have_room),
-      .in_data_i({command, fetches}), .out_valid_o(head_valid),
-      .out_ready_i(is_head_done),
-      .out_data_o({head_set, head_old_line, head_dirty, head_has_request, head_evicts, head_fetches})
+  almaif_buffered_fifo #(.Width(CommandBits), .Depth(Depth)) command_queue (
+      .clk_i, .rst_i, .in_valid_i(command_valid), .in_ready_o(commands_have_room), .in_data_i(command),
+      .out_valid_o(head_valid), .out_ready_i(is_head_done), .out_data_o(queued_command)
   );
+  assign {head_atomic, head_is_wide, head_kind, head_strobe, head_port, head_slot, head_lanes, head_is_last,
+          head_shift} = WholeRequestBits'(queued_request);
+  assign {head_old_line, head_dirty, head_has_request, head_evicts, head_set, head_fetches} =
+      WholeCommandBits'(queued_command);
+  assign head_tag.port = almaif_memory_pkg::PortBits'(head_port);
+  assign head_tag.slot = head_slot;
+  assign head_tag.lanes = almaif_memory_pkg::MaxLanes'(head_lanes);
+  assign head_tag.is_last = head_is_last;
   assign head.address = '0;
-  assign head.shift = head_shift;
+  assign head.shift = 6'(head_shift);
   assign head.strobe = head_bytes;
   assign head.kind = head_kind;
   assign head.atomic = head_atomic;
@@ -216,8 +241,7 @@ module almaif_cache #(
     assign must_wait = HasReads && fetches && since_eviction < unacknowledged_q;
     assign next_evictions = evictions_q + 1'b1;
     always_ff @(posedge clk_i) begin
-      // The lowest bit of a command says that it evicts.
-      if (command_valid && command[0]) begin
+      if (command_valid && evicts) begin
         evictions_q <= next_evictions;
         unacknowledged_q <= next_evictions - acknowledged;
       end else begin

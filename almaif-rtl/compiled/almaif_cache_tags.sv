@@ -39,7 +39,10 @@ module almaif_cache_tags #(
     output logic [                9:0] since_eviction_o
 );
   localparam int SetBits = $clog2(Sets);
-  localparam int EntryBits = 2 + LineAddressBits + Granules + 10;
+  // Within a set, the upper bits of their addresses tell the lines apart. Only a cache that writes needs the other bits,
+  // the dirty granules and the count of evictions. Any other leaves them out, and they then read as zero.
+  localparam int WholeEntryBits = 10 + Granules + LineAddressBits + 2;
+  localparam int EntryBits = HasWrites ? WholeEntryBits : LineAddressBits - SetBits + 2;
   localparam int LookupBits = 5 + LineAddressBits + Granules;
 
   // An entry that is written in the cycle in which it is read comes from forwarded_q.
@@ -54,7 +57,6 @@ module almaif_cache_tags #(
   logic needs_sweep_q, is_first_sweep_q, sweeps;
   // The one that is being compared with its entry.
   logic [Granules-1:0] strobe, entry_dirty, kept_dirty, new_dirty;
-  logic [LineAddressBits-1:0] kept_line;
   logic [1:0] kind;
   logic [9:0] evictions_q, entry_eviction, new_eviction;
   logic must_fetch, ignores_entry, is_used, is_fetched, is_hit, is_flush, reads, writes, is_done;
@@ -71,15 +73,14 @@ module almaif_cache_tags #(
       .data_i({!sweeps, is_first_sweep_q, must_fetch_i, sweeps ? almaif_memory_pkg::Flush : kind_i, line_i, strobe_i})
   );
   assign {has_request_o, ignores_entry, must_fetch, kind, new_line_o, strobe} = lookup;
-  assign {is_used, is_fetched, old_line_o, entry_dirty, entry_eviction} = entry_q;
+  assign {entry_eviction, entry_dirty, old_line_o[SetBits-1:0], old_line_o[LineAddressBits-1:SetBits], is_used,
+          is_fetched} = WholeEntryBits'(entry_q);
 
-  // Within a set, the upper bits tell the lines apart. Only an eviction needs the others.
-  assign kept_line = HasWrites ? new_line_o : new_line_o >> SetBits << SetBits;
   assign dirty_o = HasWrites && !ignores_entry ? entry_dirty : '0;
   assign is_flush = kind == almaif_memory_pkg::Flush;
   assign reads = HasReads && (kind == almaif_memory_pkg::Load || kind == almaif_memory_pkg::Atomic);
   assign writes = HasWrites && (kind == almaif_memory_pkg::Store || kind == almaif_memory_pkg::Atomic);
-  assign is_hit = is_used && !is_flush && old_line_o == kept_line;
+  assign is_hit = is_used && !is_flush && old_line_o >> SetBits == new_line_o >> SetBits;
   assign evicts_o = dirty_o != '0 && !is_hit;
   assign kept_dirty = is_hit ? dirty_o : '0;
   assign fetches_o = reads && !(is_hit && is_fetched && !must_fetch)
@@ -92,7 +93,8 @@ module almaif_cache_tags #(
   assign new_dirty = kept_dirty | (writes ? strobe : '0);
   assign new_eviction = !HasReads || !HasWrites || ignores_entry ? '0
       : evicts_o ? evictions_q + 1'b1 : entry_eviction;
-  assign updated = {!is_flush, fetches_o || (is_hit && is_fetched), kept_line, new_dirty, new_eviction};
+  assign updated = EntryBits'({new_eviction, new_dirty, new_line_o[SetBits-1:0], new_line_o[LineAddressBits-1:SetBits],
+                               !is_flush, fetches_o || (is_hit && is_fetched)});
 
   always_ff @(posedge clk_i) begin
     if (is_done) entries[set_o] <= updated;

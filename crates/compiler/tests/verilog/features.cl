@@ -62,6 +62,25 @@ kernel void rows(global const uint *matrix, global uint *sums, global uint *scan
   peaks[i] ^= k << 20;
 }
 
+// Values from before a nest of loops, and from its outer loop, are needed only here and there in it, or after it.
+// Work-items leave each loop at different times, and so overtake each other.
+kernel void nest(global const uint *data, global uint *out, int rounds) {
+  uint i = get_global_id(0), early = data[i], late = data[i + 1] * 3, after = data[i + 2] ^ i, sum = 0;
+  for (uint round = 0; round < rounds + early % 4; round++) {
+    uint start = data[(early + round) % 64], own = start * late;
+    for (uint k = 0; k < start % 4; k++) sum += data[data[(start + k) % 64] % 64] + late;
+    sum = sum * 5 + data[sum % 64] + own;
+  }
+  out[i] = sum + after;
+}
+
+// Each conversion has an operand with fewer bits than its type.
+kernel void conversions(global const uint *data, global float4 *floats, global double *doubles) {
+  uint i = get_global_id(0), x = data[i];
+  floats[i] = (float4)((float)(uchar)x, (float)(char)x, (float)(int)(x >> 16), (float)(short)x);
+  doubles[i] = (double)(long)(int)x;
+}
+
 // Barriers in a loop that some work-items have left, in local and in global memory.
 kernel void reduce(global uint *data, global uint *sums, local uint *partial, int count) {
   int id = get_local_id(0), i = get_global_id(0);

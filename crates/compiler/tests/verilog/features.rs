@@ -7,7 +7,7 @@ use crate::tools::Project;
 use almacl_compiler::abi::{BoardArgument, BoardBuffer, Report};
 use almacl_compiler::ir::{Kernel, Object};
 use almacl_compiler::launch::{BadAccess, NdRange};
-use almacl_compiler::verilog::Target;
+use almacl_compiler::verilog::{self, Design, Target};
 use std::sync::LazyLock;
 
 fn target(lanes: u32, unroll: u32, bus_bits: u32) -> Target {
@@ -95,6 +95,14 @@ fn check_rows(bench: &mut Bench) {
     bench.check("rows", short.zeros(7).int(9));
 }
 
+fn check_nest(bench: &mut Bench) {
+    // The larger launch has more tokens than the loop has tickets.
+    for (items, group_size, rounds) in [(2400, 48, 0), (66, 11, 3)] {
+        let case = Case::linear(items, group_size).random(items as usize + 2, u32::MAX);
+        bench.check("nest", case.zeros(items as usize).int(rounds));
+    }
+}
+
 fn check_barriers(bench: &mut Bench) {
     for (group_size, groups, bytes, count) in
         [(16, 12, 64, 187), (256, 2, 20_000, 300), (1, 9, 4, 9)]
@@ -144,6 +152,23 @@ fn unrolled_loops_match_the_interpreter() {
 }
 
 #[test]
+fn values_that_bypass_steps_match_the_interpreter() {
+    let kernel = &kernels(&["nest"])[0];
+    let design = Design::new(kernel, target(4, 1, 128)).unwrap();
+    let files = verilog::region(&[(1, &design)], 0).unwrap();
+    assert!(files.iter().any(|file| file.text.contains(".HasTickets(1'b1)")));
+    check_nest(&mut start());
+}
+
+#[test]
+fn conversions_from_few_bits_match_the_interpreter() {
+    // Every byte occurs in each position, and each type's extremes do.
+    let words =
+        (0..256).map(|byte| byte * 0x0101_0101).chain([0x7FFF_8000, 0x8000_7FFF, 1 << 31, 1]);
+    start().check("conversions", Case::linear(260, 52).words(words).zeros(4 * 260).zeros(2 * 260));
+}
+
+#[test]
 fn barriers_match_the_interpreter() {
     check_barriers(&mut start());
 }
@@ -169,6 +194,7 @@ fn every_feature_matches_with_other_lanes_and_buses() {
             check_branches(&mut bench);
             check_aliases(&mut bench);
             check_rows(&mut bench);
+            check_nest(&mut bench);
             check_barriers(&mut bench);
             check_atomics(&mut bench);
             check_arrays(&mut bench);

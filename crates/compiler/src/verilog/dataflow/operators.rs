@@ -6,7 +6,7 @@ use super::graph::{Graph, Node, Operation, Variance};
 use super::integer;
 use super::timing::{Clock, Timing};
 use super::widths::Widths;
-use crate::ir::{Block, Builder, Op, Type, UnaryOp, Value};
+use crate::ir::{Block, Builder, CastOp, Op, Type, UnaryOp, Value};
 use crate::library::soft;
 
 /// The names of an operator module's inputs.
@@ -51,6 +51,12 @@ impl Operators {
         from: Type,
         to: Type,
     ) -> Option<Node> {
+        if let Op::Cast(cast @ (CastOp::SToF | CastOp::UToF), value) = *op
+            && let Some((cast, narrow)) = narrower_conversion(graph, cast, operands[0], from)
+        {
+            let operand = graph.resize(operands[0], narrow.bits());
+            return self.lower(graph, &Op::Cast(cast, value), &[operand], narrow, to);
+        }
         let stem = match *op {
             // These are too small to be worth a module.
             Op::Unary(UnaryOp::FNeg | UnaryOp::FAbs, _) | Op::Compare(..) => {
@@ -102,6 +108,24 @@ impl Operators {
             result,
         })
     }
+}
+
+/// A conversion to a float that gives the same result from fewer bits of `operand`, which has the type `from`. The IR
+/// extends a pixel or a sample to 32 bits first, and converting all of those takes several times the logic.
+fn narrower_conversion(
+    graph: &Graph,
+    cast: CastOp,
+    operand: Node,
+    from: Type,
+) -> Option<(CastOp, Type)> {
+    let data = &graph[operand];
+    let (cast, bits) = if cast == CastOp::SToF && data.operation == Operation::SignExtend {
+        (CastOp::SToF, graph[data.operands[0]].width)
+    } else {
+        (CastOp::UToF, data.significant_bits())
+    };
+    let narrow = [Type::I8, Type::I16, Type::I32].into_iter().find(|ty| bits <= ty.bits())?;
+    (narrow.bits() < from.bits()).then_some((cast, narrow))
 }
 
 fn expand(graph: &mut Graph, op: &Op, operands: &[Node], from: Type, to: Type) -> Option<Node> {

@@ -61,15 +61,18 @@ fn declarations(circuit: &Circuit) -> Lines {
     let mut lines = Lines::default();
     lines.push("");
     lines.push("logic clear, is_clearing, bus_error, slice_error;");
-    for (step, pipeline) in circuit.pipelines.iter().enumerate() {
+    for step in SOURCE..=circuit.steps.last() {
         let inputs = if step == SOURCE {
             String::new()
         } else {
             format!("s{step}_in_valid, s{step}_in_ready, ")
         };
         lines.push(format!("logic {inputs}s{step}_out_valid, s{step}_out_ready;"));
-        for &node in &pipeline.outputs {
+        for node in circuit.outputs(step) {
             lines.declare(circuit.vector_bits(node), &signals::output(step, node));
+        }
+        if let Some(tickets) = circuit.tickets(step) {
+            lines.declare(tickets.ilog2(), &format!("s{step}_head_ticket, s{step}_out_ticket"));
         }
     }
     lines
@@ -161,7 +164,7 @@ fn work_items(circuit: &Circuit) -> Lines {
         retired_group_i = retired,
     ));
     lines.instance("almaif_work_items", &parameters, "work_items", &ports);
-    for &node in &circuit.pipelines[SOURCE].outputs {
+    for node in circuit.outputs(SOURCE) {
         if let Operation::Input { signal, bit } = circuit.flow.graph[node].operation {
             let bits = circuit.vector_bits(node);
             lines.assign(&signals::output(SOURCE, node), &format!("{signal}[{bit}+:{bits}]"));

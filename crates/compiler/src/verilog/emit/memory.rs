@@ -74,6 +74,7 @@ pub fn instances(kernel: &Kernel, circuit: &Circuit) -> Lines {
                 }
                 parameters.extend(by_name!(
                     DataWidth = width,
+                    Lanes = memory.most_elements,
                     Sets = sets,
                     HasLoads = flag(memory.has_loads)
                 ));

@@ -6,6 +6,7 @@ mod memory;
 pub mod operator;
 pub mod pipeline;
 mod port;
+mod queues;
 pub mod region;
 mod signals;
 mod step;

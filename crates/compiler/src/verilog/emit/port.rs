@@ -1,14 +1,14 @@
 //! Writes an access port, with the wiring between its elements and the lanes of its accesses.
 
 use super::pipeline::{PipelineWriter, lane_of};
-use super::signals;
-use super::text::{Lines, by_name, concatenation, flag, harmless, literal, source_line};
+use super::text::{Lines, by_name, flag, harmless, literal, source_line};
+use super::{queues, signals};
 use crate::abi::{BUFFER_FLAGS_OFFSET, Layout};
 use crate::ir::{AtomicOp, Kernel, Object};
 use crate::verilog::dataflow::access::{AccessKind, Pattern, Site};
 use crate::verilog::dataflow::graph::Node;
 use crate::verilog::dataflow::inputs::ADDRESS_BITS;
-use crate::verilog::plan::circuit::Circuit;
+use crate::verilog::plan::circuit::{Circuit, Source};
 use crate::verilog::plan::ports::Port;
 use std::collections::BTreeSet;
 
@@ -158,7 +158,7 @@ impl PortWriter<'_> {
         let step = port.step;
         for member in &port.members {
             let site = &circuit.flow.sites[member.site];
-            if !circuit.steps.carriers(site.node).contains(&step) {
+            if !circuit.outputs(step).any(|node| node == site.node) {
                 continue;
             }
             let (bits, width) = (circuit.widths[site.node], 8 * site.bytes);
@@ -170,14 +170,8 @@ impl PortWriter<'_> {
                 let mask = format!("{output}_mask");
                 lines.declare(port.lanes, &mask);
                 let source = self.operand(pipeline, site.mask, 1);
-                value_queue(
-                    lines,
-                    circuit,
-                    step,
-                    Stage::Last,
-                    port.lanes,
-                    &[(source, mask.clone())],
-                );
+                let values = [(source, mask.clone())];
+                queues::value_queue(lines, circuit, step, Source::LastStage, port.lanes, &values);
                 value = format!("{mask}[lane] ? {value} : '0");
             }
             let mut body = Lines::default();
@@ -189,43 +183,6 @@ impl PortWriter<'_> {
             lines.block(opening, body, "end");
         }
     }
-}
-
-/// Where in a step's pipeline a value is written to the queue.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    Entry,
-    Last,
-}
-
-/// Keeps some values, of `bits` bits in all, for each token of a step. Each has an expression for its source, and the
-/// signal that gives it when the token leaves.
-pub fn value_queue(
-    lines: &mut Lines,
-    circuit: &Circuit,
-    step: usize,
-    stage: Stage,
-    bits: u32,
-    values: &[(String, String)],
-) {
-    let (sources, outputs): (Vec<_>, Vec<_>) = values.iter().cloned().unzip();
-    let (write, slot) = if stage == Stage::Entry {
-        ("enters", "entry_slot")
-    } else {
-        ("issue_valid", "issue_slot")
-    };
-    let mut ports = vec![".clk_i".to_owned()];
-    ports.extend(by_name!(
-        write_i = format!("s{step}_{write}"),
-        write_slot_i = format!("s{step}_{slot}"),
-        data_i = concatenation(&sources),
-        fetch_i = format!("s{step}_fetch"),
-        head_slot_i = format!("s{step}_head_slot"),
-        deliver_i = format!("s{step}_deliver"),
-        data_o = concatenation(&outputs),
-    ));
-    let parameters = by_name!(Width = bits, Depth = circuit.pipelines[step].depth);
-    lines.instance("almaif_value_queue", &parameters, &format!("{}_queue", outputs[0]), &ports);
 }
 
 /// The constants of `almaif_memory_pkg` for a kind of access.

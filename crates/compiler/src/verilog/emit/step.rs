@@ -2,14 +2,14 @@
 
 use super::bad_accesses::BadAccess;
 use super::pipeline::{Context, PipelineWriter};
-use super::port::{PortWriter, Stage, value_queue};
-use super::signals;
+use super::port::PortWriter;
 use super::text::{Lines, by_name, flag, literal, source_line};
+use super::{queues, signals};
 use crate::abi::Layout;
 use crate::ir::Kernel;
 use crate::verilog::dataflow::graph::{Node, Operation};
 use crate::verilog::dataflow::inputs::GROUPS;
-use crate::verilog::plan::circuit::Circuit;
+use crate::verilog::plan::circuit::{Circuit, Source};
 
 pub struct StepWriter<'a> {
     pub kernel: &'a Kernel,
@@ -60,6 +60,10 @@ impl StepWriter<'_> {
         if let Some(barrier) = circuit.barrier_of(step) {
             self.write_barrier(barrier, &mut pipeline, &mut end);
             answered.push(format!("s{step}_is_released"));
+        }
+        if let Some(tickets) = circuit.tickets(step) {
+            queues::ticket_queue(&mut end, circuit, step, tickets);
+            answered.push(format!("s{step}_has_head_ticket"));
         }
         self.write_queues(&mut pipeline, &mut end);
         self.add_bad_accesses(&mut pipeline, bad_accesses);
@@ -113,24 +117,32 @@ impl StepWriter<'_> {
         let (data, last) = (&circuit.flow.loops[index], *circuit.steps.loops[index].end());
         let place = source_line(self.kernel, data.location).map(|line| format!(" of {line}"));
         lines.push(format!("// The loop{} has steps {step} to {last}.", place.unwrap_or_default()));
-        lines.push(format!("logic loop{index}_is_repeat;"));
+        lines.push(format!("logic loop{index}_is_repeat, loop{index}_has_room;"));
+        let capacity = circuit.capacities[index];
+        lines.declare(capacity.ilog2(), &format!("loop{index}_ticket"));
+        let has_tickets = circuit.live_values.ticketed_loops.contains(&index);
+        let last_ticket =
+            if has_tickets { format!("s{last}_out_ticket") } else { literal(capacity.ilog2(), 0) };
         let mut ports = vec![".clk_i".to_owned()];
         ports.extend(by_name!(
             rst_i = "!run_i",
             in_valid_i = format!("s{before}_out_valid"),
             in_ready_o = format!("s{before}_out_ready"),
+            has_room_o = format!("loop{index}_has_room"),
+            ticket_o = format!("loop{index}_ticket"),
             first_valid_o = format!("s{step}_in_valid"),
             first_ready_i = format!("s{step}_in_ready"),
             is_repeat_o = format!("loop{index}_is_repeat"),
             last_valid_i = format!("s{last}_out_valid"),
             last_ready_o = format!("s{last}_out_ready"),
             repeats_i = signals::after_step(circuit, last, data.repeats, 1),
+            last_ticket_i = last_ticket,
             out_valid_o = format!("s{}_in_valid", last + 1),
             out_ready_i = format!("s{}_in_ready", last + 1),
         ));
-        let parameters = by_name!(Capacity = circuit.capacities[index]);
+        let parameters = by_name!(Capacity = capacity, HasTickets = flag(has_tickets));
         lines.instance("almaif_loop", &parameters, &format!("loop{index}"), &ports);
-        for &node in plan.outputs.iter().filter(|&&node| circuit.steps.home(node) != Some(step)) {
+        for &node in &circuit.live_values.circulating[index] {
             let (again, first_time) = (signals::output(last, node), signals::output(before, node));
             lines.wire(
                 circuit.vector_bits(node),
@@ -161,7 +173,7 @@ impl StepWriter<'_> {
         ));
         let parameters = by_name!(Groups = GROUPS, Depth = plan.depth);
         lines.instance("almaif_barrier", &parameters, &format!("s{step}_barrier"), &ports);
-        if plan.outputs.contains(&barrier) {
+        if circuit.outputs(step).any(|node| node == barrier) {
             lines.assign(&signals::output(step, barrier), &format!("s{step}_has_votes"));
         }
     }
@@ -170,16 +182,16 @@ impl StepWriter<'_> {
         let (circuit, step) = (self.circuit, self.step);
         let plan = &circuit.pipelines[step];
         for queue in &plan.queues {
-            let (stage, registers) = if queue.is_written_on_entry {
-                (Stage::Entry, 0)
-            } else {
-                (Stage::Last, plan.stages)
-            };
             let mut values = Vec::new();
             for &node in &queue.nodes {
-                values.push((pipeline.whole(node, registers), signals::output(step, node)));
+                let value = match queue.source {
+                    Source::Entry => pipeline.whole(node, 0),
+                    Source::LastStage => pipeline.whole(node, plan.stages),
+                    Source::Bypass(from) => signals::output(from, node),
+                };
+                values.push((value, signals::output(step, node)));
             }
-            value_queue(lines, circuit, step, stage, queue.bits, &values);
+            queues::value_queue(lines, circuit, step, queue.source, queue.bits, &values);
         }
     }
 

@@ -15,6 +15,7 @@ pub const ACCELERATOR_BLOCK_RAMS: u64 = 8;
 const WORK_ITEMS_LUTS: f64 = 450.0;
 const GROUPS_LUTS: f64 = 250.0;
 const STEP_LUTS: f64 = 50.0;
+const TICKET_QUEUE_LUTS: f64 = 30.0;
 const BARRIER_LUTS: f64 = 190.0;
 /// For one bit of a small queue or a delay line, in LUT RAM.
 const LUT_RAM_LUTS: f64 = 0.7;
@@ -150,11 +151,21 @@ fn count_step(circuit: &Circuit, step: usize, tally: &mut Tally) {
         }
     }
     for queue in &pipeline.queues {
-        tally.add_queue(graph[queue.nodes[0]].location, queue.bits, pipeline.depth);
+        let depth = circuit.queue_depth(step, queue.source);
+        tally.add_queue(graph[queue.nodes[0]].location, queue.bits, depth);
     }
-    if circuit.steps.loop_starting_at(step).is_some() {
-        for &node in pipeline.outputs.iter().filter(|&&it| circuit.steps.home(it) != Some(step)) {
+    if let Some(tickets) = circuit.tickets(step) {
+        tally.add(Location::default(), TICKET_QUEUE_LUTS);
+        tally.add_queue(Location::default(), tickets.ilog2(), pipeline.depth);
+    }
+    if let Some(index) = circuit.steps.loop_starting_at(step) {
+        for &node in &circuit.live_values.circulating[index] {
             tally.add(graph[node].location, f64::from(circuit.vector_bits(node)));
+        }
+        if circuit.live_values.ticketed_loops.contains(&index) {
+            let tickets = circuit.capacities[index];
+            tally.add(Location::default(), TICKET_QUEUE_LUTS);
+            tally.add_queue(Location::default(), tickets.ilog2(), tickets);
         }
     }
 }
@@ -222,15 +233,17 @@ fn count_memory(memory: &Memory, tally: &mut Tally) {
             luts += 550.0;
             // The lines and their tags, and the queues of requests and commands.
             tally.add_ram(line_bits, sets);
-            tally.add_ram(64, sets);
-            tally.add_ram(64, CACHE_QUEUE_DEPTH);
+            let bits = if memory.writes() { 72 } else { 36 };
+            for depth in [sets, CACHE_QUEUE_DEPTH, CACHE_QUEUE_DEPTH] {
+                tally.add_ram(bits, depth);
+            }
             if memory.reads() {
                 tally.add_ram(line_bits, CACHE_QUEUE_DEPTH);
             }
             if memory.writes() {
                 luts += 250.0 + if memory.reads() { f64::from(line_bits) } else { 0.0 };
                 // The data of stores, the evicted lines with their strobes, and their addresses.
-                for width in [memory.data_bits, line_bits + memory.line_bytes, 128] {
+                for width in [memory.data_bits, line_bits + memory.line_bytes, BURST_BITS] {
                     tally.add_ram(width, CACHE_QUEUE_DEPTH);
                 }
             }

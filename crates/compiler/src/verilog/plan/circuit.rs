@@ -1,8 +1,9 @@
 //! All that is decided about a kernel's hardware, for one number of lanes.
 
+use super::live_values::{self, LiveValues, Output};
 use super::memories::{self, Attachment, Memories, Memory};
 use super::ports::{self, Port};
-use super::steps::{SOURCE, Steps};
+use super::steps::{SOURCE, Steps, Use};
 use crate::ir::Kernel;
 use crate::verilog::dataflow::Dataflow;
 use crate::verilog::dataflow::costs::{ENTRY_DELAY, ENTRY_LOGIC_DELAY};
@@ -24,13 +25,22 @@ const CACHE_LATENCY: u32 = 24;
 /// The widest word of the smallest block RAM.
 const QUEUE_WORD_BITS: u32 = 36;
 
+/// From where a value is written to a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// It is there when a token enters the step, so it needs no pipeline registers.
+    Entry,
+    LastStage,
+    /// The output of this earlier step. The queue is then addressed by the token's ticket.
+    Bypass(usize),
+}
+
 /// A memory that holds some of the values of each token in a step.
 #[derive(Clone, Debug)]
 pub struct Queue {
     pub nodes: Vec<Node>,
     pub bits: u32,
-    /// The values are there when a token enters the step, so they need no pipeline registers.
-    pub is_written_on_entry: bool,
+    pub source: Source,
 }
 
 /// The pipeline and the queue of a step.
@@ -40,9 +50,7 @@ pub struct Pipeline {
     pub stages: u32,
     /// How many tokens the step holds.
     pub depth: u32,
-    /// The values at its output.
-    pub outputs: Vec<Node>,
-    /// They hold the outputs, apart from the results of the step's own accesses or barrier.
+    /// They hold its outputs, apart from the results of the step's own accesses or barrier.
     pub queues: Vec<Queue>,
 }
 
@@ -57,6 +65,7 @@ pub struct Circuit {
     pub launch_timing: Timing,
     /// For each loop, how many tokens it admits.
     pub capacities: Vec<u32>,
+    pub live_values: LiveValues,
     pub ports: Vec<Port>,
     pub memories: Vec<Memory>,
     /// For each port.
@@ -82,6 +91,7 @@ impl Circuit {
             launch_timing: Timing::new(&flow.graph, &widths, &steps.launch_nodes, clock, 0),
             pipelines: vec![Pipeline::default(); steps.steps.len()],
             capacities: Vec::new(),
+            live_values: LiveValues::default(),
             flow,
             widths,
             steps,
@@ -90,8 +100,9 @@ impl Circuit {
             attachments,
         };
         circuit.schedule_pipelines();
-        circuit.pack_queues();
         circuit.size_queues();
+        circuit.route_values();
+        circuit.pack_queues();
         Ok(circuit)
     }
 
@@ -116,6 +127,25 @@ impl Circuit {
         first.filter(|&node| self.flow.graph[node].operation == Operation::Barrier)
     }
 
+    /// The values at the output of a step.
+    pub fn outputs(&self, step: usize) -> impl Iterator<Item = Node> + '_ {
+        self.live_values.outputs[step].iter().map(|output| output.node)
+    }
+
+    /// How many tickets there are, if the tokens in a step have them.
+    pub fn tickets(&self, step: usize) -> Option<u32> {
+        let nest = self.steps.steps[step].loops.first()?;
+        self.live_values.ticketed_loops.contains(nest).then(|| self.capacities[*nest])
+    }
+
+    /// The number of entries in one of a step's queues.
+    pub fn queue_depth(&self, step: usize, source: Source) -> u32 {
+        match (source, self.tickets(step)) {
+            (Source::Bypass(_), Some(tickets)) => tickets,
+            _ => self.pipelines[step].depth,
+        }
+    }
+
     /// The cycles after which the values that belong to the launch have settled.
     pub fn settle_cycles(&self) -> u32 {
         let cycles =
@@ -131,11 +161,6 @@ impl Circuit {
 
     fn schedule_pipelines(&mut self) {
         let graph = &self.flow.graph;
-        for node in graph.nodes() {
-            for step in self.steps.carriers(node) {
-                self.pipelines[step].outputs.push(node);
-            }
-        }
         for (index, pipeline) in self.pipelines.iter_mut().enumerate().skip(SOURCE + 1) {
             let step = &self.steps.steps[index];
             let follows_logic = index == SOURCE + 1 || self.steps.loop_starting_at(index).is_some();
@@ -147,11 +172,27 @@ impl Circuit {
                     pipeline.stages = pipeline.stages.max(timing.registered(operand));
                 }
             }
-            for &node in &pipeline.outputs {
-                pipeline.stages = pipeline.stages.max(timing.stored(node));
-            }
             pipeline.timing = timing;
         }
+        // A value that leaves its step must be ready by the last stage.
+        for &Use { node, step, is_at_output } in &self.steps.uses {
+            let home = self.steps.home(node).filter(|&home| is_at_output || home != step);
+            if let Some(home) = home {
+                let pipeline = &mut self.pipelines[home];
+                pipeline.stages = pipeline.stages.max(pipeline.timing.stored(node));
+            }
+        }
+    }
+
+    fn route_values(&mut self) {
+        let depths: Vec<u32> = self.pipelines.iter().map(|pipeline| pipeline.depth).collect();
+        let planner = live_values::Planner {
+            steps: &self.steps,
+            depths: &depths,
+            capacities: &self.capacities,
+            bits: &|node| self.vector_bits(node),
+        };
+        self.live_values = planner.plan();
     }
 
     /// Narrow values share a memory. On its own, each would take a whole block RAM, or many slow LUTs.
@@ -159,21 +200,24 @@ impl Circuit {
         for step in SOURCE + 1..self.pipelines.len() {
             let pipeline = &self.pipelines[step];
             let mut queues: Vec<Queue> = Vec::new();
-            for &node in &pipeline.outputs {
+            for &Output { node, bypass_from } in &self.live_values.outputs[step] {
                 if self.steps.steps[step].effects.contains(&node) {
                     continue;
                 }
                 let bits = self.vector_bits(node);
-                let is_written_on_entry = pipeline.timing.stored(node) == 0;
-                let with_room = queues.iter_mut().find(|queue| {
-                    queue.is_written_on_entry == is_written_on_entry
-                        && queue.bits + bits <= QUEUE_WORD_BITS
-                });
+                let source = match bypass_from {
+                    Some(from) => Source::Bypass(from),
+                    None if pipeline.timing.stored(node) == 0 => Source::Entry,
+                    None => Source::LastStage,
+                };
+                let with_room = queues
+                    .iter_mut()
+                    .find(|queue| queue.source == source && queue.bits + bits <= QUEUE_WORD_BITS);
                 if let Some(queue) = with_room {
                     queue.nodes.push(node);
                     queue.bits += bits;
                 } else {
-                    queues.push(Queue { nodes: vec![node], bits, is_written_on_entry });
+                    queues.push(Queue { nodes: vec![node], bits, source });
                 }
             }
             self.pipelines[step].queues = queues;

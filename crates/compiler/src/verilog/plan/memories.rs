@@ -36,6 +36,8 @@ pub struct Memory {
     pub kind: MemoryKind,
     /// Indices of ports.
     pub ports: Vec<usize>,
+    /// The most elements that one of those ports has.
+    pub most_elements: u32,
     pub line_bytes: u32,
     /// The smallest element, and the width of the data of requests and responses.
     pub granule: u32,
@@ -193,6 +195,7 @@ impl Planner<'_> {
         let mut memory = Memory {
             kind: MemoryKind::Cache { sets: STREAM_SETS },
             ports: Vec::new(),
+            most_elements: 1,
             line_bytes: bus_bytes,
             granule: 8,
             data_bits: 8,
@@ -209,6 +212,7 @@ impl Planner<'_> {
         }
         for port in ports.iter().map(|&index| &self.ports[index]) {
             let site = port.leader(self.flow);
+            memory.most_elements = memory.most_elements.max(port.elements());
             memory.granule = memory.granule.min(site.bytes);
             let window = (port.elements() * site.bytes).min(memory.line_bytes);
             // An atomic request carries two operands of 64 bits.

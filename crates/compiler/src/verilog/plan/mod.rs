@@ -2,6 +2,7 @@
 
 pub mod area;
 pub mod circuit;
+pub mod live_values;
 pub mod memories;
 pub mod ports;
 pub mod speed;

@@ -22,6 +22,15 @@ pub struct Step {
     pub loops: Vec<usize>,
 }
 
+/// A place where a value is needed.
+#[derive(Clone, Copy, Debug)]
+pub struct Use {
+    pub node: Node,
+    pub step: usize,
+    /// It is needed at the step's output, rather than within the step.
+    pub is_at_output: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Steps {
     pub steps: Vec<Step>,
@@ -29,20 +38,19 @@ pub struct Steps {
     pub loops: Vec<RangeInclusive<usize>>,
     /// What is computed once for the launch, in order.
     pub launch_nodes: Vec<Node>,
-    /// The step that computes each node, and the first step whose output does not hold it.
+    pub uses: Vec<Use>,
+    /// The step that computes each node.
     homes: Vec<Option<usize>>,
-    ends: Vec<usize>,
 }
 
 impl Steps {
     pub fn new(kernel: &Kernel, flow: &Dataflow, widths: &Widths) -> Steps {
-        let count = flow.graph.len();
         let mut steps = Steps {
             steps: vec![Step::default()],
             loops: Vec::new(),
             launch_nodes: Vec::new(),
-            homes: vec![None; count],
-            ends: vec![0; count],
+            uses: Vec::new(),
+            homes: vec![None; flow.graph.len()],
         };
         let segments = steps.place_effects(kernel, flow, widths);
         for (index, data) in flow.loops.iter().enumerate() {
@@ -64,11 +72,6 @@ impl Steps {
     /// The step that computes a node, unless it is unused or belongs to the launch.
     pub fn home(&self, node: Node) -> Option<usize> {
         self.homes[node.index()]
-    }
-
-    /// The steps at whose outputs a token carries a node.
-    pub fn carriers(&self, node: Node) -> std::ops::Range<usize> {
-        self.home(node).map_or(0..0, |home| home..self.ends[node.index()].max(home))
     }
 
     /// The loop whose first step this is.
@@ -150,24 +153,23 @@ impl Steps {
         segments: &[RangeInclusive<usize>],
     ) {
         let graph = &flow.graph;
-        // Each use is a node, a step, and whether it is needed at that step's output rather than within it.
-        let mut uses: Vec<(Node, usize, bool)> = Vec::new();
+        let at_output = |node: Node, step: usize| Use { node, step, is_at_output: true };
         if let Some(groups) = flow.groups {
-            uses.push((groups.number, self.last(), true));
+            self.uses.push(at_output(groups.number, self.last()));
         }
         for (data, range) in flow.loops.iter().zip(&self.loops) {
-            uses.push((data.repeats, *range.end(), true));
+            self.uses.push(at_output(data.repeats, *range.end()));
         }
         for node in graph.nodes().filter(|&node| widths[node] > 0) {
             if let Operation::Phi { loop_index } = graph[node].operation {
                 let range = &self.loops[loop_index];
                 self.homes[node.index()] = Some(*range.start());
-                uses.push((graph[node].operands[0], range.start() - 1, true));
-                uses.push((graph[node].operands[1], *range.end(), true));
+                self.uses.push(at_output(graph[node].operands[0], range.start() - 1));
+                self.uses.push(at_output(graph[node].operands[1], *range.end()));
             }
         }
         let mut first_uses = vec![usize::MAX; graph.len()];
-        for &(node, step, _) in &uses {
+        for &Use { node, step, .. } in &self.uses {
             first_uses[node.index()] = first_uses[node.index()].min(step);
         }
 
@@ -194,19 +196,10 @@ impl Steps {
             self.homes[node.index()] = Some(step);
             for &operand in &data.operands {
                 first_uses[operand.index()] = first_uses[operand.index()].min(step);
-                uses.push((operand, step, false));
+                self.uses.push(Use { node: operand, step, is_at_output: false });
             }
         }
 
-        for (node, step, is_at_output) in uses {
-            let Some(home) = self.home(node) else { continue };
-            // A value from before a loop must go round it, for the next iteration.
-            let end = match self.outermost_loop_without(step, home) {
-                Some(range) => range.end() + 1,
-                None => step + usize::from(is_at_output),
-            };
-            self.ends[node.index()] = self.ends[node.index()].max(end);
-        }
         for node in graph.nodes() {
             match self.home(node) {
                 Some(step) if graph[node].operation.is_effect() => {
