@@ -20,8 +20,8 @@ PART = "--85k --package CABGA381 --speed 8"
 FAMILIES = sorted(path.stem for path in (RTL / "datapaths").glob("*.toml"))
 # The families whose hardware the compiler makes from OpenCL C.
 OPENCL_FAMILIES = """
-    blur cholesky color conv2d-nchw convert fir-f32 float gemm-strided histogram kmeans lu scale
-    threshold trace wavelet
+    blur cholesky color conv2d-nchw convert fir-f32 float gemm-strided histogram kmeans lu
+    scale-bilinear scale-nearest threshold trace wavelet53 wavelet97
 """.split()
 COMPILED = ["compiled-add", "compiled-convolution", "compiled-gemm"]
 IMAGES = [*FAMILIES, *OPENCL_FAMILIES, *COMPILED, "on-chip", "guarded"]

@@ -7,11 +7,18 @@
 #define TILE_WIDTH 128
 #define MAX_SIZE 15
 
+// exp(x * 2^24), for x from -1 to 0, with an error of up to 2e-7. It squares 1 + x 24 times, and keeps only the part after
+// the 1. In hardware that loop takes one adder and one multiplier, where `exp` would be half of the whole kernel.
+static float scaled_exp(float x) {
+    for (int i = 0; i < 24; i++) x *= x + 2.0f;
+    return x + 1.0f;
+}
+
 // Finds weights that add up to exactly 256, by rounding their running sum from the outermost inwards.
 static void find_weights(local int *weights, local float *sums, int radius, float sigma) {
-    float factor = -0.5f / (sigma * sigma), tail = 0.0f;
+    float factor = -0x1p-25f / (sigma * sigma), tail = 0.0f;
     for (int tap = 0; tap < radius; tap++) {
-        tail += exp((radius - tap) * (radius - tap) * factor);
+        tail += scaled_exp((radius - tap) * (radius - tap) * factor);
         sums[tap] = tail;
     }
     float scale = 256.0f / (2.0f * tail + 1.0f);

@@ -2,11 +2,9 @@
 
 #pragma OPENCL FP_CONTRACT OFF
 
+// Rounding (position + 0.5) * scale - 0.5 to the nearest, with halves rounded up, is rounding the product down.
 static uint nearest(uint position, float scale, int length) {
-    float source = (position + 0.5f) * scale - 0.5f;
-    source = clamp(source, 0.0f, (float)(length - 1));
-    int below = (int)source;
-    return below + (source - below >= 0.5f);
+    return min(convert_uint_sat((position + 0.5f) * scale), (uint)length - 1);
 }
 
 __attribute__((reqd_work_group_size(64, 1, 1)))
