@@ -13,7 +13,8 @@ use crate::boards::Board;
 use crate::fabric::context::Effort;
 use crate::fabric::kernel::plan::{BufferUse, LaunchShape};
 use crate::fabric::memory::endpoint::{Endpoint, chunks, zeroed_vec};
-use crate::fabric::memory::manager::{MemoryError, MemoryManager, Need};
+use crate::fabric::memory::error::MemoryError;
+use crate::fabric::memory::manager::{MemoryManager, Need};
 
 /// The memory that an accelerator reaches.
 pub enum Reach {

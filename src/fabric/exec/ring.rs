@@ -23,7 +23,8 @@ use super::watchdog::{Watchdog, WatchdogLimits};
 use crate::fabric::bitstream::Bitstream;
 use crate::fabric::context::{BoardContext, Effort};
 use crate::fabric::kernel::plan::{LaunchPlan, LaunchShape, PacketTarget, Packets};
-use crate::fabric::memory::manager::{MemoryError, MemoryManager};
+use crate::fabric::memory::error::MemoryError;
+use crate::fabric::memory::manager::MemoryManager;
 use crate::fabric::stopwatch::TICK;
 
 /// Without interrupts, the pause between polls grows with the wait, between these bounds.

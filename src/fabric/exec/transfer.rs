@@ -11,7 +11,8 @@ use super::completion::{Completion, WorkOutcome};
 use crate::boards::Board;
 use crate::fabric::context::Effort;
 use crate::fabric::memory::endpoint::Endpoint;
-use crate::fabric::memory::manager::{Lease, MemoryError, MemoryManager};
+use crate::fabric::memory::error::MemoryError;
+use crate::fabric::memory::manager::{Lease, MemoryManager};
 use crate::fabric::memory::rows::copy_rows;
 
 pub struct TransferTask {

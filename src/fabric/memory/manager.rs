@@ -1,4 +1,4 @@
-//! Moves bytes between the host and the board, as launches, transfers and maps need them.
+//! Decides which bytes are on the board and which on the host, as launches, transfers and maps need them.
 //!
 //! A buffer's slot has its full size, but only the bytes that a command uses are ever put there.
 //! Normally each byte is current wherever it was last written. Under `protect=checkpoint` the host's copy
@@ -9,29 +9,23 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use almacl_device::{ALIGNMENT, Fault, FaultKind, HostSpan, MAX_COPIED_AT_ONCE, MemoryId};
+use almacl_device::{ALIGNMENT, Fault, FaultKind, HostSpan, MemoryId};
 use almacl_kernels::Few;
-use serde_json::json;
 
 use super::contents::{BLOCK, Contents};
 use super::endpoint::Endpoint;
-use super::moves::{BackgroundMove, Direction, Move};
+use super::error::MemoryError;
+use super::mover::Mover;
+use super::moves::{Direction, Move};
 use super::table::{Buffer, BufferTable};
 use crate::boards::Board;
 use crate::fabric::context::{BoardContext, Effort};
-use crate::trace::{self, Activity};
 
 /// A buffer that has a view cannot be evicted, so views may take only one part in this many of memory.
 const VIEW_SHARE: u64 = 4;
-/// The largest moves that are made under the engine's lock, by any thread and by the manager.
-const LIGHT_MOVE: u64 = MAX_COPIED_AT_ONCE;
-const INLINE_MOVE: u64 = 256 << 10;
-/// A larger move is made in parts of this size, between which another launch's may have a turn.
-const BACKGROUND_MOVE: u64 = 16 << 20;
 
 pub struct MemoryManager {
     board: Arc<dyn Board>,
-    board_number: usize,
     table: BufferTable,
     keeps_copies: bool,
     /// On a shared board, bytes are cleared even for a launch that should write them all, since one that
@@ -42,24 +36,13 @@ pub struct MemoryManager {
     epoch: Epoch,
     /// Scratch buffers take their names from the top of the range, which the device's never reach.
     next_scratch: u64,
-    background: BackgroundMove,
+    mover: Mover,
 }
 
 /// Counts the times that the board's contents have been lost. Bytes that were copied from or to the
 /// board can be trusted only if the epoch is the same before and after.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Epoch(u64);
-
-/// Why buffers cannot be made ready.
-pub enum MemoryError {
-    /// Commands in flight hold the memory. It is worth trying again when one has ended.
-    InUse,
-    /// Bytes must be moved first, which takes [`Effort::Full`].
-    NeedsManager,
-    /// Another thread is moving bytes. Other commands may go ahead until it has finished.
-    Moving,
-    Failed(Fault),
-}
 
 /// What a launch needs of one buffer.
 pub struct Need {
@@ -79,12 +62,6 @@ pub struct Lease {
     overwritten: Range<u64>,
 }
 
-impl From<Fault> for MemoryError {
-    fn from(fault: Fault) -> Self {
-        Self::Failed(fault)
-    }
-}
-
 impl Lease {
     fn new(id: MemoryId, endpoint: Endpoint) -> Self {
         Self { endpoint, id, is_host_writer: false, overwritten: 0..0 }
@@ -100,14 +77,13 @@ impl MemoryManager {
     pub fn new(context: &BoardContext) -> Self {
         Self {
             board: context.board.clone(),
-            board_number: context.number,
             table: BufferTable::new(context.board.clone()),
             keeps_copies: context.policy.keeps_copies(),
             is_shared: context.is_shared(),
             open_banks: Vec::new(),
             epoch: Epoch::default(),
             next_scratch: u64::MAX,
-            background: BackgroundMove::default(),
+            mover: Mover::new(context),
         }
     }
 
@@ -175,7 +151,7 @@ impl MemoryManager {
     /// Drops all pins and leases, for when the work that held them has been abandoned.
     pub fn release_all_holds(&mut self) {
         self.table.release_all_holds();
-        self.background = BackgroundMove::default();
+        self.mover.abandon();
         if self.keeps_copies {
             // The board may have results that no checkpoint has copied.
             for id in self.table.evictable() {
@@ -185,8 +161,7 @@ impl MemoryManager {
     }
 
     pub fn trace(&self, name: &str, span: Range<Instant>, bytes: u64) {
-        let details = || json!({ "bytes": bytes });
-        trace::record(self.board_number, Activity::Transfer, name, span, details);
+        self.mover.trace(name, span, bytes);
     }
 }
 
@@ -504,7 +479,7 @@ impl MemoryManager {
         while !self.take_slot(id, banks)? {
             match self.table.least_recently_used(banks) {
                 Some(victim) => self.make_way(victim)?,
-                None if !self.background.is_idle() => return Err(MemoryError::Moving),
+                None if !self.mover.is_idle() => return Err(MemoryError::Moving),
                 None => return Ok(false),
             }
         }
@@ -536,14 +511,14 @@ impl MemoryManager {
     /// Evicts a buffer for a launch, or begins to if that takes long.
     fn make_way(&mut self, id: MemoryId) -> Result<(), MemoryError> {
         // The launch that the move is for has not pinned its other buffers yet.
-        if !self.background.is_idle() {
+        if !self.mover.is_idle() {
             return Err(MemoryError::Moving);
         }
         if self.table[id].is_pinned() {
             return Err(MemoryError::InUse);
         }
         if let Some(save) = self.plan_save(id)? {
-            self.start_move(save, Effort::Full)?;
+            self.mover.start(&mut self.table, save, Effort::Full)?;
         }
         self.table.release_slot(id);
         Ok(())
@@ -551,7 +526,7 @@ impl MemoryManager {
 
     fn evict(&mut self, id: MemoryId) -> Result<(), Fault> {
         if let Some(save) = self.plan_save(id)? {
-            self.move_now(&save)?;
+            self.mover.run_now(&mut self.table, &save)?;
         }
         self.table.release_slot(id);
         Ok(())
@@ -562,22 +537,12 @@ impl MemoryManager {
 impl MemoryManager {
     /// The move that is to go to a worker thread, if one has been planned. It comes back to `finish_move`.
     pub fn take_unstarted_move(&mut self) -> Option<Move> {
-        self.background.start()
+        self.mover.take_unstarted()
     }
 
     /// `ran` is when the move ran, if it has succeeded and the board has kept its contents.
     pub fn finish_move(&mut self, step: &Move, ran: Option<Range<Instant>>) {
-        self.background = BackgroundMove::default();
-        let buffer = self.table.get_mut(step.memory);
-        buffer.moves_at_once = ran.is_none();
-        match step.direction {
-            Direction::Fill => buffer.contents.end_fill(&step.ranges, ran.is_some()),
-            Direction::Save => buffer.contents.end_save(ran.is_some()),
-        }
-        if let Some(span) = ran {
-            self.trace(step.name, span, step.size());
-        }
-        self.table.unpin(step.memory);
+        self.mover.finish(&mut self.table, step, ran);
     }
 
     /// Puts the bytes that a launch needs in a buffer's slot. Board memory holds what others left, so
@@ -609,7 +574,7 @@ impl MemoryManager {
             address: self.address_of(need.id),
             off_board,
         };
-        self.start_move(fill, effort)?;
+        self.mover.start(&mut self.table, fill, effort)?;
         // Whoever gave the first contents has them too, so a second copy on the host would be waste.
         if mem::take(&mut self.table.get_mut(need.id).is_new) && !self.keeps_copies {
             self.contents(need.id).mark_dirty(whole);
@@ -627,43 +592,5 @@ impl MemoryManager {
         let address = self.address_of(id);
         let direction = Direction::Save;
         Ok(Some(Move { name: "save", memory: id, direction, ranges, address, off_board }))
-    }
-
-    /// Makes a small move at once. A large one goes to the background, and the result is `Moving`.
-    fn start_move(&mut self, mut step: Move, effort: Effort) -> Result<(), MemoryError> {
-        let inline_limit = match (effort, self.table[step.memory].moves_at_once) {
-            (Effort::Light, true) => return Err(MemoryError::NeedsManager),
-            (Effort::Light, false) => LIGHT_MOVE,
-            (Effort::Full, true) => u64::MAX,
-            (Effort::Full, false) => INLINE_MOVE,
-        };
-        if step.size() <= inline_limit {
-            return Ok(self.move_now(&step)?);
-        }
-        if self.background.is_idle() {
-            step.truncate(BACKGROUND_MOVE);
-            match step.direction {
-                Direction::Fill => self.contents(step.memory).begin_fill(&step.ranges),
-                Direction::Save => self.contents(step.memory).begin_save(&step.ranges),
-            }
-            self.table.pin_to_move(step.memory);
-            self.background = BackgroundMove::Planned(step);
-        }
-        Err(MemoryError::Moving)
-    }
-
-    /// After a save, the caller releases the slot.
-    fn move_now(&mut self, step: &Move) -> Result<(), Fault> {
-        let start = Instant::now();
-        step.run(&*self.board)?;
-        self.trace(step.name, start..Instant::now(), step.size());
-        let buffer = self.table.get_mut(step.memory);
-        buffer.moves_at_once = false;
-        if step.direction == Direction::Fill {
-            for range in &step.ranges {
-                buffer.contents.mark_on_board(range.clone());
-            }
-        }
-        Ok(())
     }
 }

@@ -55,30 +55,3 @@ impl Move {
         });
     }
 }
-
-/// The one move that a board makes in the background at a time.
-#[derive(Default)]
-pub(super) enum BackgroundMove {
-    #[default]
-    Idle,
-    /// It has yet to be given to a worker thread.
-    Planned(Move),
-    Running,
-}
-
-impl BackgroundMove {
-    pub(super) fn is_idle(&self) -> bool {
-        matches!(self, Self::Idle)
-    }
-
-    /// The move for a worker thread, if one has been planned.
-    pub(super) fn start(&mut self) -> Option<Move> {
-        match std::mem::replace(self, Self::Running) {
-            Self::Planned(step) => Some(step),
-            other => {
-                *self = other;
-                None
-            }
-        }
-    }
-}

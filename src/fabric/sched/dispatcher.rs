@@ -18,7 +18,8 @@ use crate::fabric::exec::ring::{Ring, SubmitError};
 use crate::fabric::exec::slice::Slice;
 use crate::fabric::incidents::{Incident, Incidents};
 use crate::fabric::kernel::plan::LaunchShape;
-use crate::fabric::memory::manager::{MemoryError, MemoryManager};
+use crate::fabric::memory::error::MemoryError;
+use crate::fabric::memory::manager::MemoryManager;
 use crate::trace;
 
 /// How long a slice should take. A ring is given more only while it holds less than two slices' worth,

@@ -6,8 +6,9 @@
 //!    many into one command.
 //! 3. The [`Scheduler`] has `moves` bring the command's bytes to its device, and submits it. It need not
 //!    wait for the command's leader, because the device is told to keep that order.
-//! 4. When the device reports the end, the scheduler records which copies are current or lost, and then
-//!    sets the [`CommandStatus`]. If the device has lost a buffer's memory, the command goes back to 3.
+//! 4. When the device reports the end to the command's `sink`, the scheduler records which copies are
+//!    current or lost, and then sets the [`CommandStatus`].
+//!    If the device has lost a buffer's memory, the command goes back to 3.
 
 mod graph;
 mod headroom;
@@ -16,6 +17,7 @@ mod moves;
 mod queue_order;
 mod scheduler;
 mod series;
+mod sink;
 mod status;
 mod task;
 #[cfg(test)]

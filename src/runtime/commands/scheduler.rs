@@ -1,14 +1,12 @@
 //! Gives a context's commands to its devices when they are ready, and handles their ends.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use almacl_device::{
-    Caller, Command, CommandId, CompletionSink, Device, Error, Fault, FaultKind, Notice, Outcome,
-    Priority, Result, StepCounts,
+    Caller, Command, CommandId, Device, Error, Fault, FaultKind, Outcome, Priority, Result,
 };
 use almacl_host::guest;
 use almacl_host::sync::{Mutex, MutexGuard, spin_until};
@@ -17,9 +15,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::graph::{Graph, Leader, QueueId, Readiness, State, Target};
 use super::headroom::Headroom;
-use super::kernel_output::KernelOutput;
 use super::moves::{MoveListener, Moves, StorageKey};
 use super::queue_order::Scope;
+use super::sink::{Attempt, AttemptListener, CommandSink};
 use super::status::{CommandStatus, Interest};
 use super::task::{HostWork, Progress, StorageOwner, Task, Work};
 use crate::runtime::callbacks::{Notifier, defer_destructors};
@@ -417,15 +415,7 @@ impl Scheduler {
         status: &Arc<CommandStatus>,
     ) {
         let work = task.work.clone();
-        let sink = CommandSink {
-            scheduler: self.clone(),
-            id,
-            status: status.clone(),
-            task,
-            has_started: Cell::new(false),
-            steps: Cell::new(None),
-            printed: KernelOutput::default(),
-        };
+        let sink = CommandSink::new(self.clone(), id, status.clone(), task);
         let command = Command {
             id: device_id,
             after: leader.map(|leader| leader.on_device),
@@ -475,14 +465,8 @@ impl Scheduler {
 
     /// Handles a command that its device has failed: it is submitted again if the cause was lost memory,
     /// its own or its leader's, and otherwise it ends.
-    fn handle_fault(
-        self: &Arc<Self>,
-        id: CommandId,
-        task: Arc<Task>,
-        fault: Fault,
-        has_started: bool,
-        steps: Option<StepCounts>,
-    ) {
+    fn handle_fault(self: &Arc<Self>, attempt: Attempt, fault: Fault) {
+        let Attempt { id, task, has_started, steps } = attempt;
         let mut locked = self.state.lock();
         let Some(node) = locked.graph.node(id) else { return };
         let mut error = Error::from(fault.clone());
@@ -554,6 +538,21 @@ impl Scheduler {
     }
 }
 
+impl AttemptListener for Scheduler {
+    fn notifier(&self) -> &Arc<Notifier> {
+        &self.notifier
+    }
+
+    fn attempt_ended(self: &Arc<Self>, attempt: Attempt, outcome: Outcome) {
+        match outcome {
+            Ok(ran) => {
+                self.end_all(Ending { id: attempt.id, task: Some(attempt.task), result: Ok(ran) })
+            }
+            Err(fault) => self.handle_fault(attempt, fault),
+        }
+    }
+}
+
 impl MoveListener for Scheduler {
     fn report_incident(&self, sentence: String) {
         self.notifier.notify_later(sentence);
@@ -587,54 +586,4 @@ fn failure_to_gather(error: Error, interruption: Option<Box<Fault>>) -> (Error, 
 
 fn may_try_again(task: &Task, failed_attempts: u32) -> bool {
     failed_attempts as usize <= MAX_LOSSES_PER_BUFFER * task.buffer_count().max(1)
-}
-
-/// Receives a device's reports on one attempt at a command.
-struct CommandSink {
-    scheduler: Arc<Scheduler>,
-    id: CommandId,
-    status: Arc<CommandStatus>,
-    task: Arc<Task>,
-    has_started: Cell<bool>,
-    steps: Cell<Option<StepCounts>>,
-    printed: KernelOutput,
-}
-
-impl CompletionSink for CommandSink {
-    fn is_observed(&self) -> bool {
-        // A command buffer ends with its last step.
-        self.status.is_observed && self.status.id == self.id
-    }
-
-    fn started(&self) {
-        self.has_started.set(true);
-        self.status.mark_running();
-    }
-
-    fn notice(&self, notice: Notice) {
-        match notice {
-            Notice::Incident(sentence) => {
-                if let Some(tally) = self.task.tally() {
-                    tally.note(&sentence);
-                }
-                self.scheduler.notifier.notify_later(sentence);
-            }
-            Notice::RanOn(place) => self.status.set_ran_on(place),
-            Notice::Printed(text) => self.printed.append(text),
-            Notice::Steps(counts) => {
-                self.steps.set(Some(self.steps.get().map_or(counts, |it| it.merge(counts))));
-            }
-        }
-    }
-
-    fn ended(self: Box<Self>, outcome: Outcome) {
-        let Self { scheduler, id, task, has_started, steps, printed, .. } = *self;
-        printed.finish(&outcome);
-        match outcome {
-            Ok(ran) => scheduler.end_all(Ending { id, task: Some(task), result: Ok(ran) }),
-            Err(fault) => {
-                scheduler.handle_fault(id, task, fault, has_started.get(), steps.get());
-            }
-        }
-    }
 }
