@@ -20,7 +20,7 @@ use semver::Version;
 use crate::build_progress::BuildProgress;
 use crate::db::{Dropping, Signing, publish_images};
 use crate::prebuilt::Prebuilt;
-use crate::text;
+use crate::{shells, text};
 
 const LANES: [(&str, usize); 5] = [("1", 1), ("2", 2), ("4", 4), ("8", 8), ("16", 16)];
 
@@ -329,11 +329,7 @@ impl Hardware {
 
     /// Refuses an unknown shell, and any option that does not apply to the shell.
     fn check_for(&self, shell: &str, flow: Option<&Flow>) -> Result<()> {
-        let shells = Vec::from_iter(
-            [virtual_board::SHELL, rtl::SHELL]
-                .into_iter()
-                .chain(Flow::all().iter().map(|it| it.region.shell)),
-        );
+        let shells = shells::names();
         ensure!(
             shells.contains(&shell),
             "there is no tool flow for the shell {shell:?}; the shells are {}",
@@ -365,12 +361,13 @@ impl Hardware {
 pub fn new_kernel(folder: &Path, out: &mut impl Write) -> Result<()> {
     let quoted = shlex::try_quote(folder.to_str().context("its path is not UTF-8")?)?;
     let name = starter::create(folder)?;
+    let has_database = Path::new("db").is_dir() && Path::new("db.key").is_file();
+    let init = if has_database { "" } else { "  almacl db init db --key db.key\n" };
     writeln!(
         out,
         "Made the kernel {name}. To build it and call it:
 
-  almacl db init db --key db.key
-  almacl build --shell rtl --manifest {quoted} --db db --key db.key
+{init}  almacl build --shell rtl --manifest {quoted} --db db --key db.key
   ALMACL_BOARDS=rtl ALMACL_DB=db almacl run -- python3 {quoted}/test.py"
     )?;
     Ok(())

@@ -17,6 +17,7 @@ mod prebuilt;
 mod program;
 mod run;
 mod selftest;
+mod shells;
 mod synthesize;
 mod text;
 

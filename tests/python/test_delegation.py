@@ -266,6 +266,11 @@ def test_the_revocation_of_a_shells_only_publisher_is_remembered(db, almacl):
     assert db.offered() == {} and "older than one seen before" in db.log
 
 
+def test_a_shell_that_may_be_misspelt_is_pointed_out(db):
+    said = db.delegate("ada", "--shell 'virtaul,pynq-*,rtl'")
+    assert said.count("Check the spelling") == 1 and 'spelling of "virtaul"' in said
+
+
 def test_a_new_key_takes_over_the_images_whatever_the_old_one_counted_to(db, almacl):
     db.forge("ada", "ada", sequence=2**64 - 1)
     assert db.offered() == ALL

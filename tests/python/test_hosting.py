@@ -244,7 +244,7 @@ def test_a_mirror_goes_out_and_back(host, almacl, add):
 @pytest.mark.parametrize("host", ["almacl", "nginx"], indirect=True)
 def test_a_certificate_must_be_one_that_the_system_trusts(host, run, add):
     del run.variables["SSL_CERT_FILE"]
-    assert "certificate" in add(fails=True)
+    assert "SSL_CERT_FILE" in add(fails=True)
 
 
 @pytest.mark.parametrize("host", ["s3s", SEAWEEDFS], indirect=True)

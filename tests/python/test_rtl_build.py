@@ -190,6 +190,7 @@ def test_a_mistake_in_a_manifest_is_named(glow, run, almacl, tmp_path):
         glow("image.toml", old, new)
         assert words in almacl(f"{BUILD} --manifest glow", fails=True)
     assert "is there already" in almacl("new glow", fails=True)
+    assert "db init" not in almacl("new second"), "the database is there already"
     assert "cannot name a kernel" in almacl("new 3d", fails=True)
     command = shutil.which("almacl", path=run.variables["PATH"])
     assert "install the packages verilator" in run(

@@ -32,7 +32,9 @@ pub(crate) enum Cause {
     /// The server could not be reached, or the connection broke.
     #[error("{0}")]
     Network(String),
-    #[error("{0}")]
+    #[error(
+        "{0}; a certificate that the system does not trust must be in the file that SSL_CERT_FILE names"
+    )]
     Certificate(String),
     #[error("{0}")]
     Status(Box<ErrorResponse>),

@@ -10,7 +10,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::place::{ReadArgs, WriteArgs};
-use crate::text;
+use crate::{shells, text};
 
 #[derive(Args)]
 pub struct Delegate {
@@ -71,6 +71,18 @@ impl Delegate {
         let delegation = root.delegation_to(&grant.key).context("the index lacks the publisher")?;
         let (name, scope) = (&delegation.name, &delegation.scope);
         writeln!(out, "{name} may publish {scope} until {}.", date(delegation.key_expiry()))?;
+        // Images can be published for any shell, so one that is not known may still be meant.
+        let known = shells::names();
+        for pattern in &scope.shells {
+            let alone = Scope { shells: vec![pattern.clone()], names: Vec::new() };
+            if !known.iter().any(|shell| alone.has_shell(shell)) {
+                writeln!(
+                    out,
+                    "Check the spelling of {pattern:?}, which matches none of the shells that almacl builds for: {}.",
+                    known.join(", ")
+                )?;
+            }
+        }
         if root.expiry() < delegation.key_expiry() {
             writeln!(
                 out,
