@@ -10,7 +10,7 @@ module almaif_ticket_queue #(
     input  logic             rst_i,
     input  logic             enters_i,
     input  logic [Width-1:0] ticket_i,
-    // The step must not fetch a token without has_head_o.
+    // A ticket takes three cycles to reach the head, and its token must not be fetched before that.
     output logic             has_head_o,
     output logic [Width-1:0] head_o,
     input  logic             fetch_i,

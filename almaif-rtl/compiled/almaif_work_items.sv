@@ -76,21 +76,33 @@ module almaif_work_items #(
     // The dimensions before this one.
     localparam logic [2:0] Before = 3'(2 ** side - 1);
     logic [31:0] last_group_q;
+    logic [7:0] last_local, next_local;
+    logic is_last_local_q;
 
-    assign is_last_group[side] = group_id_o[side*32+:32] == last_group_q;
-    assign is_last_local[side] = local_id_o[side*8+:8] == (last_local_q[side*8+:8] & ~8'(Stride - 1));
+    assign last_local = last_local_q[side*8+:8] & ~8'(Stride - 1);
+    assign next_local = is_last_local_q || state_q == Settle ? '0 : local_id_o[side*8+:8] + 8'(Stride);
+    // These flags lead to the enables of all the ids, so they come from registers where they can.
+    assign is_last_local[side] = is_last_local_q;
+    if (HasGroups) begin : g_registered
+      // At least two cycles pass between one work-group and the next.
+      logic is_last_group_q;
+
+      always_ff @(posedge clk_i) is_last_group_q <= group_id_o[side*32+:32] == last_group_q;
+      assign is_last_group[side] = is_last_group_q;
+    end else begin : g_direct
+      assign is_last_group[side] = group_id_o[side*32+:32] == last_group_q;
+    end
 
     always_ff @(posedge clk_i) begin
       last_group_q <= group_counts_i[side*32+:32] - 1'b1;
       last_local_q[side*8+:8] <= 8'(local_size_i[side*9+:9] - 1'b1);
-      if (is_taken && (is_last_local & Before) == Before)
-        local_id_o[side*8+:8] <= is_last_local[side] ? '0 : local_id_o[side*8+:8] + 8'(Stride);
+      if (state_q == Settle || (is_taken && (is_last_local & Before) == Before)) begin
+        local_id_o[side*8+:8] <= next_local;
+        is_last_local_q <= next_local == last_local;
+      end
       if (is_taken && ends_group && (is_last_group & Before) == Before)
         group_id_o[side*32+:32] <= is_last_group[side] ? '0 : group_id_o[side*32+:32] + 1'b1;
-      if (state_q == Settle) begin
-        local_id_o[side*8+:8] <= '0;
-        group_id_o[side*32+:32] <= first_group_i[side*32+:32];
-      end
+      if (state_q == Settle) group_id_o[side*32+:32] <= first_group_i[side*32+:32];
     end
   end
 

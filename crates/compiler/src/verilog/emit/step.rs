@@ -63,7 +63,10 @@ impl StepWriter<'_> {
         }
         if let Some(tickets) = circuit.tickets(step) {
             queues::ticket_queue(&mut end, circuit, step, tickets);
-            answered.push(format!("s{step}_has_head_ticket"));
+            // A port or a barrier has a queue of the same kind, which a token enters later.
+            if answered.is_empty() {
+                answered.push(format!("s{step}_has_head_ticket"));
+            }
         }
         self.write_queues(&mut pipeline, &mut end);
         self.add_bad_accesses(&mut pipeline, bad_accesses);
