@@ -18,14 +18,13 @@ from scipy.cluster.vq import vq
 
 import reference_layers
 from conftest import BOARDS, publish
+from routing import OPENCL_FAMILIES
 from servers import ROOT
 
 Array = NDArray[Any]
 Rng = np.random.Generator
 GUARD = np.full(128, 0x5A, np.uint8)
 SIMULATED = "rtl,regions=2,stall=40,latency=7"
-FAMILIES = "float,conv2d-nchw,kmeans,scale,convert,color,threshold,histogram,blur,trace,fir-f32"
-FAMILIES += ",wavelet,gemm-strided,lu,cholesky"
 
 
 class Board:
@@ -62,7 +61,7 @@ class Board:
 @pytest.fixture(scope="module")
 def simulated_images(database: Path) -> None:
     """The driver reads the database only once, so this must come before any launch."""
-    publish(f"rtl --family {FAMILIES}")
+    publish(f"rtl --family {','.join(OPENCL_FAMILIES)}")
 
 
 @pytest.fixture(
